@@ -1,0 +1,1 @@
+"""Questions about tokenizers. Everything here takes tokenizers and returns data."""

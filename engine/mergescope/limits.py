@@ -1,0 +1,10 @@
+"""Input past these limits is refused. Each is well above what real models need; docs/limits.md lists them."""
+
+MAX_TOKENS = 2_000_000
+MAX_MERGES = 8_000_000
+MAX_TOKEN_BYTES = 65_536
+MAX_TEXT_BYTES = 1 << 30
+MAX_STEPS = 256
+MAX_PATTERN_CHARS = 100_000
+MAX_NESTING = 64
+PATTERN_SECONDS = 2.0

@@ -1,0 +1,1 @@
+"""The one pipeline: special -> normalize -> split -> merge -> wrap, and decode."""

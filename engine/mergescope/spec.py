@@ -1,0 +1,266 @@
+"""A tokenizer as plain data: its vocabulary, and the settings of each stage.
+
+Every format is read into a `Spec`, and nothing afterwards asks where it came from. Each way in which real runtimes
+differ is a setting here. Change one with `dataclasses.replace`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mergescope.strings import NO_STRINGS, Strings
+
+UnicodeVersion = Literal["8.0", "9.0", "15.1", "16.0", "17.0"]
+
+
+class Kind(IntEnum):
+    """A token's type, numbered as in GGUF and SentencePiece."""
+
+    NORMAL = 1
+    UNKNOWN = 2
+    CONTROL = 3
+    USER_DEFINED = 4
+    UNUSED = 5
+    BYTE = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """One entry in each column for each id. `Ġthe`, `▁the` and ` the` are three spellings of one content."""
+
+    spellings: Strings  # As the file stores it.
+    pieces: Strings  # What the merge stage matches: " the" if byte-level, "▁the", "##ing". Empty if it never can.
+    contents: Strings  # What it decodes to.
+    kinds: NDArray[np.uint8]
+    scores: NDArray[np.float64] | None = None
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A regular expression, with the dialect and the Unicode version in which its runtime reads it."""
+
+    source: str
+    syntax: Literal["python", "oniguruma", "rust", "literal"] = "python"
+    unicode: UnicodeVersion = "16.0"
+
+
+# Stage 1, special: added tokens cut the text into fragments.
+
+
+class AddedToken(NamedTuple):
+    id: int
+    text: bytes
+    special: bool = True  # Matches only with `parse_special`.
+    lstrip: bool = False
+    rstrip: bool = False
+    single_word: bool = False
+    normalized: bool = False  # Looked for in a second pass, after the normalizer.
+
+
+@dataclass(frozen=True)
+class Special:
+    """With `leftmost`, the leftmost longest match wins, even one that is then read as text, and stripping takes any
+    whitespace. With `longest`, the longest token claims all its places first, and stripping takes ASCII whitespace."""
+
+    tokens: tuple[AddedToken, ...] = ()
+    order: Literal["leftmost", "longest"] = "leftmost"
+    normalize_tokens: bool = True  # The second pass looks for the normalized form of each text.
+
+
+# Stages 2 and 3, normalize and split: steps, each applied to every piece that the one before left.
+
+
+@dataclass(frozen=True)
+class RepairUtf8:
+    """Each byte that starts no valid sequence becomes U+FFFD. Encoded surrogates are valid."""
+
+
+@dataclass(frozen=True)
+class UnicodeForm:
+    """`NFD-first` keeps only the first code point of each character's NFD."""
+
+    form: Literal["NFC", "NFD", "NFKC", "NFKD", "NFD-first"]
+    unicode: UnicodeVersion
+
+
+@dataclass(frozen=True)
+class Lowercase:
+    """Character by character. U+0130 gives `i` if `simple`, and otherwise `i` and U+0307."""
+
+    unicode: UnicodeVersion
+    simple: bool = False
+
+
+@dataclass(frozen=True)
+class Replace:
+    pattern: Pattern
+    content: str
+
+
+@dataclass(frozen=True)
+class Pad:
+    """A space on each side of every character in a class."""
+
+    characters: Pattern
+
+
+@dataclass(frozen=True)
+class Prepend:
+    """The dummy space. `unless`: the piece is empty; is empty or starts with `text`; holds only spaces; or never."""
+
+    text: str
+    unless: Literal["empty", "present", "blank", "never"] = "empty"
+    first_only: bool = False  # Only for a piece that starts at the input's first character.
+
+
+@dataclass(frozen=True)
+class CharsMap:
+    """SentencePiece's compiled character map, which may be empty, as one of its three readers applies it.
+
+    `longest` takes the longest key at each position, and turns a stray byte into U+FFFD. A `protected` text is copied
+    unchanged; with `longest-partial`, so is the start of one. `grapheme` looks up short graphemes, then characters.
+    """
+
+    data: bytes = field(repr=False)
+    match: Literal["longest", "longest-partial", "grapheme"]
+    protected: tuple[bytes, ...] = field(default=(), repr=False)
+    squeeze: bool = False  # Each replacement loses its leading spaces at the start and after a space.
+
+
+@dataclass(frozen=True)
+class ByteAlphabet:
+    """Respell in GPT-2's alphabet. Only for a step that comes later and reads that spelling."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """Cut at the matches. With `invert`, the text between the matches is the delimiter that `behavior` speaks of."""
+
+    pattern: Pattern
+    behavior: Literal["isolated", "removed", "merged_with_previous", "merged_with_next", "contiguous"] = "isolated"
+    invert: bool = False
+
+
+Step = RepairUtf8 | UnicodeForm | Lowercase | Replace | Pad | Prepend | CharsMap | ByteAlphabet | Split
+
+
+# Stage 4, merge: each chunk becomes ids. Of two tokens with one piece, the later is used.
+
+
+@dataclass(frozen=True, eq=False)
+class Bpe:
+    """`merges` has a row of (left, right, result) for each rank. A number past the vocabulary is one of `symbols`.
+
+    Without `merges`, any two neighbours that spell a token merge, the highest score first. Ties go to the leftmost.
+    """
+
+    merges: NDArray[np.int32] | None
+    unit: Literal["byte", "character"]
+    symbols: Strings = NO_STRINGS  # Parts and results of merges that are not tokens.
+    repeated_pair: Literal["first", "last"] = "first"
+    whole_chunks: Literal["never", "always", "newlines"] = "never"  # Which chunks are looked up before any merging.
+    continuing_prefix: bytes = b""  # On every unit of a chunk but the first.
+    final_suffix: bytes = b""  # On the last unit of a chunk.
+    # Where a character ends in invalid UTF-8: after one byte, where its first byte says, or at the next first byte.
+    broken_utf8: Literal["byte", "lead", "continuation"] = "byte"
+
+
+@dataclass(frozen=True)
+class Unigram:
+    """The segmentation with the highest sum of scores. On a tie, the last token that starts earliest wins."""
+
+    unknown_score: float
+    precision: Literal["f32", "f64"] = "f64"  # f32 sums as SentencePiece does.
+
+
+@dataclass(frozen=True)
+class LongestMatch:
+    """WordPiece and RWKV. Where nothing matches, the `chunk` or just that `byte` is unknown."""
+
+    unknown: Literal["chunk", "byte"]
+    continuing_prefix: bytes = b""
+    max_characters: int | None = None  # A longer chunk is unknown.
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """One token for each character, or for each chunk."""
+
+    unit: Literal["character", "chunk"]
+
+
+Model = Bpe | Unigram | LongestMatch | Lookup
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """What becomes of text that has no token: byte tokens if all of them exist, else unknown, else `otherwise`."""
+
+    byte_ids: tuple[int, ...] | None = field(default=None, repr=False)  # 256 ids; -1 where a byte has none.
+    unknown_id: int | None = None
+    fuse_unknown: bool = False  # A run of unknowns gives one id.
+    otherwise: Literal["drop", "drop-bytes", "error"] = "drop"  # `drop-bytes` keeps the bytes that have a token.
+    before_merging: bool = False  # BPE falls back first, so what comes of it takes part in merges.
+
+
+# Stage 5, wrap.
+
+
+class PairPart(NamedTuple):
+    value: int | Literal["A", "B"]
+    type_id: int = 0
+
+
+@dataclass(frozen=True)
+class Wrap:
+    """What `add_special` adds. Without `pair`, two texts are wrapped one by one."""
+
+    before: tuple[int, ...] = ()
+    after: tuple[int, ...] = ()
+    pair: tuple[PairPart, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Decoding:
+    strip_first_space: bool = False  # The dummy space, which may follow a leading BOS.
+    strip_last_space: bool = False  # The space that a final suffix decodes to.
+    clean_spaces: bool = False  # The runtime tidies spaces around punctuation. Reported, never applied.
+
+
+@dataclass(frozen=True, eq=False)
+class About:
+    """Facts for people and for `check`. None of them changes an id."""
+
+    name: str
+    format: str  # "gguf", "tokenizer.json", "sentencepiece", "tiktoken", ...
+    runtime: str  # The program whose ids these are.
+    scheme: str  # "Byte-level BPE", "Unigram", ...
+    files: tuple[str, ...] = ()  # The names of the files that were read, the main one first.
+    path: str | None = None  # The main file, if it is on this computer.
+    notes: tuple[str, ...] = ()
+    stop_ids: tuple[int, ...] = ()  # Declared by the files.
+    chat_templates: Mapping[str, str] = field(default_factory=dict)  # The usual one is "default".
+    embedding_rows: int | None = None
+    stored: Mapping[str, Any] = field(default_factory=dict, repr=False)  # Keys and side files, before any repair.
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    about: About
+    vocabulary: Vocabulary
+    model: Model
+    special: Special = Special()
+    normalize: tuple[Step, ...] = ()
+    split: tuple[Step, ...] = ()
+    fallback: Fallback = Fallback()
+    wrap: Wrap = Wrap()
+    decoding: Decoding = Decoding()
+    roles: Mapping[str, int] = field(default_factory=dict)  # "bos", "eos", "unk", "pad", "sep", "eot", ...
+    refusal: str | None = None  # Why it cannot be run exactly. It can still be browsed and checked.
