@@ -1,0 +1,49 @@
+"""The `mergescope` command. A subcommand `foo` is the function `command` in `cli/foo.py`, imported when it is used."""
+
+import gc
+import signal
+import sys
+from importlib import import_module
+
+import click
+
+SUBCOMMANDS = ("encode", "decode", "trace", "info", "check", "diff", "explain", "fix", "compare", "train", "convert")
+
+
+class _Group(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return ["app", *SUBCOMMANDS]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in self.list_commands(ctx) else None
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        named = args and args[0] in (*self.list_commands(ctx), *ctx.help_option_names, "--version")
+        return super().parse_args(ctx, args if named else ["app", *args])
+
+
+@click.group(
+    "mergescope",
+    cls=_Group,
+    options_metavar="",
+    subcommand_metavar="[FILE...] | COMMAND [ARGS]...",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="mergescope", message="mergescope %(version)s")
+def group() -> None:
+    """See what a tokenizer does to a text, why, and where it differs from another.
+
+    With no command, it opens the app on the given files; `mergescope app --help` lists the options, such as --window
+    and --serve. A FILE is a tokenizer file, a folder, or a name: openai-community/gpt2, o200k_base, ollama:llama3.2.
+
+    The exit status is 0 (fine), 1 (errors or differences found) or 2 (could not run).
+    """
+
+
+def main() -> None:
+    # Ending by an exception lets a half-written file be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        group(prog_name="mergescope")
+    finally:
+        gc.freeze()  # Otherwise Python walks all of Numba's objects several times on its way out.

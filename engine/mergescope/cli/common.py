@@ -1,0 +1,134 @@
+"""What subcommands share: options, input, JSON and the exit status. It imports nothing slow."""
+
+import dataclasses
+import functools
+import io
+import json
+import math
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from mergescope import limits
+from mergescope.display import safe
+from mergescope.errors import MergescopeError
+
+if TYPE_CHECKING:
+    from mergescope.pipeline.tokenizer import Tokenizer
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+FINE, FOUND, FAILED, INTERRUPTED = 0, 1, 2, 130
+
+
+def subcommand(function: Callable[..., int | None]) -> click.Command:
+    """Makes a subcommand, named after its module, with --json as `as_json`. The function returns FOUND, FINE or None."""
+
+    @functools.wraps(function)
+    def run(**arguments: Any) -> None:
+        from mergescope.cli.startup import prepare_engine
+
+        with reporting_errors():
+            prepare_engine()
+            status = function(**arguments)
+            sys.stdout.flush()
+        sys.exit(status or FINE)
+
+    command = click.command(function.__module__.rpartition(".")[2])(run)
+    command.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print JSON, for other programs."))
+    return command
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """Turns any failure into a message and status 2, since Python's own status 1 would read as "differences found"."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            encoding="utf-8", errors="backslashreplace"
+        )  # A pipe on Windows is not UTF-8 by default.
+    try:
+        yield
+    except (click.ClickException, click.exceptions.Exit):
+        raise
+    except (KeyboardInterrupt, click.Abort):
+        sys.exit(INTERRUPTED)
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(FINE)
+    except Exception as error:
+        expected = isinstance(error, MergescopeError | OSError | MemoryError)
+        message = (str(error) or "out of memory.") if expected else traceback.format_exc()
+        click.echo(f"{click.style('error:', fg='red', bold=True)} {safe(message)}", err=True)
+        sys.exit(FAILED)
+
+
+def note(message: str) -> None:
+    """A remark on standard error."""
+    click.secho(safe(message), dim=True, err=True)
+
+
+def _options(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    return lambda function: functools.reduce(lambda wrapped, option: option(wrapped), reversed(options), function)
+
+
+# Collect these in `**overrides`, and hand them to `open_tokenizer`.
+override_options = _options(
+    click.option("--pre", metavar="NAME", help="Split as llama.cpp's pre-tokenizer of this name does."),
+    click.option("--pattern", metavar="REGEX", help="Split with this pattern."),
+    click.option("--bos/--no-bos", default=None, help="Add BOS, or not, whatever the file says."),
+    click.option("--eos/--no-eos", default=None, help="Add EOS, or not, whatever the file says."),
+    click.option("--dummy-space/--no-dummy-space", default=None, help="Put a space before the text, or not."),
+)
+special_options = _options(
+    click.option("--add-special/--no-add-special", default=True, help="Add the BOS and EOS that the file asks for."),
+    click.option("--parse-special/--no-parse-special", default=True, help="Recognise special tokens in the text."),
+)
+force_option = click.option("--force", "overwrite", is_flag=True, help="Replace the output file if it exists.")
+
+
+def open_tokenizer(source: str, **overrides: Any) -> "Tokenizer":
+    from mergescope.loading import load
+
+    return load(source, **{name: value for name, value in overrides.items() if value is not None})
+
+
+def read_input(argument: str | None, what: str = "text") -> bytes:
+    """The argument, or standard input if it is missing or `-`. Either way the bytes are exactly as given."""
+    if argument not in (None, "-"):
+        return os.fsencode(argument)
+    if argument is None and sys.stdin.isatty():
+        note(f"Type the {what}, then {'Ctrl-Z and Enter' if os.name == 'nt' else 'Ctrl-D'}.")
+    data = sys.stdin.buffer.read(limits.MAX_TEXT_BYTES + 1)
+    if len(data) > limits.MAX_TEXT_BYTES:
+        raise MergescopeError(f"standard input: more than {limits.MAX_TEXT_BYTES:,} bytes. Send it in parts.")
+    return data
+
+
+def print_json(value: object) -> None:
+    """One line of ASCII, so that it is safe on a terminal. Arrays, dataclasses and named tuples may be in it."""
+    sys.stdout.write(json.dumps(_plain(value), allow_nan=False) + "\n")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, str | int | None):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "surrogateescape")
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):
+        return value.tolist() if value.dtype.kind in "biu" else _plain(value.tolist())
+    if dataclasses.is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if hasattr(value, "_asdict"):
+        return _plain(value._asdict())
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value]

@@ -1,0 +1,23 @@
+"""Starts Numba for a command."""
+
+from numba.core import event
+
+from mergescope.cli.common import note
+
+
+class _CompileNotice(event.Listener):
+    """Numba sends this event only when a kernel is not in its cache."""
+
+    given = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.given:
+            self.given = True
+            note("Compiling the engine for this computer. This happens once; later runs start at once.")
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+def prepare_engine() -> None:
+    event.register("numba:compile", _CompileNotice())
