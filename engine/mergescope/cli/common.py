@@ -27,7 +27,7 @@ FINE, FOUND, FAILED, INTERRUPTED = 0, 1, 2, 130
 
 
 def subcommand(function: Callable[..., int | None]) -> click.Command:
-    """Makes a subcommand, named after its module, with --json as `as_json`. The function returns FOUND, FINE or None."""
+    """A subcommand named after its module, with --json as `as_json`. The function returns FOUND, FINE or None."""
 
     @functools.wraps(function)
     def run(**arguments: Any) -> None:
