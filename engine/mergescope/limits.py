@@ -15,3 +15,6 @@ MAX_VISITOR_TEXT_BYTES = 2 << 20
 MAX_VISITOR_UPLOAD_BYTES = 100 << 20
 MAX_VISITOR_BYTES = 600 << 20
 MAX_SERVER_BYTES = 4 << 30
+MAX_FILE_BYTES = 256 << 20  # A tokenizer file that is read whole; a GGUF may have any size.
+MAX_HEADER_BYTES = 256 << 20  # Of a GGUF.
+MAX_HEADER_ENTRIES = 200_000  # Its keys, tensors and nested arrays.

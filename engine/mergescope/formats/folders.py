@@ -1,0 +1,142 @@
+"""Which of several files is the tokenizer, and which belong with it."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mergescope.errors import MergescopeError
+from mergescope.formats.files import File, LocalFile, has_usual_name, path_of
+from mergescope.formats.recognize import Content, recognize
+
+SIDE_NAMES = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+    "chat_template.json",
+    "generation_config.json",
+    "config.json",
+)
+# In order of precedence. vocab.json comes before vocab.txt only when it has its merges.
+MAIN_NAMES = (
+    "tokenizer.json",
+    "tekken.json",
+    "tokenizer.model",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "sentencepiece.model",
+    "spm.model",
+)
+_OTHER_NAMES = {"encoder.json": "vocab.json", "vocab.bpe": "merges.txt"}
+_SPLIT_PART = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf", re.IGNORECASE)
+
+
+class Choice(NamedTuple):
+    content: Content
+    file: File
+    beside: dict[str, File]  # By their usual names, such as "merges.txt", whatever they are called.
+    notes: tuple[str, ...] = ()
+
+
+def usual_name(name: str) -> str:
+    """`Vocab (1).json`, as a browser saves it, and `encoder.json` are both `vocab.json`."""
+    name = re.sub(r" ?\(\d+\)(?=\.\w+$)", "", name.lower())
+    return _OTHER_NAMES.get(name, name)
+
+
+def folder_files(folder: Path) -> list[File]:
+    try:
+        paths = sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.is_file())
+    except OSError as error:
+        raise MergescopeError(f"{folder}: {error.strerror}.") from None
+    if not paths:
+        raise MergescopeError(f"The folder {folder} holds no files. Name the folder or file of one tokenizer.")
+    return [LocalFile(path) for path in paths]
+
+
+def choose(files: Sequence[File]) -> Choice:
+    """The tokenizer among files that came together. A usual name is tried first, since a look may be a download."""
+    if not files:
+        raise MergescopeError("No file was given.")
+    beside = {usual_name(file.name): file for file in files}
+    if len(files) == 1:
+        return _completed(*recognize(files[0]), beside)
+    named = [beside[name] for name in MAIN_NAMES if name in beside]
+    loose = ["vocab.json", "vocab.txt"] if "merges.txt" in beside else ["vocab.txt", "vocab.json"]
+    if named:
+        (content, file), rivals = recognize(named[0]), [*named[1:], *(beside[name] for name in loose if name in beside)]
+    else:
+        (content, file), *others = _candidates(files, beside)
+        rivals = [other for _, other in others]
+    rivals = [rival for rival in rivals if not _same_model(rival.name, file.name)]
+    passed_over = ", ".join(rival.name for rival in rivals[:3]) + (" and others" if len(rivals) > 3 else "")
+    notes = (f"Read from {file.name}, in preference to {passed_over}.",) if rivals else ()
+    return _completed(content, file, beside)._replace(notes=notes)
+
+
+def with_neighbours(file: LocalFile) -> Choice:
+    """One file on this computer, with those beside it whose names say that they belong to it."""
+    folder, name = os.path.split(file.path)
+    wanted = {}
+    if part := _SPLIT_PART.fullmatch(name):
+        names = (f"{part[1]}-{number:05}-of-{part[3]}{name[-5:]}" for number in range(1, min(int(part[3]), 999) + 1))
+        wanted = {other.lower(): other for other in names}
+    elif has_usual_name(file) or name.lower() in (*MAIN_NAMES, *SIDE_NAMES):
+        wanted = {other: other for other in (*SIDE_NAMES, "vocab.json", "merges.txt")}
+    if name.lower() in _OTHER_NAMES:
+        wanted |= {usual: other for other, usual in _OTHER_NAMES.items()}
+    elif prefixed := re.fullmatch(r"(.+)(vocab\.json|merges\.txt)", name):
+        wanted |= {other: prefixed[1] + other for other in ("vocab.json", "merges.txt")}
+    paths = {usual: os.path.join(folder, other) for usual, other in wanted.items()}
+    return _completed(*recognize(file), {usual: LocalFile(p) for usual, p in paths.items() if os.path.isfile(p)})
+
+
+def _candidates(files: Sequence[File], beside: dict[str, File]) -> list[tuple[Content, File]]:
+    """The tokenizers among the files, best first. Side files with other names are entered in `beside`."""
+    found, errors = [], []
+    for file in files:
+        if usual_name(file.name) in (*SIDE_NAMES, "merges.txt"):
+            continue
+        try:
+            if file.name.lower().startswith("mmproj") and len(files) > 1:
+                continue
+            content, file = recognize(file)
+        except MergescopeError as error:
+            if has_usual_name(file):
+                raise
+            errors.append(str(error))
+            continue
+        if content in (Content.MERGES, Content.CONFIG):
+            beside.setdefault(content.value, file)
+        else:
+            found.append((content, file))
+    order = list(Content)
+    if "merges.txt" not in beside:
+        order.insert(order.index(Content.VOCAB_TXT), order.pop(order.index(Content.VOCAB_JSON)))
+    if found:
+        return sorted(found, key=lambda pair: (order.index(pair[0]), not has_usual_name(pair[1]), pair[1].name))
+    if "merges.txt" in beside:
+        return [(Content.MERGES, beside["merges.txt"])]
+    place = f"in {os.path.dirname(path)}" if (path := path_of(files[0])) else f"among these {len(files)} files"
+    raise MergescopeError(" ".join([f"There is no tokenizer {place}.", *errors[:3]]))
+
+
+def _completed(content: Content, file: File, beside: dict[str, File]) -> Choice:
+    if content == Content.MERGES:
+        if "vocab.json" not in beside:
+            raise MergescopeError(f"{file.name} holds only merges. Open it together with its vocab.json.")
+        beside = beside | {"merges.txt": file}
+        content, file = recognize(beside["vocab.json"])
+    if content in (Content.MERGES, Content.CONFIG):
+        raise MergescopeError(
+            f"{file.name} holds a tokenizer's settings, but not its vocabulary. Open it together with the "
+            "tokenizer.json or tokenizer.model beside it, or open their folder."
+        )
+    return Choice(content, file, {name: other for name, other in beside.items() if other.name != file.name})
+
+
+def _same_model(a: str, b: str) -> bool:
+    first, second = _SPLIT_PART.fullmatch(a), _SPLIT_PART.fullmatch(b)
+    return bool(first and second and first[1] == second[1])

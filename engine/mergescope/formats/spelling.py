@@ -1,0 +1,74 @@
+"""The ways in which files spell a token's bytes, converted for a whole vocabulary at once."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mergescope.kernels import respell
+from mergescope.kernels.index import Index, packed, replace_all
+from mergescope.strings import Strings
+
+METASPACE = "▁"
+
+_VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_LETTERS = np.arange(256, dtype=np.int64)
+_LETTERS[np.delete(np.arange(256), _VISIBLE)] = np.arange(0x100, 0x200 - len(_VISIBLE))
+_VALUES = np.full(0x800, -1, np.int64)
+_VALUES[_LETTERS] = np.arange(256)
+
+ALPHABET = "".join(map(chr, _LETTERS))  # GPT-2's letter for each byte.
+SINGLE_BYTES = Strings.of(bytes([byte]) for byte in range(256))
+BYTE_NAMES = Strings.of(b"<0x%02X>" % byte for byte in range(256))
+
+
+def spell(contents: Strings) -> Strings:
+    """` the` -> `Ġthe`."""
+    return _converted(respell.to_alphabet, contents, _LETTERS, growth=2)
+
+
+def unspell(spellings: Strings) -> Strings:
+    """`Ġthe` -> ` the`. A spelling with a character outside GPT-2's alphabet comes out empty."""
+    return _converted(respell.from_alphabet, spellings, _VALUES)
+
+
+def unescape(spellings: Strings) -> Strings:
+    r"""RWKV's `a\x20\n` -> `a`, a space and a newline."""
+    return _converted(respell.unescape, spellings)
+
+
+def with_spaces(spellings: Strings) -> Strings:
+    """`▁the` -> ` the`."""
+    return replace_all(spellings, METASPACE.encode(), b" ")
+
+
+def byte_token_ids(spellings: Index) -> NDArray[np.int32]:
+    """The ids of `<0x00>` to `<0xFF>`, with -1 for each that is absent."""
+    return spellings.find(BYTE_NAMES)
+
+
+def with_bytes(contents: Strings, byte_ids: NDArray[np.int32]) -> Strings:
+    """The same list, with each byte token standing for its byte."""
+    present = byte_ids >= 0
+    return contents.replaced(byte_ids[present], SINGLE_BYTES.take(present))
+
+
+def where(mask: NDArray[np.bool_], chosen: Strings, others: Strings) -> Strings:
+    """`chosen` where the mask is set, and `others` elsewhere."""
+    if not mask.any():
+        return others
+    return others.replaced(np.flatnonzero(mask), packed(chosen.take(mask)))
+
+
+def _converted(convert: Callable[..., None], strings: Strings, *tables: NDArray[np.int64], growth: int = 1) -> Strings:
+    out = np.empty(growth * int(strings.lengths.sum()), np.uint8)
+    bounds = np.zeros(len(strings) + 1, np.int64)
+    convert(*arrays(strings), *tables, out, bounds[1:])
+    return Strings(out[: bounds[-1]], bounds[:-1], bounds[1:])
+
+
+def arrays(strings: Strings) -> tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64]]:
+    """Read-only views, since Numba compiles a kernel again for each mix of writable and read-only arguments."""
+    data, starts, ends = strings.data.view(), strings.starts.view(), strings.ends.view()
+    data.flags.writeable = starts.flags.writeable = ends.flags.writeable = False
+    return data, starts, ends
