@@ -1,0 +1,54 @@
+"""Plain text: a file is one document, exactly as it is stored, or else each line is one."""
+
+import codecs
+from collections.abc import Iterator
+
+from mergescope.analysis.corpus.blocks import Block, Malformed, Row
+from mergescope.analysis.corpus.files import OpenFile
+from mergescope.errors import MergescopeError
+
+NOT_UTF8 = "is not UTF-8"
+
+
+def is_utf8(text: bytes) -> bool:
+    try:
+        text.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def utf8_fault(head: bytes) -> str | None:
+    """Why a file that starts so is not UTF-8 text, or None."""
+    try:
+        codecs.utf_8_decode(head, "strict", False)
+    except UnicodeDecodeError as error:
+        line = head.count(b"\n", 0, error.start) + 1
+        return f"{NOT_UTF8} at line {line}"
+    return None
+
+
+def whole_text(file: OpenFile, group: str, block_bytes: int) -> Iterator[Block]:
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    part, continued, line = file.stream.read(block_bytes), False, 1
+    while part:
+        following = file.stream.read(block_bytes)
+        try:
+            decoder.decode(part, final=not following)
+        except UnicodeDecodeError as error:
+            line += error.object.count(b"\n", 0, error.start)
+            raise MergescopeError(
+                f"{file.name} {NOT_UTF8} at line {line}. Save it as UTF-8, or read it by lines to leave such lines out."
+            ) from error
+        yield Block(file.name, [part], [None], [group], continued, bool(following))
+        part, continued, line = following, True, line + part.count(b"\n")
+
+
+def line_rows(file: OpenFile, malformed: Malformed) -> Iterator[Row]:
+    """Each line that is not empty, without its LF or CRLF."""
+    for number, line in enumerate(file.lines(), 1):
+        if text := line[:-2] if line.endswith(b"\r\n") else line.removesuffix(b"\n"):
+            if is_utf8(text):
+                yield number, text, ""
+            else:
+                malformed.add(file.name, number, NOT_UTF8)
