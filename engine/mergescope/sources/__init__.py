@@ -1,0 +1,41 @@
+"""Tokenizers that have a name: on the Hugging Face Hub, among tiktoken's encodings, or in a store on this computer."""
+
+from typing import NamedTuple
+
+from mergescope.errors import MergescopeError
+from mergescope.formats.files import File, LocalFile
+from mergescope.sources import encodings, hub, ollama
+from mergescope.sources.listing import WELL_KNOWN, Listed, local_models
+from mergescope.sources.names import parse_hub_name
+from mergescope.sources.transfer import Progress
+
+__all__ = ["WELL_KNOWN", "Fetched", "Listed", "fetch", "is_name", "local_models"]
+
+
+class Fetched(NamedTuple):
+    """What `mergescope.load` needs to open a named tokenizer."""
+
+    name: str
+    files: list[File]
+
+
+def is_name(text: str) -> bool:
+    """Whether a text has the shape of a name. Nothing is looked up."""
+    return text in encodings.HASHES or text.startswith(ollama.PREFIX) or parse_hub_name(text) is not None
+
+
+def fetch(name: str, *, progress: Progress | None = None, anonymous: bool = False) -> Fetched:
+    """The files behind a name. `progress` is called on this thread with (bytes so far, total or None) for each file.
+
+    `anonymous` is for a name that a stranger gave: it uses no Hub token, and no model that is on this computer.
+    """
+    name = name.strip()
+    if name in encodings.HASHES:
+        return Fetched(name, [encodings.fetch(name, progress)])
+    if name.startswith(ollama.PREFIX):
+        if anonymous:
+            raise MergescopeError(f"{name}: a shared server does not open its own models. Drop the file here instead.")
+        return Fetched(name, [LocalFile(ollama.find(name))])
+    if place := parse_hub_name(name):
+        return Fetched(str(place), hub.fetch(place, progress, anonymous))
+    raise MergescopeError(f"{name[:200]!r} is not a name. Names look like openai-community/gpt2 or o200k_base.")

@@ -1,0 +1,139 @@
+"""The tokenizer files of a repository on the Hugging Face Hub. Only data is fetched, and nothing in it is run."""
+
+import io
+import re
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from mergescope import limits
+from mergescope.errors import MergescopeError
+from mergescope.formats.files import File, LocalFile, MemoryFile, check_limit, read_all
+from mergescope.formats.folders import MAIN_NAMES, SIDE_NAMES
+from mergescope.sources.hub_errors import explained
+from mergescope.sources.hub_header import RemoteFile, kept_headers
+from mergescope.sources.names import HubName
+from mergescope.sources.transfer import TIMEOUT_SECONDS, Progress
+
+_GROUPS = (*([name] for name in MAIN_NAMES), ["merges.txt", "vocab.json"], ["vocab.txt"], ["vocab.json"])
+_OTHER_ENDINGS = (".tiktoken", ".model", "tokenizer.bin")
+_PART = re.compile(r"-\d{5}(?=-of-\d{5}\.gguf$)")
+
+
+def fetch(name: HubName, progress: Progress | None, anonymous: bool) -> list[File]:
+    """The Hub is asked first, since a tokenizer may have been repaired there. If that fails, a kept copy serves."""
+    try:
+        with explained(name, anonymous):
+            return _from_hub(name, progress, anonymous)
+    except MergescopeError:
+        if anonymous or not (files := _from_cache(name)):
+            raise
+        return files
+
+
+def is_model_gguf(path: str) -> bool:
+    name = PurePosixPath(path).name.lower()
+    return name.endswith(".gguf") and "mmproj" not in name and not name.startswith("imatrix")
+
+
+def needed(name: HubName, paths: Collection[str]) -> list[str]:
+    """The files to read, of all those in a repository. The main one is last, so that its presence shows a whole set."""
+    one_file = name.path in paths
+    folder = name.path.rpartition("/")[0] if one_file else name.path
+    prefix = f"{folder}/" if folder else ""
+    inside = sorted(path for path in paths if path.startswith(prefix))
+    groups = [[prefix + member for member in group] for group in _GROUPS]
+    groups += [[path] for path in inside if path.endswith(_OTHER_ENDINGS) and "/" not in path.removeprefix(prefix)]
+    whole = [group for group in groups if all(path in paths for path in group)]
+    if one_file and not name.path.lower().endswith(".gguf"):
+        whole = [*(group for group in whole if name.path in group), [name.path]]
+    elif one_file or name.quant or not whole:
+        return _gguf_parts(name, [name.path] if one_file else list(filter(is_model_gguf, inside)), inside)
+    return [*(prefix + side for side in SIDE_NAMES if prefix + side in paths and prefix + side != name.path), *whole[0]]
+
+
+def _gguf_parts(name: HubName, choices: list[str], paths: list[str]) -> list[str]:
+    tag = re.compile(rf"(?<![a-z0-9]){re.escape(name.quant or 'Q4_K_M')}[-./]", re.IGNORECASE)
+    choices = list(filter(tag.search, choices)) or ([] if name.quant else choices)
+    return [path for path in paths if choices and _PART.sub("", path) == _PART.sub("", choices[0])]
+
+
+def _from_hub(name: HubName, progress: Progress | None, anonymous: bool) -> list[File]:
+    from huggingface_hub import model_info
+
+    info = model_info(name.repo, revision=name.revision, token=False if anonymous else None, timeout=TIMEOUT_SECONDS)
+    paths = {sibling.rfilename for sibling in info.siblings or ()}
+    wanted = needed(name, paths)
+    if not wanted:
+        raise MergescopeError(_nothing_there(name, paths))
+    if wanted[0].lower().endswith(".gguf"):
+        return [RemoteFile(name, path, info.sha or name.revision, progress, anonymous) for path in wanted]
+    if not anonymous:
+        return [LocalFile(_download(name, path, progress)) for path in wanted]
+    with TemporaryDirectory() as folder:
+        files = [LocalFile(_download(name, path, progress, token=False, cache_dir=folder)) for path in wanted]
+        return [MemoryFile(file.name, read_all(file)) for file in files]
+
+
+def _nothing_there(name: HubName, paths: Collection[str]) -> str:
+    folders = {path.rpartition("/")[0] for path in paths if needed(HubName(name.repo), [path.rpartition("/")[2]])}
+    places = sorted(filter(is_model_gguf, paths)) or sorted(folders)
+    examples = ", ".join(str(name._replace(path=place, quant="")) for place in places[:3])
+    if examples:
+        return f"{name}: the repository has no tokenizer there. Try {examples}."
+    return f"{name}: the repository holds no tokenizer files. Open the model that it is based on."
+
+
+def _download(name: HubName, path: str, progress: Progress | None, **options: Any) -> str:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.utils import tqdm
+
+    bars: list[tqdm] = []
+
+    class Bar(tqdm):
+        """It is told the file's size before any of it is fetched, so it is also where the limit is held."""
+
+        def __init__(self, **settings: Any) -> None:
+            check_limit(
+                MemoryFile(f"{name.repo}/{path}", b""), "bytes", settings.get("total") or 0, limits.MAX_FILE_BYTES
+            )
+            super().__init__(
+                **settings | {"leave": False} | ({"disable": False, "file": io.StringIO()} if progress else {})
+            )
+            bars.append(self)
+
+    download = partial(hf_hub_download, name.repo, path, revision=name.revision, tqdm_class=Bar, **options)
+    if not progress:
+        return str(download())
+    # The library updates its bar from threads of its own, and a page can only be drawn from the caller's.
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(download)
+        while True:
+            finished = wait([future], timeout=0.1).done
+            if bars:
+                progress(int(bars[-1].n), bars[-1].total)
+            if finished:
+                return str(future.result())
+
+
+def snapshot_of(repo_folder: Path, revision: str) -> Path:
+    """Where the Hugging Face cache keeps a revision of a repository."""
+    ref = repo_folder / "refs" / revision
+    return repo_folder / "snapshots" / (ref.read_text().strip() if ref.is_file() else revision)
+
+
+def files_under(folder: Path) -> set[str]:
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
+def _from_cache(name: HubName) -> list[File]:
+    from huggingface_hub import constants
+
+    snapshot = snapshot_of(Path(constants.HF_HUB_CACHE, f"models--{name.repo.replace('/', '--')}"), name.revision)
+    if wanted := needed(name, files_under(snapshot)):
+        return [LocalFile(snapshot / path) for path in wanted]
+    commits = kept_headers(name)
+    return [RemoteFile(name, path, commits[path], None, False) for path in needed(name, commits)]

@@ -1,0 +1,92 @@
+"""Tokenizers to offer by name: well-known open ones, and those of models that are already on this computer."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from platformdirs import user_cache_path, user_config_path
+
+from mergescope.errors import MergescopeError
+from mergescope.formats.files import LocalFile, read_json, read_text
+from mergescope.sources import hub, ollama
+from mergescope.sources.names import HubName
+
+_LATER_PART = re.compile(r"-(?!00001)\d{5}-of-\d{5}\.gguf$")
+
+
+class Listed(NamedTuple):
+    label: str
+    source: str  # For `mergescope.load`.
+    store: str
+
+
+# None of these is gated.
+WELL_KNOWN = [
+    Listed("GPT-2", "openai-community/gpt2", "Hugging Face"),
+    Listed("GPT-4", "cl100k_base", "tiktoken"),
+    Listed("GPT-4o", "o200k_base", "tiktoken"),
+    Listed("Qwen3", "Qwen/Qwen3-0.6B", "Hugging Face"),
+    Listed("DeepSeek-V3", "deepseek-ai/DeepSeek-V3", "Hugging Face"),
+    Listed("SmolLM2", "HuggingFaceTB/SmolLM2-135M-Instruct", "Hugging Face"),
+    Listed("TinyLlama (Llama 2's vocabulary)", "TinyLlama/TinyLlama-1.1B-Chat-v1.0", "Hugging Face"),
+    Listed("BERT", "google-bert/bert-base-uncased", "Hugging Face"),
+    Listed("T5", "google-t5/t5-small", "Hugging Face"),
+    Listed("XLM-RoBERTa", "FacebookAI/xlm-roberta-base", "Hugging Face"),
+]
+
+
+def local_models() -> list[Listed]:
+    """What Ollama, LM Studio, llama.cpp and the Hugging Face cache hold. No model file is opened."""
+    found = [Listed(name, ollama.PREFIX + name, "Ollama") for name in ollama.models()]
+    for store in (_lm_studio, _hub_cache, _llama_cpp):
+        with suppress(OSError, UnicodeError):  # One unreadable store should not hide the others.
+            found.extend(store())
+    return list(dict.fromkeys(found))
+
+
+def _ggufs(folder: Path, pattern: str) -> list[Path]:
+    paths = sorted(folder.glob(pattern))
+    return [
+        path for path in paths if hub.is_model_gguf(path.name) and not _LATER_PART.search(path.name) and path.is_file()
+    ]
+
+
+def _lm_studio_roots() -> Iterator[Path]:
+    homes = [Path.home() / ".lmstudio", Path.home() / ".cache" / "lm-studio"]
+    with suppress(MergescopeError):
+        homes.insert(0, Path(read_text(LocalFile(Path.home() / ".lmstudio-home-pointer")).strip()))
+    for folder in (user_config_path("LM Studio", appauthor=False, roaming=True), *homes):
+        with suppress(MergescopeError, KeyError, TypeError):
+            if moved := read_json(LocalFile(folder / "settings.json"))["downloadsFolder"]:
+                yield Path(moved)
+    yield from (home / "models" for home in homes)
+
+
+def _lm_studio() -> Iterator[Listed]:
+    for root in _lm_studio_roots():
+        for path in _ggufs(root, "*/*/*.gguf"):
+            yield Listed(f"{path.parts[-3]}/{path.stem}", str(path), "LM Studio")
+        for path in sorted(root.glob("*/*/tokenizer.json")):  # Its MLX models.
+            yield Listed("/".join(path.parts[-3:-1]), str(path.parent), "LM Studio")
+
+
+def _hub_cache() -> Iterator[Listed]:
+    from huggingface_hub import constants
+
+    for root in filter(None, (constants.HF_HUB_CACHE, os.environ.get("LLAMA_CACHE"))):
+        for folder in sorted(Path(root).glob("models--*")):
+            repo = folder.name.removeprefix("models--").replace("--", "/")
+            snapshot = hub.snapshot_of(folder, "main")
+            if hub.needed(HubName(repo), {path.name for path in snapshot.glob("*") if path.suffix != ".gguf"}):
+                yield Listed(repo, str(snapshot), "Hugging Face cache")
+            newest = {path.name: path for path in sorted(_ggufs(folder, "snapshots/**/*.gguf"), key=os.path.getmtime)}
+            for name in sorted(newest):
+                yield Listed(f"{repo}/{name}", str(newest[name]), "Hugging Face cache")
+
+
+def _llama_cpp() -> Iterator[Listed]:
+    root = Path(os.environ.get("LLAMA_CACHE") or user_cache_path("llama.cpp", appauthor=False, opinion=False))
+    return (Listed(path.stem, str(path), "llama.cpp") for path in _ggufs(root, "*.gguf"))

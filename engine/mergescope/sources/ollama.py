@@ -1,0 +1,91 @@
+"""Models that Ollama has pulled. A manifest names a blob, which is a GGUF with no extension."""
+
+import os
+import re
+from contextlib import suppress
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from mergescope import limits
+from mergescope.errors import MergescopeError
+from mergescope.formats.files import LocalFile, read_json
+
+PREFIX = "ollama:"
+SERVICE_ROOT = Path("/usr/share/ollama/.ollama/models")
+
+_DEFAULTS = re.compile(r"^(?:(?:registry\.ollama\.ai|ollama\.com)/)?(?:library/)?|:latest$")
+
+
+def _short(name: str) -> str:
+    """`registry.ollama.ai/library/llama3.2:latest` is `llama3.2`."""
+    return _DEFAULTS.sub("", name)
+
+
+def _manifests() -> dict[str, tuple[Path, Path]]:
+    """Each model's store and manifest, by short name."""
+    chosen = os.environ.get("OLLAMA_MODELS")
+    found: dict[str, tuple[Path, Path]] = {}
+    for root in [Path(chosen).expanduser()] if chosen else [Path.home() / ".ollama" / "models", SERVICE_ROOT]:
+        with suppress(OSError):
+            for path in (*root.glob("manifests-v2/*/*/*/[!.]*"), *root.glob("manifests/*/*/*/[!.]*")):
+                host, namespace, model, tag = path.parts[-4:]
+                found.setdefault(_short(f"{unquote(host)}/{namespace}/{model}:{tag}"), (root, path))
+    return found
+
+
+def _blob(root: Path, digest: str) -> Path:
+    if not re.fullmatch("sha256[:-][0-9a-f]{64}", digest):
+        raise ValueError(digest)
+    return root / "blobs" / digest.replace(":", "-")
+
+
+def _gguf(root: Path, manifest: Any) -> Path | None:
+    """A manifest holds layers, or lists other manifests, in place or by digest."""
+    for entry in manifest.get("manifests", [manifest])[: limits.MAX_NESTING]:
+        if entry.get("format", "gguf") != "gguf":
+            continue
+        if "layers" not in entry and "digest" in entry:
+            entry = read_json(LocalFile(_blob(root, entry["digest"])))
+        for layer in entry.get("layers") or ():
+            if layer["mediaType"] == "application/vnd.ollama.image.model":
+                return _blob(root, layer["digest"])
+    return None
+
+
+def _model_file(name: str, root: Path, manifest: Path) -> Path:
+    try:
+        blob = _gguf(root, read_json(LocalFile(manifest)))
+    except (MergescopeError, AttributeError, KeyError, TypeError, ValueError) as error:
+        raise MergescopeError(f"{manifest}: this manifest is damaged. Run `ollama pull {name}` again.") from error
+    if blob is None:
+        raise MergescopeError(
+            f"{PREFIX}{name} has no GGUF here, since it is a cloud or safetensors model. Open it by its Hub name."
+        )
+    if not os.path.isfile(blob):
+        raise MergescopeError(f"{PREFIX}{name}: its file {blob} is missing. Run `ollama pull {name}` again.")
+    return blob
+
+
+def find(name: str) -> Path:
+    wanted = _short(name.removeprefix(PREFIX).strip().lower())
+    manifests = {short.lower(): place for short, place in _manifests().items()}
+    if wanted in manifests:
+        return _model_file(wanted, *manifests[wanted])
+    tagged = [short for short in manifests if short.startswith(f"{wanted}:")]
+    similar = " or ".join(PREFIX + short for short in tagged[:3] or get_close_matches(wanted, manifests))
+    advice = (
+        f"Did you mean {similar}?" if similar else f"Run `ollama pull {wanted}`, or set OLLAMA_MODELS to its store."
+    )
+    raise MergescopeError(f"{name}: Ollama has no such model on this computer. {advice}")
+
+
+def models() -> list[str]:
+    """The short names of those that can be opened."""
+    names = []
+    for name, place in sorted(_manifests().items()):
+        with suppress(MergescopeError):
+            _model_file(name, *place)
+            names.append(name)
+    return names
