@@ -23,3 +23,10 @@ FREE_UNPACKED_BYTES = 256 << 20  # Past this, a gzip or Parquet file is held to 
 MAX_UNPACKED_RATIO = 200
 MAX_GROUPS = 100_000
 MAX_LISTED_ROWS = 1000  # Malformed rows past this are only counted.
+
+# Rendering a chat template.
+TEMPLATE_SECONDS = 5.0
+MAX_TEMPLATE_CHARS = 1_000_000
+MAX_TEMPLATE_MEMORY_BYTES = 512 << 20
+MAX_RENDERED_CHARS = 2_000_000
+MAX_MESSAGES = 200
