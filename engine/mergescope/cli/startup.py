@@ -19,5 +19,9 @@ class _CompileNotice(event.Listener):
         pass
 
 
-def prepare_engine() -> None:
+def announce_compiling() -> None:
     event.register("numba:compile", _CompileNotice())
+
+
+def prepare_engine() -> None:
+    announce_compiling()

@@ -1,22 +1,25 @@
 """The tokenizer files of a repository on the Hugging Face Hub. Only data is fetched, and nothing in it is run."""
 
 import io
+import json
 import re
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import quote
 
 from mergescope import limits
 from mergescope.errors import MergescopeError
-from mergescope.formats.files import File, LocalFile, MemoryFile, check_limit, read_all
+from mergescope.formats.files import File, LocalFile, MemoryFile, check_limit, read_all, read_json
 from mergescope.formats.folders import MAIN_NAMES, SIDE_NAMES
 from mergescope.sources.hub_errors import explained
 from mergescope.sources.hub_header import RemoteFile, kept_headers
 from mergescope.sources.names import HubName
-from mergescope.sources.transfer import TIMEOUT_SECONDS, Progress
+from mergescope.sources.transfer import TIMEOUT_SECONDS, Progress, cache_folder, keep
 
 _GROUPS = (*([name] for name in MAIN_NAMES), ["merges.txt", "vocab.json"], ["vocab.txt"], ["vocab.json"])
 _OTHER_ENDINGS = (".tiktoken", ".model", "tokenizer.bin")
@@ -72,7 +75,9 @@ def _from_hub(name: HubName, progress: Progress | None, anonymous: bool) -> list
     if wanted[0].lower().endswith(".gguf"):
         return [RemoteFile(name, path, info.sha or name.revision, progress, anonymous) for path in wanted]
     if not anonymous:
-        return [LocalFile(_download(name, path, progress)) for path in wanted]
+        copies = [_download(name, path, progress) for path in wanted]
+        keep(_record(name), json.dumps(copies).encode())
+        return [LocalFile(copy) for copy in copies]
     with TemporaryDirectory() as folder:
         files = [LocalFile(_download(name, path, progress, token=False, cache_dir=folder)) for path in wanted]
         return [MemoryFile(file.name, read_all(file)) for file in files]
@@ -125,15 +130,20 @@ def snapshot_of(repo_folder: Path, revision: str) -> Path:
     return repo_folder / "snapshots" / (ref.read_text().strip() if ref.is_file() else revision)
 
 
-def files_under(folder: Path) -> set[str]:
-    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+def _record(name: HubName) -> Path:
+    """Lists the files last fetched for a name. The cache's own `main` may move on to a commit that lacks them."""
+    return cache_folder() / "hub" / f"{quote(str(name), safe='@')}.json"
 
 
 def _from_cache(name: HubName) -> list[File]:
     from huggingface_hub import constants
 
+    with suppress(MergescopeError):
+        return [LocalFile(copy) for copy in read_json(LocalFile(_record(name)))]
     snapshot = snapshot_of(Path(constants.HF_HUB_CACHE, f"models--{name.repo.replace('/', '--')}"), name.revision)
-    if wanted := needed(name, files_under(snapshot)):
+    if wanted := needed(
+        name, {path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()}
+    ):
         return [LocalFile(snapshot / path) for path in wanted]
     commits = kept_headers(name)
     return [RemoteFile(name, path, commits[path], None, False) for path in needed(name, commits)]

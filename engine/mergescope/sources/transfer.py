@@ -1,4 +1,4 @@
-"""Reads bytes over HTTP, and keeps them for use offline. It uses huggingface_hub's client, proxies and offline switch."""
+"""Reads bytes over HTTP with huggingface_hub's client, which honours HF_HUB_OFFLINE, and keeps them for later."""
 
 import os
 from collections.abc import Callable, Mapping

@@ -1,0 +1,89 @@
+"""`mergescope [FILE...]`: opens the app."""
+
+import os
+import sys
+import threading
+import webbrowser
+from contextlib import suppress
+from difflib import get_close_matches
+from importlib.util import find_spec
+
+import click
+
+from mergescope import launch
+from mergescope.cli import SUBCOMMANDS
+from mergescope.cli.common import note, open_tokenizer, print_json, reporting_errors
+from mergescope.errors import MergescopeError
+
+
+@click.command("app")
+@click.argument("files", nargs=-1, metavar="[FILE]...")
+@click.option("--window", is_flag=True, help="Open a window of its own; closing it stops the app.")
+@click.option("--serve", is_flag=True, help="Share with the network. Visitors get the FILEs, and no other file.")
+@click.option("--address", metavar="IP", help="Listen here. Any address but loopback implies --serve.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", default=8501, help="8501, or the next free one.")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option("--json", "as_json", is_flag=True, help="Print the address as JSON, for other programs.")
+def command(
+    files: tuple[str, ...], window: bool, serve: bool, address: str | None, port: int, no_browser: bool, as_json: bool
+) -> None:
+    """Open the app. This is what `mergescope` does when it is given no command."""
+    address = address or ("0.0.0.0" if serve else "127.0.0.1")
+    shared = serve or not launch.is_loopback(address)
+    with reporting_errors(), suppress(KeyboardInterrupt):
+        _refuse_mistyped_command(files)
+        if window and not find_spec("webview"):
+            raise MergescopeError(
+                "--window needs pywebview. Install mergescope with its `window` extra: pip install '.[window]'"
+            )
+        with launch.running(files, address, port, shared) as server:
+            # While the server starts. A bad file is reported here, and a download shows its progress here.
+            for file in files:
+                open_tokenizer(file)
+            server.wait_until_ready()
+            if as_json:
+                print_json({"url": server.url, "network_url": server.network_url, "shared": shared})
+            else:
+                _announce(server, shared)
+            sys.stdout.flush()
+            if window:
+                return _show_window(server.url)
+            if not (no_browser or shared or as_json) and _has_screen():
+                threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+            if status := server.process.wait():
+                raise MergescopeError(f"The app's server stopped, with status {status}.")
+    return None
+
+
+def _refuse_mistyped_command(files: tuple[str, ...]) -> None:
+    if files and not os.path.lexists(files[0]) and (near := get_close_matches(files[0].lower(), SUBCOMMANDS, 1, 0.7)):
+        raise MergescopeError(f"There is no command or file called {files[0]!r}. Did you mean `mergescope {near[0]}`?")
+
+
+def _announce(server: launch.Server, shared: bool) -> None:
+    click.echo(f"mergescope is at {click.style(server.url, bold=True)}")
+    if server.network_url:
+        click.echo(f"Others can open  {click.style(server.network_url, bold=True)}, or this computer's IP address.")
+    if shared:
+        note("Shared: visitors get the samples and the files named here, and cannot reach any other file.")
+    note("Press Ctrl-C to stop.")
+
+
+def _has_screen() -> bool:
+    """Without one, `webbrowser` would start a text browser in this terminal."""
+    return sys.platform in ("darwin", "win32") or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+
+
+def _show_window(url: str) -> None:
+    import webview
+
+    if not _has_screen():
+        raise MergescopeError("--window needs a desktop, and there is none here. Leave it out, and use a browser.")
+    webview.settings["ALLOW_DOWNLOADS"] = True
+    window = webview.create_window("mergescope", url, width=1360, height=880, text_select=True, zoomable=True)
+    try:
+        webview.start()
+    except webview.WebViewException as error:
+        raise MergescopeError(
+            f"The window could not be opened: {error} Leave out --window to use a browser."
+        ) from error
