@@ -80,10 +80,8 @@ def _show_window(url: str) -> None:
     if not _has_screen():
         raise MergescopeError("--window needs a desktop, and there is none here. Leave it out, and use a browser.")
     webview.settings["ALLOW_DOWNLOADS"] = True
-    window = webview.create_window("mergescope", url, width=1360, height=880, text_select=True, zoomable=True)
+    webview.create_window("mergescope", url, width=1360, height=880, text_select=True, zoomable=True)
     try:
         webview.start()
     except webview.WebViewException as error:
-        raise MergescopeError(
-            f"The window could not be opened: {error} Leave out --window to use a browser."
-        ) from error
+        raise MergescopeError(f"The window did not open: {error} Leave out --window to use a browser.") from error

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from mergescope import limits
+from mergescope.analysis.escapes import unescape
 from mergescope.display import safe
 from mergescope.errors import MergescopeError
 
@@ -88,6 +89,11 @@ special_options = _options(
     click.option("--add-special/--no-add-special", default=True, help="Add the BOS and EOS that the file asks for."),
     click.option("--parse-special/--no-parse-special", default=True, help="Recognise special tokens in the text."),
 )
+text_arguments = _options(
+    click.argument("file"),
+    click.argument("text", required=False),
+    click.option("-e", "--escapes", is_flag=True, help=r"Read \n, \r, \t, \xFF and \u00E9 in the text as escapes."),
+)
 force_option = click.option("--force", "overwrite", is_flag=True, help="Replace the output file if it exists.")
 
 
@@ -107,6 +113,12 @@ def read_input(argument: str | None, what: str = "text") -> bytes:
     if len(data) > limits.MAX_TEXT_BYTES:
         raise MergescopeError(f"standard input: more than {limits.MAX_TEXT_BYTES:,} bytes. Send it in parts.")
     return data
+
+
+def read_text(argument: str | None, escapes: bool) -> bytes:
+    """The values of `text_arguments`, as the bytes to tokenize."""
+    data = read_input(argument)
+    return unescape(data) if escapes else data
 
 
 def print_json(value: object) -> None:

@@ -47,6 +47,19 @@ def tokens(items: Iterable[bytes | str]) -> Text:
     return Text(" ").join(token(data, position) for position, data in enumerate(items))
 
 
+def strip(items: Iterable[bytes], ids: Iterable[int]) -> Text:
+    """Coloured tokens, each with its id under it, wrapped to the terminal's width."""
+    width, lines = console().width, [Text(), Text(style="dim")]
+    for position, (data, token_id) in enumerate(zip(items, ids, strict=True)):
+        top, label = token(data, position), str(token_id)
+        size = max(top.cell_len, len(label))
+        if lines[-1] and lines[-1].cell_len + size >= width:
+            lines += Text(), Text(style="dim")
+        lines[-2].append(top).append(" " * (size - top.cell_len + 1))
+        lines[-1].append(label.ljust(size + 1))
+    return Text("\n").join(lines)
+
+
 def table(*headers: str, right: Iterable[str] = ()) -> Table:
     """An empty table. The columns named in `right` hold numbers."""
     numeric = set(right)

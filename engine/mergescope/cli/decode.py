@@ -1,0 +1,38 @@
+"""`mergescope decode`: ids to text."""
+
+import sys
+from typing import Any
+
+import click
+
+from mergescope.cli import common
+from mergescope.display import safe
+
+
+@common.subcommand
+@click.argument("file")
+@click.argument("ids", nargs=-1)
+@click.option("--skip-special", is_flag=True, help="Leave out special tokens.")
+@common.override_options
+def command(file: str, ids: tuple[str, ...], skip_special: bool, as_json: bool, **overrides: Any) -> None:
+    """Print the text of some ids.
+
+    Give them in any usual form, as arguments or on standard input: numbers, a list, tensor([[...]]), or the output of
+    llama-tokenize or of `mergescope encode`. A pipe gets the exact bytes; a terminal gets control characters as signs.
+    """
+    from mergescope.analysis.ids import parse_ids
+    from mergescope.formats.files import as_utf8
+
+    tokenizer = common.open_tokenizer(file, **overrides)
+    pasted = common.read_input(" ".join(ids) if ids else None, "ids")
+    numbers = parse_ids(as_utf8(pasted).decode("utf-8", "replace"))
+    data = tokenizer.decode_bytes(numbers, skip_special)
+    if as_json:
+        common.print_json({"text": data.decode("utf-8", "replace"), "hex": data.hex(), "count": len(numbers)})
+    elif sys.stdout.isatty():
+        print(safe(data))
+    else:
+        sys.stdout.buffer.write(data)
+
+
+command.ignore_unknown_options = True  # So that -100 is reported as an id that does not exist, and not as an option.
