@@ -1,0 +1,113 @@
+"""Spans: arrays as kernels see them, a pointer and a length.
+
+Unlike Numba's arrays they have no reference count and no negative indices, and every integer loads as int64, so that
+mixed arithmetic never turns into floats. With NUMBA_BOUNDSCHECK=1 every access is checked.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, unbox
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Shorts = NDArray[np.uint16]
+Ints = NDArray[np.int32]
+Longs = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+I64 = ir.IntType(64)
+
+
+class SpanType(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.item = types.int64 if isinstance(dtype, types.Integer) else dtype
+        super().__init__(f"Span[{dtype}]")
+
+
+@register_model(SpanType)
+class _SpanModel(models.StructModel):
+    def __init__(self, manager: Any, span: SpanType) -> None:
+        super().__init__(manager, span, [("data", types.CPointer(span.dtype)), ("size", types.int64)])
+
+
+def item_pointer(context: Any, builder: Any, span: Any, index: Any, count: Any = 1) -> Any:
+    """The address of `count` items. Every read and write of a span goes through here."""
+    if config.BOUNDSCHECK:
+        size, count = builder.extract_value(span, 1), I64(count) if isinstance(count, int) else count
+        starts_outside = builder.icmp_unsigned(">", index, size)
+        with builder.if_then(builder.or_(starts_outside, builder.icmp_unsigned(">", count, builder.sub(size, index)))):
+            context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
+    return builder.gep(builder.extract_value(span, 0), [index], inbounds=True)
+
+
+@infer_global(operator.getitem)
+class _GetItem(AbstractTemplate):
+    def generic(self, args: Any, kws: Any) -> Any:
+        return args[0].item(args[0], types.int64) if isinstance(args[0], SpanType) else None
+
+
+@infer_global(operator.setitem)
+class _SetItem(AbstractTemplate):
+    def generic(self, args: Any, kws: Any) -> Any:
+        return types.none(args[0], types.int64, args[0].item) if isinstance(args[0], SpanType) else None
+
+
+@infer_global(len)
+class _Length(AbstractTemplate):
+    def generic(self, args: Any, kws: Any) -> Any:
+        return types.int64(*args) if isinstance(args[0], SpanType) else None
+
+
+@lower_builtin(operator.getitem, SpanType, types.int64)
+def _get_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    span = signature.args[0]
+    return context.cast(builder, builder.load(item_pointer(context, builder, *args)), span.dtype, span.item)
+
+
+@lower_builtin(operator.setitem, SpanType, types.int64, types.Any)
+def _set_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    span = signature.args[0]
+    builder.store(context.cast(builder, args[2], span.item, span.dtype), item_pointer(context, builder, *args[:2]))
+    return context.get_dummy_value()
+
+
+@lower_builtin(len, SpanType)
+def _length(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.extract_value(args[0], 1)
+
+
+@unbox(SpanType)
+def _from_bytes(span: SpanType, value: Any, c: Any) -> NativeValue:
+    """A kernel that declares a span of bytes takes a `bytes` object, at far less cost than an array."""
+    data, size = cgutils.alloca_once(c.builder, cgutils.voidptr_t), cgutils.alloca_once(c.builder, I64)
+    worked = c.pyapi.bytes_as_string_and_size(value, data, size)
+    packed = cgutils.pack_struct(c.builder, [c.builder.load(data), c.builder.load(size)])
+    return NativeValue(packed, is_error=c.builder.not_(worked))
+
+
+@intrinsic
+def span_of(_: Any, array: Any) -> Any:
+    """The span of a contiguous array that Python passed in."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        fields = context.make_array(array)(context, builder, args[0])
+        return cgutils.pack_struct(builder, [fields.data, fields.nitems])
+
+    return (SpanType(array.dtype)(array), generate) if array.layout == "C" else None
+
+
+@intrinsic(prefer_literal=True)
+def local_span(_: Any, size: Any) -> Any:
+    """A few integers on the stack, which LLVM can keep in registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.pack_struct(builder, [cgutils.alloca_once(builder, I64, size.literal_value), args[0]])
+
+    return SpanType(types.int64)(size), generate
