@@ -32,7 +32,7 @@ def load(
     """Open a file, a folder, a list of files that belong together, or a name such as `openai-community/gpt2`.
 
     `pre`, one of llama.cpp's names, or a `pattern` replaces the way of splitting. `bos`, `eos` and `dummy_space`
-    replace what the file asks for. This succeeds whenever a vocabulary can be read; if it can't be run, `encode` raises.
+    replace what the file asks for. Any vocabulary that can be read loads; if it can't be run, `encode` raises.
     """
     return Tokenizer(_read(source, pre, pattern)).configured(bos=bos, eos=eos, dummy_space=dummy_space)
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -91,6 +91,13 @@ def with_neighbours(file: LocalFile) -> Choice:
         wanted |= {other: prefixed[1] + other for other in ("vocab.json", "merges.txt")}
     paths = {usual: os.path.join(folder, other) for usual, other in wanted.items()}
     return _completed(*recognize(file), {usual: LocalFile(p) for usual, p in paths.items() if os.path.isfile(p)})
+
+
+def split_parts(file: File, beside: Mapping[str, File]) -> list[File]:
+    """The parts of a split GGUF that are at hand, in order."""
+    return sorted(
+        (part for part in (file, *beside.values()) if _same_model(part.name, file.name)), key=lambda p: p.name
+    )
 
 
 def _candidates(files: Sequence[File], beside: dict[str, File]) -> list[tuple[Content, File]]:

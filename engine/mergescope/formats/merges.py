@@ -3,17 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mergescope.formats.spelling import arrays
+from mergescope.formats.spelling import first_place
 from mergescope.kernels.index import Index, joined, packed
-from mergescope.kernels.respell import first_spaces
 from mergescope.strings import NO_STRINGS, Strings
 
 
 def split_merges(texts: Strings) -> tuple[Strings, Strings]:
     """`Ġ t` -> `Ġ` and `t`, at the first space after the first byte. Without one, both parts are empty."""
-    spaces = np.empty(len(texts), np.int64)
-    first_spaces(*arrays(texts), spaces)
-    found = spaces >= 0
+    spaces = first_place(texts, b" ", skip=1)
+    found = spaces < texts.ends
     return (
         Strings(texts.data, texts.starts, np.where(found, spaces, texts.starts)),
         Strings(texts.data, np.where(found, spaces + 1, texts.ends), texts.ends),

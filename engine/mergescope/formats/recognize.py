@@ -51,7 +51,10 @@ _IMPOSTORS = [
     (rb"\x1f\x8b\x08|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY|7z\xbc\xaf", f"a compressed file. {_UNPACK}"),
     (rb"(?s).{257}ustar", f"a tar archive. {_UNPACK}"),
     (rb"lmgg|fmgg|tjgg", "in a GGML format from before GGUF. Convert it with llama.cpp's script for those."),
-    (rb"24ka", "a llama2.c checkpoint, which holds no tokenizer. Open its tokenizer.bin."),
+    (
+        rb"(?s)24ka|1cja|(?:(?!\0\0)..\0\0){5}",
+        "a checkpoint for llama2.c or one of its ports, which holds no tokenizer. Open its tokenizer.bin.",
+    ),
     (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a", "an image, not a tokenizer."),
     (rb"%PDF-", "a PDF document, not a tokenizer."),
     (rb"\0{64}", "filled with zeros at its start, as an unfinished download can be. Download it again."),

@@ -1,6 +1,7 @@
 """The ways in which files spell a token's bytes, converted for a whole vocabulary at once."""
 
 from collections.abc import Callable
+from string import ascii_lowercase, ascii_uppercase, digits
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,8 @@ _LETTERS = np.arange(256, dtype=np.int64)
 _LETTERS[np.delete(np.arange(256), _VISIBLE)] = np.arange(0x100, 0x200 - len(_VISIBLE))
 _VALUES = np.full(0x800, -1, np.int64)
 _VALUES[_LETTERS] = np.arange(256)
+_BASE64 = np.full(256, -1, np.int64)
+_BASE64[list(f"{ascii_uppercase}{ascii_lowercase}{digits}+/".encode())] = np.arange(64)
 
 ALPHABET = "".join(map(chr, _LETTERS))  # GPT-2's letter for each byte.
 SINGLE_BYTES = Strings.of(bytes([byte]) for byte in range(256))
@@ -35,6 +38,11 @@ def unspell(spellings: Strings) -> Strings:
 def unescape(spellings: Strings) -> Strings:
     r"""RWKV's `a\x20\n` -> `a`, a space and a newline."""
     return _converted(respell.unescape, spellings)
+
+
+def from_base64(texts: Strings) -> Strings:
+    """`IHRoZQ==` -> ` the`. What is not base64 comes out empty."""
+    return _converted(respell.from_base64, texts, _BASE64)
 
 
 def with_spaces(spellings: Strings) -> Strings:
@@ -58,6 +66,13 @@ def where(mask: NDArray[np.bool_], chosen: Strings, others: Strings) -> Strings:
     if not mask.any():
         return others
     return others.replaced(np.flatnonzero(mask), packed(chosen.take(mask)))
+
+
+def first_place(strings: Strings, byte: bytes, skip: int = 0) -> NDArray[np.int64]:
+    """Where in `strings.data` each string first has a byte, not counting its first `skip`; or else its end."""
+    places = np.empty(len(strings), np.int64)
+    respell.first_places(*arrays(strings), ord(byte), skip, places)
+    return places
 
 
 def _converted(convert: Callable[..., None], strings: Strings, *tables: NDArray[np.int64], growth: int = 1) -> Strings:

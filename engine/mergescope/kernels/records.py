@@ -1,4 +1,4 @@
-"""Finding the records of a file without a Python loop: length-prefixed strings, and lines of base64."""
+"""Finding the records of a file without a Python loop: length-prefixed strings, and lines of a token and its rank."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,3 +27,34 @@ def scan_records(data: Bytes, at: int, skip: int, width: int, big_endian: bool, 
         at = start + np.int64(length)
         starts[i], ends[i] = start, at
     return len(starts)
+
+
+@kernel
+def scan_ranks(data: Bytes, starts: Offsets, ends: Offsets, ranks: Offsets) -> int:
+    """A line is a word, spaces and a number, or is blank. The arrays have room for every line.
+
+    Returns the number of words; or, for a bad line, -1 less the place where it starts.
+    """
+    count = at = 0
+    while at < len(data):
+        line, words = at, 0
+        while at < len(data) and data[at] != 0x0A and data[at] != 0x0D:
+            start = at
+            while at < len(data) and data[at] > 0x20:
+                at += 1
+            if at == start:
+                at += 1
+                continue
+            words += 1
+            if words == 1:
+                starts[count], ends[count], ranks[count] = start, at, 0
+                continue
+            for digit in data[start:at]:
+                if not 0x30 <= digit <= 0x39 or at - start > 12:
+                    return -1 - line
+                ranks[count] = ranks[count] * 10 + digit - 0x30
+        if words != 0 and words != 2:
+            return -1 - line
+        count += words // 2
+        at += 1
+    return count

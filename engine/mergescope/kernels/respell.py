@@ -1,4 +1,4 @@
-"""Respelling many strings at once: GPT-2's byte alphabet and RWKV's escapes."""
+"""Respelling many strings at once: GPT-2's byte alphabet, RWKV's escapes and base64."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,14 +49,13 @@ def from_alphabet(data: Bytes, starts: Offsets, ends: Offsets, values: Offsets, 
 
 
 @kernel
-def first_spaces(data: Bytes, starts: Offsets, ends: Offsets, out: Offsets) -> None:
-    """Where each string has its first space after its first byte, or -1."""
+def first_places(data: Bytes, starts: Offsets, ends: Offsets, byte: int, skip: int, out: Offsets) -> None:
+    """Where each string first has a byte, not counting its first `skip`; or else its end."""
     for i in range(len(starts)):
-        out[i] = -1
-        for position in range(starts[i] + 1, ends[i]):
-            if data[position] == 0x20:
-                out[i] = position
-                break
+        position = min(starts[i] + skip, ends[i])
+        while position < ends[i] and data[position] != byte:
+            position += 1
+        out[i] = position
 
 
 @kernel
@@ -88,4 +87,24 @@ def unescape(data: Bytes, starts: Offsets, ends: Offsets, out: Bytes, out_ends: 
                     byte = 13
             out[at] = byte & 0xFF
             at += 1
+        out_ends[i] = at
+
+
+@kernel
+def from_base64(data: Bytes, starts: Offsets, ends: Offsets, values: Offsets, out: Bytes, out_ends: Offsets) -> None:
+    """`values` has six bits or -1 for each byte. A string that is not base64 comes out empty."""
+    at = 0
+    for i in range(len(starts)):
+        first, end, bits, held = at, ends[i], 0, 0
+        while end > starts[i] and data[end - 1] == 0x3D:
+            end -= 1
+        for position in range(starts[i], end):
+            if values[data[position]] < 0 or (ends[i] - starts[i]) % 4:
+                at = first
+                break
+            bits, held = (bits << 6 | values[data[position]]) & 0xFFFF, held + 6
+            if held >= 8:
+                held -= 8
+                out[at] = bits >> held & 0xFF
+                at += 1
         out_ends[i] = at
