@@ -77,6 +77,7 @@ def _stop_with_launcher(launcher: int) -> None:
 
 @asynccontextmanager
 async def lifespan(_: object) -> AsyncIterator[None]:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     announce_compiling()
     if is_shared():
         st.set_option("client.showErrorDetails", "none")  # A traceback names the server's folders.

@@ -1,6 +1,7 @@
 """The `mergescope` command. A subcommand `foo` is the function `command` in `cli/foo.py`, imported when it is used."""
 
 import gc
+import os
 import signal
 import sys
 from importlib import import_module
@@ -41,8 +42,10 @@ def group() -> None:
 
 
 def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     # Ending by an exception lets a half-written file be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    gc.set_threshold(100_000)  # Importing Numba makes very many objects and no garbage.
     try:
         group(prog_name="mergescope")
     finally:
