@@ -37,3 +37,4 @@ MAX_PAGE_TEXT_BYTES = 4 << 20
 MAX_LINK_TEXT_BYTES = 1_500
 MAX_STEPPED_BYTES = 600  # Of one chunk.
 MAX_TRAINING_BYTES = 1 << 27  # In the distinct chunks of a training text, which may itself be far larger.
+MAX_COUNTED_WORDS = 500_000  # Of more distinct words, the shortest are kept.
