@@ -1,0 +1,37 @@
+"""The app's navigation and sidebar. Run it with `mergescope`, or `streamlit run app.py`."""
+
+from pathlib import Path
+
+import streamlit as st
+
+from pages.widgets import component, drop, health, hosting, layout, link, sidebar, warming
+
+PAGES = {
+    "Chunks": "pages/chunks.py",
+    "Merges": "pages/merges.py",
+    "Bytes": "pages/bytes.py",
+    "Vocabulary": "pages/vocabulary.py",
+}
+LOGO = Path(__file__).parent / "pages" / "widgets" / "web" / "logo.svg"
+
+
+def main() -> None:
+    pages = {title: st.Page(path, title=title) for title, path in PAGES.items()}
+    page = st.navigation(list(pages.values()), position="top")
+    st.set_page_config(f"{page.title} · mergescope", LOGO, layout="wide")
+    st.logo(LOGO, size="medium")
+    component.style_page()
+    # One container for all notices, so that the page keeps its place, and the text box its focus, as they come and go.
+    notices = st.container(key="notices")
+    with notices:
+        warming.wait()
+        link.restore()
+    sidebar.draw()
+    with notices:
+        health.notice(pages.get("Diagnose"))
+    with layout.errors_shown():
+        page.run()
+
+
+# With a plain script, a link to a page on a fresh server would skip `main`.
+app = st.App(main, routes=[component.ROUTE, drop.ROUTE], lifespan=warming.lifespan, middleware=hosting.MIDDLEWARE)

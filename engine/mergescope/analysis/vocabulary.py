@@ -1,0 +1,157 @@
+"""Columns that describe every token of a vocabulary, and what builds what."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+from mergescope.kernels.index import packed
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.pipeline.workings import Working
+from mergescope.spec import Bpe, Kind, Special, Vocabulary
+from mergescope.strings import Strings
+
+Column = TypeVar("Column")
+
+_NAMED_SCRIPTS = """Latin Greek Cyrillic Armenian Georgian Hebrew Arabic Syriac Thaana Ethiopic Devanagari Bengali
+Gurmukhi Gujarati Oriya Tamil Telugu Kannada Malayalam Sinhala Thai Lao Khmer Myanmar Tibetan Mongolian Cherokee Han
+Hangul"""
+# A token takes the last class that any of its characters is in, so `(été` is Latin and `食べる` is Kana.
+_CLASSES = {
+    "Control": r"(?s:.)",
+    "Whitespace": r"\s",
+    "Punctuation": r"[\p{P}\p{S}\p{M}]",
+    "Digits": r"\p{N}",
+    "Emoji": r"[\p{Emoji_Presentation}\p{Extended_Pictographic}]",
+    "Partial character": "[\udc80-\udcfe]",
+    "Other scripts": r"(?V1)[\p{L}--\p{Script=Common}]",
+    **{name: rf"\p{{Script={name}}}" for name in _NAMED_SCRIPTS.split()},
+    "Kana": r"[\p{Script=Hiragana}\p{Script=Katakana}ー]",
+}
+SCRIPTS = (*_CLASSES, "Special")
+KINDS = {kind: kind.name.lower().replace("_", "-") for kind in Kind}
+_SEPARATOR = 0xFF
+
+
+def per_vocabulary(function: Callable[[Vocabulary], Column]) -> Callable[[Vocabulary], Column]:
+    """Keep a result for as long as its vocabulary lives."""
+    results: WeakKeyDictionary[Vocabulary, Column] = WeakKeyDictionary()
+
+    @wraps(function)
+    def cached(vocabulary: Vocabulary) -> Column:
+        if vocabulary not in results:
+            results[vocabulary] = function(vocabulary)
+        return results[vocabulary]
+
+    return cached
+
+
+def kind_name(kind: int) -> str:
+    return KINDS.get(kind, "undefined")  # type: ignore[call-overload]
+
+
+def is_marker(vocabulary: Vocabulary) -> NDArray[np.bool_]:
+    """The tokens that stand for no text, and so are known by their spelling."""
+    return np.isin(vocabulary.kinds, [Kind.CONTROL, Kind.UNKNOWN, Kind.UNUSED]) | (vocabulary.contents.lengths == 0)
+
+
+@per_vocabulary
+def shown(vocabulary: Vocabulary) -> Strings:
+    """What to call each token: the bytes that it stands for, or the spelling of a marker such as `<unk>`."""
+    markers = np.flatnonzero(is_marker(vocabulary))
+    return vocabulary.contents.replaced(markers, packed(vocabulary.spellings.take(markers)))
+
+
+@per_vocabulary
+def scripts(vocabulary: Vocabulary) -> NDArray[np.uint8]:
+    """Each token's writing system, or what else it is made of, as an index into `SCRIPTS`."""
+    contents = packed(vocabulary.contents)
+    data = contents.data[: contents.lengths.sum()]
+    # Both bytes are invalid anywhere in UTF-8, so one can stand in for the other while that marks each token's start.
+    data = np.insert(np.where(data == _SEPARATOR, np.uint8(0xFE), data), contents.starts, _SEPARATOR)
+    text = data.tobytes().decode("utf-8", "surrogateescape")
+    points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    classes = np.maximum.reduceat(_classify(points), np.flatnonzero(points == 0xDC00 + _SEPARATOR))
+    classes[is_marker(vocabulary)] = SCRIPTS.index("Special")
+    return classes
+
+
+def script_counts(vocabulary: Vocabulary) -> dict[str, int]:
+    """How many tokens each script has, the commonest first."""
+    counts = np.bincount(scripts(vocabulary), minlength=len(SCRIPTS))
+    return {SCRIPTS[index]: int(counts[index]) for index in np.argsort(-counts, kind="stable") if counts[index]}
+
+
+def kind_counts(vocabulary: Vocabulary) -> dict[str, int]:
+    counts: dict[str, int] = {}
+    for kind, count in zip(*np.unique(vocabulary.kinds, return_counts=True), strict=True):
+        counts[kind_name(kind)] = counts.get(kind_name(kind), 0) + int(count)
+    return counts
+
+
+def _classify(points: NDArray[np.uint32]) -> NDArray[np.uint8]:
+    table = np.zeros(0x110000, np.uint8)
+    table[points] = 1
+    present = np.flatnonzero(table)
+    alphabet = "".join(map(chr, present.tolist()))
+    for index, pattern in enumerate(_class_patterns()):
+        for run in pattern.finditer(alphabet):
+            table[present[run.start() : run.end()]] = index
+    return table[points]
+
+
+@cache
+def _class_patterns() -> list[regex.Pattern[str]]:
+    return [regex.compile(f"{source}+") for source in _CLASSES.values()]
+
+
+_RANKS: WeakKeyDictionary[Bpe, NDArray[np.int32]] = WeakKeyDictionary()
+
+
+def ranks(tokenizer: Tokenizer) -> NDArray[np.int32] | None:
+    """The rank of the first merge that builds each token, or -1. None if the file lists no merges."""
+    model, size = tokenizer.spec.model, tokenizer.vocab_size
+    if not isinstance(model, Bpe) or model.merges is None:
+        return None
+    if model not in _RANKS or len(_RANKS[model]) != size:
+        results, first = np.unique(model.merges[:, 2], return_index=True)
+        is_token = (results >= 0) & (results < size)
+        found = np.full(size, -1, np.int32)
+        found[results[is_token]] = first[is_token]
+        _RANKS[model] = found
+    return _RANKS[model]
+
+
+class Family(NamedTuple):
+    """Rows of (rank, left, right, result). A number past the vocabulary is a symbol that is not a token."""
+
+    built_by: NDArray[np.int64]
+    builds: NDArray[np.int64]
+
+
+def family(tokenizer: Tokenizer, token_id: int) -> Family:
+    """The merges that give a token and those that use it, best first. Both are empty unless the model is BPE."""
+    merges = tokenizer.merges() if isinstance(tokenizer.spec.model, Bpe) else np.empty((0, 3), np.int32)
+    giving = np.flatnonzero(merges[:, 2] == token_id)
+    using = np.flatnonzero((merges[:, 0] == token_id) | (merges[:, 1] == token_id))
+    return Family(np.column_stack([giving, merges[giving]]), np.column_stack([using, merges[using]]))
+
+
+def on_its_own(tokenizer: Tokenizer, token_id: int) -> Working | None:
+    """What the merge stage does to a token's own text, which need not give that token.
+
+    None for a token that cannot be a whole chunk, such as `<s>`, `<0x41>` or `##ing`.
+    """
+    vocabulary, model = tokenizer.spec.vocabulary, tokenizer.spec.model
+    piece = vocabulary.pieces[token_id]
+    prefix, suffix = getattr(model, "continuing_prefix", b""), getattr(model, "final_suffix", b"")
+    is_part = (prefix and piece.startswith(prefix)) or not piece.endswith(suffix)
+    if is_part or vocabulary.kinds[token_id] != Kind.NORMAL:
+        return None
+    bare = tokenizer.replace(special=Special(), normalize=(), split=())
+    trace = bare.trace(piece.removesuffix(suffix), add_special=False, by_word=False)
+    return trace.steps(0) if len(trace.chunks) == 1 else None

@@ -1,0 +1,38 @@
+"""Bytes: characters, bytes and tokens side by side, and what gets lost."""
+
+import streamlit as st
+
+from mergescope.analysis import byte_report
+from pages.widgets import byte_views, layout, session, window
+from pages.widgets.text_box import text_box
+
+WINDOW_BYTES = 512
+
+
+@layout.live
+def report() -> None:
+    text_box()
+    tokenizer, trace = session.current(), session.trace()
+    counts = byte_report.counts(trace)
+    layout.counts(
+        {
+            "split characters": counts.split_characters,
+            "fallback tokens": counts.fallback_tokens,
+            "unknown tokens": counts.unknown_tokens,
+            "dropped bytes": counts.dropped_bytes,
+        }
+    )
+    view = window.choose(trace, WINDOW_BYTES, key="bytes-part")
+    byte_views.alignment(tokenizer, trace, view, key="alignment")
+    left, right = st.columns(2, gap="large")
+    with left:
+        layout.section("Round trip", "Encode, then decode.")
+        byte_views.round_trip(tokenizer, trace)
+    with right:
+        layout.section("Naive decoding", "Each token printed on its own.")
+        byte_views.naive_decoding(trace, view)
+
+
+layout.title("Bytes", "Each character with its code point, its UTF-8 bytes, and the tokens that carry them.")
+report()
+byte_views.byte_map(session.current(), key="byte-map")

@@ -1,0 +1,35 @@
+"""Download buttons. A function given as the data runs on a click, on another thread, with no `st.session_state`."""
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import streamlit as st
+
+from mergescope.output import csv_bytes
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def button(label: str, data: bytes | str | Callable[[], bytes | str], file_name: str, *, key: str) -> None:
+    file_name = re.sub(r"[^\w.-]+", "-", file_name)
+    st.download_button(label, data, file_name, key=key, on_click="ignore", icon=":material/download:")
+
+
+def table(frame: "DataFrame | Callable[[], DataFrame]", stem: str, *, key: str) -> None:
+    """A table as CSV, in which a token such as `=SUM(` stays text, and as JSON."""
+
+    def made() -> "DataFrame":
+        return frame() if callable(frame) else frame
+
+    def as_csv() -> bytes:
+        rows = made().astype(object)
+        return csv_bytes(list(rows.columns), rows.where(rows.notna(), None).itertuples(index=False, name=None))
+
+    def as_json() -> str:
+        return made().to_json(orient="records", force_ascii=False, double_precision=15)
+
+    with st.container(horizontal=True, width="content"):
+        button("CSV", as_csv, f"{stem}.csv", key=f"{key}-csv")
+        button("JSON", as_json, f"{stem}.json", key=f"{key}-json")

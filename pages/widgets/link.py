@@ -1,0 +1,58 @@
+"""A link that restores the page, a short text, and the tokenizers that have a name."""
+
+from urllib.parse import quote, urlencode
+
+import streamlit as st
+
+from mergescope import limits
+from mergescope.analysis.escapes import escape, unescape
+from pages.widgets import component, layout, opening, safe, session
+
+_MOST_TOKENIZERS = 8
+_SWITCHES = ("bos", "eos", "dummy_space")
+
+
+def restore() -> None:
+    """Follow the address that the visitor arrived by, once."""
+    if st.session_state.get("link-followed"):
+        return
+    query, state = st.query_params, session.visitor()
+    if "text" in query:
+        with layout.errors_shown():
+            session.set_text(unescape(query["text"].encode("utf-8", "replace")))
+    state.parse_special = query.get("parse_special") != "0"
+    names = query.get_all("tokenizer")[:_MOST_TOKENIZERS]
+    for name in reversed(names):
+        with layout.errors_shown():
+            opening.open_name(name)
+    if names and state.entry.name == names[0]:
+        for setting in _SWITCHES:
+            if setting in query:
+                with layout.errors_shown():
+                    state.entry.switch(setting, query[setting] != "0")
+    st.session_state["link-followed"] = True
+
+
+def offer() -> None:
+    # Opening it causes a rerun, since keystrokes rerun only the page.
+    popover = st.popover("Share a link", icon=":material/link:", type="tertiary", key="link", on_change="rerun")
+    if not popover.open:
+        return
+    state = session.visitor()
+    entries = {label: state.entries[label] for label in (state.label, *session.chosen())}
+    named = [entry.name for entry in entries.values() if entry.name][:_MOST_TOKENIZERS]
+    query = [("tokenizer", name) for name in named]
+    if state.entry.name:
+        query += [(setting, f"{value:d}") for setting, value in state.entry.switches.items()]
+    if not state.parse_special:
+        query.append(("parse_special", "0"))
+    left_out = [f"{label}, which is a file" for label, entry in entries.items() if not entry.name]
+    if len(session.text()) <= limits.MAX_LINK_TEXT_BYTES:
+        query.append(("text", escape(session.text())))
+    else:
+        left_out.append(f"the text, which is over {limits.MAX_LINK_TEXT_BYTES:,} bytes")
+    with popover:
+        component.mount("link", urlencode(query, quote_via=quote), key="link-address")
+        safe.caption("It opens this page with your text and your tokenizers.")
+        if left_out:
+            safe.notice("warning", f"It leaves out {'; '.join(left_out)}.")

@@ -1,0 +1,51 @@
+"""Opens what a visitor typed, picked or linked to."""
+
+import os
+from weakref import WeakValueDictionary
+
+import streamlit as st
+
+import mergescope
+from mergescope import MergescopeError, Tokenizer, sources
+from pages.widgets import hosting, safe, session
+
+# Only what anyone could fetch, so that a class opening one name shares one copy.
+_PUBLIC: WeakValueDictionary[str, Tokenizer] = WeakValueDictionary()
+
+
+def open_typed(typed: str) -> None:
+    """A name or, unless the server is shared, a path."""
+    source = typed.strip().strip("\"'")  # A file manager's "Copy as path" adds the quotes.
+    if hosting.is_shared():
+        if not sources.is_name(source):
+            raise MergescopeError(
+                "A shared server does not open its own files. Drop the file here, or give a name such as "
+                "openai-community/gpt2."
+            )
+    elif os.path.lexists(os.path.expanduser(source)) or not sources.is_name(source):
+        with st.spinner("Opening…"):
+            session.add(mergescope.load(source))
+        return
+    open_name(source)
+
+
+def open_name(name: str) -> None:
+    """Never a path."""
+    known = (entry.original for entry in session.visitor().entries.values() if entry.name == name)
+    session.add(next(known, None) or _PUBLIC.get(name) or _fetch(name), name=name)
+
+
+def _fetch(name: str) -> Tokenizer:
+    message = f"Fetching {safe.plain(name[:100])}…"
+    bar = st.progress(0, message)
+
+    def report(done: int, total: int | None) -> None:
+        bar.progress(min(done / total, 1.0) if total else 0.0, f"{message} {done / 1e6:.1f} MB")
+
+    try:
+        tokenizer = mergescope.load(sources.fetch(name, progress=report, anonymous=hosting.is_shared()))
+    finally:
+        bar.empty()
+    if hosting.is_shared():
+        _PUBLIC[name] = tokenizer
+    return tokenizer

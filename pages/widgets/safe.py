@@ -1,0 +1,45 @@
+"""Text from a file or a user stays text. Streamlit reads every label and message as Markdown."""
+
+import html
+import re
+from typing import Literal
+
+import streamlit as st
+
+from mergescope import display
+
+_PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
+# Streamlit finds emoji codes, links and arrows after it has undone escapes, so those need breaking up as well.
+_SHORTCUT = re.compile(r":(?=\S)|@|(?<=www)\.|[-<>~](?=[-=>])")
+_WORD_JOINER = "\u2060"
+
+
+def plain(text: str) -> str:
+    """Markdown that shows this text as it is, for a label or a heading."""
+    return _PUNCTUATION.sub(r"\\\g<0>", _SHORTCUT.sub(rf"\g<0>{_WORD_JOINER}", display.safe(text)))
+
+
+def code(text: str) -> str:
+    """The same, as inline code."""
+    text = display.safe(text).replace("\n", "↵").replace(":material/", f":{_WORD_JOINER}material/")
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {text} {fence}"
+
+
+def chart_text(text: str) -> str:
+    """The same for Plotly, which reads some HTML, `%{...}` in hover templates, and TeX between dollar signs."""
+    return html.escape(display.safe(text), quote=False).replace("%", "&#37;").replace("$", "&#36;")
+
+
+def markup(text: str | bytes) -> str:
+    """The same for `st.html`."""
+    return html.escape(display.safe(text))
+
+
+def notice(kind: Literal["error", "warning", "info", "success"], text: str) -> None:
+    role = "alert" if kind == "error" else "status"
+    st.html(f'<p class="notice {kind}" role="{role}">{markup(text)}</p>')
+
+
+def caption(text: str) -> None:
+    st.html(f'<p class="caption">{markup(text)}</p>')

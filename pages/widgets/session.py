@@ -1,0 +1,154 @@
+"""What follows one visitor from page to page: their tokenizers, their switches and their text."""
+
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+import streamlit as st
+
+import mergescope
+from mergescope import MergescopeError, Tokenizer, display
+from mergescope.pipeline.trace import Trace
+from pages.widgets import hosting
+from pages.widgets.draft import Draft
+
+_SAMPLES = Path(__file__).parents[2] / "sample_models"
+_FIRST_TEXT = (
+    "Tokenizers don't read words: they see unbelievable pieces.\nIn 2048, a naïve 🦙 paid $12,345.67 for 寿司!"
+)
+
+
+@dataclass(eq=False)
+class Entry:
+    original: Tokenizer
+    name: str | None = None  # What a link calls it. A dropped file has none.
+    chosen: bool = True  # Not merely on offer.
+    switches: dict[str, bool] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.tokenizer = self.original
+
+    def switch(self, setting: str, value: bool) -> None:
+        switches = self.switches | {setting: value}
+        self.tokenizer, self.switches = self.original.configured(**switches), switches
+
+
+@dataclass(eq=False)
+class Visitor:
+    entries: dict[str, Entry]
+    label: str
+    draft: Draft
+    parse_special: bool = True
+
+    @property
+    def entry(self) -> Entry:
+        return self.entries[self.label]
+
+    def trace(self, by_word: bool = True) -> Trace:
+        return self.entry.tokenizer.trace(self.draft.data, parse_special=self.parse_special, by_word=by_word)
+
+
+@st.cache_resource(show_spinner=False)
+def samples() -> dict[str, Tokenizer]:
+    paths = [path for path in sorted(_SAMPLES.iterdir()) if path.name[0] not in "._"]
+    tokenizers = [mergescope.load(path) for path in paths if path.suffix not in (".md", ".txt")]
+    tokenizers.sort(key=lambda tokenizer: "byte-level" not in tokenizer.spec.about.scheme.lower())
+    return {tokenizer.name: tokenizer for tokenizer in tokenizers}
+
+
+@st.cache_resource(show_spinner="Opening the files named on the command line…")
+def launched() -> tuple[dict[str, Tokenizer], list[str]]:
+    """The tokenizers named on the command line, and why any could not be opened."""
+    tokenizers: dict[str, Tokenizer] = {}
+    problems = []
+    for source in hosting.launch_sources():
+        try:
+            tokenizer = mergescope.load(source)
+            tokenizers[_free_label(tokenizer, {*tokenizers, *samples()})] = tokenizer
+        except MergescopeError as error:
+            problems.append(str(error))
+    return tokenizers, problems
+
+
+def visitor() -> Visitor:
+    if "visitor" not in st.session_state:
+        entries = {label: Entry(tokenizer, label) for label, tokenizer in launched()[0].items()}
+        entries |= {label: Entry(tokenizer, label, chosen=False) for label, tokenizer in samples().items()}
+        st.session_state["visitor"] = Visitor(entries, next(iter(entries)), Draft(_FIRST_TEXT))
+    return st.session_state["visitor"]
+
+
+def current() -> Tokenizer:
+    """The tokenizer picked in the sidebar, with its switches applied."""
+    return visitor().entry.tokenizer
+
+
+def current_label() -> str:
+    return visitor().label
+
+
+def loaded() -> dict[str, Tokenizer]:
+    """Every tokenizer in the sidebar, as its file has it."""
+    return {label: entry.original for label, entry in visitor().entries.items()}
+
+
+def chosen() -> list[str]:
+    """The labels of those that were opened on purpose, newest first."""
+    return [label for label, entry in visitor().entries.items() if entry.chosen]
+
+
+def switched(tokenizer: Tokenizer) -> Tokenizer:
+    """One of `loaded`, with the switches that were set for it."""
+    return next((entry.tokenizer for entry in visitor().entries.values() if entry.original is tokenizer), tokenizer)
+
+
+def parse_special() -> bool:
+    return visitor().parse_special
+
+
+def text() -> bytes:
+    return visitor().draft.data
+
+
+def set_text(new: str | bytes) -> None:
+    visitor().draft.set(new)
+
+
+def trace(tokenizer: Tokenizer | None = None, text: str | bytes | None = None) -> Trace:
+    """By default, what the current tokenizer does to the shared text."""
+    data = visitor().draft.data if text is None else text
+    return (tokenizer or current()).trace(data, parse_special=parse_special())
+
+
+def add(tokenizer: Tokenizer, select: bool = True, *, name: str | None = None) -> str:
+    """Put a tokenizer in the sidebar, from the next rerun on, and return its label."""
+    state = visitor()
+    label = next((label for label, entry in state.entries.items() if entry.original is tokenizer), None)
+    if label is None:
+        hosting.admit(tokenizer)
+        label = _free_label(tokenizer, set(state.entries))
+    entry = state.entries.pop(label, None) or Entry(tokenizer, name)
+    entry.chosen = True
+    state.entries = {label: entry, **state.entries}
+    if select:
+        state.label = label
+    return label
+
+
+def is_removable(label: str) -> bool:
+    return label not in samples() and label not in launched()[0]
+
+
+def remove(label: str) -> None:
+    state = visitor()
+    if is_removable(label) and state.entries.pop(label, None) and state.label == label:
+        state.label = next(iter(state.entries))
+
+
+def _free_label(tokenizer: Tokenizer, taken: set[str]) -> str:
+    """The tokenizer's name; if that is taken, as when a GGUF meets its original, with its format or a number."""
+    name = " ".join(display.safe(tokenizer.name).split())[:80] or "unnamed"
+    for label in (name, f"{name} ({tokenizer.spec.about.format})"):
+        if label not in taken:
+            return label
+    return next(label for number in count(2) if (label := f"{name} ({number})") not in taken)

@@ -1,0 +1,70 @@
+// Pointing at a row's cells, by mouse or by arrow keys, and the card that describes one.
+import { el } from "./dom.js";
+
+export function showCard(root, anchor, heading, rows, note) {
+  if (!root.card?.isConnected) root.card = root.appendChild(el("div", { class: "card", role: "status" }));
+  const { card } = root;
+  const filled = rows.filter(([, value]) => value != null && value !== "");
+  card.replaceChildren(
+    el("div", { class: "heading mono" }, heading),
+    el("dl", {}, filled.map(([name, value]) => [el("dt", {}, name), el("dd", { class: "mono" }, value)])),
+    el("p", {}, note),
+  );
+  card.hidden = false;
+  const box = anchor.getBoundingClientRect();
+  const below = box.bottom + 8 + card.offsetHeight < innerHeight;
+  card.style.left = `${Math.max(8, Math.min(box.left, innerWidth - card.offsetWidth - 16))}px`;
+  card.style.top = `${below ? box.bottom + 8 : box.top - 8 - card.offsetHeight}px`;
+}
+
+export function hideCard(root) {
+  if (root.card) root.card.hidden = true;
+}
+
+// Scrolls a row, and never the page, until a cell can be seen.
+export function reveal(row, cell) {
+  const [outer, inner] = [row.getBoundingClientRect(), cell.getBoundingClientRect()];
+  if (inner.top < outer.top || inner.bottom > outer.bottom) row.scrollTop += inner.top - outer.top - 6;
+}
+
+export const cellsOf = (row) => [...row.querySelectorAll(".cell")];
+
+// Calls `point(index, cell)` for the `.cell` under the pointer or the keyboard's cursor, and `point(null)` for none.
+export function pointable(row, point, { pick, columns } = {}) {
+  let cursor = 0;
+  const moveTo = (index) => {
+    const cells = cellsOf(row);
+    cursor = Math.max(0, Math.min(index, cells.length - 1));
+    if (!cells.length) return;
+    reveal(row, cells[cursor]);
+    point(cursor, cells[cursor]);
+  };
+  const under = (event) => cellsOf(row).indexOf(event.target.closest(".cell"));
+  row.tabIndex = 0;
+  row.onpointerover = (event) => {
+    const index = under(event);
+    if (index < 0) return point(null);
+    cursor = index;
+    point(index, event.target.closest(".cell"));
+  };
+  row.onpointerleave = row.onblur = () => point(null);
+  row.onfocus = () => row.matches(":focus-visible") && moveTo(cursor);
+  row.onclick = (event) => under(event) >= 0 && pick?.(under(event));
+  row.onkeydown = (event) => {
+    if (event.altKey || event.metaKey) return;
+    const moves = { ArrowLeft: cursor - 1, ArrowRight: cursor + 1, Home: 0, End: Infinity };
+    if (columns) Object.assign(moves, { ArrowUp: cursor - columns, ArrowDown: cursor + columns });
+    if (event.key in moves) moveTo(moves[event.key]);
+    else if (event.key === "Escape") point(null);
+    else if (pick && (event.key === "Enter" || event.key === " ")) pick(cursor);
+    else return;
+    event.preventDefault();
+  };
+}
+
+// Lights these cells, and no others.
+export function light(root, cells) {
+  for (const cell of root.lit ?? []) cell.classList.remove("lit");
+  for (const cell of cells) cell.classList.add("lit");
+  root.lit = cells;
+}

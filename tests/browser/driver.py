@@ -1,0 +1,139 @@
+"""Runs the app, and uses it in Chromium as a person would."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import expect, sync_playwright
+
+ROOT = Path(__file__).parents[2]
+PATIENCE = 180_000  # Milliseconds. The first run compiles the engine.
+
+expect.set_options(timeout=30_000)
+
+_IDLE = """() => {
+    const app = document.querySelector('[data-testid=stApp]');
+    const widgets = [...document.querySelectorAll('[data-testid=stBidiComponentIsolated]')];
+    const idle = app?.dataset.testScriptState === 'notRunning' && document.querySelector('.title, .notice')
+        && !document.querySelector('[data-stale=true], [data-testid=stSkeleton]')
+        && widgets.every((widget) => widget.shadowRoot?.querySelector('.root:not(:has([aria-busy=true]))'));
+    window.idleSince = idle ? window.idleSince || performance.now() : 0;
+    return idle && performance.now() - window.idleSince > 300;
+}"""
+
+
+class Server:
+    def __init__(self, url, process, log):
+        self.url, self.process, self._log = url, process, log
+
+    def output(self):
+        return self._log.read_text(errors="replace")
+
+
+@contextmanager
+def serve(script=ROOT / "app.py", **environment):
+    """The app on a free loopback port, with these variables set."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "streamlit", "run", str(script), f"--server.port={port}", "--server.headless=true"]
+    with tempfile.TemporaryDirectory() as folder, open(Path(folder) / "log", "wb") as log:
+        process = subprocess.Popen(command, cwd=ROOT, env=os.environ | environment, stdout=log, stderr=log)
+        server = Server(f"http://127.0.0.1:{port}", process, Path(log.name))
+        try:
+            _wait_for(port, server)
+            yield server
+        finally:
+            process.kill()
+            process.wait()
+
+
+def _wait_for(port, server):
+    deadline = time.monotonic() + PATIENCE / 1000
+    while server.process.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as client:
+            if client.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.1)
+    raise RuntimeError(f"The app did not start:\n{server.output()}")
+
+
+@contextmanager
+def chromium():
+    """The system's Chromium or Chrome, or else Playwright's own."""
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+class App:
+    """One visitor."""
+
+    def __init__(self, browser, server, theme="light", size=(1366, 768), **options):
+        self.server = server
+        viewport = {"width": size[0], "height": size[1]}
+        permissions = ["clipboard-read", "clipboard-write"]
+        self.context = browser.new_context(color_scheme=theme, viewport=viewport, permissions=permissions, **options)
+        self.page = self.context.new_page()
+        self.errors = []
+        self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+        self.sidebar = self.page.get_by_test_id("stSidebar")
+        self.main = self.page.get_by_test_id("stMain")
+
+    def open(self, path=""):
+        """Arrive afresh. Chunks is the first page, so its path is empty."""
+        self.page.goto(f"{self.server.url}/{path}", timeout=PATIENCE)
+        return self.settle()
+
+    def visit(self, title):
+        """Go to a page by the navigation bar, keeping the session."""
+        link = self.page.get_by_test_id("stHeader").get_by_role("link", name=title, exact=True)
+        link.click()
+        expect(self.page).to_have_title(f"{title} · mergescope", timeout=PATIENCE)
+        return self.settle()
+
+    def type(self, text, label="Text"):
+        self.main.get_by_role("textbox", name=label, exact=True).fill(text)
+        return self.settle()
+
+    def drop(self, *paths):
+        self.widget("drop").locator("input").set_input_files(list(paths))
+        return self.settle()
+
+    def choose(self, label):
+        """Switch to a tokenizer that is in the sidebar."""
+        self.sidebar.get_by_role("combobox", name="Tokenizer").click()
+        self.page.get_by_role("option", name=label).first.click()
+        return self.settle()
+
+    def widget(self, name):
+        """The components drawn by web/`name`.js."""
+        return self.page.locator(f".root[data-widget={name}]")
+
+    def download(self, button):
+        with self.page.expect_download() as waiting:
+            button.click()
+        return Path(waiting.value.path()).read_bytes()
+
+    def settle(self):
+        """Wait until the page has been at rest for a moment, and check that nothing crashed."""
+        self.page.evaluate("window.idleSince = 0")
+        crash = self.page.get_by_test_id("stException")
+        crashed = "document.querySelector('[data-testid=stException]')"
+        self.page.wait_for_function(f"() => {crashed} || ({_IDLE})()", timeout=PATIENCE, polling=50)
+        assert not crash.count(), crash.first.inner_text() + self.server.output()[-3000:]
+        assert not self.page.get_by_text("BidiComponent Error").count(), self.page.locator("body").inner_text()
+        assert not self.errors, self.errors
+        return self
+
+    def close(self):
+        self.context.close()
