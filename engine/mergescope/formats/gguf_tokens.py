@@ -37,7 +37,7 @@ _ROLE_TEXTS = {
     "fim_rep": "<|fim_repo|> <|repo_name|> <fim-repo> <REPO> <reponame>",
     "fim_sep": "<|file_sep|> <|plamo:file_separator|>",
 }
-_END_TEXTS = (
+END_TEXTS = (
     f"{_ROLE_TEXTS['eot']} {_ROLE_TEXTS['eom']} <|return|> <|call|> <|calls|> <|flush|> </s> [EOS] <eos> <turn|> "
     "<|tool_response> <|eot|> [e~[ <|ifm|im_end|>"
 )
@@ -101,7 +101,7 @@ class Tokens:
             self.kinds[max(found)] = Kind.CONTROL
 
     def _retype(self, pre: str) -> tuple[int, ...]:
-        named = self.ids(_END_TEXTS + (" <|user|> <|observation|>" if pre == "flint" else ""))
+        named = self.ids(END_TEXTS + (" <|user|> <|observation|>" if pre == "flint" else ""))
         self.kinds[named] = Kind.CONTROL
         self.kinds[self.ids("<|channel|> <|message|> <|start|> <|constrain|>")] = Kind.USER_DEFINED
         ends = {*named, *(self.roles[role] for role in _END_ROLES if role in self.roles)}
