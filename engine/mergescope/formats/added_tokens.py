@@ -31,7 +31,7 @@ def with_added(
     if new.any():
         spellings = spellings.replaced(ids[new], texts.take(new))
     if decoded and len(ordinary := np.flatnonzero(new & ~special)):
-        texts = texts.replaced(ordinary, decoded([tokens[place] for place in ordinary]))
+        texts = texts.replaced(ordinary, decoded([tokens[place] for place in ordinary.tolist()]))
     contents = contents.replaced(ids[new | special], texts.take(new | special))
     kinds = np.pad(vocabulary.kinds, (0, room), constant_values=Kind.UNUSED)
     keeps_kind = ~new & ((kinds[ids] == Kind.UNKNOWN) | ((kinds[ids] == Kind.BYTE) & ~special))

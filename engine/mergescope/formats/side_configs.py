@@ -69,7 +69,7 @@ class SideConfigs:
     def added_tokens(self, spellings: Index, defaults: Mapping[str, str] | None = None) -> list[AddedToken]:
         """The tokens that the files list with an id. Given `defaults`, a format's usual text for each role, also the
         tokens of the vocabulary that have a role or are named as special."""
-        named = {_encoded(text): node for node in self._special(defaults or {}) if (text := _content(node.value))}
+        named = {_encoded(_content(node.value) or ""): node for node in self._special(defaults or {})}
         tokens: dict[bytes, AddedToken] = {}
         if defaults is not None:
             for text, node in named.items():
@@ -165,7 +165,7 @@ class SideConfigs:
         return [item for item in (value if isinstance(value, list) else [value]) if type(item) is int and item >= 0]
 
     def _templates(self) -> dict[str, str]:
-        templates = {}
+        templates: dict[str, Any] = {}
         for value in self._get("chat_template.json", "chat_template"), self._get(_CONFIG, "chat_template"):
             if isinstance(value, list):
                 templates |= {str(item.get("name")): item.get("template") for item in value if isinstance(item, dict)}

@@ -29,7 +29,7 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
     tokens = tokens_of(document["model"], remarks)
     added = _added_tokens(document["added_tokens"], tokens, remarks)
     spec = assemble(document, tokens, added, "tokenizer.json", remarks)
-    return SideConfigs(beside, decide_ids=False).applied(spec, tokens.index)
+    return SideConfigs(beside, decide_ids=False).applied(spec, tokens.ids)
 
 
 def _added_tokens(listed: Node, tokens: Tokens, remarks: Remarks) -> list[AddedToken]:
@@ -39,7 +39,7 @@ def _added_tokens(listed: Node, tokens: Tokens, remarks: Remarks) -> list[AddedT
     texts = [entry["content"].encode() for entry in entries]
     added: dict[bytes, AddedToken] = {}
     fresh, moved = count(tokens.size), []
-    for entry, text, known in zip(entries, texts, tokens.index.find(Strings.of(texts)).tolist(), strict=True):
+    for entry, text, known in zip(entries, texts, tokens.ids.find(Strings.of(texts)).tolist(), strict=True):
         if not text:
             continue
         earlier = added.get(text)

@@ -65,7 +65,7 @@ def _read_merges(file: File) -> Table:
 
 def _likely_rules(tokens: Tokens, remarks: Remarks) -> tuple[str, str | None]:
     """Without a config, the vocabulary is all that there is to go by. A well-known one brings its pattern."""
-    ids = [tokens.index.get(text.encode()) for text in ("<s>", "<pad>", "</s>", "<|startoftext|>", "!</w>", "Ġ")]
+    ids = [tokens.ids.get(text.encode()) for text in ("<s>", "<pad>", "</s>", "<|startoftext|>", "!</w>", "Ġ")]
     if ids[-1] is None:
         remarks.refusals.append("is not byte-level, and does not say how text is split. Open its tokenizer.json")
         return "gpt2", None

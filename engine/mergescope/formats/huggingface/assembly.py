@@ -34,7 +34,7 @@ from mergescope.spec import (
 from mergescope.strings import Strings
 
 # What a token with one of these texts is for, where no config says.
-_USUAL_ROLES = {
+USUAL_ROLES = {
     "bos": (b"<s>", b"<bos>", b"<|begin_of_text|>", b"<|startoftext|>"),
     "eos": (b"</s>", b"<eos>", b"<|end_of_text|>", b"<|endoftext|>"),
     "pad": (b"<pad>", b"[PAD]"),
@@ -146,7 +146,7 @@ def _added_contents(decoder: Decoder, normalize: tuple[Step, ...], tokens: Seque
 
 def _roles(document: Node, added: Sequence[AddedToken], fallback: Fallback, wrap: Wrap) -> dict[str, int]:
     ids = {token.text: token.id for token in added if token.special}
-    roles = {role: ids[text] for role, texts in _USUAL_ROLES.items() for text in reversed(texts) if text in ids}
+    roles = {role: ids[text] for role, texts in USUAL_ROLES.items() for text in reversed(texts) if text in ids}
     roles |= wrapping_roles(wrap)
     if fallback.unknown_id is not None:
         roles["unk"] = fallback.unknown_id

@@ -57,7 +57,7 @@ def assemble_as(
     habits: Habits, file: File, parts: dict[str, Any], tokens: Tokens, configs: SideConfigs, form: str, remarks: Remarks
 ) -> Spec:
     texts = {**habits.roles, **configs.role_texts()}
-    added = configs.added_tokens(tokens.index, habits.roles)
+    added = configs.added_tokens(tokens.ids, habits.roles)
     if habits.mask_strips_left and not configs["added_tokens_decoder"]:
         added = [token._replace(lstrip=True) if token.text == texts["mask"].encode() else token for token in added]
     for token in added:
@@ -77,7 +77,7 @@ def assemble_as(
     spec = replace(
         spec, wrap=wrap, roles={**spec.roles, **wrapping_roles(wrap), **roles}, about=replace(spec.about, stored=stored)
     )
-    return configs.applied(spec, tokens.index)
+    return configs.applied(spec, tokens.ids)
 
 
 def _wrap(habits: Habits, ids: Mapping[str, int]) -> Wrap:

@@ -31,7 +31,7 @@ class Tokens(NamedTuple):
 
     spellings: Strings
     usable: Strings  # Without those that a later entry with the same text overrules.
-    index: Index  # Of `usable`.
+    ids: Index  # Of `usable`.
     scores: NDArray[np.float64] | None
     size: int  # As `tokenizers` counts it. The first added token gets this id.
 
@@ -74,14 +74,14 @@ def runs_on_bytes(model: Node, tokens: Tokens) -> bool:
         return False
     affixes = model["continuing_subword_prefix"].get(str, "") + model["end_of_word_suffix"].get(str, "")
     # Byte fallback would be to the bytes of the spelling.
-    falls_back = model["byte_fallback"].get(bool, False) and (spelling.byte_token_ids(tokens.index) >= 0).any()
+    falls_back = model["byte_fallback"].get(bool, False) and (spelling.byte_token_ids(tokens.ids) >= 0).any()
     return not falls_back and all("!" <= character <= "~" for character in affixes)
 
 
 def fallback_of(model: Node, tokens: Tokens) -> Fallback:
     scheme, byte_ids = scheme_of(model), None
     if scheme in ("BPE", "Unigram") and model["byte_fallback"].get(bool, False):
-        found = spelling.byte_token_ids(tokens.index)
+        found = spelling.byte_token_ids(tokens.ids)
         byte_ids = tuple(found.tolist()) if (found >= 0).any() else None
     if scheme == "Unigram":
         unknown_id = model["unk_id"].number() if model["unk_id"] else None
@@ -89,7 +89,7 @@ def fallback_of(model: Node, tokens: Tokens) -> Fallback:
             raise Inexact(f"has the unk_id {unknown_id}, past its {tokens.size:,} tokens, so tokenizers refuses it")
         # The unknown token marks the places that fall back to bytes, so without it nothing does.
         return Fallback(None if unknown_id is None else byte_ids, unknown_id, fuse_unknown=True, otherwise="error")
-    unknown_id = tokens.index.get(model["unk_token"].get(str, "").encode())
+    unknown_id = tokens.ids.get(model["unk_token"].get(str, "").encode())
     if scheme != "BPE":
         return Fallback(unknown_id=unknown_id, otherwise="error")
     fuse = model["fuse_unk"].get(bool, False)
@@ -120,7 +120,7 @@ def _bpe(model: Node, tokens: Tokens, on_bytes: bool, remarks: Remarks) -> Bpe:
     bare_right = (
         Strings(right.data, np.minimum(right.starts + len(prefix), right.ends), right.ends) if prefix else right
     )
-    merges, symbols = merge_rows(tokens.index, len(tokens.spellings), left, right, joined(left, bare_right))
+    merges, symbols = merge_rows(tokens.ids, len(tokens.spellings), left, right, joined(left, bare_right))
     if len(symbols):
         rank, column = divmod(int(np.argmax(merges >= len(tokens.spellings))), 3)
         absent = _quoted(symbols[merges[rank, column] - len(tokens.spellings)])

@@ -12,7 +12,7 @@ Plrd Prti Rjng Runr Samr Sarb Saur Sgnw Shaw Shrd Sidd Sind Sinh Sora Sund Sylo 
 Telu Tfng Tglg Thaa Thai Tibt Tirh Ugar Vaii Wara Xpeo Xsux Yiii Zinh Zyyy
 """
 # Characters that `tokenizers` gives another script than today's Unicode does.
-_MOVED = {"Hani": r"\u30FC"}
+_MOVED = {"Hani": r"\u30FC", "Zyyy": r"\u0589\u061C", "Deva": r"\u0953\u0954"}
 
 
 def script_runs() -> Pattern:

@@ -29,7 +29,8 @@ def read_document(file: File) -> Node:
     """A tokenizer.json, with a `Table` in place of `model.vocab` and of `model.merges`."""
     data = read_utf8(file)
     array = np.frombuffer(data, np.uint8)
-    rest, tables = [], {}
+    rest: list[bytes] = []
+    tables = {}
     at = copied = depth = 0
     section = b""
     while True:
