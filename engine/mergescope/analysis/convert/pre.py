@@ -1,0 +1,50 @@
+"""Which of llama.cpp's pre-tokenizers splits as a tokenizer does, judged by what they do and not by their patterns."""
+
+from dataclasses import replace
+
+from mergescope.formats.families import family_of
+from mergescope.formats.gguf_pre import PRE
+from mergescope.pipeline.counting import count_chunks
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.spec import ByteAlphabet, Spec, Special, Split, Step
+
+# Any two of llama.cpp's ways of splitting cut one of these differently.
+PROBES = (
+    "Hello world, it's I'M they'Re don't 'll 'ſ o'clock",
+    "camelCaseWord HTTPServer snake_case élanÉlan e\u0301x नमस्ते a\u200cb",
+    "1 12 123 1234 1234567 x12345y 3.14159 ١٢٣٤٥ ½½½½ 1,000",
+    "a  b   c\t\td \n e\n\n\nf \r\n\r\n g.\n\nh!\r\ni\n  ",
+    "j" + " " * 40 + "k" + " " * 7,
+    "f(x)=y+z; `q` $5 ~a|b <c> a/b!/\n/ #tag ...?! €€x \x01\x01x (y",
+    "中文字符abc日本語のカタカナ 한국어 ไทยabc ㄅㄆx，。 😀😀x Привет Ελλάδα مرحبا",
+    "<sentinel:12> IMGIMGABZ",
+)
+_COMMON = ("gpt-2", "llama-bpe", "qwen2", "gpt-4o", "smollm", "tekken", "deepseek-v3")
+
+
+def closest_pre(tokenizer: Tokenizer) -> str:
+    """The value of `tokenizer.ggml.pre` that comes nearest. Of equals, the tokenizer's own or its family's."""
+    spec = tokenizer.spec
+    wanted = _chunks(spec, spec.split)
+    family = family_of(spec.vocabulary)
+    own = [name for name in (spec.about.stored.get("pre"), family and family.pre) if name in PRE]
+    looks_up = getattr(spec.model, "whole_chunks", "never")
+    distances: dict[tuple[Step, ...], int] = {}
+    faults = {}
+    for name in dict.fromkeys([*own, *_COMMON, *PRE]):
+        pre = PRE[name]
+        if not pre.byte_level or (pre.normalize and name not in own):
+            continue
+        if pre.split not in distances:
+            distances[pre.split] = len(wanted ^ _chunks(spec, pre.split))
+        # tiktoken looks every chunk up first, which says nothing about whether its vocabulary needs that.
+        by_habit = spec.about.runtime == "tiktoken" and name in own
+        faults[name] = distances[pre.split], pre.whole_chunks != looks_up and not by_habit
+        if not any(faults[name]):
+            break
+    return min(faults, key=faults.__getitem__)
+
+
+def _chunks(spec: Spec, steps: tuple[Step, ...]) -> set[bytes]:
+    cuts = tuple(step for step in steps[: (*steps, ByteAlphabet()).index(ByteAlphabet())] if isinstance(step, Split))
+    return set(count_chunks(replace(spec, special=Special(), normalize=(), split=cuts), PROBES)[0])

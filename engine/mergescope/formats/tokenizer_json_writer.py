@@ -1,0 +1,101 @@
+"""Spec -> Hugging Face's tokenizer.json."""
+
+from typing import Any
+
+import numpy as np
+import orjson
+
+from mergescope.formats import spelling
+from mergescope.formats.huggingface.components import Component, decoder_of, stages_of
+from mergescope.formats.writing import Merges, listed_merges, on_bytes, token_names
+from mergescope.spec import Bpe, Kind, LongestMatch, Lookup, PairPart, Spec, Unigram
+
+
+def write(spec: Spec, merges: Merges) -> bytes:
+    pieces = spelling.spell(spec.vocabulary.pieces) if on_bytes(spec) else spec.vocabulary.pieces
+    names = [name.decode(errors="replace") for name in token_names(spec, pieces)]
+    normalizer, pre_tokenizer = stages_of(spec)
+    document = {
+        "version": "1.0",
+        "truncation": None,
+        "padding": None,
+        "added_tokens": [
+            {"id": token.id, "content": names[token.id], **{flag: getattr(token, flag) for flag in token._fields[2:]}}
+            for token in sorted(spec.special.tokens)
+        ],
+        "normalizer": normalizer,
+        "pre_tokenizer": pre_tokenizer,
+        "post_processor": _post_processor(spec, names),
+        "decoder": decoder_of(spec),
+        "model": _model(spec, listed_merges(spec, merges, "last"), names),
+    }
+    return orjson.dumps(document, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _model(spec: Spec, merges: Merges, names: list[str]) -> Component:
+    model, fallback = spec.model, spec.fallback
+    unknown = None if fallback.unknown_id is None else names[fallback.unknown_id]
+    byte_fallback = bool(fallback.byte_ids) and not on_bytes(spec) and Kind.BYTE in spec.vocabulary.kinds
+    names = names[: _model_size(spec, merges)]
+    if isinstance(model, Unigram) and spec.vocabulary.scores is not None:
+        scored = list(zip(names, spec.vocabulary.scores.tolist(), strict=False))
+        return {"type": "Unigram", "unk_id": fallback.unknown_id, "byte_fallback": byte_fallback, "vocab": scored}
+    vocab = {name: token for token, name in enumerate(names)}
+    if isinstance(model, LongestMatch):
+        return {
+            "type": "WordPiece",
+            "unk_token": unknown or "[UNK]",
+            "continuing_subword_prefix": model.continuing_prefix.decode(errors="replace"),
+            "max_input_chars_per_word": model.max_characters or 1 << 30,
+            "vocab": vocab,
+        }
+    if model == Lookup("chunk"):
+        return {"type": "WordLevel", "unk_token": unknown or "[UNK]", "vocab": vocab}
+    # To look up each character is BPE with no merges.
+    bpe = model if isinstance(model, Bpe) else Bpe(merges, "character")
+    return {
+        "type": "BPE",
+        "dropout": None,
+        "unk_token": unknown,
+        "continuing_subword_prefix": bpe.continuing_prefix.decode(errors="replace") or None,
+        "end_of_word_suffix": bpe.final_suffix.decode(errors="replace") or None,
+        "fuse_unk": fallback.fuse_unknown,
+        "byte_fallback": byte_fallback,
+        "ignore_merges": bpe.whole_chunks == "always",
+        "vocab": vocab,
+        "merges": np.array(names, object)[merges[:, :2]].tolist(),
+    }
+
+
+def _model_size(spec: Spec, merges: Merges) -> int:
+    """Added tokens that the model lacks are numbered on from its last id, so only the last can be left out."""
+    needed = np.ones(len(spec.vocabulary), bool)
+    needed[[token.id for token in spec.special.tokens]] = False
+    needed[merges.ravel()] = True
+    needed[spec.vocabulary.kinds == Kind.UNKNOWN] = True
+    if not isinstance(spec.model, Bpe):
+        needed[spec.vocabulary.pieces.lengths > 0] = True
+    return int(np.flatnonzero(needed).max(initial=-1)) + 1
+
+
+def _post_processor(spec: Spec, names: list[str]) -> Component | None:
+    def wrapped(text: Any, type_id: int) -> list[PairPart]:
+        return [PairPart(value, type_id) for value in (*spec.wrap.before, text, *spec.wrap.after)]
+
+    def template(parts: list[PairPart]) -> list[Component]:
+        return [
+            {"Sequence": {"id": value, "type_id": type_id}}
+            if isinstance(value, str)
+            else {"SpecialToken": {"id": names[value], "type_id": type_id}}
+            for value, type_id in parts
+        ]
+
+    single, pair = wrapped("A", 0), list(spec.wrap.pair or wrapped("A", 0) + wrapped("B", 1))
+    if not (ids := sorted({value for value, _ in single + pair if not isinstance(value, str)})):
+        return None
+    return {
+        "type": "TemplateProcessing",
+        "single": template(single),
+        "pair": template(pair),
+        "special_tokens": {names[i]: {"id": names[i], "ids": [i], "tokens": [names[i]]} for i in ids},
+    }

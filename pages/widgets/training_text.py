@@ -1,0 +1,80 @@
+"""The Train page's choice of text: a sample, typed text or uploaded files, and a text that training does not see."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import streamlit as st
+
+from mergescope import MergescopeError
+from mergescope.analysis.compare.passages import passages
+from mergescope.analysis.corpus import Corpus
+from pages.widgets import hosting
+from pages.widgets.text_box import text_box
+
+_NOVEL = Path(__file__).parents[2] / "sample_models" / "pride-and-prejudice.txt"
+_RHYME = "the singer sang a song, the ringer rang a gong; the singing and the ringing went along and along"
+_UNSEEN_RHYME = "a stranger sings the longer song and brings the thing along"
+_TYPED, _FILES = "Typed text", "Files"
+
+
+@dataclass
+class TrainingText:
+    source: list[bytes] | Corpus
+    unseen: bytes
+    usual_size: int
+
+    def documents(self) -> Iterator[bytes]:
+        if isinstance(self.source, Corpus) and hosting.is_shared():
+            # A small gzip file may hold any amount of text.
+            size = 0
+            for block in self.source.blocks():
+                if (size := size + sum(map(len, block.texts))) > hosting.max_text_bytes():
+                    raise MergescopeError(
+                        f"This shared server trains on {hosting.max_text_bytes() >> 20} MB of text at most. "
+                        "Use less, or run mergescope on your own computer."
+                    )
+        return iter(self.source)
+
+
+@cache
+def _samples() -> dict[str, TrainingText]:
+    novel, _, last_chapter = _NOVEL.read_text("utf-8").rpartition("Chapter 20\n")
+    halves = [passage.text.encode().rpartition(b"\n\n") for passage in passages() if passage.script]
+    return {
+        "A rhyme": TrainingText([_RHYME.encode()], _UNSEEN_RHYME.encode(), 300),
+        "A novel": TrainingText([novel.encode()], last_chapter.strip().encode(), 2000),
+        f"{len(halves)} languages": TrainingText(
+            [half[0] for half in halves], b"\n".join(half[2] for half in halves), 2000
+        ),
+    }
+
+
+def choose() -> TrainingText | None:
+    """None until files have been chosen."""
+    samples = _samples()
+    name = st.segmented_control(
+        "Train on", [*samples, _TYPED, _FILES], default=next(iter(samples)), required=True, key="train-on"
+    )
+    if name in samples:
+        return samples[name]
+    left, right = st.columns(2)
+    with right:
+        unseen = text_box(
+            key="unseen",
+            value=passages()[0].text.partition("\n")[0],
+            label="Text that training does not see",
+            escapes=False,
+        )
+    with left:
+        if name == _TYPED:
+            return TrainingText([text_box(key="training", value=_RHYME, label="Training text")], unseen, 300)
+        files = st.file_uploader(
+            "Text, JSON Lines, CSV or Parquet, gzipped or not", accept_multiple_files=True, key="train-files"
+        )
+        if not files:
+            return None
+        columns = Corpus(files).columns()
+        column = st.selectbox("Column", columns, None, placeholder="Find the text") if len(columns) > 1 else None
+        return TrainingText(Corpus(files, column=column), unseen, 4096)
