@@ -21,10 +21,10 @@ JSON = reference().to_str().encode()
 IDS = reference().encode(TEXT).ids
 
 
-def write_gguf(path, tokens=TOKENS, merges=MERGES, **strings):
+def write_gguf(path, tokens=TOKENS, merges=MERGES, pre="gpt-2", **strings):
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("gpt-2")
+    writer.add_tokenizer_pre(pre)
     writer.add_token_list(tokens)
     writer.add_token_merges([" ".join(pair) for pair in merges])
     for key, value in strings.items():

@@ -46,4 +46,4 @@ def _draw(tokenizer: "Tokenizer", size: int, ids: "Ids") -> None:
     remark = f"{counted(size, 'byte')}, as {about.runtime} reads {about.name}"
     terminal.show(terminal.heading(counted(len(ids), "token"), remark), "")
     if 0 < len(ids) <= _MAX_DRAWN:
-        terminal.show(terminal.strip(shown(tokenizer.spec.vocabulary).take(ids), ids.tolist()), "")
+        terminal.show(terminal.Strip(shown(tokenizer.spec.vocabulary).take(ids), ids.tolist()), "")

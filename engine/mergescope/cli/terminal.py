@@ -1,10 +1,10 @@
 """Output for people. `rich` is slow to import, so import this module inside the function that prints."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from rich import box
-from rich.console import Console, RenderableType
+from rich.console import Console, ConsoleOptions, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.segment import Segment, Segments
 from rich.table import Column, Table
@@ -39,7 +39,11 @@ def heading(title: str, remark: str = "") -> Text:
 
 def token(data: bytes | str, position: int = 0) -> Text:
     """One token or chunk, in the colour of its position."""
-    return Text.assemble((visible(data), _TOKEN_STYLES[position % len(_TOKEN_STYLES)]))
+    return coloured(visible(data), position)
+
+
+def coloured(shown: str, position: int) -> Text:
+    return Text.assemble((shown, _TOKEN_STYLES[position % len(_TOKEN_STYLES)]))
 
 
 def tokens(items: Iterable[bytes | str]) -> Text:
@@ -47,17 +51,37 @@ def tokens(items: Iterable[bytes | str]) -> Text:
     return Text(" ").join(token(data, position) for position, data in enumerate(items))
 
 
-def strip(items: Iterable[bytes], ids: Iterable[int]) -> Text:
-    """Coloured tokens, each with its id under it, wrapped to the terminal's width."""
-    width, lines = console().width, [Text(), Text(style="dim")]
-    for position, (data, token_id) in enumerate(zip(items, ids, strict=True)):
-        top, label = token(data, position), str(token_id)
-        size = max(top.cell_len, len(label))
-        if lines[-1] and lines[-1].cell_len + size >= width:
-            lines += Text(), Text(style="dim")
-        lines[-2].append(top).append(" " * (size - top.cell_len + 1))
-        lines[-1].append(label.ljust(size + 1))
-    return Text("\n").join(lines)
+class Strip:
+    """Coloured tokens, each with its id under it, wrapped to the width that there is."""
+
+    def __init__(self, items: Iterable[bytes], ids: Iterable[int]) -> None:
+        self.tokens = list(zip(items, ids, strict=True))
+
+    def __rich_console__(self, _: Console, options: ConsoleOptions) -> Iterator[Text]:
+        tops, labels = Text(), Text(style="dim")
+        for position, (data, token_id) in enumerate(self.tokens):
+            top, label = token(data, position), str(token_id)
+            size = max(top.cell_len, len(label)) + 1
+            if labels and labels.cell_len + size > options.max_width:
+                yield from (tops, labels)
+                tops, labels = Text(), Text(style="dim")
+            tops.append(top).append(" " * (size - top.cell_len))
+            labels.append(label.ljust(size))
+        yield from (tops, labels)
+
+
+def shares(counts: Mapping[str, int]) -> list[tuple[str, Text]]:
+    """Rows for `facts`: each count, with its share of the whole as a number and as a bar."""
+    total = sum(counts.values()) or 1
+    return [
+        (
+            name,
+            Text.assemble(
+                f"{count:>9,} ", (f"{count / total:>6.1%} ", "dim"), ("■" * round(30 * count / total), "cyan")
+            ),
+        )
+        for name, count in counts.items()
+    ]
 
 
 def table(*headers: str, right: Iterable[str] = ()) -> Table:

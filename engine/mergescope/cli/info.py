@@ -1,0 +1,80 @@
+"""`mergescope info`: what a tokenizer's file says."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mergescope.cli import common
+
+if TYPE_CHECKING:
+    from mergescope.pipeline.tokenizer import Tokenizer
+
+_MAX_SCRIPTS = 8
+
+
+@common.subcommand
+@click.argument("file")
+@click.option("--template", is_flag=True, help="Print the chat template too.")
+@common.override_options
+def command(file: str, template: bool, as_json: bool, **overrides: Any) -> None:
+    """Describe a tokenizer: its scheme, special tokens, stages and vocabulary."""
+    tokenizer = common.open_tokenizer(file, **overrides)
+    if as_json:
+        common.print_json(_as_data(tokenizer))
+    else:
+        _show(tokenizer, template)
+
+
+def _as_data(tokenizer: "Tokenizer") -> dict[str, Any]:
+    from mergescope.analysis.vocabulary import kind_counts, script_counts
+    from mergescope.pipeline.settings import has_dummy_space
+
+    spec, about = tokenizer.spec, tokenizer.spec.about
+    merges = getattr(spec.model, "merges", None)
+    return {
+        **{name: getattr(about, name) for name in ("name", "format", "scheme", "runtime", "files", "notes")},
+        "refusal": tokenizer.refusal,
+        "vocab_size": tokenizer.vocab_size,
+        "embedding_rows": about.embedding_rows,
+        "merges": None if merges is None else len(merges),
+        "added_tokens": len(spec.special.tokens),
+        "dummy_space": has_dummy_space(spec),
+        "byte_fallback": bool(spec.fallback.byte_ids),
+        "adds_before": spec.wrap.before,
+        "adds_after": spec.wrap.after,
+        "special_ids": spec.roles,
+        "stop_ids": about.stop_ids,
+        **_stages(tokenizer),
+        "types": kind_counts(spec.vocabulary),
+        "scripts": script_counts(spec.vocabulary),
+        "chat_templates": about.chat_templates,
+    }
+
+
+def _stages(tokenizer: "Tokenizer") -> dict[str, list[str]]:
+    from mergescope.analysis.diff.settings import described
+
+    return {stage: list(map(described, getattr(tokenizer.spec, stage))) for stage in ("normalize", "split")}
+
+
+def _show(tokenizer: "Tokenizer", template: bool) -> None:
+    from mergescope.analysis.facts import facts, special_ids
+    from mergescope.analysis.vocabulary import kind_counts, script_counts
+    from mergescope.cli import terminal
+
+    spec = tokenizer.spec
+    stages = {stage.capitalize(): "\n".join(steps) or "nothing" for stage, steps in _stages(tokenizer).items()}
+    terminal.show(terminal.heading(tokenizer.name), terminal.facts((facts(spec) | stages).items()))
+    for title, rows in {
+        "Special tokens": special_ids(spec).items(),
+        "Types": terminal.shares(kind_counts(spec.vocabulary)),
+        "Commonest scripts": terminal.shares(script_counts(spec.vocabulary))[:_MAX_SCRIPTS],
+    }.items():
+        if rows:
+            terminal.show("", terminal.heading(title), terminal.facts(rows))
+    for name, source in spec.about.chat_templates.items() if template else ():
+        terminal.show("", terminal.heading("Chat template", name), source)
+    if spec.about.notes:
+        terminal.show("", terminal.heading("Notes"), *spec.about.notes)
+    if tokenizer.refusal:
+        terminal.show("", terminal.heading("It can be browsed, but not run"), tokenizer.refusal)
