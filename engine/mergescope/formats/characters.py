@@ -61,12 +61,17 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
     roles = {role: known[text] for role, text in (role_texts | configs.role_texts()).items() if text in known}
     if "unk" in roles and roles["unk"] < len(kinds):
         kinds[roles["unk"]] = Kind.UNKNOWN
-    delimiter = configs["word_delimiter_token"].get(str, "|")
-    speech = configs.family in ("wav2vec2", "wav2vec2ctc") or (delimiter in ids and " " not in ids)
+    named = configs["word_delimiter_token"]
+    delimiter = (named["content"] if isinstance(named.value, dict) else named).get(str, "|")
+    speech = configs.family in ("wav2vec2", "wav2vec2ctc")
+    if not configs.tokenizer_class and delimiter in ids and " " not in ids:
+        note = f"It has {delimiter!r} and no space, so it is read as wav2vec2's, where the one stands for the other."
+        speech, about = True, replace(about, notes=(note,))
     if speech:
         added = _unsplit(ids, added)
-    elif len(markers := [text for text in ids if _MARKER.fullmatch(text) and text not in added_ids]):
-        added = sorted([*added, *(AddedToken(ids[text], text.encode()) for text in markers)])
+    else:
+        longer = [text for text in ids if len(text) > 1 and text not in added_ids]
+        added = sorted([*added, *(AddedToken(ids[text], text.encode()) for text in longer)])
     spec = replace(
         spec,
         about=replace(about, stop_ids=(roles["eos"],) if "eos" in roles else ()),

@@ -114,10 +114,10 @@ def read_text(file: File) -> str:
 
 
 def read_json(file: File) -> Any:
-    text = read_text(file)
     try:
-        return orjson.loads(text)
+        return orjson.loads(read_utf8(file))
     except orjson.JSONDecodeError as error:
+        text = read_text(file)
         if not text.strip():
             raise MergescopeError(f"{file.name} is empty. Download or copy it again.") from None
         if error.pos >= len(text.rstrip()) or "end of data" in error.msg:

@@ -131,8 +131,8 @@ def _check_container(header: Header, keys: Keys) -> None:
         keys.refuse("It is GGUF version 1, which llama.cpp no longer reads.")
     if header.byte_order == ">":
         keys.refuse("It is big-endian, which llama.cpp reads only on a big-endian computer.")
-    for what, entries in [("key", header.keys), ("tensor", header.tensors)]:
-        for name, count in Counter(entry.name for entry in entries).most_common(1):
+    for what, names in ("key", [k.name for k in header.keys]), ("tensor", [t.name for t in header.tensors]):
+        for name, count in Counter(names).most_common(1):
             if count > 1:
                 keys.refuse(f"The {what} {name!r} appears {count} times.")
     for key in header.keys:

@@ -58,8 +58,7 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
             raise damaged(file, f"its layout has version {words[1]}, and only version 2 is known")
         return _qwen(file, _counted(file, _records(file, data, 56), words[2]), bos=words[4], eos=words[5])
     qwen = _records(file, data, 12)
-    # In the other layouts the second word is a score, whose bits make a huge number unless it is zero.
-    if qwen.whole and (qwen.scores == _NEVER_MERGED).any() and words[1] != 0xC9742400:
+    if qwen.whole and (qwen.scores == _NEVER_MERGED).any() and data[4:8] != struct.pack("<f", _NEVER_MERGED):
         return _qwen(file, qwen, bos=words[1], eos=words[2])
     records = _records(file, data, 4)
     if not (records.whole and _plausible(records)):
@@ -67,7 +66,8 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
     if np.array_equal(records.scores, np.arange(len(records.scores))):
         return _llama3(file, records.tokens)
     if records.scores[0] == _NEVER_MERGED:
-        return _qwen(file, _counted(file, records, words[0]) if words[0] > len(records.tokens) > 4096 else records)
+        # Here the one word of the header is a count, and not the longest length.
+        return _qwen(file, _counted(file, records, words[0]) if words[0] > len(records.tokens) else records)
     return _llama2(file, records)
 
 
@@ -85,7 +85,7 @@ def _records(file: File, data: bytes, start: int, skip: int = 4, width: int = 4)
 
 def _plausible(records: _Records) -> bool:
     """Any run of zeros reads as empty records, and any small number as one long record."""
-    return len(records.tokens) >= 3 and 0 < np.median(records.tokens.lengths) < 64
+    return len(records.tokens) >= 3 and 0 < float(np.median(records.tokens.lengths)) < 64
 
 
 def _counted(file: File, records: _Records, count: int) -> _Records:

@@ -24,7 +24,7 @@ def scan_records(data: Bytes, at: int, skip: int, width: int, big_endian: bool, 
             length = length << np.uint64(8) | np.uint64(data[start - width + k if big_endian else start - 1 - k])
         if length > np.uint64(len(data) - start):
             return i
-        at = start + np.int64(length)
+        at = start + int(np.int64(length))
         starts[i], ends[i] = start, at
     return len(starts)
 

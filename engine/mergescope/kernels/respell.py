@@ -32,7 +32,7 @@ def from_alphabet(data: Bytes, starts: Offsets, ends: Offsets, values: Offsets, 
     for i in range(len(starts)):
         first, position, end = at, starts[i], ends[i]
         while position < end:
-            letter = np.int64(data[position])
+            letter = data[position] & 0xFF
             position += 1
             if letter >= 0x80:
                 if 0xC2 <= letter < 0xE0 and position < end and data[position] & 0xC0 == 0x80:
@@ -65,12 +65,12 @@ def unescape(data: Bytes, starts: Offsets, ends: Offsets, out: Bytes, out_ends: 
     for i in range(len(starts)):
         position, end = starts[i], ends[i]
         while position < end:
-            byte = np.int64(data[position])
+            byte = data[position] & 0xFF
             position += 1
             if byte == 0x5C:
                 if position == end:
                     break
-                byte = np.int64(data[position])
+                byte = data[position] & 0xFF
                 position += 1
                 if byte == 0x78:
                     if position + 2 > end:
