@@ -8,7 +8,7 @@ from mergescope import limits
 from mergescope.analysis.escapes import escape, unescape
 from pages.widgets import component, layout, opening, safe, session
 
-_MOST_TOKENIZERS = 8
+_MOST_TOKENIZERS = 9  # The current one, and eight to compare.
 _SWITCHES = ("bos", "eos", "dummy_space")
 
 
@@ -22,9 +22,12 @@ def restore() -> None:
             session.set_text(unescape(query["text"].encode("utf-8", "replace")))
     state.parse_special = query.get("parse_special") != "0"
     names = query.get_all("tokenizer")[:_MOST_TOKENIZERS]
+    labels = {}
     for name in reversed(names):
         with layout.errors_shown():
-            opening.open_name(name)
+            labels[name] = opening.open_name(name)
+    if compared := [labels[name] for name in dict.fromkeys(query.get_all("compare")) if name in labels]:
+        st.session_state["compared"] = compared
     if names and state.entry.name == names[0]:
         for setting in _SWITCHES:
             if setting in query:
@@ -39,9 +42,13 @@ def offer() -> None:
     if not popover.open:
         return
     state = session.visitor()
-    entries = {label: state.entries[label] for label in (state.label, *session.chosen())}
+    compared = [label for label in st.session_state.get("compared", ()) if label in state.entries]
+    entries = {label: state.entries[label] for label in (state.label, *compared, *session.chosen())}
     named = [entry.name for entry in entries.values() if entry.name][:_MOST_TOKENIZERS]
     query = [("tokenizer", name) for name in named]
+    query += [("compare", name) for label in compared if (name := entries[label].name)]
+    if view := st.session_state.get("compare-view"):
+        query.append(("view", view))
     if state.entry.name:
         query += [(setting, f"{value:d}") for setting, value in state.entry.switches.items()]
     if not state.parse_special:

@@ -29,10 +29,10 @@ def open_typed(typed: str) -> None:
     open_name(source)
 
 
-def open_name(name: str) -> None:
-    """Never a path."""
+def open_name(name: str) -> str:
+    """Never a path. Returns its label."""
     known = (entry.original for entry in session.visitor().entries.values() if entry.name == name)
-    session.add(next(known, None) or _PUBLIC.get(name) or _fetch(name), name=name)
+    return session.add(next(known, None) or _PUBLIC.get(name) or _fetch(name), name=name)
 
 
 def _fetch(name: str) -> Tokenizer:

@@ -1,6 +1,6 @@
 """What follows one visitor from page to page: their tokenizers, their switches and their text."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
@@ -50,10 +50,10 @@ class Visitor:
 
 @st.cache_resource(show_spinner=False)
 def samples() -> dict[str, Tokenizer]:
-    paths = [path for path in sorted(_SAMPLES.iterdir()) if path.name[0] not in "._"]
-    tokenizers = [mergescope.load(path) for path in paths if path.suffix not in (".md", ".txt")]
-    tokenizers.sort(key=lambda tokenizer: "byte-level" not in tokenizer.spec.about.scheme.lower())
-    return {tokenizer.name: tokenizer for tokenizer in tokenizers}
+    """By file name. The first is byte-level BPE."""
+    paths = [path for path in _SAMPLES.iterdir() if path.name[0] not in "._" and path.suffix not in (".md", ".txt")]
+    specs = {path.name: mergescope.load(path).spec for path in sorted(paths)}
+    return {name: Tokenizer(replace(spec, about=replace(spec.about, name=name))) for name, spec in specs.items()}
 
 
 @st.cache_resource(show_spinner="Opening the files named on the command line…")

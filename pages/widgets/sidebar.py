@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import partial
 
 import streamlit as st
-from mergescope.pipeline.settings import has_dummy_space
 
 from mergescope import sources
 from mergescope.display import counted
-from mergescope.formats.overrides import with_split
+from mergescope.formats.gguf_pre import PRE
+from mergescope.formats.overrides import ASK_FOR_SPLIT, with_split
+from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
 from pages.widgets import drop, hosting, layout, link, opening, safe, session
 
@@ -86,15 +87,15 @@ def _choice() -> None:
     )
     for note in about.notes:
         safe.notice("info", note)
-    if about.format == "tiktoken" and state.entry.original.spec.refusal:
+    if (state.entry.original.spec.refusal or "").endswith(ASK_FOR_SPLIT):
         _ask_for_pattern(state.entry.original)
 
 
 def _ask_for_pattern(tokenizer: Tokenizer) -> None:
-    hint = "A rank file does not hold the regular expression that cuts text into chunks."
+    hint = "The regular expression that cuts text into chunks, or llama.cpp's name for it, such as `llama-bpe`."
     if pattern := st.text_input("Split pattern", key=f"pattern-{session.current_label()}", help=hint):
         with layout.errors_shown():
-            complete = Tokenizer(with_split(tokenizer.spec, None, pattern))
+            complete = Tokenizer(with_split(tokenizer.spec, *((pattern, None) if pattern in PRE else (None, pattern))))
             if complete.refusal:
                 safe.notice("error", complete.refusal)
                 return
@@ -107,8 +108,8 @@ def _switches() -> None:
     state = session.visitor()
     entry = state.entry
     spec, original = entry.tokenizer.spec, entry.original.spec
-    for role, place in (("bos", "before"), ("eos", "after")):
-        exists = bool(role in original.roles or getattr(original.wrap, place))
+    for role, stand_in, place in (("bos", "cls", "before"), ("eos", "sep", "after")):
+        exists = bool({role, stand_in} & set(original.roles) or getattr(original.wrap, place))
         hint = f"A token {place} the text." if exists else f"This file names no {role.upper()} token."
         _toggle(f"Add {role.upper()}", bool(getattr(spec.wrap, place)), hint, partial(entry.switch, role), exists)
     _toggle(

@@ -1,6 +1,6 @@
 """Coloured tokens with their ids."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +11,7 @@ from mergescope import Tokenizer
 from mergescope.analysis import vocabulary
 from mergescope.display import visible
 from mergescope.pipeline.trace import Cause, Trace
+from mergescope.spec import Vocabulary
 from pages.widgets import component
 
 MOST_TOKENS = 5_000
@@ -30,12 +31,14 @@ def label(data: bytes) -> str:
     return visible(data) if len(data) <= _LONGEST_LABEL else f"{visible(data.decode('utf-8', 'ignore')[:80])}…"
 
 
-def token_strip(tokenizer: Tokenizer, tokens: Trace | ArrayLike, *, key: str, marked: Iterable[int] = ()) -> None:
+def token_strip(
+    tokenizer: Tokenizer, tokens: Trace | ArrayLike, *, key: str, marked: Iterable[int] = (), spelled: bool = False
+) -> None:
     """The tokens of a trace, or some ids. Those at the positions in `marked` get a red frame."""
     count = len(tokens.ids if isinstance(tokens, Trace) else np.asarray(tokens))
     data = strip_data(tokenizer, tokens, slice(MOST_TOKENS))
     data |= {"marked": [int(index) for index in marked if index < MOST_TOKENS], "more": max(0, count - MOST_TOKENS)}
-    component.mount("tokens", data, key=key)
+    component.mount("tokens", data | {"spelled": spelled}, key=key)
 
 
 def strip_data(tokenizer: Tokenizer, tokens: Trace | ArrayLike, window: slice = slice(None)) -> dict[str, Any]:
@@ -47,7 +50,7 @@ def strip_data(tokenizer: Tokenizer, tokens: Trace | ArrayLike, window: slice = 
         data = {"starts": starts, "ends": ends, "marks": _MARK_OF_CAUSE[tokens.causes[window]].tolist()}
     else:
         ids = np.asarray(tokens, np.int64)[window].tolist()
-    return data | {"ids": ids, "cards": cards(tokenizer, ids), "characters": _split_characters(tokenizer, ids)}
+    return data | {"ids": ids, "cards": cards(tokenizer, ids), "characters": split_characters(tokenizer, ids)}
 
 
 def cards(tokenizer: Tokenizer, ids: Iterable[int]) -> dict[str, list[Any]]:
@@ -69,7 +72,7 @@ def cards(tokenizer: Tokenizer, ids: Iterable[int]) -> dict[str, list[Any]]:
 
 
 @vocabulary.per_vocabulary
-def _describer(words: Any) -> Any:
+def _describer(words: Vocabulary) -> Callable[[int], tuple[str, str, str, str]]:
     # The columns, not the vocabulary, so that this cache does not keep its own key alive.
     shown, spellings, contents, kinds = vocabulary.shown(words), words.spellings, words.contents, words.kinds
 
@@ -82,7 +85,7 @@ def _describer(words: Any) -> Any:
     return described
 
 
-def _split_characters(tokenizer: Tokenizer, ids: list[int]) -> list[tuple[int, int, str]]:
+def split_characters(tokenizer: Tokenizer, ids: list[int]) -> list[tuple[int, int, str]]:
     """(first, count, text) for each run of tokens that only together make whole characters."""
     contents = tokenizer.spec.vocabulary.contents
     tokens = np.array(ids, np.int64)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -48,6 +48,21 @@ def disagreement(a: Tokenizer, b: Tokenizer, b_to_a: NDArray[np.int32] | None = 
         return differs
 
     return test
+
+
+def giving(tokenizer: Tokenizer, wanted: ArrayLike) -> Test:
+    """Tells which texts encode to at least one of some ids."""
+
+    def test(texts: Texts) -> Mask:
+        ids, counts = encode_all(tokenizer, texts)
+        owners = np.repeat(np.arange(len(texts)), counts)
+        return np.bincount(owners[np.isin(ids, wanted)], minlength=len(texts)) > 0
+
+    return test
+
+
+def negated(test: Test) -> Test:
+    return lambda texts: ~test(texts)
 
 
 def passing(texts: Sequence[str], tests: Iterable[Test]) -> list[str]:

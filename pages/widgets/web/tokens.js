@@ -78,6 +78,6 @@ export default function (root, data) {
   };
   point(null);
   pointable(root.row, point);
-  drawTokens(root.row, data);
+  drawTokens(root.row, data, data.spelled);
   root.more.textContent = data.more ? `… and ${number(data.more)} more tokens` : data.ids.length ? "" : "No tokens.";
 }
