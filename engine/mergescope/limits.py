@@ -1,7 +1,7 @@
 """Input past these limits is refused. Each is well above what real models need; docs/limits.md lists them."""
 
 MAX_TOKENS = 2_000_000
-MAX_MERGES = 8_000_000
+MAX_MERGES = 2_000_000
 MAX_TOKEN_BYTES = 65_536
 MAX_TEXT_BYTES = 1 << 30
 MAX_STEPS = 256
@@ -31,6 +31,7 @@ MAX_TEMPLATE_CHARS = 1_000_000
 MAX_TEMPLATE_MEMORY_BYTES = 512 << 20
 MAX_RENDERED_CHARS = 2_000_000
 MAX_MESSAGES = 200
+MAX_EXPLAINED_BYTES = 200_000  # The text of `explain`, which is encoded in dozens of ways.
 
 # In the app.
 MAX_PAGE_TEXT_BYTES = 4 << 20
