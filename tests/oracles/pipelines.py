@@ -125,7 +125,7 @@ def added_tokens(rng):
 def model(rng, kind, words):
     tokens = ["<unk>", "<s>", "</s>"]
     byte_fallback = kind in ("BPE", "Unigram") and rng.random() < 0.3
-    tokens += [f"<0x{byte:02X}>" for byte in range(256)] * byte_fallback
+    tokens += [f"<0x{byte:02X}>" for byte in range(rng.choice([256, 256, 0xE5]))] * byte_fallback
     if kind == "BPE":
         return _bpe(rng, tokens, words) | {"byte_fallback": byte_fallback}
     if kind == "WordLevel":

@@ -91,6 +91,7 @@ def test_files_as_editors_save_them(tmp_path, resave):
     [
         (ByteLevel.alphabet(), "a b\nc\n", {}, "line 2 is not two tokens"),
         (ByteLevel.alphabet(), "a b\n", {}, "has no token 'ab', which merge 0 needs"),
+        (ByteLevel.alphabet(), "", {}, "an empty merges.txt"),
         (ByteLevel.alphabet(), "", {"tokenizer_class": "XLMTokenizer"}, "'XLMTokenizer'"),
         (["a", "b</w>", "ab</w>"], "a b</w>\n", {}, "is not byte-level"),
     ],

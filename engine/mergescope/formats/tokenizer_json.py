@@ -11,6 +11,7 @@ from mergescope.formats.files import File, check_limit
 from mergescope.formats.huggingface.assembly import assemble
 from mergescope.formats.huggingface.models import Tokens, tokens_of
 from mergescope.formats.huggingface.refusals import Remarks
+from mergescope.formats.huggingface.steps import UNICODE_OF
 from mergescope.formats.huggingface.tables import read_document
 from mergescope.formats.json_nodes import Node
 from mergescope.formats.side_configs import SideConfigs
@@ -22,7 +23,7 @@ _FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 
 def read(file: File, beside: Mapping[str, File]) -> Spec:
     document, remarks = read_document(file), Remarks()
-    if (version := document["version"].get(str, "1.0")) not in ("1.0", "2.0"):
+    if (version := document["version"].get(str, "1.0")) not in UNICODE_OF:
         remarks.refusals.append(f"has the version {version!r:.20}, and mergescope knows only 1.0 and 2.0")
     if ignored := [key for key in ("truncation", "padding") if document[key]]:
         remarks.notes.append(f"The file asks for {' and '.join(ignored)}. That is ignored, since it falsifies counts.")

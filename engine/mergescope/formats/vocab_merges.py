@@ -20,6 +20,7 @@ from mergescope.formats.side_configs import SideConfigs
 from mergescope.spec import Spec, Vocabulary
 from mergescope.strings import Strings
 
+_UNMERGED = 2000  # Room for the bytes and for special tokens, which no merge makes.
 _END = "<|endoftext|>"
 _GPT2 = Habits({"bos": _END, "eos": _END, "unk": _END})
 _START = "<|startoftranscript|> <|notimestamps|>"
@@ -36,8 +37,16 @@ _CLIP_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+"
 
 def read(file: File, beside: Mapping[str, File]) -> Spec:
     configs, remarks = SideConfigs(beside, decide_ids=True), Remarks()
-    model = {"type": "BPE", "vocab": read_ids(file), "merges": _read_merges(beside["merges.txt"])}
+    merges_file = beside["merges.txt"]
+    merges = _read_merges(merges_file)
+    model = {"type": "BPE", "vocab": read_ids(file), "merges": merges}
     tokens = tokens_of(Node(file, model), remarks)
+    if not merges_file.size:
+        remarks.refusals.append(f"comes with an empty {merges_file.name}. Download or copy that again")
+    elif (count := len(merges.texts) // 2) < 0.9 * tokens.size - _UNMERGED:
+        remarks.notes.append(
+            f"{merges_file.name} has only {count:,} merges for {tokens.size:,} tokens. Is it cut short?"
+        )
     family, pattern = named_family(configs, _HABITS, remarks), None
     if family is None:
         family, pattern = _likely_rules(tokens, remarks)
@@ -46,7 +55,7 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
         model |= {"end_of_word_suffix": "</w>", "unk_token": _END}
     spec = assemble_as(_HABITS[family], file, parts | {"model": model}, tokens, configs, "vocab.json", remarks)
     main, *others = spec.about.files
-    return replace(spec, about=replace(spec.about, files=(main, beside["merges.txt"].name, *others)))
+    return replace(spec, about=replace(spec.about, files=(main, merges_file.name, *others)))
 
 
 def _read_merges(file: File) -> Table:

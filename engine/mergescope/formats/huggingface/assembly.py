@@ -1,6 +1,6 @@
 """From the parts of a tokenizer.json to a spec."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +14,13 @@ from mergescope.formats.huggingface import models
 from mergescope.formats.huggingface.decoders import Decoder, implied_decoder, unspelled
 from mergescope.formats.huggingface.fewer_steps import fewer_steps
 from mergescope.formats.huggingface.refusals import Inexact, Remarks
-from mergescope.formats.huggingface.steps import normalizer_steps, piece_normalizer_steps, pre_tokenizer_steps
+from mergescope.formats.huggingface.steps import (
+    UNICODE_OF,
+    Unicode,
+    normalizer_steps,
+    piece_normalizer_steps,
+    pre_tokenizer_steps,
+)
 from mergescope.formats.huggingface.tables import Table
 from mergescope.formats.huggingface.wrapping import wrap_of, wrapping_roles
 from mergescope.formats.json_nodes import Node
@@ -76,7 +82,7 @@ def assemble(document: Node, tokens: models.Tokens, added: Sequence[AddedToken],
         stored={"tokenizer.json": document.value | {"model": settings}},
     )
     decoding = decoder.decoding
-    if any(isinstance(step, Prepend) for step in (*normalize, *split)):
+    if any(isinstance(step, Prepend) and step.text in (" ", spelling.METASPACE) for step in (*normalize, *split)):
         decoding = replace(decoding, strip_first_space=True)
     return Spec(
         about,
@@ -94,13 +100,15 @@ def assemble(document: Node, tokens: models.Tokens, added: Sequence[AddedToken],
 
 
 def _steps(document: Node, remarks: Remarks) -> tuple[tuple[Step, ...], tuple[Step, ...]]:
-    def steps(key: str, translate: Callable[[Node], Iterator[Step]]) -> list[Step]:
+    def allowed(steps: Iterator[Step]) -> list[Step]:
         with remarks.refusing():
-            return list(translate(document[key]))
+            return list(steps)
         return []
 
-    normalize = steps("normalizer", normalizer_steps)
-    split = steps("piece_normalizer", piece_normalizer_steps) + steps("pre_tokenizer", pre_tokenizer_steps)
+    unicode = UNICODE_OF.get(document["version"].get(str, "1.0"), Unicode())
+    normalize = allowed(normalizer_steps(document["normalizer"], unicode))
+    split = allowed(piece_normalizer_steps(document["piece_normalizer"]))
+    split += allowed(pre_tokenizer_steps(document["pre_tokenizer"], unicode))
     if document["model"]["byte_level"].get(bool, False):
         split.append(ByteAlphabet())
     check_limit(document.file, "normalizing and splitting steps", len(normalize) + len(split), limits.MAX_STEPS)

@@ -42,7 +42,7 @@ ROBERTA = Habits(ROBERTA_ROLES, "cls A sep", "cls A sep sep B sep", mask_strips_
 def named_family(configs: SideConfigs, known: Container[str], remarks: Remarks) -> str | None:
     """`roberta`, if the configs name that class, or no class but that type of model."""
     name = configs.tokenizer_class
-    family = (name or "").removesuffix("Fast").removesuffix("Tokenizer").lower()
+    family = (name or "").strip().lower().removesuffix("fast").removesuffix("tokenizer")
     if family in known:
         return family
     if family not in _GENERIC_CLASSES:

@@ -1,11 +1,11 @@
-r"""Normalizers and pre-tokenizers, as the spec's steps.
+"""Normalizers and pre-tokenizers, as the spec's steps.
 
-`tokenizers` takes its character classes from five libraries, which follow four versions of Unicode.
+`tokenizers` takes its character classes from several libraries, which follow different versions of Unicode.
 """
 
 import base64
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from mergescope.formats.families import GPT2_PATTERN
 from mergescope.formats.huggingface.refusals import Inexact
@@ -25,15 +25,30 @@ from mergescope.spec import (
     UnicodeVersion,
 )
 
-_CATEGORIES: UnicodeVersion = "8.0"  # The unicode_categories crate.
-_FORMS: UnicodeVersion = "9.0"  # unicode-normalization-alignments.
-_PATTERNS: UnicodeVersion = "16.0"  # Oniguruma, and the regex crate.
-_RUST: UnicodeVersion = "17.0"  # The standard library.
+
+class Unicode(NamedTuple):
+    """The version of Unicode behind each component."""
+
+    punctuation: UnicodeVersion = "8.0"
+    forms: UnicodeVersion = "9.0"
+    standard_library: UnicodeVersion = "17.0"  # Rust's, for lowercase and digits.
+
+
+UNICODE_OF = {
+    "1.0": Unicode(),
+    "2.0": Unicode("16.0", "17.0", "17.0"),
+}  # Only tokenizers 1.x reads version 2.0 of the file.
+_BERT_CATEGORIES: UnicodeVersion = "8.0"
+_ACCENTS: UnicodeVersion = "9.0"
+_PATTERNS: UnicodeVersion = "16.0"
 
 WHITESPACE_SPLIT = Split(Pattern(r"\s+", "oniguruma"), "removed")
 
 _PUNCTUATION = r"\p{P}$+<=>^`|~"  # With the ASCII symbols.
-_CHINESE = "[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002a6df\U0002a700-\U0002b81f\U0002b920-\U0002ceaf\U0002f800-\U0002fa1f]"  # noqa: E501
+_CHINESE = (
+    r"[\u3400-\u4DBF\u4E00-\u9FFF\uF900-\uFAFF\x{20000}-\x{2A6DF}\x{2A700}-\x{2B81F}\x{2B920}-\x{2CEAF}"
+    r"\x{2F800}-\x{2FA1F}]"
+)
 _BEHAVIORS: dict[str, Any] = {
     "Isolated": "isolated",
     "Removed": "removed",
@@ -73,19 +88,19 @@ def prepend_scheme(metaspace: Node) -> str:
     return metaspace["prepend_scheme"].one_of(_SCHEMES, "always")
 
 
-def normalizer_steps(node: Node) -> Iterator[Step]:
+def normalizer_steps(node: Node, unicode: Unicode = UNICODE_OF["1.0"]) -> Iterator[Step]:
     if not node:
         return
     match type_of(node, _UNTYPED):
         case "Sequence":
             for item in node["normalizers"].items():
-                yield from normalizer_steps(item)
+                yield from normalizer_steps(item, unicode)
         case "NFC" | "NFD" | "NFKC" | "NFKD" as form:
-            yield UnicodeForm(form, _FORMS)
+            yield UnicodeForm(form, unicode.forms)
         case "Lowercase":
-            yield Lowercase(_RUST)
+            yield Lowercase(unicode.standard_library)
         case "StripAccents":
-            yield Replace(_regex(r"\p{M}", _FORMS), "")
+            yield Replace(_regex(r"\p{M}", _ACCENTS), "")
         case "Strip":
             sides = {"strip_left": r"\A\s+", "strip_right": r"\s+\z"}
             if stripped := [source for key, source in sides.items() if node[key].get(bool)]:
@@ -108,7 +123,7 @@ def normalizer_steps(node: Node) -> Iterator[Step]:
         case "ByteLevel":
             yield ByteAlphabet()
         case "BertNormalizer" | "Bert":
-            yield from _bert_normalizer(node)
+            yield from _bert_normalizer(node, unicode)
         case _:
             raise Inexact.unknown("normalizer", node)
 
@@ -137,13 +152,13 @@ def piece_normalizer_steps(node: Node) -> Iterator[Step]:
             raise Inexact.unknown("piece normalizer", node)
 
 
-def pre_tokenizer_steps(node: Node) -> Iterator[Step]:
+def pre_tokenizer_steps(node: Node, unicode: Unicode = UNICODE_OF["1.0"]) -> Iterator[Step]:
     if not node:
         return
     match node["type"].get(str):
         case "Sequence":
             for item in node["pretokenizers"].items():
-                yield from pre_tokenizer_steps(item)
+                yield from pre_tokenizer_steps(item, unicode)
         case "Split":
             behavior = node["behavior"].one_of(_BEHAVIORS, "Isolated")
             yield Split(pattern_of(node["pattern"]), behavior, node["invert"].get(bool, False))
@@ -159,7 +174,7 @@ def pre_tokenizer_steps(node: Node) -> Iterator[Step]:
             if node["split"].get(bool, True):
                 yield Split(Pattern(mark, "literal"), "merged_with_next")
         case "BertPreTokenizer":
-            yield Split(_regex(rf"[^\s{_PUNCTUATION}]+|[{_PUNCTUATION}]", _CATEGORIES), "removed", invert=True)
+            yield Split(_regex(rf"[^\s{_PUNCTUATION}]+|[{_PUNCTUATION}]", unicode.punctuation), "removed", invert=True)
         case "Whitespace":
             yield Split(Pattern(r"\w+|[^\w\s]+", "rust", _PATTERNS), "removed", invert=True)
         case "WhitespaceSplit":
@@ -167,9 +182,13 @@ def pre_tokenizer_steps(node: Node) -> Iterator[Step]:
         case "CharDelimiterSplit":
             yield Split(Pattern(node["delimiter"].character(), "literal"), "removed")
         case "Punctuation":
-            yield Split(_regex(f"[{_PUNCTUATION}]", _CATEGORIES), node["behavior"].one_of(_BEHAVIORS, "Isolated"))
+            yield Split(
+                _regex(f"[{_PUNCTUATION}]", unicode.punctuation), node["behavior"].one_of(_BEHAVIORS, "Isolated")
+            )
         case "Digits":
-            yield Split(_regex(r"\p{N}" if node["individual_digits"].get(bool) else r"\p{N}+", _RUST))
+            yield Split(
+                _regex(r"\p{N}" if node["individual_digits"].get(bool) else r"\p{N}+", unicode.standard_library)
+            )
         case "FixedLength":
             if not (length := node["length"].number(5)):
                 node["length"].fail("1 or more")
@@ -195,15 +214,15 @@ def _metaspace(mark: str, scheme: str) -> Iterator[Step]:
         yield Prepend(mark, "present", first_only=scheme == "first")
 
 
-def _bert_normalizer(node: Node) -> Iterator[Step]:
+def _bert_normalizer(node: Node, unicode: Unicode) -> Iterator[Step]:
     if node["clean_text"].get(bool):
-        yield Replace(_regex(r"[\p{Cc}\p{Cf}\p{Co}\uFFFD&&[^\t\n\r]]", _CATEGORIES), "")
+        yield Replace(_regex(r"[\p{Cc}\p{Cf}\p{Co}\uFFFD&&[^\t\n\r]]", _BERT_CATEGORIES), "")
         yield Replace(_regex(r"[^\S ]"), " ")
     if node["handle_chinese_chars"].get(bool):
         yield Pad(_regex(_CHINESE))
     lowercase = node["lowercase"].get(bool)
     if node["strip_accents"].get(bool, lowercase):
-        yield UnicodeForm("NFD", _FORMS)
-        yield Replace(_regex(r"\p{Mn}", _CATEGORIES), "")
+        yield UnicodeForm("NFD", unicode.forms)
+        yield Replace(_regex(r"\p{Mn}", _BERT_CATEGORIES), "")
     if lowercase:
-        yield Lowercase(_RUST)
+        yield Lowercase(unicode.standard_library)
