@@ -69,3 +69,4 @@ class Strings:
 
 
 NO_STRINGS = Strings.of([])
+SINGLE_BYTES = Strings.of(bytes([byte]) for byte in range(256))

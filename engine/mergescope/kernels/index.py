@@ -155,6 +155,8 @@ def _replace_each(source: Texts, change: Texts, target: Texts) -> None:
 def replace_all(strings: Strings, old: bytes, new: bytes) -> Strings:
     """`bytes.replace` on each string. `old` is not empty."""
     room = int(strings.lengths.sum()) * max(-(-len(new) // len(old)), 1)
-    target = Texts(data=np.empty(room, np.uint8), starts=np.empty_like(strings.starts), ends=np.empty_like(strings.ends))
+    target = Texts(
+        data=np.empty(room, np.uint8), starts=np.empty_like(strings.starts), ends=np.empty_like(strings.ends)
+    )
     _replace_each(Texts.of(strings), Texts.of(Strings.of([old, new])), target)
     return Strings(target.data[: target.ends[-1] if len(strings) else 0], target.starts, target.ends)

@@ -25,7 +25,9 @@ class _Code:
 
     def pointer(self, span: Any, index: Any, llvm_type: Any) -> Any:
         count = max(self.context.get_abi_sizeof(llvm_type) // self.item_bytes(span), 1)
-        return self.builder.bitcast(item_pointer(self.context, self.builder, span, index, count), llvm_type.as_pointer())
+        return self.builder.bitcast(
+            item_pointer(self.context, self.builder, span, index, count), llvm_type.as_pointer()
+        )
 
     def raw(self, span: Any, index: Any, size: Any) -> Any:
         width = self.item_bytes(span)
@@ -33,7 +35,9 @@ class _Code:
         return self.builder.bitcast(item_pointer(self.context, self.builder, span, index, count), cgutils.voidptr_t)
 
     def vector(self, span: Any, index: Any, lanes: int) -> Any:
-        return self.builder.load(self.pointer(span, index, ir.VectorType(span.type.elements[0].pointee, lanes)), align=1)
+        return self.builder.load(
+            self.pointer(span, index, ir.VectorType(span.type.elements[0].pointee, lanes)), align=1
+        )
 
     def mask(self, comparison: str, span: Any, index: Any, value: Any) -> Any:
         items = self.vector(span, index, MASK_WIDTH)

@@ -7,8 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import config, njit
+from numba import config, njit, types
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,6 +35,12 @@ class _Cache(FunctionCache):
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         return *super()._index_key(sig, codegen), _stamp(self._py_func.__module__), bool(config.BOUNDSCHECK)
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba's own version first imports the whole compiler, which cached code doesn't need.
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
 
 def _cached(function: Function, **options: Any) -> Function:
     dispatcher = njit(nogil=True, **_OPTIONS, **options)(function)
@@ -51,11 +58,19 @@ def struct_kernel(function: Function) -> Function:
     return _cached(function, _nrt=False)
 
 
+def _inner(function: Function, **options: Any) -> Function:
+    dispatcher = njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS, **options)(function)
+    # Numba would compile it again for each constant that it is called with.
+    typed_call = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: typed_call(tuple(map(types.unliteral, args)), kws)
+    return cast(Function, dispatcher)
+
+
 def routine(function: Function) -> Function:
     """A function that only kernels call. It cannot allocate arrays."""
-    return cast(Function, njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return _inner(function)
 
 
 def inline(function: Function) -> Function:
     """A routine that is small or hot enough to be copied into its callers."""
-    return cast(Function, njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return _inner(function, forceinline=True)

@@ -111,3 +111,14 @@ def local_span(_: Any, size: Any) -> Any:
         return cgutils.pack_struct(builder, [cgutils.alloca_once(builder, I64, size.literal_value), args[0]])
 
     return SpanType(types.int64)(size), generate
+
+
+@intrinsic
+def after(_: Any, span: Any, count: Any) -> Any:
+    """A span without its first `count` items."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        size = builder.sub(builder.extract_value(args[0], 1), args[1])
+        return cgutils.pack_struct(builder, [item_pointer(context, builder, *args, 0), size])
+
+    return span(span, types.int64), generate

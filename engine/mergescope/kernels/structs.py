@@ -248,3 +248,13 @@ def call(_: Any, address: Any, *arguments: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(types.int64, packed), generate
+
+
+@intrinsic
+def struct_at(_: Any, like: Any, address: Any) -> Any:
+    """The struct at an address, of the same class as `like`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[1], args[0].type)
+
+    return like(like, types.int64), generate

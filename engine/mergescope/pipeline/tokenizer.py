@@ -115,7 +115,9 @@ class Tokenizer:
 
     def token_to_id(self, spelling: Text) -> int | None:
         """The id of a token as the file spells it, such as `Ġthe`."""
-        return self._spellings.get(spelling.encode("utf-8", "surrogateescape") if isinstance(spelling, str) else spelling)
+        return self._spellings.get(
+            spelling.encode("utf-8", "surrogateescape") if isinstance(spelling, str) else spelling
+        )
 
     def id_to_token(self, token_id: int) -> str:
         """A token as the file spells it. Bytes that are not UTF-8 are escaped as `surrogateescape` does."""
@@ -160,4 +162,6 @@ class Tokenizer:
         texts = {"A": self.encode(a, False, parse_special), "B": self.encode(b, False, parse_special)}
         parts = [part for part in settings.pair_template(self.spec.wrap) if add_special or part.value in texts]
         runs = [texts[value] if isinstance(value, str) else np.array([value], np.int32) for value, _ in parts]
-        return np.concatenate(runs), np.repeat(np.array([part.type_id for part in parts], np.int32), list(map(len, runs)))
+        return np.concatenate(runs), np.repeat(
+            np.array([part.type_id for part in parts], np.int32), list(map(len, runs))
+        )

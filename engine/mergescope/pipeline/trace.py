@@ -63,7 +63,11 @@ class Pieces:
         start, end = self.spans[index].tolist()
         token, branch = int(self.added_tokens[index]), self.branches[index]
         return Piece(
-            self.texts[index], start, end, None if token < 0 else token, None if branch < 0 else self.branch_names[branch]
+            self.texts[index],
+            start,
+            end,
+            None if token < 0 else token,
+            None if branch < 0 else self.branch_names[branch],
         )
 
     def __iter__(self) -> Iterator[Piece]:
@@ -99,7 +103,9 @@ class Trace:
         firsts = np.flatnonzero(np.frombuffer(self.data, np.uint8) & 0xC0 != 0x80)
         starts, ends = self.byte_offsets.T
         stops = np.searchsorted(firsts, ends)
-        return np.stack([np.where(starts < ends, np.searchsorted(firsts, starts, "right") - 1, stops).clip(0), stops], 1)
+        return np.stack(
+            [np.where(starts < ends, np.searchsorted(firsts, starts, "right") - 1, stops).clip(0), stops], 1
+        )
 
     def token(self, index: int) -> Token:
         start, end = self.byte_offsets[index].tolist()

@@ -1,0 +1,153 @@
+"""A bounded cache from a chunk's bytes to its ids, shared by all threads.
+
+Entries are only ever added. A writer claims an empty slot, fills it, and publishes its key last, so readers take no
+lock. A chunk of up to 15 bytes is its own key; a longer one is found by hash, and its bytes are then compared.
+"""
+
+import numpy as np
+
+from mergescope.kernels.index import MIXER, hash_bytes
+from mergescope.kernels.intrinsics import (
+    choose,
+    compare_and_swap,
+    copy_bytes,
+    fetch_and_add,
+    load_acquire,
+    load_word,
+    prefetch,
+    same_bytes,
+    shift_down,
+    store_release,
+    times,
+)
+from mergescope.kernels.jit import inline, routine
+from mergescope.kernels.spans import Ints, Longs
+from mergescope.kernels.structs import Struct, reserve
+from mergescope.kernels.work import TEXT, Pieces, Work
+
+BATCH = 256
+SHORT = 15
+LONGEST = 256
+_SLOT_BITS = 19
+_MOST_ENTRIES = (1 << _SLOT_BITS) * 5 // 8
+_ARENA_INTS = 1 << 22
+_MOST_PROBES = 24
+# An entry is four words: two of key, then three ids and their count, or else a place in the arena and the count.
+_LOW, _HIGH, _VALUE, _COUNT, _ENTRY = 0, 1, 2, 3, 4
+_INLINE = 3
+# The top byte of a key is a short chunk's length, or one of these.
+_LONG, _ABSENT, _CLAIMED = 0x10 << 56, 0x11 << 56, 0x12 << 56
+PART = 0x40 << 56
+_ENTRIES_USED, _ARENA_USED = 0, 8
+
+
+class Cache(Struct):
+    entries: Longs
+    arena: Ints
+    used: Longs
+    masks: Longs  # For each length: which bits of two words belong to the chunk, and its tag.
+
+    @classmethod
+    def empty(cls) -> "Cache":
+        masks = [((1 << 8 * size) - 1 & (1 << 64) - 1, (1 << 8 * size) - 1 >> 64, size << 56, 0) for size in range(16)]
+        masks[0] = 0, 0, _ABSENT, 0
+        entries = np.zeros((_ENTRY << _SLOT_BITS) + 8, np.int64)
+        aligned = -entries.__array_interface__["data"][0] % 64 // 8
+        return cls(
+            entries=entries[aligned:],
+            arena=np.empty(_ARENA_INTS, np.int32),
+            used=np.zeros(16, np.int64),
+            masks=np.array([*masks, masks[0]], np.uint64).view(np.int64),
+        )
+
+    @property
+    def full(self) -> bool:
+        return bool(self.used[_ENTRIES_USED] >= _MOST_ENTRIES or self.used[_ARENA_USED] >= _ARENA_INTS)
+
+
+@inline
+def _home(low: int, high: int) -> int:
+    return _ENTRY * shift_down(times(low ^ times(high ^ shift_down(high, 40), MIXER >> 1 | 1), MIXER), 64 - _SLOT_BITS)
+
+
+@inline
+def prepare(cache: Cache, work: Work, chunks: Pieces, first: int, last: int, space: int) -> None:
+    """Work out a batch's keys and start fetching their entries. `space` is 0, or PART to keep parts apart."""
+    text, masks, entries, keys = work.text.data, cache.masks, cache.entries, reserve(chunks, "keys", 3 * BATCH)
+    starts, ends, tokens = chunks.starts, chunks.ends, chunks.tokens
+    for index in range(first, last):
+        start, key = starts[index], 3 * (index - first)
+        mask = 4 * choose(tokens[index] == TEXT, min(ends[index] - start, SHORT + 1), 0)
+        low = load_word(text, start) & masks[mask]
+        high = load_word(text, start + 8) & masks[mask + 1] | masks[mask + 2] | space
+        keys[key], keys[key + 1], keys[key + 2] = low, high, _home(low, high)
+        prefetch(entries, _home(low, high))
+
+
+@inline
+def copy_hits(cache: Cache, work: Work, keys: Longs, index: int, last: int) -> int:
+    """Append ids for as long as each key is in its home slot. Returns the first that is not."""
+    entries, count = cache.entries, work.id_count
+    ids = reserve(work, "ids", count + (_INLINE + 1) * BATCH)
+    while index < last:
+        entry = keys[3 * index + 2]
+        if load_acquire(entries, entry + _HIGH) ^ keys[3 * index + 1] | entries[entry + _LOW] ^ keys[3 * index]:
+            break
+        size = entries[entry + _COUNT] >> 32
+        if size > _INLINE:
+            break
+        copy_bytes(ids, count, entries, entry + _VALUE, 16)
+        index, count = index + 1, count + size
+    work.id_count = count
+    return index
+
+
+@inline
+def full_key(work: Work, keys: Longs, index: int, start: int, end: int) -> tuple[int, int]:
+    if end - start <= SHORT:
+        return keys[3 * index], keys[3 * index + 1]
+    return hash_bytes(work.text.data, start, end), keys[3 * index + 1] & PART | _LONG | end - start
+
+
+@inline
+def recall(cache: Cache, work: Work, low: int, high: int, start: int, end: int) -> int:
+    """Append a chunk's ids and return -1, or else return the empty slot where they belong. -2 if there is none."""
+    entries, entry = cache.entries, _home(low, high)
+    for _ in range(_MOST_PROBES):
+        stored = load_acquire(entries, entry + _HIGH)
+        if not stored:
+            return entry
+        if stored == high and entries[entry + _LOW] == low:
+            size, place, long = entries[entry + _COUNT] >> 32, entries[entry + _VALUE], end - start > SHORT
+            if not long or same_bytes(cache.arena, place + size, work.text.data, start, end - start):
+                ids = reserve(work, "ids", work.id_count + size + 8)
+                if long or size > _INLINE:
+                    for offset in range(0, size, 8):
+                        copy_bytes(ids, work.id_count + offset, cache.arena, place + offset, 32)
+                else:
+                    copy_bytes(ids, work.id_count, entries, entry + _VALUE, 16)
+                work.id_count += size
+                return -1
+        entry = (entry + _ENTRY) & ((_ENTRY << _SLOT_BITS) - 1)
+    return -2
+
+
+@routine
+def remember(cache: Cache, work: Work, entry: int, low: int, high: int, start: int, end: int, first_id: int) -> None:
+    entries, size = cache.entries, work.id_count - first_id
+    key_bytes = end - start if end - start > SHORT else 0
+    room = size + (key_bytes + 3) // 4 if key_bytes or size > _INLINE else 0
+    if cache.used[_ENTRIES_USED] >= _MOST_ENTRIES:
+        return
+    place = fetch_and_add(cache.used, _ARENA_USED, room) if room else 0
+    if place + room + 8 > _ARENA_INTS or not compare_and_swap(entries, entry + _HIGH, 0, _CLAIMED):
+        return
+    fetch_and_add(cache.used, _ENTRIES_USED, 1)
+    if room:
+        copy_bytes(cache.arena, place, work.ids, first_id, 4 * size)
+        copy_bytes(cache.arena, place + size, work.text.data, start, key_bytes)
+        entries[entry + _VALUE] = place
+    else:
+        copy_bytes(entries, entry + _VALUE, reserve(work, "ids", first_id + 4), first_id, 16)
+    entries[entry + _LOW], entries[entry + _COUNT] = low, entries[entry + _COUNT] & 0xFFFFFFFF | size << 32
+    store_release(entries, entry + _HIGH, high)

@@ -1,0 +1,65 @@
+"""Run the steps before the merge stage. A step finds pieces, rewrites the text, or rewrites what it found."""
+
+from mergescope.kernels.jit import routine, struct_kernel
+from mergescope.kernels.spans import Bytes
+from mergescope.kernels.structs import Struct, call, reserve
+from mergescope.kernels.work import PADDING, TEXT, Work, add_piece, append
+
+MOST_GROWTH = 64
+_GROWTH_ALLOWANCE = 1 << 20
+
+
+class Overgrown(Exception):
+    """The steps made the text far longer than any real normalizer does."""
+
+
+class Step(Struct):
+    find: int  # A kernel (finder, work) that fills `work.found`, or 0.
+    finder: Struct
+    rewrite: int  # A kernel (rewriter, work, start, end) that appends one piece to `work.rewritten`, or 0.
+    rewriter: Struct
+
+
+@routine
+def start_text(work: Work, data: Bytes, start: int, end: int, head: int) -> None:
+    work.text.size = work.pieces.count = 0
+    work.head = 0 if work.continued else head
+    append(work.text, data, start, end)
+    work.most_bytes = MOST_GROWTH * (end - start) + _GROWTH_ALLOWANCE
+    if start < end:
+        add_piece(work.pieces, 0, end - start, TEXT)
+
+
+@routine
+def _rewrite_pieces(step: Step, work: Work) -> None:
+    pieces, rewritten, head = work.pieces, work.rewritten, 0
+    rewritten.size = work.next_match = work.edits.count = 0
+    reserve(rewritten, "data", work.text.size + PADDING)
+    for index in range(pieces.count):
+        start, end, edits = pieces.starts[index], pieces.ends[index], work.edits.count
+        pieces.starts[index] = rewritten.size
+        if pieces.tokens[index] == TEXT:
+            call(step.rewrite, step.rewriter, work, start, end)
+        else:
+            append(rewritten, work.text.data, start, end)
+        pieces.ends[index] = rewritten.size
+        if rewritten.size > work.most_bytes:
+            raise Overgrown
+        if start < work.head:
+            head = pieces.starts[index] + work.head - start
+            for row in range(4 * edits, 4 * work.edits.count, 4):
+                if work.edits.rows[row] < work.head:
+                    head = work.edits.rows[row + 3] + max(work.head - work.edits.rows[row + 1], 0)
+            head = min(head, rewritten.size)
+    work.text, work.rewritten, work.head = rewritten, work.text, head
+
+
+@struct_kernel
+def run_step(step: Step, work: Work) -> None:
+    if step.find:
+        work.found.count = work.labels.count = 0
+        call(step.find, step.finder, work)
+    if step.rewrite:
+        _rewrite_pieces(step, work)
+    else:
+        work.pieces, work.found = work.found, work.pieces

@@ -1,0 +1,199 @@
+"""Encode texts: compile a spec on first use, lend each thread its working memory, and name what goes wrong."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mergescope.errors import MergescopeError
+from mergescope.kernels.encode import Program
+from mergescope.kernels.output import NoToken
+from mergescope.kernels.steps import MOST_GROWTH, Overgrown
+from mergescope.kernels.structs import Interrupted, interruption
+from mergescope.kernels.work import Work
+from mergescope.limits import MAX_TEXT_BYTES
+from mergescope.pipeline import settings
+from mergescope.pipeline.models import ModelTables, model_tables
+from mergescope.pipeline.program import Stage, compile_stages, entry_points, link
+from mergescope.pipeline.validation import validate
+from mergescope.spec import Spec
+
+Text = str | bytes
+Ids = NDArray[np.int32]
+Wrapping = tuple[bool, bool | None, bool | None]  # add_special, bos, eos
+
+_BLOCK_BYTES = 1 << 19
+_SMALL_TEXT = 4096
+_KEPT_WORK_BYTES = 1 << 25
+_idle_work: list[Work] = []
+
+
+def as_bytes(text: Text) -> bytes:
+    """A lone surrogate is encoded as any other code point is."""
+    if not isinstance(text, str | bytes | bytearray | memoryview):
+        raise MergescopeError(f"the text must be str or bytes, not {type(text).__name__}")
+    data = text.encode("utf-8", "surrogatepass") if isinstance(text, str) and len(text) <= MAX_TEXT_BYTES else text
+    if len(data) > MAX_TEXT_BYTES:
+        raise MergescopeError(
+            f"the text is over the limit of {MAX_TEXT_BYTES:,} bytes. Use encode_stream, or divide it"
+        )
+    return bytes(data)  # type: ignore[arg-type]
+
+
+class Encoder:
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self._lock = threading.RLock()
+        self._shared: list[ModelTables] = []  # Empty until built. Variants with the same model hold the same list.
+        self._stages: dict[bool, list[Stage]] = {}
+        self._programs: dict[tuple[bool, Wrapping, bool], Program] = {}
+
+    def share_tables(self, other: "Encoder") -> None:
+        mine, theirs = self.spec, other.spec
+        if mine.vocabulary is theirs.vocabulary and mine.model is theirs.model and mine.fallback == theirs.fallback:
+            self._lock, self._shared = other._lock, other._shared
+
+    def refusal(self) -> str | None:
+        try:
+            self.stages(True)
+            self.tables()
+        except MergescopeError as error:
+            return str(error)
+        return None
+
+    def tables(self) -> ModelTables:
+        with self._compiling():
+            if not self._shared:
+                validate(self.spec)
+                self._shared.append(model_tables(self.spec))
+            return self._shared[0]
+
+    def stages(self, parse_special: bool) -> list[Stage]:
+        if self.spec.refusal:
+            raise MergescopeError(self._named(self.spec.refusal))
+        with self._compiling():
+            if parse_special not in self._stages:
+                validate(self.spec)
+                self._stages[parse_special] = compile_stages(self.spec, parse_special)
+            return self._stages[parse_special]
+
+    def program(self, parse_special: bool, wrapping: Wrapping, valid_utf8: bool) -> Program:
+        key = parse_special, wrapping, valid_utf8
+        if program := self._programs.get(key):
+            return program
+        stages, wrap = self.stages(bool(parse_special)), settings.wrapping(self.spec, *wrapping)
+        self._run = entry_points()[0]
+        return self._programs.setdefault(key, link(stages, self.tables().merger, wrap, valid_utf8))
+
+    def merges(self) -> Ids:
+        rules = self.tables().rules
+        return np.empty((0, 3), np.int32) if rules is None else rules
+
+    def encode(self, text: Text, parse_special: bool, wrapping: Wrapping) -> Ids:
+        if type(text) is not str or len(text) > _SMALL_TEXT:
+            return self.encode_flat([text], parse_special, wrapping)[0]
+        # The same as `encode_flat`, less everything that would take longer than a short text does.
+        program = self._programs.get((parse_special, wrapping, True)) or self.program(parse_special, wrapping, True)
+        try:
+            work = _idle_work.pop()
+        except IndexError:
+            work = Work.empty()
+        try:
+            count = self._run(program, work, text.encode("utf-8", "surrogatepass"), 0)
+        except Exception as error:
+            raise self._explained(error, work) from None
+        ids = work.ids[:count].copy()
+        _idle_work.append(work)
+        return ids
+
+    def encode_flat(
+        self, texts: Sequence[Text], parse_special: bool, wrapping: Wrapping, continued: bool = False
+    ) -> tuple[Ids, NDArray[np.int64]]:
+        program = self.program(parse_special, wrapping, all(isinstance(text, str) for text in texts))
+        if not (encoded := list(map(as_bytes, texts))):
+            return np.empty(0, np.int32), np.empty(0, np.int64)
+        with self.working() as work:
+            work.ends = ends = np.cumsum(list(map(len, encoded)))
+            work.continued = continued
+            count = self._run(program, work, b"".join(encoded), len(ends))
+            return work.ids[:count].copy(), ends
+
+    def encode_batch(
+        self, texts: Iterable[Text], parse_special: bool, wrapping: Wrapping, threads: int | None
+    ) -> list[Ids]:
+        if isinstance(texts, str | bytes):
+            raise MergescopeError("encode_batch takes a list of texts. For one text, use encode")
+
+        def encode_block(block: list[Text]) -> list[Ids]:
+            ids, ends = self.encode_flat(block, parse_special, wrapping)
+            return [ids[start:end] for start, end in pairwise([0, *ends.tolist()])]
+
+        blocks = list(_blocks(texts))
+        threads = min(threads or os.cpu_count() or 1, len(blocks))
+        if threads <= 1:
+            return [ids for block in blocks for ids in encode_block(block)]
+        with ThreadPoolExecutor(threads) as pool:
+            return [ids for block in pool.map(encode_block, blocks) for ids in block]
+
+    @contextmanager
+    def working(self) -> Iterator[Work]:
+        """Working memory. It is reused unless it failed or grew large."""
+        try:
+            work = _idle_work.pop()
+        except IndexError:
+            work = Work.empty()
+        try:
+            yield work
+        except Exception as error:
+            raise self._explained(error, work) from None
+        work.continued = work.tracing = work.explaining = False
+        if work.held_bytes() < _KEPT_WORK_BYTES:
+            _idle_work.append(work)
+
+    @contextmanager
+    def _compiling(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except Exception as error:
+                raise self._explained(error, None) from None
+
+    def _named(self, cause: str) -> str:
+        name = self.spec.about.name
+        return cause if name in cause else f"{name}: {cause}"
+
+    def _explained(self, error: BaseException, work: Work | None) -> BaseException:
+        if isinstance(error, Interrupted):
+            error = interruption()
+        match error:
+            case NoToken() if work is not None:
+                text = work.text.data[work.failed_start : work.failed_end].tobytes()[:40]
+                cause = (
+                    f"it has no token for {text.decode('utf-8', 'backslashreplace')!r}, and its runtime fails there too"
+                )
+            case Overgrown():
+                cause = f"its normalizer makes this text more than {MOST_GROWTH} times longer, which is the limit"
+            case MemoryError():
+                cause = "there is not enough memory for this text. Divide it"
+            case MergescopeError():
+                cause = str(error)
+            case _:
+                return error
+        return MergescopeError(self._named(cause))
+
+
+def _blocks(texts: Iterable[Text]) -> Iterator[list[Text]]:
+    block, size = [], 0
+    for text in texts:
+        block.append(text)
+        size += (len(text) if isinstance(text, str | bytes) else 0) + 32
+        if size >= _BLOCK_BYTES:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block

@@ -1,0 +1,1 @@
+"""Character data by Unicode version. Runtimes differ in the version they follow, and so in their ids."""
