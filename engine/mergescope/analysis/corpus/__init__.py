@@ -6,6 +6,17 @@ for document in Corpus(["notes/", "chats.jsonl.gz"], column="text"):
 
 from mergescope.analysis.corpus.blocks import Block, Malformed, Place, Problem
 from mergescope.analysis.corpus.files import FORMATS, Source
-from mergescope.analysis.corpus.reader import BY_FILE, Corpus
+from mergescope.analysis.corpus.reader import BLOCK_BYTES, BY_FILE, Corpus, Documents
 
-__all__ = ["BY_FILE", "FORMATS", "Block", "Corpus", "Malformed", "Place", "Problem", "Source"]
+__all__ = [
+    "BLOCK_BYTES",
+    "BY_FILE",
+    "FORMATS",
+    "Block",
+    "Corpus",
+    "Documents",
+    "Malformed",
+    "Place",
+    "Problem",
+    "Source",
+]

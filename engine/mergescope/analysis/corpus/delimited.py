@@ -68,9 +68,8 @@ def csv_rows(file: OpenFile, wanted: Wanted, malformed: Malformed) -> Iterator[R
         raise MergescopeError(f"{file.name} has {names.count(column)} columns called {column!r}. Rename all but one.")
     text_at, group_at = names.index(column), None if group is None else names.index(group)
     needed = max(index for index, name in enumerate(names) if name) + 1
-    reader = csv.reader(
-        islice(_lines(file), header_line, None), delimiter=delimiter, skipinitialspace=padded, strict=True
-    )
+    lines = (line.decode(errors="surrogateescape") for line in islice(file.lines(), header_line, None))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=True)
     while True:
         line = header_line + reader.line_num + 1
         try:
@@ -92,11 +91,3 @@ def csv_rows(file: OpenFile, wanted: Wanted, malformed: Malformed) -> Iterator[R
             last = header_line + reader.line_num
             reach = f", and takes the lines up to {last} with it" if last > line else ""
             malformed.add(file.name, line, f"is badly quoted ({error}){reach}")
-
-
-def _lines(file: OpenFile) -> Iterator[str]:
-    """Lines that end in LF, CRLF or CR, with their ends."""
-    text = io.TextIOWrapper(file.stream, "utf-8", "surrogateescape", newline="")
-    while line := text.readline(limits.MAX_ROW_BYTES + 1):
-        file.check_line(line)
-        yield line

@@ -95,16 +95,15 @@ class OpenFile:
         check_expansion(self.name, self._meter.count, size)
 
     def lines(self) -> Iterator[bytes]:
-        while line := self.stream.readline(limits.MAX_ROW_BYTES + 1):
-            self.check_line(line)
-            yield line
-
-    def check_line(self, line: bytes | str) -> None:
-        if len(line) > limits.MAX_ROW_BYTES:
-            raise MergescopeError(
-                f"{self.name} has a line of more than {limits.MAX_ROW_BYTES:,} bytes. "
-                "Split the line, or read the file whole with the format 'text'."
-            )
+        """Each line with its end, which is LF, CRLF or CR."""
+        while start := self.stream.read(HEAD_BYTES):
+            rest = self.stream.readline(limits.MAX_ROW_BYTES + 1)
+            if len(rest) > limits.MAX_ROW_BYTES:
+                raise MergescopeError(
+                    f"{self.name} has a line of more than {limits.MAX_ROW_BYTES:,} bytes. "
+                    "Split the line, or read the file whole with the format 'text'."
+                )
+            yield from (start + rest).splitlines(keepends=True)
 
 
 def check_expansion(name: str, stored: int, unpacked: int) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -14,11 +14,15 @@ from mergescope import limits
 from mergescope.analysis.corpus.blocks import Malformed, Row
 from mergescope.analysis.corpus.columns import Wanted, group_name
 from mergescope.analysis.corpus.files import OpenFile
-from mergescope.analysis.corpus.text import NOT_UTF8
+from mergescope.analysis.corpus.text import HALF_SURROGATE, NOT_UTF8
 from mergescope.errors import MergescopeError
 
 _SAMPLE = 100  # Records whose keys make the list of columns.
 _ARRAY = re.compile(rb"\s*\[\s*(\{|\"|\]|$)")
+
+
+class _Unreadable(NamedTuple):
+    reason: str
 
 
 def json_columns(file: OpenFile) -> list[str]:
@@ -28,15 +32,19 @@ def json_columns(file: OpenFile) -> list[str]:
         return []
     rest = file.head[start.end() :]
     with suppress(ValueError, RecursionError):
-        first = rest if start[1] else rest.partition(b"\n")[0]
+        first = rest if start[1] else re.split(rb"[\r\n]", rest, maxsplit=1)[0]
         return list(json.JSONDecoder().raw_decode(first.decode(errors="replace"))[0])
     # The head may end inside a long first record.
     return [] if b"\n" in rest else [key.decode(errors="replace") for key in re.findall(rb'[{,] ?"(\w+)":', rest)]
 
 
 def json_rows(file: OpenFile, wanted: Wanted, malformed: Malformed) -> Iterator[Row]:
-    records = _elements(file) if _ARRAY.match(file.head) else _lines(file, malformed)
-    sample = list(islice(records, _SAMPLE))
+    records = _elements(file) if _ARRAY.match(file.head) else _lines(file)
+    sample = []
+    for number, record in islice(records, _SAMPLE):
+        sample.append((number, record))
+        if isinstance(record, dict) and wanted.text_among(record) and wanted.group in (None, *record):
+            break
     objects = [record for _, record in sample if isinstance(record, dict)]
     column = group = None
     if objects:
@@ -52,10 +60,12 @@ def json_rows(file: OpenFile, wanted: Wanted, malformed: Malformed) -> Iterator[
         try:
             yield number, text.encode(), "" if group is None else group_name(record.get(group))
         except UnicodeEncodeError:
-            malformed.add(file.name, number, "holds half of a surrogate pair")
+            malformed.add(file.name, number, HALF_SURROGATE)
 
 
 def _lack(record: Any, column: str | None) -> str:
+    if isinstance(record, _Unreadable):
+        return record.reason
     if column is None:
         return "is not a JSON string"
     if not isinstance(record, dict):
@@ -65,7 +75,7 @@ def _lack(record: Any, column: str | None) -> str:
     return f"has {'null' if record[column] is None else 'something other than a string'} as its {column!r}"
 
 
-def _lines(file: OpenFile, malformed: Malformed) -> Iterator[tuple[int, Any]]:
+def _lines(file: OpenFile) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(file.lines(), 1):
         try:
             yield number, orjson.loads(line)
@@ -75,9 +85,9 @@ def _lines(file: OpenFile, malformed: Malformed) -> Iterator[tuple[int, Any]]:
                 try:
                     yield number, json.loads(line.decode())
                 except UnicodeDecodeError:
-                    malformed.add(file.name, number, NOT_UTF8)
+                    yield number, _Unreadable(NOT_UTF8)
                 except (ValueError, RecursionError) as error:
-                    malformed.add(file.name, number, f"is not JSON ({getattr(error, 'msg', 'too deep or too long')})")
+                    yield number, _Unreadable(f"is not JSON ({getattr(error, 'msg', 'too deep or too long')})")
 
 
 def _elements(file: OpenFile) -> Iterator[tuple[int, Any]]:

@@ -1,10 +1,12 @@
 """Parquet, a few rows at a time."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import repeat
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mergescope.analysis.corpus.blocks import Malformed, Row
@@ -15,6 +17,7 @@ from mergescope.errors import MergescopeError
 
 _BATCH_BYTES = 1 << 20
 _MAX_BATCH_ROWS = 1024
+_STREAMING = {"buffer_size": _BATCH_BYTES, "pre_buffer": False}
 
 
 def parquet_columns(file: OpenFile) -> list[str]:
@@ -31,23 +34,46 @@ def parquet_rows(file: OpenFile, wanted: Wanted, malformed: Malformed) -> Iterat
             raise MergescopeError(
                 f"{file.name}: the column {column!r} holds {schema.field(column).type}, not text. Choose another."
             )
-        stored, number, unpacked = file.raw.seek(0, 2), 0, 0
-        parts = [table.metadata.row_group(index) for index in range(table.num_row_groups)]
-        check_expansion(file.name, stored, sum(part.total_byte_size for part in parts))
-        for index, part in enumerate(parts):
-            rows = min(max(_BATCH_BYTES * part.num_rows // max(part.total_byte_size, 1), 1), _MAX_BATCH_ROWS)
-            for batch in table.iter_batches(rows, [index], list({column, group or column}), use_threads=False):
-                unpacked += batch.nbytes
-                check_expansion(file.name, stored, unpacked)
-                groups = repeat("") if group is None else map(group_name, batch[group].to_pylist())
-                for text, label in zip(batch[column].cast(pa.large_binary()).to_pylist(), groups, strict=False):
-                    number += 1
-                    if text is None:
-                        malformed.add(file.name, number, f"has null as its {column!r}")
-                    elif is_utf8(text):
-                        yield number, text, label
-                    else:
-                        malformed.add(file.name, number, NOT_UTF8)
+        number = 0
+        for batch in _batches(file, table, column, group):
+            groups = repeat("") if group is None else map(group_name, batch[group].to_pylist())
+            for text, label in zip(batch[column].cast(pa.large_binary()).to_pylist(), groups, strict=False):
+                number += 1
+                if text is None:
+                    malformed.add(file.name, number, f"has null as its {column!r}")
+                elif is_utf8(text):
+                    yield number, text, label
+                else:
+                    malformed.add(file.name, number, NOT_UTF8)
+
+
+def _batches(file: OpenFile, table: pq.ParquetFile, column: str, group: str | None) -> Iterator[pa.RecordBatch]:
+    stored, unpacked, names = file.raw.seek(0, os.SEEK_END), 0, list({column, group or column})
+    parts = [table.metadata.row_group(index) for index in range(table.num_row_groups)]
+    check_expansion(file.name, stored, sum(part.total_byte_size for part in parts))
+    # A long value that many rows repeat is stored once, so it is measured before it is copied out for each.
+    repeating = pq.ParquetFile(file.raw, metadata=table.metadata, read_dictionary=names, **_STREAMING)
+    for index, part in enumerate(parts):
+        rows = min(max(_BATCH_BYTES * part.num_rows // max(part.total_byte_size, 1), 1), _MAX_BATCH_ROWS)
+        reader = repeating if _is_mostly_dictionary(part, column) else table
+        for batch in reader.iter_batches(rows, [index], names, use_threads=False):
+            unpacked += sum(map(_unpacked_size, batch.columns))
+            check_expansion(file.name, stored, unpacked)
+            yield batch
+
+
+def _is_mostly_dictionary(part: pq.RowGroupMetaData, column: str) -> bool:
+    return any(
+        2 * (chunk.data_page_offset - chunk.dictionary_page_offset) > chunk.total_compressed_size
+        for chunk in map(part.column, range(part.num_columns))
+        if chunk.path_in_schema == column and chunk.has_dictionary_page
+    )
+
+
+def _unpacked_size(cells: pa.Array) -> int:
+    if not pa.types.is_dictionary(cells.type) or not _holds_text(cells.type):
+        return cells.nbytes
+    return pc.sum(pc.binary_length(cells.dictionary).take(cells.indices), min_count=0).as_py()
 
 
 def _holds_text(kind: pa.DataType) -> bool:
@@ -62,7 +88,7 @@ def _table(file: OpenFile) -> Iterator[pq.ParquetFile]:
             f"{file.name} is Parquet, which cannot be read from gzip or a pipe. Give the file itself."
         )
     try:
-        yield pq.ParquetFile(file.raw, buffer_size=_BATCH_BYTES, pre_buffer=False)
+        yield pq.ParquetFile(file.raw, **_STREAMING)
     except (pa.ArrowException, OSError, KeyError, ValueError) as error:
         raise MergescopeError(
             f"{file.name} is a damaged or incomplete Parquet file ({error}). Fetch it again."

@@ -10,14 +10,14 @@ from mergescope.analysis.corpus.columns import Wanted
 from mergescope.analysis.corpus.delimited import csv_rows, find_header
 from mergescope.analysis.corpus.files import FORMATS, OpenFile, Source, find_files, opened
 from mergescope.analysis.corpus.jsonl import json_columns, json_rows
-from mergescope.analysis.corpus.text import line_rows, utf8_fault, whole_text
+from mergescope.analysis.corpus.text import HALF_SURROGATE, is_binary, line_rows, utf8_fault, whole_text
 from mergescope.errors import MergescopeError
 
 BY_FILE = "file"
 BLOCK_BYTES = 1 << 20
 
+_SAMPLED_FILES = 50
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".tsv": "csv"}
-_BINARY_TEST_BYTES = 8000  # As in git.
 
 
 class Corpus:
@@ -90,9 +90,9 @@ class Corpus:
             raise MergescopeError(f"{self._name} holds no text that can be read{cause}. Choose other files.")
 
     def columns(self) -> list[str]:
-        """The columns that the tables among the files have."""
+        """The columns that the tables among the first files have."""
         names: dict[str, None] = {}
-        for member in self._files:
+        for member in self._files[:_SAMPLED_FILES]:
             with opened(member) as file:
                 names |= dict.fromkeys(self._columns(file, self._format_of(file)))
         return [name for name in names if name]
@@ -124,7 +124,7 @@ class Corpus:
         """Why a whole file cannot be read, and what to do."""
         if kind == "parquet":
             return None
-        if self._format != "text" and b"\0" in file.head[:_BINARY_TEST_BYTES]:
+        if self._format != "text" and is_binary(file.head):
             return "is binary or UTF-16, not UTF-8 text", "Save it as UTF-8, or unpack it if it is an archive."
         if kind != "text":
             return None
@@ -149,3 +149,26 @@ class Corpus:
 
             return parquet_rows(file, self._wanted, self.malformed)
         return (csv_rows if kind == "csv" else json_rows)(file, self._wanted, self.malformed)
+
+
+class Documents(Corpus):
+    """Texts that come from Python, each one a document. A generator is read as it goes."""
+
+    def __init__(self, texts: Iterable[str | bytes]) -> None:
+        super().__init__([])
+        self._texts, self.size = [texts] if isinstance(texts, str | bytes) else texts, None
+
+    def blocks(self, block_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
+        self.position, self.malformed, block = 0, Malformed(), None
+        for block in in_blocks("documents", self._numbered(), block_bytes):
+            self.position += sum(map(len, block.texts))
+            yield block
+        if block is None:
+            raise MergescopeError("There are no documents that can be read. Give some, as str or bytes.")
+
+    def _numbered(self) -> Iterator[Row]:
+        for number, text in enumerate(self._texts, 1):
+            try:
+                yield number, text if isinstance(text, bytes) else str.encode(text), ""
+            except (TypeError, UnicodeEncodeError):
+                self.malformed.add("documents", number, HALF_SURROGATE if isinstance(text, str) else "is not text")

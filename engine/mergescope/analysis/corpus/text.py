@@ -8,6 +8,7 @@ from mergescope.analysis.corpus.files import OpenFile
 from mergescope.errors import MergescopeError
 
 NOT_UTF8 = "is not UTF-8"
+HALF_SURROGATE = "holds half of a surrogate pair"
 
 
 def is_utf8(text: bytes) -> bool:
@@ -16,6 +17,12 @@ def is_utf8(text: bytes) -> bool:
     except UnicodeDecodeError:
         return False
     return True
+
+
+def is_binary(head: bytes) -> bool:
+    """Text may hold a stray NUL. UTF-16 and archives hold many, or hold them among bytes that are not UTF-8."""
+    start = head[:8000]
+    return b"\0" in start and (start.count(0) * 4 > len(start) or utf8_fault(start) is not None)
 
 
 def utf8_fault(head: bytes) -> str | None:
@@ -45,9 +52,9 @@ def whole_text(file: OpenFile, group: str, block_bytes: int) -> Iterator[Block]:
 
 
 def line_rows(file: OpenFile, malformed: Malformed) -> Iterator[Row]:
-    """Each line that is not empty, without its LF or CRLF."""
+    """Each line that is not empty, without its end."""
     for number, line in enumerate(file.lines(), 1):
-        if text := line[:-2] if line.endswith(b"\r\n") else line.removesuffix(b"\n"):
+        if text := line.rstrip(b"\r\n"):
             if is_utf8(text):
                 yield number, text, ""
             else:
