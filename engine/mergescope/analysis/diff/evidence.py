@@ -1,0 +1,110 @@
+"""Finds a witness for each suspect, and checks it on the tokenizers as they really are."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Literal, NamedTuple
+
+from mergescope.analysis import probes
+from mergescope.analysis.diff.levelling import Side, levelled
+from mergescope.analysis.diff.models import model_suspects
+from mergescope.analysis.diff.quirks import quirks
+from mergescope.analysis.diff.result import Witness
+from mergescope.analysis.diff.stages import front_suspects, special_suspects
+from mergescope.analysis.diff.suspects import Stage, Suspect, any_texts
+from mergescope.analysis.inputs import ids_of, name_of
+from mergescope.analysis.report import listed, quoted
+from mergescope.analysis.search import FAILED, Test, disagreement, giving, negated, passing, shortest
+from mergescope.formats.spelling import METASPACE
+from mergescope.pipeline.tokenizer import Tokenizer
+
+
+class Evidence(NamedTuple):
+    witnesses: list[Witness]
+    failures: list[str]
+    unproven: list[str]
+
+
+def gathered(a: Tokenizer, b: Tokenizer, related: bool, corpus_lines: Sequence[str]) -> Evidence:
+    found = Evidence([], [], [])
+    differ = disagreement(a, b)
+    if not related:
+        if (text := shortest(any_texts(a, ["Hello"]), differ, *_running(a, b))) is not None:
+            found.witnesses.extend(_witness(a, b, text, "merge", "file", "their ids mean different things"))
+            return found
+    sides = levelled(a, b)
+    lines = [line for line in corpus_lines if probes.valid_texts([line.encode(errors="surrogateescape")])]
+    reach = {}
+    for suspect in chain(special_suspects(*sides), front_suspects(*sides), model_suspects(*sides)):
+        known = len(found.witnesses)
+        _pursue(suspect, *sides, lines, found)
+        reach |= dict.fromkeys((w.cause for w in found.witnesses[known:]), suspect.matters(probes.ORDINARY).sum())
+    if not found.witnesses and (text := shortest([probes.short_texts()], differ, *_running(a, b))) is not None:
+        # Whatever was levelled out, a difference on ordinary text is no mere quirk.
+        stage = _parting_stage(a, b, text)
+        found.witnesses.extend(_witness(a, b, text, stage, "file", f"A and B run the {stage} stage differently"))
+    found.witnesses.sort(key=lambda witness: -reach.get(witness.cause, 0))
+    found.witnesses[:0] = _wrap_witness(a, b)
+    for quirk in quirks(*sides):
+        if (text := shortest(quirk.batches, differ, quirk.matters, *_running(a, b))) is not None:
+            if all(text != witness.text for witness in found.witnesses):
+                found.witnesses.extend(_witness(a, b, text, quirk.stage, "runtime", quirk.cause))
+    return found
+
+
+def _running(a: Tokenizer, b: Tokenizer) -> list[Test]:
+    return [negated(giving(each, [FAILED])) for each in (a, b)]
+
+
+def _pursue(suspect: Suspect, a: Side, b: Side, lines: Sequence[str], found: Evidence) -> None:
+    tests = suspect.matters, disagreement(a.tokenizer, b.tokenizer), disagreement(a.original, b.original)
+    mattered, failing = False, []
+    for batch in chain(suspect.batches, [lines]):
+        hits = passing(batch, tests[:1])
+        mattered |= bool(hits)
+        hits = passing(hits, tests[1:])
+        if (text := shortest([hits], *tests, *_running(a.original, b.original))) is not None:
+            # Two suspects with one witness, such as a token and the merge that builds it, are one cause.
+            if all((text, suspect.stage) != (witness.text, witness.stage) for witness in found.witnesses):
+                cause = suspect.retold(text) if suspect.retold else suspect.cause
+                found.witnesses.extend(_witness(a.original, b.original, text, suspect.stage, "file", cause))
+            return
+        failing += hits[:100]
+    if (text := shortest([failing], *tests)) is not None:
+        name = "A" if ids_of(a.original, text) is None else "B"
+        if (failure := f"{name} fails on {quoted(text)}, which the other encodes") not in found.failures:
+            found.failures.append(failure)
+    elif mattered or not suspect.exhaustive:
+        found.unproven.append(suspect.cause)
+
+
+def _witness(
+    a: Tokenizer, b: Tokenizer, text: str, stage: Stage, origin: Literal["file", "runtime"], cause: str
+) -> Iterator[Witness]:
+    ids_a, ids_b = a.encode(text).tolist(), b.encode(text).tolist()
+    if ids_a != ids_b:
+        yield Witness(text, ids_a, ids_b, stage, origin, cause)
+
+
+def _wrap_witness(a: Tokenizer, b: Tokenizer) -> list[Witness]:
+    clauses = []
+    for place in "before", "after":
+        own, theirs = getattr(a.spec.wrap, place), getattr(b.spec.wrap, place)
+        if own != theirs:
+            names = [
+                listed(name_of(each, i) for i in ids) if ids else "nothing" for each, ids in ((a, own), (b, theirs))
+            ]
+            clauses.append(f"A adds {names[0]} {place} the text where B adds {names[1]}")
+    texts = [text for text in ("", "a") if clauses and None not in (ids_of(a, text), ids_of(b, text))]
+    return [witness for text in texts for witness in _witness(a, b, text, "wrap", "file", listed(clauses))][:1]
+
+
+def _parting_stage(a: Tokenizer, b: Tokenizer, text: str) -> Stage:
+    traces = a.trace(text, by_word=False), b.trace(text, by_word=False)
+    stages: dict[Stage, str] = {"special": "fragments", "normalize": "normalized", "split": "chunks"}
+    for stage, name in stages.items():
+        first, second = (
+            [(p.data.replace(METASPACE.encode(), b" "), p.added_token) for p in getattr(t, name)] for t in traces
+        )
+        if first != second:
+            return stage
+    return "merge"

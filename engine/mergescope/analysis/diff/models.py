@@ -1,0 +1,122 @@
+"""How two levelled tokenizers differ in the merge stage. Tokens are matched by their pieces, whatever their ids."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from mergescope.analysis import probes
+from mergescope.analysis.diff.levelling import Side
+from mergescope.analysis.diff.merge_tables import merge_suspects
+from mergescope.analysis.diff.pairing import Pairing, paired
+from mergescope.analysis.diff.suspects import Suspect, any_texts
+from mergescope.analysis.inputs import name_of
+from mergescope.analysis.merging import has_affixes, unreachable_ids
+from mergescope.analysis.report import listed, quoted
+from mergescope.analysis.search import Test, disagreement, giving
+from mergescope.display import counted
+from mergescope.spec import Bpe, Kind, Model, Unigram
+
+_STRANGERS = ("\U000f0000", "\U000f0000\U000f0001", "a\U000f0000a")
+
+
+def model_suspects(a: Side, b: Side) -> Iterator[Suspect]:
+    if _method(a.spec.model) != _method(b.spec.model):
+        schemes = a.spec.about.scheme, b.spec.about.scheme
+        cause = (
+            "A is {} and B is {}".format(*schemes) if len({*schemes}) > 1 else "A and B mark word pieces differently"
+        )
+        yield Suspect("merge", cause, any_texts(a.tokenizer), disagreement(a.tokenizer, b.tokenizer))
+        return
+    pairing = paired(a, b)
+    yield from _moved(pairing)
+    yield from _unshared(pairing)
+    if isinstance(a.spec.model, Bpe):
+        yield from merge_suspects(pairing)
+        yield from _whole_chunks(a, b, pairing)
+    if isinstance(a.spec.model, Unigram):
+        yield from _scores(pairing)
+    if a.spec.fallback != b.spec.fallback:
+        texts = [text for byte in range(256) for text in probes.completions(bytes([byte]))[:1]]
+        cause = "A and B differ on text that has no token of its own"
+        yield Suspect("merge", cause, [[*texts, *_STRANGERS]], _falling_back(pairing), exhaustive=True)
+
+
+def _falling_back(pairing: Pairing) -> Test:
+    """A's fallback against B's, both on A's vocabulary."""
+    fallback, size = pairing.b.spec.fallback, pairing.a.vocab_size
+
+    def in_a(token_id: int | None) -> int:
+        return (
+            -1
+            if token_id is None or token_id < 0 or pairing.b_to_a[token_id] >= size
+            else int(pairing.b_to_a[token_id])
+        )
+
+    byte_ids = fallback.byte_ids and tuple(map(in_a, fallback.byte_ids))
+    unknown = in_a(fallback.unknown_id)
+    theirs = replace(fallback, byte_ids=byte_ids, unknown_id=None if unknown < 0 else unknown)
+    return disagreement(pairing.a, pairing.a.replace(fallback=theirs))
+
+
+def _method(model: Model) -> object:
+    if isinstance(model, Bpe):
+        return model.unit, model.continuing_prefix, model.final_suffix
+    return Unigram if isinstance(model, Unigram) else model
+
+
+def _moved(pairing: Pairing) -> Iterator[Suspect]:
+    b_to_a, b = pairing.b_to_a, pairing.b
+    moved = np.flatnonzero((b_to_a < pairing.a.vocab_size) & (b_to_a != np.arange(len(b_to_a))) & pairing.in_play_b)
+    if len(moved):
+        first = moved[0]
+        cause = f"{quoted(b.spec.vocabulary.spellings[first])} is {b_to_a[first]} in A and {first} in B"
+        others = f", and {len(moved) - 1:,} more of the tokens moved" * (len(moved) > 1)
+        yield Suspect(
+            "merge", cause + others, pairing.texts_with(b.spec.vocabulary.contents.take(moved)), giving(b, moved)
+        )
+
+
+def _unshared(pairing: Pairing) -> Iterator[Suspect]:
+    for name, other, tokenizer, ids in ("A", "B", pairing.a, pairing.only_a), ("B", "A", pairing.b, pairing.only_b):
+        vocabulary, model = tokenizer.spec.vocabulary, tokenizer.spec.model
+        if isinstance(model, Unigram) and vocabulary.scores is not None:
+            # Padding scores so low that spelling it as unknown characters would be better.
+            ids = ids[vocabulary.scores[ids] > model.unknown_score * vocabulary.pieces.lengths[ids]]
+        if len(ids):
+            cause = f"{other} lacks {listed((name_of(tokenizer, i) for i in ids[:3]), 3, len(ids))}, which {name} has"
+            texts = pairing.texts_with(vocabulary.contents.take(ids), vocabulary.pieces.take(ids))
+            # BPE needs a merge to reach a longer token, and merges are compared by themselves.
+            yield Suspect("merge", cause, texts, giving(tokenizer, ids), exhaustive=isinstance(model, Bpe))
+
+
+def _whole_chunks(a: Side, b: Side, pairing: Pairing) -> Iterator[Suspect]:
+    ways = {side.name: side.spec.model.whole_chunks for side in (a, b) if isinstance(side.spec.model, Bpe)}
+    if ways["A"] == ways["B"]:
+        return
+    lazy, eager = sorted(ways, key=lambda name: ("never", "newlines", "always").index(ways[name]))
+    tokenizer = pairing.a if eager == "A" else pairing.b
+    model, vocabulary = tokenizer.spec.model, tokenizer.spec.vocabulary
+    assert isinstance(model, Bpe)
+    # Only a token that merging does not build can tell the two apart.
+    if ways[eager] == "newlines":
+        texts = ["\n" * length for length in range(1, 200)]
+    else:
+        ids = np.arange(len(vocabulary)) if has_affixes(model) else unreachable_ids(tokenizer)
+        texts = probes.valid_texts(vocabulary.contents.take(ids))
+    cause = f"{eager} looks a whole chunk up before it merges (`ignore_merges`), and {lazy} does not"
+    merging = tokenizer.replace(model=replace(model, whole_chunks=ways[lazy]))
+    yield Suspect("merge", cause, [texts], disagreement(tokenizer, merging), exhaustive=True)
+
+
+def _scores(pairing: Pairing) -> Iterator[Suspect]:
+    a, b = pairing.a.spec.vocabulary, pairing.b.spec.vocabulary
+    assert a.scores is not None and b.scores is not None
+    shared = np.flatnonzero((pairing.b_to_a < len(a)) & pairing.in_play_b & (b.kinds == Kind.NORMAL))
+    # GGUF and SentencePiece store 32 bits of a score.
+    gaps = np.abs(a.scores[pairing.b_to_a[shared]].astype(np.float32) - b.scores[shared].astype(np.float32))
+    if changed := int(np.count_nonzero(gaps)):
+        likely = b.contents.take(shared[np.argsort(-gaps)[: min(changed, 200)]])
+        texts = chain(pairing.texts_with(likely), any_texts(pairing.a))
+        yield Suspect("merge", f"A and B give {counted(changed, 'token')} different scores", texts, pairing.differ)

@@ -1,0 +1,131 @@
+"""Why some runtime's ids for a text are not the right ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Literal
+
+from numpy.typing import ArrayLike
+
+from mergescope import limits
+from mergescope.analysis.explain.astray import first_wrong_step
+from mergescope.analysis.explain.ends import Cause, accounted
+from mergescope.analysis.explain.mistakes import Mistake, Run, mistakes
+from mergescope.analysis.ids import parse_ids
+from mergescope.analysis.inputs import Loadable, as_text, chips_of, opened
+from mergescope.analysis.report import Block, Heading, Report, Table, Tone, listed, parting
+from mergescope.errors import MergescopeError
+from mergescope.pipeline.tokenizer import Tokenizer
+
+__all__ = ["Cause", "Explanation", "explain"]
+
+Verdict = Literal["right", "explained", "unexplained"]
+
+_TONES: dict[Verdict, Tone] = {"right": "good", "explained": "error", "unexplained": "warning"}
+_BEFORE, _SHOWN = 6, 40
+_MOST_PAIRED = 14
+
+
+@dataclass(frozen=True)
+class Explanation(Report):
+    verdict: Verdict
+    summary: str
+    causes: tuple[Cause, ...]  # Together, they reproduce the ids exactly.
+    alternatives: tuple[str, ...]  # Other mistakes that give the same ids for this text.
+    position: int | None  # Of the first wrong id, counting from 0.
+    step: str | None  # What should have happened there.
+    text: str
+    ids: list[int]
+    right_ids: list[int]
+    tokenizer: Tokenizer = field(repr=False)
+
+    def blocks(self) -> Iterator[Block]:
+        yield Heading(self.summary, _TONES[self.verdict], self.verdict.capitalize())
+        if self.position is not None:
+            yield f"The ids leave the right ones at position {self.position:,}, counting from 0. {self.step}"
+        if self.alternatives:
+            yield f"It would give the same ids for this text if it {', or '.join(self.alternatives[:3])}."
+        start = max(0, (self.position or 0) - _BEFORE)
+        rows = []
+        for label, ids, wrong in zip(
+            ("Right ids", "Your ids"), (self.right_ids, self.ids), parting(self.right_ids, self.ids), strict=True
+        ):
+            shown = ids[start : start + _SHOWN]
+            span = f" {start:,} to {start + len(shown) - 1:,}" * (0 < len(shown) < len(ids))
+            rows.append((label + span, chips_of(self.tokenizer, shown, range(wrong.start - start, wrong.stop - start))))
+        yield Table(rows[: 1 if self.verdict == "right" else 2])
+
+
+def explain(source: Loadable, text: str | bytes, ids: str | ArrayLike) -> Explanation:
+    """Find the mistake that turns `text` into `ids`, which may be numbers or a string as it was printed."""
+    tokenizer, given = opened(source), _as_list(ids)
+    data = text if isinstance(text, bytes) else text.encode("utf-8", "surrogatepass")
+    if len(data) > limits.MAX_EXPLAINED_BYTES:
+        raise MergescopeError(
+            f"The text has {len(data):,} bytes, and the limit for explaining ids is {limits.MAX_EXPLAINED_BYTES:,}. "
+            "Encode just the part that goes wrong."
+        )
+    trace = tokenizer.trace(data)
+    right = trace.ids.tolist()
+    if given == right:
+        return Explanation(
+            "right", "These are the right ids.", (), (), None, None, as_text(data), given, right, tokenizer
+        )
+    accounts = _accounts(tokenizer, data, given)
+    causes = min(accounts, key=len, default=[])
+    others = (each[0].clause for each in accounts if len(each) == len(causes) and each[1:] == causes[1:])
+    alternatives = tuple(dict.fromkeys(clause for clause in others if clause != causes[0].clause))
+    position = parting(right, given)[0].start
+    summary = "None of the usual mistakes gives these ids."
+    if causes:
+        summary = f"The runtime {listed(cause.clause for cause in causes)}. That gives exactly these ids."
+    step = first_wrong_step(tokenizer, trace, given, position)
+    verdict: Verdict = "explained" if causes else "unexplained"
+    return Explanation(
+        verdict, summary, tuple(causes), alternatives, position, step, as_text(data), given, right, tokenizer
+    )
+
+
+def _as_list(ids: str | ArrayLike) -> list[int]:
+    if isinstance(ids, str):
+        return parse_ids(ids)
+    return parse_ids(str(ids.tolist() if hasattr(ids, "tolist") else ids))
+
+
+def _accounts(tokenizer: Tokenizer, text: bytes, given: list[int]) -> list[list[Cause]]:
+    """The ways to get `given` with the fewest mistakes in the text's own tokens: none, one or two."""
+    start = Run(tokenizer, text)
+    body = start.ids()
+    causes = accounted(tokenizer, body, given)
+    # A missing last token may as well be whitespace that was stripped.
+    if causes and causes[0].code != "truncated":
+        return [causes]
+    accounts: list[list[Cause]] = []
+
+    def attempt(*tried: Mistake) -> tuple[int, ...]:
+        run = start
+        try:
+            for mistake in tried:
+                run = mistake.apply(run)
+            ids = run.ids()
+        except MergescopeError:
+            return tuple(body)
+        if ids != body and (rest := accounted(tokenizer, ids, given)) is not None:
+            accounts.append([*(Cause(mistake.code, mistake.clause) for mistake in tried), *rest])
+        return tuple(ids)
+
+    # Of mistakes that do the same to this text, one is enough to try in pairs.
+    distinct: dict[tuple[int, ...], Mistake] = {}
+    for mistake in mistakes(tokenizer):
+        # Each pattern has to be compiled, and there are dozens.
+        if accounts and mistake.rare:
+            break
+        distinct.setdefault(attempt(mistake), mistake)
+    accounts += [causes] if causes else []
+    distinct.pop(tuple(body), None)
+    for first, second in combinations(list(distinct.values())[:_MOST_PAIRED], 2):
+        if accounts:
+            break
+        if first.group != second.group:
+            attempt(first, second)
+    return accounts

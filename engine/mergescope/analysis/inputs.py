@@ -1,0 +1,44 @@
+"""What the diagnoses share: taking a tokenizer in any form, and trying texts on one that may be broken."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from mergescope.analysis.report import Chips, quoted
+from mergescope.errors import MergescopeError
+from mergescope.loading import Source, load
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.spec import Kind
+
+Loadable: TypeAlias = "Tokenizer | Source"
+
+
+def opened(source: Loadable) -> Tokenizer:
+    return source if isinstance(source, Tokenizer) else load(source)
+
+
+def ids_of(tokenizer: Tokenizer, text: str | bytes, add_special: bool = False) -> list[int] | None:
+    """None if the tokenizer fails on this text."""
+    try:
+        return tokenizer.encode(text, add_special).tolist()
+    except MergescopeError:
+        return None
+
+
+def name_of(tokenizer: Tokenizer, token_id: int) -> str:
+    """`<|im_end|>` (2), for prose."""
+    known = 0 <= token_id < tokenizer.vocab_size
+    return f"{quoted(_label(tokenizer, token_id))} ({token_id})" if known else f"id {token_id}"
+
+
+def chips_of(tokenizer: Tokenizer, ids: Sequence[int], marked: range = range(0)) -> Chips:
+    return Chips([_label(tokenizer, i) if 0 <= i < tokenizer.vocab_size else b"?" for i in ids], ids, marked)
+
+
+def _label(tokenizer: Tokenizer, token_id: int) -> bytes:
+    vocabulary = tokenizer.spec.vocabulary
+    content = b"" if vocabulary.kinds[token_id] == Kind.BYTE else vocabulary.contents[token_id]
+    return content or vocabulary.spellings[token_id]
+
+
+def as_text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")

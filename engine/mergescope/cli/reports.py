@@ -1,0 +1,54 @@
+"""Prints the reports of check, diff, explain and fix. `rich` is slow to import, so import this where it is used."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from mergescope.analysis.report import Block, Chips, Heading, Report, runs
+from mergescope.cli import terminal
+from mergescope.cli.common import print_json
+
+_STYLES = {"error": "bold red", "warning": "bold yellow", "good": "bold green", "note": "bold blue", None: ""}
+
+
+def print_report(report: Report, as_json: bool, as_markdown: bool) -> None:
+    if as_json:
+        print_json(report.to_dict())
+    elif as_markdown:
+        print(report.markdown(), end="")
+    else:
+        print_blocks(report.blocks())
+
+
+def print_blocks(blocks: Iterable[Block]) -> None:
+    terminal.show(*_drawn(blocks))
+
+
+def _drawn(blocks: Iterable[Block]) -> Iterator[RenderableType]:
+    for position, block in enumerate(blocks):
+        if isinstance(block, str):
+            yield _cell(block)
+        elif isinstance(block, Heading):
+            badge = (f"{block.badge}  " if block.badge else "", _STYLES[block.tone])
+            yield from [""] * bool(position)
+            yield Text.assemble(badge, _cell(block.text), style="bold")
+        else:
+            table = terminal.table(*(block.headers or ("", "")))
+            table.show_header, table.columns[0].style = bool(block.headers), "dim"
+            for row in block.rows:
+                table.add_row(*map(_cell, row))
+            yield Padding.indent(table, 2)
+
+
+def _cell(cell: str | Chips) -> Text:
+    if isinstance(cell, str):
+        return Text.assemble(*((f"`{part}`", "cyan") if code else part for part, code in runs(cell)))
+    chips = (
+        Text.assemble(
+            terminal.token(text, i), (f" {cell.ids[i]}" if cell.ids else "", "bold red" if i in cell.marked else "dim")
+        )
+        for i, text in enumerate(cell.texts)
+    )
+    return Text("  " if cell.ids else " ").join(chips) or Text("–")
