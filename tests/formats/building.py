@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import mergescope
 from mergescope.formats.files import MemoryFile
-from mergescope.formats.spelling import ALPHABET
+from mergescope.unicode.database import BYTE_ALPHABET
 
 CORPUS = [
     "the cat sat on the mat, and then the other cat said it's there. They'll be THERE in 2024, or 12345.",
@@ -51,7 +51,7 @@ def trained():
 
 
 def ranks():
-    return [bytes(map(ALPHABET.index, token)) for token in trained()[1]]
+    return [bytes(map(BYTE_ALPHABET.index, token)) for token in trained()[1]]
 
 
 def encoding(pattern, special=None):

@@ -33,7 +33,7 @@ from mergescope.spec import (
     Vocabulary,
     Wrap,
 )
-from mergescope.strings import NO_STRINGS, Strings
+from mergescope.strings import NO_STRINGS, SINGLE_BYTES, Strings
 
 _ESCAPE_SPACES = literal(" ", METASPACE)
 _DROP_WHITESPACE = Split(pattern(r"\s+"), "removed")
@@ -47,7 +47,7 @@ def score_bpe(about: About, keys: Keys, tokens: Tokens) -> Spec:
     """`llama`: SentencePiece's BPE, without its normalizer."""
     dummy_space = keys.flag("add_space_prefix", True)
     named = spelling.byte_token_ids(tokens.index)
-    byte_ids = np.where(named >= 0, named, tokens.index.find(spelling.SINGLE_BYTES))
+    byte_ids = np.where(named >= 0, named, tokens.index.find(SINGLE_BYTES))
     vocabulary = _vocabulary(tokens, tokens.spellings, spelling.with_spaces(tokens.spellings))
     return Spec(
         replace(about, scheme="BPE by score, with byte fallback"),
@@ -71,7 +71,7 @@ def ranked_bpe(about: About, keys: Keys, tokens: Tokens, pre_name: str, pre: Pre
         pieces, symbols = spelling.unspell(tokens.spellings), spelling.unspell(symbols)
         contents = spelling.where(pieces.lengths == 0, tokens.spellings, pieces)
         # What is no token is looked up by the bytes of its spelling, so only visible ASCII is found.
-        byte_ids = tokens.index.find(spelling.SINGLE_BYTES)
+        byte_ids = tokens.index.find(SINGLE_BYTES)
         if (byte_ids[0x80:] >= 0).any():
             keys.obstacles.append("Its tokens are raw bytes, where llama.cpp expects GPT-2's alphabet.")
         byte_ids[:0x21] = byte_ids[0x7F:] = -1

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from mergescope.formats.gguf_keys import Keys
-from mergescope.formats.spelling import SINGLE_BYTES
 from mergescope.kernels.index import joined, packed
 from mergescope.spec import About, AddedToken, Bpe, Kind, Pattern, Spec, Special, Split, Vocabulary
-from mergescope.strings import Strings
+from mergescope.strings import SINGLE_BYTES, Strings
 
 SPECIAL_COUNT = 4
 FIRST_MERGE = SPECIAL_COUNT + 256

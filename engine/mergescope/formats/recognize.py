@@ -132,6 +132,6 @@ def _lines_content(file: File) -> Content | None:
     if len(pairs) > 0.9 * len(lines) and {a + b for a, b in pairs} & {part for pair in pairs for part in pair}:
         return Content.MERGES
     words = sum(len(line) == 1 for line in lines)
-    if words > 0.9 * len(lines) and re.search(rb"(?im)^(\[UNK\]|<unk>|##\S+)\s*$", data):
+    if words > 0.9 * len(lines) and re.search(rb"(?i)(?<![^\r\n])(\[UNK\]|<unk>|##\S+)[ \t]*(?![^\r\n])", data):
         return Content.VOCAB_TXT
     return None

@@ -8,20 +8,17 @@ from numpy.typing import NDArray
 
 from mergescope.kernels import respell
 from mergescope.kernels.index import Index, packed, replace_all
-from mergescope.strings import Strings
+from mergescope.strings import SINGLE_BYTES, Strings
+from mergescope.unicode.database import BYTE_ALPHABET
 
 METASPACE = "▁"
 
-_VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-_LETTERS = np.arange(256, dtype=np.int64)
-_LETTERS[np.delete(np.arange(256), _VISIBLE)] = np.arange(0x100, 0x200 - len(_VISIBLE))
+_LETTERS = np.array([ord(letter) for letter in BYTE_ALPHABET], np.int64)
 _VALUES = np.full(0x800, -1, np.int64)
 _VALUES[_LETTERS] = np.arange(256)
 _BASE64 = np.full(256, -1, np.int64)
 _BASE64[list(f"{ascii_uppercase}{ascii_lowercase}{digits}+/".encode())] = np.arange(64)
 
-ALPHABET = "".join(map(chr, _LETTERS))  # GPT-2's letter for each byte.
-SINGLE_BYTES = Strings.of(bytes([byte]) for byte in range(256))
 BYTE_NAMES = Strings.of(b"<0x%02X>" % byte for byte in range(256))
 
 
