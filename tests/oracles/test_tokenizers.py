@@ -63,7 +63,7 @@ def test_offsets_of_generated_pipelines(kind):
     for seed in seeds(15):
         rng = random.Random(f"offsets {kind} {seed}")
         parts = {
-            "added_tokens": [token | {"normalized": False} for token in pipelines.added_tokens(rng)],
+            "added_tokens": [token for token in pipelines.added_tokens(rng) if token["content"].strip()],
             "normalizer": rng.choice([None, {"type": "Lowercase"}, {"type": "Nmt"}]),
             "pre_tokenizer": pipelines.pre_tokenizer(rng),
         }

@@ -61,7 +61,7 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
 def _lowercases(configs: SideConfigs, text: str, remarks: Remarks) -> bool:
     if configs["do_lower_case"]:
         return configs["do_lower_case"].get(bool)
-    cased = bool(re.search(r"\n(##)?[A-Z][a-z]*(\n|\Z)", text))
+    cased = bool(re.search(r"\n(##)?[A-Z][a-z]*(\s|\Z)", text))
     verdict = "has capitals, so case is kept" if cased else "has no capitals, so text is lowercased"
     remarks.notes.append(f"No tokenizer_config.json sets do_lower_case. The vocabulary {verdict}.")
     return not cased
