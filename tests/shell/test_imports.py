@@ -14,6 +14,7 @@ PACKAGE = ROOT / "engine" / "mergescope"
 LAYERS = [
     {"errors", "limits", "strings", "display"},
     {"spec", "output"},
+    {"unicode"},
     {"kernels"},
     {"patterns"},
     {"formats", "pipeline"},
@@ -66,7 +67,7 @@ def test_pages_use_no_other_encoder_and_no_kernel():
 def modules_after(code, *arguments):
     report = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))\n"
     done = subprocess.run([sys.executable, "-c", report + code, *map(str, arguments)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stderr[:3000]
     return set(done.stderr.split())
 
 

@@ -39,7 +39,6 @@ def _as_data(tokenizer: "Tokenizer") -> dict[str, Any]:
         "merges": None if merges is None else len(merges),
         "added_tokens": len(spec.special.tokens),
         "dummy_space": has_dummy_space(spec),
-        "byte_fallback": bool(spec.fallback.byte_ids),
         "adds_before": spec.wrap.before,
         "adds_after": spec.wrap.after,
         "special_ids": spec.roles,

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rich import box
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.segment import Segment, Segments
+from rich.segment import Segment, SegmentLines
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -29,8 +29,21 @@ def show(*items: RenderableType) -> None:
     """Print each item on lines of its own. No control character gets through, whatever the items hold."""
     out = console()
     for item in items:
-        segments = out.render(safe(item) if isinstance(item, str) else item) if item != "" else [Segment.line()]
-        out.print(Segments(Segment(safe(part.text), part.style) for part in segments), crop=False)
+        item = Text(safe(item)) if isinstance(item, str) else item
+        # A file gets running text in whole lines, so that a command or a template in it can be copied.
+        whole = isinstance(item, Text) and not out.is_terminal
+        options = out.options.update(no_wrap=True, overflow="ignore") if whole else out.options
+        lines = Segment.split_lines(out.render(item, options))
+        out.print(SegmentLines(map(_cleaned, lines), new_lines=True), crop=False)
+
+
+def _cleaned(line: list[Segment]) -> list[Segment]:
+    """Also drops the padding at its end, which would wrap when the terminal is made narrower."""
+    while line and not line[-1].text.strip(" "):
+        line.pop()
+    if line:
+        line[-1] = Segment(line[-1].text.rstrip(" "), line[-1].style)
+    return [Segment(safe(part.text), part.style) for part in line]
 
 
 def heading(title: str, remark: str = "") -> Text:
