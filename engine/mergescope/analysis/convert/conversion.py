@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mergescope.analysis.convert.targets import Files, Target, read_back, target_for
-from mergescope.analysis.diff import Witness, diff
+from mergescope.analysis.diff import Diff, Witness, diff
 from mergescope.analysis.report import quoted
 from mergescope.errors import MergescopeError
 from mergescope.formats import tiktoken_writer
@@ -58,15 +58,9 @@ def convert(tokenizer: Tokenizer, to: str) -> Conversion:
         ) from None
 
     result = diff(tokenizer, copy)
-    lost = [witness for witness in result.witnesses if witness.origin == "file"]
-    loss = (
-        f"{target.title} cannot express {tokenizer.name} (A) exactly. In the copy (B): {_shown(lost[0])}"
-        if lost
-        else None
-    )
     arguments = _tiktoken_arguments(spec) if target.name == "tiktoken" else {}
     notes = tuple(_notes(spec, target, result.witnesses))
-    return Conversion(target.name, files, result.verdict, loss, tuple(result.witnesses), notes, arguments)
+    return Conversion(target.name, files, result.verdict, _loss(result, target), result.witnesses, notes, arguments)
 
 
 def save(
@@ -132,11 +126,20 @@ def _inputs(spec: Spec) -> list[StrPath]:
     return [main, *(os.path.join(os.path.dirname(main), name) for name in spec.about.files)] if main else []
 
 
-def _shown(witness: Witness) -> str:
-    def ids(values: Any) -> str:
-        return "an error" if values is None else f"[{', '.join(map(str, values[:12]))}{', …' * (len(values) > 12)}]"
+def _loss(result: Diff, target: Target) -> str | None:
+    def ids(values: list[int]) -> str:
+        return f"[{', '.join(map(str, values[:12]))}{', …' * (len(values) > 12)}]"
 
-    return f"{witness.cause} For {quoted(witness.text)}, A gives {ids(witness.ids_a)} and B gives {ids(witness.ids_b)}."
+    if result.verdict != "differs":
+        return None
+    causes = [
+        f"{found.cause}. For {quoted(found.text)}, A gives {ids(found.ids_a)} and B gives {ids(found.ids_b)}"
+        for found in result.witnesses
+        if found.origin == "file"
+    ]
+    first, *others = *causes, *result.failures
+    more = f" There {'is 1 more cause' if len(others) == 1 else f'are {len(others)} more causes'}." * bool(others)
+    return f"{target.title} cannot express {result.names[0]} (A), so the copy (B) differs: {first}.{more}"
 
 
 def _tiktoken_arguments(spec: Spec) -> dict[str, Any]:
