@@ -8,7 +8,7 @@ from pandas import DataFrame
 from mergescope import Tokenizer
 from mergescope.analysis import vocabulary
 from mergescope.analysis.facts import facts, special_ids
-from mergescope.analysis.search import Mode, search
+from mergescope.analysis.token_search import Mode, search
 from mergescope.analysis.token_table import token_columns
 from mergescope.display import counted
 from pages.widgets import downloads, layout, safe, session, token_details, vocabulary_charts

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from mergescope import MergescopeError, limits
 from mergescope.analysis import vocabulary
 from mergescope.analysis.facts import facts
-from mergescope.analysis.search import search
+from mergescope.analysis.token_search import search
 from mergescope.analysis.token_table import trace_columns
 from tests.explorer import models
 
