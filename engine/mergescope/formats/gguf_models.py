@@ -92,7 +92,7 @@ def ranked_bpe(about: About, keys: Keys, tokens: Tokens, pre_name: str, pre: Pre
         pre.metaspace and _ESCAPE_SPACES,
         scheme == "first" and Prepend(METASPACE, "present", first_only=True),
         lowercase and Lowercase(UNICODE, simple=True),
-        *pre.normalize,
+        *(() if by_words else pre.normalize),
     )
     always_bos = pre_name in ("gemma4", "granite-embed-multi-311m")
     return Spec(
@@ -100,7 +100,7 @@ def ranked_bpe(about: About, keys: Keys, tokens: Tokens, pre_name: str, pre: Pre
         _vocabulary(tokens, pieces, contents),
         Bpe(rows, "byte" if pre.byte_level else "character", symbols, whole_chunks=pre.whole_chunks),
         normalize=normalize,
-        split=_steps(by_words and _DROP_WHITESPACE, *pre.split),
+        split=(_DROP_WHITESPACE, *pre.normalize, *pre.split) if by_words else pre.split,
         fallback=fallback,
         wrap=_wrap(keys, tokens, bos=keys.flag("add_bos_token", pre.add_bos) or always_bos),
         decoding=Decoding(scheme == "first", clean_spaces=keys.flag("clean_spaces", pre.clean_spaces)),
