@@ -3,7 +3,7 @@
 These are stable across Unicode versions, so the newest data serves an older version once its later characters are
 masked. Graphemes, and case pairs newer than Python's, come from `regex`.
 
-    pip install regex unicodedata2==17.0.1 && python scripts/unicode_properties.py
+    pip install regex unicodedata2==18.0.0 && python scripts/unicode_properties.py
 """
 
 import json

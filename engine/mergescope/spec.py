@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from mergescope.strings import NO_STRINGS, Strings
 
-UnicodeVersion = Literal["8.0", "9.0", "15.1", "16.0", "17.0"]
+UnicodeVersion = Literal["8.0", "9.0", "15.1", "16.0", "17.0", "18.0"]
 
 
 class Kind(IntEnum):

@@ -2,7 +2,7 @@
 
 from mergescope.kernels import utf8
 from mergescope.kernels.intrinsics import choose
-from mergescope.kernels.jit import inline, routine, struct_kernel
+from mergescope.kernels.jit import inline, kernel, routine, struct_kernel
 from mergescope.kernels.spans import Bytes, Ints
 from mergescope.kernels.steps import Overgrown
 from mergescope.kernels.structs import Struct, reserve
@@ -113,7 +113,7 @@ def _write_one(rule: CompiledMap, work: Work, start: int, end: int, value: int, 
 @routine
 def _map_stretch(rule: CompiledMap, work: Work, at: int, end: int) -> None:
     text, ascii, squeeze, watched = work.text.data, rule.ascii, rule.squeeze, watched_until(work)
-    after_space = bool(squeeze)
+    after_space = bool(squeeze) and not (work.continued and at == 0)
     while at < end:
         size, stop = work.rewritten.size, min(at + _BLOCK, end - 1)
         out = reserve(work.rewritten, "data", size + _BLOCK + PADDING)
@@ -142,3 +142,18 @@ def apply_map(rule: CompiledMap, work: Work, start: int, end: int) -> None:
             _write_one(rule, work, first, last, value, False)
             start = last
     _map_stretch(rule, work, start, end)
+
+
+@kernel
+def inner_bytes(rule: CompiledMap, found: Bytes, seen: Bytes, queue: Ints) -> None:
+    """Mark each byte that some key holds after its first."""
+    done, count = 0, 1
+    while done < count:
+        for byte in range(256):
+            node = _step(rule.units, _base(rule.units, queue[done]), byte)
+            if node >= 0:
+                found[byte] |= done > 0
+                if not seen[node]:
+                    seen[node], queue[count] = 1, node
+                    count += 1
+        done += 1

@@ -19,7 +19,7 @@ from mergescope.spec import Bpe, Fallback, LongestMatch, Lookup, Spec, Unigram
 from mergescope.strings import SINGLE_BYTES, Strings
 from mergescope.unicode.charset import CODE_POINTS
 
-_UNLIMITED = 1 << 62
+UNLIMITED = 1 << 62
 _OTHERWISE = {"drop": output.DROP, "drop-bytes": output.DROP_BYTES, "error": output.ERROR}
 _CHARACTER_UNITS = {"byte": bpe.BY_CHARACTER, "lead": bpe.BY_LEAD, "continuation": bpe.BY_CONTINUATION}
 _LOOKUPS = {"never": merge.NO_CHUNKS, "always": merge.ALL_CHUNKS, "newlines": merge.NEWLINE_CHUNKS}
@@ -38,15 +38,19 @@ def model_tables(spec: Spec) -> ModelTables:
         return _bpe(spec, model, fallback)
     if isinstance(model, Unigram):
         return _unigram(spec, model, fallback)
-    tables = matching.MatchModel(trie=Trie.of(pieces), most_characters=_UNLIMITED, fallback=fallback)
+    tables = matching.MatchModel(trie=Trie.of(pieces), most_characters=UNLIMITED, fallback=fallback)
     match model:
         case LongestMatch(unknown, prefix, most):
             tables.unit = matching.CHUNK if unknown == "chunk" else matching.BYTE
             tables.prefix = np.frombuffer(prefix, np.uint8)
-            tables.most_characters = _UNLIMITED if most is None else min(most, _UNLIMITED)
+            tables.most_characters = UNLIMITED if most is None else min(most, UNLIMITED)
         case Lookup(unit):
             tables.unit, tables.exact = matching.CHUNK if unit == "chunk" else matching.CHARACTER, True
-    return ModelTables(_merger(address_of(matching.match_from_left), tables, joins.Joins()))
+    junctions = joins.Joins()
+    if tables.unit != matching.CHUNK and not len(tables.prefix) and tables.most_characters == UNLIMITED:
+        junctions = _no_joins(UNLIMITED, _characters(pieces)[1])
+        joins.add_pieces(junctions, Texts.of(pieces))
+    return ModelTables(_merger(address_of(matching.match_from_left), tables, junctions))
 
 
 def _merger(run: int, model: Struct, junctions: joins.Joins) -> merge.Merger:
@@ -133,7 +137,7 @@ def _bpe(spec: Spec, model: Bpe, fallback: output.FallbackRule) -> ModelTables:
     if priorities is not None:
         tables.priorities = np.append(priorities, NEVER)
 
-    junctions = _no_joins(_UNLIMITED, known)
+    junctions = _no_joins(UNLIMITED, known)
     junctions.checks_neighbours = unit in (bpe.BY_LEAD, bpe.BY_CONTINUATION)
     if model.whole_chunks == "newlines":
         junctions.byte_pairs[0x0A, 0x0A] = joins.JOINED

@@ -8,10 +8,9 @@ from numba import types
 
 from mergescope import spec as specs
 from mergescope.kernels.encode import Program, encode_texts, load_text
-from mergescope.kernels.merge import Merger
 from mergescope.kernels.spans import SpanType
 from mergescope.kernels.steps import Step, run_step
-from mergescope.kernels.structs import compiled
+from mergescope.kernels.structs import Struct, compiled
 from mergescope.kernels.work import Work
 from mergescope.pipeline.normalizing import compile_step
 from mergescope.pipeline.special import special_step
@@ -23,6 +22,7 @@ class Stage:
     name: Literal["special", "normalize", "split"]
     step: Step
     source: specs.Step | None  # None for a search for added tokens.
+    texts: tuple[bytes, ...] = ()  # What that search looks for.
 
 
 @cache
@@ -39,14 +39,16 @@ def compile_stages(spec: Spec, parse_special: bool) -> list[Stage]:
     late = [token for token in spec.special.tokens if token.normalized]
     if spec.special.normalize_tokens and normalize and late:
         work = Work.empty()
-        late = [token._replace(text=_rewritten(normalize, work, token.text)) for token in late]
+        late = [token._replace(text=rewritten(normalize, work, token.text)) for token in late]
 
     stages = []
     if first_pass := special_step(raw, longest_first, parse_special):
-        stages.append(Stage("special", first_pass, None))
+        stages.append(Stage("special", first_pass, None, tuple(token.text for token in raw)))
     stages += normalize
     if second_pass := special_step(late, longest_first, parse_special):
-        stages.append(Stage("normalize" if normalize else "special", second_pass, None))
+        stages.append(
+            Stage("normalize" if normalize else "special", second_pass, None, tuple(token.text for token in late))
+        )
     # What comes before the first cut, such as a dummy space, is shown as normalizing.
     has_split = any(isinstance(step, Split) for step in spec.normalize)
     for step in spec.split:
@@ -55,21 +57,23 @@ def compile_stages(spec: Spec, parse_special: bool) -> list[Stage]:
     return stages
 
 
-def _rewritten(stages: list[Stage], work: Work, text: bytes) -> bytes:
+def rewritten(stages: list[Stage], work: Work, text: bytes) -> bytes:
     entry_points()[1](Program(), work, text)
     for stage in stages:
         run_step(stage.step, work)
     return work.text.copy().tobytes()
 
 
-def link(stages: list[Stage], merger: Merger, wrap: tuple[tuple[int, ...], ...], valid_utf8: bool) -> Program:
-    """The caller keeps the stages alive."""
+def link(
+    stages: list[Stage], merge: int, merger: Struct, wrap: tuple[tuple[int, ...], ...], valid_utf8: bool
+) -> Program:
+    """`merge` is the kernel that gets the chunks. The caller keeps the stages alive."""
     stages = [stage for stage in stages if not (valid_utf8 and isinstance(stage.source, RepairUtf8))]
     return Program(
         steps=[stage.step.address for stage in stages],
         streams=bool(stages) and isinstance(stages[-1].source, Split),
         tracks_head=any(isinstance(stage.source, Prepend) and stage.source.first_only for stage in stages),
-        merge=merger.merge_chunks,
+        merge=merge,
         merger=merger,
         before=wrap[0],
         after=wrap[1],

@@ -1,7 +1,7 @@
 """The public face of a tokenizer."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import Any
@@ -54,9 +54,10 @@ class Tokenizer:
         *,
         bos: bool | None = None,
         eos: bool | None = None,
+        threads: int | None = None,
     ) -> Ids:
-        """`add_special` adds what the file asks for, and `bos` and `eos` override it."""
-        return self._encoder.encode(text, parse_special, (add_special, bos, eos))
+        """`add_special` adds what the file asks for, and `bos` and `eos` override it. A long text uses every core."""
+        return self._encoder.encode(text, parse_special, (add_special, bos, eos), threads)
 
     def encode_batch(
         self,
@@ -71,11 +72,24 @@ class Tokenizer:
         """One array for each text. By default every core is used."""
         return self._encoder.encode_batch(texts, parse_special, (add_special, bos, eos), threads)
 
+    def encode_stream(
+        self, blocks: Iterable[bytes], add_special: bool = True, parse_special: bool = True
+    ) -> Iterator[Ids]:
+        """The ids of one text that arrives in blocks, which may end anywhere."""
+        return self._encoder.encode_stream(blocks, parse_special, (add_special, None, None))
+
     def encode_flat(
-        self, texts: Sequence[Text], add_special: bool = True, parse_special: bool = True
+        self, texts: Sequence[Text], add_special: bool = True, parse_special: bool = True, *, continued: bool = False
     ) -> tuple[Ids, NDArray[np.int64]]:
-        """The ids of all the texts in one array, and where each text's ids end. Runs on the calling thread."""
-        return self._encoder.encode_flat(texts, parse_special, (add_special, None, None))
+        """The ids of all the texts in one array, and where each text's ids end. Runs on the calling thread.
+
+        With `continued`, each text is what follows a `safe_cut`, so it gets no dummy space.
+        """
+        return self._encoder.encode_flat(texts, parse_special, (add_special, None, None), continued)
+
+    def safe_cut(self, text: Text) -> int:
+        """A place near the end where the text can be cut without changing an id, whatever follows. 0 if none is found."""
+        return self._encoder.safe_cut(text, True)
 
     def encode_pair(self, a: Text, b: Text, add_special: bool = True, parse_special: bool = True) -> Ids:
         return self._pair(a, b, add_special, parse_special)[0]
