@@ -58,7 +58,7 @@ def test_windows_hold_every_character_token_and_chunk_byte_once(text, size, data
         (models.byte_bpe(without="x"), "éax", 3, "drops it"),
         (models.word_piece(), "un Un", 3, "normalizer changes it"),
         (models.word_piece(), "un\0d", 2, "normalizer removes it"),
-        (models.word_piece(), "un\nun", 2, "normalizer changes it"),
+        (models.word_piece(), "un\nun", 2, "separator is thrown away"),
         (models.word_piece(), "un  un", 3, "separator is thrown away"),
         (models.word_piece(), "un, un", 2, "word boundary"),
         (models.unigram(), "ab寿", 2, "unknown token"),

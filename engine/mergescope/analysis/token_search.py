@@ -1,78 +1,93 @@
-"""Finding the shortest text that passes a test, such as "these two tokenizers give different ids"."""
+"""Finding tokens by text, pattern, id, type or script."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+import re
+import time
+from collections.abc import Collection
+from typing import Literal
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
+from mergescope import limits
+from mergescope.analysis.ids import parse_ids
+from mergescope.analysis.vocabulary import SCRIPTS, kind_name, scripts, shown
 from mergescope.errors import MergescopeError
-from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.spec import Vocabulary
+from mergescope.strings import Strings
 
-Texts = Sequence[str] | Sequence[bytes]
-Mask = NDArray[np.bool_]
-Test = Callable[[Texts], Mask]
+Mode = Literal["text", "regex", "id"]
 
-FAILED = -2  # Stands for the ids of a text on which a tokenizer fails.
-_MOST_FAILURES = 200
-_SHRUNK = 6
-
-
-def encode_all(tokenizer: Tokenizer, texts: Texts) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """The ids of all the texts, without BOS or EOS, and how many each text has."""
-    runs, counts, pending, failures = [np.empty(0, np.int32)], [np.empty(0, np.int64)], [texts], 0
-    while pending:
-        part = pending.pop()
-        try:
-            ids, ends = tokenizer.encode_flat(part, add_special=False)
-        except MergescopeError:
-            if len(part) > 1 and failures < _MOST_FAILURES:
-                pending += [part[len(part) // 2 :], part[: len(part) // 2]]
-                continue
-            failures += 1
-            ids, ends = np.full(len(part), FAILED, np.int32), np.arange(1, len(part) + 1)
-        runs.append(ids)
-        counts.append(np.diff(ends, prepend=0))
-    return np.concatenate(runs), np.concatenate(counts)
+_ID_RANGE = re.compile(r"\s*(\d{1,18})\s*(?:-|–|\.\.)\s*(\d{1,18})\s*")
+_COUNT = re.compile(r"\{([^,}]*)")
+_VERBOSE = re.compile(r"\(\?[a-zA-Z\d]*x")
+_MOST_REPEATS = 100_000
 
 
-def disagreement(a: Tokenizer, b: Tokenizer, b_to_a: NDArray[np.int32] | None = None) -> Test:
-    """Tells on which texts the ids differ. `b_to_a` first renumbers B's."""
-
-    def test(texts: Texts) -> Mask:
-        (ids_a, counts_a), (ids_b, counts_b) = encode_all(a, texts), encode_all(b, texts)
-        if b_to_a is not None:
-            ids_b = np.where(ids_b < 0, ids_b, b_to_a[ids_b.clip(0)])
-        differs = counts_a != counts_b
-        unequal = ids_a[np.repeat(~differs, counts_a)] != ids_b[np.repeat(~differs, counts_b)]
-        differs[np.repeat(np.flatnonzero(~differs), counts_a[~differs])[unequal]] = True
-        return differs
-
-    return test
-
-
-def passing(texts: Sequence[str], tests: Iterable[Test]) -> list[str]:
-    for test in tests:
-        texts = [texts[i] for i in np.flatnonzero(test(texts))] if texts else texts
-    return list(texts)
+def search(
+    vocabulary: Vocabulary, query: str = "", mode: Mode = "text", kinds: Collection[str] = (), script: str | None = None
+) -> NDArray[np.int64]:
+    """The ids that match. Text is looked for in a token's bytes and in its stored spelling, and exact matches come
+    first. A regex is matched against a token's text. Ids may be a list, or a range such as `100-120`."""
+    if not query:
+        found = np.arange(len(vocabulary))
+    elif mode == "text":
+        found = _containing(vocabulary, query.encode("utf-8", "surrogatepass"))
+    elif mode == "regex":
+        found = _matching(shown(vocabulary), query)
+    else:
+        found = _numbered(len(vocabulary), query)
+    if kinds:
+        wanted = [kind for kind in range(256) if kind_name(kind) in kinds]
+        found = found[np.isin(vocabulary.kinds[found], wanted)]
+    return found if script is None else found[scripts(vocabulary)[found] == SCRIPTS.index(script)]
 
 
-def shortest(batches: Iterable[Sequence[str]], *tests: Test) -> str | None:
-    """The shortest text that passes every test and can be cut out of the first batch in which any does."""
-    for batch in batches:
-        if found := sorted(passing(batch, tests), key=_plainness):
-            return min((_shrunk(text, tests) for text in found[:_SHRUNK]), key=_plainness)
-    return None
+def _containing(vocabulary: Vocabulary, query: bytes) -> NDArray[np.int64]:
+    holds, equals = np.zeros((2, len(vocabulary)), bool)
+    for strings in (vocabulary.contents, vocabulary.spellings):
+        places = _occurrences(strings.data, query)
+        # The first occurrence at or after each token's start must also end inside it.
+        firsts = np.append(places, len(strings.data))[np.searchsorted(places, strings.starts)]
+        inside = firsts + len(query) <= strings.ends
+        holds |= inside
+        equals |= inside & (strings.lengths == len(query))
+    return np.concatenate([np.flatnonzero(equals), np.flatnonzero(holds & ~equals)])
 
 
-def _plainness(text: str) -> tuple[int, bool, int]:
-    return len(text), not text.isprintable(), len(text.encode(errors="replace"))
+def _occurrences(data: NDArray[np.uint8], query: bytes) -> NDArray[np.int64]:
+    places = np.flatnonzero(data[: max(0, len(data) - len(query) + 1)] == query[0])
+    for offset, byte in enumerate(query[1:], 1):
+        places = places[data[places + offset] == byte]
+    return places
 
 
-def _shrunk(text: str, tests: Sequence[Test]) -> str:
-    while True:
-        cuts = [*range(0, len(text), -(-len(text) // 24) or 1), len(text)]
-        spans = [(start, end) for start in cuts for end in cuts if start < end]
-        smaller = dict.fromkeys(part for i, j in spans for part in (text[i:j], text[:i] + text[j:]))
-        if not (found := passing([part for part in smaller if 0 < len(part) < len(text)], tests)):
-            return text
-        text = min(found, key=_plainness)
+def _matching(strings: Strings, source: str) -> NDArray[np.int64]:
+    find, deadline = _compiled(source).search, time.monotonic() + limits.PATTERN_SECONDS + len(strings) * 1e-5
+    try:
+        found = [
+            token
+            for token, text in enumerate(strings)
+            if find(text.decode("utf-8", "surrogateescape"), timeout=max(0.0, deadline - time.monotonic()))
+        ]
+    except (TimeoutError, MemoryError):
+        raise MergescopeError("The pattern backtracks too much, and was stopped. Remove a nested repeat.") from None
+    return np.array(found, np.int64)
+
+
+def _compiled(source: str) -> regex.Pattern[str]:
+    # `regex` unrolls counted repeats as it compiles, and nothing can interrupt that.
+    counts = (int(re.sub(r"\D", "", count).lstrip("0")[:9] or 1) for count in _COUNT.findall(source))
+    if len(source) > 1000 or math.prod(counts) > _MOST_REPEATS or _VERBOSE.search(source):
+        raise MergescopeError("The pattern is too large. Keep it short, with small repeat counts and no (?x).")
+    try:
+        return regex.compile(source, cache_pattern=False)
+    except (regex.error, ValueError, KeyError, OverflowError, RecursionError) as error:
+        raise MergescopeError(f"This is not a valid pattern: {error}.") from None
+
+
+def _numbered(size: int, query: str) -> NDArray[np.int64]:
+    if span := _ID_RANGE.fullmatch(query):
+        return np.arange(min(int(span[1]), size), min(int(span[2]) + 1, size))
+    return np.array([token for token in dict.fromkeys(parse_ids(query)) if 0 <= token < size], np.int64)
