@@ -3,6 +3,8 @@
 import codecs
 from collections.abc import Iterator
 
+import numpy as np
+
 from mergescope.analysis.corpus.blocks import Block, Malformed, Row
 from mergescope.analysis.corpus.files import OpenFile
 from mergescope.errors import MergescopeError
@@ -48,7 +50,8 @@ def whole_text(file: OpenFile, group: str, block_bytes: int) -> Iterator[Block]:
                 f"{file.name} {NOT_UTF8} at line {line}. Save it as UTF-8, or read it by lines to leave such lines out."
             ) from error
         yield Block(file.name, [part], [None], [group], continued, bool(following))
-        part, continued, line = following, True, line + part.count(b"\n")
+        line += np.count_nonzero(np.frombuffer(part, np.uint8) == ord("\n"))  # Many times faster than `bytes.count`.
+        part, continued = following, True
 
 
 def line_rows(file: OpenFile, malformed: Malformed) -> Iterator[Row]:

@@ -1,0 +1,36 @@
+"""Which tokens some vocabularies share, going by the bytes that each token stands for."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mergescope.analysis import vocabulary
+from mergescope.kernels.index import Index
+from mergescope.pipeline.tokenizer import Tokenizer
+
+
+class Overlap(NamedTuple):
+    """Markers such as `<s>` stand for no text and are left out. Two ids with the same bytes count once."""
+
+    shared: NDArray[np.int64]  # For each pair of vocabularies. The diagonal has their sizes.
+    unique: list[NDArray[np.int64]]  # The ids that no other vocabulary has a token for.
+    scripts: dict[str, list[int]]  # How many tokens each vocabulary has in each script, the commonest script first.
+
+
+def overlap(tokenizers: Mapping[str, Tokenizer]) -> Overlap:
+    vocabularies = [tokenizer.spec.vocabulary for tokenizer in tokenizers.values()]
+    texts = [words.contents.blanked(vocabulary.is_marker(words)) for words in vocabularies]
+    indexes = [Index.of(strings) for strings in texts]
+    shared, unique = [], []
+    for strings, own in zip(texts, indexes, strict=True):
+        ids = np.flatnonzero(own.find(strings) == np.arange(len(strings)))
+        distinct = strings.take(ids)
+        found = np.array([index.find(distinct) >= 0 for index in indexes])
+        shared.append(found.sum(1))
+        unique.append(ids[found.sum(0) == 1])
+    counts = [vocabulary.script_counts(words) for words in vocabularies]
+    scripts = {script: [count.get(script, 0) for count in counts] for script in vocabulary.SCRIPTS}
+    present = sorted((script for script in scripts if any(scripts[script])), key=lambda script: -sum(scripts[script]))
+    return Overlap(np.array(shared), unique, {script: scripts[script] for script in present})

@@ -1,0 +1,55 @@
+"""Compare: several tokenizers on one text, across languages, on a corpus, and as vocabularies."""
+
+import streamlit as st
+
+from mergescope import Tokenizer
+from pages.widgets import aligned, compare_corpus, compare_languages, compare_vocabularies, layout, safe, session
+from pages.widgets.text_box import text_box
+
+FEWEST, MOST = 2, 8
+
+
+def picked() -> dict[str, Tokenizer]:
+    """Until the user chooses: those that they opened, or else the samples."""
+    loaded, opened = session.loaded(), session.chosen()
+    usual = opened if len(opened) >= FEWEST else list(loaded)[: FEWEST if opened else 3]
+    newcomers = [label for label in opened if label not in st.session_state.get("compare-seen", opened)]
+    st.session_state["compare-seen"] = opened
+    if newcomers and "compared" in st.session_state:
+        st.session_state["compared"] = list(dict.fromkeys(st.session_state["compared"] + newcomers))[-MOST:]
+    labels = [label for label in st.session_state.get("compared", usual) if label in loaded][:MOST]
+    st.session_state["compare-picker"] = labels
+    st.multiselect(
+        "Tokenizers",
+        list(loaded),
+        key="compare-picker",
+        max_selections=MOST,
+        placeholder="Choose two to eight tokenizers",
+        label_visibility="collapsed",
+        on_change=lambda: st.session_state.update(compared=st.session_state["compare-picker"]),
+    )
+    return {label: session.switched(loaded[label]) for label in labels}
+
+
+@layout.live
+def on_text(tokenizers: dict[str, Tokenizer]) -> None:
+    aligned.draw(tokenizers, text_box(), key="aligned")
+
+
+VIEWS = {
+    "Text": on_text,
+    "Languages": compare_languages.draw,
+    "Corpus": compare_corpus.draw,
+    "Vocabularies": compare_vocabularies.draw,
+}
+
+layout.title("Compare", "Which tokenizer suits your text? Open more in the sidebar, and see up to eight side by side.")
+tokenizers = picked()
+linked = st.query_params.get("view")
+tabs = st.tabs(list(VIEWS), default=linked if linked in VIEWS else None, key="compare-view", on_change="rerun")
+for tab, draw in zip(tabs, VIEWS.values(), strict=True):
+    with tab:
+        if tab.open and len(tokenizers) < FEWEST:
+            safe.notice("info", "Choose at least two tokenizers above.")
+        elif tab.open:
+            draw(tokenizers)
