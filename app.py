@@ -11,6 +11,7 @@ PAGES = {
     "Merges": "pages/merges.py",
     "Bytes": "pages/bytes.py",
     "Vocabulary": "pages/vocabulary.py",
+    "Diagnose": "pages/diagnose.py",
     "Compare": "pages/compare.py",
 }
 LOGO = Path(__file__).parent / "pages" / "widgets" / "web" / "logo.svg"

@@ -33,6 +33,7 @@ class Table(NamedTuple):
 
     rows: Sequence[Sequence[str | Chips]]
     headers: Sequence[str] = ()
+    numeric: bool = False  # The other cells hold figures, and are set to the right.
 
 
 Block = str | Heading | Table
@@ -99,7 +100,7 @@ def _markdown(block: Block) -> str:
     if not block.headers:
         return "\n".join(f"- **{_markdown_cell(label)}:** {_markdown_cell(value)}" for label, value in block.rows)
     lines = [[_markdown_cell(cell).replace("|", "\\|") for cell in row] for row in (block.headers, *block.rows)]
-    lines.insert(1, ["---"] * len(block.headers))
+    lines.insert(1, ["---", *["---:" if block.numeric else "---"] * (len(block.headers) - 1)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -124,6 +125,7 @@ STYLE = """
   border: 0; border-top: 1px solid #8883; }
 .ms-report th { font-weight: 400; opacity: .7; white-space: nowrap; }
 .ms-report tbody th { width: 1%; }
+.ms-report .ms-numeric :is(th, td):not(:first-child) { text-align: right; }
 .ms-report code, .ms-chip { font: .9em ui-monospace, monospace; color: inherit; background: #8882;
   border-radius: 4px; padding: .1em .3em; unicode-bidi: isolate; }
 .ms-chip { display: inline-block; margin: 2px 4px 2px 0; text-align: center; vertical-align: top; }
@@ -150,7 +152,8 @@ def _html(block: Block) -> str:
         f"<tr><th>{_html_cell(label)}</th>{''.join(f'<td>{_html_cell(cell)}</td>' for cell in cells)}</tr>"
         for label, *cells in block.rows
     )
-    return f"<table>{f'<thead><tr>{head}</tr></thead>' if head else ''}<tbody>{body}</tbody></table>"
+    head = f"<thead><tr>{head}</tr></thead>" if head else ""
+    return f'<table class="{"ms-numeric" * block.numeric}">{head}<tbody>{body}</tbody></table>'
 
 
 def _html_cell(cell: str | Chips) -> str:

@@ -61,6 +61,10 @@ def giving(tokenizer: Tokenizer, wanted: ArrayLike) -> Test:
     return test
 
 
+def both(first: Test, second: Test) -> Test:
+    return lambda texts: first(texts) & second(texts)
+
+
 def negated(test: Test) -> Test:
     return lambda texts: ~test(texts)
 

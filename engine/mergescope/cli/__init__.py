@@ -8,7 +8,20 @@ from importlib import import_module
 
 import click
 
-SUBCOMMANDS = ("encode", "decode", "trace", "info", "check", "diff", "explain", "fix", "compare", "train", "convert")
+SUBCOMMANDS = (
+    "encode",
+    "decode",
+    "trace",
+    "info",
+    "check",
+    "diff",
+    "explain",
+    "fix",
+    "chat",
+    "compare",
+    "train",
+    "convert",
+)
 
 
 class _Group(click.Group):

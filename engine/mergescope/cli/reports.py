@@ -35,7 +35,7 @@ def _drawn(blocks: Iterable[Block]) -> Iterator[RenderableType]:
             yield from [""] * bool(position)
             yield Text.assemble(badge, _cell(block.text), style="bold")
         else:
-            table = terminal.table(*(block.headers or ("", "")))
+            table = terminal.table(*(block.headers or ("", "")), right=block.headers[1:] if block.numeric else ())
             table.show_header, table.columns[0].style = bool(block.headers), "dim"
             for row in block.rows:
                 table.add_row(*map(_cell, row))

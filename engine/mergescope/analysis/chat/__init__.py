@@ -74,7 +74,7 @@ def chat(
     variants = [[*messages[:i], {**m, "content": _PLACEHOLDER}, *messages[i + 1 :]] for i, m in enumerate(messages)]
     shared = {**token_variables(tokenizer), "add_generation_prompt": add_generation_prompt}
     whole, *masked = render(
-        _template(tokenizer, template), [{**shared, "messages": list(each)} for each in (messages, *variants)]
+        template_of(tokenizer, template), [{**shared, "messages": list(each)} for each in (messages, *variants)]
     )
     if whole.error is not None:
         raise MergescopeError(f"The template of {tokenizer.name} turned this conversation down: {whole.error}")
@@ -100,7 +100,7 @@ def _validate(messages: Sequence[Message]) -> None:
         raise MergescopeError(f"A conversation needs 1 to {limits.MAX_MESSAGES} messages, not {len(messages):,}.")
 
 
-def _template(tokenizer: Tokenizer, name: str) -> str:
+def template_of(tokenizer: Tokenizer, name: str) -> str:
     templates = tokenizer.spec.about.chat_templates
     if not templates:
         raise MergescopeError(

@@ -78,9 +78,9 @@ def loader_class(tokenizer: Tokenizer) -> Iterator[Finding]:
                 "loader-class",
                 "warning",
                 f"The files disagree on adding {end.upper()}",
-                f"`{key}` is {str(asked).lower()} in {_CONFIG}, but tokenizer.json {'does not add' if asked else 'adds'} "
-                f"{end.upper()}. tokenizers and transformers 5 follow tokenizer.json; llama.cpp's converter, and some "
-                "classes of transformers 4, follow the config. So the ids depend on the loader.",
+                f"`{key}` is {str(asked).lower()} in {_CONFIG}, but tokenizer.json "
+                f"{'never' if asked else 'always'} adds {end.upper()}. tokenizers and transformers 5 follow "
+                "tokenizer.json, and some classes of transformers 4 follow the config, so ids depend on the loader.",
                 "Make both say what the model was trained with.",
                 {"key": key, "config": asked, "ids": ids_of(tokenizer, "", add_special=True)},
             )
@@ -156,8 +156,8 @@ def _garbled_tokens(tokenizer: Tokenizer) -> Iterator[Finding]:
             "lossy-decode",
             "warning",
             "Added tokens are garbled by decoding",
-            f"tokenizers reads {listed(quoted(each.text) for each, _ in garbled)} as if spelled in GPT-2's byte alphabet, "
-            f"so {quoted(token.text)} encodes to {token.id} and comes back as {quoted(back)}.",
+            f"tokenizers reads {listed(quoted(each.text) for each, _ in garbled)} as if spelled in GPT-2's "
+            f"byte alphabet, so {quoted(token.text)} encodes to {token.id} and comes back as {quoted(back)}.",
             "Decode these ids by their text, or add the words as merged tokens in their byte-level spelling.",
             {
                 "ids": [each.id for each, _ in garbled[:MOST_LISTED]],

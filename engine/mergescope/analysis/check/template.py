@@ -133,7 +133,7 @@ def _double_bos(tokenizer: Tokenizer, prompt: str) -> Iterator[Finding]:
         "double-bos",
         "note",
         "The template and the encoder both add BOS",
-        f"A rendered conversation starts with {name_of(tokenizer, before[0])}, and `add_special` puts another in front. "
+        f"A rendered conversation starts with {name_of(tokenizer, before[0])}, and `add_special` puts another before. "
         "Two of them lower a model's scores. Many healthy files are like this, and chat programs usually allow for it.",
         "If you render the template yourself, encode the result without adding special tokens.",
         {"ids": ids, "added_by": ["encoder", "template"]},

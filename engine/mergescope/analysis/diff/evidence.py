@@ -27,27 +27,28 @@ class Evidence(NamedTuple):
 def gathered(a: Tokenizer, b: Tokenizer, related: bool, corpus_lines: Sequence[str]) -> Evidence:
     found = Evidence([], [], [])
     differ = disagreement(a, b)
-    if not related:
-        if (text := shortest(any_texts(a, ["Hello"]), differ, *_running(a, b))) is not None:
-            found.witnesses.extend(_witness(a, b, text, "merge", "file", "their ids mean different things"))
-            return found
+    if not related and (text := shortest(any_texts(a, ["Hello"]), differ, *_running(a, b))) is not None:
+        found.witnesses.extend(_witness(a, b, text, "merge", "file", "their ids mean different things"))
+        return found
     sides = levelled(a, b)
-    lines = [line for line in corpus_lines if probes.valid_texts([line.encode(errors="surrogateescape")])]
-    reach = {}
+    lines = probes.valid_texts(line.encode(errors="surrogateescape") for line in corpus_lines)
+    reach, settled = {}, set()
     for suspect in chain(special_suspects(*sides), front_suspects(*sides), model_suspects(*sides)):
-        known = len(found.witnesses)
-        _pursue(suspect, *sides, lines, found)
-        reach |= dict.fromkeys((w.cause for w in found.witnesses[known:]), suspect.matters(probes.ORDINARY).sum())
+        if (suspect.topic or suspect.cause) not in settled and (witness := _pursued(suspect, *sides, lines, found)):
+            settled.add(suspect.topic or suspect.cause)
+            reach[witness.cause] = int(suspect.matters(probes.ORDINARY).sum())
+            if all((witness.text, witness.stage) != (known.text, known.stage) for known in found.witnesses):
+                found.witnesses.append(witness)
+    found.witnesses.sort(key=lambda witness: -reach[witness.cause])
     if not found.witnesses and (text := shortest([probes.short_texts()], differ, *_running(a, b))) is not None:
         # Whatever was levelled out, a difference on ordinary text is no mere quirk.
         stage = _parting_stage(a, b, text)
         found.witnesses.extend(_witness(a, b, text, stage, "file", f"A and B run the {stage} stage differently"))
-    found.witnesses.sort(key=lambda witness: -reach.get(witness.cause, 0))
     found.witnesses[:0] = _wrap_witness(a, b)
     for quirk in quirks(*sides):
-        if (text := shortest(quirk.batches, differ, quirk.matters, *_running(a, b))) is not None:
-            if all(text != witness.text for witness in found.witnesses):
-                found.witnesses.extend(_witness(a, b, text, quirk.stage, "runtime", quirk.cause))
+        text = shortest(quirk.batches, differ, quirk.matters, *_running(a, b))
+        if text is not None and all(text != witness.text for witness in found.witnesses):
+            found.witnesses.extend(_witness(a, b, text, quirk.stage, "runtime", quirk.cause))
     return found
 
 
@@ -55,7 +56,8 @@ def _running(a: Tokenizer, b: Tokenizer) -> list[Test]:
     return [negated(giving(each, [FAILED])) for each in (a, b)]
 
 
-def _pursue(suspect: Suspect, a: Side, b: Side, lines: Sequence[str], found: Evidence) -> None:
+def _pursued(suspect: Suspect, a: Side, b: Side, lines: Sequence[str], found: Evidence) -> Witness | None:
+    """A witness, if there is one. Otherwise what did come of the search is entered in `found`."""
     tests = suspect.matters, disagreement(a.tokenizer, b.tokenizer), disagreement(a.original, b.original)
     mattered, failing = False, []
     for batch in chain(suspect.batches, [lines]):
@@ -63,11 +65,8 @@ def _pursue(suspect: Suspect, a: Side, b: Side, lines: Sequence[str], found: Evi
         mattered |= bool(hits)
         hits = passing(hits, tests[1:])
         if (text := shortest([hits], *tests, *_running(a.original, b.original))) is not None:
-            # Two suspects with one witness, such as a token and the merge that builds it, are one cause.
-            if all((text, suspect.stage) != (witness.text, witness.stage) for witness in found.witnesses):
-                cause = suspect.retold(text) if suspect.retold else suspect.cause
-                found.witnesses.extend(_witness(a.original, b.original, text, suspect.stage, "file", cause))
-            return
+            cause = suspect.retold(text) if suspect.retold else suspect.cause
+            return next(_witness(a.original, b.original, text, suspect.stage, "file", cause), None)
         failing += hits[:100]
     if (text := shortest([failing], *tests)) is not None:
         name = "A" if ids_of(a.original, text) is None else "B"
@@ -75,6 +74,7 @@ def _pursue(suspect: Suspect, a: Side, b: Side, lines: Sequence[str], found: Evi
             found.failures.append(failure)
     elif mattered or not suspect.exhaustive:
         found.unproven.append(suspect.cause)
+    return None
 
 
 def _witness(

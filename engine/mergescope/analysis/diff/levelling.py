@@ -3,20 +3,17 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
+from mergescope.analysis.diff.added import levelled_special
 from mergescope.analysis.diff.front import AT_METASPACES, Front, comparable, front_of
 from mergescope.formats import spelling
-from mergescope.formats.gguf_keys import PREFIX
 from mergescope.formats.gguf_pre import PRE
 from mergescope.kernels.index import replace_all
 from mergescope.patterns import equivalent
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.spec import AddedToken, Bpe, Kind, LongestMatch, Prepend, Spec, Special, Split, Step, Unigram
+from mergescope.spec import Bpe, ByteAlphabet, Kind, LongestMatch, Prepend, Spec, Split, Step, Unigram
 from mergescope.strings import Strings
 
 _MARK = spelling.METASPACE.encode()
-_ADDED_KINDS = [Kind.UNKNOWN, Kind.CONTROL, Kind.USER_DEFINED]
 
 
 class Side(NamedTuple):
@@ -32,19 +29,20 @@ class Side(NamedTuple):
 
 def levelled(a: Tokenizer, b: Tokenizer) -> tuple[Side, Side]:
     ascii_case = "llama.cpp" in (a.spec.about.runtime, b.spec.about.runtime)
-    front_a, front_b = (
-        front._replace(
-            changes=tuple(comparable(step, False) for step in front.changes),
-            cuts=tuple(comparable(step, ascii_case) for step in front.cuts),
-        )
-        for front in (front_of(a.spec), front_of(b.spec))
-    )
-    first = _levelled("A", a, front_a, b.spec, front_b)
-    second = _levelled("B", b, front_b, a.spec, front_a)
-    if len(first.front.cuts) == len(second.front.cuts) and all(map(_same_cut, first.front.cuts, second.front.cuts)):
-        second = second._replace(front=second.front._replace(cuts=first.front.cuts))
-    return first._replace(tokenizer=first.front.on(first.tokenizer)), second._replace(
-        tokenizer=second.front.on(second.tokenizer)
+    first, second = (Side(name, each, each, _front(each.spec, ascii_case)) for name, each in (("A", a), ("B", b)))
+    first, second = _levelled(first, second), _levelled(second, first)
+    cuts = first.front.cuts
+    if len(cuts) == len(second.front.cuts) and all(map(_same_cut, cuts, second.front.cuts)):
+        second = second._replace(front=second.front._replace(cuts=cuts))
+    first, second = (side._replace(tokenizer=side.front.on(side.tokenizer)) for side in (first, second))
+    return first, second
+
+
+def _front(spec: Spec, ascii_case: bool) -> Front:
+    front = front_of(spec)
+    return front._replace(
+        changes=tuple(comparable(step, False) for step in front.changes),
+        cuts=tuple(comparable(step, ascii_case) for step in front.cuts),
     )
 
 
@@ -52,32 +50,34 @@ def _same_cut(a: Step, b: Step) -> bool:
     return a == b or (isinstance(a, Split) and isinstance(b, Split) and equivalent(a, b))
 
 
-def _levelled(name: str, tokenizer: Tokenizer, front: Front, other: Spec, other_front: Front) -> Side:
-    spec = tokenizer.spec
+def _levelled(side: Side, other: Side) -> Side:
+    spec, front, theirs = side.spec, side.front, other.spec.model
     model, pieces = spec.model, spec.vocabulary.pieces
-    if isinstance(model, Bpe) and model.unit == "character" and other_front.escapes and not front.escapes:
-        # llama2.c stores a space where the others store ▁.
+    if spec.about.runtime == "llama2.c" and other.front.escapes:  # It stores a space where the others store ▁.
         pieces, front = replace_all(pieces, b" ", _MARK), front._replace(escapes=True)
-        model = replace(model, symbols=replace_all(model.symbols, b" ", _MARK))
-    if isinstance(model, LongestMatch) and isinstance(other.model, LongestMatch):
-        if front.cuts[-1:] == (Prepend(spelling.METASPACE),) and (prefix := other.model.continuing_prefix):
+    if isinstance(model, Bpe) and model.unit == "byte" and ByteAlphabet() in other.front.cuts:
+        # The other splits text again after respelling it, as Falcon does, and so merges the spellings.
+        model = replace(model, unit="character", symbols=spelling.spell(model.symbols))
+        pieces, front = spelling.spell(pieces), front._replace(cuts=(*front.cuts, ByteAlphabet()))
+    if isinstance(model, LongestMatch) and isinstance(theirs, LongestMatch):
+        if front.cuts[-1:] == (Prepend(spelling.METASPACE),) and (prefix := theirs.continuing_prefix):
             # llama.cpp marks the pieces that start a word, and the others mark those that do not.
             pieces = Strings.of(p.removeprefix(_MARK) if p.startswith(_MARK) else prefix + p for p in pieces)
             model, front = replace(model, continuing_prefix=prefix), front._replace(cuts=front.cuts[:-1])
-        if other.model.max_characters is None:
+        if theirs.max_characters is None:
             model = replace(model, max_characters=None)
-    if isinstance(model, Unigram) and isinstance(other.model, Unigram):
-        model = replace(model, precision="f64") if model.precision != other.model.precision else model
-    if len(front.cuts) == 1 and front.cuts != other_front.cuts and _cuts_no_token(front.cuts[0], spec, pieces):
+    if isinstance(model, Unigram) and isinstance(theirs, Unigram) and model.precision != theirs.precision:
+        model = replace(model, precision="f64")
+    if len(front.cuts) == 1 and front.cuts != other.front.cuts and _cuts_no_token(front.cuts[0], spec, pieces):
         front = front._replace(cuts=())
-    changes: dict[str, object] = {"special": _special(spec, front, other, other_front)}
+    changes: dict[str, object] = {"special": levelled_special(side.original, other.original)}
     if model != spec.model:
         changes["model"] = model
     if pieces is not spec.vocabulary.pieces:
         changes["vocabulary"] = replace(spec.vocabulary, pieces=pieces)
-    if spec.fallback.before_merging and not other.fallback.before_merging:
+    if spec.fallback.before_merging and not other.spec.fallback.before_merging:
         changes["fallback"] = replace(spec.fallback, before_merging=False)
-    return Side(name, tokenizer, tokenizer.replace(**changes), front)
+    return side._replace(tokenizer=side.tokenizer.replace(**changes), front=front)
 
 
 def _cuts_no_token(cut: Step, spec: Spec, pieces: Strings) -> bool:
@@ -88,39 +88,3 @@ def _cuts_no_token(cut: Step, spec: Spec, pieces: Strings) -> bool:
     if cut == AT_METASPACES:
         return not any(_MARK in piece[1:] for piece in pieces)
     return _same_cut(cut, PRE["gemma4"].split[0]) and not any(b"\n" in p and p.strip(b"\n") for p in pieces)
-
-
-def _special(spec: Spec, front: Front, other: Spec, other_front: Front) -> Special:
-    own = {token.id: token for token in spec.special.tokens}
-    theirs = {token.id: token for token in other.special.tokens}
-    contents, kinds = spec.vocabulary.contents, spec.vocabulary.kinds
-    retyped = _retyped_on_loading(spec) | _retyped_on_loading(other)
-    for token_id, token in theirs.items():
-        if token_id in own or token_id >= len(kinds):
-            continue
-        # SentencePiece and llama2.c never look for their control tokens, and their Unigram finds its own by score.
-        unparsed = kinds[token_id] in _ADDED_KINDS
-        if (unparsed or token_id in retyped) and token.text in (
-            contents[token_id],
-            spec.vocabulary.spellings[token_id],
-        ):
-            own[token_id] = token._replace(lstrip=False, rstrip=False, single_word=False, normalized=False)
-    # The second pass is no different from the first if nothing comes between them.
-    plain = front._replace(escapes=False, cuts=()) == Front() or not spec.special.normalize_tokens
-    tokens = [_level_token(token, theirs.get(token.id), plain) for token in own.values()]
-    return Special(tuple(tokens), spec.special.order if spec.special.order == other.special.order else "leftmost")
-
-
-def _level_token(token: AddedToken, twin: AddedToken | None, plain: bool) -> AddedToken:
-    if twin and twin.text != token.text and twin.text == token.text.replace(_MARK, b" "):
-        token = token._replace(text=twin.text)  # As llama.cpp's converter stores it.
-    return token._replace(normalized=False) if plain or (twin and twin.normalized) else token
-
-
-def _retyped_on_loading(spec: Spec) -> set[int]:
-    header, kinds = spec.about.stored.get("header"), spec.vocabulary.kinds
-    if header is None or spec.about.runtime != "llama.cpp":
-        return set()
-    types = header.values.get(PREFIX + "token_type")
-    stored = types[: len(kinds)] if isinstance(types, np.ndarray) and len(types) >= len(kinds) else Kind.NORMAL
-    return set(np.flatnonzero(np.isin(stored, _ADDED_KINDS) != np.isin(kinds, _ADDED_KINDS)).tolist())

@@ -7,6 +7,7 @@ differently, they also do so for a text that one of them cuts into just two toke
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from mergescope.analysis.diff.pairing import Pairing
 from mergescope.analysis.diff.suspects import Suspect, any_texts
 from mergescope.analysis.merging import has_affixes, merges_only
 from mergescope.analysis.report import quoted
-from mergescope.analysis.search import disagreement, encode_all
+from mergescope.analysis.search import Test, both, disagreement, encode_all
 from mergescope.kernels.index import joined
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Bpe
@@ -33,9 +34,10 @@ class _Table(NamedTuple):
     rows: Rows  # In the pairing's numbers.
     priorities: NDArray[np.float64]  # A rank, or minus a score. The lowest goes first.
     keys: NDArray[np.int64]  # One number for each pair.
+    own: Rows  # In its own tokenizer's numbers.
 
     def take(self, which: NDArray[np.int64] | NDArray[np.bool_]) -> "_Table":
-        return _Table(self.rows[which], self.priorities[which], self.keys[which])
+        return _Table(self.rows[which], self.priorities[which], self.keys[which], self.own[which])
 
 
 def merge_suspects(pairing: Pairing) -> Iterator[Suspect]:
@@ -46,7 +48,7 @@ def merge_suspects(pairing: Pairing) -> Iterator[Suspect]:
     for table, shared, owner, other in (a, in_a, "A", "B"), (b, in_b, "B", "A"):
         extra = table.take(np.delete(np.arange(len(table.keys)), shared))
         if len(extra.keys) and len((live := extra.take(_can_apply(pairing, shared_a.rows, extra.rows))).keys):
-            yield _missing(pairing, live, owner, other)
+            yield from _missing(pairing, table, live, owner, other)
     if not np.array_equal(_places(shared_a), _places(shared_b)):
         reached = _builds(pairing, shared_a.rows)
         yield from _reordered(pairing, shared_a.take(reached), shared_b.take(reached))
@@ -59,7 +61,7 @@ def _table(tokenizer: Tokenizer, numbers: NDArray[np.int32], pairing: Pairing) -
     ranks = np.arange(len(own), dtype=np.float64)
     priorities = ranks if model.merges is not None or scores is None else -scores[own[:, 2]]
     rows = numbers[own]
-    table = _Table(rows, priorities, rows[:, 0].astype(np.int64) * len(pairing.symbols) + rows[:, 1])
+    table = _Table(rows, priorities, rows[:, 0].astype(np.int64) * len(pairing.symbols) + rows[:, 1], own)
     step = -1 if model.repeated_pair == "last" else 1
     counting = np.arange(len(own))[::step][np.unique(table.keys[::step], return_index=True)[1]]
     return table.take(counting[~pairing.shadowed[rows[counting]].any(axis=1)])
@@ -110,14 +112,28 @@ def _builds(pairing: Pairing, rows: Rows) -> NDArray[np.bool_]:
     return (_merged_alone(pairing, rows, rows[:, 2])[1] == 1) | (rows[:, 2] >= pairing.a.vocab_size)
 
 
-def _missing(pairing: Pairing, live: _Table, owner: str, other: str) -> Suspect:
-    first = int(live.priorities.argmin())
-    left, right = (quoted(pairing.symbols[number]) for number in live.rows[first, :2])
-    model = (pairing.a if owner == "A" else pairing.b).spec.model
-    rank = f" (rank {live.priorities[first]:.0f} in {owner})" * (getattr(model, "merges", None) is not None)
-    others = f" and at least {len(live.keys) - 1:,} more" * (len(live.keys) > 1)
-    texts = chain(pairing.texts_with(pairing.symbols.take(live.rows[:, 2])), any_texts(pairing.a))
-    return Suspect("merge", f"{other} lacks the merge {left} + {right}{rank}{others}", texts, pairing.differ)
+def _missing(pairing: Pairing, table: _Table, live: _Table, owner: str, other: str) -> Iterator[Suspect]:
+    tokenizer, unshared = (pairing.a, pairing.only_a) if owner == "A" else (pairing.b, pairing.only_b)
+    model = tokenizer.spec.model
+    assert isinstance(model, Bpe)
+
+    def cause(some: _Table, text: str = "") -> str:
+        first = pairing.found_in(text, some.rows[:, 2])
+        left, right = (quoted(pairing.symbols[number]) for number in some.rows[first, :2])
+        rank = f" (rank {some.priorities[first]:.0f} in {owner})" * (model.merges is not None)
+        others = f" and {len(some.keys) - 1:,} more" * (len(some.keys) > 1)
+        return f"{other} lacks the merge {left} + {right}{rank}{others}"
+
+    def matters(some: _Table) -> Test:
+        rest = table.take(~np.isin(table.keys, some.keys))
+        rows = rest.own[np.argsort(rest.priorities, kind="stable")]
+        return both(disagreement(tokenizer, tokenizer.replace(model=replace(model, merges=rows))), pairing.differ)
+
+    for_lost_token = np.isin(live.own[:, 2], unshared)
+    for some, topic in (live.take(for_lost_token), f"tokens that {other} lacks"), (live.take(~for_lost_token), None):
+        if len(some.keys):
+            texts = chain(pairing.texts_with(pairing.typed.take(some.rows[:, 2])), any_texts(pairing.a))
+            yield Suspect("merge", cause(some), texts, matters(some), retold=partial(cause, some), topic=topic)
 
 
 def _places(table: _Table) -> NDArray[np.int64]:
@@ -138,34 +154,35 @@ def _reordered(pairing: Pairing, a: _Table, b: _Table) -> Iterator[Suspect]:
     # If only the last few merges are in question, and no others build on them, every pair of their tokens can be tried.
     likely: list[Strings] = []
     if len(involved) <= _MOST_PAIRED and _is_plain(pairing) and not np.isin(a.rows[~late, :2], a.rows[late, 2]).any():
-        left, right = (pairing.symbols.take(each.ravel()) for each in np.meshgrid(involved, involved))
-        pairs = joined(left, right)
+        columns = [each.ravel() for each in np.meshgrid(involved, involved)]
+        pairs, typed = (joined(*map(texts.take, columns)) for texts in (pairing.symbols, pairing.typed))
         differ = disagreement(merges_only(pairing.a), merges_only(pairing.b), pairing.b_to_a)(list(pairs))
         if not differ.any():
             return
-        likely = [pairs.take(differ)]
+        likely = [typed.take(differ)]
     displaced = a.rows[np.argsort(-np.abs(places_a - places_b), kind="stable")[: min(_MOST_DISPLACED, moved.sum())]]
     texts = chain(
         *map(pairing.texts_with, likely),
         _competing(pairing, a.rows, displaced),
         any_texts(pairing.a),
     )
-    yield Suspect("merge", _order_cause(pairing, a, b, displaced[0]), texts, pairing.differ)
+    cause = partial(_order_cause, pairing, a, b, displaced)
+    yield Suspect("merge", cause(), texts, pairing.differ, retold=cause)
 
 
 def _competing(pairing: Pairing, rows: Rows, displaced: Rows) -> Iterator[Sequence[str]]:
     """Texts in which a displaced merge and another want the same symbol."""
     texts = []
     for left, right, result in displaced:
-        whole = pairing.symbols[result]
-        texts += [whole, *(before + whole for before in pairing.symbols.take(rows[rows[:, 1] == left, 0]))]
-        texts += [whole + after for after in pairing.symbols.take(rows[rows[:, 0] == right, 1])]
+        whole = pairing.typed[result]
+        texts += [whole, *(before + whole for before in pairing.typed.take(rows[rows[:, 1] == left, 0]))]
+        texts += [whole + after for after in pairing.typed.take(rows[rows[:, 0] == right, 1])]
     yield from pairing.texts_with(Strings.of(texts))
 
 
-def _order_cause(pairing: Pairing, a: _Table, b: _Table, row: Rows) -> str:
+def _order_cause(pairing: Pairing, a: _Table, b: _Table, displaced: Rows, text: str = "") -> str:
     for name, table in ("B", b), ("A", a):
         if (table.priorities == np.median(table.priorities)).mean() > 0.99:
             return f"{name}'s scores are all equal, so it merges from left to right"
-    left, right = (quoted(pairing.symbols[number]) for number in row[:2])
+    left, right = (quoted(pairing.symbols[number]) for number in displaced[pairing.found_in(text, displaced[:, 2]), :2])
     return f"A and B put their merges in different orders, {left} + {right} among them"

@@ -5,17 +5,20 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mergescope.analysis import probes
 from mergescope.analysis.diff.levelling import Side
 from mergescope.analysis.diff.merge_tables import merge_suspects
 from mergescope.analysis.diff.pairing import Pairing, paired
 from mergescope.analysis.diff.suspects import Suspect, any_texts
-from mergescope.analysis.inputs import name_of
+from mergescope.analysis.inputs import ids_of, name_of
 from mergescope.analysis.merging import has_affixes, unreachable_ids
-from mergescope.analysis.report import listed, quoted
+from mergescope.analysis.report import quoted
 from mergescope.analysis.search import Test, disagreement, giving
 from mergescope.display import counted
+from mergescope.formats.spelling import where
+from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Bpe, Kind, Model, Unigram
 
 _STRANGERS = ("\U000f0000", "\U000f0000\U000f0001", "a\U000f0000a")
@@ -31,7 +34,8 @@ def model_suspects(a: Side, b: Side) -> Iterator[Suspect]:
         return
     pairing = paired(a, b)
     yield from _moved(pairing)
-    yield from _unshared(pairing)
+    yield from _unshared(pairing, pairing.a, pairing.only_a, "B")
+    yield from _unshared(pairing, pairing.b, pairing.only_b, "A")
     if isinstance(a.spec.model, Bpe):
         yield from merge_suspects(pairing)
         yield from _whole_chunks(a, b, pairing)
@@ -45,17 +49,10 @@ def model_suspects(a: Side, b: Side) -> Iterator[Suspect]:
 
 def _falling_back(pairing: Pairing) -> Test:
     """A's fallback against B's, both on A's vocabulary."""
-    fallback, size = pairing.b.spec.fallback, pairing.a.vocab_size
-
-    def in_a(token_id: int | None) -> int:
-        return (
-            -1
-            if token_id is None or token_id < 0 or pairing.b_to_a[token_id] >= size
-            else int(pairing.b_to_a[token_id])
-        )
-
-    byte_ids = fallback.byte_ids and tuple(map(in_a, fallback.byte_ids))
-    unknown = in_a(fallback.unknown_id)
+    fallback = pairing.b.spec.fallback
+    in_a = np.append(np.where(pairing.b_to_a < pairing.a.vocab_size, pairing.b_to_a, -1), -1)
+    byte_ids = fallback.byte_ids and tuple(in_a[list(fallback.byte_ids)].tolist())
+    unknown = -1 if fallback.unknown_id is None else int(in_a[fallback.unknown_id])
     theirs = replace(fallback, byte_ids=byte_ids, unknown_id=None if unknown < 0 else unknown)
     return disagreement(pairing.a, pairing.a.replace(fallback=theirs))
 
@@ -69,26 +66,33 @@ def _method(model: Model) -> object:
 def _moved(pairing: Pairing) -> Iterator[Suspect]:
     b_to_a, b = pairing.b_to_a, pairing.b
     moved = np.flatnonzero((b_to_a < pairing.a.vocab_size) & (b_to_a != np.arange(len(b_to_a))) & pairing.in_play_b)
-    if len(moved):
-        first = moved[0]
-        cause = f"{quoted(b.spec.vocabulary.spellings[first])} is {b_to_a[first]} in A and {first} in B"
+
+    def cause(text: str = "") -> str:
+        first = _first_given(b, moved, text)
         others = f", and {len(moved) - 1:,} more of the tokens moved" * (len(moved) > 1)
-        yield Suspect(
-            "merge", cause + others, pairing.texts_with(b.spec.vocabulary.contents.take(moved)), giving(b, moved)
+        return f"{quoted(b.token_bytes(first))} is {b_to_a[first]} in A and {first} in B{others}"
+
+    if len(moved):
+        texts = pairing.texts_with(b.spec.vocabulary.contents.take(moved))
+        yield Suspect("merge", cause(), texts, giving(b, moved), retold=cause)
+
+
+def _unshared(pairing: Pairing, tokenizer: Tokenizer, ids: NDArray[np.int64], other: str) -> Iterator[Suspect]:
+    def cause(text: str = "") -> str:
+        others = f" and {len(ids) - 1:,} more" * (len(ids) > 1)
+        return f"{other} lacks the token {name_of(tokenizer, _first_given(tokenizer, ids, text))}{others}"
+
+    if len(ids):
+        vocabulary = tokenizer.spec.vocabulary
+        texts = pairing.texts_with(
+            where(vocabulary.contents.lengths == 0, vocabulary.pieces, vocabulary.contents).take(ids)
         )
+        # A token that is ever given is given for its own text. Merges that pass through one are compared apart.
+        yield Suspect("merge", cause(), texts, giving(tokenizer, ids), True, cause, f"tokens that {other} lacks")
 
 
-def _unshared(pairing: Pairing) -> Iterator[Suspect]:
-    for name, other, tokenizer, ids in ("A", "B", pairing.a, pairing.only_a), ("B", "A", pairing.b, pairing.only_b):
-        vocabulary, model = tokenizer.spec.vocabulary, tokenizer.spec.model
-        if isinstance(model, Unigram) and vocabulary.scores is not None:
-            # Padding scores so low that spelling it as unknown characters would be better.
-            ids = ids[vocabulary.scores[ids] > model.unknown_score * vocabulary.pieces.lengths[ids]]
-        if len(ids):
-            cause = f"{other} lacks {listed((name_of(tokenizer, i) for i in ids[:3]), 3, len(ids))}, which {name} has"
-            texts = pairing.texts_with(vocabulary.contents.take(ids), vocabulary.pieces.take(ids))
-            # BPE needs a merge to reach a longer token, and merges are compared by themselves.
-            yield Suspect("merge", cause, texts, giving(tokenizer, ids), exhaustive=isinstance(model, Bpe))
+def _first_given(tokenizer: Tokenizer, ids: NDArray[np.int64], text: str) -> int:
+    return int(next(iter(np.intersect1d(ids, ids_of(tokenizer, text) or [])), ids[0]))
 
 
 def _whole_chunks(a: Side, b: Side, pairing: Pairing) -> Iterator[Suspect]:

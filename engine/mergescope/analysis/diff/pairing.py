@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from mergescope.analysis import probes
 from mergescope.analysis.diff.levelling import Side
 from mergescope.analysis.search import Test, disagreement
-from mergescope.formats.spelling import with_spaces
+from mergescope.formats.spelling import unspell, with_spaces
 from mergescope.kernels.index import Index
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.spec import Bpe, Kind, Special
+from mergescope.spec import ByteAlphabet, Kind, Special
 from mergescope.strings import NO_STRINGS, Strings
 
-_IN_CONTEXT = 200
+_FIRST_BATCH = 200
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Pairing:
     a: Tokenizer
     b: Tokenizer
     symbols: Strings
+    typed: Strings  # Each symbol as it is typed: ` the` for `▁the`.
     numbers_a: NDArray[np.int32]
     numbers_b: NDArray[np.int32]
     shadowed: NDArray[np.bool_]  # For each number: empty, or taken from the text by the special stage.
@@ -64,19 +65,18 @@ class Pairing:
     def differ(self) -> Test:
         return disagreement(self.a, self.b, self.b_to_a)
 
-    def texts_with(self, *parts: Strings) -> Iterator[Sequence[str]]:
-        """Texts that hold some of these pieces: each alone, then the shortest in context, then inside tokens."""
-        wanted = [piece for each in parts for piece in self._as_typed(each) if piece]
-        wanted.sort(key=len)
-        few = wanted[:_IN_CONTEXT]
-        yield probes.in_contexts(dict.fromkeys(form for piece in few for form in _forms(piece)))
-        yield probes.valid_texts(wanted[_IN_CONTEXT:])
-        if partial := [piece for piece in few[:20] if not probes.valid_texts([piece])]:
+    def texts_with(self, typed: Strings) -> Iterator[Sequence[str]]:
+        """Texts that hold some of these symbols: in contexts, the shortest first, and then inside tokens."""
+        wanted = sorted(filter(None, typed), key=len)
+        for some in wanted[:_FIRST_BATCH], *(wanted[i : i + 2000] for i in range(_FIRST_BATCH, len(wanted), 2000)):
+            yield probes.in_contexts(dict.fromkeys(form for piece in some for form in _forms(piece)))
+        if partial := [piece for piece in wanted[:20] if not probes.valid_texts([piece])]:
             yield probes.valid_texts(t for t in self.a.spec.vocabulary.contents if any(p in t for p in partial))
 
-    def _as_typed(self, pieces: Strings) -> Strings:
-        model = self.a.spec.model
-        return pieces if isinstance(model, Bpe) and model.unit == "byte" else with_spaces(pieces)
+    def found_in(self, text: str, numbers: NDArray[np.int32]) -> int:
+        """The place of the longest of these symbols that the text holds, or else 0."""
+        data, symbols = f" {text}".encode(), self.typed.take(numbers)
+        return int(np.argmax([len(symbol) * (symbol in data) for symbol in symbols]))
 
 
 def _forms(piece: bytes) -> list[str]:
@@ -91,9 +91,12 @@ def paired(a: Side, b: Side) -> Pairing:
     numbers = np.where(in_a >= 0, in_a, np.where(in_b >= 0, len(own) + in_b, np.arange(len(symbols)))).astype(np.int32)
     # Added tokens that only one side has are a difference of the special stage, and are reported there.
     added = Strings.of(token.text for side in (a, b) for token in side.spec.special.tokens if not token.single_word)
-    typed = with_spaces(symbols) if a.front.escapes else symbols
-    shadowed = (symbols.lengths == 0) | (Index.of(added).find(typed) >= 0) | (Index.of(added).find(symbols) >= 0)
+    typed = unspell(symbols) if ByteAlphabet() in a.front.cuts else with_spaces(symbols) if a.front.escapes else symbols
+    matched = Index.of(added).find(typed) >= 0
+    if a.front.dummy:  # It can supply the space that a piece starts with.
+        matched[matched] = [not text.startswith(b" ") for text in typed.take(matched)]
+    shadowed = matched | (symbols.lengths == 0)
     front = a.front if a.front.escapes == b.front.escapes else None
     bare_a = a.tokenizer.replace(special=Special())
     bare_b = (front.on(b.tokenizer) if front else b.tokenizer).replace(special=Special())
-    return Pairing(bare_a, bare_b, symbols, numbers[: len(own)], numbers[len(own) :], shadowed)
+    return Pairing(bare_a, bare_b, symbols, typed, numbers[: len(own)], numbers[len(own) :], shadowed)

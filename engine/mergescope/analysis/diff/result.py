@@ -56,13 +56,17 @@ class Diff(Report):
         yield Heading(self.summary, _TONES[self.verdict], self.verdict.capitalize())
         advice = " Neither is right by itself: the one used in training is." * (self.verdict == "differs")
         yield f"A is {quoted(self.names[0])}, and B is {quoted(self.names[1])}.{advice}"
+        yield from self.corpus_blocks()
+
+    def corpus_blocks(self) -> Iterator[Block]:
         if lines := self.corpus:
             apart = f" Apart from BOS and EOS, {lines.affected_in_text:,} do." * (
                 lines.affected != lines.affected_in_text
             )
             example = f" The shortest is {quoted(lines.examples[0])}." if lines.examples else ""
             share = f"{lines.share:.1%}" if lines.share >= 0.001 or not lines.affected else "under 0.1%"
-            yield f"In your corpus, {lines.affected:,} of {counted(lines.lines, 'line')} ({share}) get other ids.{apart}{example}"
+            count = f"{lines.affected:,} of {counted(lines.lines, 'line')}"
+            yield f"In your corpus, {count} ({share}) get other ids.{apart}{example}"
             if lines.left_out_count:
                 yield f"{counted(lines.left_out_count, 'row')} could not be read: {'; '.join(lines.left_out)}"
 

@@ -102,6 +102,10 @@ def front_suspects(a: Side, b: Side) -> Iterator[Suspect]:
         side, other = (a, b) if a.front.squeezes else (b, a)
         cause = f"{side.name} trims spaces and collapses runs of them, and {other.name} does not"
         yield Suspect("normalize", cause, any_texts(a.tokenizer), _changing(side, side.front._replace(squeezes=False)))
+    if a.front.escapes != b.front.escapes and a.spec.about.scheme == b.spec.about.scheme:
+        side, other = (a, b) if a.front.escapes else (b, a)
+        cause = f"{side.name} turns spaces into `▁`, and {other.name} does not"
+        yield Suspect("normalize", cause, [["a a"]], _changing(side, side.front._replace(escapes=False)))
     yield from _dummy_space(a, b)
     if a.front.cuts != b.front.cuts:
         test = _changing(a, a.front._replace(cuts=b.front.cuts))

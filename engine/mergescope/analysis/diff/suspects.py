@@ -17,6 +17,7 @@ class Suspect(NamedTuple):
     matters: Test  # Whether this difference, with no other, changes a text's ids.
     exhaustive: bool = False  # If it matters for none of the texts, it matters for no text at all.
     retold: Callable[[str], str] | None = None  # The cause, more exactly, given a text that shows it.
+    topic: str | None = None  # Suspects with one topic are one cause, so a witness for the first serves for all.
 
 
 def any_texts(tokenizer: Tokenizer, *likely: Sequence[str]) -> Iterator[Sequence[str]]:

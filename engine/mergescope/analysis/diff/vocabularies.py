@@ -49,7 +49,7 @@ def compare_vocabularies(a: Vocabulary, b: Vocabulary) -> Vocabularies:
     bytes_a, bytes_b = _bytes_of(a), _bytes_of(b)
     both = min(len(a), len(b))
     retyped = a.kinds[:both] != b.kinds[:both]
-    in_place = equal_at_each_id(bytes_a, bytes_b) | (retyped & equal_at_each_id(a.spellings, b.spellings))
+    in_place = equal_at_each_id(bytes_a, bytes_b) | equal_at_each_id(a.spellings, b.spellings)
     # Files fill unused ids with names of their own, or with none.
     in_place |= (a.kinds[:both] == Kind.UNUSED) & (b.kinds[:both] == Kind.UNUSED)
     rest_a, rest_b = (np.delete(np.arange(len(each)), np.flatnonzero(in_place)) for each in (a, b))

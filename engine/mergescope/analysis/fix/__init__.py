@@ -70,9 +70,8 @@ class Repair(Report):
 
     def change_blocks(self) -> Iterator[Block]:
         if not self.changes:
-            yield Heading(
-                f"There is nothing to change in {quoted(self.name)}{' by itself' * bool(self.remaining and not self.diff)}."
-            )
+            needs_more = " without a reference" * bool(self.remaining and not self.diff)
+            yield Heading(f"There is nothing that can be changed in {quoted(self.name)}{needs_more}.")
             return
         yield Heading(f"{counted(len(self.changes), 'change')} to {quoted(self.name)}")
         yield Table([(quoted(each.key), each.change, each.reason) for each in self.changes], ("Key", "Change", "Why"))
@@ -80,7 +79,7 @@ class Repair(Report):
     def outcome_blocks(self) -> Iterator[Block]:
         subject = "The copy" if self.changes else "The file"
         if self.output:
-            yield f"Wrote {quoted(self.output, 400).replace('␣', ' ')}.{' Its tensors are unchanged.' * self.has_tensors}"
+            yield f"Wrote `{self.output}`.{' Its tensors are unchanged.' * self.has_tensors}"
             if self._stored.values.get("split.count") not in (None, 0, 1):
                 yield "This is the first part of a split model. Give it the original's name, beside the other parts."
         if self.diff and self.diff.verdict == "same":
@@ -137,7 +136,7 @@ def fix(
 
 
 def _repaired(draft: Draft, pre: str | None, errors_only: bool) -> tuple[Tokenizer, tuple[Finding, ...]]:
-    """Beside a reference, only errors are repaired: a warning that the reference shares is how the model was trained."""
+    """Beside a reference, only errors are repaired: a warning that it shares is how the model was trained."""
     if pre is not None:
         named_pre(pre)
         draft.set("pre", pre, "As you asked.")

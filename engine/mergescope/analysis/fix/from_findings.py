@@ -29,6 +29,7 @@ _USUAL_TEXTS = {
     "mask_token_id": ("<mask>", "[MASK]"),
 }
 _ARRAYS = {"token_type": np.int32, "scores": np.float32, "precompiled_charsmap": np.uint8}
+_FLAGS = ("add_", "clean_", "remove_", "normalizer.")
 _PADDING_SCORE = -10_000
 
 
@@ -59,9 +60,9 @@ def _stop_token(draft: Draft, tokenizer: Tokenizer, finding: Finding) -> None:
     in_input = spec.wrap.after or any("eos_token" in template for template in spec.about.chat_templates.values())
     old = spec.about.stop_ids[:1]
     draft.set("eot_token_id" if in_input else "eos_token_id", terminator, "The template ends a turn with it.")
-    if old and spec.vocabulary.kinds[old[0]] == Kind.CONTROL and draft.get("eot_token_id") is None:
-        if old[0] not in draft.tokenizer().spec.about.stored["end_of_generation"]:
-            draft.set("eot_token_id", old[0], "Generation stopped at it before, and still should.")
+    was_marker = old and spec.vocabulary.kinds[old[0]] == Kind.CONTROL and draft.get("eot_token_id") is None
+    if was_marker and old[0] not in draft.tokenizer().spec.about.stored["end_of_generation"]:
+        draft.set("eot_token_id", old[0], "Generation stopped at it before, and still should.")
 
 
 def _markers(draft: Draft, tokenizer: Tokenizer, finding: Finding) -> None:
@@ -117,9 +118,8 @@ def _key_types(draft: Draft, tokenizer: Tokenizer, finding: Finding) -> None:
             draft.set(name, key.value.astype(_ARRAYS[name]), reason, even_if_equal=True)
         elif name.endswith("_id") and str(key.value).removesuffix(".0").isdecimal() and float(key.value) < 1 << 32:
             draft.set(name, int(float(key.value)), reason, even_if_equal=True)
-        elif name.startswith(("add_", "clean_", "remove_", "normalizer.")):
-            if (flag := keys.flag(name, True)) == keys.flag(name, False):
-                draft.set(name, flag, reason, even_if_equal=True)
+        elif name.startswith(_FLAGS) and keys.flag(name, True) == keys.flag(name, False):
+            draft.set(name, keys.flag(name, True), reason, even_if_equal=True)
 
 
 _REPAIRS: dict[str, Callable[[Draft, Tokenizer, Finding], None]] = {

@@ -28,8 +28,8 @@ def copy_from(draft: Draft, reference: Tokenizer) -> None:
     target = draft.original
     if compare_vocabularies(target.spec.vocabulary, reference.spec.vocabulary).relation == "unrelated":
         raise MergescopeError(
-            f"{reference.name} shares under half of its tokens with {target.name}, so it is not that model's tokenizer, "
-            "and copying from it would ruin the model. Give the tokenizer that the model was trained with."
+            f"{reference.name} shares under half of its tokens with {target.name}, so copying from it would ruin "
+            "the model. Give the tokenizer that the model was trained with."
         )
     if reference.refusal:
         raise MergescopeError(f"The reference cannot be used. {reference.refusal}")
@@ -40,14 +40,13 @@ def copy_from(draft: Draft, reference: Tokenizer) -> None:
         keys = _as_gemma4(keys, reference)
     _copy_columns(draft, keys, exactly=bool(header))
     for name, value in keys.items():
-        if name not in _COLUMNS and (header or _is_needed(draft, reference, name, value)):
-            if (
-                type(value) is not float
-                and not isinstance(value, list)
-                and (type(value) is not int or 0 <= value < 1 << 32)
-            ):
-                draft.set(name, value, _REASON)
+        if name not in _COLUMNS and _is_writable(value) and (header or _is_needed(draft, reference, name, value)):
+            draft.set(name, value, _REASON)
     _match_defaults(draft, reference)
+
+
+def _is_writable(value: Any) -> bool:
+    return 0 <= value < 1 << 32 if isinstance(value, int) else not isinstance(value, float | list)
 
 
 def _as_gemma4(keys: dict[str, Any], reference: Tokenizer) -> dict[str, Any]:
