@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mergescope import Tokenizer
 from mergescope.analysis.byte_report import count_characters
 from mergescope.analysis.windows import Window, cells
-from mergescope.display import counted, visible
+from mergescope.display import visible
 from mergescope.pipeline.trace import Pieces, Trace
 from pages.widgets import component, tokens
 
@@ -55,6 +55,6 @@ def _chunks(trace: Trace, view: Window) -> dict[str, Any]:
     return row | {
         "branches": chunks.branches[list(row["pieces"])],
         "branchNames": [visible(name) for name in chunks.branch_names],
-        "note": "by word; no rule splits" if trace.by_word else counted(len(chunks), "chunk"),
+        "note": "shown by word" if trace.by_word else "",
         "byWord": trace.by_word,
     }

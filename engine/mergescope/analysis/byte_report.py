@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from mergescope.analysis.vocabulary import is_marker, per_vocabulary
 from mergescope.analysis.windows import Window
 from mergescope.pipeline.trace import Cause, Trace
-from mergescope.spec import Kind, Spec, Vocabulary
+from mergescope.spec import Spec, Vocabulary
 
 Mark = Literal["", "fallback", "split", "unknown", "dropped", "removed"]
 
@@ -136,13 +136,20 @@ class ByteTokens(NamedTuple):
     fallback: int | None  # Such as `<0x41>`.
 
 
+def fallback_ids(spec: Spec) -> dict[int, int]:
+    """For each byte, its token such as `<0x41>`. A runtime may also fall back on ordinary tokens; those are left out."""
+    spellings = spec.vocabulary.spellings
+    listed = enumerate(spec.fallback.byte_ids or ())
+    return {byte: token for byte, token in listed if 0 <= token < len(spellings) and len(spellings[token]) > 2}
+
+
 def byte_tokens(spec: Spec) -> list[ByteTokens]:
     """For each of the 256 bytes."""
-    vocabulary = spec.vocabulary
-    contents, fallbacks = vocabulary.contents, spec.fallback.byte_ids or (-1,) * 256
-    single = (contents.lengths == 1) & ~is_marker(vocabulary) & (vocabulary.kinds != Kind.BYTE)
-    ordinary = {contents[token][0]: token for token in np.flatnonzero(single).tolist() if token not in fallbacks}
-    return [ByteTokens(ordinary.get(byte), token if token >= 0 else None) for byte, token in enumerate(fallbacks)]
+    contents, fallbacks = spec.vocabulary.contents, fallback_ids(spec)
+    single = (contents.lengths == 1) & ~is_marker(spec.vocabulary)
+    single[list(fallbacks.values())] = False
+    ordinary = {contents[token][0]: token for token in np.flatnonzero(single).tolist()}
+    return [ByteTokens(ordinary.get(byte), fallbacks.get(byte)) for byte in range(256)]
 
 
 def naive_pieces(trace: Trace, view: Window) -> list[str]:

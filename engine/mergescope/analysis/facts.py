@@ -1,5 +1,6 @@
 """What a tokenizer's file says about itself."""
 
+from mergescope.analysis.byte_report import fallback_ids
 from mergescope.analysis.vocabulary import shown
 from mergescope.display import visible
 from mergescope.pipeline.settings import has_dummy_space
@@ -19,7 +20,7 @@ def facts(spec: Spec) -> dict[str, str]:
         "Merges": f"{len(model.merges):,}" if isinstance(model, Bpe) and model.merges is not None else "",
         "Added tokens": f"{len(spec.special.tokens):,}",
         "Dummy space": "yes" if has_dummy_space(spec) else "no",
-        "Byte fallback": "yes" if spec.fallback.byte_ids else "no",
+        "Byte fallback": "yes" if fallback_ids(spec) else "no",
         "Adds before": _named(spec, *spec.wrap.before) or "nothing",
         "Adds after": _named(spec, *spec.wrap.after) or "nothing",
         "Chat template": ", ".join(about.chat_templates) or "none",

@@ -73,7 +73,7 @@ export default function (root, ticket) {
     if (picker.files.length) take(root, [...picker.files]);
     picker.value = "";
   };
-  const hint = "GGUF of any size, tokenizer.json, .bin, .model, tiktoken, or files that belong together";
+  const hint = "GGUF of any size, tokenizer.json, .bin, .model, tiktoken, or several files";
   const button = el("button", { onclick: () => picker.click() }, el("b", {}, "Drop or choose a file"), el("small", {}, hint));
   const status = el("p", { class: "muted", role: "status" });
   root.append(button, picker, status);

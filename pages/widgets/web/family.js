@@ -22,7 +22,7 @@ export default function (root, data, { send }) {
     ...(merges
       ? [
           ...list("Built by", "No merge builds it.", merges.builtBy, (left, right) => [part(left), "+", part(right)]),
-          ...list("Builds more in", "No merge uses it.", merges.builds, (left, right, result) => part(result)),
+          ...list("Builds these, in", "No merge uses it.", merges.builds, (left, right, result) => part(result)),
         ]
       : []),
   );

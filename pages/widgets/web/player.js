@@ -25,7 +25,7 @@ export function player(last, show, { start = 0, noun = "Step", milliseconds = 11
   const back = el("button", { "aria-label": "Previous step", title: "Previous (←)", onclick: move(() => bar.position - 1) }, "←");
   const next = el("button", { "aria-label": "Next step", title: "Next (→)", onclick: move(() => bar.position + 1) }, "→");
   const play = el("button", { class: "primary", disabled: last === 0 }, "Play");
-  const slider = el("input", { type: "range", min: 0, max: last, "aria-label": noun, oninput: move(() => +slider.value) });
+  const slider = el("input", { type: "range", min: 0, max: last, "aria-label": "Step", oninput: move(() => +slider.value) });
   const place = el("output", { class: "muted" });
   const bar = el("div", { class: "player" }, back, play, next, slider, place);
 

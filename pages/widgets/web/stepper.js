@@ -58,7 +58,7 @@ export default function (root, data) {
   };
   // A lattice or a list of matches reads best whole. A tree is there to be grown.
   const last = data.steps.length - 1;
-  const bar = player(last, show, { start: data.kind === "tree" ? 0 : last });
+  const bar = player(last, show, data.kind === "tree" ? { noun: "Merged" } : { start: last });
   bar.append(saveButton(picture, data.kind));
   const panes = [el("div", { class: "telling" }, state, reason, choices), el("div", { class: "frame" }, picture)];
   root.replaceChildren(bar, el("div", { class: "panes" }, panes));
