@@ -1,0 +1,1 @@
+"""Benchmarks. `python -m benchmarks --help` runs the engine's; docs/speed.md has the method and the figures."""
