@@ -7,21 +7,15 @@ from pages.widgets import byte_views, layout, session, window
 from pages.widgets.text_box import text_box
 
 WINDOW_BYTES = 512
+COUNTED = ("fallback token", "split character", "unknown token", "dropped byte")
 
 
 @layout.live
 def report() -> None:
     text_box()
     tokenizer, trace = session.current(), session.trace()
-    counts = byte_report.counts(trace)
-    layout.counts(
-        {
-            "split characters": counts.split_characters,
-            "fallback tokens": counts.fallback_tokens,
-            "unknown tokens": counts.unknown_tokens,
-            "dropped bytes": counts.dropped_bytes,
-        }
-    )
+    counts = zip(COUNTED, byte_report.counts(trace), strict=True)
+    layout.counts({f"{noun}{'' if count == 1 else 's'}": count for noun, count in counts})
     view = window.choose(trace, WINDOW_BYTES, key="bytes-part")
     byte_views.alignment(tokenizer, trace, view, key="alignment")
     left, right = st.columns(2, gap="large")

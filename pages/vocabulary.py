@@ -11,6 +11,7 @@ from mergescope.analysis.facts import facts, special_ids
 from mergescope.analysis.token_search import Mode, search
 from mergescope.analysis.token_table import token_columns
 from mergescope.display import counted
+from mergescope.spec import Kind
 from pages.widgets import downloads, layout, safe, session, token_details, vocabulary_charts
 
 PAGE_ROWS = 200
@@ -79,9 +80,8 @@ def first_token(tokenizer: Tokenizer, ids: NDArray[np.int64]) -> int:
     words = tokenizer.spec.vocabulary
     if len(ids) < len(words):
         return int(ids[0])
-    return int(
-        ((words.contents.lengths >= 6) & (vocabulary.scripts(words) == vocabulary.SCRIPTS.index("Latin"))).argmax()
-    )
+    is_latin = vocabulary.scripts(words) == vocabulary.SCRIPTS.index("Latin")
+    return int((is_latin & (words.kinds == Kind.NORMAL) & (words.contents.lengths >= 6)).argmax())
 
 
 original = session.visitor().entry.original

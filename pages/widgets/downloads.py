@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import streamlit as st
 
@@ -12,9 +12,16 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def button(label: str, data: bytes | str | Callable[[], bytes | str], file_name: str, *, key: str) -> None:
+def button(
+    label: str,
+    data: bytes | str | Callable[[], bytes | str],
+    file_name: str,
+    *,
+    key: str,
+    size: Literal["small", "medium"] = "medium",
+) -> None:
     file_name = re.sub(r"[^\w.-]+", "-", file_name)
-    st.download_button(label, data, file_name, key=key, on_click="ignore", icon=":material/download:")
+    st.download_button(label, data, file_name, key=key, on_click="ignore", icon=":material/download:", size=size)
 
 
 def table(frame: "DataFrame | Callable[[], DataFrame]", stem: str, *, key: str) -> None:
@@ -30,6 +37,6 @@ def table(frame: "DataFrame | Callable[[], DataFrame]", stem: str, *, key: str) 
     def as_json() -> str:
         return made().to_json(orient="records", force_ascii=False, double_precision=15)
 
-    with st.container(horizontal=True, width="content"):
-        button("CSV", as_csv, f"{stem}.csv", key=f"{key}-csv")
-        button("JSON", as_json, f"{stem}.json", key=f"{key}-json")
+    with st.container(horizontal=True, width="content", gap="xsmall"):
+        button("CSV", as_csv, f"{stem}.csv", key=f"{key}-csv", size="small")
+        button("JSON", as_json, f"{stem}.json", key=f"{key}-json", size="small")

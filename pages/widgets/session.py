@@ -148,6 +148,8 @@ def remove(label: str) -> None:
 def _free_label(tokenizer: Tokenizer, taken: set[str]) -> str:
     """The tokenizer's name; if that is taken, as when a GGUF meets its original, with its format or a number."""
     name = " ".join(display.safe(tokenizer.name).split())[:80] or "unnamed"
+    if name in ("tokenizer", "vocab"):  # A dropped file has no folder to be named after.
+        name = f"{name} of {tokenizer.vocab_size:,}"
     for label in (name, f"{name} ({tokenizer.spec.about.format})"):
         if label not in taken:
             return label

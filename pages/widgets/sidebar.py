@@ -82,9 +82,7 @@ def _choice() -> None:
         if session.is_removable(state.label):
             st.button("Close", type="tertiary", on_click=session.remove, args=(state.label,))
     about = state.entry.original.spec.about
-    safe.caption(
-        f"{about.scheme}, {counted(state.entry.original.vocab_size, 'token')}. Gives the ids of {about.runtime}."
-    )
+    safe.caption(f"{about.scheme}\n{counted(state.entry.original.vocab_size, 'token')} · runtime: {about.runtime}")
     for note in about.notes:
         safe.notice("info", note)
     if (state.entry.original.spec.refusal or "").endswith(ASK_FOR_SPLIT):

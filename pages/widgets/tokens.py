@@ -57,7 +57,7 @@ def cards(tokenizer: Tokenizer, ids: Iterable[int]) -> dict[str, list[Any]]:
     """For each id: its label, stored spelling, bytes in hex, type, rank and score."""
     words = tokenizer.spec.vocabulary
     known = np.array([token for token in set(ids) if 0 <= token < len(words)], np.int64)
-    ranks = vocabulary.ranks(tokenizer)
+    ranks, scores = vocabulary.ranks(tokenizer), vocabulary.scores(tokenizer)
     nothing = [None] * len(known)
     described = _describer(words)
     return {
@@ -65,7 +65,7 @@ def cards(tokenizer: Tokenizer, ids: Iterable[int]) -> dict[str, list[Any]]:
         for token, rank, score in zip(
             known.tolist(),
             nothing if ranks is None else ranks[known].tolist(),
-            nothing if words.scores is None else words.scores[known].tolist(),
+            nothing if scores is None else scores[known].tolist(),
             strict=True,
         )
     }

@@ -52,15 +52,15 @@ def _ranked(title: str, counts: dict[str, int]) -> go.Figure:
 
 def _order(tokenizer: Tokenizer) -> go.Figure:
     """Scores by id; or, for ranks, which mostly just follow the ids, how tokens grow as merging goes on."""
-    words, ranks = tokenizer.spec.vocabulary, vocabulary.ranks(tokenizer)
+    words, ranks, scores = tokenizer.spec.vocabulary, vocabulary.ranks(tokenizer), vocabulary.scores(tokenizer)
     ids = np.flatnonzero(~vocabulary.is_marker(words))
     if ranks is not None and (ranks >= 0).any():
         built = np.flatnonzero(ranks >= 0)
         ids = built[np.argsort(ranks[built])]
         title, x_name, places = "Mean length by merge rank", "rank", ranks[ids]
-    elif words.scores is not None and len(ids) and np.ptp(words.scores[ids]):
+    elif scores is not None and len(ids):
         ids = ids[np.unique(np.linspace(0, len(ids) - 1, _POINTS).astype(int))]
-        points = go.Scatter(x=ids, y=words.scores[ids], mode="markers", marker_size=4)
+        points = go.Scatter(x=ids, y=scores[ids], mode="markers", marker_size=4)
         points.hovertemplate = "id %{x:d}: %{y:,.4~f}<extra></extra>"
         return go.Figure(points, {"title": "Score by id"})
     else:

@@ -137,7 +137,7 @@ class ByteTokens(NamedTuple):
 
 
 def fallback_ids(spec: Spec) -> dict[int, int]:
-    """For each byte, its token such as `<0x41>`. A runtime may also fall back on ordinary tokens; those are left out."""
+    """For each byte, its token such as `<0x41>`. Ordinary tokens that a runtime falls back on are left out."""
     spellings = spec.vocabulary.spellings
     listed = enumerate(spec.fallback.byte_ids or ())
     return {byte: token for byte, token in listed if 0 <= token < len(spellings) and len(spellings[token]) > 2}

@@ -10,6 +10,7 @@ from mergescope.spec import Bpe, Spec
 def facts(spec: Spec) -> dict[str, str]:
     """Names and values, as plain text."""
     about, model = spec.about, spec.model
+    is_byte_level = isinstance(model, Bpe) and model.unit == "byte"
     rows = {
         "Scheme": about.scheme,
         "Runtime": about.runtime,
@@ -20,7 +21,7 @@ def facts(spec: Spec) -> dict[str, str]:
         "Merges": f"{len(model.merges):,}" if isinstance(model, Bpe) and model.merges is not None else "",
         "Added tokens": f"{len(spec.special.tokens):,}",
         "Dummy space": "yes" if has_dummy_space(spec) else "no",
-        "Byte fallback": "yes" if fallback_ids(spec) else "no",
+        "Byte fallback": "yes" if fallback_ids(spec) else "not needed" if is_byte_level else "no",
         "Adds before": _named(spec, *spec.wrap.before) or "nothing",
         "Adds after": _named(spec, *spec.wrap.after) or "nothing",
         "Chat template": ", ".join(about.chat_templates) or "none",

@@ -27,7 +27,8 @@ def token_columns(tokenizer: Tokenizer, ids: NDArray[np.integer]) -> dict[str, A
     if (ranks := vocabulary.ranks(tokenizer)) is not None:
         described["rank"] = [None if rank < 0 else rank for rank in ranks[distinct].tolist()]
     columns = {"id": ids} | {name: np.array(values, object)[back] for name, values in described.items()}
-    return columns if words.scores is None else columns | {"score": words.scores[ids]}
+    scores = vocabulary.scores(tokenizer)
+    return columns if scores is None else columns | {"score": scores[ids]}
 
 
 def trace_columns(tokenizer: Tokenizer, trace: Trace) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mergescope.kernels.index import packed
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.workings import Working
-from mergescope.spec import Bpe, Kind, Special, Vocabulary
+from mergescope.spec import Bpe, Kind, Special, Unigram, Vocabulary
 from mergescope.strings import Strings
 
 Column = TypeVar("Column")
@@ -55,15 +55,15 @@ def kind_name(kind: int) -> str:
 
 
 def is_marker(vocabulary: Vocabulary) -> NDArray[np.bool_]:
-    """The tokens that stand for no text, and so are known by their spelling."""
+    """The tokens that stand for no ordinary text, such as `<s>`."""
     return np.isin(vocabulary.kinds, [Kind.CONTROL, Kind.UNKNOWN, Kind.UNUSED]) | (vocabulary.contents.lengths == 0)
 
 
 @per_vocabulary
 def shown(vocabulary: Vocabulary) -> Strings:
-    """What to call each token: the bytes that it stands for, or the spelling of a marker such as `<unk>`."""
-    markers = np.flatnonzero(is_marker(vocabulary))
-    return vocabulary.contents.replaced(markers, packed(vocabulary.spellings.take(markers)))
+    """What to call each token: the bytes that it stands for or, if there are none or it is unknown, its spelling."""
+    spelled = np.flatnonzero((vocabulary.kinds == Kind.UNKNOWN) | (vocabulary.contents.lengths == 0))
+    return vocabulary.contents.replaced(spelled, packed(vocabulary.spellings.take(spelled)))
 
 
 @per_vocabulary
@@ -124,6 +124,13 @@ def ranks(tokenizer: Tokenizer) -> NDArray[np.int32] | None:
         found[results[is_token]] = first[is_token]
         _RANKS[model] = found
     return _RANKS[model]
+
+
+def scores(tokenizer: Tokenizer) -> NDArray[np.float64] | None:
+    """None unless they decide anything. Converters often fill them with one value."""
+    model = tokenizer.spec.model
+    used = isinstance(model, Unigram) or (isinstance(model, Bpe) and model.merges is None)
+    return tokenizer.spec.vocabulary.scores if used else None
 
 
 class Family(NamedTuple):

@@ -20,7 +20,7 @@ function drawGroup({ characters, tokens, mark }, data, colours) {
   const origin = characters[0]?.start;
   const size = characters.reduce((sum, character) => sum + character.bytes.length, 0);
   const cells = characters.map(({ label, start, bytes, point }) => [
-    placed(el("span", { class: "cell character" }, el("b", {}, shown(label)), el("small", {}, point)), 1, start - origin, bytes.length),
+    placed(el("span", { class: "cell character" }, el("b", {}, shown(label)), el("small", {}, point.replace("U+", ""))), 1, start - origin, bytes.length),
     bytes.map((byte, offset) => placed(el("span", { class: `byte ${offset ? "continuing" : ""}` }, byte), 2, start - origin + offset, 1)),
   ]);
   const chips = tokens.map((at) => chip(data.cards[data.ids[at]][0], data.ids[at], `cell hue-${colours[at]} ${data.marks[at]}`));
@@ -34,7 +34,7 @@ function drawGroup({ characters, tokens, mark }, data, colours) {
 }
 
 const legend = () =>
-  el("div", { class: "group legend" }, el("span", {}, el("b", {}, "character"), el("small", {}, "code point")), el("span", {}, "bytes"), el("span", {}, "token"));
+  el("div", { class: "group legend" }, el("span", {}, el("b", {}, "character"), el("small", {}, "code point, U+")), el("span", {}, "bytes"), el("span", {}, "token"));
 
 export default function (root, data) {
   root.row ??= root.appendChild(el("div", { class: "groups", role: "group", "aria-label": "Characters, bytes and tokens" }));

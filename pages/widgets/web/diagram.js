@@ -12,9 +12,9 @@ const COPIED = ["stroke-width", "stroke-dasharray", "font-size", "font-weight", 
 
 // Bytes appear as bare hex digits here, in smaller type.
 const lettering = (label) =>
-  label.split(/(␣+|‹[0-9A-F]{2}›)/).map((part, index) => {
+  label.split(/([␣▁]+|‹[0-9A-F]{2}›)/).map((part, index) => {
     if (index % 2 === 0) return part;
-    return part[0] === "␣" ? svg("tspan", { class: "space" }, part) : svg("tspan", { class: "byte" }, `\u200a${part.slice(1, -1)}\u200a`);
+    return part[0] !== "‹" ? svg("tspan", { class: "space" }, part) : svg("tspan", { class: "byte" }, `\u200a${part.slice(1, -1)}\u200a`);
   });
 
 function width(label) {
@@ -24,7 +24,7 @@ function width(label) {
 // The x of each cut: columns are widened until every label fits over those that it spans.
 function columns({ kind, cuts, nodes, characters }) {
   const column = new Map(cuts.map((cut, index) => [cut, index]));
-  const widths = cuts.slice(1).map(() => (kind === "lattice" ? 54 : 36));
+  const widths = cuts.slice(1).map(() => (kind === "lattice" ? 50 : 36));
   const spans = [...nodes, ...characters.map(([start, end, label]) => ({ start, end, label }))];
   for (const { start, end, label } of spans.sort((a, b) => a.end - a.start - (b.end - b.start))) {
     const [first, stop] = [column.get(start), column.get(end)];
@@ -41,7 +41,7 @@ export function diagram(root, data) {
   ruler.font = `16px ${getComputedStyle(root).getPropertyValue("--mono")}`;
   const xOf = columns(data);
   const isTree = kind === "tree";
-  const tall = kind === "lattice" ? BOX + 12 : BOX;
+  const tall = kind === "lattice" ? BOX + 15 : BOX;
   const pitch = tall + (isTree ? 18 : GAP);
   const top = Math.max(0, ...nodes.map((node) => node.level));
   const cut = new Set(nodes.flatMap((node) => [node.start, node.end]));
@@ -66,7 +66,7 @@ export function diagram(root, data) {
       { class: `node hue-${colours[index]} ${node.id == null ? "stray" : ""}` },
       svg("rect", { x: x - wide / 2, y, width: wide, height: tall, rx: 6 }),
       svg("text", { x, y: y + 19.5 }, lettering(node.label)),
-      node.score != null && svg("text", { x, y: y + 34, class: "note" }, number(Math.round(node.score * 100) / 100)),
+      node.score != null && svg("text", { x, y: y + 37, class: "note" }, number(Math.round(node.score * 100) / 100)),
       node.parts && svg("circle", { cx: x - wide / 2 + 1, cy: y + 1, r: 7.5 }),
       node.parts && svg("text", { x: x - wide / 2 + 1, y: y + 4.5, class: "order" }, `${node.step}`),
     );

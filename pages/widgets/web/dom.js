@@ -16,7 +16,7 @@ export const svg = (tag, attributes, ...children) =>
 
 export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 3 }).replace("-", "−");
 
-const SIGNS = /([␣↵⇥␍]+|‹(?:[0-9A-F]{2}|U\+[0-9A-F]+)›)/;
+const SIGNS = /([␣▁↵⇥␍]+|‹(?:[0-9A-F]{2}|U\+[0-9A-F]+)›)/;
 
 // A label from `display.visible`, with its signs for whitespace and hidden bytes set apart from real text.
 export function shown(label) {

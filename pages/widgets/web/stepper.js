@@ -7,13 +7,13 @@ import { chip, drawTokens } from "./tokens.js";
 const MOST_ROWS = 200;
 
 // The chunk as it stands, with the rank or score of each pair of neighbours that can merge.
-function pieces({ nodes, options }, step, colourOf) {
+function pieces({ nodes, options }, step, colours) {
   const offers = new Map(step.options.map((option, place) => [options[option].cuts[1], { ...options[option], place }]));
   return step.held.flatMap((index, position) => {
     const { start, label } = nodes[index];
     const offer = offers.get(start);
     const joint = el("span", { class: `joint ${offer ? (offer.place ? "offer" : "best") : ""}` }, offer ? number(offer.value) : "·");
-    return [position > 0 && joint, chip(label, null, colourOf(index))].filter(Boolean);
+    return [position > 0 && joint, chip(label, null, colours[index])].filter(Boolean);
   });
 }
 
@@ -42,8 +42,7 @@ const sentence = (text) =>
 export default function (root, data) {
   if (!changed(root, data)) return;
   const picture = diagram(root, data);
-  const colourOf = (index) => picture.querySelectorAll(".node")[index].classList[1];
-  const colours = data.nodes.map((_, index) => colourOf(index));
+  const colours = [...picture.querySelectorAll(".node")].map((node) => node.classList[1]);
   const reason = el("p", { class: "reason", "aria-live": "polite" });
   const state = el("div", { class: "pieces tokens", hidden: data.kind !== "tree" });
   const choices = el("div", { class: "choices" });
@@ -51,7 +50,7 @@ export default function (root, data) {
   const show = (position) => {
     const step = data.steps[position];
     reason.replaceChildren(...sentence(step.reason));
-    if (!state.hidden) state.replaceChildren(...pieces(data, step, (index) => colours[index]));
+    if (!state.hidden) state.replaceChildren(...pieces(data, step, colours));
     const isLast = position === data.steps.length - 1;
     choices.replaceChildren(isLast ? outcome(data) : step.options.length ? candidates(data, step) : "");
     picture.show(position);
@@ -61,5 +60,5 @@ export default function (root, data) {
   const bar = player(last, show, data.kind === "tree" ? { noun: "Merged" } : { start: last });
   bar.append(saveButton(picture, data.kind));
   const panes = [el("div", { class: "telling" }, state, reason, choices), el("div", { class: "frame" }, picture)];
-  root.replaceChildren(bar, el("div", { class: "panes" }, panes));
+  root.replaceChildren(bar, el("div", { class: `panes ${data.kind}` }, panes));
 }
