@@ -56,7 +56,7 @@ def test_ids_of_varied_models(model_type):
     for seed in seeds(25):
         rng = random.Random(f"{model_type} {seed}")
         ours, oracle = both(varied(rng, model_type))
-        for sample in ["", " ", "\x01", " \x01 ", "\u3000\n", "▁", *(text(rng) for _ in range(30))]:
+        for sample in ["", " ", "  ", "\n", "\x01", " \x01 ", "\u3000\n", "▁", *(text(rng) for _ in range(30))]:
             assert ours.encode(sample).tolist() == oracle.encode(sample), (seed, sample)
         for sample in (text(rng).encode() for _ in range(10)):
             cut = rng.randint(0, len(sample))

@@ -19,8 +19,7 @@ def normalizer_steps(settings: Any, as_suffix: bool, protected: tuple[bytes, ...
         # Any text but a blank one gets the suffix, even if the map deletes it all. No map touches the NUL that holds
         # its place.
         if squeeze:
-            blanks = "".join(rf"\x{{{ord(character):X}}}" for character in _blanks(data))
-            yield Replace(_regex(rf"\A[{blanks}]+\z"), "")
+            yield Replace(_blank_text(_blanks(data), protected), "")
         yield Replace(_regex(r"\z"), "\0")
         yield chars_map
         yield Replace(_regex(rf"[ {mark}]*\x00\z" if squeeze else r"\x00\z"), mark)
@@ -44,10 +43,20 @@ def _regex(source: str) -> Pattern:
     return Pattern(source, "oniguruma")
 
 
-def _blanks(data: bytes) -> list[str]:
+def _blank_text(blanks: str, protected: tuple[bytes, ...]) -> Pattern:
+    symbols = [text.decode(errors="replace") for text in protected if text != b" "]
+    unless = "".join(f"(?!{_escaped(symbol)})" for symbol in symbols if not symbol.strip(blanks))
+    return _regex(rf"\A(?:{unless}[{_escaped(blanks)}])+\z")
+
+
+def _escaped(text: str) -> str:
+    return "".join(rf"\x{{{ord(character):X}}}" for character in text)
+
+
+def _blanks(data: bytes) -> str:
     """The characters that come out as one space, found by climbing the map's trie from those leaves."""
     if not data or not is_well_formed(data):
-        return [" "]
+        return " "
     size = int.from_bytes(data[:4], "little")
     units, pool = np.frombuffer(data, "<u4", size // 4, 4).astype(np.int64), data[4 + size :]
     bases = np.where(units >> 31, -1, np.arange(len(units)) ^ (units >> 10 << (units >> 6 & 8)))
@@ -59,4 +68,5 @@ def _blanks(data: bytes) -> list[str]:
         steps = [(node ^ units[node] & 0xFF, bytes([units[node] & 0xFF]) + tail) for node, tail in paths[:_MOST_PATHS]]
         keys |= {key for base, key in steps if base == bases[0]}
         paths = [(node, key) for base, key in steps for node in np.flatnonzero(bases == base)[:_MOST_PATHS] if node]
-    return sorted(text for key in keys if len(text := key.decode(errors="ignore")) == 1 and text.encode() == key)
+    texts = (key.decode(errors="surrogateescape") for key in keys)
+    return "".join(sorted(text for text in texts if len(text) == 1))

@@ -74,15 +74,11 @@ def runs_on_bytes(model: Node, tokens: Tokens) -> bool:
         return False
     affixes = model["continuing_subword_prefix"].get(str, "") + model["end_of_word_suffix"].get(str, "")
     # Byte fallback would be to the bytes of the spelling.
-    falls_back = model["byte_fallback"].get(bool, False) and (spelling.byte_token_ids(tokens.ids) >= 0).any()
-    return not falls_back and all("!" <= character <= "~" for character in affixes)
+    return _byte_ids(model, tokens) is None and all("!" <= character <= "~" for character in affixes)
 
 
 def fallback_of(model: Node, tokens: Tokens) -> Fallback:
-    scheme, byte_ids = scheme_of(model), None
-    if scheme in ("BPE", "Unigram") and model["byte_fallback"].get(bool, False):
-        found = spelling.byte_token_ids(tokens.ids)
-        byte_ids = tuple(found.tolist()) if (found >= 0).any() else None
+    scheme, byte_ids = scheme_of(model), _byte_ids(model, tokens)
     if scheme == "Unigram":
         unknown_id = model["unk_id"].number() if model["unk_id"] else None
         if unknown_id is not None and unknown_id >= tokens.size:
@@ -110,6 +106,13 @@ def model_of(model: Node, tokens: Tokens, on_bytes: bool, remarks: Remarks) -> M
             return Lookup("chunk")
     remarks.refusals.append(str(Inexact.unknown("model", model)))
     return Lookup("chunk")
+
+
+def _byte_ids(model: Node, tokens: Tokens) -> tuple[int, ...] | None:
+    if not model["byte_fallback"].get(bool, False) or model["byte_level"].get(bool, False):
+        return None
+    found = spelling.byte_token_ids(tokens.ids)
+    return tuple(found.tolist()) if (found >= 0).any() else None
 
 
 def _bpe(model: Node, tokens: Tokens, on_bytes: bool, remarks: Remarks) -> Bpe:

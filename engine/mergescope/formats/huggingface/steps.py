@@ -36,7 +36,7 @@ class Unicode(NamedTuple):
 
 UNICODE_OF = {
     "1.0": Unicode(),
-    "2.0": Unicode("16.0", "17.0", "17.0"),
+    "2.0": Unicode("16.0", "17.0", "18.0"),
 }  # Only tokenizers 1.x reads version 2.0 of the file.
 _BERT_CATEGORIES: UnicodeVersion = "8.0"
 _ACCENTS: UnicodeVersion = "9.0"
