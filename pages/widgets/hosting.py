@@ -16,10 +16,9 @@ from starlette.middleware import Middleware
 from mergescope import MergescopeError, Tokenizer, limits
 from mergescope.cli.startup import announce_compiling
 from mergescope.launch import FILES_VARIABLE, LAUNCHED_VARIABLE, SERVE_VARIABLE, is_loopback
-from mergescope.spec import Vocabulary
 from pages.widgets.gate import Gate
 
-_held: WeakKeyDictionary[Vocabulary, tuple[object, int]] = WeakKeyDictionary()  # The visitor, and the bytes.
+_held: WeakKeyDictionary[Tokenizer, tuple[object, int]] = WeakKeyDictionary()  # The visitor, and the bytes.
 _held_lock = threading.Lock()
 
 
@@ -39,8 +38,7 @@ def max_text_bytes() -> int:
 
 def admit(tokenizer: Tokenizer) -> None:
     """Count a visitor's own tokenizer against the memory limits for as long as it lives, or refuse it."""
-    vocabulary = tokenizer.spec.vocabulary
-    if not is_shared() or vocabulary in _held:
+    if not is_shared() or tokenizer in _held:
         return
     visitor, size = st.session_state.setdefault("hosting.visitor", object()), _footprint(tokenizer)
     with _held_lock:
@@ -48,7 +46,7 @@ def admit(tokenizer: Tokenizer) -> None:
             gc.collect()  # A removed tokenizer, or a visitor who has left, may only be waiting for this.
         if shortage := _shortage(visitor, size):
             raise MergescopeError(f"{tokenizer.name} was not loaded: {shortage}")
-        _held[vocabulary] = visitor, size
+        _held[tokenizer] = visitor, size
 
 
 def _footprint(tokenizer: Tokenizer) -> int:
