@@ -91,7 +91,7 @@ def seeds():
         {"vocab.txt": b"[PAD]\n[UNK]\n[CLS]\n[SEP]\nthe\n##n\n"},
         {"tokenizer.model": small},
     ]
-    places = [path for path in sorted(SAMPLES.iterdir()) if path.suffix != ".md"]
+    places = [path for path in sorted(SAMPLES.iterdir()) if path.suffix not in (".md", ".txt")]
     samples = [
         {p.name: p.read_bytes() for p in (sorted(path.iterdir()) if path.is_dir() else [path])} for path in places
     ]
@@ -149,6 +149,7 @@ def attempt(seed):
         ids = tokenizer.encode(TEXT)
         assert all(0 <= token < tokenizer.vocab_size for token in ids)
         tokenizer.encode_pair("a", "b")
+        tokenizer.trace(TEXT)
         return True
     return False
 

@@ -34,8 +34,9 @@ def folder(path, files):
         (building.llama2_file(), "tokenizer.bin"),
         (building.characters_file(), "vocab.json"),
         (WORDS, "vocab.txt"),
+        (WORDS.replace(b"\n", b"\r"), "vocab.txt"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 @pytest.mark.parametrize("name", ["download", "tokenizer.model", "model.gguf"])
 def test_the_content_decides_the_format(data, expected, name):
@@ -65,6 +66,10 @@ def test_the_content_decides_the_format(data, expected, name):
         (b'{"name": "x"}', "holds no tokenizer"),
         (b'{"model_type": "llama", "vocab_size": 9}', "model's settings"),
         (b'{"tokenizer_class": "LlamaTokenizer"}', "not its vocabulary"),
+        (b'{"bos_token_id": 1, "eos_token_id": 2}', "model's settings"),
+        (b'{"<|im_end|>": 32000}', "only special tokens"),
+        (b'{"a": 0, "b": "1", "c": 2}', "b is '1'"),
+        (b"```json\n" + VOCAB + b"\n```", "line 1, column 1"),
         (MERGES, r"vocab\.json"),
         (b"Dear reader,\nthis is a letter.\n", "not a tokenizer"),
         (bytes(range(1, 256)) * 9, "not a tokenizer"),
@@ -130,3 +135,10 @@ def test_overrides():
 def test_a_bad_source(source):
     with pytest.raises(MergescopeError):
         mergescope.load(source)
+
+
+def test_a_sidecar_in_a_folder_is_passed_over(tmp_path):
+    folder(
+        tmp_path, {"a-mmproj-f16.gguf": gguf_file({".general.architecture": "clip"}), "b.gguf": gguf_file(spm_keys())}
+    )
+    assert mergescope.load(tmp_path).spec.about.files == ("b.gguf",)

@@ -10,7 +10,7 @@ from mergescope import limits
 from mergescope.errors import MergescopeError
 from mergescope.formats import spelling
 from mergescope.formats.added_tokens import with_added
-from mergescope.formats.files import File, check_limit, damaged, path_of, read_json, title_of
+from mergescope.formats.files import File, check_limit, path_of, read_json, title_of
 from mergescope.formats.json_nodes import Node
 from mergescope.formats.side_configs import SideConfigs
 from mergescope.kernels.index import Index
@@ -98,8 +98,8 @@ def _ids(file: File, configs: SideConfigs) -> dict[str, int]:
     for text, token in ids.items():
         if type(token) is not int or token < 0:
             root[text].fail("a whole number from 0 up")
-    if not ids:
-        raise damaged(file, "it has no tokens")
+    if all(_MARKER.fullmatch(text) for text in ids):
+        raise MergescopeError(f"{file.name} holds only special tokens. Open it with the vocabulary that they extend.")
     check_limit(file, "tokens", max(ids.values()) + 1, limits.MAX_TOKENS)
     return ids
 

@@ -30,6 +30,7 @@ MAIN_NAMES = (
     "spm.model",
 )
 _OTHER_NAMES = {"encoder.json": "vocab.json", "vocab.bpe": "merges.txt"}
+_SIDECAR = re.compile(r"(mmproj|imatrix).*\.gguf", re.IGNORECASE)
 _SPLIT_PART = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf", re.IGNORECASE)
 
 
@@ -107,8 +108,6 @@ def _candidates(files: Sequence[File], beside: dict[str, File]) -> list[tuple[Co
         if usual_name(file.name) in (*SIDE_NAMES, "merges.txt"):
             continue
         try:
-            if file.name.lower().startswith("mmproj") and len(files) > 1:
-                continue
             content, file = recognize(file)
         except MergescopeError as error:
             if has_usual_name(file):
@@ -123,7 +122,8 @@ def _candidates(files: Sequence[File], beside: dict[str, File]) -> list[tuple[Co
     if "merges.txt" not in beside:
         order.insert(order.index(Content.VOCAB_TXT), order.pop(order.index(Content.VOCAB_JSON)))
     if found:
-        return sorted(found, key=lambda pair: (order.index(pair[0]), not has_usual_name(pair[1]), pair[1].name))
+        found.sort(key=lambda pair: (order.index(pair[0]), not has_usual_name(pair[1]), pair[1].name))
+        return [pair for pair in found if not _SIDECAR.search(pair[1].name)] or found
     if "merges.txt" in beside:
         return [(Content.MERGES, beside["merges.txt"])]
     place = f"in {os.path.dirname(path)}" if (path := path_of(files[0])) else f"among these {len(files)} files"

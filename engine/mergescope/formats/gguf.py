@@ -15,7 +15,7 @@ from mergescope.formats import gguf_models
 from mergescope.formats.files import File, check_limit, path_of, title_of
 from mergescope.formats.folders import split_parts
 from mergescope.formats.gguf_header import Header, ValueType, read_header
-from mergescope.formats.gguf_keys import PREFIX, Keys
+from mergescope.formats.gguf_keys import PREFIX, Keys, readable
 from mergescope.formats.gguf_pre import PRE, Pre
 from mergescope.formats.gguf_tokens import Tokens
 from mergescope.formats.id_pairs import id_pair_bpe
@@ -142,7 +142,7 @@ def _check_container(header: Header, keys: Keys) -> None:
 
 def _chat_templates(header: Header) -> dict[str, str]:
     return {
-        key.name[len(_TEMPLATE) + 1 :] or "default": key.value.encode(errors="surrogateescape").decode(errors="replace")
+        readable(key.name[len(_TEMPLATE) + 1 :]) or "default": readable(key.value)
         for key in header.keys
         if key.type == ValueType.STRING and f"{key.name}.".startswith(f"{_TEMPLATE}.")
     }

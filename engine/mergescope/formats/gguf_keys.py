@@ -30,7 +30,7 @@ class Keys:
 
     def text(self, name: str, prefix: str = PREFIX) -> str:
         value = self._value(prefix + name, ValueType.STRING)
-        return value if isinstance(value, str) else ""
+        return readable(value) if isinstance(value, str) else ""
 
     def flag(self, name: str, default: bool) -> bool:
         value = self._value(PREFIX + name, ValueType.BOOL)
@@ -67,6 +67,11 @@ class Keys:
             expected = _type_name(key._replace(type=wanted, item_type=item_types[0] if item_types else None))
             self.refuse(f"{name} is stored as {_type_name(key)}, and llama.cpp reads it only as {expected}.")
         return key.value if key else None
+
+
+def readable(text: str) -> str:
+    """A key's name or text, with U+FFFD for what was not UTF-8."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def _type_name(key: Key) -> str:

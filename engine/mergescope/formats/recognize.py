@@ -59,6 +59,8 @@ _IMPOSTORS = [
     (rb"%PDF-", "a PDF document, not a tokenizer."),
     (rb"\0{64}", "filled with zeros at its start, as an unfinished download can be. Download it again."),
 ]
+# After a comment or a code fence too, so that the parser points at that line.
+_JSON_START = re.compile(rb'\s*((//|/\*|```)[^\n]*\n\s*)?\{\s*("|//|/\*|\}|\Z)')
 _CONFIG_KEYS = {"tokenizer_class", "added_tokens_decoder", "model_max_length", "unk_token", "eos_token", "bos_token"}
 _MODEL_KEYS = {"architectures", "model_type", "transformers_version", "eos_token_id", "hidden_size", "vocab_size"}
 
@@ -81,7 +83,7 @@ def recognize(file: File) -> tuple[Content, File]:
         return Content.TOKENIZER_BIN, file
     if b"\0" not in text[:64]:
         file = MemoryFile(file.name, read_all(file), path_of(file))
-        if content := _json_content(file) if re.match(rb'\s*\{\s*("|\}|\Z)', text) else _lines_content(file):
+        if content := _json_content(file) if _JSON_START.match(text) else _lines_content(file):
             return content, file
     raise unrelated(file)
 
@@ -102,7 +104,7 @@ def _json_content(file: File) -> Content:
         return Content.TEKKEN
     document = read_json(file)
     numbers = sum(type(value) is int for value in document.values())
-    if document and (numbers == len(document) or numbers > 100):
+    if numbers > 200:  # So large a vocabulary may have any of the words below as a token.
         return Content.VOCAB_JSON
     if {"model", "added_tokens"} <= document.keys():
         return Content.TOKENIZER_JSON
@@ -112,7 +114,8 @@ def _json_content(file: File) -> Content:
         raise MergescopeError(f"{file.name} holds a model's settings, not its tokenizer. {_WEIGHTS}")
     if {"schemaVersion", "layers"} <= document.keys():
         raise MergescopeError(f"{file.name} is an Ollama manifest. Open the model by name, as in ollama:llama3.2.")
-    if document and all(isinstance(value, dict) and "<unk>" in value for value in document.values()):
+    languages = sum(isinstance(value, dict) and "<unk>" in value for value in document.values())
+    if max(numbers, languages) > len(document) / 2:
         return Content.VOCAB_JSON
     raise MergescopeError(f"{file.name} is JSON, but holds no tokenizer: it has no vocabulary of tokens and ids.")
 
