@@ -19,7 +19,7 @@ from mergescope.errors import MergescopeError
 # What the server is told through its environment.
 FILES_VARIABLE = "MERGESCOPE_FILES"
 SERVE_VARIABLE = "MERGESCOPE_SERVE"
-LAUNCHED_VARIABLE = "MERGESCOPE_LAUNCHED"
+LAUNCHER_VARIABLE = "MERGESCOPE_LAUNCHER"
 
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -94,7 +94,7 @@ def running(sources: Sequence[str], address: str, port: int, shared: bool) -> It
     # -P keeps a `pages` or an `app.py` in the user's folder from being imported in place of ours.
     command = [sys.executable, "-P", "-m", "streamlit", "run", str(app_folder() / "app.py")]
     command += [f"--{name}={value}" for name, value in options.items()]
-    environment = os.environ | {FILES_VARIABLE: json.dumps(list(sources)), LAUNCHED_VARIABLE: "1"}
+    environment = os.environ | {FILES_VARIABLE: json.dumps(list(sources)), LAUNCHER_VARIABLE: str(os.getpid())}
     if shared:
         environment[SERVE_VARIABLE] = "1"
     # In a session of its own, the server hears of Ctrl-C only from us, and so only once.

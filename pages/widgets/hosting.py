@@ -15,7 +15,7 @@ from starlette.middleware import Middleware
 
 from mergescope import MergescopeError, Tokenizer, limits
 from mergescope.cli.startup import announce_compiling
-from mergescope.launch import FILES_VARIABLE, LAUNCHED_VARIABLE, SERVE_VARIABLE, is_loopback
+from mergescope.launch import FILES_VARIABLE, LAUNCHER_VARIABLE, SERVE_VARIABLE, is_loopback
 from pages.widgets.gate import Gate
 
 _held: WeakKeyDictionary[Tokenizer, tuple[object, int]] = WeakKeyDictionary()  # The visitor, and the bytes.
@@ -79,8 +79,8 @@ async def lifespan(_: object) -> AsyncIterator[None]:
     announce_compiling()
     if is_shared():
         st.set_option("client.showErrorDetails", "none")  # A traceback names the server's folders.
-    if os.environ.get(LAUNCHED_VARIABLE):
-        threading.Thread(target=_stop_with_launcher, args=[os.getppid()], daemon=True).start()
+    if os.name == "posix" and LAUNCHER_VARIABLE in os.environ:
+        threading.Thread(target=_stop_with_launcher, args=[int(os.environ[LAUNCHER_VARIABLE])], daemon=True).start()
     yield
 
 

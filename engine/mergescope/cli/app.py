@@ -32,10 +32,8 @@ def command(
     shared = serve or not launch.is_loopback(address)
     with reporting_errors(), suppress(KeyboardInterrupt):
         _refuse_mistyped_command(files)
-        if window and not find_spec("webview"):
-            raise MergescopeError(
-                "--window needs pywebview. Install mergescope with its `window` extra: pip install '.[window]'"
-            )
+        if window:
+            _require_window()
         with launch.running(files, address, port, shared) as server:
             # While the server starts. A bad file is reported here, and a download shows its progress here.
             for file in files:
@@ -47,17 +45,26 @@ def command(
                 _announce(server, shared)
             sys.stdout.flush()
             if window:
-                return _show_window(server.url)
+                from mergescope.cli.window import show_window
+
+                show_window(server.url)
+                return
             if not (no_browser or shared or as_json) and _has_screen():
                 threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
             if status := server.process.wait():
                 raise MergescopeError(f"The app's server stopped, with status {status}.")
-    return None
 
 
 def _refuse_mistyped_command(files: tuple[str, ...]) -> None:
     if files and not os.path.lexists(files[0]) and (near := get_close_matches(files[0].lower(), SUBCOMMANDS, 1, 0.7)):
         raise MergescopeError(f"There is no command or file called {files[0]!r}. Did you mean `mergescope {near[0]}`?")
+
+
+def _require_window() -> None:
+    if not find_spec("webview"):
+        raise MergescopeError("--window needs the `window` extra. In mergescope's folder, run: pip install '.[window]'")
+    if not _has_screen():
+        raise MergescopeError("--window needs a desktop, and there is none here. Leave it out, and use a browser.")
 
 
 def _announce(server: launch.Server, shared: bool) -> None:
@@ -72,16 +79,3 @@ def _announce(server: launch.Server, shared: bool) -> None:
 def _has_screen() -> bool:
     """Without one, `webbrowser` would start a text browser in this terminal."""
     return sys.platform in ("darwin", "win32") or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
-
-
-def _show_window(url: str) -> None:
-    import webview
-
-    if not _has_screen():
-        raise MergescopeError("--window needs a desktop, and there is none here. Leave it out, and use a browser.")
-    webview.settings["ALLOW_DOWNLOADS"] = True
-    webview.create_window("mergescope", url, width=1360, height=880, text_select=True, zoomable=True)
-    try:
-        webview.start()
-    except webview.WebViewException as error:
-        raise MergescopeError(f"The window did not open: {error} Leave out --window to use a browser.") from error

@@ -17,7 +17,7 @@ _MAX_SCRIPTS = 8
 @click.option("--template", is_flag=True, help="Print the chat template too.")
 @common.override_options
 def command(file: str, template: bool, as_json: bool, **overrides: Any) -> None:
-    """Describe a tokenizer: its scheme, special tokens, stages and vocabulary."""
+    """Describe a tokenizer's scheme, stages and vocabulary."""
     tokenizer = common.open_tokenizer(file, **overrides)
     if as_json:
         common.print_json(_as_data(tokenizer))
