@@ -1,6 +1,7 @@
 """Input past these limits is refused. Each is well above what real models need; docs/limits.md lists them."""
 
 MAX_TOKENS = 2_000_000
+MAX_SPECIAL_TOKENS = 300_000  # In a GGUF or a tekken.json.
 MAX_MERGES = 2_000_000
 MAX_TOKEN_BYTES = 65_536
 MAX_TEXT_BYTES = 1 << 30
