@@ -13,6 +13,8 @@ PAGES = {
     "Vocabulary": "pages/vocabulary.py",
     "Diagnose": "pages/diagnose.py",
     "Compare": "pages/compare.py",
+    "Train": "pages/train.py",
+    "Learn": "pages/learn.py",
 }
 LOGO = Path(__file__).parent / "pages" / "widgets" / "web" / "logo.svg"
 
