@@ -134,3 +134,9 @@ def test_tokenizer_bin_agrees_with_tiktoken(name, text):
 def test_a_truncated_tokenizer_bin(name):
     with pytest.raises(MergescopeError, match="truncated"):
         opened(LAYOUTS[name][0][:-3])
+
+
+def test_tekken_cannot_declare_millions_of_special_tokens():
+    config = {"pattern": ".", "default_vocab_size": 2_000_000, "default_num_special_tokens": 1_999_999}
+    with pytest.raises(MergescopeError, match="special tokens, and the limit"):
+        opened(tekken_file(".", 0, config=config))

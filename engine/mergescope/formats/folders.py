@@ -103,7 +103,8 @@ def split_parts(file: File, beside: Mapping[str, File]) -> list[File]:
 
 def _candidates(files: Sequence[File], beside: dict[str, File]) -> list[tuple[Content, File]]:
     """The tokenizers among the files, best first. Side files with other names are entered in `beside`."""
-    found, errors = [], []
+    found: list[tuple[Content, File]] = []
+    errors = []
     for file in files:
         if usual_name(file.name) in (*SIDE_NAMES, "merges.txt"):
             continue

@@ -59,7 +59,7 @@ def from_header(header: Header, file: File, *, pre: str | None = None) -> Spec:
     if not isinstance(stored_tokens, Strings) or not len(stored_tokens):
         raise MergescopeError(f"{file.name} is {_without_tokens(header)}")
     check_limit(file, "tokens", len(stored_tokens), limits.MAX_TOKENS)
-    keys = Keys(header)
+    keys = Keys(header, file)
     model = keys.text("model")
     about = About(
         title_of(file),

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mergescope.formats.files import File
 from mergescope.formats.gguf_header import Header, Key, ValueType
 from mergescope.formats.spelling import first_place
 from mergescope.strings import Strings
@@ -15,7 +16,8 @@ PREFIX = "tokenizer.ggml."
 class Keys:
     """A value of another type than llama.cpp wants is still used, where its meaning is plain."""
 
-    def __init__(self, header: Header) -> None:
+    def __init__(self, header: Header, file: File) -> None:
+        self.file = file
         self._keys = {key.name: key for key in reversed(header.keys)}
         self.refusals: dict[tuple[str, str], None] = {}  # (code, sentence) for why llama.cpp would not open the file.
         self.obstacles: list[str] = []  # Why there are no ids to give.

@@ -36,7 +36,7 @@ def rank_bpe(
     kinds = np.where(tokens.lengths == 0, Kind.UNUSED, Kind.NORMAL).astype(np.uint8)
     ids = {token.text: token.id for token in added}
     pieces = tokens.blanked(np.isin(np.arange(len(tokens)), list(ids.values())))
-    scores = np.arange(0, -len(tokens), -1, np.float64) if scores is None else scores
+    scores = np.arange(0, -len(tokens), -1, dtype=np.float64) if scores is None else scores
     return Spec(
         about,
         with_added(Vocabulary(tokens, pieces, tokens, kinds, scores), added),

@@ -26,6 +26,7 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
     config = root["config"]
     size, special_count = config["default_vocab_size"].number(), config["default_num_special_tokens"].number()
     check_limit(file, "tokens", size, limits.MAX_TOKENS)
+    check_limit(file, "special tokens", special_count, limits.MAX_SPECIAL_TOKENS)
     if special_count >= size:
         raise damaged(file, f"it has {special_count:,} special tokens in a vocabulary of {size:,}")
     ordinary = _ordinary_tokens(root["vocab"], size - special_count)
