@@ -82,7 +82,7 @@ def test_a_wrong_shape_anywhere_gives_a_message(kind):
         ({"vocab": {"a": 0, "b": "1"}}, "entry 2 of model.vocab is not a token and its id"),
         ({"vocab": {"a": -1}}, "the id of 'a' is -1"),
         ({"vocab": {"a": 10**10}}, "10,000,000,001 tokens, and the limit"),
-        ({"vocab": [["a", 0]]}, "model.vocab is .* should be an object"),
+        ({"vocab": [["a", 0]]}, "model.vocab should be an object"),
         ({"merges": ["a b", ["a", "b"]]}, "entry 2 of model.merges"),
         ({"merges": ["ab"]}, "merge 0 is 'ab'"),
         ({"merges": None}, "model.merges is missing"),
@@ -153,6 +153,20 @@ def test_a_split_that_can_find_nothing_is_dropped():
     assert read({"model": MODEL, "normalizer": marks, "pre_tokenizer": split}).split == ()
     again = {"type": "Sequence", "normalizers": [marks, {"type": "NFKC"}]}
     assert isinstance(*read({"model": MODEL, "normalizer": again, "pre_tokenizer": split}).split, Split)
+
+
+@pytest.mark.parametrize(
+    "decoder",
+    [
+        {"type": "Future"},
+        {"type": "Replace", "pattern": {"Regex": "a+"}, "content": ""},
+        {"type": "Sequence", "decoders": [{"type": "Replace", "pattern": {"String": "a"}, "content": "a" * 9}] * 30},
+    ],
+)
+def test_a_decoder_that_is_not_followed_is_named_and_changes_no_id(decoder):
+    tokenizer = load("tokenizer.json", {"model": MODEL, "decoder": decoder})
+    assert tokenizer.decode(tokenizer.encode("aba")) == "aba"
+    assert "decoder" in tokenizer.spec.about.notes[0]
 
 
 def test_added_tokens_decode_to_their_own_text():

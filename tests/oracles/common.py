@@ -10,7 +10,7 @@ import sentencepiece
 
 import mergescope
 from mergescope.formats.files import MemoryFile
-from mergescope.formats.sentencepiece_proto import model_class
+from mergescope.formats.sentencepiece_proto import message_class
 
 ROUNDS = int(os.environ.get("ORACLE_ROUNDS", "1"))
 
@@ -48,6 +48,17 @@ def load(name, content, **beside):
     return mergescope.load([MemoryFile(name, data) for name, data in encoded.items()])
 
 
+def ids_across_a_cut(tokenizer, rng):
+    """A text, and its ids when it is encoded in two parts as a stream would be; or None if it has no safe cut."""
+    seen = "".join(rng.choice([text(rng, 3), "".join(rng.choices(WORDS.split(), k=2)), " "]) for _ in range(12))
+    if not (cut := tokenizer.safe_cut(seen)):
+        return None
+    sample = seen + text(rng)
+    head, _ = tokenizer.encode_flat([sample[:cut]], add_special=False)
+    tail, _ = tokenizer.encode_flat([sample[cut:]], add_special=False, continued=True)
+    return sample, [*head.tolist(), *tail.tolist()]
+
+
 def train_sentencepiece(**options):
     rng, model = random.Random(0), io.BytesIO()
     lines = [text(rng, 20, rare=False).replace("\0", "") for _ in range(200)]
@@ -59,4 +70,4 @@ def train_sentencepiece(**options):
 @functools.cache
 def chars_map(rule="nmt_nfkc"):
     model = train_sentencepiece(model_type="char", normalization_rule_name=rule)
-    return model_class().FromString(model).normalizer_spec.precompiled_charsmap
+    return message_class().FromString(model).normalizer_spec.precompiled_charsmap

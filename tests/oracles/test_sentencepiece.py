@@ -7,9 +7,9 @@ import pytest
 import sentencepiece
 
 from mergescope import MergescopeError
-from mergescope.formats.sentencepiece_proto import model_class
+from mergescope.formats.sentencepiece_proto import message_class
 from mergescope.spec import Kind
-from tests.oracles.common import chars_map, load, seeds, text, train_sentencepiece
+from tests.oracles.common import chars_map, ids_across_a_cut, load, seeds, text, train_sentencepiece
 
 TYPES = ["bpe", "unigram", "char"]
 SYMBOLS = ["<mask>", "[X]", "he", "hel", "▁▁", "\n", "ｶ", "日本", "a b", "  ", "▁the▁", "2"]
@@ -29,7 +29,7 @@ def trained(model_type, byte_fallback=False, suffix=False):
 
 
 def varied(rng, model_type):
-    proto = model_class().FromString(trained(model_type, rng.random() < 0.4, rng.random() < 0.25))
+    proto = message_class().FromString(trained(model_type, rng.random() < 0.4, rng.random() < 0.25))
     settings = proto.normalizer_spec
     settings.precompiled_charsmap = rng.choice([b"", b"", chars_map(), chars_map("nfkc_cf")])
     settings.add_dummy_prefix, settings.escape_whitespaces = rng.random() < 0.7, rng.random() < 0.9
@@ -58,6 +58,8 @@ def test_ids_of_varied_models(model_type):
         ours, oracle = both(varied(rng, model_type))
         for sample in ["", " ", "  ", "\n", "\x01", " \x01 ", "\u3000\n", "▁", *(text(rng) for _ in range(30))]:
             assert ours.encode(sample).tolist() == oracle.encode(sample), (seed, sample)
+        for sample, ids in filter(None, (ids_across_a_cut(ours, rng) for _ in range(3))):
+            assert ids == oracle.encode(sample), (seed, sample)
         for sample in (text(rng).encode() for _ in range(10)):
             cut = rng.randint(0, len(sample))
             broken = (
@@ -79,7 +81,7 @@ def test_long_texts(model_type):
 
 @pytest.mark.parametrize("model_type", TYPES)
 def test_offsets_and_decoding(model_type):
-    proto = model_class().FromString(trained(model_type, byte_fallback=True))
+    proto = message_class().FromString(trained(model_type, byte_fallback=True))
     proto.normalizer_spec.remove_extra_whitespaces = False
     ours, oracle = both(proto.SerializeToString())
     rng = random.Random(model_type)
@@ -93,13 +95,23 @@ def test_offsets_and_decoding(model_type):
 
 
 def test_what_cannot_be_exact_is_refused_but_can_be_browsed():
-    proto = model_class().FromString(trained("bpe"))
+    proto = message_class().FromString(trained("bpe"))
     next(entry for entry in proto.pieces if entry.piece == b"he").type = Kind.UNUSED
     for model, cause in (proto.SerializeToString(), "unused piece"), (trained("word"), "word model"):
         ours, oracle = both(model)
         assert ours.vocab_size == oracle.get_piece_size()
         with pytest.raises(MergescopeError, match=cause):
             ours.encode("hello")
+
+
+def test_pieces_in_any_layout():
+    proto = message_class().FromString(trained("unigram"))
+    proto.pieces.add(piece=b"x" * 300, score=-1.5)
+    proto.pieces.add(piece=b"no score", type=Kind.CONTROL)
+    proto.pieces.add(piece=b"\x15typed", score=-2.5, type=Kind.NORMAL)
+    vocabulary = load("tokenizer.model", proto.SerializeToString()).spec.vocabulary
+    columns = zip(vocabulary.spellings, vocabulary.scores, vocabulary.kinds, strict=True)
+    assert list(columns) == [(entry.piece, entry.score, entry.type) for entry in proto.pieces]
 
 
 def test_a_file_cut_anywhere_is_not_run():

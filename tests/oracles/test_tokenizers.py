@@ -7,7 +7,7 @@ import pytest
 import tokenizers
 
 from tests.oracles import pipelines
-from tests.oracles.common import load, seeds, text
+from tests.oracles.common import ids_across_a_cut, load, seeds, text
 
 KINDS = ["BPE", "Unigram", "WordPiece", "WordLevel"]
 
@@ -67,7 +67,8 @@ def test_offsets_of_generated_pipelines(kind):
             "normalizer": rng.choice([None, {"type": "Lowercase"}, {"type": "Nmt"}]),
             "pre_tokenizer": pipelines.pre_tokenizer(rng),
         }
-        document = pipelines.completed(rng, parts, kind)
+        if not is_well_defined(document := pipelines.completed(rng, parts, kind)):
+            continue
         document["model"] |= {"byte_fallback": False, "unk_token": "<unk>"}
         ours, oracle = both(document)
         for sample in (text(rng) for _ in range(12)):
@@ -79,6 +80,21 @@ def test_offsets_of_generated_pipelines(kind):
                     assert (start, max(end, start + 1)) == theirs, (seed, sample)
                     compared += 1
     assert compared > 200
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_cutting_a_long_text_changes_no_id(kind):
+    compared = 0
+    for seed in seeds(12):
+        rng = random.Random(f"cuts {kind} {seed}")
+        if not is_well_defined(document := pipelines.document(rng, kind)):
+            continue
+        ours, oracle = both(document)
+        for sample, ids in filter(None, (ids_across_a_cut(ours, rng) for _ in range(8))):
+            if want := expected(oracle, sample, add_special=False):
+                assert ids == want.ids, (seed, sample)
+                compared += 1
+    assert compared > 10
 
 
 METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True}

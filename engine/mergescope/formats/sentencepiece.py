@@ -16,7 +16,7 @@ from mergescope.errors import MergescopeError
 from mergescope.formats import spelling
 from mergescope.formats.added_tokens import with_added
 from mergescope.formats.files import File, check_limit, damaged, path_of, read_all, title_of, truncated
-from mergescope.formats.sentencepiece_proto import BPE, CHAR, UNIGRAM, WORD, model_class
+from mergescope.formats.sentencepiece_proto import BPE, CHAR, UNIGRAM, WORD, message_class, piece_columns
 from mergescope.formats.sentencepiece_steps import is_well_formed, normalizer_steps
 from mergescope.formats.side_configs import SideConfigs
 from mergescope.kernels.index import Index
@@ -43,13 +43,13 @@ _UNKNOWN_PENALTY = np.float32(10)
 
 
 def read(file: File, beside: Mapping[str, File]) -> Spec:
-    proto = _parsed(file)
+    data = read_all(file)
+    proto = _parsed(file, data)
     trainer, normalizer = proto.trainer_spec, proto.normalizer_spec
-    texts, stored_scores, types = zip(*[(entry.piece, entry.score, entry.type) for entry in proto.pieces], strict=True)
-    spellings, scores = Strings.of(texts), np.array(stored_scores)
+    spellings, scores, types = piece_columns(data, proto)
     index = Index.of(spellings)
     # As for any enum of protobuf's, a number that is not listed reads as the default.
-    kinds = np.where(np.isin(types, list(Kind)), types, Kind.NORMAL).astype(np.uint8)
+    kinds = np.where((types >= min(Kind)) & (types <= max(Kind)), types, Kind.NORMAL).astype(np.uint8)
     if trainer.byte_fallback and (null := index.get(b"\0")) is not None:
         kinds[null] = Kind.UNUSED
     byte_ids = spelling.byte_token_ids(index)
@@ -58,7 +58,7 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
     contents = spelling.where(kinds == Kind.CONTROL, spellings, spelling.with_spaces(spellings))
     refusals = list(_refusals(proto, spellings, index, kinds, scores, byte_ids))
     model, scores = _model(trainer.model_type, spellings, kinds, scores)
-    symbols = [AddedToken(at, texts[at], False, normalized=True) for at in _ids(kinds, Kind.USER_DEFINED) if texts[at]]
+    symbols = [AddedToken(at, spellings[at], False, normalized=True) for at in _ids(kinds, Kind.USER_DEFINED)]
     protected = tuple(symbol.text for symbol in symbols)
     roles = dict(zip(["unk"], _ids(kinds, Kind.UNKNOWN), strict=False))
     for role, usual in ("bos", b"<s>"), ("eos", b"</s>"), ("pad", b"<pad>"):
@@ -94,9 +94,9 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
     return _with_configs(spec, index, SideConfigs(beside, decide_ids=True))
 
 
-def _parsed(file: File) -> Any:
+def _parsed(file: File, data: bytes) -> Any:
     try:
-        proto = model_class().FromString(read_all(file))
+        proto = message_class().FromString(data)
     except DecodeError:
         raise MergescopeError(
             f"{file.name} starts as a SentencePiece model, but is truncated or damaged. Download it again."
@@ -147,9 +147,9 @@ def _refusals(
         yield f"has an empty piece at id {np.argmin(spellings.lengths)}, {refuses}"
     # Outside BPE, an ordinary piece may have the text of a control or byte piece.
     ordinary = (trainer.model_type == BPE) | np.isin(kinds, (Kind.NORMAL, Kind.USER_DEFINED, Kind.UNUSED))
-    places, counts = np.unique(2 * index.find(spellings) + ordinary, return_counts=True)
+    counts = np.bincount(2 * index.find(spellings).clip(0) + ordinary)
     if counts.max() > 1:
-        yield f"has the piece at id {places[counts.argmax()] // 2} twice, {refuses}"
+        yield f"has the piece at id {counts.argmax() // 2} twice, {refuses}"
     if (unknowns := len(_ids(kinds, Kind.UNKNOWN))) > 1 or not (unknowns or trainer.byte_fallback):
         yield f"has {unknowns} unknown pieces, {refuses}"
     if (byte_ids < 0).any() if trainer.byte_fallback else Kind.BYTE in kinds:

@@ -3,9 +3,18 @@
 from functools import cache
 from typing import Any
 
+import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from mergescope.kernels.index import packed
+from mergescope.strings import Strings
 
 UNIGRAM, BPE, WORD, CHAR = 1, 2, 3, 4
+
+_TEXT_TAG, _SCORE_TAG, _TYPE_TAG = 0x0A, 0x15, 0x18
+_LONGEST_USUAL = 2 + 0xFF + 7
 
 # Each field's number, type and default. Texts are bytes, since nothing holds them to UTF-8.
 _MESSAGES: dict[str, dict[str, tuple[int, str, str | None]]] = {
@@ -31,11 +40,17 @@ _MESSAGES: dict[str, dict[str, tuple[int, str, str | None]]] = {
         "normalizer_spec": (3, "Normalizer", None),
         "denormalizer_spec": (5, "Normalizer", None),
     },
+    "Entries": {"pieces": (1, "bytes", None)},  # The same file, with its pieces left unparsed.
 }
 
 
 @cache
-def model_class() -> Any:
+def message_class(name: str = "Model") -> Any:
+    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(name))
+
+
+@cache
+def _pool() -> Any:
     field = descriptor_pb2.FieldDescriptorProto
     schema = descriptor_pb2.FileDescriptorProto(name="sentencepiece_model.proto")
     for message_name, fields in _MESSAGES.items():
@@ -51,4 +66,24 @@ def model_class() -> Any:
             )
     pool = descriptor_pool.DescriptorPool()
     pool.Add(schema)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Model"))
+    return pool
+
+
+def piece_columns(data: bytes, model: Any) -> tuple[Strings, NDArray[np.float64], NDArray[np.int64]]:
+    """Texts, scores and types. An object for each piece is slow, so those in the usual layout are read in bulk.
+
+    That is a tag, a one-byte length and the text; a tag and the score; and perhaps a tag and the type.
+    """
+    entries = Strings.of(message_class("Entries").FromString(data).pieces[:])
+    padded, starts = np.append(entries.data, np.zeros(_LONGEST_USUAL, np.uint8)), entries.starts
+    ends = starts + 2 + padded[starts + 1]
+    typed = (entries.ends == ends + 7) & (padded[ends + 5] == _TYPE_TAG)
+    usual = (padded[starts] == _TEXT_TAG) & (padded[starts + 1] < 0x80) & (padded[ends] == _SCORE_TAG)
+    others = np.flatnonzero(~(usual & (typed | (entries.ends == ends + 5))))
+    with np.errstate(invalid="ignore"):
+        scores = sliding_window_view(padded, 4)[ends + 1].view("<f4").ravel().astype(np.float64)
+    types = np.where(typed, padded[ends + 6], 1).astype(np.int64)
+    pieces = [model.pieces[place] for place in others.tolist()]
+    scores[others], types[others] = [entry.score for entry in pieces], [entry.type for entry in pieces]
+    texts = Strings(padded, starts + 2, ends).replaced(others, Strings.of(entry.piece for entry in pieces))
+    return packed(texts), scores, types

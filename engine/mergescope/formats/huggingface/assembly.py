@@ -82,7 +82,7 @@ def assemble(document: Node, tokens: models.Tokens, added: Sequence[AddedToken],
         stored={"tokenizer.json": document.value | {"model": settings}},
     )
     decoding = decoder.decoding
-    if any(isinstance(step, Prepend) and step.text in (" ", spelling.METASPACE) for step in (*normalize, *split)):
+    if any(_dummy_spaces((*normalize, *split))):
         decoding = replace(decoding, strip_first_space=True)
     return Spec(
         about,
@@ -146,9 +146,13 @@ def _vocabulary(tokens: models.Tokens, fallback: Fallback, decoder: Decoder, on_
     return Vocabulary(tokens.spellings, pieces, contents, kinds, tokens.scores)
 
 
+def _dummy_spaces(steps: tuple[Step, ...]) -> Iterator[str]:
+    return (step.text for step in steps if isinstance(step, Prepend) and step.text in (" ", spelling.METASPACE))
+
+
 def _added_contents(decoder: Decoder, normalize: tuple[Step, ...], tokens: Sequence[AddedToken]) -> Strings:
     # A normalized token is matched together with the dummy space, so it stands for that too.
-    dummy = "".join(step.text for step in normalize if isinstance(step, Prepend)).encode()
+    dummy = next(_dummy_spaces(normalize), "").encode()
     return decoder.contents(Strings.of(dummy * token.normalized + token.text for token in tokens), plain=True)
 
 

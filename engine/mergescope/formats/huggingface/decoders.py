@@ -14,6 +14,7 @@ from mergescope.kernels.index import Index, joined, replace_all
 from mergescope.spec import ByteAlphabet, Decoding, Pattern, Prepend, Replace, Split, Step
 from mergescope.strings import Strings
 
+_MOST_GROWTH = _MOST_STRIPPED = 16
 _UNTYPED = {
     "BPEDecoder": ("suffix",),
     "WordPiece": ("prefix", "cleanup"),
@@ -29,6 +30,7 @@ class Decoder:
     def __init__(self, node: Node | None = None) -> None:
         self.changes: list[Callable[[Strings], Strings]] = []
         self._settings: dict[str, bool] = {}
+        self._growth = 1.0
         self._fused = False  # The tokens have been joined, so that a later decoder sees one text.
         if node:
             self._read(node)
@@ -80,17 +82,20 @@ class Decoder:
 
     def _replace(self, old: str, new: str) -> None:
         if old:
+            self._growth *= max(1, len(new.encode()) / len(old.encode()))
+            if self._growth > _MOST_GROWTH:
+                raise Inexact(f"has a decoder that could make a token more than {_MOST_GROWTH} times longer")
             self.changes.append(partial(replace_all, old=old.encode(), new=new.encode()))
 
     def _strip(self, character: str, start: int, stop: int) -> None:
-        if not self._fused:
+        if not self._fused and max(start, stop) <= _MOST_STRIPPED:
             self.changes.append(partial(_stripped, character.encode(), start, stop))
-        elif character == " " and max(start, stop) <= 1:
+        elif self._fused and character == " " and max(start, stop) <= 1:
             self._settings |= {
                 key: True for key, on in (("strip_first_space", start), ("strip_last_space", stop)) if on
             }
         else:
-            raise Inexact("has a decoder that strips more than a space from the whole text")
+            raise Inexact("has a decoder that strips more than a space from the text")
 
 
 def implied_decoder(model: Node, steps: tuple[Step, ...]) -> Node:

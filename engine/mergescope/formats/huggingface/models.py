@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from mergescope import limits
 from mergescope.formats import spelling
-from mergescope.formats.files import check_limit
+from mergescope.formats.files import check_limit, damaged
 from mergescope.formats.huggingface.refusals import Inexact, Remarks
 from mergescope.formats.huggingface.steps import type_of
 from mergescope.formats.huggingface.tables import IDS, LINES, PAIRS, SCORES, Table
@@ -64,7 +64,8 @@ def tokens_of(model: Node, remarks: Remarks) -> Tokens:
 def scheme_of(model: Node) -> str:
     name = type_of(model, _UNTYPED)
     if name in _UNTYPED and model["vocab"].value.shape != (SCORES if name == "Unigram" else IDS):
-        model["vocab"].fail("a list of tokens and scores" if name == "Unigram" else "an object of tokens and ids")
+        wanted = "a list of tokens and scores" if name == "Unigram" else "an object of tokens and ids"
+        raise damaged(model.file, f"model.vocab should be {wanted} in a {name} model")
     return name
 
 

@@ -1,6 +1,6 @@
 """Post-processors, as the spec's `Wrap`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from mergescope import limits
@@ -43,14 +43,21 @@ def _processed(node: Node, runs: list[Run]) -> list[Run]:
     if node["single"] or node["type"].get(str) == "TemplateProcessing":
         if len(runs) not in (1, 2):
             raise Inexact("has one TemplateProcessing after another, on which tokenizers itself fails")
-        return list(_filled(node["single" if len(runs) == 1 else "pair"], node["special_tokens"], runs))
+        return _limited(_filled(node["single" if len(runs) == 1 else "pair"], node["special_tokens"], runs))
     if node["type"].get(str) != "Sequence":
         raise Inexact.unknown("post-processor", node)
     for item in node["processors"].items():
-        runs = _processed(item, runs)
-        if sum(map(len, runs)) > limits.MAX_STEPS:
-            raise Inexact(f"has post-processors that add more than {limits.MAX_STEPS} tokens")
+        runs = _limited(_processed(item, runs))
     return runs
+
+
+def _limited(runs: Iterable[Run]) -> list[Run]:
+    kept, size = [], 0
+    for run in runs:
+        kept.append(run)
+        if (size := size + len(run)) > limits.MAX_STEPS:
+            raise Inexact(f"has a post-processor that adds more than {limits.MAX_STEPS} tokens, which is the limit")
+    return kept
 
 
 def _filled(template: Node, special_tokens: Node, runs: list[Run]) -> Iterator[Run]:
