@@ -59,7 +59,7 @@ def from_header(header: Header, file: File, *, pre: str | None = None) -> Spec:
     if not isinstance(stored_tokens, Strings) or not len(stored_tokens):
         raise MergescopeError(f"{file.name} is {_without_tokens(header)}")
     check_limit(file, "tokens", len(stored_tokens), limits.MAX_TOKENS)
-    keys = Keys(header, file)
+    keys = Keys(header)
     model = keys.text("model")
     about = About(
         title_of(file),
@@ -79,7 +79,7 @@ def from_header(header: Header, file: File, *, pre: str | None = None) -> Spec:
         spec = id_pair_bpe(about, keys, stored_tokens, merges if isinstance(merges, Strings) else NO_STRINGS)
     else:
         _check_container(header, keys)
-        spec = _llama_cpp(about, keys, model, pre)
+        spec = _llama_cpp(file, about, keys, model, pre)
     # The reason that a pattern could overcome comes last, so that it is given only when it is the only one.
     obstacle = min(keys.obstacles, key=lambda reason: reason.endswith(ASK_FOR_SPLIT), default=None)
     stored = {**spec.about.stored, "refusals": tuple(keys.refusals)}
@@ -90,7 +90,7 @@ def from_header(header: Header, file: File, *, pre: str | None = None) -> Spec:
     )
 
 
-def _llama_cpp(about: About, keys: Keys, model: str, pre: str | None) -> Spec:
+def _llama_cpp(file: File, about: About, keys: Keys, model: str, pre: str | None) -> Spec:
     texts = keys.strings("tokens") or NO_STRINGS
     stored_pre = keys.text("pre") if pre is None else pre
     name = None
@@ -115,7 +115,7 @@ def _llama_cpp(about: About, keys: Keys, model: str, pre: str | None) -> Spec:
     stops = tuple(dict.fromkeys(tokens.declared[role] for role in ("eos", "eot", "eom") if role in tokens.declared))
     stored = {**about.stored, "pre": name, "end_of_generation": tokens.end_of_generation}
     about = replace(spec.about, stop_ids=stops, stored=stored)
-    return replace(spec, about=about, special=tokens.special(stored_pre), roles=tokens.roles)
+    return replace(spec, about=about, special=tokens.special(file, stored_pre), roles=tokens.roles)
 
 
 def _pre(keys: Keys, name: str) -> Pre:

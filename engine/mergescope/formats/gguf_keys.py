@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mergescope.formats.files import File
 from mergescope.formats.gguf_header import Header, Key, ValueType
 from mergescope.formats.spelling import first_place
 from mergescope.strings import Strings
@@ -16,8 +15,7 @@ PREFIX = "tokenizer.ggml."
 class Keys:
     """A value of another type than llama.cpp wants is still used, where its meaning is plain."""
 
-    def __init__(self, header: Header, file: File) -> None:
-        self.file = file
+    def __init__(self, header: Header) -> None:
         self._keys = {key.name: key for key in reversed(header.keys)}
         self.refusals: dict[tuple[str, str], None] = {}  # (code, sentence) for why llama.cpp would not open the file.
         self.obstacles: list[str] = []  # Why there are no ids to give.

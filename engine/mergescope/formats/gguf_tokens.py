@@ -3,7 +3,7 @@
 import numpy as np
 
 from mergescope import limits
-from mergescope.formats.files import check_limit
+from mergescope.formats.files import File, check_limit
 from mergescope.formats.gguf_header import ValueType
 from mergescope.formats.gguf_keys import Keys
 from mergescope.kernels.index import Index
@@ -77,9 +77,9 @@ class Tokens:
         """Of those that exist among some texts, written with spaces between."""
         return [token for token in self.index.find(Strings.of(texts.encode().split())).tolist() if token >= 0]
 
-    def special(self, pre: str) -> Special:
+    def special(self, file: File, pre: str) -> Special:
         ids = np.flatnonzero(np.isin(self.kinds, [Kind.UNKNOWN, Kind.CONTROL, Kind.USER_DEFINED]))
-        check_limit(self._keys.file, "special tokens", len(ids), limits.MAX_SPECIAL_TOKENS)
+        check_limit(file, "special tokens", len(ids), limits.MAX_SPECIAL_TOKENS)
         left, right = self._strips(pre, ids.tolist())
         rows = zip(ids.tolist(), self.spellings.take(ids), (self.kinds[ids] != Kind.USER_DEFINED).tolist(), strict=True)
         return Special(tuple(AddedToken(i, text, hidden, i in left, i in right) for i, text, hidden in rows), "longest")
