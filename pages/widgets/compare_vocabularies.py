@@ -19,7 +19,7 @@ _PAGE_ROWS = 200
 
 def draw(tokenizers: dict[str, Tokenizer]) -> None:
     names, found = list(tokenizers), overlap(tokenizers)
-    layout.section("Overlap", "The share of each row's tokens that the column has too. Ġthe and ▁the are one token.")
+    layout.section("Overlap", "The share of each row's tokens that the column has too. Tokens match by their bytes.")
     cells = [
         [_shared_cell(name, other, count, row[index]) for other, count in zip(names, row, strict=True)]
         for index, (name, row) in enumerate(zip(names, found.shared.tolist(), strict=True))
@@ -27,17 +27,17 @@ def draw(tokenizers: dict[str, Tokenizer]) -> None:
     heat_map.draw(names, names, cells, key="overlap")
     downloads.table(lambda: _matrix(names, names, found.shared.tolist()), "overlap", key="overlap")
 
+    layout.section("Unique tokens", "Those that none of the other vocabularies has.")
+    _unique(tokenizers, found)
+
     layout.section("Scripts", "How many tokens each vocabulary spends on each script.")
     most = max(max(counts) for counts in found.scripts.values())
     cells = [
-        [_script_cell(name, script, counts[index], most) for script, counts in found.scripts.items()]
-        for index, name in enumerate(names)
+        [_script_cell(name, script, count, most) for name, count in zip(names, counts, strict=True)]
+        for script, counts in found.scripts.items()
     ]
-    heat_map.draw(list(found.scripts), names, list(zip(*cells, strict=True)), key="scripts")
+    heat_map.draw(list(found.scripts), names, cells, key="scripts")
     downloads.table(lambda: _matrix(list(found.scripts), names, list(found.scripts.values())), "scripts", key="scripts")
-
-    layout.section("Unique tokens", "Those that none of the other vocabularies has.")
-    _unique(tokenizers, found)
 
 
 def _shared_cell(name: str, other: str, count: int, size: int) -> heat_map.Cell:
@@ -90,4 +90,6 @@ def token_pages(
         page = st.pagination(-(-len(ids) // _PAGE_ROWS), max_visible_pages=5, key=f"{stem}-{len(ids)}")
         safe.caption(counted(len(ids), "token"))
         downloads.table(lambda: frame(ids), stem, key=stem)
-    table.dataframe(frame(ids[(page - 1) * _PAGE_ROWS : page * _PAGE_ROWS]), hide_index=True, height=320)
+    shown = frame(ids[(page - 1) * _PAGE_ROWS : page * _PAGE_ROWS])
+    formats = {"count": st.column_config.NumberColumn(format="localized")}
+    table.dataframe(shown, hide_index=True, height=320, column_config=formats)

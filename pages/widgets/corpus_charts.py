@@ -14,7 +14,6 @@ from pages.widgets.tokens import label
 _POINTS = 300
 _BARS = 12
 _DASHES = ("solid", "dash", "dot", "dashdot")
-_LEGEND_BELOW = {"orientation": "h", "x": 0, "y": 0, "yref": "container", "yanchor": "bottom"}
 
 
 def colour(index: int) -> str:
@@ -51,15 +50,15 @@ def lengths(statistics: Statistics, context: int) -> go.Figure:
         line = _line(index, usage.name, np.r_[sizes[0], sizes], np.r_[0, shares], "%{y:.1%} fit in %{x:,} tokens")
         figure.add_trace(line.update(line_shape="hv"))
         least, most = min(least, sizes[0]), max(most, sizes[-1])
-    marker = go.Scatter(x=[context, context], y=[0, 1.04], mode="lines+text", text=["", f"context {context:,}"])
-    figure.add_trace(marker.update(line={"color": "#888", "width": 1}, showlegend=False, hoverinfo="skip"))
-    figure.data[-1].textposition = "top center"
+    marker = go.Scatter(x=[context, context], y=[0, 1.04], mode="lines+text", text=["", f"context: {context:,}"])
+    marker.textposition = "top left" if context * context > least * most else "top right"
+    figure.add_trace(marker.update(line={"color": "#888", "width": 1}, hoverinfo="skip"))
     figure.update_xaxes(type="log", dtick=1, tickformat="~s", range=[np.log10(least) - 0.3, np.log10(most) + 0.3])
     return figure.update_yaxes(tickformat=".0%", range=[0, 1.17]).update_layout(showlegend=False)
 
 
 def frequencies(statistics: Statistics) -> go.Figure:
-    figure = go.Figure(layout={"title": "Frequency against rank"})
+    figure = go.Figure()
     for index, usage in enumerate(statistics.usages):
         if len(ids := usage.commonest()):
             ranks = np.unique(np.geomspace(1, len(ids), _POINTS).round().astype(int))
@@ -67,7 +66,7 @@ def frequencies(statistics: Statistics) -> go.Figure:
             line = _line(index, usage.name, ranks, usage.counts[ids[ranks - 1]], "rank %{x:,}: %{text}, %{y:,} times")
             figure.add_trace(line.update(text=[safe.chart_text(label(shown[token])) for token in ids[ranks - 1]]))
     axis = {"type": "log", "dtick": 1, "tickformat": "~s"}
-    return figure.update_layout(xaxis=axis, yaxis=axis)
+    return figure.update_layout(xaxis=axis | {"title": "Rank"}, yaxis=axis | {"title": "Frequency"}, showlegend=True)
 
 
 def word_gaps(gaps: list[WordGap], a: int, b: int, names: list[str], in_total: bool) -> go.Figure:
@@ -75,13 +74,12 @@ def word_gaps(gaps: list[WordGap], a: int, b: int, names: list[str], in_total: b
     for index, costs in ((a, [gap.tokens_a for gap in gaps]), (b, [gap.tokens_b for gap in gaps])):
         bars = go.Bar(y=list(range(len(gaps))), orientation="h", name=safe.chart_text(names[index]))
         bars.x = [cost * (gap.occurrences if in_total else 1) for cost, gap in zip(costs, gaps, strict=True)]
-        bars.text = [
-            f"{cost} × {gap.occurrences:,}" if in_total else cost for cost, gap in zip(costs, gaps, strict=True)
-        ]
+        bars.text = costs
         bars.update(textposition="outside", cliponaxis=False, constraintext="none", hovertemplate="%{x:,} tokens")
         figure.add_trace(bars.update(marker_color=colour(index)))
-    title = "Tokens for the word × its occurrences" if in_total else "Tokens for the word"
-    return figure.update_layout(yaxis=_named_axis([visible(gap.word) for gap in gaps]), xaxis_title=title)
+    words = [f"{visible(gap.word)[:20]} × {gap.occurrences:,}" for gap in gaps]
+    title = "Tokens in the corpus. Beside each bar, the tokens for one word" if in_total else "Tokens for one word"
+    return figure.update_layout(yaxis=_named_axis(words), xaxis_title=title)
 
 
 def _line(index: int, name: str, x: Any, y: Any, hover: str) -> go.Scatter:

@@ -7,8 +7,8 @@ from pandas import DataFrame, json_normalize
 
 from mergescope.analysis.compare import tables
 from mergescope.analysis.compare.statistics import DEFAULT_CONTEXT, Statistics
-from mergescope.display import counted, visible
 from mergescope.display import safe as safe_text
+from mergescope.display import visible
 from pages.widgets import charts, corpus_charts, downloads, heat_map, layout, safe
 from pages.widgets.compare_vocabularies import token_pages
 
@@ -24,7 +24,7 @@ def draw(statistics: Statistics) -> None:
         _groups(statistics, DataFrame(groups))
     layout.section("Words", "Those that cost one tokenizer more than another.")
     _words(statistics)
-    layout.section("Tokens", "How often each is used.")
+    layout.section("Tokens", "Frequency against rank, and the tokens that are used most, or never.")
     _tokens(statistics)
 
 
@@ -32,7 +32,7 @@ def _left_out(statistics: Statistics) -> None:
     malformed = statistics.malformed
     if not malformed.count:
         return
-    safe.notice("warning", f"Left out: {counted(malformed.count, 'row')}, starting with {malformed.listed[0]}.")
+    safe.notice("warning", f"Left out: {tables.left_out(malformed)}, starting with {malformed.listed[0]}.")
     rows = [(safe_text(place.file), place.line, safe_text(reason)) for place, reason in malformed.listed]
     with st.expander("The rows that were left out"):
         _table(DataFrame(rows, columns=["file", "line", "reason"]).astype({"line": "Int64"}), "left-out")
@@ -47,19 +47,27 @@ def _table(frame: DataFrame, stem: str) -> None:
 def _totals(statistics: Statistics) -> None:
     names = [usage.name for usage in statistics.usages]
     left, right = st.columns(2, gap="large")
-    footer = st.container()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        context = st.number_input("Context size", 1, 10**9, DEFAULT_CONTEXT, 1024, key="context", width=180)
-        summary = statistics.summary(context)
-        downloads.table(lambda: json_normalize(summary), "totals", key="totals")
+        context = st.number_input(
+            "Context size, in tokens",
+            1,
+            10**9,
+            DEFAULT_CONTEXT,
+            1024,
+            key="context",
+            width=200,
+            persist_state="session",
+        )
+        safe.caption("A document's length includes BOS and EOS.")
+    summary = statistics.summary(context)
     with left:
         charts.show(corpus_charts.totals(summary), key="corpus-totals", alt="Tokens for each tokenizer")
     with right:
         charts.show(corpus_charts.lengths(statistics, context), key="corpus-lengths", alt="Lengths of documents")
     rows = tables.summary_rows(summary, context)
-    with footer:
-        cells = [[heat_map.Cell(text, None) for text in row] for row in rows.values()]
-        heat_map.draw(list(rows), names, cells, key="totals-table")
+    cells = [[heat_map.Cell(text, None) for text in row] for row in rows.values()]
+    heat_map.draw(list(rows), names, cells, key="totals-table")
+    downloads.table(lambda: json_normalize(summary), "totals", key="totals")
     lossy = [(usage.name, safe_text(place.file), place.line) for usage in statistics.usages for place in usage.lossy]
     if lossy:
         with st.expander("The documents that fail a round trip"):

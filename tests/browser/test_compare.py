@@ -102,6 +102,12 @@ def test_a_count_can_be_cancelled(compare, tmp_path):
     expect(compare.main).not_to_contain_text("Totals")
 
 
+def test_a_link_restores_the_view_the_text_and_the_tokenizers(app):
+    app.open("compare?tokenizer=id-pair&tokenizer=characters&compare=characters&compare=id-pair&text=the+end")
+    expect(app.widget("aligned").locator(".counts span")).to_have_text(["characters", "id-pair"])
+    expect(app.widget("aligned").locator(".counts b").first).to_have_text("7")
+
+
 def test_a_shared_server_takes_only_uploads(visitor):
     with serve(**{SERVE_VARIABLE: "1"}) as shared:
         app = visitor(shared).open("compare?view=Corpus")

@@ -150,6 +150,10 @@ def test_a_column_or_a_format_settles_what_a_file_is():
     assert list(Corpus(upload("package.json", b'{"name": "x"}'))) == [b'{"name": "x"}']
 
 
+def test_a_single_column_needs_no_quotes():
+    assert list(Corpus(upload("a.csv", b'text\r\na, b; c\r\n"d,\ne"\r\n'))) == [b"a, b; c", b"d,\ne"]
+
+
 def test_documents_from_python():
     corpus = Documents(iter(["é", b"\xff", None, "\ud800"]))
     assert list(corpus) == ["é".encode(), b"\xff"]
@@ -167,6 +171,7 @@ def test_documents_from_python():
         pytest.param("a.txt", b"line\n" * 500_000 + b"\xe9", {}, "not UTF-8 at line 500001", id="late"),
         ("a.txt", b"hello", {"column": "body"}, "plain text, and has no column 'body'"),
         ("a.csv", b"q,a\n1,2\n", {}, "holds the text: 'q', 'a'"),
+        ("a.csv", b"kind,body\nimage,a\ntext,b\n", {}, "holds the text: 'kind', 'body'"),
         ("a.csv", b"text,text\n1,2\n", {}, "2 columns called 'text'"),
         ("a.jsonl", b'{"q": "x", "a": "y"}', {}, "holds the text: 'q', 'a'"),
         ("a.jsonl", JSONL, {"group_by": "topic"}, "no column 'topic' to group by"),

@@ -39,8 +39,10 @@ function drawSegment({ differs, texts, rows }) {
   const source = texts.map((place) =>
     Object.assign(el("span", { class: "cell source mono", style: area(0, place) }, shown(place.text)), { span: place }),
   );
+  // Tokens that end at one place have one colour, in whichever row.
+  const ends = [...new Set(rows.flat().map(({ end }) => end))].sort((a, b) => a - b);
   const tokens = rows.map((row, index) => {
-    const colours = hues(row.flatMap((place) => place.tokens.map(([, id]) => id)));
+    const colours = hues(row.flatMap((place) => place.tokens.map(() => ends.indexOf(place.end))));
     const draw = ([label, id, mark, start, end]) =>
       Object.assign(chip(label, null, `cell ${differs ? `hue-${colours.shift()}` : "plain"} ${mark}`), {
         span: { start, end },
@@ -103,8 +105,8 @@ function setUp(root, send) {
   root.jumps = [button("Previous", () => jump(root, false, send)), button("Next disagreement", () => jump(root, true, send))];
   root.earlier = button("Earlier text", () => send("go", root.data.first - 1));
   root.later = button("Later text", () => send("go", root.data.first + root.data.differs.length));
-  root.part = el("span", { class: "muted" });
-  root.pager = el("div", { class: "bar" }, root.earlier, root.later, root.part);
+  root.position = el("span", { class: "muted" });
+  root.pager = el("div", { class: "bar" }, root.earlier, root.later, root.position);
   root.names = el("div", { class: "names", "aria-hidden": "true" });
   root.segments = el("div", { class: "segments", role: "group", "aria-label": "Aligned tokens" });
   root.score = el("div", { class: "score" }, root.names, root.segments);
@@ -131,7 +133,7 @@ export default function (root, data, { send }) {
   root.pager.hidden = data.parts === 1;
   root.earlier.disabled = data.part === 0;
   root.later.disabled = data.part === data.parts - 1;
-  root.part.textContent = `Part ${number(data.part + 1)} of ${number(data.parts)}. The counts cover the whole text.`;
+  root.position.textContent = `Part ${number(data.part + 1)} of ${number(data.parts)}. The counts cover the whole text.`;
   select(root, root.wanted ?? -1);
   root.wanted = null;
 }

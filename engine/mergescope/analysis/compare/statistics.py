@@ -11,10 +11,8 @@ from mergescope import limits
 from mergescope.analysis.compare.words import WordCounts
 from mergescope.analysis.corpus import Malformed, Place
 from mergescope.errors import MergescopeError
-from mergescope.kernels.index import joined
 from mergescope.kernels.tallies import FALLBACKS, LOSSY, SPLITS, TOKENS, UNKNOWNS
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.strings import Strings
 
 DEFAULT_CONTEXT = 8192
 SIZES = ("documents", "bytes", "characters", "words")
@@ -72,6 +70,7 @@ class Statistics:
     words: WordCounts = field(repr=False)
     malformed: Malformed = field(repr=False)
     formats: Counter[str]
+    _costs: dict[int, NDArray[np.int64]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def size(self) -> dict[str, int]:
@@ -103,7 +102,7 @@ class Statistics:
 
     def word_gaps(self, a: int = 0, b: int = 1, most: int = 20, *, in_total: bool = True) -> list[WordGap]:
         """The words on which two tokenizers differ most: over all their occurrences, or else for one occurrence."""
-        costs_a, costs_b = (self._word_costs(self.usages[index].tokenizer) for index in (a, b))
+        costs_a, costs_b = self._word_costs(a), self._word_costs(b)
         words, counts = self.words.words, self.words.counts
         gaps = np.abs(costs_a - costs_b)
         weights = gaps * counts if in_total else gaps * (counts.max(initial=0) + 1) + counts * (gaps > 0)
@@ -111,11 +110,13 @@ class Statistics:
         ranked = sorted(np.flatnonzero(weights >= max(least, 1)).tolist(), key=lambda i: (-weights[i], words[i]))
         return [WordGap(words[i], int(counts[i]), int(costs_a[i]), int(costs_b[i])) for i in ranked[:most]]
 
-    def _word_costs(self, tokenizer: Tokenizer) -> NDArray[np.int64]:
-        """Each word as it stands in running text: after a space, and so with no dummy space."""
-        space = Strings.of([b" "]).take(np.zeros(len(self.words.words), np.int64))
-        ends = tokenizer.encode_flat(list(joined(space, self.words.words)), False, False, continued=True)[1]
-        return np.diff(ends, prepend=0)
+    def _word_costs(self, index: int) -> NDArray[np.int64]:
+        """What each word adds after another word and a space, which a dummy space does not disturb."""
+        if index not in self._costs:
+            texts = [b"a", *(b"a " + word for word in self.words.words)]
+            ends = self.usages[index].tokenizer.encode_flat(texts, False, False)[1]
+            self._costs[index] = np.diff(ends) - ends[0]
+        return self._costs[index]
 
     def __add__(self, other: "Statistics") -> "Statistics":
         if [(usage.name, len(usage.counts)) for usage in self.usages] != [

@@ -50,16 +50,18 @@ def passage_blocks(names: Collection[str], costs: list[Cost]) -> Iterator[Block]
         relative = f" ({cost.relative_to_english:.1f}×)" if cost.relative_to_english else ""
         rows.setdefault(cost.passage, []).append("† " * cost.lost + figure(cost.tokens) + relative)
     yield Heading("Tokens for one passage, and relative to English")
-    yield Table([(passage, *cells) for passage, cells in rows.items()], ("", *names))
+    yield Table([(passage, *cells) for passage, cells in rows.items()], ("", *names), numeric=True)
     yield CAVEAT + f" A † means that {LOST}." * any(cost.lost for cost in costs)
 
 
 def vocabulary_blocks(names: Collection[str], overlap: Overlap) -> Iterator[Block]:
     shared = [(name, *map(figure, row)) for name, row in zip(names, overlap.shared.tolist(), strict=True)]
     yield Heading("Tokens in common, by their bytes")
-    yield Table([*shared, ("In no other", *(figure(len(ids)) for ids in overlap.unique))], ("", *names))
+    yield Table([*shared, ("In no other", *(figure(len(ids)) for ids in overlap.unique))], ("", *names), numeric=True)
     yield Heading("Tokens by script")
-    yield Table([(script, *map(figure, counts)) for script, counts in overlap.scripts.items()], ("", *names))
+    yield Table(
+        [(script, *map(figure, counts)) for script, counts in overlap.scripts.items()], ("", *names), numeric=True
+    )
 
 
 def corpus_sentence(statistics: Statistics) -> str:
@@ -81,7 +83,7 @@ def summary_rows(summary: list[dict[str, Any]], context: int) -> dict[str, list[
             "Unknown, of tokens": percent(record["unknown_rate"]),
             "Split, of characters": percent(record["split_character_rate"]),
             "Vocabulary used": percent(record["vocab_used_share"]),
-            "Documents that fail a round trip": figure(record["round_trip_failures"]),
+            "Round-trip failures": figure(record["round_trip_failures"]),
             "Median document": figure(record["lengths"]["median"]),
             "99th percentile": figure(record["lengths"]["p99"]),
             "Longest document": figure(record["lengths"]["max"]),
@@ -96,7 +98,7 @@ def corpus_blocks(statistics: Statistics, context: int) -> Iterator[Block]:
     names = [usage.name for usage in statistics.usages]
     rows = summary_rows(statistics.summary(context), context)
     yield Heading(f"On {corpus_sentence(statistics)}")
-    yield Table([(label, *cells) for label, cells in rows.items()], ("", *names))
+    yield Table([(label, *cells) for label, cells in rows.items()], ("", *names), numeric=True)
     yield "Totals leave out BOS and EOS. The lengths of documents include them."
     if groups := statistics.by_group():
         yield from _group_blocks(names, groups)
@@ -111,10 +113,16 @@ def _group_blocks(names: Sequence[str], records: list[dict[str, Any]]) -> Iterat
         rows.setdefault(record["group"], []).append(cell)
     largest = f": the {_MOST_ROWS} largest of {len(rows):,}" * (len(rows) > _MOST_ROWS)
     yield Heading(f"Tokens, and bytes per token, by group{largest}")
-    yield Table([(group, *cells) for group, cells in rows.items()][:_MOST_ROWS], ("", *names))
+    yield Table([(group, *cells) for group, cells in rows.items()][:_MOST_ROWS], ("", *names), numeric=True)
+
+
+def left_out(malformed: Malformed) -> str:
+    if all(place.line for place, _ in malformed.listed):
+        return counted(malformed.count, "row")
+    return "1 file" if malformed.count == 1 else f"{malformed.count:,} files or rows"
 
 
 def malformed_blocks(malformed: Malformed) -> Iterator[Block]:
     first = f", of which the first {_MOST_ROWS}" * (malformed.count > _MOST_ROWS)
-    yield Heading(f"{counted(malformed.count, 'row')} could not be read{first}", "warning", "left out")
+    yield Heading(f"{left_out(malformed)} could not be read{first}", "warning", "left out")
     yield Table([(str(place), reason) for place, reason in malformed.listed[:_MOST_ROWS]])

@@ -40,8 +40,8 @@ class TokenCounter:
         self._totals = GroupTotals(tallies.COLUMNS)
         self._lengths: Counter[int] = Counter()
         self._lossy: list[Place] = []
-        self._held: list[bytes] = []  # The end of a long document so far, which cannot be encoded yet.
-        self._held_size, self._continued = 0, False
+        self._held = bytearray()  # The end of a long document so far, which cannot be encoded yet.
+        self._continued = False
         self._long = _LongDocument(self._decoder)
 
     def ready(self, batch: Batch) -> Batch | None:
@@ -49,19 +49,14 @@ class TokenCounter:
         if not batch.is_part:
             self._check_size(batch.longest, batch.place(int(batch.lengths.argmax())))
             return batch
-        self._held += batch.texts
-        self._held_size += len(batch.texts[0])
-        # Waiting for twice as much text keeps a stretch with no cut in it linear.
-        if batch.unfinished and self._held_size < 2 * len(self._held[0]) and len(self._held) > 1:
+        self._held += batch.texts[0]
+        cut = self._tokenizer.safe_cut(self._held) if batch.unfinished else len(self._held)
+        self._check_size(cut or len(self._held), batch.place(0))
+        if not cut:
             return None
-        text = b"".join(self._held)
-        cut = self._tokenizer.safe_cut(text) if batch.unfinished else len(text)
-        self._held, self._held_size = [text[cut:]] if batch.unfinished else [], len(text) - cut
-        self._check_size(self._held_size, batch.place(0))
-        if batch.unfinished and not cut:
-            return None
-        continued, self._continued = self._continued, batch.unfinished
-        return batch.part(text[:cut], continued)
+        part = batch.part(bytes(memoryview(self._held)[:cut]), self._continued)
+        self._held, self._continued = self._held[cut:], batch.unfinished
+        return part
 
     def count(self, batch: Batch) -> Counted:
         """Runs on any thread."""

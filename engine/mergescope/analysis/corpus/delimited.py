@@ -15,6 +15,8 @@ from mergescope.analysis.corpus.text import NOT_UTF8
 from mergescope.errors import MergescopeError
 
 _DELIMITERS = ",\t;|"
+_NO_DELIMITER = "\x1f"
+_TITLE_ROWS = 5
 _SAMPLE = 50  # Rows among which the header is looked for.
 
 
@@ -29,16 +31,23 @@ def find_header(file: OpenFile, wanted: Wanted) -> Header:
     """The first row that names the text's column, or else the first that is as full as most rows are."""
     head = file.head.decode(errors="replace")
     tables = [_first_rows(head, delimiter) for delimiter in _DELIMITERS]
-    named = [row for rows in tables for row in rows if wanted.text_among(row.names) is not None]
+    named = [row for rows in tables for index, row in enumerate(rows) if _is_header(row, rows[:index], wanted)]
     if named:
-        # With the wrong delimiter, only a title or a cell that is just the column's name can match.
-        return min(named, key=lambda row: (len(row.names) == 1 and not _is_first(row, tables), row.line))
+        return min(named, key=lambda row: row.line)
     usual = [_first_full_row(rows) for rows in tables if rows]
     return max(usual, key=lambda row: len(row.names), default=Header([], 0, ",", False))
 
 
-def _is_first(row: Header, tables: list[list[Header]]) -> bool:
-    return row.line == min(rows[0].line for rows in tables if rows)
+def _is_header(row: Header, above: list[Header], wanted: Wanted) -> bool:
+    """A cell of data can be the word `text` too. So unless the user named it, what is above must look like a title."""
+    if wanted.text_among(row.names) is None:
+        return False
+    set_apart = not above or (above[-1].line < row.line - 1 and len(above) <= _TITLE_ROWS)
+    return wanted.text is not None or set_apart or all(_filled(other) < _filled(row) for other in above)
+
+
+def _filled(row: Header) -> int:
+    return sum(map(bool, row.names))
 
 
 def _first_rows(head: str, delimiter: str) -> list[Header]:
@@ -53,7 +62,7 @@ def _first_rows(head: str, delimiter: str) -> list[Header]:
 
 
 def _first_full_row(rows: list[Header]) -> Header:
-    widths = [sum(map(bool, row.names)) for row in rows]
+    widths = list(map(_filled, rows))
     usual = max(widths, key=widths.count)
     return next(row for row, width in zip(rows, widths, strict=True) if width >= usual)
 
@@ -68,6 +77,8 @@ def csv_rows(file: OpenFile, wanted: Wanted, malformed: Malformed) -> Iterator[R
         raise MergescopeError(f"{file.name} has {names.count(column)} columns called {column!r}. Rename all but one.")
     text_at, group_at = names.index(column), None if group is None else names.index(group)
     needed = max(index for index, name in enumerate(names) if name) + 1
+    if len(names) == 1:  # A program that writes semicolons does not quote commas, and nothing shows that it does.
+        delimiter = _NO_DELIMITER
     lines = (line.decode(errors="surrogateescape") for line in islice(file.lines(), header_line, None))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=True)
     while True:
