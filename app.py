@@ -31,8 +31,8 @@ def main() -> None:
         warming.wait()
         link.restore()
     sidebar.draw()
-    with notices:
-        health.notice(pages.get("Diagnose"))
+    with notices, layout.errors_shown():
+        health.notice(pages["Diagnose"])
     with layout.errors_shown():
         page.run()
 

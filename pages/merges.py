@@ -47,7 +47,7 @@ def merging() -> None:
     with st.container():
         if trace.by_word:
             is_short = len(text) <= limits.MAX_STEPPED_BYTES // 2
-            hint = "No rule splits this text, so the runtime works on all of it at once. No token spans two words, "
+            hint = "No rule cuts this text into words, so the runtime works on many at once. No token spans two, "
             hint += f"so the result is the same. For texts of up to {limits.MAX_STEPPED_BYTES // 2} bytes."
             if st.toggle("True order, over the whole text", disabled=not is_short, help=hint) and is_short:
                 trace = session.visitor().trace(by_word=False)

@@ -18,7 +18,7 @@ def button(
     file_name: str,
     *,
     key: str,
-    size: Literal["small", "medium"] = "medium",
+    size: Literal["medium", "large"] = "large",
 ) -> None:
     file_name = re.sub(r"[^\w.-]+", "-", file_name)
     st.download_button(label, data, file_name, key=key, on_click="ignore", icon=":material/download:", size=size)
@@ -38,5 +38,5 @@ def table(frame: "DataFrame | Callable[[], DataFrame]", stem: str, *, key: str) 
         return made().to_json(orient="records", force_ascii=False, double_precision=15)
 
     with st.container(horizontal=True, width="content", gap="xsmall"):
-        button("CSV", as_csv, f"{stem}.csv", key=f"{key}-csv", size="small")
-        button("JSON", as_json, f"{stem}.json", key=f"{key}-json", size="small")
+        button("CSV", as_csv, f"{stem}.csv", key=f"{key}-csv", size="medium")
+        button("JSON", as_json, f"{stem}.json", key=f"{key}-json", size="medium")

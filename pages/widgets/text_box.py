@@ -19,7 +19,7 @@ def text_box(
 ) -> bytes:
     """The text that follows the user from page to page or, with a key, a separate one that starts as `value`.
 
-    The box shows up to three times `rows` lines before it scrolls.
+    The box starts with `rows` lines, and grows with its text to a little over twice that.
     """
     draft = session.visitor().draft if key is None else st.session_state.setdefault(f"draft-{key}", Draft(value))
 

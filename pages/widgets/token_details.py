@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mergescope import Tokenizer
-from mergescope.analysis.vocabulary import family, on_its_own
+from mergescope.analysis.vocabulary import family, on_its_own, ranks
 from mergescope.spec import Bpe
 from pages.widgets import component, safe, stepper, tokens
 
@@ -28,7 +28,7 @@ def draw(tokenizer: Tokenizer, token: int, on_pick: Callable[[int], None]) -> No
             if (extra := number - tokenizer.vocab_size) >= 0
         },
         "merges": merges and {name: {"rows": rows[name].tolist(), "count": len(listed[name])} for name in rows},
-        "ranked": getattr(spec.model, "merges", None) is not None,
+        "ranked": ranks(tokenizer) is not None,
     }
     component.mount("family", data, key="family", on_pick=on_pick)
     if runs:

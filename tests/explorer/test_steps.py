@@ -1,7 +1,11 @@
+from base64 import b64encode
+
 from hypothesis import given
 from hypothesis import strategies as st
 
+import mergescope
 from mergescope.analysis.steps import narrate, shortcut
+from mergescope.formats.files import MemoryFile
 from tests.explorer import models
 
 
@@ -28,6 +32,14 @@ def test_a_chunk_that_is_looked_up_whole_says_what_merging_would_give():
     assert f"(id {made.token_to_id('abc')})" in shortcut(working)
     assert shortcut(working).endswith(f"would give 2 tokens instead: {merged}.")
     assert shortcut(told(models.byte_bpe(), "abc")[0]) is None
+
+
+def test_a_rank_file_is_told_in_ranks():
+    tokens = [bytes([byte]) for byte in range(256)] + [b"bc", b"ab"]
+    lines = b"".join(b"%s %d\n" % (b64encode(token), rank) for rank, token in enumerate(tokens))
+    tokenizer = mergescope.load(MemoryFile("own.tiktoken", lines), pattern=r"\w+")
+    first, _ = narrate(tokenizer.spec, tokenizer.trace("abc").steps(0))
+    assert first.reason == "“b” + “c” wins: its rank, 256, is the lowest. Next is “a” + “b”, at 257."
 
 
 def test_the_lattice_ends_on_the_path_that_the_library_takes():

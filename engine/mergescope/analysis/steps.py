@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from mergescope.analysis.vocabulary import is_ranked_by_id
 from mergescope.display import counted, visible
 from mergescope.pipeline.workings import Attempt, Edge, Lattice, Matching, Merging, Pair, State, Symbol, Working
 from mergescope.spec import LongestMatch, Spec
@@ -24,7 +25,8 @@ class Step(NamedTuple):
 def narrate(spec: Spec, working: Working) -> list[Step]:
     """One step for each choice, and a last one that says why there are no more."""
     if isinstance(working, Merging):
-        return [_merge_step(working, state) for state in working.states()]
+        states = map(_with_ids_as_ranks, working.states()) if is_ranked_by_id(spec) else working.states()
+        return [_merge_step(working, state) for state in states]
     if isinstance(working, Lattice):
         return list(_lattice_steps(working))
     return list(_matching_steps(spec, working))
@@ -51,6 +53,13 @@ def _number(value: float) -> str:
 
 def _priority(pair: Pair) -> float:
     return -(pair.score or 0.0) if pair.rank is None else pair.rank
+
+
+def _with_ids_as_ranks(state: State) -> State:
+    def ranked(pair: Pair) -> Pair:
+        return pair._replace(rank=pair.id, score=None)
+
+    return State(state.symbols, list(map(ranked, state.candidates)), state.winner and ranked(state.winner))
 
 
 def _merge_step(merging: Merging, state: State) -> Step:

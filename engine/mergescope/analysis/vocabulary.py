@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mergescope.kernels.index import packed
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.workings import Working
-from mergescope.spec import Bpe, Kind, Special, Unigram, Vocabulary
+from mergescope.spec import Bpe, Kind, Spec, Special, Unigram, Vocabulary
 from mergescope.strings import Strings
 
 Column = TypeVar("Column")
@@ -109,12 +109,25 @@ def _class_patterns() -> list[regex.Pattern[str]]:
     return [regex.compile(f"{source}+") for source in _CLASSES.values()]
 
 
+@per_vocabulary
+def _scores_are_ids(vocabulary: Vocabulary) -> bool:
+    ids = np.flatnonzero(vocabulary.pieces.lengths)
+    return vocabulary.scores is not None and bool((vocabulary.scores[ids] == -ids).all())
+
+
+def is_ranked_by_id(spec: Spec) -> bool:
+    """Whether a merge's rank is the id of its result, as in tiktoken. The spec holds that as a score of minus the id."""
+    return isinstance(spec.model, Bpe) and spec.model.merges is None and _scores_are_ids(spec.vocabulary)
+
+
 _RANKS: WeakKeyDictionary[Bpe, NDArray[np.int32]] = WeakKeyDictionary()
 
 
 def ranks(tokenizer: Tokenizer) -> NDArray[np.int32] | None:
-    """The rank of the first merge that builds each token, or -1. None if the file lists no merges."""
+    """The rank of the first merge that builds each token, or -1. None if the file has no ranks."""
     model, size = tokenizer.spec.model, tokenizer.vocab_size
+    if is_ranked_by_id(tokenizer.spec):
+        return np.where(tokenizer.spec.vocabulary.pieces.lengths > 1, np.arange(size, dtype=np.int32), -1)
     if not isinstance(model, Bpe) or model.merges is None:
         return None
     if model not in _RANKS or len(_RANKS[model]) != size:
@@ -130,7 +143,7 @@ def scores(tokenizer: Tokenizer) -> NDArray[np.float64] | None:
     """None unless they decide anything. Converters often fill them with one value."""
     model = tokenizer.spec.model
     used = isinstance(model, Unigram) or (isinstance(model, Bpe) and model.merges is None)
-    return tokenizer.spec.vocabulary.scores if used else None
+    return tokenizer.spec.vocabulary.scores if used and not is_ranked_by_id(tokenizer.spec) else None
 
 
 class Family(NamedTuple):
@@ -145,7 +158,8 @@ def family(tokenizer: Tokenizer, token_id: int) -> Family:
     merges = tokenizer.merges() if isinstance(tokenizer.spec.model, Bpe) else np.empty((0, 3), np.int32)
     giving = np.flatnonzero(merges[:, 2] == token_id)
     using = np.flatnonzero((merges[:, 0] == token_id) | (merges[:, 1] == token_id))
-    return Family(np.column_stack([giving, merges[giving]]), np.column_stack([using, merges[using]]))
+    by_id = is_ranked_by_id(tokenizer.spec)
+    return Family(*(np.column_stack([merges[rows, 2] if by_id else rows, merges[rows]]) for rows in (giving, using)))
 
 
 def on_its_own(tokenizer: Tokenizer, token_id: int) -> Working | None:

@@ -14,7 +14,8 @@ export const el = (tag, attributes, ...children) => fill(document.createElement(
 export const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 3 }).replace("-", "−");
+const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
+export const number = (value) => NUMBERS.format(value).replace("-", "−");
 
 const SIGNS = /([␣▁↵⇥␍]+|‹(?:[0-9A-F]{2}|U\+[0-9A-F]+)›)/;
 
@@ -27,6 +28,7 @@ export function shown(label) {
 }
 
 // Makes a parent's children match `keys`, and builds only those between the unchanged start and the unchanged end.
+// Returns the first child that is new, if any.
 export function reconcile(parent, keys, build) {
   const old = parent.keys ?? [];
   const shortest = Math.min(old.length, keys.length);
@@ -34,12 +36,28 @@ export function reconcile(parent, keys, build) {
   let tail = 0;
   while (head < shortest && old[head] === keys[head]) head++;
   while (head + tail < shortest && old.at(-1 - tail) === keys.at(-1 - tail)) tail++;
+  if (head === old.length && head === keys.length) return null;
   const nodes = [...parent.children];
   for (const node of nodes.slice(head, nodes.length - tail)) node.remove();
   const fresh = document.createDocumentFragment();
   for (let index = head; index < keys.length - tail; index++) fresh.append(build(index));
   parent.insertBefore(fresh, nodes[nodes.length - tail] ?? null);
   parent.keys = keys;
+  return parent.children[Math.min(head, keys.length - 1)];
+}
+
+// The same for items `{ key, build, isNewline }`, in lines that the browser can lay out and paint one by one.
+export function reconcileLines(parent, items) {
+  const lines = [];
+  items.forEach((item, index) => {
+    if (!index || (items[index - 1].isNewline && !item.isNewline)) lines.push([]);
+    lines.at(-1).push(item);
+  });
+  const keys = lines.map((line) => line.map((item) => item.key));
+  if (parent.children.length === lines.length) parent.keys = keys.map(String);
+  else reconcile(parent, keys.map(String), () => el("div", { class: "line" }));
+  const edits = lines.map((line, index) => reconcile(parent.children[index], keys[index], (at) => line[at].build()));
+  return edits.find(Boolean);
 }
 
 // Whether `data` differs from the last call's. A rerun for some other reason must not reset a widget.

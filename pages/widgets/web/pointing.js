@@ -24,7 +24,7 @@ export function hideCard(root) {
 // Scrolls a row, and never the page, until a cell can be seen.
 export function reveal(row, cell) {
   const [outer, inner] = [row.getBoundingClientRect(), cell.getBoundingClientRect()];
-  if (inner.top < outer.top || inner.bottom > outer.bottom) row.scrollTop += inner.top - outer.top - 6;
+  if (inner.top < outer.top || inner.bottom > outer.bottom) row.scrollTop += inner.top - outer.top - 1;
 }
 
 export const cellsOf = (row) => [...row.querySelectorAll(".cell")];

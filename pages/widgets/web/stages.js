@@ -21,7 +21,7 @@ function describe(root, stage, index, cell) {
     ["added token", row.added[index] >= 0 ? `${row.added[index]}` : null],
     ["matched by", row.branchNames?.[row.branches[index]]],
   ];
-  const note = row.byWord ? "No rule splits this text. It is shown by words, which no token spans." : null;
+  const note = row.byWord ? "The runtime works on longer stretches. They are shown by word, since no token spans two." : null;
   showCard(root, cell, shown(row.labels[index].slice(0, 120)), rows, note);
 }
 
@@ -85,10 +85,12 @@ function draw(root) {
   hideCard(root);
   const count = ([noun, value]) => el("li", {}, el("b", {}, number(value)), ` ${noun}${value === 1 ? "" : "s"}`);
   root.counts.replaceChildren(...Object.entries(data.counts).map(count));
-  drawText(rows.special, data.special);
-  drawText(rows.normalized, data.normalized);
-  drawChunks(rows.chunks, data.chunks);
-  drawTokens(rows.tokens, data.tokens, root.spelled.checked);
+  const edits = {
+    special: drawText(rows.special, data.special),
+    normalized: drawText(rows.normalized, data.normalized),
+    chunks: drawChunks(rows.chunks, data.chunks),
+    tokens: drawTokens(rows.tokens, data.tokens, root.spelled.checked),
+  };
   drawPattern(root);
   for (const stage of ["special", "normalized", "chunks"]) notes[stage].textContent = data[stage].note;
   const { byte, token } = data.counts;
@@ -97,6 +99,8 @@ function draw(root) {
     const label = data.isPart ? "Copy this part's ids" : "Copy ids";
     root.copy.replaceChildren(copyButton(label, () => `[${root.data.tokens.ids.join(", ")}]`));
   }
+  // Each row follows the place where the user is typing.
+  for (const [stage, cell] of Object.entries(edits)) if (cell) reveal(rows[stage], cell);
 }
 
 export default function (root, data) {

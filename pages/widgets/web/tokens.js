@@ -1,5 +1,5 @@
 // Coloured tokens with their ids.
-import { el, number, reconcile, shown } from "./dom.js";
+import { el, number, reconcileLines, shown } from "./dom.js";
 import { hideCard, light, pointable, showCard } from "./pointing.js";
 
 const HUES = 8;
@@ -57,13 +57,12 @@ export function drawTokens(row, { ids, cards, characters, marks, marked }, spell
         text === undefined
           ? one(members[0])
           : el("span", { class: "split" }, el("span", { class: "whole-text" }, shown(text)), members.map(one)),
+      isNewline: cards[ids[index + count - 1]]?.[0].endsWith("↵"),
     });
     index += count;
-    const endsLine = (at) => cards[ids[at]]?.[0].endsWith("↵");
-    if (endsLine(index - 1) && index < ids.length && !endsLine(index)) items.push({ key: "", build: () => el("br") });
   }
   row.classList.add("tokens");
-  reconcile(row, items.map((item) => item.key), (index) => items[index].build());
+  return reconcileLines(row, items);
 }
 
 export default function (root, data) {
