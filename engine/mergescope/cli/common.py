@@ -123,11 +123,16 @@ def read_text(argument: str | None, escapes: bool) -> bytes:
 
 def print_json(value: object) -> None:
     """One line of ASCII, so that it is safe on a terminal. Arrays, dataclasses and named tuples may be in it."""
-    sys.stdout.write(json.dumps(_plain(value), allow_nan=False) + "\n")
+    sys.stdout.write(json.dumps(plain(value), allow_nan=False) + "\n")
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, str | int | None):
+class _Plain(dict[Any, Any]):
+    """Already converted, so that one which is used many times is walked only once."""
+
+
+def plain(value: Any) -> Any:
+    """In the types that JSON has."""
+    if isinstance(value, (str, int, _Plain)) or value is None:
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else None
@@ -136,11 +141,11 @@ def _plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "tolist"):
-        return value.tolist() if value.dtype.kind in "biu" else _plain(value.tolist())
+        return value.tolist() if value.dtype.kind in "biu" else plain(value.tolist())
     if dataclasses.is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if hasattr(value, "_asdict"):
-        return _plain(value._asdict())
+        return plain(value._asdict())
     if isinstance(value, Mapping):
-        return {_plain(key): _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value]
+        return _Plain({plain(key): plain(item) for key, item in value.items()})
+    return [plain(item) for item in value]

@@ -65,11 +65,17 @@ def _piece(piece: "Piece") -> dict[str, Any]:
 def _steps(working: "Working | None") -> dict[str, Any] | None:
     if working is None:
         return None
-    return {"kind": type(working).__name__.lower()} | {k: v for k, v in vars(working).items() if k != "chunk"}
+    fields = {name: value for name, value in vars(working).items() if name != "chunk"}
+    return common.plain({"kind": type(working).__name__.lower()} | fields)
 
 
 def _as_data(trace: "Trace", stepped: set[int]) -> dict[str, Any]:
-    vocabulary = trace.spec.vocabulary
+    vocabulary, worked = trace.spec.vocabulary, {}
+
+    def steps(index: int, piece: "Piece") -> dict[str, Any] | None:
+        if (key := (piece.data, piece.added_token)) not in worked:
+            worked[key] = _steps(trace.steps(index))
+        return worked[key]
 
     @cache
     def described(token_id: int) -> dict[str, str]:
@@ -84,7 +90,7 @@ def _as_data(trace: "Trace", stepped: set[int]) -> dict[str, Any]:
         "normalized": map(_piece, trace.normalized),
         "by_word": trace.by_word,
         "chunks": (
-            _piece(piece) | {"branch": piece.branch, "steps": _steps(trace.steps(index)) if index in stepped else None}
+            _piece(piece) | {"branch": piece.branch, "steps": steps(index, piece) if index in stepped else None}
             for index, piece in enumerate(trace.chunks)
         ),
         "tokens": (

@@ -81,7 +81,7 @@ def _pieces(pieces: Pieces) -> Text:
 
 def _show_steps(trace: Trace, index: int) -> None:
     piece = trace.chunks[index]
-    branch = f"  matched by {piece.branch}" if piece.branch else ""
+    branch = f"  matched by {visible(piece.branch)}" if piece.branch else ""
     terminal.show("", Text.assemble((f"Chunk {index}  ", "bold"), _shortened(piece.data), (branch, "dim")))
     if len(piece.data) > limits.MAX_STEPPED_BYTES:
         terminal.show(f"Its {len(piece.data):,} bytes are too many to step through here. --json has every step.")
