@@ -72,6 +72,7 @@ class Special:
     tokens: tuple[AddedToken, ...] = ()
     order: Literal["leftmost", "longest"] = "leftmost"
     normalize_tokens: bool = True  # The second pass looks for the normalized form of each text.
+    rescans: bool = False  # The search goes on after stripped whitespace, and inside a match that was no single word.
 
 
 # Stages 2 and 3, normalize and split: steps, each applied to every piece that the one before left.
@@ -118,6 +119,7 @@ class Prepend:
     text: str
     unless: Literal["empty", "present", "blank", "never"] = "empty"
     first_only: bool = False  # Only for a piece that starts at the input's first character.
+    first_fragment: bool = False  # With `first_only`: the first character that the normalizer leaves will do.
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,8 @@ def unit_at(unit: int, text: Bytes, at: int, end: int) -> tuple[int, int]:
     if unit == BY_BYTE:
         return -1, 1
     code, size = utf8.decode(text, at, end)
-    if unit == BY_CONTINUATION:
+    # The dummy space is a symbol before the text is read, so nothing continues it.
+    if unit == BY_CONTINUATION and (at or code != 0x20):
         length = 1
         while length < 4 and at + length < end and text[at + length] & 0xC0 == 0x80:
             length += 1

@@ -86,7 +86,10 @@ def _read_one(rule: CompiledMap, text: Bytes, at: int, end: int) -> tuple[int, i
     value, key_end = _look_up(rule, text, at, end)
     if value >= 0:
         return key_end, value
-    return at + length, len(rule.pool) - 4 if utf8.is_stray(code, length) else -1
+    # SentencePiece, unlike llama.cpp, takes an encoded surrogate for stray bytes.
+    if utf8.is_stray(code, length) or (0xD800 <= code <= 0xDFFF and not rule.protects_partly):
+        return at + 1, len(rule.pool) - 4
+    return at + length, -1
 
 
 @routine

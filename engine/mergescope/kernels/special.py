@@ -22,6 +22,7 @@ class AddedTokens(Struct):
     lengths: Ints
     flags: Bytes
     shorter: Ints  # The longest token that is a proper prefix of this one, or NEVER.
+    rescans: bool
     kinds: Bytes  # SPACE and WORD, by code point. Empty if no token has a flag.
 
 
@@ -77,10 +78,12 @@ def find_leftmost(added: AddedTokens, work: Work) -> None:
                 break
             flags = added.flags[token]
             end = at = start + added.lengths[token]
-            if flags & AS_TEXT or (
-                flags & SINGLE_WORD
-                and (_size_before(added, WORD, text, first, start) or _size_after(added, WORD, text, end, last))
+            if flags & AS_TEXT:
+                continue
+            if flags & SINGLE_WORD and (
+                _size_before(added, WORD, text, first, start) or _size_after(added, WORD, text, end, last)
             ):
+                at = start + 1 if added.rescans else end
                 continue
             while flags & LSTRIP and _size_before(added, SPACE, text, done, start):
                 start -= _size_before(added, SPACE, text, done, start)
@@ -89,8 +92,15 @@ def find_leftmost(added: AddedTokens, work: Work) -> None:
                 while _size_after(added, SPACE, text, end, last):
                     end += _size_after(added, SPACE, text, end, last)
                 spaces_end = end
-            if start < done:  # It lies in whitespace that the token before it stripped, and still counts.
+            at = end if added.rescans else at
+            # It may lie in whitespace that the token before it stripped. It still counts, unless nothing is left of it.
+            if start < done and flags & LSTRIP:
+                if end <= done:
+                    continue
+                start = done
+            elif start < done:
                 found.ends[found.count - 1] = start
+                found.starts[found.count - 1] = min(start, found.starts[found.count - 1])
             _add_token(work, done, start, end, added.ids[token])
             done = end
         if done < last or done == first:

@@ -1,5 +1,6 @@
 """Run the steps before the merge stage. A step finds pieces, rewrites the text, or rewrites what it found."""
 
+from mergescope.kernels import utf8
 from mergescope.kernels.jit import routine, struct_kernel
 from mergescope.kernels.spans import Bytes
 from mergescope.kernels.structs import Struct, call, reserve
@@ -18,12 +19,13 @@ class Step(Struct):
     finder: Struct
     rewrite: int  # A kernel (rewriter, work, start, end) that appends one piece to `work.rewritten`, or 0.
     rewriter: Struct
+    keeps_head: bool  # If it deletes the input's first character, the next one takes its place.
 
 
 @routine
-def start_text(work: Work, data: Bytes, start: int, end: int, head: int) -> None:
+def start_text(work: Work, data: Bytes, start: int, end: int, tracks_head: int) -> None:
     work.text.size = work.pieces.count = 0
-    work.head = 0 if work.continued else head
+    work.head = utf8.decode(data, start, end)[1] if tracks_head and start < end and not work.continued else 0
     append(work.text, data, start, end)
     work.most_bytes = MOST_GROWTH * (end - start) + _GROWTH_ALLOWANCE
     if start < end:
@@ -50,7 +52,7 @@ def _rewrite_pieces(step: Step, work: Work) -> None:
             for row in range(4 * edits, 4 * work.edits.count, 4):
                 if work.edits.rows[row] < work.head:
                     head = work.edits.rows[row + 3] + max(work.head - work.edits.rows[row + 1], 0)
-            head = min(head, rewritten.size)
+            head = min(max(head, pieces.starts[index] + step.keeps_head), rewritten.size)
     work.text, work.rewritten, work.head = rewritten, work.text, head
 
 

@@ -18,6 +18,16 @@ _NEWLINE = CharSet.of("\n")
 _CONTROLS = {"t": "\t", "n": "\n", "v": "\v", "f": "\f", "r": "\r", "a": "\a", "e": "\x1b"}
 _ODD_CASES = {"s": "\u017f", "k": "\u212a"}
 _CASE_FAMILIES = np.array([list(map(ord, low + low.upper() + _ODD_CASES.get(low, low))) for low in ascii_lowercase])
+_POSIX_CLASSES = {
+    "alnum": "Alphabetic Nd",
+    "alpha": "Alphabetic",
+    "cntrl": "Cc",
+    "digit": "Nd",
+    "lower": "Lowercase",
+    "punct": "P S",
+    "space": "White_Space",
+    "upper": "Uppercase",
+}
 _MOST_REPEATS = 100_000
 
 
@@ -154,8 +164,10 @@ class _Parser:
         negated, nests = self.take(r"\^"), self.syntax != "python"
         allowed, members, first = EVERYTHING, [], self.at
         while self.at == first or not self.take(r"\]"):
-            if self.take(r"\[:\^?\w+:\]") or (self.syntax == "rust" and self.take("--|~~")):
-                self.fail("POSIX classes and set differences are not supported")
+            if posix := self.take(r"\[:(\^?)(\w+):\]"):
+                members.append(~self.posix_class(posix[2]) if posix[1] else self.posix_class(posix[2]))
+            elif self.syntax == "rust" and self.take("--|~~"):
+                self.fail("set differences are not supported")
             elif nests and self.take(r"\["):
                 members.append(self.bracket())
             elif self.take("&&"):
@@ -165,6 +177,12 @@ class _Parser:
         self.descend(-1)
         chars = self.folded(allowed & CharSet.union(members))
         return ~chars if negated else chars
+
+    def posix_class(self, name: str) -> CharSet:
+        if name not in _POSIX_CLASSES or self.syntax == "python":
+            self.fail(f"[:{name}:] is not supported")
+        chars = CharSet.union(characters_with(part, self.unicode) for part in _POSIX_CLASSES[name].split())
+        return chars if self.syntax == "oniguruma" else chars & CharSet.between(0, 127)
 
     def range(self) -> CharSet:
         low = self.member()

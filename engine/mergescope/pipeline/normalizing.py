@@ -43,6 +43,7 @@ def compile_step(step: spec.Step, after_a_split: bool) -> Step:
             return _rewriting(Step(), rewrite.prepend, rule)
         case spec.CharsMap(match=match):
             finder = search_step(LONG_GRAPHEMES) if match == "grapheme" else Step()
+            finder.keeps_head = match == "grapheme"
             return _rewriting(finder, charsmap.apply_map, compiled_map(step))
         case spec.UnicodeForm(form, version) if form != "NFD-first":
             return _rewriting(Step(), forms.apply_form, form_tables(form, version))

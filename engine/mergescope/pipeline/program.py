@@ -33,7 +33,6 @@ def entry_points() -> tuple:
 
 
 def compile_stages(spec: Spec, parse_special: bool) -> list[Stage]:
-    longest_first = spec.special.order == "longest"
     normalize = [Stage("normalize", compile_step(step, False), step) for step in spec.normalize]
     raw = [token for token in spec.special.tokens if not token.normalized]
     late = [token for token in spec.special.tokens if token.normalized]
@@ -42,10 +41,10 @@ def compile_stages(spec: Spec, parse_special: bool) -> list[Stage]:
         late = [token._replace(text=rewritten(normalize, work, token.text)) for token in late]
 
     stages = []
-    if first_pass := special_step(raw, longest_first, parse_special):
+    if first_pass := special_step(raw, spec.special, parse_special):
         stages.append(Stage("special", first_pass, None, tuple(token.text for token in raw)))
     stages += normalize
-    if second_pass := special_step(late, longest_first, parse_special):
+    if second_pass := special_step(late, spec.special, parse_special):
         stages.append(
             Stage("normalize" if normalize else "special", second_pass, None, tuple(token.text for token in late))
         )
@@ -54,6 +53,9 @@ def compile_stages(spec: Spec, parse_special: bool) -> list[Stage]:
     for step in spec.split:
         compiled_step, has_split = compile_step(step, has_split), has_split or isinstance(step, Split)
         stages.append(Stage("split" if has_split else "normalize", compiled_step, step))
+    if any(isinstance(stage.source, Prepend) and stage.source.first_fragment for stage in stages):
+        for stage in stages:
+            stage.step.keeps_head = True
     return stages
 
 

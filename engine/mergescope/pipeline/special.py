@@ -11,15 +11,15 @@ from mergescope.kernels.queue import NEVER
 from mergescope.kernels.steps import Step
 from mergescope.kernels.structs import address_of
 from mergescope.kernels.trie import Trie
-from mergescope.spec import AddedToken
+from mergescope.spec import AddedToken, Special
 from mergescope.strings import Strings
 from mergescope.unicode.charset import CODE_POINTS, CharSet
 from mergescope.unicode.database import WHITESPACE, word_characters
 
 
-def special_step(tokens: Sequence[AddedToken], longest_first: bool, parse_special: bool) -> Step | None:
+def special_step(tokens: Sequence[AddedToken], rules: Special, parse_special: bool) -> Step | None:
     """None if nothing can match."""
-    by_text = {token.text: token for token in tokens if token.text}
+    by_text, longest_first = {token.text: token for token in tokens if token.text}, rules.order == "longest"
     if not any(parse_special or not token.special for token in by_text.values()):
         return None
     if longest_first and not parse_special:
@@ -39,6 +39,7 @@ def special_step(tokens: Sequence[AddedToken], longest_first: bool, parse_specia
         lengths=strings.lengths,
         flags=flags | np.array(specials) * (0 if parse_special else special.AS_TEXT),
         shorter=_longest_prefixes(texts) if longest_first else (),
+        rescans=rules.rescans,
         kinds=_character_kinds(longest_first) if flags.any() else (),
     )
     return Step(find=address_of(special.find_longest_first if longest_first else special.find_leftmost), finder=added)

@@ -51,7 +51,9 @@ def characters_with(name: str, version: UnicodeVersion) -> CharSet:
     if len(name) in (1, 2) and (parts := [chars for key, chars in categories.items() if key.startswith(name.title())]):
         return CharSet.union(parts)
     if name in _grapheme_properties():
-        return _grapheme_properties()[name]
+        # These two also cover code points that are set aside for them.
+        reserves = name in ("GCB=Control", "Extended_Pictographic")
+        return _grapheme_properties()[name] if reserves else _grapheme_properties()[name] & assigned(version)
 
     import regex
 

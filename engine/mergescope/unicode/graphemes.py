@@ -29,4 +29,4 @@ _TWO_THAT_JOIN = "|".join(
 )
 
 # Those of more than one character.
-LONG_GRAPHEMES = Pattern(rf"\r\n|(?={_TWO_THAT_JOIN}){_PREPEND}*(?:{_CORE}){_EXTEND}*")
+LONG_GRAPHEMES = Pattern(rf"\r\n|(?={_TWO_THAT_JOIN}){_PREPEND}*(?:{_CORE}){_EXTEND}*", unicode="17.0")
