@@ -54,7 +54,7 @@ def _footprint(tokenizer: Tokenizer) -> int:
     spec = tokenizer.spec
     merges = getattr(spec.model, "merges", None)
     rows = len(spec.vocabulary) + (0 if merges is None else len(merges) // 4)
-    return (8 << 20) + 500 * rows + 6 * len(spec.vocabulary.spellings.data)
+    return (8 << 20) + 300 * rows + 3 * len(spec.vocabulary.spellings.data)
 
 
 def _shortage(visitor: object, size: int) -> str | None:

@@ -27,8 +27,12 @@ def saved(name, data, size=None):
     return Path(name)
 
 
+def tiny(name="tiny.json", **parts):
+    return saved(name, {"version": "1.0", "model": WORDS} | parts)
+
+
 def encode(text="a", **parts):
-    return mergescope.load(saved("tiny.json", {"version": "1.0", "model": WORDS} | parts)).encode(text)
+    return mergescope.load(tiny(**parts)).encode(text)
 
 
 def split(pattern, text="a"):
@@ -44,13 +48,13 @@ def gguf(key, value, keys=1):
 
 
 def render(template, messages=1):
-    saved("chat/tokenizer.json", {"version": "1.0", "model": WORDS})
+    tiny("chat/tokenizer.json")
     saved("chat/tokenizer_config.json", {"chat_template": template})
     return chat("chat", [{"role": "user", "content": "a"}] * messages)
 
 
 def count(file, **options):
-    return mergescope.compare(saved("tiny.json", {"version": "1.0", "model": WORDS}), corpus=Corpus(file, **options))
+    return mergescope.compare(tiny(), corpus=Corpus(file, **options))
 
 
 def unpack():
@@ -64,8 +68,15 @@ def many_groups():
     return count(saved("groups.csv", b"text,id\n" + rows), column="text", group_by="id")
 
 
+def many_special_tokens():
+    size = limits.MAX_SPECIAL_TOKENS + 1
+    config = {"pattern": ".", "default_vocab_size": size + 1, "default_num_special_tokens": size, "version": "v3"}
+    return mergescope.load(saved("tekken.json", {"config": config, "vocab": [{"rank": 0, "token_bytes": "AA=="}]}))
+
+
 CASES = {
     "MAX_TOKENS": lambda: encode(model=WORDS | {"vocab": {"?": 0, "a": 2_000_000_000}}),
+    "MAX_SPECIAL_TOKENS": many_special_tokens,
     "MAX_MERGES": lambda: gguf("tokenizer.ggml.merges", struct.pack("<IIQ", 9, 8, limits.MAX_MERGES + 1)),
     "MAX_TOKEN_BYTES": lambda: encode(model=WORDS | {"vocab": {"?": 0, "a" * (limits.MAX_TOKEN_BYTES + 1): 1}}),
     "MAX_FILE_BYTES": lambda: mergescope.load(saved("large.json", b'{"model": ' + b" " * 99_999, 1 << 30)),
@@ -78,7 +89,7 @@ CASES = {
     "MAX_PATTERN_CHARS": lambda: split("a" * (limits.MAX_PATTERN_CHARS + 1)),
     "PATTERN_SECONDS": lambda: split(r"(a|aa|aaa)+\1(?<=b)", "a" * 200),
     "MAX_TEXT_BYTES": lambda: encode(bytes(limits.MAX_TEXT_BYTES + 1)),
-    "MAX_EXPLAINED_BYTES": lambda: mergescope.explain("tiny.json", "a" * (limits.MAX_EXPLAINED_BYTES + 1), [0]),
+    "MAX_EXPLAINED_BYTES": lambda: mergescope.explain(tiny(), "a" * (limits.MAX_EXPLAINED_BYTES + 1), [0]),
     "MAX_TRAINING_BYTES": lambda: mergescope.train([b"a" * (limits.MAX_TRAINING_BYTES + 1)], vocab_size=300),
     "MAX_ROW_BYTES": lambda: count(saved("row.jsonl", b'{"text": "' + b"a" * 99_999, 1 << 30), format="jsonl"),
     "MAX_UNPACKED_RATIO": unpack,

@@ -13,7 +13,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, _: event.Event) -> None:
         if not self.given:
             self.given = True
-            note("Compiling the engine for this computer. This happens once; later runs start at once.")
+            note("Compiling for this computer. Each part of the engine is compiled on first use, and then kept.")
 
     def on_end(self, _: event.Event) -> None:
         pass
