@@ -172,6 +172,14 @@ def test_an_oversized_file_is_not_downloaded(hub):
     assert hub.sent < 32 << 20
 
 
+def test_a_stranger_fetches_no_more_than_a_visitor_may_upload(hub, home, monkeypatch):
+    hub.repos = {"a/b": REPO, "a/gguf": {"x.gguf": write_gguf(home / "x").read_bytes()}}
+    monkeypatch.setattr(limits, "MAX_VISITOR_UPLOAD_BYTES", 1000)
+    for name in hub.repos:
+        with pytest.raises(MergescopeError, match="the limit is"):
+            ids(sources.fetch(name, anonymous=True))
+
+
 def test_a_stranger_gets_neither_the_token_nor_what_it_fetched(hub, home, monkeypatch):
     header = {"x.gguf": write_gguf(home / "x").read_bytes()}
     hub.repos = {"a/private": REPO, "a/gated": REPO, "a/gated-gguf": header, "a/open": REPO, "a/open-gguf": header}

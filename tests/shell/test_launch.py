@@ -15,7 +15,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from mergescope import MergescopeError, launch
+from mergescope import MergescopeError, launch, limits
 
 posix = pytest.mark.skipif(os.name != "posix", reason="sends signals")
 
@@ -31,9 +31,9 @@ def started(*command, **options):
             process.terminate()
 
 
-def status(port, **headers):
+def status(port, request="GET /", **headers):
     with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
-        connection.request("GET", "/", headers={name.replace("_", "-"): value for name, value in headers.items()})
+        connection.request(*request.split(), headers={name.replace("_", "-"): value for name, value in headers.items()})
         return connection.getresponse().status
 
 
@@ -74,6 +74,7 @@ def test_a_shared_server_takes_any_host_and_does_not_outlive_its_launcher():
         port = urlsplit(said["url"]).port
         assert said["shared"]
         assert status(port, Host="classroom.test") == 200
+        assert status(port, "PUT /_stcore/upload_file/a/b", Content_Length=limits.MAX_VISITOR_UPLOAD_BYTES + 1) == 413
         app.kill()
         assert eventually(lambda: not is_listening(port))
 

@@ -9,7 +9,7 @@ from mergescope.cli import common
 if TYPE_CHECKING:
     from mergescope.pipeline.tokenizer import Tokenizer
 
-_MAX_SCRIPTS = 8
+_MAX_ROWS = 8
 
 
 @common.subcommand
@@ -64,13 +64,10 @@ def _show(tokenizer: "Tokenizer", template: bool) -> None:
     spec = tokenizer.spec
     stages = {stage.capitalize(): "\n".join(steps) or "nothing" for stage, steps in _stages(tokenizer).items()}
     terminal.show(terminal.heading(tokenizer.name), terminal.facts((facts(spec) | stages).items()))
-    for title, rows in {
-        "Special tokens": special_ids(spec).items(),
-        "Types": terminal.shares(kind_counts(spec.vocabulary)),
-        "Commonest scripts": terminal.shares(script_counts(spec.vocabulary))[:_MAX_SCRIPTS],
-    }.items():
-        if rows:
-            terminal.show("", terminal.heading(title), terminal.facts(rows))
+    if special := special_ids(spec):
+        terminal.show("", terminal.heading("Special tokens"), terminal.facts(special.items()))
+    for title, counts in ("Types", kind_counts(spec.vocabulary)), ("Commonest scripts", script_counts(spec.vocabulary)):
+        terminal.show("", terminal.heading(title), terminal.facts(terminal.shares(counts)[:_MAX_ROWS]))
     for name, source in spec.about.chat_templates.items() if template else ():
         terminal.show("", terminal.heading("Chat template", name), source)
     if spec.about.notes:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import islice
 
+from rich.console import RenderableType
 from rich.text import Text
 
 from mergescope import limits
@@ -21,7 +22,7 @@ _REMARKS = {Cause.BYTE_FALLBACK: "Fell back to bytes", Cause.UNKNOWN: "Unknown"}
 def show_trace(trace: Trace, stepped: Sequence[int], asked: bool) -> None:
     """Unless the chunks in `stepped` were `asked` for, only the first few different ones are shown."""
     _show_stages(trace)
-    seen = set()
+    seen: set[bytes] = set()
     for index in stepped:
         piece = trace.chunks[index]
         if not asked and (piece.data in seen or piece.added_token is not None):
@@ -37,7 +38,7 @@ def _show_stages(trace: Trace) -> None:
     about, ids = trace.spec.about, trace.ids[:_MAX_ITEMS]
     counts = f"{counted(len(trace.data), 'byte')}, {counted(len(trace.chunks), 'chunk')}"
     unchanged = list(trace.normalized.texts) == list(trace.fragments.texts)
-    rows = [
+    rows: list[tuple[str, RenderableType]] = [
         ("special", _pieces(trace.fragments)),
         ("normalize", Text("no change", "dim") if unchanged else _pieces(trace.normalized)),
         ("words" if trace.by_word else "split", _pieces(trace.chunks)),

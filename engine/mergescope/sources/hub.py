@@ -14,12 +14,12 @@ from urllib.parse import quote
 
 from mergescope import limits
 from mergescope.errors import MergescopeError
-from mergescope.formats.files import File, LocalFile, MemoryFile, check_limit, read_all, read_json
+from mergescope.formats.files import File, LocalFile, MemoryFile, read_all, read_json
 from mergescope.formats.folders import MAIN_NAMES, SIDE_NAMES
 from mergescope.sources.hub_errors import explained
 from mergescope.sources.hub_header import RemoteFile, kept_headers
 from mergescope.sources.names import HubName
-from mergescope.sources.transfer import TIMEOUT_SECONDS, Progress, cache_folder, keep
+from mergescope.sources.transfer import TIMEOUT_SECONDS, Progress, cache_folder, check_size, keep
 
 _GROUPS = (*([name] for name in MAIN_NAMES), ["merges.txt", "vocab.json"], ["vocab.txt"], ["vocab.json"])
 _OTHER_ENDINGS = (".tiktoken", ".model", "tokenizer.bin")
@@ -75,12 +75,16 @@ def _from_hub(name: HubName, progress: Progress | None, anonymous: bool) -> list
     if wanted[0].lower().endswith(".gguf"):
         return [RemoteFile(name, path, info.sha or name.revision, progress, anonymous) for path in wanted]
     if not anonymous:
-        copies = [_download(name, path, progress) for path in wanted]
+        copies = [_download(name, path, progress, limits.MAX_FILE_BYTES) for path in wanted]
         keep(_record(name), json.dumps(copies).encode())
         return [LocalFile(copy) for copy in copies]
+    files: list[File] = []
     with TemporaryDirectory() as folder:
-        files = [LocalFile(_download(name, path, progress, token=False, cache_dir=folder)) for path in wanted]
-        return [MemoryFile(file.name, read_all(file)) for file in files]
+        for path in wanted:
+            room = limits.MAX_VISITOR_UPLOAD_BYTES - sum(file.size for file in files)
+            copy = LocalFile(_download(name, path, progress, room, token=False, cache_dir=folder))
+            files.append(MemoryFile(copy.name, read_all(copy)))
+    return files
 
 
 def _nothing_there(name: HubName, paths: Collection[str]) -> str:
@@ -92,7 +96,7 @@ def _nothing_there(name: HubName, paths: Collection[str]) -> str:
     return f"{name}: the repository holds no tokenizer files. Open the model that it is based on."
 
 
-def _download(name: HubName, path: str, progress: Progress | None, **options: Any) -> str:
+def _download(name: HubName, path: str, progress: Progress | None, room: int, **options: Any) -> str:
     from huggingface_hub import hf_hub_download
     from huggingface_hub.utils import tqdm
 
@@ -102,12 +106,9 @@ def _download(name: HubName, path: str, progress: Progress | None, **options: An
         """It is told the file's size before any of it is fetched, so it is also where the limit is held."""
 
         def __init__(self, **settings: Any) -> None:
-            check_limit(
-                MemoryFile(f"{name.repo}/{path}", b""), "bytes", settings.get("total") or 0, limits.MAX_FILE_BYTES
-            )
-            super().__init__(
-                **settings | {"leave": False} | ({"disable": False, "file": io.StringIO()} if progress else {})
-            )
+            check_size(f"{name.repo}/{path}", settings.get("total") or 0, room)
+            unseen = {"disable": False, "file": io.StringIO()} if progress else {}
+            super().__init__(**settings | {"leave": False} | unseen)
             bars.append(self)
 
     download = partial(hf_hub_download, name.repo, path, revision=name.revision, tqdm_class=Bar, **options)

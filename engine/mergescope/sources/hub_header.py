@@ -5,10 +5,11 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote, unquote
 
+from mergescope import limits
 from mergescope.errors import MergescopeError
 from mergescope.sources.hub_errors import explained
 from mergescope.sources.names import HubName
-from mergescope.sources.transfer import TIMEOUT_SECONDS, Progress, cache_folder, keep, read_range
+from mergescope.sources.transfer import TIMEOUT_SECONDS, Progress, cache_folder, check_size, keep, read_range
 
 
 def _folder(name: HubName) -> Path:
@@ -52,6 +53,8 @@ class RemoteFile:
     def _extend(self, stop: int) -> None:
         from huggingface_hub.utils import build_hf_headers
 
+        if self._anonymous:
+            check_size(str(self._place), stop, limits.MAX_VISITOR_UPLOAD_BYTES)
         with explained(self._place, self._anonymous):
             headers = build_hf_headers(token=self._token)
             self._start += read_range(self._url, len(self._start), stop, headers, self._progress)

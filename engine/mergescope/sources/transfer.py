@@ -26,6 +26,14 @@ def keep(path: Path, data: bytes) -> None:
         output.write(path, data, overwrite=True)
 
 
+def check_size(name: str, size: int, room: int) -> None:
+    if size > room:
+        raise MergescopeError(
+            f"{name}: {size:,} bytes would be fetched, and the limit is {room:,}. "
+            "If this is a model's weights, name the tokenizer file that came with it."
+        )
+
+
 def read_range(url: str, start: int, stop: int, headers: Mapping[str, str], progress: Progress | None) -> bytes:
     """Bytes `start` to `stop`, or to the end of the file. No more is read, even from a server that ignores ranges."""
     from huggingface_hub.utils import get_session, hf_raise_for_status, tqdm
