@@ -91,7 +91,7 @@ def main() -> None:
         assert len(samples) >= 5, f"samples are missing: {samples}"
         check_command(programs / "mergescope", samples)
         pages = check_app(programs / "mergescope")
-        assert pages >= 8, f"only {pages} pages"
+        assert pages == len(list(ROOT.glob("pages/[a-z]*.py"))), f"only {pages} pages were found"
         assert set(package.rglob("*")) == before, "something was written into the install folder"
         os.chdir(ROOT)
     print(f"The command opened {len(samples)} samples, and the app showed {pages} pages.")

@@ -79,6 +79,22 @@ def test_a_shared_server_takes_any_host_and_does_not_outlive_its_launcher():
         assert eventually(lambda: not is_listening(port))
 
 
+def test_closing_the_window_stops_the_server(tmp_path):
+    """In place of pywebview there is a window that loads its page once, and is then closed."""
+    (tmp_path / "webview.py").write_text(
+        "import unittest.mock, urllib.request\n"
+        "settings, create_window = {}, unittest.mock.MagicMock()\n"
+        "def start(**_):\n"
+        "    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))\n"
+        "    print(opener.open(create_window.call_args.args[1]).status)\n"
+    )
+    environment = os.environ | {"PYTHONPATH": str(tmp_path), "DISPLAY": "unused"}
+    with started("mergescope", "--window", "--json", "--port=0", env=environment) as app:
+        said, loaded = app.communicate(timeout=300)[0].splitlines()
+        assert (loaded, app.returncode) == ("200", 0)
+        assert not is_listening(urlsplit(json.loads(said)["url"]).port)
+
+
 def test_streamlit_run_is_private_too(tmp_path):
     port, script = launch.free_port("127.0.0.1", 0), launch.app_folder() / "app.py"
     with started(
