@@ -31,7 +31,7 @@ def draw(tokenizers: dict[str, Tokenizer], text: str | bytes, *, key: str) -> No
 
 
 def _data(tokenizers: dict[str, Tokenizer], alignment: Alignment, first: int, stop: int) -> dict[str, Any]:
-    rows = []
+    rows: list[dict[str, Any]] = []
     for name, trace in alignment.traces.items():
         firsts = alignment.firsts[name][first : stop + 1]
         firsts = firsts.clip(max=firsts[0] + 2 * _MOST_TOKENS)  # One segment can be of any length.

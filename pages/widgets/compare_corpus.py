@@ -61,7 +61,13 @@ def _sources() -> list[Source]:
 def _options(sources: list[Source]) -> dict[str, Any]:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         kind = st.selectbox(
-            "Format", list(FORMATS), None, FORMATS.get, "corpus-format", placeholder="Detect", persist_state="session"
+            "Format",
+            list(FORMATS),
+            None,
+            FORMATS.__getitem__,
+            "corpus-format",
+            placeholder="Detect",
+            persist_state="session",
         )
         columns = Corpus(sources, format=kind).columns() if sources else []
         column = st.selectbox(

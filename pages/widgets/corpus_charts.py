@@ -45,7 +45,7 @@ def lengths(statistics: Statistics, context: int) -> go.Figure:
     for index, usage in enumerate(statistics.usages):
         sizes, up_to = usage.spread()
         # Evenly among the distinct lengths, and exactly at the context size.
-        kept = np.union1d(np.linspace(0, len(sizes) - 1, _POINTS), max(np.searchsorted(sizes, context, "right") - 1, 0))
+        kept = np.union1d(np.linspace(0, len(sizes) - 1, _POINTS), [max(int((sizes <= context).sum()) - 1, 0)])
         sizes, shares = sizes[kept.astype(int)].clip(1), up_to[kept.astype(int)] / up_to[-1]
         line = _line(index, usage.name, np.r_[sizes[0], sizes], np.r_[0, shares], "%{y:.1%} fit in %{x:,} tokens")
         figure.add_trace(line.update(line_shape="hv"))

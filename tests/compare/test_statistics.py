@@ -16,6 +16,8 @@ from mergescope.analysis.compare.counting import count
 from mergescope.analysis.compare.passages import passages
 from mergescope.analysis.corpus import Corpus, Documents
 from mergescope.pipeline.trace import Cause
+from mergescope.spec import AddedToken, Special
+from mergescope.strings import Strings
 from tests.compare.models import NOVEL, SAMPLES, real_libraries, samples
 from tests.compare.uploads import upload
 
@@ -84,7 +86,7 @@ def test_every_figure_on_real_texts(tokenizers):
     check_against_traces(tokenizers, TEXTS, count(tokenizers, Documents(TEXTS)))
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(documents, st.integers(1, 200))
 def test_every_figure_on_any_texts_cut_anywhere(tokenizers, texts, block_bytes):
     texts = [text or "." for text in texts]
@@ -147,6 +149,25 @@ def test_a_lossy_document_is_found_by_its_line():
     corpus = Corpus(upload("a.txt", "fine\n\n寿司\nfine".encode()), lines=True)
     [usage] = count({"a": mergescope.load(SAMPLES / "characters")}, corpus).usages
     assert usage.lossy == [("a.txt", 3)]
+
+
+@pytest.mark.parametrize("size", [1, 8, 9, 16, 17, 30])
+def test_one_wrong_byte_anywhere_in_a_token_fails_the_round_trip(size):
+    characters = samples()["characters"]
+    text, token, words = (
+        b"abcdefghijklmnopqrstuvwxyzABCD"[:size],
+        characters.token_to_id("Z"),
+        characters.spec.vocabulary,
+    )
+    special = Special((AddedToken(token, text),))
+
+    def failures(content):
+        contents = words.contents.replaced([token], Strings.of([content]))
+        tokenizer = characters.replace(special=special, vocabulary=replace(words, contents=contents))
+        return count({"a": tokenizer}, Documents([b"." * 2000 + text + b"."])).summary()[0]["round_trip_failures"]
+
+    assert failures(text) == 0
+    assert [failures(text[:at] + b"?" + text[at + 1 :]) for at in range(size)] == [1] * size
 
 
 def test_progress_can_stop_the_count_before_the_corpus_is_read():

@@ -1,4 +1,4 @@
-"""Counts what a tokenizer did to some documents, and whether their tokens spell them."""
+"""Counts what a tokenizer did to some documents, and whether their tokens spell them, in one pass."""
 
 from mergescope.kernels.index import Texts
 from mergescope.kernels.intrinsics import load_word, same_bytes
@@ -6,68 +6,71 @@ from mergescope.kernels.jit import inline, struct_kernel
 from mergescope.kernels.spans import Bytes, Ints, Longs
 from mergescope.kernels.structs import Struct
 
-# A token's entry is the start of its content, then 24 bits of length, then 8 of flags.
-START_SHIFT, LENGTH_SHIFT = 32, 8
+# A token's record is two words: its first eight bytes, then its count over its length over three flags.
 IS_FALLBACK, IS_UNKNOWN, SPLITS_CHARACTER = 1, 2, 4
+LENGTH_SHIFT, COUNT_SHIFT = 3, 22
 TOKENS, FALLBACKS, UNKNOWNS, SPLITS, LOSSY = range(5)  # The columns of `rows`.
 COLUMNS = 5
-OVERRUN = 16  # Short tokens are compared as this many bytes.
+RUN = 1024  # Tokens between two visits to the long ones.
+_LENGTH_MASK = (1 << COUNT_SHIFT - LENGTH_SHIFT) - 1
 _SPACE = 0x20
 
 
 class Tally(Struct):
     """One thread's counts for one tokenizer."""
 
-    entries: Longs
-    contents: Bytes  # With OVERRUN spare bytes.
-    masks: Longs  # For each length up to OVERRUN, two words with that many bytes set.
+    records: Longs
+    contents: Texts
+    masks: Longs  # For each length up to eight, a word with that many bytes set.
+    spread: Longs  # For each set of flags, a one in each of three 16-bit sums.
+    long_tokens: Longs  # Room for a run's tokens of more than eight bytes: the position over the id.
     strip_first_space: bool
     strip_last_space: bool
-    counts: Longs  # For each id, over every call.
     ids: Ints
     ends: Longs  # Where each document's ids end.
-    rows: Longs  # A row for each document.
+    rows: Longs  # Zeros, a row for each document.
 
 
 @inline
-def _spells(tally: Tally, first: int, last: int, data: Bytes, start: int, end: int) -> bool:
-    """A space that decoding would strip is held against the one that stands before, or after, the document."""
-    ids, entries, contents, masks = tally.ids, tally.entries, tally.contents, tally.masks
-    at, difference = start, 0
-    if tally.strip_first_space and first < last and contents[entries[ids[first]] >> START_SHIFT] == _SPACE:
-        at -= 1
+def _tally_run(tally: Tally, row: int, first: int, last: int, data: Bytes, at: int, end: int) -> int:
+    """Where these tokens' text ends. No branch depends on a token, so the long ones are compared afterwards."""
+    ids, records, masks, spread, long_tokens = tally.ids, tally.records, tally.masks, tally.spread, tally.long_tokens
+    sums = difference = waiting = 0
     for position in range(first, last):
-        entry = entries[ids[position]]
-        content, length = entry >> START_SHIFT, entry >> LENGTH_SHIFT & 0xFFFFFF
-        if difference or at + length > end + 1:
-            return False
-        if length > OVERRUN:
-            difference = 1 - same_bytes(contents, content, data, at, length)
-        else:
-            difference = (load_word(contents, content) ^ load_word(data, at)) & masks[2 * length]
-            difference |= (load_word(contents, content + 8) ^ load_word(data, at + 8)) & masks[2 * length + 1]
+        token = ids[position]
+        facts = records[2 * token + 1]
+        records[2 * token + 1] = facts + (1 << COUNT_SHIFT)
+        sums += spread[facts & 7]
+        length, place = facts >> LENGTH_SHIFT & _LENGTH_MASK, min(at, end + 1)
+        difference |= (records[2 * token] ^ load_word(data, place)) & masks[min(length, 8)]
+        long_tokens[waiting] = place << 32 | token
+        waiting += length > 8
         at += length
-    stripped = tally.strip_last_space and at > start and data[at - 1] == _SPACE
-    return not difference and at - stripped == end
+    rows, contents = tally.rows, tally.contents
+    lossy = rows[row + LOSSY] != 0 or difference != 0 or at > end + 1
+    for index in range(0 if lossy else waiting):
+        place, token = long_tokens[index] >> 32, long_tokens[index] & 0xFFFFFFFF
+        start, length = contents.starts[token], records[2 * token + 1] >> LENGTH_SHIFT & _LENGTH_MASK
+        lossy |= load_word(contents.data, start + length - 8) != load_word(data, place + length - 8)
+        if length > 16:
+            lossy |= not same_bytes(contents.data, start, data, place, length)
+    rows[row + FALLBACKS] += sums & 0xFFFF
+    rows[row + UNKNOWNS] += sums >> 16 & 0xFFFF
+    rows[row + SPLITS] += sums >> 32
+    rows[row + LOSSY] = lossy
+    return at
 
 
 @struct_kernel
 def tally_tokens(tally: Tally, texts: Texts) -> None:
-    """Each text has a space before it, and a space and OVERRUN spare bytes after it."""
-    ids, entries, counts, rows, first = tally.ids, tally.entries, tally.counts, tally.rows, 0
+    """Each text stands between two spaces, against which any that decoding strips are held. Eight more bytes follow."""
+    data, rows, first = texts.data, tally.rows, 0
     for document in range(len(tally.ends)):
-        last, row = tally.ends[document], document * COLUMNS
-        fallbacks = unknowns = splits = 0
-        for position in range(first, last):
-            token = ids[position]
-            flags = entries[token]
-            counts[token] += 1
-            fallbacks += flags & IS_FALLBACK
-            unknowns += flags & IS_UNKNOWN
-            splits += flags & SPLITS_CHARACTER
+        start, end, last, row = texts.starts[document], texts.ends[document], tally.ends[document], document * COLUMNS
+        at = start - (tally.strip_first_space and first < last and tally.records[2 * tally.ids[first]] & 0xFF == _SPACE)
+        for run in range(first, last, RUN):
+            at = _tally_run(tally, row, run, min(run + RUN, last), data, at, end)
+        stripped = tally.strip_last_space and start < at <= end + 1 and data[at - 1] == _SPACE
+        rows[row + LOSSY] |= at - stripped != end
         rows[row + TOKENS] = last - first
-        rows[row + FALLBACKS] = fallbacks
-        rows[row + UNKNOWNS] = unknowns // IS_UNKNOWN
-        rows[row + SPLITS] = splits // SPLITS_CHARACTER
-        rows[row + LOSSY] = not _spells(tally, first, last, texts.data, texts.starts[document], texts.ends[document])
         first = last

@@ -14,13 +14,14 @@ from mergescope.analysis.compare.statistics import Usage
 from mergescope.analysis.corpus import Place
 from mergescope.errors import MergescopeError
 from mergescope.kernels import tallies
-from mergescope.kernels.index import packed
-from mergescope.kernels.tallies import LOSSY, OVERRUN, TOKENS, Tally
+from mergescope.kernels.index import Texts
+from mergescope.kernels.tallies import LOSSY, TOKENS, Tally
 from mergescope.pipeline.decoder import Decoder
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Kind, Spec
 
-_MASKS = np.frombuffer(b"".join((b"\xff" * size).ljust(OVERRUN, b"\0") for size in range(OVERRUN + 1)), np.int64)
+_MASKS = np.array([(1 << 8 * size) - 1 for size in range(8)] + [-1])
+_SPREAD = np.array([flags & 1 | (flags & 2) << 15 | (flags & 4) << 30 for flags in range(8)])
 _SLACK = 4096  # How far decoded text may run ahead of, or behind, a text that it equals in the end.
 
 
@@ -33,7 +34,7 @@ class TokenCounter:
     def __init__(self, name: str, tokenizer: Tokenizer, parse_special: bool, max_text_bytes: int) -> None:
         self._max_text_bytes = max_text_bytes
         self._name, self._tokenizer, self._parse_special = name, tokenizer, parse_special
-        self._entries, self._contents = _token_table(tokenizer.spec)
+        self._records = _records(tokenizer.spec)
         self._decoder = Decoder(tokenizer.spec)
         self._before_space = _before_space(tokenizer.spec, self._decoder)
         self._tallies: dict[int, Tally] = {}  # One for each thread.
@@ -50,7 +51,7 @@ class TokenCounter:
             self._check_size(batch.longest, batch.place(int(batch.lengths.argmax())))
             return batch
         self._held += batch.texts[0]
-        cut = self._tokenizer.safe_cut(self._held) if batch.unfinished else len(self._held)
+        cut = self._tokenizer.safe_cut(self._held) if batch.unfinished else len(self._held)  # type: ignore[arg-type]
         self._check_size(cut or len(self._held), batch.place(0))
         if not cut:
             return None
@@ -67,7 +68,7 @@ class TokenCounter:
             )
         except MergescopeError as error:
             raise MergescopeError(f"{self._name} fails on the corpus, at or after {batch.place(0)}: {error}") from error
-        tally.rows = np.empty(len(batch.texts) * tallies.COLUMNS, np.int64)
+        tally.rows = np.zeros(len(batch.texts) * tallies.COLUMNS, np.int64)
         decoding = self._tokenizer.spec.decoding
         tally.strip_first_space = decoding.strip_first_space and not batch.is_part
         tally.strip_last_space = decoding.strip_last_space and not batch.is_part
@@ -94,7 +95,7 @@ class TokenCounter:
         self._lossy += map(batch.place, np.flatnonzero(rows[:, LOSSY])[: limits.MAX_LISTED_ROWS - len(self._lossy)])
 
     def result(self, groups: int) -> Usage:
-        counts = np.sum([tally.counts for tally in self._tallies.values()], axis=0)
+        counts = np.sum([tally.records[1::2] >> tallies.COUNT_SHIFT for tally in self._tallies.values()], axis=0)
         return Usage(self._name, self._tokenizer, self._totals.table(groups), counts, self._lengths, self._lossy)
 
     def _check_size(self, size: int, place: Place) -> None:
@@ -107,8 +108,13 @@ class TokenCounter:
     def _tally(self) -> Tally:
         thread = threading.get_ident()
         if thread not in self._tallies:
-            counts = np.zeros(len(self._entries), np.int64)
-            self._tallies[thread] = Tally(entries=self._entries, contents=self._contents, masks=_MASKS, counts=counts)
+            self._tallies[thread] = Tally(
+                records=self._records.flatten(),
+                contents=Texts.of(self._tokenizer.spec.vocabulary.contents),
+                masks=_MASKS,
+                spread=_SPREAD,
+                long_tokens=np.empty(tallies.RUN, np.int64),
+            )
         return self._tallies[thread]
 
 
@@ -143,19 +149,20 @@ class _LongDocument:
         return self._rows
 
 
-def _token_table(spec: Spec) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-    """The `entries` and `contents` of a `Tally`."""
-    contents, fallback = packed(spec.vocabulary.contents), spec.fallback
-    data, lengths = np.concatenate([contents.data, np.zeros(OVERRUN, np.uint8)]), contents.lengths
-    entries = contents.starts << tallies.START_SHIFT | lengths << tallies.LENGTH_SHIFT
+def _records(spec: Spec) -> NDArray[np.int64]:
+    """Each token's record for a `Tally`."""
+    contents, fallback = spec.vocabulary.contents, spec.fallback
+    data, lengths = np.append(contents.data, np.zeros(8, np.uint8)), contents.lengths
+    words = np.ndarray(len(contents.data) + 1, np.int64, data, strides=(1,))  # The eight bytes from each place.
+    facts = lengths << tallies.LENGTH_SHIFT
     # A split character is counted at the token that holds its first byte and not its last.
     for back, least_lead in enumerate((0xC0, 0xE0, 0xF0), 1):
-        entries[(lengths >= back) & (data[contents.ends - back] >= least_lead)] |= tallies.SPLITS_CHARACTER
+        facts[(lengths >= back) & (data[contents.ends - back] >= least_lead)] |= tallies.SPLITS_CHARACTER
     byte_ids = np.array([token for token in fallback.byte_ids or () if token >= 0], np.int64)
-    entries[byte_ids[spec.vocabulary.kinds[byte_ids] == Kind.BYTE]] |= tallies.IS_FALLBACK
+    facts[byte_ids[spec.vocabulary.kinds[byte_ids] == Kind.BYTE]] |= tallies.IS_FALLBACK
     if fallback.unknown_id is not None:
-        entries[fallback.unknown_id] |= tallies.IS_UNKNOWN
-    return entries, data
+        facts[fallback.unknown_id] |= tallies.IS_UNKNOWN
+    return np.column_stack([words[contents.starts], facts])
 
 
 def _before_space(spec: Spec, decoder: Decoder) -> NDArray[np.bool_]:

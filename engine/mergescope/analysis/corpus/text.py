@@ -50,7 +50,7 @@ def whole_text(file: OpenFile, group: str, block_bytes: int) -> Iterator[Block]:
                 f"{file.name} {NOT_UTF8} at line {line}. Save it as UTF-8, or read it by lines to leave such lines out."
             ) from error
         yield Block(file.name, [part], [None], [group], continued, bool(following))
-        line += np.count_nonzero(np.frombuffer(part, np.uint8) == ord("\n"))  # Many times faster than `bytes.count`.
+        line += int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord("\n")))  # Far faster than `bytes.count`.
         part, continued = following, True
 
 

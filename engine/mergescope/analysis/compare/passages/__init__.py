@@ -53,7 +53,8 @@ def passages() -> tuple[Passage, ...]:
 
 def passage_costs(tokenizers: Mapping[str, Tokenizer]) -> list[Cost]:
     """Passage by passage, without BOS or EOS."""
-    costs, english = [], {}
+    costs = []
+    english: dict[str, int | None] = {}
     for passage in passages():
         for name, tokenizer in tokenizers.items():
             ids = ids_of(tokenizer, passage.text)
