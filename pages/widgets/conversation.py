@@ -29,7 +29,7 @@ def _conversation(tokenizer: Tokenizer) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         following = "assistant" if roles[-1] == "user" else "user"
         st.button("Add a message", on_click=roles.append, args=[following], disabled=len(roles) >= _MOST_MESSAGES)
-        st.button("Remove the last", on_click=roles.pop, disabled=len(roles) == 1)
+        st.button("Remove the last", on_click=roles.__delitem__, args=[-1], disabled=len(roles) == 1)
         prompt = st.toggle("Open the assistant's turn", True)
         add_special = st.toggle("Let the encoder add BOS and EOS", True)
     result = chat(tokenizer, messages, add_generation_prompt=prompt, add_special=add_special, template=name)

@@ -86,6 +86,7 @@ def _explained(tokenizer: Tokenizer) -> None:
     # The example is a real mistake, made with this very tokenizer.
     wrap, mistaken = tokenizer.spec.wrap, Run(tokenizer, _EXAMPLE, merge=longest_matches)
     example = [*wrap.before, *mistaken.ids(), *wrap.after]
+    safe.caption("Type the text, and under it paste the ids that your runtime gave. Here is an example to replace.")
     text = text_box(key="explain-text", value=_EXAMPLE, label="The text", rows=1)
     pasted = text_box(
         key=f"explain-ids-{tokenizer.name}-{tokenizer.vocab_size}",

@@ -79,8 +79,6 @@ class Patients:
         return self._all[label].spec.about.format == "gguf"
 
     def _pick(self, label: str, role: str, options: list[str]) -> str:
-        key = f"diagnose-{role}-{self._key}"
-        if st.session_state.get(key) not in options:
-            st.session_state[key] = self._state[role] if self._state[role] in options else options[0]
-        self._state[role] = st.selectbox(label, options, key=key)
+        index = options.index(self._state[role]) if self._state[role] in options else 0
+        self._state[role] = st.selectbox(label, options, index, key=f"diagnose-{role}-{self._key}")
         return self._state[role]

@@ -16,7 +16,7 @@ from pages.widgets.patients import Patients
 
 
 def fix_view(patients: Patients) -> None:
-    broken, reference = patients.pair("The GGUF to repair", "Make it like (None repairs only what it shows by itself)")
+    broken, reference = patients.pair("The GGUF to repair", "The original to make it like, if you have it")
     repair = patients.remembered(fix, broken, like=reference)
     draw(repair.change_blocks())
     cards(repair.outcome_blocks())
@@ -28,7 +28,9 @@ def fix_view(patients: Patients) -> None:
 
 def _save(repair: Repair, reference: Tokenizer | None) -> None:
     source = _place(repair.original)
-    target = str(PurePath(source).with_name(f"{PurePath(repair.original.name).name}-fixed.gguf"))
+    # Ollama's files have no extension, and lie in a folder that is no place for the copy.
+    in_place = source.lower().endswith(".gguf")
+    target = f"{source[:-5]}-fixed.gguf" if in_place else "fixed.gguf"
     if not repair.has_tensors:
         downloads.button("Download the repaired GGUF", repair.header, PurePath(target).name, key="fixed")
         return

@@ -9,6 +9,8 @@ _ARROW_LINE = re.compile(r"^[ \t]*(-?\d+) -> '", re.MULTILINE)
 _ID_FIELD = re.compile(r"""\{\s*["']id["']\s*:\s*(-?\d+)""")
 _IDS_KEY = re.compile(r"""\b(?:input_ids|token_ids|prompt_token_ids|ids|tokens)["']?\s*[:=]""", re.IGNORECASE)
 _PREAMBLE = re.compile(r"\A\ufeff?\s*(?:Out\[\d+\]:)?")
+_PLAIN = re.compile(r"\[?(?:[0-9]{0,18}+[\s,]++)*+[0-9]{0,18}\]?\s*", re.ASCII)
+_SEPARATORS = str.maketrans("[],", "   ")
 _SCALAR = re.compile(r"\b(?:np\.u?int\d\d|tensor)\((-?\d+)\)")
 _LIST = re.compile(r"\[([^\[\]]*)\]")
 _NEXT_ROW = re.compile(r"[\s,]*\[\s*-?\d")
@@ -23,6 +25,8 @@ def parse_ids(text: str) -> list[int]:
     >>> parse_ids("tensor([[1, 15043]], device='cuda:0')")
     [1, 15043]
     """
+    if _PLAIN.fullmatch(text):  # Quick, for millions of ids from a pipe.
+        return list(map(int, text.translate(_SEPARATORS).split()))
     text = _SCALAR.sub(r"\1", _PREAMBLE.sub("", text).strip())
     words = _ARROW_LINE.findall(text) or _ID_FIELD.findall(text) or _WORD.findall(_list_in(text))
     return [_number(word) for word in words]

@@ -13,11 +13,10 @@ from mergescope.spec import Bpe, Kind, Special, Wrap
 
 def merges_only(tokenizer: Tokenizer, model: Bpe | None = None) -> Tokenizer:
     """A BPE tokenizer that takes its input as one chunk of pieces, and never looks a chunk up."""
-    model = model or tokenizer.spec.model
-    assert isinstance(model, Bpe)
-    return tokenizer.replace(
-        special=Special(), normalize=(), split=(), model=replace(model, whole_chunks="never"), wrap=Wrap()
-    )
+    chosen = model or tokenizer.spec.model
+    assert isinstance(chosen, Bpe)
+    merging = replace(chosen, whole_chunks="never")
+    return tokenizer.replace(special=Special(), normalize=(), split=(), model=merging, wrap=Wrap())
 
 
 def has_affixes(model: Bpe) -> bool:

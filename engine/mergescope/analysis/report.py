@@ -124,7 +124,8 @@ STYLE = """
 .ms-report th, .ms-report td { text-align: left; vertical-align: baseline; padding: .3em 1em .3em 0;
   border: 0; border-top: 1px solid #8883; }
 .ms-report th { font-weight: 400; opacity: .7; white-space: nowrap; }
-.ms-report tbody th { width: 1%; }
+.ms-report tbody th { width: 1%; min-width: 8.5em; }
+.ms-report td:nth-child(2):nth-last-child(2) { width: 42%; }
 .ms-report .ms-numeric :is(th, td):not(:first-child) { text-align: right; }
 .ms-report code, .ms-chip { font: .9em ui-monospace, monospace; color: inherit; background: #8882;
   border-radius: 4px; padding: .1em .3em; unicode-bidi: isolate; }

@@ -1,6 +1,7 @@
 """Finding the shortest text that passes a test, such as "these two tokenizers give different ids"."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -71,7 +72,7 @@ def negated(test: Test) -> Test:
 
 def passing(texts: Sequence[str], tests: Iterable[Test]) -> list[str]:
     for test in tests:
-        texts = [texts[i] for i in np.flatnonzero(test(texts))] if texts else texts
+        texts = list(compress(texts, test(texts))) if texts else texts
     return list(texts)
 
 

@@ -1,5 +1,6 @@
 """A conversation as the model receives it: rendered by the file's template, then encoded."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -55,8 +56,11 @@ class Chat(Report):
         yield self.authors()
 
     def authors(self) -> Table:
-        rows = [(str(t.position), name_of(self.tokenizer, t.id), t.author) for t in self.special_tokens[:_SHOWN]]
-        return Table(rows, ("Position", "Special token", "Added by"))
+        places: dict[tuple[int, str], list[str]] = {}
+        for token in self.special_tokens:
+            places.setdefault((token.id, token.author), []).append(str(token.position))
+        rows = [(name_of(self.tokenizer, i), author, listed(at, 12)) for (i, author), at in places.items()]
+        return Table(rows[:_SHOWN], ("Special token", "Added by", "At positions"))
 
 
 def chat(
@@ -69,9 +73,13 @@ def chat(
 ) -> Chat:
     """The tokens of a conversation, and who added each special one. `template` names one of the file's templates."""
     tokenizer = opened(source)
-    _validate(messages)
-    # Rendering again without each message's text shows which part of the output is that message's.
-    variants = [[*messages[:i], {**m, "content": _PLACEHOLDER}, *messages[i + 1 :]] for i, m in enumerate(messages)]
+    written = _as_json(messages)
+    # Rendering again without a message's text shows which part of the output is that message's.
+    added = [as_text(token.text) for token in tokenizer.spec.special.tokens if token.text.strip()]
+    suspects = [i for i, message in enumerate(messages) if any(map(str(message.get("content")).__contains__, added))]
+    if len(written) * (1 + len(suspects) // 10) > limits.MAX_RENDERED_CHARS:
+        raise MergescopeError(f"This conversation, of {len(written):,} characters, is too long. Try a part of it.")
+    variants = [[*messages[:i], {**messages[i], "content": _PLACEHOLDER}, *messages[i + 1 :]] for i in suspects]
     shared = {**token_variables(tokenizer), "add_generation_prompt": add_generation_prompt}
     whole, *masked = render(
         template_of(tokenizer, template), [{**shared, "messages": list(each)} for each in (messages, *variants)]
@@ -79,7 +87,9 @@ def chat(
     if whole.error is not None:
         raise MergescopeError(f"The template of {tokenizer.name} turned this conversation down: {whole.error}")
     trace = tokenizer.trace(whole.text, add_special)
-    spans = [range(0) if other.error is not None else parting(whole.text, other.text)[0] for other in masked]
+    spans = {
+        i: parting(whole.text, other.text)[0] for i, other in zip(suspects, masked, strict=True) if not other.error
+    }
     specials = tuple(_special_tokens(tokenizer, trace, spans))
     return Chat(whole.text, trace.ids.tolist(), specials, tuple(_warnings(specials)), tokenizer, trace)
 
@@ -93,11 +103,15 @@ def token_variables(tokenizer: Tokenizer) -> dict[str, str]:
     }
 
 
-def _validate(messages: Sequence[Message]) -> None:
+def _as_json(messages: Sequence[Message]) -> str:
     if not isinstance(messages, list | tuple) or not all(isinstance(m, Mapping) and "role" in m for m in messages):
         raise MergescopeError('A conversation is a list of messages, such as [{"role": "user", "content": "Hi"}].')
     if not 0 < len(messages) <= limits.MAX_MESSAGES:
         raise MergescopeError(f"A conversation needs 1 to {limits.MAX_MESSAGES} messages, not {len(messages):,}.")
+    try:
+        return json.dumps(messages, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise MergescopeError(f"A conversation may hold only what JSON can: {error}.") from None
 
 
 def template_of(tokenizer: Tokenizer, name: str) -> str:
@@ -112,7 +126,7 @@ def template_of(tokenizer: Tokenizer, name: str) -> str:
     return templates[name]
 
 
-def _special_tokens(tokenizer: Tokenizer, trace: Trace, spans: list[range]) -> Iterator[SpecialToken]:
+def _special_tokens(tokenizer: Tokenizer, trace: Trace, spans: dict[int, range]) -> Iterator[SpecialToken]:
     for position in (trace.causes >= Cause.ADDED_TOKEN).nonzero()[0].tolist():
         token_id = int(trace.ids[position])
         text = as_text(tokenizer.spec.vocabulary.spellings[token_id])
@@ -120,7 +134,7 @@ def _special_tokens(tokenizer: Tokenizer, trace: Trace, spans: list[range]) -> I
             yield SpecialToken(position, token_id, text, "encoder")
         elif text.strip("▁ \t\r\n"):  # Some vocabularies match runs of whitespace as added tokens.
             middle = int(trace.offsets[position].sum()) // 2
-            message = next((i for i, span in enumerate(spans) if middle in span), None)
+            message = next((i for i, span in spans.items() if middle in span), None)
             yield SpecialToken(position, token_id, text, "template" if message is None else "message", message)
 
 

@@ -16,7 +16,7 @@ _KEPT = 16
 class Family(NamedTuple):
     name: str
     pres: tuple[str, ...]  # The one to suggest, then those that other models with this vocabulary rightly use.
-    count: int
+    size: int
     lowest: tuple[int, ...]
 
 
@@ -71,5 +71,5 @@ def fingerprint(vocabulary: Vocabulary) -> tuple[int, tuple[int, ...]]:
 def family_of(vocabulary: Vocabulary) -> Family | None:
     """A vocabulary that extends a known one by much, as Llama 3 does cl100k, may split otherwise, and is unknown."""
     count, lowest = fingerprint(vocabulary)
-    near = (family for family in FAMILIES if abs(family.count - count) <= family.count // 100)
+    near = (family for family in FAMILIES if abs(family.size - count) <= family.size // 100)
     return next((family for family in near if len({*family.lowest} & {*lowest}) >= _KEPT - 1), None)

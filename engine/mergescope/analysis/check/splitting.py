@@ -83,7 +83,7 @@ def wrong_pre(tokenizer: Tokenizer) -> Iterator[Finding]:
         # Trained tokens lie within chunks, so one that the split cuts is a sign that it is the wrong split.
         unsplit = tokenizer.replace(split=())
         tokens = (
-            [text for text in batch if text.strip() and text.isascii()]
+            [text for text in batch if text.strip() and text.isascii() and "`" not in text]
             for batch in probes.token_texts(spec.vocabulary.contents)
         )
         differs = disagreement(tokenizer, unsplit)

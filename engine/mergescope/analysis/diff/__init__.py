@@ -75,7 +75,9 @@ def _verdict(found: Evidence, vocabularies: Vocabularies, ran: bool) -> tuple[Ve
 
 
 def _caveats(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
-    """What differs without changing an id."""
+    """What still differs between two tokenizers that are the same."""
+    if getattr(a.spec.model, "precision", None) != getattr(b.spec.model, "precision", None):
+        yield " Their runtimes sum scores at different precisions, so a tie in a long text may fall either way."
     first, second = a.spec.about, b.spec.about
     hidden = {token.id: token.special for token in a.spec.special.tokens}
     if count := sum(hidden.get(token.id, token.special) != token.special for token in b.spec.special.tokens):

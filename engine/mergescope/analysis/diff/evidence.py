@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from mergescope.analysis import probes
 from mergescope.analysis.diff.levelling import Side, levelled
 from mergescope.analysis.diff.models import model_suspects
-from mergescope.analysis.diff.quirks import quirks
+from mergescope.analysis.diff.quirks import quirks, tied
 from mergescope.analysis.diff.result import Witness
 from mergescope.analysis.diff.stages import front_suspects, special_suspects
 from mergescope.analysis.diff.suspects import Stage, Suspect, any_texts
@@ -40,16 +40,23 @@ def gathered(a: Tokenizer, b: Tokenizer, related: bool, corpus_lines: Sequence[s
             if all((witness.text, witness.stage) != (known.text, known.stage) for known in found.witnesses):
                 found.witnesses.append(witness)
     found.witnesses.sort(key=lambda witness: -reach[witness.cause])
-    if not found.witnesses and (text := shortest([probes.short_texts()], differ, *_running(a, b))) is not None:
-        # Whatever was levelled out, a difference on ordinary text is no mere quirk.
-        stage = _parting_stage(a, b, text)
-        found.witnesses.extend(_witness(a, b, text, stage, "file", f"A and B run the {stage} stage differently"))
+    if not found.witnesses:
+        found.witnesses.extend(_ordinary_witness(*sides))
     found.witnesses[:0] = _wrap_witness(a, b)
     for quirk in quirks(*sides):
         text = shortest(quirk.batches, differ, quirk.matters, *_running(a, b))
         if text is not None and all(text != witness.text for witness in found.witnesses):
             found.witnesses.extend(_witness(a, b, text, quirk.stage, "runtime", quirk.cause))
     return found
+
+
+def _ordinary_witness(a: Side, b: Side) -> Iterator[Witness]:
+    """Whatever was levelled out, a difference on ordinary text is no mere quirk."""
+    texts = [*(text for text in probes.short_texts() if "\u0301" not in text), *probes.ORDINARY]
+    pair = a.original, b.original
+    if (text := shortest([texts], disagreement(*pair), *_running(*pair), negated(tied(a, b)))) is not None:
+        stage = _parting_stage(*pair, text)
+        yield from _witness(*pair, text, stage, "file", f"A and B run the {stage} stage differently")
 
 
 def _running(a: Tokenizer, b: Tokenizer) -> list[Test]:

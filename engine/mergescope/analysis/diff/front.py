@@ -7,6 +7,7 @@ quirks tell apart, such as the treatment of invalid UTF-8.
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from mergescope.formats.spelling import METASPACE
@@ -18,7 +19,16 @@ AT_METASPACES = Split(Pattern(METASPACE, "literal"), "merged_with_next")
 _ESCAPE = Replace(Pattern(" ", "literal"), METASPACE)
 _SQUEEZE = (Replace(Pattern(" {2,}"), " "), Replace(Pattern(r"\A | \z"), ""))
 _WORDS = rf"[^\s{METASPACE}]+|{METASPACE}[^\s{METASPACE}]*"  # How tokenizer.json has T5's split.
-_SPACE_AT_END = rf"[ {METASPACE}]+\z"
+# What a replacement does to spaces: trims the start (<), collapses runs (=) or trims the end (>).
+_SQUEEZING = {
+    (" {2,}", " "): "=",
+    (" {2,}", METASPACE): "<=",  # The dummy space that follows takes the place of a leading one.
+    (r"\A ", ""): "<",
+    (r"\A | \z", ""): "<>",
+    (r"\A\s+|\s+\z", ""): "<>",
+    (r"\s+\z", ""): ">",
+    (rf"[ {METASPACE}]+\z", ""): ">",
+}
 _FROM_NUL = r"\x00[\s\S]*"
 # llama.cpp tells case apart in ASCII only.
 _CASED_CLASSES = {
@@ -64,21 +74,24 @@ def front_of(spec: Spec) -> Front:
 
 def _without_idioms(steps: list[Step]) -> Iterator[Step]:
     """Each runtime's way of collapsing spaces becomes one marker, and its private housekeeping goes."""
-    squeeze = _SQUEEZE[1]
     while steps:
-        step, following = steps.pop(0), next(iter(steps), None)
-        if isinstance(step, CharsMap):
-            yield from [CharsMap(step.data, "longest")] * bool(step.data)
-            if step.squeeze and _replaces(following, _SPACE_AT_END, ""):
-                steps[0] = squeeze
-        elif (_replaces(step, " {2,}", " ") and _replaces(following, r"\A | \z", "")) or (
-            _replaces(step, r"\s+\z", "") and _replaces(following, " {2,}", METASPACE)
-        ):
-            steps[0] = squeeze
-        elif isinstance(step, Split) and step.pattern.source == _WORDS and isinstance(following, Prepend):
-            steps[:1] = [squeeze, _ESCAPE, following, AT_METASPACES]
-        elif not (isinstance(step, RepairUtf8) or _replaces(step, _FROM_NUL, "")):
+        run = list(takewhile(_squeezing, steps))
+        step = steps.pop(0)
+        if isinstance(step, CharsMap) and step.data:
+            yield CharsMap(step.data, "longest")
+        if set("".join(map(_squeezing, run))) == set("<=>"):
+            del steps[: len(run) - 1]
+            yield _SQUEEZE[1]
+        elif isinstance(step, Split) and step.pattern.source == _WORDS and steps and isinstance(steps[0], Prepend):
+            yield from (_SQUEEZE[1], _ESCAPE, steps.pop(0), AT_METASPACES)
+        elif not (isinstance(step, RepairUtf8 | CharsMap) or _replaces(step, _FROM_NUL, "")):
             yield step
+
+
+def _squeezing(step: Step) -> str:
+    if isinstance(step, CharsMap):
+        return "<=" * step.squeeze
+    return _SQUEEZING.get((step.pattern.source, step.content), "") if isinstance(step, Replace) else ""
 
 
 def _replaces(step: Step | None, source: str, content: str) -> bool:

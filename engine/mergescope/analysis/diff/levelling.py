@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from mergescope.analysis.diff.added import levelled_special
 from mergescope.analysis.diff.front import AT_METASPACES, Front, comparable, front_of
 from mergescope.formats import spelling
@@ -10,7 +12,7 @@ from mergescope.formats.gguf_pre import PRE
 from mergescope.kernels.index import replace_all
 from mergescope.patterns import equivalent
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.spec import Bpe, ByteAlphabet, Kind, LongestMatch, Prepend, Spec, Split, Step, Unigram
+from mergescope.spec import Bpe, ByteAlphabet, Kind, LongestMatch, Lookup, Prepend, Spec, Split, Step, Unigram
 from mergescope.strings import Strings
 
 _MARK = spelling.METASPACE.encode()
@@ -66,6 +68,8 @@ def _levelled(side: Side, other: Side) -> Side:
             model, front = replace(model, continuing_prefix=prefix), front._replace(cuts=front.cuts[:-1])
         if theirs.max_characters is None:
             model = replace(model, max_characters=None)
+    if model == Lookup("character") and isinstance(theirs, Bpe) and theirs.unit == "character":
+        model = Bpe(np.empty((0, 3), np.int32), "character")
     if isinstance(model, Unigram) and isinstance(theirs, Unigram) and model.precision != theirs.precision:
         model = replace(model, precision="f64")
     if len(front.cuts) == 1 and front.cuts != other.front.cuts and _cuts_no_token(front.cuts[0], spec, pieces):

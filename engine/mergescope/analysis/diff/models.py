@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mergescope.analysis import probes
 from mergescope.analysis.diff.levelling import Side
-from mergescope.analysis.diff.merge_tables import merge_suspects
+from mergescope.analysis.diff.merge_rows import merge_suspects
 from mergescope.analysis.diff.pairing import Pairing, paired
 from mergescope.analysis.diff.suspects import Suspect, any_texts
 from mergescope.analysis.inputs import ids_of, name_of
@@ -122,5 +122,5 @@ def _scores(pairing: Pairing) -> Iterator[Suspect]:
     gaps = np.abs(a.scores[pairing.b_to_a[shared]].astype(np.float32) - b.scores[shared].astype(np.float32))
     if changed := int(np.count_nonzero(gaps)):
         likely = b.contents.take(shared[np.argsort(-gaps)[: min(changed, 200)]])
-        texts = chain(pairing.texts_with(likely), any_texts(pairing.a))
+        texts = chain(pairing.texts_with(likely), any_texts(pairing.a), pairing.beside_tokens(likely))
         yield Suspect("merge", f"A and B give {counted(changed, 'token')} different scores", texts, pairing.differ)

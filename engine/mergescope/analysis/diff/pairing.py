@@ -73,6 +73,12 @@ class Pairing:
         if partial := [piece for piece in wanted[:20] if not probes.valid_texts([piece])]:
             yield probes.valid_texts(t for t in self.a.spec.vocabulary.contents if any(p in t for p in partial))
 
+    def beside_tokens(self, typed: Strings) -> Iterator[Sequence[str]]:
+        """The first few of these symbols, before and after each of the shorter tokens."""
+        tokens = next(probes.token_texts(self.a.spec.vocabulary.contents))
+        for text in probes.valid_texts(typed.take(slice(3))):
+            yield [*(text + token for token in tokens), *(token + text for token in tokens)]
+
     def found_in(self, text: str, numbers: NDArray[np.int32]) -> int:
         """The place of the longest of these symbols that the text holds, or else 0."""
         data, symbols = f" {text}".encode(), self.typed.take(numbers)

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from mergescope.analysis import probes
 from mergescope.analysis.diff.levelling import Side
 from mergescope.analysis.diff.suspects import Stage, Suspect
+from mergescope.analysis.inputs import ids_of
 from mergescope.analysis.report import quoted
-from mergescope.analysis.search import disagreement, negated
+from mergescope.analysis.search import Mask, Test, Texts, disagreement, negated
+from mergescope.spec import Unigram
 
 _NEW_CHARACTERS = "\u1c89\ua7cb\U00010d50\U00010d40\U000105c0\U00016d43\U000323b0\u088f\u1df6\U0001f16c\U00011de0"
 _CONTROLS = [chr(code) for code in (*range(1, 9), *range(0x0B, 0x20), 0x7F, 0x85, 0x1680, 0x2028, 0x200B, 0xFEFF)]
@@ -28,12 +32,30 @@ _QUIRKS: tuple[tuple[Stage, str | None, str, Sequence[str]], ...] = (
         [*(f"{start}'ſ{end}" for start in ("", "a") for end in ("t", "a", "e", "'s", "'t", ".a")), "éA", "aÉt", "оПр"],
     ),
     (
+        "normalize",
+        "tokenizers",
+        "tokenizers applies a character map to whole graphemes, and so loses or keeps other accents",
+        ["a\u0301\u0301", "e\u0302\u0301", " \u0301", "\t\u0301"],
+    ),
+    (
         "merge",
         None,
         "the runtimes drop or replace a control character at different points",
         [frame.format(code) for code in _CONTROLS for frame in ("{}", "a{}a", ".{}.", " {}.", "a{} ")],
     ),
 )
+
+
+def tied(a: Side, b: Side) -> Test:
+    """Tells which texts two Unigrams cut into the same tokens, in whatever order."""
+
+    def test(texts: Texts) -> Mask:
+        if not (isinstance(a.spec.model, Unigram) and isinstance(b.spec.model, Unigram)):
+            return np.zeros(len(texts), bool)
+        first, second = ([sorted(ids_of(side.original, text) or ()) for text in texts] for side in (a, b))
+        return np.array([x == y for x, y in zip(first, second, strict=True)], bool)
+
+    return test
 
 
 def quirks(a: Side, b: Side) -> Iterator[Suspect]:
@@ -55,6 +77,9 @@ def quirks(a: Side, b: Side) -> Iterator[Suspect]:
         spaced = [f"\u00a0{text}\u00a0" for text in texts]
         cause = "the runtimes settle overlapping added tokens, and the whitespace around them, differently"
         yield Suspect("special", cause, [[*overlaps[:5000], *spaced]], levelled_out)
+    if a.spec.about.runtime != b.spec.about.runtime:
+        cause = "the runtimes round scores differently, so a tie between two cuts can fall either way"
+        yield Suspect("merge", cause, [[unit * length for unit in "-.0=" for length in range(3, 20)]], tied(a, b))
     for stage, owner, cause, examples in _QUIRKS:
         if owner in (None, a.spec.about.runtime, b.spec.about.runtime):
             yield Suspect(stage, cause, [examples], levelled_out)

@@ -12,9 +12,11 @@ from mergescope.analysis.inputs import as_text, chips_of
 from mergescope.analysis.report import Block, Chips, Heading, Report, Table, Tone, listed, parting, quoted
 from mergescope.display import counted
 from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.pipeline.trace import Cause
 
 Verdict = Literal["same", "differs", "unknown"]
 
+_NO_MARKS = range(0), range(0)
 _TONES: dict[Verdict, Tone] = {"same": "good", "differs": "error", "unknown": "warning"}
 
 
@@ -54,7 +56,7 @@ class Diff(Report):
 
     def verdict_blocks(self) -> Iterator[Block]:
         yield Heading(self.summary, _TONES[self.verdict], self.verdict.capitalize())
-        advice = " Neither is right by itself: the one used in training is." * (self.verdict == "differs")
+        advice = " The right one is whichever the model was trained with." * (self.verdict == "differs")
         yield f"A is {quoted(self.names[0])}, and B is {quoted(self.names[1])}.{advice}"
         yield from self.corpus_blocks()
 
@@ -120,20 +122,18 @@ def _described(change: TokenChange) -> str:
 
 
 def _traces(a: Tokenizer, b: Tokenizer, witness: Witness) -> Table:
+    """Both traces, with the stage at which they part marked."""
     traces = [tokenizer.trace(witness.text, by_word=False) for tokenizer in (a, b)]
     rows: list[tuple[str | Chips, ...]] = [("Text", *[quoted(witness.text)] * 2)]
-    for stage, label, pieces in [
-        ("special", "Special tokens", [trace.fragments for trace in traces]),
-        ("normalize", "Normalized", [trace.normalized for trace in traces]),
-        ("split", "Chunks", [trace.chunks for trace in traces]),
-    ]:
-        texts = [list(each.texts) for each in pieces]
-        marks = parting(*texts) if stage == witness.stage else (range(0), range(0))
+    found = [trace.ids[trace.causes == Cause.ADDED_TOKEN].tolist() for trace in traces]
+    if any(found):
+        marks = parting(*found) if witness.stage == "special" else _NO_MARKS
+        rows.append(("Special tokens", *map(chips_of, (a, b), found, marks)))
+    for stage, label, name in ("normalize", "Normalized", "normalized"), ("split", "Chunks", "chunks"):
+        texts = [list(getattr(trace, name).texts) for trace in traces]
         if witness.text:
-            rows.append((label, *(Chips(each, (), marked) for each, marked in zip(texts, marks, strict=True))))
-    marked_a, marked_b = parting(witness.ids_a, witness.ids_b)
-    rows.append(("Tokens", chips_of(a, witness.ids_a, marked_a), chips_of(b, witness.ids_b, marked_b)))
-    if witness.stage == "normalize" and not witness.text.isascii():  # The two may look alike.
-        points = (" ".join(f"U+{ord(c):04X}" for c in as_text(b"".join(trace.normalized.texts))) for trace in traces)
-        rows.insert(3, ("Code points", *points))
-    return Table(rows, ("", "A", "B"))
+            rows.append((label, *map(Chips, texts, ((), ()), parting(*texts) if stage == witness.stage else _NO_MARKS)))
+        if stage == witness.stage == "normalize" and not witness.text.isascii():  # The two may look alike.
+            rows.append(("Code points", *(" ".join(f"U+{ord(c):04X}" for c in as_text(b"".join(t))) for t in texts)))
+    ids = witness.ids_a, witness.ids_b
+    return Table([*rows, ("Tokens", *map(chips_of, (a, b), ids, parting(*ids)))], ("", "A", "B"))

@@ -45,7 +45,7 @@ class Explanation(Report):
             yield f"The ids leave the right ones at position {self.position:,}, counting from 0. {self.step}"
         if self.alternatives:
             yield f"It would give the same ids for this text if it {', or '.join(self.alternatives[:3])}."
-        start = max(0, (self.position or 0) - _BEFORE)
+        start = self.position - _BEFORE if self.position and self.position > _SHOWN - _BEFORE else 0
         rows = []
         for label, ids, wrong in zip(
             ("Right ids", "Your ids"), (self.right_ids, self.ids), parting(self.right_ids, self.ids), strict=True

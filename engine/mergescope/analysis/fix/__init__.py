@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from mergescope.analysis.check import Finding, check
 from mergescope.analysis.diff import Diff, diff
+from mergescope.analysis.diff.result import sentence
 from mergescope.analysis.fix.draft import Change, Draft
 from mergescope.analysis.fix.from_findings import repair
 from mergescope.analysis.fix.from_reference import copy_from
@@ -27,10 +28,10 @@ Progress = Callable[[float, float | None], None]
 _ROUNDS = 3  # One repair can uncover the next: a valid EOS id may still not be the one that ends a turn.
 _INEXPRESSIBLE = {
     "special": "GGUF stores no flags for added tokens, and no tokens beyond the embedding's rows",
-    "normalize": "GGUF stores no such normalizer, and llama.cpp has one rule for the dummy space",
+    "normalize": "GGUF has no key for this",
     "split": "GGUF stores only the name of a pattern, and none of llama.cpp's is closer",
     "merge": "GGUF's tokenizer models have no setting for this",
-    "wrap": "the file keeps its own choice where the reference makes none, and GGUF adds one token at each end at most",
+    "wrap": "The file keeps its own choice where the reference makes none, and GGUF adds one token at each end at most",
 }
 
 
@@ -58,7 +59,9 @@ class Repair(Report):
         source = self.original.spec.about.path
         if self.has_tensors and source is None:
             raise MergescopeError(f"{self.name} is not a file on this computer. Download it, then repair that file.")
-        with new_file(path, overwrite=overwrite, inputs=[source, self.diff and self.diff.a.spec.about.path]) as out:
+        with new_file(
+            path, overwrite=overwrite, inputs=[source, self.diff.a.spec.about.path if self.diff else None]
+        ) as out:
             out.write(self.header)
             if source and self.has_tensors:
                 copy_tensors(self._stored, LocalFile(source), out, progress)
@@ -90,7 +93,8 @@ class Repair(Report):
             )
             for witness in self.diff.witnesses:
                 if witness.origin == "file":
-                    yield f"On {quoted(witness.text)}, {witness.cause}: {_INEXPRESSIBLE[witness.stage]}."
+                    example = f"It shows on {quoted(witness.text)}."
+                    yield f"{sentence(witness.cause)} {example} {_INEXPRESSIBLE[witness.stage]}."
             if not any(witness.origin == "file" for witness in self.diff.witnesses):
                 yield self.diff.summary
         if not self.remaining and not self.diff:
@@ -119,7 +123,7 @@ def fix(
             f"{original.name} is not a GGUF file, and only those are repaired. `mergescope check` says what to edit."
         )
     if output is not None:
-        check_target(output, overwrite=overwrite, inputs=[about.path, reference and reference.spec.about.path])
+        check_target(output, overwrite=overwrite, inputs=[about.path, reference.spec.about.path if reference else None])
     draft = Draft(original)
     if draft.header.byte_order == ">" and draft.header.tensors:
         raise MergescopeError(
@@ -127,7 +131,7 @@ def fix(
         )
     if reference:
         copy_from(draft, reference)
-    copy, findings = _repaired(draft, pre, errors_only=reference is not None)
+    copy, findings = _repaired(draft, pre, reference)
     changes = (*_container_changes(draft.header), *draft.changes(copy))
     remaining = tuple(finding for finding in findings if finding.severity != "note")
     compared = diff(reference, copy) if reference else None
@@ -135,20 +139,17 @@ def fix(
     return planned.write(output, overwrite=overwrite, progress=progress) if output is not None and changes else planned
 
 
-def _repaired(draft: Draft, pre: str | None, errors_only: bool) -> tuple[Tokenizer, tuple[Finding, ...]]:
-    """Beside a reference, only errors are repaired: a warning that it shares is how the model was trained."""
+def _repaired(draft: Draft, pre: str | None, reference: Tokenizer | None) -> tuple[Tokenizer, tuple[Finding, ...]]:
     if pre is not None:
         named_pre(pre)
         draft.set("pre", pre, "As you asked.")
+    # A warning that the reference shares is how the model was trained.
+    settled = {finding.code for finding in check(reference).findings} if reference else set()
+    settled |= {"pre-tokenizer"} if pre or reference else set()
     copy = draft.tokenizer() if draft.values else draft.original
     for _ in range(_ROUNDS):
         findings, before = check(copy).findings, dict(draft.values)
-        chosen = [
-            f
-            for f in findings
-            if (f.severity == "error" or not errors_only) and not (pre and f.code == "pre-tokenizer")
-        ]
-        repair(draft, copy, chosen)
+        repair(draft, copy, [each for each in findings if each.severity == "error" or each.code not in settled])
         unchanged = all(name in before and value is before[name] for name, value in draft.values.items())
         if unchanged and (copy is not draft.original or not _container_changes(draft.header)):
             return copy, findings

@@ -47,7 +47,7 @@ class Draft:
     def column(self, key: str, fill: float, dtype: type) -> np.ndarray:
         """A copy of `token_type` or `scores`, with one entry for each token."""
         stored, count = self.get(key), len(self.get("tokens"))
-        values = stored[:count].astype(dtype) if isinstance(stored, np.ndarray) else np.empty(0, dtype)
+        values: np.ndarray = stored[:count].astype(dtype) if isinstance(stored, np.ndarray) else np.empty(0, dtype)
         return np.pad(values, (0, count - len(values)), constant_values=fill)
 
     def types(self) -> np.ndarray:
@@ -85,7 +85,7 @@ def _equal(a: Any, b: Any) -> bool:
 def _described(name: str, old: Any, new: Any, result: Tokenizer) -> str:
     if type(old) is type(new) and isinstance(new, Strings | np.ndarray) and len(old) == len(new):
         ids = np.flatnonzero(~equal_at_each_id(old, new) if isinstance(new, Strings) else old != new)
-        if name.endswith("token_type") and len(ids):
+        if name.endswith("token_type") and isinstance(new, np.ndarray) and len(ids):
             retyped = (
                 f"{name_of(result, i)} to {kind_name(new[i]) if new[i] in list(Kind) else new[i]}" for i in ids[:3]
             )
