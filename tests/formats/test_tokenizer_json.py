@@ -104,6 +104,7 @@ def test_messages_name_the_place(model, message):
         ({"normalizer": {"type": "Future"}}, "normalizer 'Future'"),
         ({"pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "Future"}]}}, "pre-tokenizer 'Future'"),
         ({"post_processor": {"type": "Future"}}, "post-processor 'Future'"),
+        ({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": {"pattern": "[[:punct:]]"}}}}, ":punct:"),
         ({"version": "3.0"}, "version '3.0'"),
     ],
 )
@@ -145,6 +146,13 @@ def test_version_2():
         "pre_tokenizer": {"type": "Split", "pattern": pattern},
     }
     assert load("tokenizer.json", document).encode("ab a").tolist() == [4, 0, 1, 4, 0]
+
+
+def test_version_2_looks_for_added_tokens_and_the_start_in_its_own_way():
+    first = {"type": "Metaspace", "replacement": "▁", "prepend": "first"}
+    added = [{"content": "\n", "rstrip": True, "normalized": False}]
+    document = {"version": "2.0", "model": MODEL, "piece_normalizer": first, "normalizer": {"type": "Nmt"}}
+    assert load("tokenizer.json", document | {"added_tokens": added}).encode("\x01a\n\nb").tolist() == [3, 0, 5, 1]
 
 
 def test_a_split_that_can_find_nothing_is_dropped():

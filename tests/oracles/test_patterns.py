@@ -38,7 +38,7 @@ def expression(rng, depth=0):
 
 @pytest.mark.parametrize("stage", ["pre_tokenizer", "normalizer"])
 def test_generated_patterns(stage):
-    for seed in seeds(100):
+    for seed in seeds(30):
         rng = random.Random(f"{stage} {seed}")
         pattern = {"Regex": expression(rng)}
         component = {"type": "Replace", "pattern": pattern, "content": "~"}

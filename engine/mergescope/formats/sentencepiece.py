@@ -188,13 +188,14 @@ def _with_configs(spec: Spec, index: Index, configs: SideConfigs) -> Spec:
         if token.id >= len(kinds) or token.special or kinds[token.id] != Kind.USER_DEFINED
     ]:
         notes.append(f"The configs add {len(added):,} tokens, which sentencepiece alone would read as text.")
-        taken, first_only = {token.id for token in added}, not configs["legacy"].get(bool, True)
+        taken = {token.id for token in added}
+        where: dict[str, Any] = dict.fromkeys(("first_only", "first_fragment"), not configs["legacy"].get(bool, True))
         symbols = [symbol for symbol in spec.special.tokens if symbol.id not in taken]
         spec = replace(
             spec,
             vocabulary=with_added(spec.vocabulary, added),
             special=replace(spec.special, tokens=(*symbols, *added)),
-            normalize=tuple(replace(s, first_only=first_only) if isinstance(s, Prepend) else s for s in spec.normalize),
+            normalize=tuple(replace(step, **where) if isinstance(step, Prepend) else step for step in spec.normalize),
         )
     spec = configs.applied(replace(spec, about=replace(spec.about, notes=(*spec.about.notes, *notes))), index)
     return replace(spec, wrap=Wrap(*configs.ends(spec.roles)))

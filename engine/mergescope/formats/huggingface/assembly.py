@@ -33,6 +33,7 @@ from mergescope.spec import (
     Prepend,
     Spec,
     Special,
+    Split,
     Step,
     Vocabulary,
     Wrap,
@@ -88,7 +89,7 @@ def assemble(document: Node, tokens: models.Tokens, added: Sequence[AddedToken],
         about,
         vocabulary,
         merging,
-        Special(tuple(added)),
+        Special(tuple(added), rescans=document["version"].value == "2.0"),
         normalize,
         split[:-1] if on_bytes else split,
         fallback,
@@ -108,7 +109,10 @@ def _steps(document: Node, remarks: Remarks) -> tuple[tuple[Step, ...], tuple[St
     unicode = UNICODE_OF.get(document["version"].get(str, "1.0"), Unicode())
     normalize = allowed(normalizer_steps(document["normalizer"], unicode))
     split = allowed(piece_normalizer_steps(document["piece_normalizer"]))
-    split += allowed(pre_tokenizer_steps(document["pre_tokenizer"], unicode))
+    cuts = allowed(pre_tokenizer_steps(document["pre_tokenizer"], unicode))
+    if split and not all(isinstance(step, Split) for step in cuts):
+        remarks.refusals.append("changes text in its pre-tokenizer as well as in its piece normalizer")
+    split += cuts
     if document["model"]["byte_level"].get(bool, False):
         split.append(ByteAlphabet())
     check_limit(document.file, "normalizing and splitting steps", len(normalize) + len(split), limits.MAX_STEPS)

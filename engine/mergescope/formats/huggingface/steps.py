@@ -4,6 +4,7 @@
 """
 
 import base64
+import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -78,7 +79,10 @@ def pattern_of(node: Node) -> Pattern:
     if node["String"]:
         return Pattern(node["String"].get(str), "literal")
     if isinstance((regex := node["Regex"]).value, dict):
-        return Pattern(regex["pattern"].get(str), regex["syntax"].one_of(_SYNTAXES, "oniguruma"), _PATTERNS)
+        # tokenizers 1.x holds these classes to ASCII, unlike Oniguruma.
+        if posix := re.search(r"\[:\^?[a-z]+:\]", source := regex["pattern"].get(str)):
+            raise Inexact(f"has {posix[0]} in a pattern, which mergescope implements only for version 1.0 of the file")
+        return Pattern(source, regex["syntax"].one_of(_SYNTAXES, "oniguruma"), _PATTERNS)
     return _regex(regex.get(str))
 
 
@@ -137,17 +141,13 @@ def piece_normalizer_steps(node: Node) -> Iterator[Step]:
             yield Prepend(" ", "present")
         case "Metaspace":
             mark, scheme = node["replacement"].character(), node["prepend"].one_of(_SCHEMES, "always")
-            if not node["whitespace_match"].one_of({"only_space": False, "any_unicode": True}, "only_space"):
-                yield from _metaspace(mark, scheme)
-                return
-            if scheme == "first":
-                raise Inexact(
-                    'has a Metaspace with both "first" and "any_unicode", which mergescope does not implement'
-                )
-            yield Replace(_regex(r"\A\s+|\s+\z"), "")
-            yield Replace(_regex(rf"\s+{escaped(mark)}?"), mark)
-            if scheme == "always":
-                yield Prepend(mark, "present")
+            if node["whitespace_match"].one_of({"only_space": False, "any_unicode": True}, "only_space"):
+                yield Replace(_regex(r"\A\s+|\s+\z"), "")
+                yield Replace(_regex(rf"\s+{escaped(mark)}?"), mark)
+            else:
+                yield Replace(Pattern(" ", "literal"), mark)
+            if scheme != "never":
+                yield Prepend(mark, "present", first_only=scheme == "first", first_fragment=scheme == "first")
         case _:
             raise Inexact.unknown("piece normalizer", node)
 
@@ -170,7 +170,9 @@ def pre_tokenizer_steps(node: Node, unicode: Unicode = UNICODE_OF["1.0"]) -> Ite
             yield ByteAlphabet()
         case "Metaspace":
             mark = node["replacement"].character()
-            yield from _metaspace(mark, prepend_scheme(node))
+            yield Replace(Pattern(" ", "literal"), mark)
+            if (scheme := prepend_scheme(node)) != "never":
+                yield Prepend(mark, "present", first_only=scheme == "first")
             if node["split"].get(bool, True):
                 yield Split(Pattern(mark, "literal"), "merged_with_next")
         case "BertPreTokenizer":
@@ -206,12 +208,6 @@ def escaped(character: str) -> str:
 
 def _regex(source: str, unicode: UnicodeVersion = _PATTERNS) -> Pattern:
     return Pattern(source, "oniguruma", unicode)
-
-
-def _metaspace(mark: str, scheme: str) -> Iterator[Step]:
-    yield Replace(Pattern(" ", "literal"), mark)
-    if scheme != "never":
-        yield Prepend(mark, "present", first_only=scheme == "first")
 
 
 def _bert_normalizer(node: Node, unicode: Unicode) -> Iterator[Step]:
