@@ -35,11 +35,10 @@ def tokenizer():
 
 @given(st.lists(st.sampled_from([b"a", b"b", b"c", b" ", b"\n", b"\0", b"<s>", "▁".encode(), b"\x80", b"\xe2"])))
 def test_agrees_with_the_reference(tokenizer, parts):
-    text = b"".join(parts).lstrip(b"\x80")
+    text = b"".join(parts)
     assert ids(tokenizer, text) == reference(text)
 
 
-@pytest.mark.xfail(reason="the dummy space is read as part of the broken character")
 def test_a_text_that_starts_inside_a_character(tokenizer):
     assert ids(tokenizer, b"\x80") == reference(b"\x80")
 

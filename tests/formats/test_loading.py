@@ -142,3 +142,9 @@ def test_a_sidecar_in_a_folder_is_passed_over(tmp_path):
         tmp_path, {"a-mmproj-f16.gguf": gguf_file({".general.architecture": "clip"}), "b.gguf": gguf_file(spm_keys())}
     )
     assert mergescope.load(tmp_path).spec.about.files == ("b.gguf",)
+
+
+def test_a_model_in_the_hub_cache_has_its_own_name(tmp_path):
+    snapshot = tmp_path / "models--owner--model" / "snapshots" / "607a30d7"
+    snapshot.mkdir(parents=True)
+    assert mergescope.load(folder(snapshot, {"tokenizer.json": TOKENIZER_JSON})).name == "owner/model"

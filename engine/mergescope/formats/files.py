@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import stat
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
@@ -77,7 +78,11 @@ def has_usual_name(file: File) -> bool:
 def title_of(file: File) -> str:
     """What to call a tokenizer: `llama3` for llama3.gguf, and for llama3/tokenizer.json."""
     path = path_of(file)
-    return (path and has_usual_name(file) and Path(path).parent.name) or PurePath(file.name).stem
+    if not (path and has_usual_name(file)):
+        return PurePath(file.name).stem
+    # In the Hugging Face cache, the folder is named after a commit.
+    cached = re.search(r"/models--([^/]+)/snapshots/[^/]+/[^/]+$", Path(path).as_posix())
+    return cached[1].replace("--", "/") if cached else Path(path).parent.name or file.name
 
 
 def read_all(file: File) -> bytes:
