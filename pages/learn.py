@@ -140,6 +140,8 @@ def twins() -> None:
     if ids := lessons.byte_twins(session.current()):
         tokens.token_strip(session.current(), ids, key="learn-twin-ids", spelled=True)
         safe.caption("Both of these decode to the same byte.")
+    else:
+        safe.caption("To see both, pick the sample score-based.gguf in the sidebar.")
 
 
 @lesson(

@@ -31,7 +31,7 @@ def run(*arguments, **options):
     ],
 )
 def test_what_a_format_cannot_express_is_refused_with_a_text(tmp_path, source, name):
-    with pytest.raises(MergescopeError, match=r"not written.*cannot express.*For `.+`, A gives.*--lossy"):
+    with pytest.raises(MergescopeError, match=r"not written.*cannot express.*For `.+`.*, A gives.*--lossy"):
         source().save(tmp_path / name)
     assert not os.listdir(tmp_path)
 

@@ -3,7 +3,6 @@
 import base64
 import json
 import struct
-from itertools import combinations
 
 import gguf
 import numpy as np
@@ -20,6 +19,7 @@ from mergescope.analysis.convert import closest_pre, convert
 from mergescope.formats.dialects import in_dialect
 from mergescope.formats.files import MemoryFile
 from mergescope.formats.gguf_pre import PRE
+from mergescope.patterns import equivalent
 from mergescope.spec import Pattern
 from tests.teach.texts import CORPUS, PROBES, SAMPLES, trained
 
@@ -171,8 +171,9 @@ def test_a_speech_vocabulary_keeps_its_delimiter():
 
 def test_every_way_of_splitting_in_llama_cpp_is_told_from_the_others():
     splits = {pre.split for pre in PRE.values() if pre.byte_level and not pre.normalize}
-    found = {split: PRE[closest_pre(trained("gpt2").replace(split=split))].split for split in splits}
-    assert [(a, b) for a, b in combinations(splits, 2) if found[a] == found[b]] == []
+    for split in splits:
+        found = PRE[closest_pre(trained("gpt2").replace(split=split))].split
+        assert all(equivalent(a, b) for a, b in zip(split, found, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -180,6 +181,7 @@ def test_every_way_of_splitting_in_llama_cpp_is_told_from_the_others():
     [
         (Pattern(r"[\U00020000-\U0002A6DF$^]+|\\U00020000"), r"[\x{20000}-\x{2A6DF}$^]+|\\U00020000"),
         (Pattern(r"\p{N}{1,3}+|\s++$|^[^a]|\$", "rust"), r"\p{N}{1,3}|\s++\z|\A[^a]|\$"),
+        (Pattern(r"[\x7F-\x84]\xe9a"), r"[\x7F-\x{84}]\x{E9}a"),
         (Pattern("a.", "literal"), r"\x{61}\x{2E}"),
     ],
 )

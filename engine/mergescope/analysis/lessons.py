@@ -44,7 +44,7 @@ def leading_space(bare: Trace, spaced: Trace) -> str:
         return f"{sentence} This tokenizer puts a dummy space in front of every text, so yours is a second one."
     if not set(bare.ids.tolist()) & set(spaced.ids.tolist()):
         return f"{sentence} They share no id, so a model must learn that they mean the same."
-    return sentence
+    return f"{sentence} The ids differ, so to a model these are two texts."
 
 
 def by_longest_match(tokenizer: Tokenizer) -> Tokenizer | None:

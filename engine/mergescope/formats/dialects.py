@@ -6,12 +6,12 @@ from typing import Literal
 from mergescope.spec import Pattern
 
 # An escape, a class, an interval that is made possessive, or an anchor.
-_PART = re.compile(r"\\U[0-9A-Fa-f]{8}|\\[pPx]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\d+,\d*\}\+|[$^]", re.DOTALL)
-_ESCAPE = re.compile(r"\\U([0-9A-Fa-f]{8})|\\.", re.DOTALL)
+_PART = re.compile(r"\\U\w{8}|\\x\w\w|\\[pPx]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\d+,\d*\}\+|[$^]", re.DOTALL)
+_ESCAPE = re.compile(r"\\(?:U|x(?=[89A-Fa-f]))((?<=U)\w{8}|\w\w)|\\.", re.DOTALL)
 
 
 def in_dialect(pattern: Pattern, syntax: Literal["oniguruma", "rust"]) -> str:
-    r"""`\U00020000` -> `\x{20000}`. In Oniguruma `$` ends a line and `{1,3}+` repeats, so those change too."""
+    r"""`\U00020000` -> `\x{20000}`. In Oniguruma `\x84` is a byte, `$` ends a line and `{1,3}+` repeats."""
     if pattern.syntax == syntax:
         return pattern.source
     if pattern.syntax == "literal":

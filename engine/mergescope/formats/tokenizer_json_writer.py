@@ -1,5 +1,6 @@
 """Spec -> Hugging Face's tokenizer.json."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ import orjson
 from mergescope.formats import spelling
 from mergescope.formats.huggingface.components import Component, decoder_of, stages_of
 from mergescope.formats.writing import Merges, listed_merges, on_bytes, token_names
-from mergescope.spec import Bpe, Kind, LongestMatch, Lookup, PairPart, Spec, Unigram
+from mergescope.spec import AddedToken, Bpe, Kind, LongestMatch, Lookup, PairPart, Spec, Unigram
 
 
 def write(spec: Spec, merges: Merges) -> bytes:
+    spec = _with_control_tokens(spec) if isinstance(spec.model, Unigram) else spec
     pieces = spelling.spell(spec.vocabulary.pieces) if on_bytes(spec) else spec.vocabulary.pieces
     names = [name.decode(errors="replace") for name in token_names(spec, pieces)]
     normalizer, pre_tokenizer = stages_of(spec)
@@ -30,6 +32,14 @@ def write(spec: Spec, merges: Merges) -> bytes:
         "model": _model(spec, listed_merges(spec, merges, "last"), names),
     }
     return orjson.dumps(document, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _with_control_tokens(spec: Spec) -> Spec:
+    """Unigram finds all of its tokens in the text. As special tokens, these can at least be switched off."""
+    vocabulary, known = spec.vocabulary, {token.id for token in spec.special.tokens}
+    ids = np.flatnonzero(np.isin(vocabulary.kinds, (Kind.UNKNOWN, Kind.CONTROL)) & (vocabulary.pieces.lengths == 0))
+    added = (AddedToken(token, vocabulary.spellings[token]) for token in ids.tolist() if token not in known)
+    return replace(spec, special=replace(spec.special, tokens=(*spec.special.tokens, *added)))
 
 
 def _model(spec: Spec, merges: Merges, names: list[str]) -> Component:

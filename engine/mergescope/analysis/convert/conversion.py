@@ -130,10 +130,15 @@ def _loss(result: Diff, target: Target) -> str | None:
     def ids(values: list[int]) -> str:
         return f"[{', '.join(map(str, values[:12]))}{', …' * (len(values) > 12)}]"
 
+    def spelled(text: str) -> str:
+        """Two texts that a normalizer would make one look alike."""
+        points = " ".join(f"U+{ord(character):04X}" for character in text)
+        return quoted(text) if text.isascii() or len(text) > 4 else f"{quoted(text)} ({points})"
+
     if result.verdict != "differs":
         return None
     causes = [
-        f"{found.cause}. For {quoted(found.text)}, A gives {ids(found.ids_a)} and B gives {ids(found.ids_b)}"
+        f"{found.cause}. For {spelled(found.text)}, A gives {ids(found.ids_a)} and B gives {ids(found.ids_b)}"
         for found in result.witnesses
         if found.origin == "file"
     ]

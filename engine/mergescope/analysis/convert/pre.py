@@ -10,9 +10,9 @@ from mergescope.spec import ByteAlphabet, Spec, Special, Split, Step
 
 # Any two of llama.cpp's ways of splitting cut one of these differently.
 PROBES = (
-    "Hello world, it's I'M they'Re don't 'll 'ſ o'clock",
+    "Hello world, it's I'M they'Re don't 'll 'ſ o'clock\n'tis",
     "camelCaseWord HTTPServer snake_case élanÉlan e\u0301x नमस्ते a\u200cb",
-    "1 12 123 1234 1234567 x12345y 3.14159 ١٢٣٤٥ ½½½½ 1,000",
+    "1 12 123 1234 1234567 x12345y 3.14159 ١٢٣٤٥ ½½½½ 1,000 x  1",
     "a  b   c\t\td \n e\n\n\nf \r\n\r\n g.\n\nh!\r\ni\n  ",
     "j" + " " * 40 + "k" + " " * 7,
     "f(x)=y+z; `q` $5 ~a|b <c> a/b!/\n/ #tag ...?! €€x \x01\x01x (y",

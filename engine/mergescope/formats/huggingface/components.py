@@ -28,6 +28,11 @@ from mergescope.spec import (
 
 Component = dict[str, Any]
 
+_SQUEEZE = [
+    {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "},
+    {"type": "Replace", "pattern": {"Regex": r"\A "}, "content": ""},
+]
+
 
 def stages_of(spec: Spec) -> tuple[Component | None, Component | None]:
     """The normalizer and the pre-tokenizer."""
@@ -102,8 +107,7 @@ def _normalizer(step: Step) -> Component | None:
             return {"type": "BertNormalizer", **switches}
         case CharsMap(data, squeeze=squeeze) if data or squeeze:
             table = [{"type": "Precompiled", "precompiled_charsmap": base64.b64encode(data).decode()}] * bool(data)
-            spaces = [{"type": "Replace", "pattern": {"Regex": r"\A +|(?<= ) +"}, "content": ""}] * squeeze
-            return _sequence("normalizers", [*table, *spaces])
+            return _sequence("normalizers", [*table, *_SQUEEZE * squeeze])
     return None
 
 
