@@ -158,13 +158,14 @@ def in_terminal(*arguments):
     return seen.decode()
 
 
-@pytest.mark.parametrize("command", ["encode", "decode", "trace", "info", "failure"])
+@pytest.mark.parametrize("command", ["encode", "decode", "trace", "info", "failure", "usage"])
 def test_no_token_drives_the_terminal(tmp_path, command):
     texts = {"general.name": ESCAPES, "tokenizer.chat_template": ESCAPES}
     file = write_gguf(tmp_path / "tiny.gguf", [*TOKENS, ESCAPES], **texts)
     arguments = {
         "decode": ["decode", file, *reference().encode(ESCAPES).ids],
         "info": ["info", file, "--template"],
+        "usage": ["info", file, ESCAPES],
         "failure": ["info", tmp_path / ESCAPES / ".."],
     }.get(command, [command, file, ESCAPES])
     shown = re.sub(r"\x1b\[[0-9;]*m|\r\n", "", in_terminal(*arguments))

@@ -8,6 +8,8 @@ from importlib import import_module
 
 import click
 
+from mergescope.display import safe
+
 SUBCOMMANDS = (
     "encode",
     "decode",
@@ -34,6 +36,13 @@ class _Group(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         named = args and args[0] in (*self.list_commands(ctx), *ctx.help_option_names, "--version")
         return super().parse_args(ctx, args if named else ["app", *args])
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            error.message = safe(error.message)  # It may quote an argument.
+            raise
 
 
 @click.group(
