@@ -68,18 +68,18 @@ def where(mask: NDArray[np.bool_], chosen: Strings, others: Strings) -> Strings:
 def first_place(strings: Strings, byte: bytes, skip: int = 0) -> NDArray[np.int64]:
     """Where in `strings.data` each string first has a byte, not counting its first `skip`; or else its end."""
     places = np.empty(len(strings), np.int64)
-    respell.first_places(*arrays(strings), ord(byte), skip, places)
+    respell.first_places(*_arrays(strings), ord(byte), skip, places)
     return places
 
 
 def _converted(convert: Callable[..., None], strings: Strings, *tables: NDArray[np.int64], growth: int = 1) -> Strings:
     out = np.empty(growth * int(strings.lengths.sum()), np.uint8)
     bounds = np.zeros(len(strings) + 1, np.int64)
-    convert(*arrays(strings), *tables, out, bounds[1:])
+    convert(*_arrays(strings), *tables, out, bounds[1:])
     return Strings(out[: bounds[-1]], bounds[:-1], bounds[1:])
 
 
-def arrays(strings: Strings) -> tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64]]:
+def _arrays(strings: Strings) -> tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64]]:
     """Read-only views, since Numba compiles a kernel again for each mix of writable and read-only arguments."""
     data, starts, ends = strings.data.view(), strings.starts.view(), strings.ends.view()
     data.flags.writeable = starts.flags.writeable = ends.flags.writeable = False
