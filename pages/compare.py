@@ -10,9 +10,11 @@ FEWEST, MOST = 2, 8
 
 
 def picked() -> dict[str, Tokenizer]:
-    """Until the user chooses: those that they opened, or else the samples."""
+    """Until the user chooses: those that they opened, or else a sample of each scheme."""
     loaded, opened = session.loaded(), session.chosen()
-    usual = opened if len(opened) >= FEWEST else list(loaded)[: FEWEST if opened else 3]
+    schemes = {loaded[label].spec.about.scheme: label for label in reversed(loaded) if label not in opened}
+    samples = [label for label in loaded if label in schemes.values()]
+    usual = opened if len(opened) >= FEWEST else opened + (samples[:1] if opened else samples)
     newcomers = [label for label in opened if label not in st.session_state.get("compare-seen", opened)]
     st.session_state["compare-seen"] = opened
     if newcomers and "compared" in st.session_state:

@@ -174,6 +174,8 @@ def test_documents_from_python():
         ("a.csv", b"kind,body\nimage,a\ntext,b\n", {}, "holds the text: 'kind', 'body'"),
         ("a.csv", b"text,text\n1,2\n", {}, "2 columns called 'text'"),
         ("a.jsonl", b'{"q": "x", "a": "y"}', {}, "holds the text: 'q', 'a'"),
+        ("a.jsonl", b'{"id": "x", "messages": ["y"]}', {}, "holds the text: 'id', 'messages'"),
+        pytest.param("a.parquet", as_parquet({"id": ["x"], "chat": [["y"]]}), {}, "text: 'id', 'chat'", id="nested"),
         ("a.jsonl", JSONL, {"group_by": "topic"}, "no column 'topic' to group by"),
         ("a.jsonl", b'[{"text": "a"},', {}, "starts as a JSON array"),
         pytest.param("a.gz", gzip.compress(JSONL)[:-12], {}, "incomplete gzip", id="gzip"),

@@ -16,6 +16,7 @@ from mergescope.pipeline.tokenizer import Tokenizer
 LOST = "much of the text became unknown or was dropped, so a low count is no merit"
 _MOST_TOKENS = 200
 _MOST_ROWS = 30
+_MOST_WORDS = 10
 
 
 def figure(value: float | None, style: str = ",") -> str:
@@ -102,6 +103,10 @@ def corpus_blocks(statistics: Statistics, context: int) -> Iterator[Block]:
     yield "Totals leave out BOS and EOS. The lengths of documents include them."
     if groups := statistics.by_group():
         yield from _group_blocks(names, groups)
+    if len(names) > 1 and (gaps := statistics.word_gaps(most=_MOST_WORDS)):
+        yield Heading(f"The words on which {names[0]} and {names[1]} differ most")
+        words = [(quoted(gap.word), *map(figure, gap[1:])) for gap in gaps]
+        yield Table(words, ("", "Occurrences", *names[:2]), numeric=True)
     if statistics.malformed.count:
         yield from malformed_blocks(statistics.malformed)
 

@@ -18,6 +18,7 @@ from mergescope.analysis.corpus.text import HALF_SURROGATE, NOT_UTF8
 from mergescope.errors import MergescopeError
 
 _SAMPLE = 100  # Records whose keys make the list of columns.
+_MAY_HOLD_TEXT = str, list, dict  # So that an `id` is not taken for the text of a record that has `messages`.
 _ARRAY = re.compile(rb"\s*\[\s*(\{|\"|\]|$)")
 
 
@@ -49,7 +50,7 @@ def json_rows(file: OpenFile, wanted: Wanted, malformed: Malformed) -> Iterator[
     column = group = None
     if objects:
         names = dict.fromkeys(key for record in objects for key in record)
-        textual = {key for record in objects for key, value in record.items() if isinstance(value, str)}
+        textual = {key for record in objects for key, value in record.items() if isinstance(value, _MAY_HOLD_TEXT)}
         column, group = wanted.choose(file.name, names, textual)
     for number, record in chain(sample, records):
         is_object = type(record) is dict

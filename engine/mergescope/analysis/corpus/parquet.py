@@ -29,7 +29,8 @@ def parquet_rows(file: OpenFile, wanted: Wanted, malformed: Malformed) -> Iterat
     with _table(file) as table:
         schema = table.schema_arrow
         textual = [field.name for field in schema if _holds_text(field.type)]
-        column, group = wanted.choose(file.name, schema.names, textual)
+        nested = [field.name for field in schema if pa.types.is_nested(field.type)]
+        column, group = wanted.choose(file.name, schema.names, textual + nested)
         if column not in textual:
             raise MergescopeError(
                 f"{file.name}: the column {column!r} holds {schema.field(column).type}, not text. Choose another."
