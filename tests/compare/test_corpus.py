@@ -151,7 +151,7 @@ def test_a_column_or_a_format_settles_what_a_file_is():
 
 
 def test_a_single_column_needs_no_quotes():
-    assert list(Corpus(upload("a.csv", b'text\r\na, b; c\r\n"d,\ne"\r\n'))) == [b"a, b; c", b"d,\ne"]
+    assert list(Corpus(upload("a.csv", b'sep=;\r\ntext\r\na, b; c\r\n"d,\ne"\r\n'))) == [b"a, b; c", b"d,\ne"]
 
 
 def test_documents_from_python():

@@ -12,11 +12,13 @@ from mergescope.analysis.corpus.blocks import Malformed, Row
 from mergescope.analysis.corpus.columns import Wanted, group_name
 from mergescope.analysis.corpus.files import OpenFile
 from mergescope.analysis.corpus.text import NOT_UTF8
+from mergescope.display import counted
 from mergescope.errors import MergescopeError
 
 _DELIMITERS = ",\t;|"
 _NO_DELIMITER = "\x1f"
 _TITLE_ROWS = 5
+_PREAMBLE = ("sep=", "# ", "```")
 _SAMPLE = 50  # Rows among which the header is looked for.
 
 
@@ -42,6 +44,7 @@ def _is_header(row: Header, above: list[Header], wanted: Wanted) -> bool:
     """A cell of data can be the word `text` too. So unless the user named it, what is above must look like a title."""
     if wanted.text_among(row.names) is None:
         return False
+    above = [other for other in above if not other.names[0].startswith(_PREAMBLE)]
     set_apart = not above or (above[-1].line < row.line - 1 and len(above) <= _TITLE_ROWS)
     return wanted.text is not None or set_apart or all(_filled(other) < _filled(row) for other in above)
 
@@ -90,7 +93,7 @@ def csv_rows(file: OpenFile, wanted: Wanted, malformed: Malformed) -> Iterator[R
             if not any(cells) or (len(cells) == 1 < needed and cells[0].isspace()):
                 continue
             if len(cells) < needed or any(cells[len(names) :]):
-                malformed.add(file.name, line, f"has {len(cells)} cells where the header has {len(names)}")
+                malformed.add(file.name, line, f"has {counted(len(cells), 'cell')} where the header has {len(names)}")
             elif cells == names and needed > 1:
                 malformed.add(file.name, line, "repeats the header")
             else:
