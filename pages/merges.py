@@ -57,6 +57,8 @@ def merging() -> None:
         safe.caption("There are no chunks here. Type some text.")
         return
     stages.chunk_picker(trace, view, chunk, pick, key="chunk-picker")
+    if not stepper.fits(trace.chunks[chunk].data):
+        return
     working = trace.steps(chunk)
     stepper.stepper(session.current(), working, key="stepper")
     if working and (sentence := shortcut(working)):

@@ -1,6 +1,7 @@
 """Opens what a visitor typed, picked or linked to."""
 
 import os
+import threading
 from weakref import WeakValueDictionary
 
 import streamlit as st
@@ -11,6 +12,7 @@ from pages.widgets import hosting, safe, session
 
 # Only what anyone could fetch, so that a class opening one name shares one copy.
 _PUBLIC: WeakValueDictionary[str, Tokenizer] = WeakValueDictionary()
+_FETCHING = threading.Semaphore(2)  # Reading a file takes several times its size in memory.
 
 
 def open_typed(typed: str) -> None:
@@ -43,9 +45,10 @@ def _fetch(name: str) -> Tokenizer:
         bar.progress(min(done / total, 1.0) if total else 0.0, f"{message} {done / 1e6:.1f} MB")
 
     try:
-        tokenizer = mergescope.load(sources.fetch(name, progress=report, anonymous=hosting.is_shared()))
+        if not hosting.is_shared():
+            return mergescope.load(sources.fetch(name, progress=report))
+        with _FETCHING:
+            tokenizer = _PUBLIC.get(name) or mergescope.load(sources.fetch(name, progress=report, anonymous=True))
+            return _PUBLIC.setdefault(name, tokenizer)
     finally:
         bar.empty()
-    if hosting.is_shared():
-        _PUBLIC[name] = tokenizer
-    return tokenizer

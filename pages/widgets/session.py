@@ -1,6 +1,7 @@
 """What follows one visitor from page to page: their tokenizers, their switches and their text."""
 
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -48,7 +49,7 @@ class Visitor:
         return self.entry.tokenizer.trace(self.draft.data, parse_special=self.parse_special, by_word=by_word)
 
 
-@st.cache_resource(show_spinner=False)
+@cache
 def samples() -> dict[str, Tokenizer]:
     """By file name. The first is byte-level BPE."""
     paths = [path for path in _SAMPLES.iterdir() if path.name[0] not in "._" and path.suffix not in (".md", ".txt")]
@@ -141,7 +142,9 @@ def is_removable(label: str) -> bool:
 
 def remove(label: str) -> None:
     state = visitor()
-    if is_removable(label) and state.entries.pop(label, None) and state.label == label:
+    if is_removable(label):
+        state.entries.pop(label, None)
+    if state.label not in state.entries:
         state.label = next(iter(state.entries))
 
 

@@ -30,27 +30,26 @@ def _openers() -> None:
     layout.section("Open")
     with layout.errors_shown():
         drop.drop_zone()
-    label = "Name on Hugging Face" if hosting.is_shared() else "Path, or name on Hugging Face"
-    st.text_input(label, key="source", placeholder="openai-community/gpt2", on_change=_take_typed)
+    label = "Hugging Face name" if hosting.is_shared() else "Path or Hub name"
+    # A form, so that Enter opens the same path again after its file has changed.
+    with (
+        st.form("source", border=False),
+        st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall", wrap=False),
+    ):
+        typed = st.text_input(label, placeholder="Qwen/Qwen3-0.6B").strip()
+        source = typed if st.form_submit_button("Open") else ""
     menus = {"Well known": sources.WELL_KNOWN, "Installed": [] if hosting.is_shared() else _local_models()}
     with st.container(horizontal=True, gap="xsmall"):
         for name, listed in menus.items():
             if listed and (picked := st.menu_button(name, listed, format_func=_menu_label, width="stretch")):
-                st.session_state["opening"] = picked.source
+                source = picked.source
     with st.container():
-        if source := st.session_state.get("opening"):
+        if source:
             with layout.errors_shown():
-                try:
-                    opening.open_typed(source)
-                finally:
-                    st.session_state["opening"] = None
+                opening.open_typed(source)
         if not hosting.is_shared():  # They name the server's paths.
             for problem in session.launched()[1]:
                 safe.notice("error", problem)
-
-
-def _take_typed() -> None:
-    st.session_state["opening"] = st.session_state["source"].strip()
 
 
 def _menu_label(listed: sources.Listed) -> str:

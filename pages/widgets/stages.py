@@ -34,7 +34,8 @@ def stages(tokenizer: Tokenizer, trace: Trace, view: Window, *, key: str) -> Non
     component.mount("stages", data, key=key)
 
 
-def chunk_picker(trace: Trace, view: Window, picked: int, on_pick: Callable[[int], None], *, key: str) -> None:
+def chunk_picker(trace: Trace, view: Window, picked: int, on_pick: Callable[[list[int]], None], *, key: str) -> None:
+    """`on_pick` is told where in the input the chunk starts, and how many others start there before it."""
     component.mount("chunk_picker", _chunks(trace, view) | {"picked": picked}, key=key, on_pick=on_pick)
 
 

@@ -21,13 +21,18 @@ def merge_tree(tokenizer: Tokenizer, working: Working | None, *, key: str) -> No
     _mount("diagram", tokenizer, working, key)
 
 
+def fits(chunk: bytes) -> bool:
+    """Whether a chunk is short enough to draw. If not, the page says so."""
+    if len(chunk) > limits.MAX_STEPPED_BYTES:
+        size = f"{len(chunk):,} bytes"
+        safe.notice("info", f"This chunk has {size}, and at most {limits.MAX_STEPPED_BYTES} can be drawn step by step.")
+    return len(chunk) <= limits.MAX_STEPPED_BYTES
+
+
 def _mount(name: str, tokenizer: Tokenizer, working: Working | None, key: str) -> None:
     if working is None:
         safe.notice("info", "This is a special or added token. It is found in the text whole, and never merged.")
-    elif len(working.chunk) > limits.MAX_STEPPED_BYTES:
-        size = f"{len(working.chunk):,} bytes"
-        safe.notice("info", f"This chunk has {size}, and at most {limits.MAX_STEPPED_BYTES} can be drawn step by step.")
-    else:
+    elif fits(working.chunk):
         component.mount(name, _picture(tokenizer, working), key=key)
 
 

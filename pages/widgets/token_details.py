@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from mergescope import Tokenizer
 from mergescope.analysis.vocabulary import family, on_its_own, ranks
 from mergescope.spec import Bpe
@@ -14,10 +12,8 @@ _MOST_MERGES = 60
 
 def draw(tokenizer: Tokenizer, token: int, on_pick: Callable[[int], None]) -> None:
     spec, runs = tokenizer.spec, not tokenizer.refusal
-    merges = family(tokenizer, token) if runs and isinstance(spec.model, Bpe) else None
-    listed = {"builtBy": [], "builds": []} if merges is None else {"builtBy": merges.built_by, "builds": merges.builds}
-    rows = {name: np.asarray(found[:_MOST_MERGES], np.int64).reshape(-1, 4) for name, found in listed.items()}
-    numbers = {token, *np.concatenate(list(rows.values()))[:, 1:].ravel().tolist()}
+    lists = family(tokenizer, token)._asdict() if runs and isinstance(spec.model, Bpe) else {}
+    numbers = {token, *(number for rows in lists.values() for number in rows[:_MOST_MERGES, 1:].ravel().tolist())}
     symbols = getattr(spec.model, "symbols", ())
     data = {
         "id": token,
@@ -27,7 +23,7 @@ def draw(tokenizer: Tokenizer, token: int, on_pick: Callable[[int], None]) -> No
             for number in numbers
             if (extra := number - tokenizer.vocab_size) >= 0
         },
-        "merges": merges and {name: {"rows": rows[name].tolist(), "count": len(listed[name])} for name in rows},
+        "merges": {name: {"rows": rows[:_MOST_MERGES].tolist(), "count": len(rows)} for name, rows in lists.items()},
         "ranked": ranks(tokenizer) is not None,
     }
     component.mount("family", data, key="family", on_pick=on_pick)

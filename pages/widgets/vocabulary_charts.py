@@ -57,14 +57,14 @@ def _order(tokenizer: Tokenizer) -> go.Figure:
     if ranks is not None and (ranks >= 0).any():
         built = np.flatnonzero(ranks >= 0)
         ids = built[np.argsort(ranks[built])]
-        title, x_name, places = "Mean length by merge rank", "rank", ranks[ids]
+        title, x_name, places = "Mean length by merge rank", "rank", ranks[ids].astype(np.int64)
     elif scores is not None and len(ids):
         ids = ids[np.unique(np.linspace(0, len(ids) - 1, _POINTS).astype(int))]
         points = go.Scatter(x=ids, y=scores[ids], mode="markers", marker_size=4)
         points.hovertemplate = "id %{x:d}: %{y:,.4~f}<extra></extra>"
         return go.Figure(points, {"title": "Score by id"})
     else:
-        title, x_name, places = "Mean length by id", "id", ids
+        title, x_name, places = "Mean length by id", "id", ids.astype(np.int64)
     firsts = np.unique(np.linspace(0, len(ids), 60, endpoint=False).astype(int))[: len(ids)]
     means = np.add.reduceat(words.contents.lengths[ids], firsts) / np.diff(firsts, append=len(ids))
     line = go.Scatter(x=places[firsts], y=means, mode="lines")

@@ -1,17 +1,29 @@
-"""Compiles or loads the engine's kernels in the background, while the browser opens."""
+"""Compiles the engine's kernels, or loads them from Numba's cache, in the background while the browser opens."""
 
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import streamlit as st
+from numba.core import event
+
+from mergescope.analysis.check import check
 from mergescope.pipeline.warmup import warm_up
+from pages.widgets import hosting, layout, session
 
-from pages.widgets import hosting, layout
+# Numba fills this only when a kernel is not in its cache.
+_compilations = event.RecordingListener()
 
-# Loading from Numba's cache is over well within this.
-_QUIET_SECONDS = 2.0
-_thread = threading.Thread(target=warm_up, name="warm-up", daemon=True)
+
+def _warm() -> None:
+    with event.install_listener("numba:compile", _compilations):
+        warm_up()
+        for sample in session.samples().values():  # The readers have kernels too.
+            check(sample, errors_only=True)
+    _compilations.buffer.clear()
+
+
+_thread = threading.Thread(target=_warm, name="warm-up", daemon=True)
 
 
 @asynccontextmanager
@@ -22,12 +34,11 @@ async def lifespan(app: object) -> AsyncIterator[None]:
 
 
 def wait() -> None:
-    if not _thread.is_alive():
-        return
-    _thread.join(_QUIET_SECONDS)
+    while _thread.is_alive() and not _compilations.buffer:
+        _thread.join(0.1)
     if _thread.is_alive():
         with (message := st.empty()).container():
-            layout.title("mergescope", "See what a tokenizer does to your text, and why.")
+            layout.title("Welcome", "See what a tokenizer does to your text, and why.")
             with st.spinner("Compiling the engine for this computer. Only the first run has to.", show_time=True):
                 _thread.join()
         message.empty()

@@ -1,6 +1,7 @@
 """Opening tokenizers, the switches, links, and what a shared server allows."""
 
 import json
+import re
 import shutil
 from base64 import b64encode
 
@@ -80,11 +81,13 @@ def test_an_unknown_rank_file_asks_for_its_pattern(app, tmp_path):
 
 def test_every_page_says_that_a_file_has_errors(app, tmp_path):
     path = tmp_path / "broken.gguf"
-    path.write_bytes((models.SAMPLES / "byte-level.gguf").read_bytes().replace(b"ggml.pre", b"ggml.xxx"))
+    path.write_bytes((models.SAMPLES / "byte-level.gguf").read_bytes().replace(b"gpt-2", b"xxx-2"))
     expect(app.open().main.get_by_role("alert")).to_have_count(0)
     app.drop(path)
     for title in ("Merges", "Vocabulary", "Learn"):
-        expect(app.visit(title).main.get_by_role("alert").first).to_contain_text("broken has 1 error")
+        expect(app.visit(title).main.get_by_role("alert").first).to_contain_text(
+            "broken has 1 error: The pre-tokenizer is unknown"
+        )
 
 
 def test_a_link_restores_the_page_the_text_and_the_tokenizer(visitor):
@@ -114,11 +117,11 @@ def test_a_shared_server_keeps_its_files_and_its_visitors_apart(shared, visitor,
     first = visitor(shared).open().type("my secret").drop(shutil.copy(GGUF, tmp_path / "private.gguf"))
     expect(current(first)).to_have_value("private")
     second = visitor(shared).open()
-    expect(enter(second, "Name", str(GGUF)).sidebar.get_by_role("alert")).to_contain_text("does not open its own files")
+    expect(enter(second, "name", str(GGUF)).sidebar.get_by_role("alert")).to_contain_text("does not open its own files")
     expect(current(second)).to_have_value("offered")
-    current(second).click()
-    assert "private" not in second.page.get_by_role("option").all_inner_texts()
     assert "secret" not in second.main.get_by_role("textbox", name="Text").input_value()
+    current(second).click()
+    expect(second.page.get_by_role("option")).to_have_text([re.compile("^(offered|Sample)")] * 7)
 
     weights = tmp_path / "weights.json"
     with open(weights, "wb") as file:

@@ -62,6 +62,7 @@ def test_windows_hold_every_character_token_and_chunk_byte_once(text, size, data
         (models.word_piece(), "un  un", 3, "separator is thrown away"),
         (models.word_piece(), "un, un", 2, "word boundary"),
         (models.unigram(), "ab寿", 2, "unknown token"),
+        (models.unigram(), "a<b", 1, "unknown token"),
         (models.unigram(), "a▁b", 1, "a typed ▁"),
     ],
 )

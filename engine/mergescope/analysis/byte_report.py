@@ -61,7 +61,7 @@ def _continuing(vocabulary: Vocabulary) -> NDArray[np.int8]:
     leads = np.append(np.flatnonzero(contents.data & 0xC0 != 0x80), len(contents.data))
     first_lead = leads[np.searchsorted(leads, contents.starts)]
     inside = (first_lead > contents.starts) & (contents.lengths > 0)
-    return inside * (1 + (first_lead >= contents.ends)).astype(np.int8)
+    return (inside * (1 + (first_lead >= contents.ends))).astype(np.int8)
 
 
 def aligned(trace: Trace, view: Window) -> list[Group]:

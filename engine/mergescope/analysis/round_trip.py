@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace import Cause, Pieces, Trace
@@ -22,13 +23,18 @@ def first_loss(tokenizer: Tokenizer, trace: Trace) -> Loss | None:
     shared = min(len(text), len(decoded))
     differing = np.frombuffer(text, np.uint8, shared) != np.frombuffer(decoded, np.uint8, shared)
     place = int(differing.argmax()) if differing.any() else shared
+    # `<` and `<unk>` begin alike, so an unknown token may have parted from the text a little earlier.
+    unknown = np.flatnonzero((trace.causes == Cause.UNKNOWN) & (trace.byte_offsets[:, 0] < place))
+    if len(unknown):
+        start, end = trace.byte_offsets[unknown[-1]].tolist()
+        place = place if text[start:end] == tokenizer.token_bytes(trace.ids[unknown[-1]]) else start
     firsts = (at for at in range(place, max(place - 4, -1), -1) if at == len(text) or text[at] & 0xC0 != 0x80)
     start = next(firsts, place)
-    return Loss(start, decoded, _reason(trace, start, place))
+    return Loss(start, decoded, _reason(trace, decoded, start, place))
 
 
-def _reason(trace: Trace, start: int, place: int) -> str:
-    def covers(spans: np.ndarray) -> bool:
+def _reason(trace: Trace, decoded: bytes, start: int, place: int) -> str:
+    def covers(spans: NDArray[np.int64]) -> bool:
         spans = spans.reshape(-1, 2)
         return bool(((spans[:, 0] <= place) & (spans[:, 1] > start)).any())
 
@@ -37,7 +43,7 @@ def _reason(trace: Trace, start: int, place: int) -> str:
     if covers(trace.byte_offsets[trace.causes == Cause.UNKNOWN]):
         return "it has no token, and becomes the unknown token"
     if trace.data.startswith("▁".encode(), start):
-        return "the tokenizer writes spaces as ▁, so a typed ▁ comes back as a space"
+        return "the tokenizer writes spaces as ▁, so a typed ▁ is read as a space"
     original = trace.data[place : place + 1]
     if original and original not in _bytes_from(trace.fragments, place):
         return "an added token beside it takes the whitespace away"
@@ -46,7 +52,9 @@ def _reason(trace: Trace, start: int, place: int) -> str:
         return "the text is split there, and the separator is thrown away"
     if original and not _keeps(normalized, trace.data, start, place):
         return "the normalizer changes it" if normalized else "the normalizer removes it"
-    return "the tokens record a word boundary there, and decoding turns it into a space"
+    if decoded.startswith(b" ", start):
+        return "the tokens record a word boundary there, and decoding turns it into a space"
+    return "the tokens there stand for other bytes"
 
 
 def _keeps(normalized: bytes, text: bytes, start: int, place: int) -> bool:

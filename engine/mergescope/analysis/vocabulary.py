@@ -116,7 +116,7 @@ def _scores_are_ids(vocabulary: Vocabulary) -> bool:
 
 
 def is_ranked_by_id(spec: Spec) -> bool:
-    """Whether a merge's rank is the id of its result, as in tiktoken. The spec holds that as a score of minus the id."""
+    """Whether a merge's rank is the id of its result, as in tiktoken. The spec holds that as a negative score."""
     return isinstance(spec.model, Bpe) and spec.model.merges is None and _scores_are_ids(spec.vocabulary)
 
 

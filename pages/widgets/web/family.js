@@ -19,9 +19,9 @@ export default function (root, data, { send }) {
   const about = el("div", {}, el("p", {}, facts.filter(Boolean).join(" · ")), el("p", { class: "muted mono" }, shown(spelling), ` · ${bytes}`));
   root.replaceChildren(
     el("header", {}, el("span", { class: `name mono ${own}` }, shown(label)), about),
-    ...(merges
+    ...(merges.builds
       ? [
-          ...list("Built by", "No merge builds it.", merges.builtBy, (left, right) => [part(left), "+", part(right)]),
+          ...list("Built by", "No merge builds it.", merges.built_by, (left, right) => [part(left), "+", part(right)]),
           ...list("Builds these, in", "No merge uses it.", merges.builds, (left, right, result) => part(result)),
         ]
       : []),
