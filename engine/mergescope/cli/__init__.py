@@ -41,8 +41,7 @@ class _Group(click.Group):
         try:
             return super().invoke(ctx)
         except click.UsageError as error:
-            error.message = safe(error.message)  # It may quote an argument.
-            raise
+            raise click.UsageError(safe(error.format_message()), error.ctx) from None  # It may quote an argument.
 
 
 @click.group(
