@@ -87,7 +87,7 @@ def first_token(tokenizer: Tokenizer, ids: NDArray[np.int64]) -> int:
 original = session.visitor().entry.original
 layout.title("Vocabulary", "What the file holds: its settings, and every token that it can give.")
 if original.refusal:
-    safe.notice("warning", f"{original.refusal} Its vocabulary can still be browsed.")
+    safe.notice("warning", f"{layout.for_a_page(original.refusal)} Its vocabulary can still be browsed.")
 layout.facts(facts(original.spec))
 vocabulary_charts.draw(original)
 layout.section("Tokens", "Click one for the merges that build it and the tokens that it builds.")

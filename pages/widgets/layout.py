@@ -7,6 +7,7 @@ from typing import ParamSpec
 import streamlit as st
 
 from mergescope import MergescopeError
+from mergescope.formats.overrides import ASK_FOR_SPLIT
 from pages.widgets import safe
 
 Arguments = ParamSpec("Arguments")
@@ -37,12 +38,17 @@ def _figure(value: int | float | str) -> str:
     return f"{value:,.2f}" if isinstance(value, float) else f"{value:,}"
 
 
+def for_a_page(message: str) -> str:
+    """The library's messages speak of its options."""
+    return message.replace(ASK_FOR_SPLIT, "Give the model's split pattern in the sidebar.")
+
+
 @contextmanager
 def errors_shown() -> Iterator[None]:
     try:
         yield
     except MergescopeError as error:
-        safe.notice("error", str(error))
+        safe.notice("error", for_a_page(str(error)))
 
 
 def live(function: Callable[Arguments, None]) -> Callable[Arguments, None]:

@@ -53,7 +53,8 @@ def offer() -> None:
         query += [(setting, f"{value:d}") for setting, value in state.entry.switches.items()]
     if not state.parse_special:
         query.append(("parse_special", "0"))
-    left_out = [f"{label}, which is a file" for label, entry in entries.items() if not entry.name]
+    files = [label for label, entry in entries.items() if not entry.name]
+    left_out = [f"your own files ({', '.join(files)})"] if files else []
     if len(session.text()) <= limits.MAX_LINK_TEXT_BYTES:
         query.append(("text", escape(session.text())))
     else:
@@ -62,4 +63,4 @@ def offer() -> None:
         component.mount("link", urlencode(query, quote_via=quote), key="link-address")
         safe.caption("It opens this page with your text and your tokenizers.")
         if left_out:
-            safe.notice("warning", f"It leaves out {'; '.join(left_out)}.")
+            safe.notice("warning", f"It leaves out {' and '.join(left_out)}.")

@@ -14,9 +14,7 @@ from pages.widgets import hosting
 from pages.widgets.draft import Draft
 
 _SAMPLES = Path(__file__).parents[2] / "sample_models"
-_FIRST_TEXT = (
-    "Tokenizers don't read words: they see unbelievable pieces.\nIn 2048, a naïve 🦙 paid $12,345.67 for 寿司!"
-)
+_FIRST_TEXT = "Models don't see words, just unbelievable pieces.\nIn 2048 a naïve 🦙 paid $12,345 for 寿司!"
 
 
 @dataclass(eq=False)

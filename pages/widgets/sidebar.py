@@ -5,12 +5,11 @@ from functools import partial
 
 import streamlit as st
 
-from mergescope import sources
+from mergescope import MergescopeError, Tokenizer, sources
 from mergescope.display import counted
 from mergescope.formats.gguf_pre import PRE
 from mergescope.formats.overrides import ASK_FOR_SPLIT, with_split
 from mergescope.pipeline.settings import has_dummy_space
-from mergescope.pipeline.tokenizer import Tokenizer
 from pages.widgets import drop, hosting, layout, link, opening, safe, session
 
 
@@ -89,13 +88,14 @@ def _choice() -> None:
 
 
 def _ask_for_pattern(tokenizer: Tokenizer) -> None:
-    hint = "The regular expression that cuts text into chunks, or llama.cpp's name for it, such as `llama-bpe`."
+    hint = "The regular expression that cuts text into chunks."
     if pattern := st.text_input("Split pattern", key=f"pattern-{session.current_label()}", help=hint):
         with layout.errors_shown():
-            complete = Tokenizer(with_split(tokenizer.spec, *((pattern, None) if pattern in PRE else (None, pattern))))
+            if pattern.strip() in PRE:
+                raise MergescopeError("That is a `pre` name, not a pattern. Diagnose can write it into a GGUF.")
+            complete = Tokenizer(with_split(tokenizer.spec, None, pattern))
             if complete.refusal:
-                safe.notice("error", complete.refusal)
-                return
+                raise MergescopeError(complete.refusal)
             session.remove(session.current_label())
             session.add(complete)
             st.rerun()

@@ -24,7 +24,8 @@ def draw(tokenizer: Tokenizer) -> None:
         _ranked("Type", dict(sorted(vocabulary.kind_counts(words).items(), key=lambda item: -item[1]))),
         _order(tokenizer),
     ]
-    for index, (column, figure) in enumerate(zip(st.columns(4, gap="medium"), figures, strict=True)):
+    columns = st.container(key="four-charts").columns(4, gap="medium")
+    for index, (column, figure) in enumerate(zip(columns, figures, strict=True)):
         figure.update_traces(marker_color=charts.COLOURS[index]).update_layout(dragmode=False, showlegend=False)
         with column:
             charts.show(figure, key=f"vocabulary-chart-{index}", height=_HEIGHT, alt=figure.layout.title.text)
@@ -46,7 +47,7 @@ def _ranked(title: str, counts: dict[str, int]) -> go.Figure:
     bars.update(hovertemplate="%{y}: %{x:,} tokens<extra></extra>", cliponaxis=False)
     # Room for ten bars whatever their number, so that they are equally thick in both charts.
     y_axis = {"range": [_MOST_SCRIPTS + 0.5, -0.5], "dtick": 1}
-    x_axis = {"visible": False, "range": [0, 1.55 * max(counts.values(), default=1)]}
+    x_axis = {"visible": False, "range": [0, 1.7 * max(counts.values(), default=1)]}
     return go.Figure(bars, {"title": title, "xaxis": x_axis, "yaxis": y_axis})
 
 
@@ -57,7 +58,7 @@ def _order(tokenizer: Tokenizer) -> go.Figure:
     if ranks is not None and (ranks >= 0).any():
         built = np.flatnonzero(ranks >= 0)
         ids = built[np.argsort(ranks[built])]
-        title, x_name, places = "Mean length by merge rank", "rank", ranks[ids].astype(np.int64)
+        title, x_name, places = "Mean length by rank", "rank", ranks[ids].astype(np.int64)
     elif scores is not None and len(ids):
         ids = ids[np.unique(np.linspace(0, len(ids) - 1, _POINTS).astype(int))]
         points = go.Scatter(x=ids, y=scores[ids], mode="markers", marker_size=4)

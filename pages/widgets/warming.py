@@ -37,8 +37,7 @@ def wait() -> None:
     while _thread.is_alive() and not _compilations.buffer:
         _thread.join(0.1)
     if _thread.is_alive():
-        with (message := st.empty()).container():
-            layout.title("Welcome", "See what a tokenizer does to your text, and why.")
-            with st.spinner("Compiling the engine for this computer. Only the first run has to.", show_time=True):
-                _thread.join()
-        message.empty()
+        layout.title("Welcome", "See what a tokenizer does to your text, and why.")
+        with st.spinner("Compiling the engine for this computer. Only the first run has to.", show_time=True):
+            _thread.join()
+        st.rerun()

@@ -21,7 +21,12 @@ export default function (root, data) {
   const cells = bytes.map(([, ordinary, fallback], byte) => {
     const id = ordinary ?? fallback;
     const text = id === null ? "–" : shown(cards[id][1]);
-    const cell = el("span", { class: `cell ${KINDS[kinds[byte]][0]}` }, el("b", {}, text), el("small", {}, `${id ?? ""}`));
+    const cell = el(
+      "span",
+      { class: `cell ${KINDS[kinds[byte]][0]}` },
+      el("b", {}, text),
+      el("small", {}, `${id ?? ""}`),
+    );
     return byte % 16 ? cell : [el("span", { class: "axis" }, `${hex(byte / 16)}_`), cell];
   });
   const axis = [...Array(16).keys()].map((column) => el("span", { class: "axis" }, `_${hex(column)}`));
@@ -31,10 +36,21 @@ export default function (root, data) {
     if (!cell) return hideCard(root);
     const [label, ordinary, fallback] = bytes[byte];
     const named = (id) => (id === null ? null : `${cards[id][1]} (id ${id})`);
-    const rows = [["alone", shown(label)], ["token", named(ordinary)], ["fallback token", named(fallback)]];
-    showCard(root, cell, `Byte 0x${hex(byte).padStart(2, "0")}`, rows, kinds[byte] === "none" && "No token stands for this byte alone.");
+    const rows = [
+      ["alone", shown(label)],
+      ["token", named(ordinary)],
+      ["fallback token", named(fallback)],
+    ];
+    showCard(
+      root,
+      cell,
+      `Byte 0x${hex(byte).padStart(2, "0")}`,
+      rows,
+      kinds[byte] === "none" && "No token stands for this byte alone.",
+    );
   };
   pointable(grid, point, { columns: 16 });
-  const key = ([kind, [classes, meaning]]) => kinds.includes(kind) && el("span", {}, el("i", { class: classes }), meaning);
+  const key = ([kind, [classes, meaning]]) =>
+    kinds.includes(kind) && el("span", {}, el("i", { class: classes }), meaning);
   root.replaceChildren(el("p", { class: "keys muted" }, Object.entries(KINDS).map(key)), grid);
 }

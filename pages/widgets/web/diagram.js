@@ -14,7 +14,9 @@ const COPIED = ["stroke-width", "stroke-dasharray", "font-size", "font-weight", 
 const lettering = (label) =>
   label.split(/([␣▁]+|‹[0-9A-F]{2}›)/).map((part, index) => {
     if (index % 2 === 0) return part;
-    return part[0] !== "‹" ? svg("tspan", { class: "space" }, part) : svg("tspan", { class: "byte" }, `\u200a${part.slice(1, -1)}\u200a`);
+    return part[0] !== "‹"
+      ? svg("tspan", { class: "space" }, part)
+      : svg("tspan", { class: "byte" }, `\u200a${part.slice(1, -1)}\u200a`);
   });
 
 function width(label) {
@@ -70,7 +72,8 @@ export function diagram(root, data) {
       node.parts && svg("circle", { cx: x - wide / 2 + 1, cy: y + 1, r: 7.5 }),
       node.parts && svg("text", { x: x - wide / 2 + 1, y: y + 4.5, class: "order" }, `${node.step}`),
     );
-    box.onpointerenter = () => node.id != null && box.matches(".seen, .best") && showTokenCard(root, box, cards, node.id);
+    box.onpointerenter = () =>
+      node.id != null && box.matches(".seen, .best") && showTokenCard(root, box, cards, node.id);
     box.onpointerleave = () => hideCard(root);
     return box;
   });
@@ -82,7 +85,13 @@ export function diagram(root, data) {
     ];
   });
 
-  const picture = svg("svg", { viewBox: `0 0 ${size.join(" ")}`, class: `diagram ${kind}`, role: "img" }, links, text, boxes);
+  const picture = svg(
+    "svg",
+    { viewBox: `0 0 ${size.join(" ")}`, class: `diagram ${kind}`, role: "img" },
+    links,
+    text,
+    boxes,
+  );
   picture.style.setProperty("--width", size[0] / 16);
   picture.style.setProperty("--aspect", size[0] / size[1]);
   picture.show = (step) => {
@@ -99,7 +108,8 @@ export function diagram(root, data) {
     const frame = picture.parentElement;
     const best = picture.querySelector(".node.best")?.getBoundingClientRect();
     const view = frame?.getBoundingClientRect();
-    if (view && best && (best.left < view.left || best.right > view.right)) frame.scrollLeft += best.left - view.left - view.width / 3;
+    if (view && best && (best.left < view.left || best.right > view.right))
+      frame.scrollLeft += best.left - view.left - view.width / 3;
   };
   return picture;
 }
@@ -124,7 +134,8 @@ function portable(picture) {
   });
   const { width, height } = picture.viewBox.baseVal;
   copy.removeAttribute("style");
-  for (const [name, value] of Object.entries({ width, height, "font-family": "monospace" })) copy.setAttribute(name, value);
+  for (const [name, value] of Object.entries({ width, height, "font-family": "monospace" }))
+    copy.setAttribute(name, value);
   copy.prepend(svg("rect", { width, height, fill: plain(paper) }));
   return new XMLSerializer().serializeToString(copy);
 }

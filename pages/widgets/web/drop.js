@@ -40,7 +40,7 @@ function take(root, items) {
 async function filesIn(folder) {
   const reader = folder.createReader();
   const files = [];
-  for (let batch; (batch = await new Promise((done) => reader.readEntries(done, () => done([])))).length; ) {
+  for (let batch; (batch = await new Promise((done) => reader.readEntries(done, () => done([])))).length;) {
     const visible = batch.filter((entry) => entry.isFile && !entry.name.startsWith("."));
     files.push(...visible.map((entry) => new Promise((done) => entry.file(done, () => done([])))));
   }
@@ -61,7 +61,10 @@ document.addEventListener("drop", (event) => {
   if (!isOurs(event)) return;
   event.preventDefault();
   const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
-  take(zone, items.map((item) => (item.webkitGetAsEntry()?.isDirectory ? filesIn(item.webkitGetAsEntry()) : item.getAsFile())));
+  take(
+    zone,
+    items.map((item) => (item.webkitGetAsEntry()?.isDirectory ? filesIn(item.webkitGetAsEntry()) : item.getAsFile())),
+  );
 });
 
 export default function (root, ticket) {
@@ -74,7 +77,12 @@ export default function (root, ticket) {
     picker.value = "";
   };
   const hint = "GGUF of any size, tokenizer.json, .bin, .model, tiktoken, or several files";
-  const button = el("button", { onclick: () => picker.click() }, el("b", {}, "Drop or choose a file"), el("small", {}, hint));
+  const button = el(
+    "button",
+    { onclick: () => picker.click() },
+    el("b", {}, "Drop or choose a file"),
+    el("small", {}, hint),
+  );
   const status = el("p", { class: "muted", role: "status" });
   root.append(button, picker, status);
   root.parts = { status, button };

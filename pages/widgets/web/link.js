@@ -4,5 +4,8 @@ import { copyButton, el } from "./dom.js";
 export default function (root, query) {
   const address = `${location.origin}${location.pathname}?${query}`;
   const field = el("input", { readonly: true, value: address, "aria-label": "Link", onfocus: () => field.select() });
-  root.replaceChildren(field, copyButton("Copy", () => address));
+  root.replaceChildren(
+    field,
+    copyButton("Copy", () => address),
+  );
 }

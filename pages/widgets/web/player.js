@@ -6,7 +6,9 @@ let active = null;
 // The keys go to the player that was last used or pointed at, unless something else on the page wants them.
 document.addEventListener("keydown", (event) => {
   const target = event.composedPath()[0];
-  const taken = target.closest?.("textarea, select, input:not([type=checkbox]), canvas, [role=slider], [role=tab], [role=radio]");
+  const taken = target.closest?.(
+    "textarea, select, input:not([type=checkbox]), canvas, [role=slider], [role=tab], [role=radio]",
+  );
   if (!active?.isConnected || taken || event.defaultPrevented || event.altKey || event.metaKey || event.ctrlKey) return;
   const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   if (!step) return;
@@ -22,10 +24,24 @@ export function player(last, show, { start = 0, noun = "Step", milliseconds = 11
     bar.pause();
     bar.go(to());
   };
-  const back = el("button", { "aria-label": "Previous step", title: "Previous (←)", onclick: move(() => bar.position - 1) }, "←");
-  const next = el("button", { "aria-label": "Next step", title: "Next (→)", onclick: move(() => bar.position + 1) }, "→");
+  const back = el(
+    "button",
+    { "aria-label": "Previous step", title: "Previous (←)", onclick: move(() => bar.position - 1) },
+    "←",
+  );
+  const next = el(
+    "button",
+    { "aria-label": "Next step", title: "Next (→)", onclick: move(() => bar.position + 1) },
+    "→",
+  );
   const play = el("button", { class: "primary", disabled: last === 0 }, "Play");
-  const slider = el("input", { type: "range", min: 0, max: last, "aria-label": "Step", oninput: move(() => +slider.value) });
+  const slider = el("input", {
+    type: "range",
+    min: 0,
+    max: last,
+    "aria-label": "Step",
+    oninput: move(() => +slider.value),
+  });
   const place = el("output", { class: "muted" });
   const bar = el("div", { class: "player" }, back, play, next, slider, place);
 

@@ -7,7 +7,11 @@ export function showCard(root, anchor, heading, rows, note) {
   const filled = rows.filter(([, value]) => value != null && value !== "");
   card.replaceChildren(
     el("div", { class: "heading mono" }, heading),
-    el("dl", {}, filled.map(([name, value]) => [el("dt", {}, name), el("dd", { class: "mono" }, value)])),
+    el(
+      "dl",
+      {},
+      filled.map(([name, value]) => [el("dt", {}, name), el("dd", { class: "mono" }, value)]),
+    ),
     el("p", {}, note),
   );
   card.hidden = false;

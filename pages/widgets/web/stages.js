@@ -21,7 +21,9 @@ function describe(root, stage, index, cell) {
     ["added token", row.added[index] >= 0 ? `${row.added[index]}` : null],
     ["matched by", row.branchNames?.[row.branches[index]]],
   ];
-  const note = row.byWord ? "The runtime works on longer stretches. They are shown by word, since no token spans two." : null;
+  const note = row.byWord
+    ? "The runtime works on longer stretches. They are shown by word, since no token spans two."
+    : null;
   showCard(root, cell, shown(row.labels[index].slice(0, 120)), rows, note);
 }
 
@@ -37,7 +39,9 @@ function point(root, stage, index, cell) {
     if (name === stage || data[stage].marks?.[index] === "wrap") continue;
     const { starts, ends, marks, branches } = data[name];
     const cells = cellsOf(row);
-    const places = [...cells.keys()].filter((at) => marks?.[at] !== "wrap" && touches(start, end, starts[at], ends[at]));
+    const places = [...cells.keys()].filter(
+      (at) => marks?.[at] !== "wrap" && touches(start, end, starts[at], ends[at]),
+    );
     if (places.length) reveal(row, cells[places[0]]);
     lit.push(...places.map((at) => cells[at]));
     if (branches) lit.push(...places.flatMap((at) => pattern.children[branches[at]] ?? []));
@@ -64,7 +68,10 @@ function build(root) {
   root.rows = {};
   root.notes = {};
   root.counts = el("ul", { class: "counts" });
-  root.pattern = el("div", { class: "pattern", title: "The branches of the split pattern. The first that matches makes the chunk." });
+  root.pattern = el("div", {
+    class: "pattern",
+    title: "The branches of the split pattern. The first that matches makes the chunk.",
+  });
   root.spelled = el("input", { type: "checkbox", onchange: () => draw(root) });
   root.copy = el("span");
   const spelling = el("label", { class: "option" }, root.spelled, "Stored spelling");
@@ -76,7 +83,10 @@ function build(root) {
     const side = el("header", {}, heading, (root.notes[stage] = el("p", { class: "muted" })));
     return el("section", { class: `stage-${stage}` }, side, el("div", {}, row, stage === "chunks" && root.pattern));
   });
-  root.append(el("div", { class: "summary" }, root.counts, spelling, root.copy), el("div", { class: "stages" }, sections));
+  root.append(
+    el("div", { class: "summary" }, root.counts, spelling, root.copy),
+    el("div", { class: "stages" }, sections),
+  );
 }
 
 function draw(root) {

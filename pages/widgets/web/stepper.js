@@ -12,7 +12,11 @@ function pieces({ nodes, options }, step, colours) {
   return step.held.flatMap((index, position) => {
     const { start, label } = nodes[index];
     const offer = offers.get(start);
-    const joint = el("span", { class: `joint ${offer ? (offer.place ? "offer" : "best") : ""}` }, offer ? number(offer.value) : "·");
+    const joint = el(
+      "span",
+      { class: `joint ${offer ? (offer.place ? "offer" : "best") : ""}` },
+      offer ? number(offer.value) : "·",
+    );
     return [position > 0 && joint, chip(label, null, colours[index])].filter(Boolean);
   });
 }
@@ -27,17 +31,34 @@ function candidates({ kind, measure, options }, step) {
     const cells = [el("td", { class: "mono" }, name), figures.map((figure) => el("td", {}, figure))];
     return el("tr", { class: place ? null : "best" }, el("td", {}, place ? "" : "✓"), cells);
   });
-  return el("table", {}, el("tr", {}, el("th"), heads.map((head) => el("th", {}, head))), rows);
+  return el(
+    "table",
+    {},
+    el(
+      "tr",
+      {},
+      el("th"),
+      heads.map((head) => el("th", {}, head)),
+    ),
+    rows,
+  );
 }
 
 function outcome({ result }) {
   const row = el("div");
   drawTokens(row, result);
-  return el("div", { class: "outcome" }, el("p", { class: "muted" }, result.ids.length ? "The runtime gives" : "The runtime drops this chunk."), row);
+  return el(
+    "div",
+    { class: "outcome" },
+    el("p", { class: "muted" }, result.ids.length ? "The runtime gives" : "The runtime drops this chunk."),
+    row,
+  );
 }
 
 const sentence = (text) =>
-  text.split(/“(.[^”]*”*)”/u).map((part, index) => (index % 2 ? el("span", { class: "part mono" }, shown(part)) : part));
+  text
+    .split(/“(.[^”]*”*)”/u)
+    .map((part, index) => (index % 2 ? el("span", { class: "part mono" }, shown(part)) : part));
 
 export default function (root, data) {
   if (!changed(root, data)) return;

@@ -48,7 +48,7 @@ export function drawTokens(row, { ids, cards, characters, marks, marked }, spell
 
   const runs = new Map(characters.map(([first, count, text]) => [first, { count, text }]));
   const items = [];
-  for (let index = 0; index < ids.length; ) {
+  for (let index = 0; index < ids.length;) {
     const { count, text } = runs.get(index) ?? { count: 1 };
     const members = Array.from({ length: count }, (_, offset) => index + offset);
     items.push({
