@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import streamlit as st
 
@@ -110,9 +111,9 @@ def hello() -> None:
 )
 def order() -> None:
     tokenizer = session.current()
-    if st.session_state.get("learn-greedy", (None,))[0] is not tokenizer:
-        st.session_state["learn-greedy"] = tokenizer, lessons.by_longest_match(tokenizer)
-    greedy = st.session_state["learn-greedy"][1]
+    if tokenizer not in st.session_state.get("learn-greedy", {}):
+        st.session_state["learn-greedy"] = WeakKeyDictionary({tokenizer: lessons.by_longest_match(tokenizer)})
+    greedy = st.session_state["learn-greedy"][tokenizer]
     first = lessons.order_example(tokenizer, greedy or tokenizer)
     word = example(f"order-{first}", first, "A long word")
     left, right = st.columns(2)

@@ -1,5 +1,6 @@
 """Train: learn a vocabulary from a text, play the training back, and save any tokenizer in another format."""
 
+import re
 from typing import Any, NamedTuple
 
 import streamlit as st
@@ -14,6 +15,7 @@ from pages.widgets.training_text import TrainingText
 
 LEADERS = 6
 MOST_TOKENS = 65_536
+SEPARATOR = re.compile(r"(?<=[>\]])[,;]\s*|,?\s+")  # Between special tokens.
 
 
 class Result(NamedTuple):
@@ -60,7 +62,7 @@ def settings() -> None:
     own = f" It always has {' '.join(map(bytes.decode, rule.reserved))}." if rule.reserved else ""
     safe.caption(f"{rule.summary} The size counts every token, and starts from {smallest_size(rule)}.{own}")
     if text and (pressed or "training" not in st.session_state):
-        st.session_state["training"] = result = trained(text, size, rule, special.split())
+        st.session_state["training"] = result = trained(text, size, rule, list(filter(None, SEPARATOR.split(special))))
         if pressed:
             session.add(result.tokenizer)
             st.rerun()

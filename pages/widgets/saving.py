@@ -1,5 +1,8 @@
 """Downloads of the current tokenizer in each format that can be written."""
 
+import re
+from weakref import WeakKeyDictionary
+
 import streamlit as st
 
 from mergescope.analysis.convert import TARGETS, Conversion, convert
@@ -8,11 +11,17 @@ from pages.widgets import downloads, layout, safe, session
 
 def _converted(name: str) -> Conversion:
     """The last conversion is kept, since checking a large one takes seconds."""
-    wanted = session.current(), name
-    if st.session_state.get("conversion", (None,))[0] != wanted:
+    tokenizer = session.current()
+    kept = st.session_state.get("conversion", {}).get(tokenizer)
+    if kept is None or kept.format != name:
         with st.spinner("Writing the copy, reading it back and comparing…"):
-            st.session_state["conversion"] = wanted, convert(*wanted)
-    return st.session_state["conversion"][1]
+            kept = convert(tokenizer, name)
+        st.session_state["conversion"] = WeakKeyDictionary({tokenizer: kept})
+    return kept
+
+
+def _prose(text: str) -> str:
+    return re.sub("`(.*?)`", r"“\1”", text)
 
 
 @layout.live
@@ -23,10 +32,10 @@ def saving() -> None:
     conversion = _converted(name)
     safe.notice(
         "warning" if conversion.loss else "success" if conversion.verdict == "same" else "info",
-        conversion.summary.replace("`", ""),
+        _prose(conversion.summary),
     )
     for note in conversion.notes:
-        safe.caption(note.replace("`", ""))
+        safe.caption(_prose(note))
     if conversion.arguments:
         st.code(
             "\n".join(f"{key}={value!a}," for key, value in conversion.arguments.items()),

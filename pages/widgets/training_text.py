@@ -10,7 +10,7 @@ import streamlit as st
 from mergescope import MergescopeError
 from mergescope.analysis.compare.passages import passages
 from mergescope.analysis.corpus import Corpus
-from pages.widgets import hosting
+from pages.widgets import hosting, safe
 from pages.widgets.text_box import text_box
 
 _NOVEL = Path(__file__).parents[2] / "sample_models" / "pride-and-prejudice.txt"
@@ -24,6 +24,7 @@ class TrainingText:
     source: list[bytes] | Corpus
     unseen: bytes
     usual_size: int
+    about: str = ""
 
     def documents(self) -> Iterator[bytes]:
         if isinstance(self.source, Corpus) and hosting.is_shared():
@@ -40,13 +41,23 @@ class TrainingText:
 
 @cache
 def _samples() -> dict[str, TrainingText]:
-    novel, _, last_chapter = _NOVEL.read_text("utf-8").rpartition("Chapter 20\n")
-    halves = [passage.text.encode().rpartition(b"\n\n") for passage in passages() if passage.script]
+    novel, _, last_chapter = _NOVEL.read_text("utf-8").partition("Chapter 1\n")[2].strip().rpartition("Chapter 20\n")
+    parts = [passage.text.encode().rpartition(b"\n\n") for passage in passages() if passage.script]
     return {
-        "A rhyme": TrainingText([_RHYME.encode()], _UNSEEN_RHYME.encode(), 300),
-        "A novel": TrainingText([novel.encode()], last_chapter.strip().encode(), 2000),
-        f"{len(halves)} languages": TrainingText(
-            [half[0] for half in halves], b"\n".join(half[2] for half in halves), 2000
+        "A rhyme": TrainingText(
+            [_RHYME.encode()], _UNSEEN_RHYME.encode(), 300, f"The unseen text is “{_UNSEEN_RHYME}”."
+        ),
+        "A novel": TrainingText(
+            [novel.encode()],
+            last_chapter.strip().encode(),
+            2000,
+            "Nineteen chapters of Jane Austen's Pride and Prejudice. The unseen text is the twentieth.",
+        ),
+        f"{len(parts)} languages": TrainingText(
+            [part[0] for part in parts],
+            b"\n".join(part[2] for part in parts),
+            2000,
+            "One model-translated passage in each. The unseen text is their last paragraphs.",
         ),
     }
 
@@ -54,26 +65,24 @@ def _samples() -> dict[str, TrainingText]:
 def choose() -> TrainingText | None:
     """None until files have been chosen."""
     samples = _samples()
-    name = st.segmented_control(
-        "Train on", [*samples, _TYPED, _FILES], default=next(iter(samples)), required=True, key="train-on"
-    )
-    if name in samples:
-        return samples[name]
+    with st.container(horizontal=True, vertical_alignment="center"):
+        options = [*samples, _TYPED, _FILES]
+        name = st.segmented_control(
+            "Train on", options, default=options[0], required=True, key="train-on", label_visibility="collapsed"
+        )
+        if name in samples:
+            safe.caption(samples[name].about)
+            return samples[name]
     left, right = st.columns(2)
     with right:
-        unseen = text_box(
-            key="unseen",
-            value=passages()[0].text.partition("\n")[0],
-            label="Text that training does not see",
-            escapes=False,
-        )
+        safe.caption(label := "Text that training does not see")
+        unseen = text_box(key="unseen", value=passages()[0].text.partition("\n")[0], label=label)
     with left:
         if name == _TYPED:
-            return TrainingText([text_box(key="training", value=_RHYME, label="Training text")], unseen, 300)
-        files = st.file_uploader(
-            "Text, JSON Lines, CSV or Parquet, gzipped or not", accept_multiple_files=True, key="train-files"
-        )
-        if not files:
+            safe.caption(label := "Training text")
+            return TrainingText([text_box(key="training", value=_RHYME, label=label)], unseen, 300)
+        label = "Text, JSON Lines, CSV or Parquet, gzipped or not"
+        if not (files := st.file_uploader(label, accept_multiple_files=True, key="train-files")):
             return None
         columns = Corpus(files).columns()
         column = st.selectbox("Column", columns, None, placeholder="Find the text") if len(columns) > 1 else None

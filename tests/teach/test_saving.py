@@ -11,7 +11,7 @@ import mergescope
 from mergescope import MergescopeError
 from mergescope.analysis.convert import convert, save
 from mergescope.cli import group
-from mergescope.spec import UnicodeForm
+from mergescope.spec import Special, UnicodeForm
 from tests.teach.texts import CORPUS, PROBES, SAMPLES, trained
 
 
@@ -91,6 +91,13 @@ def test_a_bad_destination_is_named(tmp_path, name, to, message):
 def test_a_tokenizer_that_cannot_run_is_not_converted():
     with pytest.raises(MergescopeError, match="It has no merges"):
         convert(trained("gpt2").replace(refusal="It has no merges."), "json")
+
+
+def test_a_gguf_that_llama_cpp_would_refuse_is_never_written(tmp_path):
+    source = trained("gpt2", "<|end|>")
+    twin = Special((source.spec.special.tokens[0]._replace(text="Ġthe".encode()),))
+    with pytest.raises(MergescopeError, match=r"llama\.cpp would refuse it.*same text"):
+        source.replace(special=twin).save(tmp_path / "copy.gguf", lossy=True)
 
 
 def test_gguf_keeps_the_template_and_the_special_ids(tmp_path):

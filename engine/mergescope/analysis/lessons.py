@@ -82,7 +82,7 @@ def fallback_verdict(trace: Trace) -> str:
     if Kind.BYTE in spec.vocabulary.kinds:
         count = int((trace.causes == Cause.BYTE_FALLBACK).sum())
         return f"In this text, byte fallback gave {counted(count, 'token')}."
-    if is_byte_level(spec):
+    if is_byte_level(spec) or spec.model == LongestMatch("byte"):
         return "This tokenizer needs no such twins: it starts from bytes, so its 1 already is the byte 31."
     lost = int((trace.causes == Cause.UNKNOWN).sum()) + len(trace.dropped)
     return f"This tokenizer has no byte tokens, so what it cannot spell is lost: here, in {counted(lost, 'place')}."

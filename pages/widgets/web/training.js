@@ -22,7 +22,7 @@ function explain(data, pairs, step, named) {
   const tied = pairs.filter((pair) => pair.count === winner.count).length;
   const result = ` It becomes token ${data.first + step}.`;
   if (tied === 1) return [named(winner), ` wins: it occurs ${times(winner.count)}, more than any other pair.${result}`];
-  const many = tied === data.shown ? `At least ${tied}` : tied;
+  const many = tied === data.shown ? `at least ${tied}` : tied;
   const rule = ` has the smallest ids (${winner.left}, ${winner.right}), so it wins.`;
   return [`A tie: ${many} pairs occur ${times(winner.count)}. `, named(winner), rule + result];
 }

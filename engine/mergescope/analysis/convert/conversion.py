@@ -51,6 +51,8 @@ def convert(tokenizer: Tokenizer, to: str) -> Conversion:
     try:
         copy = Tokenizer(read_back(spec, target, files))
         copy.encode("")
+        for _, reason in copy.spec.about.stored.get("refusals", ()):
+            raise MergescopeError(f"llama.cpp would refuse it. {reason}")
     except MergescopeError as error:
         raise MergescopeError(
             f"{tokenizer.name} ({spec.about.scheme}) cannot be written as {target.title}, not even with losses, since "

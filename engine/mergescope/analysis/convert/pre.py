@@ -45,6 +45,7 @@ def closest_pre(tokenizer: Tokenizer) -> str:
     return min(faults, key=faults.__getitem__)
 
 
-def _chunks(spec: Spec, steps: tuple[Step, ...]) -> set[bytes]:
+def _chunks(spec: Spec, steps: tuple[Step, ...]) -> set[tuple[bytes, int]]:
     cuts = tuple(step for step in steps[: (*steps, ByteAlphabet()).index(ByteAlphabet())] if isinstance(step, Split))
-    return set(count_chunks(replace(spec, special=Special(), normalize=(), split=cuts), PROBES)[0])
+    chunks, counts = count_chunks(replace(spec, special=Special(), normalize=(), split=cuts), PROBES)
+    return set(zip(chunks, counts.tolist(), strict=True))
