@@ -103,8 +103,8 @@ def test_a_count_can_be_cancelled(compare, tmp_path):
 
 
 def test_a_link_restores_the_view_the_text_and_the_tokenizers(app):
-    app.open("compare?tokenizer=id-pair&tokenizer=characters&compare=characters&compare=id-pair&text=the+end")
-    expect(app.widget("aligned").locator(".counts span")).to_have_text(["characters", "id-pair"])
+    app.open("compare?tokenizer=id-pair.gguf&tokenizer=characters&compare=characters&compare=id-pair.gguf&text=the+end")
+    expect(app.widget("aligned").locator(".counts span")).to_have_text(["characters", "id-pair.gguf"])
     expect(app.widget("aligned").locator(".counts b").first).to_have_text("7")
 
 

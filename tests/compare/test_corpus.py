@@ -60,6 +60,9 @@ TABLES = {
     "packed.csv.gz": gzip.compress(as_csv(ROWS)),
     "clean.parquet": PARQUET,
     "misnamed.bin": PARQUET,
+    "delta.parquet": as_parquet(
+        {"lang": LANGUAGES, "text": TEXTS}, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY"
+    ),
     "categories.parquet": as_parquet({"lang": LANGUAGES, "text": pa.array(TEXTS).dictionary_encode()}),
 }
 
@@ -187,6 +190,19 @@ def test_a_file_that_cannot_be_read_is_refused_with_the_cause(name, data, option
     with pytest.raises(MergescopeError, match=message) as refusal:
         list(Corpus(upload(name, data), **options))
     assert name in str(refusal.value)
+
+
+@given(st.sampled_from(sorted(TABLES)), st.lists(st.tuples(st.integers(0, 5000), st.binary(max_size=2)), max_size=4))
+def test_a_damaged_table_gives_text_or_our_error(name, changes):
+    data = bytearray(TABLES[name])
+    for at, new in changes:
+        data[at % len(data) : at % len(data) + 1] = new
+    try:
+        documents = list(Corpus(upload(name, data)))
+    except MergescopeError as error:
+        assert name in str(error)
+    else:
+        assert all(document == document.decode().encode() for document in documents)
 
 
 def test_a_missing_path_is_named(tmp_path):

@@ -52,27 +52,33 @@ def _batches(file: OpenFile, table: pq.ParquetFile, column: str, group: str | No
     stored, unpacked, names = file.raw.seek(0, os.SEEK_END), 0, list({column, group or column})
     parts = [table.metadata.row_group(index) for index in range(table.num_row_groups)]
     check_expansion(file.name, stored, sum(part.total_byte_size for part in parts))
-    # A long value that many rows repeat is stored once, so it is measured before it is copied out for each.
-    repeating = pq.ParquetFile(file.raw, metadata=table.metadata, read_dictionary=names, **_STREAMING)
+    dictionaries = pq.ParquetFile(file.raw, metadata=table.metadata, read_dictionary=names, **_STREAMING)
     for index, part in enumerate(parts):
-        rows = min(max(_BATCH_BYTES * part.num_rows // max(part.total_byte_size, 1), 1), _MAX_BATCH_ROWS)
-        reader = repeating if _is_mostly_dictionary(part, column) else table
-        for batch in reader.iter_batches(rows, [index], names, use_threads=False):
+        usual = part.total_byte_size // max(part.num_rows, 1)
+        row_bytes = max(usual, _longest_repeatable(dictionaries, index, names) // 16, 1)
+        rows = min(max(_BATCH_BYTES // row_bytes, 1), _MAX_BATCH_ROWS)
+        for batch in table.iter_batches(rows, [index], names, use_threads=False):
             unpacked += sum(map(_unpacked_size, batch.columns))
             check_expansion(file.name, stored, unpacked)
             yield batch
 
 
-def _is_mostly_dictionary(part: pq.RowGroupMetaData, column: str) -> bool:
-    return any(
-        2 * (chunk.data_page_offset - chunk.dictionary_page_offset) > chunk.total_compressed_size
-        for chunk in map(part.column, range(part.num_columns))
-        if chunk.path_in_schema == column and chunk.has_dictionary_page
-    )
+def _longest_repeatable(dictionaries: pq.ParquetFile, part: int, names: list[str]) -> int:
+    """A value in a row group's dictionary is stored once, however many rows it is copied out for."""
+    try:
+        first = next(dictionaries.iter_batches(1, [part], names, use_threads=False))
+    except (StopIteration, OSError, pa.ArrowNotImplementedError):  # No rows, or an encoding that has no dictionary.
+        return 0
+    lengths = (pc.binary_length(cells.dictionary) for cells in first.columns if _is_text_dictionary(cells))
+    return max((pc.max(column).as_py() or 0 for column in lengths), default=0)
+
+
+def _is_text_dictionary(cells: pa.Array) -> bool:
+    return pa.types.is_dictionary(cells.type) and _holds_text(cells.type)
 
 
 def _unpacked_size(cells: pa.Array) -> int:
-    if not pa.types.is_dictionary(cells.type) or not _holds_text(cells.type):
+    if not _is_text_dictionary(cells):
         return cells.nbytes
     return pc.sum(pc.binary_length(cells.dictionary).take(cells.indices), min_count=0).as_py()
 
