@@ -19,7 +19,7 @@ def test_a_newcomer_sees_a_diagnosis_and_downloads_the_repair(app, tmp_path):
     expect(app.main.get_by_text("marker-split")).to_be_visible()
 
     view(app, "Explain ids")
-    expect(app.main.get_by_role("heading", name="longest matching token")).to_be_visible()
+    expect(app.main.get_by_role("heading", name="That gives exactly these ids")).to_be_visible()
     app.type("1 two", "The ids that your runtime gave")
     expect(app.main.get_by_role("alert")).to_contain_text("not a token id")
 
@@ -34,7 +34,7 @@ def test_a_newcomer_sees_a_diagnosis_and_downloads_the_repair(app, tmp_path):
 def test_a_dropped_model_gets_the_command_and_a_local_one_is_written(app, tmp_path):
     broken = write(tmp_path / "my model.gguf", edited(bpe(), "token_type", {id_of("<|im_start|>"): 1}))
     app.open().drop(broken)
-    app.main.get_by_role("link", name="Diagnose").click()
+    app.main.get_by_role("link", name="See why").click()
     expect(app.settle().main.get_by_role("heading", name="A template marker falls into pieces")).to_be_visible()
     view(app, "Fix a GGUF")
     expect(app.main.get_by_test_id("stCode")).to_contain_text("mergescope fix 'my model.gguf' -o 'my model-fixed.gguf'")

@@ -83,7 +83,8 @@ def test_longest_match(byte_level):
     result = mergescope.explain(
         byte_level, TEXT, [token.id for chunk in chunks(TEXT) for token in greedy.tokenize(chunk)]
     )
-    assert [cause.code for cause in result.causes] == ["longest-match"]
+    assert "longest-match" in [cause.code for cause in (*result.causes, *result.alternatives)]
+    assert "longest matching token" in result.summary
     assert result.ids[: result.position] == result.right_ids[: result.position]
     assert result.ids[result.position] != result.right_ids[result.position]
 

@@ -57,7 +57,8 @@ class Diff(Report):
     def verdict_blocks(self) -> Iterator[Block]:
         yield Heading(self.summary, _TONES[self.verdict], self.verdict.capitalize())
         advice = " The right one is whichever the model was trained with." * (self.verdict == "differs")
-        yield f"A is {quoted(self.names[0])}, and B is {quoted(self.names[1])}.{advice}"
+        a, b = (f"{quoted(each.name)} ({each.spec.about.format})" for each in (self.a, self.b))
+        yield f"A is {a}, and B is {b}.{advice}"
         yield from self.corpus_blocks()
 
     def corpus_blocks(self) -> Iterator[Block]:
@@ -75,7 +76,7 @@ class Diff(Report):
     def witness_blocks(self, origin: str) -> Iterator[Block]:
         for witness in self.witnesses:
             if witness.origin == origin:
-                badge = f"Stage: {witness.stage}" if origin == "file" else "Runtime quirk"
+                badge = f"{witness.stage.capitalize()} stage" if origin == "file" else "Runtime quirk"
                 yield Heading(sentence(witness.cause), "note", badge)
                 yield _traces(self.a, self.b, witness)
         if origin == "file":

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import combinations
 from typing import Literal
 
 from numpy.typing import ArrayLike
 
 from mergescope import limits
 from mergescope.analysis.explain.astray import first_wrong_step
-from mergescope.analysis.explain.ends import Cause, accounted
-from mergescope.analysis.explain.mistakes import Mistake, Run, mistakes
+from mergescope.analysis.explain.ends import Cause
+from mergescope.analysis.explain.trials import reproductions
 from mergescope.analysis.ids import parse_ids
 from mergescope.analysis.inputs import Loadable, as_text, chips_of, opened
 from mergescope.analysis.report import Block, Heading, Report, Table, Tone, listed, parting
@@ -23,7 +22,6 @@ Verdict = Literal["right", "explained", "unexplained"]
 
 _TONES: dict[Verdict, Tone] = {"right": "good", "explained": "error", "unexplained": "warning"}
 _BEFORE, _SHOWN = 6, 40
-_MOST_PAIRED = 14
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Explanation(Report):
     verdict: Verdict
     summary: str
     causes: tuple[Cause, ...]  # Together, they reproduce the ids exactly.
-    alternatives: tuple[str, ...]  # Other mistakes that give the same ids for this text.
+    alternatives: tuple[Cause, ...]  # Each gives the same ids for this text, in place of the first cause.
     position: int | None  # Of the first wrong id, counting from 0.
     step: str | None  # What should have happened there.
     text: str
@@ -44,7 +42,8 @@ class Explanation(Report):
         if self.position is not None:
             yield f"The ids leave the right ones at position {self.position:,}, counting from 0. {self.step}"
         if self.alternatives:
-            yield f"It would give the same ids for this text if it {', or '.join(self.alternatives[:3])}."
+            others = ", or ".join(cause.clause for cause in self.alternatives[:3])
+            yield f"This text cannot tell that from a runtime that {others}. A longer one may."
         start = self.position - _BEFORE if self.position and self.position > _SHOWN - _BEFORE else 0
         rows = []
         for label, ids, wrong in zip(
@@ -71,14 +70,16 @@ def explain(source: Loadable, text: str | bytes, ids: str | ArrayLike) -> Explan
         return Explanation(
             "right", "These are the right ids.", (), (), None, None, as_text(data), given, right, tokenizer
         )
-    accounts = _accounts(tokenizer, data, given)
+    accounts = reproductions(tokenizer, data, given)
     causes = min(accounts, key=len, default=[])
-    others = (each[0].clause for each in accounts if len(each) == len(causes) and each[1:] == causes[1:])
-    alternatives = tuple(dict.fromkeys(clause for clause in others if clause != causes[0].clause))
+    others = (each[0] for each in accounts if each[1:] == causes[1:] and each[0] != causes[0])
+    alternatives = tuple(dict.fromkeys(others))
     position = parting(right, given)[0].start
     summary = "None of the usual mistakes gives these ids."
     if causes:
-        summary = f"The runtime {listed(cause.clause for cause in causes)}. That gives exactly these ids."
+        rival = next((f", or {each.clause}" for each in alternatives if each.code != causes[0].code), "")
+        clauses = [causes[0].clause + rival, *(cause.clause for cause in causes[1:])]
+        summary = f"The runtime {listed(clauses)}. That gives exactly these ids."
     step = first_wrong_step(tokenizer, trace, given, position)
     verdict: Verdict = "explained" if causes else "unexplained"
     return Explanation(
@@ -87,45 +88,5 @@ def explain(source: Loadable, text: str | bytes, ids: str | ArrayLike) -> Explan
 
 
 def _as_list(ids: str | ArrayLike) -> list[int]:
-    if isinstance(ids, str):
-        return parse_ids(ids)
+    """A tensor prints only a few of its numbers, so it is first made a list."""
     return parse_ids(str(ids.tolist() if hasattr(ids, "tolist") else ids))
-
-
-def _accounts(tokenizer: Tokenizer, text: bytes, given: list[int]) -> list[list[Cause]]:
-    """The ways to get `given` with the fewest mistakes in the text's own tokens: none, one or two."""
-    start = Run(tokenizer, text)
-    body = start.ids()
-    causes = accounted(tokenizer, body, given)
-    # A missing last token may as well be whitespace that was stripped.
-    if causes and causes[0].code != "truncated":
-        return [causes]
-    accounts: list[list[Cause]] = []
-
-    def attempt(*tried: Mistake) -> tuple[int, ...]:
-        run = start
-        try:
-            for mistake in tried:
-                run = mistake.apply(run)
-            ids = run.ids()
-        except MergescopeError:
-            return tuple(body)
-        if ids != body and (rest := accounted(tokenizer, ids, given)) is not None:
-            accounts.append([*(Cause(mistake.code, mistake.clause) for mistake in tried), *rest])
-        return tuple(ids)
-
-    # Of mistakes that do the same to this text, one is enough to try in pairs.
-    distinct: dict[tuple[int, ...], Mistake] = {}
-    for mistake in mistakes(tokenizer):
-        # Each pattern has to be compiled, and there are dozens.
-        if accounts and mistake.rare:
-            break
-        distinct.setdefault(attempt(mistake), mistake)
-    accounts += [causes] if causes else []
-    distinct.pop(tuple(body), None)
-    for first, second in combinations(list(distinct.values())[:_MOST_PAIRED], 2):
-        if accounts:
-            break
-        if first.group != second.group:
-            attempt(first, second)
-    return accounts

@@ -16,8 +16,10 @@ def first_wrong_step(tokenizer: Tokenizer, trace: Trace, given: list[int], posit
     right = trace.ids.tolist()
     spelled, wanted = (tokenizer.decode_bytes(ids[position:]) for ids in (given, right))
     shared = min(len(spelled), len(wanted), 24)
+    if position in (len(given), len(right)):
+        return f"They {'end there' if position == len(given) else 'go on after the right ids end'}."
     if not shared or spelled[:shared] != wanted[:shared]:
-        return f"From there they spell {quoted(spelled, 40)}, and the right ids spell {quoted(wanted, 40)}."
+        return f"From there they spell {quoted(spelled, 40) if spelled else 'nothing'}, and the right ids spell {quoted(wanted, 40)}."
     token = trace.token(position)
     if token.cause in (Cause.ADDED_TOKEN, Cause.WRAP) or token.chunk is None:
         return f"They break up {name_of(tokenizer, token.id)}, which is an added token and is never merged or split."

@@ -18,12 +18,16 @@ def merged_eagerly(tokenizer: Tokenizer, chunks: list[bytes], *, listed_only: bo
     With `look_back`, the result may then join the one before that.
     """
     find, rows = cache(Index.of(tokenizer.spec.vocabulary.pieces).get), tokenizer.merges()
+    listed = np.sort(rows[:, 0].astype(np.int64) << 32 | rows[:, 1])
 
     @cache
     def can_join(left: bytes, right: bytes) -> bool:
         if (joined := find(left + right)) is None or not listed_only:
             return joined is not None
-        return [find(left), find(right)] in rows[rows[:, 2] == joined, :2].tolist()
+        if (first := find(left)) is None or (second := find(right)) is None:
+            return False
+        pair = first << 32 | second
+        return pair in listed[listed.searchsorted(pair) :][:1]
 
     results = []
     for chunk in chunks:
@@ -40,7 +44,7 @@ def merged_eagerly(tokenizer: Tokenizer, chunks: list[bytes], *, listed_only: bo
 
 def longest_matches(tokenizer: Tokenizer, chunks: list[bytes]) -> list[list[int]]:
     pieces = tokenizer.spec.vocabulary.pieces
-    index, longest = Index.of(pieces), min(int(pieces.lengths.max()), 256)
+    index, longest = Index.of(pieces), min(int(pieces.lengths.max()), 128)
     results = []
     for chunk in chunks:
         units, symbols, start = _units(tokenizer, chunk), [], 0

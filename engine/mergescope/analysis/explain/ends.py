@@ -17,36 +17,39 @@ class Cause:
     clause: str  # What the runtime did.
 
 
-def accounted(tokenizer: Tokenizer, body: list[int], given: list[int]) -> list[Cause] | None:
-    """The fewest such mistakes that turn `body`, rightly wrapped, into `given`. None if there are none."""
-    return min(_accounts(tokenizer, body, given), key=len, default=None)
+def accounted(tokenizer: Tokenizer, body: list[int], given: list[int], shifted: bool = False) -> list[Cause] | None:
+    """The fewest such mistakes that turn `body`, rightly wrapped, into `given`, or None. `shifted` allows an offset."""
+    return min(_accounts(tokenizer, body, given, shifted), key=len, default=None)
 
 
-def _accounts(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Iterator[list[Cause]]:
+def _accounts(tokenizer: Tokenizer, body: list[int], given: list[int], shifted: bool) -> Iterator[list[Cause]]:
     wrap, roles = tokenizer.spec.wrap, tokenizer.spec.roles
     markers = is_marker(tokenizer.spec.vocabulary)
     spare = len(given) - len(body)
-    for start in {*range(min(spare, _MOST_ADDED) + 1), spare - len(wrap.after)} if spare >= 0 else ():
+    for start in {*range(_MOST_ADDED + 1), spare - len(wrap.after)}:
         if not 0 <= start <= spare:
             continue
         before, middle, after = given[:start], given[start : start + len(body)], given[start + len(body) :]
-        offset = middle[0] - body[0] if body else 0
-        # Any one id is off by some constant, so an offset needs two to show it.
-        if (offset and len({*body, *before}) < 2) or any(b - a != offset for a, b in zip(body, middle, strict=True)):
+        # Any one id is off by some constant, so it takes two to show an offset.
+        offset = middle[0] - body[0] if shifted and len({*body}) > 1 else 0
+        if any(b - a != offset for a, b in zip(body, middle, strict=True)):
             continue
+        causes = [Cause("offset", f"gave ids that are {abs(offset)} too {'high' if offset > 0 else 'low'}")]
         for shift in {0, offset}:
-            ends = [i - shift for i in before], [i - shift for i in after]
-            if all(i in roles.values() or (0 <= i < len(markers) and markers[i]) for end in ends for i in end):
-                causes = [Cause("offset", f"gave ids that are {abs(offset)} too {'high' if offset > 0 else 'low'}")]
+            first, last = ([i - shift for i in end] for end in (before, after))
+            if all(i in roles.values() or (0 <= i < len(markers) and markers[i]) for i in {*first, *last}):
                 yield [
                     *causes * bool(offset),
-                    *_at_end(tokenizer, "bos", "before", list(wrap.before), ends[0]),
-                    *_at_end(tokenizer, "eos", "after", list(wrap.after), ends[1]),
+                    *_at_end(tokenizer, "bos", "before", list(wrap.before), first),
+                    *_at_end(tokenizer, "eos", "after", list(wrap.after), last),
                 ]
-    kept = len(given) - len(wrap.before)
-    if spare < 0 and kept > 1 and given[: len(wrap.before)] == list(wrap.before):
-        rest = given[len(wrap.before) :]
-        if rest == body[:kept] or (wrap.after and rest == [*body[: kept - len(wrap.after)], *wrap.after]):
+
+
+def truncation(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Iterator[list[Cause]]:
+    before, after = tokenizer.spec.wrap.before, tokenizer.spec.wrap.after
+    for ending in (), after:
+        kept = len(given) - len(before) - len(ending)
+        if 1 < kept < len(body) and given == [*before, *body[:kept], *ending]:
             yield [Cause("truncated", f"cut the ids off after {len(given):,}")]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +33,9 @@ class Run(NamedTuple):
         if self.merge is None:
             return self.tokenizer.encode(self.text, False, self.parse_special).tolist()
         chunks = list(self.tokenizer.trace(self.text, False, self.parse_special, by_word=False).chunks)
-        merged = iter(self.merge(self.tokenizer, [chunk.data for chunk in chunks if chunk.added_token is None]))
-        return [i for chunk in chunks for i in (next(merged) if chunk.added_token is None else [chunk.added_token])]
+        texts = list({chunk.data for chunk in chunks if chunk.added_token is None})
+        merged = dict(zip(texts, self.merge(self.tokenizer, texts), strict=True))
+        return [i for each in chunks for i in (merged[each.data] if each.added_token is None else [each.added_token])]
 
 
 class Mistake(NamedTuple):
@@ -130,20 +132,20 @@ def _edited(edit: Callable[[bytes], bytes], run: Run) -> Run:
 
 def _merging(tokenizer: Tokenizer) -> Iterator[Mistake]:
     model, vocabulary = tokenizer.spec.model, tokenizer.spec.vocabulary
-    if isinstance(model, Unigram) or (isinstance(model, Bpe) and not has_affixes(model)):
-        clause = "took the longest matching token at each place"
-        yield Mistake("longest-match", "merge", clause, lambda run: run._replace(merge=longest_matches))
+    clause = "took the longest matching token at each place"
+    longest = Mistake("longest-match", "merge", clause, partial(Run._replace, merge=longest_matches))
     if not isinstance(model, Bpe) or has_affixes(model):
+        yield from [longest] * isinstance(model, Unigram)
         return
-    for listed_only in True, False:
-        for look_back in True, False:
-            merge = partial(merged_eagerly, listed_only=listed_only, look_back=look_back)
-            clause = "merged from left to right, where the best pair should go first"
-            yield Mistake("left-to-right", "merge", clause, partial(Run._replace, merge=merge))
     looks_up = model.whole_chunks == "always"
     clause = f"{'did not look' if looks_up else 'looked'} each whole chunk up before merging it (`ignore_merges`)"
     other = replace(model, whole_chunks="never" if looks_up else "always")
     yield Mistake("whole-chunks", "merge", clause, _setting(lambda each: each.replace(model=other)))
+    for listed_only, look_back in product((True, False), repeat=2):
+        merge = partial(merged_eagerly, listed_only=listed_only, look_back=look_back)
+        clause = "merged from left to right instead of the best pair first"
+        yield Mistake("left-to-right", "merge", clause, partial(Run._replace, merge=merge))
+    yield longest
     for sign, clause in (-1, "merged by token id, and not by rank or score"), (1, "merged the worst pair first"):
         scored = replace(vocabulary, scores=sign * np.arange(len(vocabulary), dtype=np.float64))
         change = partial(Tokenizer.replace, vocabulary=scored, model=Bpe(None, model.unit))
