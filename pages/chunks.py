@@ -49,8 +49,8 @@ layout.title("Chunks", "How your text becomes ids, stage by stage. Point at any 
 encoding()
 if not session.current().refusal:
     with st.container(horizontal=True, vertical_alignment="center"):
-        safe.caption("Download every token with its id, bytes and offsets:")
         visitor = session.visitor()
         downloads.table(lambda: table(visitor), "tokens", key="tokens")
+        safe.caption("Every token, with its id, bytes and offsets.")
 layout.section("Decode", "Paste ids to see what they say.")
 decoding()

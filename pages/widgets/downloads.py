@@ -1,6 +1,7 @@
 """Download buttons. A function given as the data runs on a click, on another thread, with no `st.session_state`."""
 
 import re
+import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
@@ -10,6 +11,8 @@ from mergescope.output import csv_bytes
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+_MAKING = threading.Semaphore(2)  # A table may have a million rows, so visitors take turns.
 
 
 def button(
@@ -31,11 +34,13 @@ def table(frame: "DataFrame | Callable[[], DataFrame]", stem: str, *, key: str) 
         return frame() if callable(frame) else frame
 
     def as_csv() -> bytes:
-        rows = made().astype(object)
-        return csv_bytes(list(rows.columns), rows.where(rows.notna(), None).itertuples(index=False, name=None))
+        with _MAKING:
+            rows = made().astype(object)
+            return csv_bytes(list(rows.columns), rows.where(rows.notna(), None).itertuples(index=False, name=None))
 
     def as_json() -> str:
-        return made().to_json(orient="records", force_ascii=False, double_precision=15)
+        with _MAKING:
+            return made().to_json(orient="records", force_ascii=False, double_precision=15)
 
     with st.container(horizontal=True, width="content", gap="xsmall"):
         button("CSV", as_csv, f"{stem}.csv", key=f"{key}-csv", size="medium")

@@ -1,5 +1,7 @@
 """What follows one visitor from page to page: their tokenizers, their switches and their text."""
 
+import threading
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import count
@@ -15,6 +17,9 @@ from pages.widgets.draft import Draft
 
 _SAMPLES = Path(__file__).parents[2] / "sample_models"
 _FIRST_TEXT = "Models don't see words, just unbelievable pieces.\nIn 2048 a naïve 🦙 paid $12,345 for 寿司!"
+# Tracing briefly takes about a hundred times a text's size, so visitors with long texts take turns.
+_LONG_TEXT = 1 << 16
+_LONG_TRACES = threading.Semaphore(2)
 
 
 @dataclass(eq=False)
@@ -43,8 +48,10 @@ class Visitor:
     def entry(self) -> Entry:
         return self.entries[self.label]
 
-    def trace(self, by_word: bool = True) -> Trace:
-        return self.entry.tokenizer.trace(self.draft.data, parse_special=self.parse_special, by_word=by_word)
+    def trace(self, tokenizer: Tokenizer | None = None, text: str | bytes | None = None, by_word: bool = True) -> Trace:
+        data = self.draft.data if text is None else text
+        with _LONG_TRACES if len(data) > _LONG_TEXT else nullcontext():
+            return (tokenizer or self.entry.tokenizer).trace(data, parse_special=self.parse_special, by_word=by_word)
 
 
 @cache
@@ -115,8 +122,7 @@ def set_text(new: str | bytes) -> None:
 
 def trace(tokenizer: Tokenizer | None = None, text: str | bytes | None = None) -> Trace:
     """By default, what the current tokenizer does to the shared text."""
-    data = visitor().draft.data if text is None else text
-    return (tokenizer or current()).trace(data, parse_special=parse_special())
+    return visitor().trace(tokenizer, text)
 
 
 def add(tokenizer: Tokenizer, select: bool = True, *, name: str | None = None) -> str:

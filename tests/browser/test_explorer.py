@@ -99,13 +99,13 @@ def test_copy_download_and_decode(app):
     assert drawn_ids(app) == other
 
 
-def test_pasted_line_ends_are_kept(app):
-    text = "C:\\new\r\nline"
-    app.open().page.evaluate("text => navigator.clipboard.writeText(text)", text)
-    box = app.main.get_by_role("textbox", name="Text")
-    box.press("ControlOrMeta+a")
-    box.press("ControlOrMeta+v")
-    assert drawn_ids(app.settle()) == FIRST.encode(text).tolist()
+def test_pasted_line_ends_and_backslashes_are_kept(app):
+    box = app.open().main.get_by_role("textbox", name="Text")
+    for text in ("C:\\new\r\nline", "print('\\n')"):
+        app.page.evaluate("text => navigator.clipboard.writeText(text)", text)
+        box.press("ControlOrMeta+a")
+        box.press("ControlOrMeta+v")
+        assert drawn_ids(app.settle()) == FIRST.encode(text).tolist()
 
 
 def test_a_megabyte_is_counted_whole_and_drawn_in_parts(app):
@@ -123,6 +123,18 @@ def test_a_megabyte_is_counted_whole_and_drawn_in_parts(app):
     assert both == ids[: len(both)]
     expect(app.visit("Merges").widget("stepper")).to_be_visible()
     expect(app.visit("Bytes").main).to_contain_text(f"exactly: {len(text.encode()):,} bytes")
+
+    # The box holds only the start of the text, yet editing, copying and replacing act on all of it.
+    box.press("ControlOrMeta+Home")
+    box.press("x")
+    expect(app.main).to_contain_text(f"exactly: {len(text.encode()) + 1:,} bytes")
+    box.press("ControlOrMeta+a")
+    box.press("ControlOrMeta+c")
+    assert app.page.evaluate("navigator.clipboard.readText()") == f"x{text}"
+    box.press("y")
+    expect(app.main).to_contain_text("exactly: 1 byte.")
+    box.press("ControlOrMeta+z")
+    expect(app.main).to_contain_text(f"exactly: {len(text.encode()) + 1:,} bytes")
 
 
 def test_every_page_works_for_every_scheme(app, tmp_path):

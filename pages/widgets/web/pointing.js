@@ -15,10 +15,24 @@ export function showCard(root, anchor, heading, rows, note) {
     el("p", {}, note),
   );
   card.hidden = false;
-  const box = anchor.getBoundingClientRect();
-  const below = box.bottom + 8 + card.offsetHeight < innerHeight;
-  card.style.left = `${Math.max(8, Math.min(box.left, innerWidth - card.offsetWidth - 16))}px`;
-  card.style.top = `${below ? box.bottom + 8 : box.top - 8 - card.offsetHeight}px`;
+  const lit = root.lit?.includes(anchor) ? root.lit.filter((cell) => cell.matches(".cell")) : [];
+  const [left, top] = place(
+    card,
+    anchor.getBoundingClientRect(),
+    lit.map((cell) => cell.getBoundingClientRect()),
+  );
+  card.style.left = `${Math.max(8, Math.min(left, innerWidth - card.offsetWidth - 16))}px`;
+  card.style.top = `${Math.max(8, Math.min(top, innerHeight - card.offsetHeight - 8))}px`;
+}
+
+// Under the anchor, unless there is no room or that would hide something lit; then beside all that is lit.
+function place({ offsetWidth: width, offsetHeight: height }, anchor, lit) {
+  const isLowest = lit.every((box) => box.top < anchor.bottom);
+  if (isLowest && anchor.bottom + height + 16 < innerHeight) return [anchor.left, anchor.bottom + 8];
+  const right = Math.max(anchor.right, ...lit.map((box) => box.right)) + 12;
+  const left = Math.min(anchor.left, ...lit.map((box) => box.left)) - 12 - width;
+  if (right + width + 16 < innerWidth) return [right, anchor.top];
+  return left > 8 ? [left, anchor.top] : [anchor.left, anchor.top - 8 - height];
 }
 
 export function hideCard(root) {
