@@ -2,7 +2,7 @@
 
 from mergescope.kernels import utf8
 from mergescope.kernels.index import Index, look_up
-from mergescope.kernels.intrinsics import choose, copy_bytes
+from mergescope.kernels.intrinsics import choose, copy_bytes, move_bytes, prefetch, rarely
 from mergescope.kernels.jit import inline, routine, struct_kernel
 from mergescope.kernels.output import (
     BYTE_FALLBACK,
@@ -14,23 +14,25 @@ from mergescope.kernels.output import (
     fall_back,
     has_all_bytes,
 )
-from mergescope.kernels.pairs import NO_SYMBOL, PairTable, find_pair
+from mergescope.kernels.pairs import NO_SYMBOL, PairTable, expect_pair, find_pair
 from mergescope.kernels.queue import NEVER, best, open_queue, put, refresh, settle
-from mergescope.kernels.spans import Bytes, Ints
+from mergescope.kernels.spans import Bytes, Ints, after
 from mergescope.kernels.structs import Struct, reserve
-from mergescope.kernels.work import Work, note
+from mergescope.kernels.work import Pieces, Work, note
 
 BY_BYTE, BY_CHARACTER, BY_LEAD, BY_CONTINUATION = range(4)
 # Rows of `work.workings`: (SYMBOL, start, end, symbol), (OFFER, left, right, rule) and (MERGE, left, right, 0).
 SYMBOL, OFFER, MERGE = range(3)
 # A node of the linked list of symbols.
-_SYMBOL, _PREVIOUS, _NEXT, _RESULT, _START, _END, _CAUSE, _NODE = 0, 1, 2, 3, 4, 5, 6, 8
+_SYMBOL, _PREVIOUS, _NEXT, _RULE, _START, _END, _CAUSE, _NODE = 0, 1, 2, 3, 4, 5, 6, 8
 
 
 class BpeModel(Struct):
     pairs: PairTable
-    results: Ints  # By rule, with one spare at the end.
-    priorities: Ints  # The same. Empty if no two rules tie, since a rule's number is then its priority.
+    results: Ints  # By rule, with a spare at the end.
+    priorities: (
+        Ints  # By rule, and NEVER at the end. Empty if no two rules tie, since a rule's number is then its priority.
+    )
     token_count: int
     unit: int
     byte_symbols: Ints
@@ -71,22 +73,23 @@ def _add_node(work: Work, count: int, symbol: int, start: int, end: int, cause: 
 @routine
 def _spell(model: BpeModel, work: Work, start: int, end: int, first: bool, last: bool) -> int:
     """Write a unit with its prefix and suffix to `work.spelling`, and return the size."""
-    before, after = 0 if first else len(model.prefix), len(model.suffix) if last else 0
-    spelling = reserve(work, "spelling", before + end - start + after)
+    before, behind = 0 if first else len(model.prefix), len(model.suffix) if last else 0
+    spelling = reserve(work, "spelling", before + end - start + behind)
     copy_bytes(spelling, 0, model.prefix, 0, before)
     copy_bytes(spelling, before, work.text.data, start, end - start)
-    copy_bytes(spelling, before + end - start, model.suffix, 0, after)
-    return before + end - start + after
+    copy_bytes(spelling, before + end - start, model.suffix, 0, behind)
+    return before + end - start + behind
 
 
 @routine
-def _first_symbols_with_care(model: BpeModel, work: Work, start: int, end: int) -> int:
+def _first_symbols_with_care(model: BpeModel, work: Work, count: int, start: int, end: int) -> int:
     """With affixes, broken characters and early fallback. As in `tokenizers`, an unknown waits for the next token."""
-    rule, at, count, unknown_start, unknown_end = model.fallback, start, 0, 0, 0
+    rule, at, unknown_start, unknown_end = model.fallback, start, 0, 0
     while at < end:
-        stop = at + unit_at(model.unit, work.text.data, at, end)[1]
-        size = _spell(model, work, at, stop, at == start, stop == end)
-        symbol = look_up(model.symbols, work.spelling, 0, size)
+        code, length = unit_at(model.unit, work.text.data, at, end)
+        stop, size = at + length, _spell(model, work, at, at + length, at == start, at + length == end)
+        plain = code >= 0 and size == length
+        symbol = model.character_symbols[code] - 1 if plain else look_up(model.symbols, work.spelling, 0, size)
         missing = model.falls_back_first and not 0 <= symbol < model.token_count
         spelled_out = missing and has_all_bytes(rule, work.spelling, 0, size)
         if unknown_end and not spelled_out and not (missing and rule.fuses):
@@ -106,18 +109,17 @@ def _first_symbols_with_care(model: BpeModel, work: Work, start: int, end: int) 
 
 
 @inline
-def _first_symbols(model: BpeModel, work: Work, start: int, end: int) -> int:
+def _first_symbols(model: BpeModel, work: Work, count: int, start: int, end: int) -> int:
+    """Add a chunk's nodes after the first `count`, and return the new count."""
     if len(model.prefix) or len(model.suffix):
-        return _first_symbols_with_care(model, work, start, end)
-    text, nodes, unit = work.text.data, reserve(work, "nodes", _NODE * (end - start + 1)), model.unit
-    at, node = start, 0
+        return _first_symbols_with_care(model, work, count, start, end)
+    text, nodes, unit = work.text.data, reserve(work, "nodes", _NODE * (count + end - start + 1)), model.unit
+    at, node = start, _NODE * count
     while at < end:
         code, size = unit_at(unit, text, at, end)
-        symbol = (
-            model.byte_symbols[text[at]] if unit == BY_BYTE else model.character_symbols[code] - 1 if code >= 0 else -1
-        )
-        if not 0 <= symbol < model.token_count and (model.falls_back_first or (code < 0 and unit != BY_BYTE)):
-            return _first_symbols_with_care(model, work, start, end)
+        symbol = model.character_symbols[code] - 1 if code >= 0 else model.byte_symbols[text[at]]
+        if (code < 0 and unit != BY_BYTE) or (model.falls_back_first and not 0 <= symbol < model.token_count):
+            return _first_symbols_with_care(model, work, count, start, end)
         nodes[node + _SYMBOL], nodes[node + _CAUSE] = NO_SYMBOL if symbol < 0 else symbol, MODEL
         nodes[node + _START], nodes[node + _END] = at, at + size
         at, node = at + size, node + _NODE
@@ -126,59 +128,103 @@ def _first_symbols(model: BpeModel, work: Work, start: int, end: int) -> int:
 
 @inline
 def _offer(model: BpeModel, work: Work, nodes: Ints, left: int, right: int) -> int:
-    """Note what two neighbours would become, and return their priority."""
+    """Note the rule that joins two neighbours, and return its priority."""
     rule = find_pair(model.pairs.entries, nodes[_NODE * left + _SYMBOL], nodes[_NODE * right + _SYMBOL])
-    row = min(rule, len(model.results) - 1)
-    nodes[_NODE * left + _RESULT] = model.results[row]
-    if work.explaining and rule != NEVER:
+    nodes[_NODE * left + _RULE] = rule
+    prefetch(model.results, min(rule, len(model.results) - 1))
+    if rarely(work.explaining) and rule != NEVER:
         note(work.workings, OFFER, left, right, rule)
-    return model.priorities[row] if len(model.priorities) else rule
+    return model.priorities[min(rule, len(model.priorities) - 1)] if len(model.priorities) else rule
 
 
-@struct_kernel
-def merge_pairs(model: BpeModel, work: Work, start: int, end: int) -> None:
-    """With rules (l, o) and then (lo, w), `low` goes l·o·w, lo·w, low."""
-    count = _first_symbols(model, work, start, end)
-    if not count:
-        return
-    # A last node that pairs with nothing stands beyond both ends, so neither end needs a branch.
-    nodes = work.nodes
+@inline
+def _open(model: BpeModel, work: Work, nodes: Ints, tree: Ints, leaves: int, count: int) -> None:
+    """Link a chunk's nodes. One more, which pairs with nothing, stands beyond both ends so neither needs a branch."""
     nodes[_NODE * count + _SYMBOL] = NO_SYMBOL
-    tree, leaves = open_queue(work, count + 1)
     for left in range(count):
         node = _NODE * left
-        if work.explaining:
+        if rarely(work.explaining):
             note(work.workings, SYMBOL, nodes[node + _START], nodes[node + _END], nodes[node + _SYMBOL])
         nodes[node + _PREVIOUS], nodes[node + _NEXT] = choose(left, left - 1, count), left + 1
         put(tree, leaves, left, _offer(model, work, nodes, left, left + 1))
-    put(tree, leaves, count, NEVER)
-    if leaves:
+    if rarely(leaves):
         settle(tree, leaves, count + 1)
 
-    while True:
-        left, priority = best(tree, leaves)
-        if priority == NEVER:
-            break
-        node = _NODE * left
-        before, right = nodes[node + _PREVIOUS], nodes[node + _NEXT]
-        following = nodes[_NODE * right + _NEXT]
-        if work.explaining:
-            note(work.workings, MERGE, left, right, 0)
-        nodes[node + _SYMBOL], nodes[node + _END] = nodes[node + _RESULT], nodes[_NODE * right + _END]
-        nodes[node + _NEXT], nodes[node + _CAUSE], nodes[_NODE * following + _PREVIOUS] = following, MODEL, left
-        put(tree, leaves, right, NEVER)
-        put(tree, leaves, before, _offer(model, work, nodes, before, left))
-        put(tree, leaves, left, _offer(model, work, nodes, left, following))
-        if leaves:
-            refresh(tree, leaves, left)
-            for other in (before, right):
-                if other >> 5 != left >> 5:
-                    refresh(tree, leaves, other)
 
+@inline
+def _merge_best(model: BpeModel, work: Work, nodes: Ints, tree: Ints, leaves: int) -> int:
+    """Returns the new symbol's node, or -1 if no pair is left."""
+    left, priority = best(tree, leaves)
+    if priority == NEVER:
+        return -1
+    node = _NODE * left
+    right, symbol = nodes[node + _NEXT], model.results[nodes[node + _RULE]]
+    following = nodes[_NODE * right + _NEXT]
+    if rarely(work.explaining):
+        note(work.workings, MERGE, left, right, 0)
+    nodes[node + _SYMBOL], nodes[node + _NEXT], nodes[_NODE * following + _PREVIOUS] = symbol, following, left
+    expect_pair(model.pairs.entries, nodes[_NODE * nodes[node + _PREVIOUS] + _SYMBOL], symbol)
+    expect_pair(model.pairs.entries, symbol, nodes[_NODE * following + _SYMBOL])
+    put(tree, leaves, right, NEVER)
+    if rarely(leaves) and right >> 5 != left >> 5:
+        refresh(tree, leaves, right)
+    return left
+
+
+@inline
+def _offer_neighbours(model: BpeModel, work: Work, nodes: Ints, tree: Ints, leaves: int, merged: int) -> None:
+    before = nodes[_NODE * merged + _PREVIOUS]
+    put(tree, leaves, before, _offer(model, work, nodes, before, merged))
+    put(tree, leaves, merged, _offer(model, work, nodes, merged, nodes[_NODE * merged + _NEXT]))
+    if rarely(leaves):
+        refresh(tree, leaves, merged)
+        if before >> 5 != merged >> 5:
+            refresh(tree, leaves, before)
+
+
+@inline
+def _emit_symbols(model: BpeModel, work: Work, nodes: Ints, count: int) -> None:
     node, unknown = 0, False
     while node < _NODE * count:
-        symbol, first, last = nodes[node + _SYMBOL], nodes[node + _START], nodes[node + _END]
+        symbol, following = nodes[node + _SYMBOL], _NODE * nodes[node + _NEXT]
+        first, last = nodes[node + _START], nodes[following - _NODE + _END]
         if symbol < model.token_count:
-            emit(work, symbol, first, last, nodes[node + _CAUSE])
+            emit(work, symbol, first, last, choose(following - node > _NODE, MODEL, nodes[node + _CAUSE]))
         unknown = symbol >= model.token_count and fall_back(model.fallback, work, first, last, unknown)
-        node = _NODE * nodes[node + _NEXT]
+        node = following
+
+
+@struct_kernel
+def merge_pairs(model: BpeModel, work: Work, chunks: Pieces) -> None:
+    """With rules (l, o) and then (lo, w), `low` goes l·o·w, lo·w, low.
+
+    Each merge waits on memory for the one before it, so the chunks take turns: all merge once, then all look up.
+    """
+    turns, first_node, base = reserve(work, "turns", 4 * chunks.count), 0, 0
+    for chunk in range(chunks.count):
+        count = _first_symbols(model, work, first_node, chunks.starts[chunk], chunks.ends[chunk]) - first_node
+        leaves, size = open_queue(work, base, count + 1)
+        nodes = reserve(work, "nodes", _NODE * (first_node + count + 1))
+        for node in range(_NODE * (first_node + 1), _NODE * (first_node + min(count, 32)), _NODE):
+            expect_pair(model.pairs.entries, nodes[node - _NODE + _SYMBOL], nodes[node + _SYMBOL])
+        turns[4 * chunk], turns[4 * chunk + 1], turns[4 * chunk + 2] = _NODE * first_node, base, leaves
+        chunks.tokens[chunk], first_node, base = count, first_node + count + 1, base + size
+
+    nodes, trees, waiting = work.nodes, work.tree, 4 * chunks.count
+    for turn in range(0, waiting, 4):
+        own_nodes, tree = after(nodes, turns[turn]), after(trees, turns[turn + 1])
+        _open(model, work, own_nodes, tree, turns[turn + 2], chunks.tokens[turn // 4])
+    while waiting:
+        turn_count, waiting = waiting, 0
+        for turn in range(0, turn_count, 4):
+            merged = _merge_best(model, work, after(nodes, turns[turn]), after(trees, turns[turn + 1]), turns[turn + 2])
+            move_bytes(turns, waiting, turn, 16)
+            turns[waiting + 3], waiting = merged, waiting + 4 * (merged >= 0)
+        for turn in range(0, waiting, 4):
+            own_nodes, tree = after(nodes, turns[turn]), after(trees, turns[turn + 1])
+            _offer_neighbours(model, work, own_nodes, tree, turns[turn + 2], turns[turn + 3])
+
+    for chunk in range(chunks.count):
+        count = chunks.tokens[chunk]
+        _emit_symbols(model, work, nodes, count)
+        chunks.tokens[chunk], nodes = work.id_count, after(nodes, _NODE * (count + 1))

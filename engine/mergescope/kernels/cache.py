@@ -8,7 +8,6 @@ import numpy as np
 
 from mergescope.kernels.index import MIXER, hash_bytes
 from mergescope.kernels.intrinsics import (
-    choose,
     compare_and_swap,
     copy_bytes,
     fetch_and_add,
@@ -21,16 +20,18 @@ from mergescope.kernels.intrinsics import (
     times,
 )
 from mergescope.kernels.jit import inline, routine
-from mergescope.kernels.spans import Ints, Longs
+from mergescope.kernels.spans import Ints, Longs, aligned_zeros
 from mergescope.kernels.structs import Struct, reserve
-from mergescope.kernels.work import TEXT, Pieces, Work
+from mergescope.kernels.work import Pieces, Work
 
-BATCH = 256
+BATCH = 128
 SHORT = 15
+FOUND, UNCACHED = -1, -2
 LONGEST = 256
 _SLOT_BITS = 19
 _MOST_ENTRIES = (1 << _SLOT_BITS) * 5 // 8
 _ARENA_INTS = 1 << 22
+_OTHER_MIXER = 0x6A09E667F3BCC909
 _MOST_PROBES = 24
 # An entry is four words: two of key, then three ids and their count, or else a place in the arena and the count.
 _LOW, _HIGH, _VALUE, _COUNT, _ENTRY = 0, 1, 2, 3, 4
@@ -51,10 +52,8 @@ class Cache(Struct):
     def empty(cls) -> "Cache":
         masks = [((1 << 8 * size) - 1 & (1 << 64) - 1, (1 << 8 * size) - 1 >> 64, size << 56, 0) for size in range(16)]
         masks[0] = 0, 0, _ABSENT, 0
-        entries = np.zeros((_ENTRY << _SLOT_BITS) + 8, np.int64)
-        aligned = -entries.__array_interface__["data"][0] % 64 // 8
         return cls(
-            entries=entries[aligned:],
+            entries=aligned_zeros(_ENTRY << _SLOT_BITS),
             arena=np.empty(_ARENA_INTS, np.int32),
             used=np.zeros(16, np.int64),
             masks=np.array([*masks, masks[0]], np.uint64).view(np.int64),
@@ -67,7 +66,7 @@ class Cache(Struct):
 
 @inline
 def _home(low: int, high: int) -> int:
-    return _ENTRY * shift_down(times(low ^ times(high ^ shift_down(high, 40), MIXER >> 1 | 1), MIXER), 64 - _SLOT_BITS)
+    return _ENTRY * shift_down(times(low, MIXER) + times(high, _OTHER_MIXER), 64 - _SLOT_BITS)
 
 
 @inline
@@ -77,7 +76,8 @@ def prepare(cache: Cache, work: Work, chunks: Pieces, first: int, last: int, spa
     starts, ends, tokens = chunks.starts, chunks.ends, chunks.tokens
     for index in range(first, last):
         start, key = starts[index], 3 * (index - first)
-        mask = 4 * choose(tokens[index] == TEXT, min(ends[index] - start, SHORT + 1), 0)
+        # An added token counts as very long, since TEXT is -1.
+        mask = 4 * min(np.uint32(ends[index] - start | ~tokens[index]), np.uint32(SHORT + 1))
         low = load_word(text, start) & masks[mask]
         high = load_word(text, start + 8) & masks[mask + 1] | masks[mask + 2] | space
         keys[key], keys[key + 1], keys[key + 2] = low, high, _home(low, high)
@@ -110,8 +110,9 @@ def full_key(work: Work, keys: Longs, index: int, start: int, end: int) -> tuple
 
 
 @inline
-def recall(cache: Cache, work: Work, low: int, high: int, start: int, end: int) -> int:
-    """Append a chunk's ids and return -1, or else return the empty slot where they belong. -2 if there is none."""
+def recall(cache: Cache, work: Work, key: tuple[int, int], start: int, end: int) -> int:
+    """Append a chunk's ids and return FOUND, or else return the empty slot where they belong, or UNCACHED."""
+    low, high = key
     entries, entry = cache.entries, _home(low, high)
     for _ in range(_MOST_PROBES):
         stored = load_acquire(entries, entry + _HIGH)
@@ -127,14 +128,17 @@ def recall(cache: Cache, work: Work, low: int, high: int, start: int, end: int) 
                 else:
                     copy_bytes(ids, work.id_count, entries, entry + _VALUE, 16)
                 work.id_count += size
-                return -1
+                return FOUND
         entry = (entry + _ENTRY) & ((_ENTRY << _SLOT_BITS) - 1)
-    return -2
+    return UNCACHED
 
 
 @routine
-def remember(cache: Cache, work: Work, entry: int, low: int, high: int, start: int, end: int, first_id: int) -> None:
-    entries, size = cache.entries, work.id_count - first_id
+def remember(
+    cache: Cache, work: Work, entry: int, key: tuple[int, int], start: int, end: int, ids: tuple[int, int]
+) -> None:
+    """`ids` is their place in `work.ids` and their count."""
+    entries, (low, high), (first_id, size) = cache.entries, key, ids
     key_bytes = end - start if end - start > SHORT else 0
     room = size + (key_bytes + 3) // 4 if key_bytes or size > _INLINE else 0
     if cache.used[_ENTRIES_USED] >= _MOST_ENTRIES:

@@ -12,6 +12,7 @@ class Program(Struct):
     last_step: Step
     streams: bool  # The last step is a split that hands over its chunks while they are still in the CPU's cache.
     tracks_head: bool
+    valid_utf8: bool
     merge: int
     merger: Struct
     before: Ints
@@ -29,7 +30,7 @@ def _append_ids(work: Work, ids: Ints) -> None:
 def _encode(program: Program, work: Work, data: Bytes, start: int, end: int) -> None:
     _append_ids(work, program.before)
     start_text(work, data, start, end, program.tracks_head)
-    work.merger = program.merger
+    work.merger, work.valid_utf8 = program.merger, program.valid_utf8
     for index in range(len(program.steps)):
         work.merge = program.merge if program.streams and index == len(program.steps) - 1 else 0
         run_step(struct_at(program.last_step, program.steps[index]), work)
@@ -52,5 +53,5 @@ def encode_texts(program: Program, work: Work, data: Bytes, count: int) -> int:
 @struct_kernel
 def load_text(program: Program, work: Work, data: Bytes) -> None:
     """For a caller that runs the steps one at a time."""
-    work.id_count = work.merge = 0
+    work.id_count = work.merge = work.valid_utf8 = 0
     start_text(work, data, 0, len(data), program.tracks_head)

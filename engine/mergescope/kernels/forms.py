@@ -1,7 +1,7 @@
 """Unicode normalization forms. Text that passes the standard's quick check is copied as it is."""
 
 from mergescope.kernels import utf8
-from mergescope.kernels.intrinsics import MASK_WIDTH, lowest_bit, mask_at_least, same_bytes
+from mergescope.kernels.intrinsics import MASK_WIDTH, lowest_bit, mask_at_least
 from mergescope.kernels.jit import inline, routine, struct_kernel
 from mergescope.kernels.pairs import PairTable, find_pair
 from mergescope.kernels.queue import NEVER
@@ -110,7 +110,10 @@ def _normalize(form: Form, work: Work, start: int, end: int) -> None:
     for at in range(count):
         size = utf8.encode(work.nodes[at], out, size)
     work.rewritten.size = size
-    if size - first != end - start or not same_bytes(out, first, work.text.data, start, end - start):
+    while start < end and first < size and utf8.decode(out, first, size) == utf8.decode(work.text.data, start, end):
+        length = utf8.decode(out, first, size)[1]
+        start, first = start + length, first + length
+    if start < end or first < size:
         edited(work, start, end, first, size)
 
 

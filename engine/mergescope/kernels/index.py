@@ -4,7 +4,7 @@ import numpy as np
 
 from mergescope.kernels.intrinsics import copy_bytes, load_word, prefetch, same_bytes, shift_down, times
 from mergescope.kernels.jit import inline, kernel, routine, struct_kernel
-from mergescope.kernels.spans import Bytes, Ints, Longs, span_of
+from mergescope.kernels.spans import Bytes, Ints, Longs, aligned_zeros, span_of
 from mergescope.kernels.structs import Struct
 from mergescope.strings import Strings
 
@@ -33,7 +33,7 @@ class Index(Struct):
 
     @classmethod
     def of(cls, strings: Strings) -> "Index":
-        index = cls(texts=Texts.of(strings), slots=np.zeros(2 << len(strings).bit_length(), np.int64))
+        index = cls(texts=Texts.of(strings), slots=aligned_zeros(2 << len(strings).bit_length()))
         _visit(index, index.texts, np.empty(len(strings), np.int32), True)
         return index
 
@@ -95,6 +95,12 @@ def look_up(index: Index, data: Bytes, start: int, end: int) -> int:
     return (index.slots[_slot_of(index, hash_bytes(data, start, end), data, start, end)] & _ID_BITS) - 1
 
 
+@inline
+def expect(index: Index, data: Bytes, start: int, end: int) -> None:
+    """Start fetching what `look_up` will read first."""
+    prefetch(index.slots, _first_slot(index, hash_bytes(data, start, end)))
+
+
 @kernel
 def _get(index: Index, text: Bytes) -> int:
     return look_up(index, span_of(text), 0, len(text))
@@ -105,7 +111,7 @@ def _visit(index: Index, texts: Texts, found: Ints, insert: bool) -> None:
     data, starts, ends = texts.data, texts.starts, texts.ends
     for position in range(len(starts)):
         ahead = min(position + _BATCH, len(starts) - 1)
-        prefetch(index.slots, _first_slot(index, hash_bytes(data, starts[ahead], ends[ahead])))
+        expect(index, data, starts[ahead], ends[ahead])
         code = hash_bytes(data, starts[position], ends[position])
         slot = _slot_of(index, code, data, starts[position], ends[position])
         if insert and ends[position] > starts[position]:

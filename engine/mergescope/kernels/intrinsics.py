@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mergescope.kernels.spans import I64, SpanType, item_pointer
+from mergescope.kernels.spans import I64, SpanType, item_pointer, tagged
 
 I32 = ir.IntType(32)
 MASK_WIDTH = 64
@@ -41,9 +41,12 @@ class _Code:
 
     def mask(self, comparison: str, span: Any, index: Any, value: Any) -> Any:
         items = self.vector(span, index, MASK_WIDTH)
-        first = self.builder.insert_element(items.type(None), self.builder.trunc(value, items.type.element), I32(0))
-        repeated = self.builder.shuffle_vector(first, first, ir.VectorType(I32, MASK_WIDTH)(None))
+        repeated = self.repeated(self.builder.trunc(value, items.type.element), MASK_WIDTH)
         return self.builder.bitcast(self.builder.icmp_unsigned(comparison, items, repeated), I64)
+
+    def repeated(self, value: Any, lanes: int) -> Any:
+        first = self.builder.insert_element(ir.VectorType(value.type, lanes)(None), value, I32(0))
+        return self.builder.shuffle_vector(first, first, ir.VectorType(I32, lanes)(None))
 
     def call(self, name: str, result: Any, *args: Any) -> Any:
         function_type = ir.FunctionType(result, [arg.type for arg in args])
@@ -75,12 +78,18 @@ def load_word(code: _Code, span: Any, index: Any) -> Any:
 
 @_operation
 def store_word(code: _Code, span: Any, index: Any, word: Any) -> None:
-    code.builder.store(word, code.pointer(span, index, I64), align=1)
+    tagged(code.builder, code.builder.store(word, code.pointer(span, index, I64), align=1), "item")
 
 
 @_operation
 def copy_bytes(code: _Code, target: Any, to: Any, source: Any, start: Any, size: Any) -> None:
     cgutils.raw_memcpy(code.builder, code.raw(target, to, size), code.raw(source, start, size), size, 1)
+
+
+@_operation
+def move_bytes(code: _Code, span: Any, to: Any, start: Any, size: Any) -> None:
+    """A copy within one span, which may overlap."""
+    cgutils.raw_memmove(code.builder, code.raw(span, to, size), code.raw(span, start, size), size, 1)
 
 
 @_operation
@@ -90,10 +99,10 @@ def same_bytes(code: _Code, a: Any, a_start: Any, b: Any, b_start: Any, size: An
 
 
 @_operation
-def widen(code: _Code, shorts: Any, to: Any, text: Any, start: Any) -> None:
-    """Copy 64 bytes into 16-bit items."""
-    wide = code.builder.zext(code.vector(text, start, MASK_WIDTH), ir.VectorType(ir.IntType(16), MASK_WIDTH))
-    code.builder.store(wide, code.pointer(shorts, to, wide.type), align=1)
+def widen(code: _Code, ints: Any, to: Any, text: Any, start: Any) -> None:
+    """Copy 64 bytes into 32-bit items."""
+    wide = code.builder.zext(code.vector(text, start, MASK_WIDTH), ir.VectorType(I32, MASK_WIDTH))
+    code.builder.store(wide, code.pointer(ints, to, wide.type), align=1)
 
 
 @_operation
@@ -110,6 +119,21 @@ def mask_at_least(code: _Code, span: Any, index: Any, value: Any) -> Any:
 @_operation
 def least_of_32(code: _Code, ints: Any, index: Any) -> Any:
     return code.builder.sext(code.call("llvm.vector.reduce.smin.v32i32", I32, code.vector(ints, index, 32)), I64)
+
+
+@_operation
+def find_among_8(code: _Code, longs: Any, index: Any, wanted: Any, ignored_bits: Any) -> Any:
+    """The one word of eight that equals `wanted` but for some bits, or 0."""
+    builder, words = code.builder, code.vector(longs, index, 8)
+    masked, target = builder.or_(words, code.repeated(ignored_bits, 8)), builder.or_(wanted, ignored_bits)
+    found = builder.select(builder.icmp_unsigned("==", masked, code.repeated(target, 8)), words, words.type(None))
+    return code.call("llvm.vector.reduce.or.v8i64", I64, found)
+
+
+@_operation
+def rarely(code: _Code, condition: Any) -> Any:
+    """The condition, marked as seldom true."""
+    return code.call("llvm.expect.i64", I64, condition, I64(0))
 
 
 @_operation

@@ -1,12 +1,12 @@
 """Longest match from the left, and plain lookup."""
 
 from mergescope.kernels import utf8
-from mergescope.kernels.jit import struct_kernel
+from mergescope.kernels.jit import routine, struct_kernel
 from mergescope.kernels.output import MODEL, FallbackRule, emit, fall_back
 from mergescope.kernels.spans import Bytes
 from mergescope.kernels.structs import Struct
 from mergescope.kernels.trie import Trie, child
-from mergescope.kernels.work import Work, note
+from mergescope.kernels.work import Pieces, Work, note
 
 # What is unknown where nothing matches. With an exact model, a token must also cover all of it.
 BYTE, CHARACTER, CHUNK = range(3)
@@ -23,8 +23,8 @@ class MatchModel(Struct):
     fallback: FallbackRule
 
 
-@struct_kernel
-def match_from_left(model: MatchModel, work: Work, start: int, end: int) -> None:
+@routine
+def _match_chunk(model: MatchModel, work: Work, start: int, end: int) -> None:
     text, edges, id_count, span_count = work.text.data, model.trie.edges, work.id_count, work.token_spans.count
     characters = 0
     for at in range(start, end if end - start > model.most_characters else start):
@@ -58,3 +58,10 @@ def match_from_left(model: MatchModel, work: Work, start: int, end: int) -> None
         if model.unit == CHUNK:
             first, work.id_count, work.token_spans.count = start, id_count, span_count
         first, unknown = unit_end, fall_back(model.fallback, work, first, unit_end, unknown)
+
+
+@struct_kernel
+def match_from_left(model: MatchModel, work: Work, chunks: Pieces) -> None:
+    for chunk in range(chunks.count):
+        _match_chunk(model, work, chunks.starts[chunk], chunks.ends[chunk])
+        chunks.tokens[chunk] = work.id_count

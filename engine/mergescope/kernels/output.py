@@ -1,5 +1,6 @@
 """Append ids, and deal with text that has no token."""
 
+from mergescope.kernels.intrinsics import rarely
 from mergescope.kernels.jit import inline, routine
 from mergescope.kernels.spans import Bytes, Ints
 from mergescope.kernels.structs import Struct, reserve
@@ -25,7 +26,7 @@ class FallbackRule(Struct):
 def emit(work: Work, token: int, start: int, end: int, cause: int) -> None:
     reserve(work, "ids", work.id_count + 1)[work.id_count] = token
     work.id_count += 1
-    if work.tracing:
+    if rarely(work.tracing):
         note(work.token_spans, start, end, cause, 0)
 
 

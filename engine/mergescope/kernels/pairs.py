@@ -1,69 +1,60 @@
-"""A table from a pair of numbers to a rule number. Cuckoo hashing: a lookup is two reads and no branch."""
-
-import numpy as np
+"""A table from a pair of numbers to a rule number. A bucket is one cache line, searched in one vector compare."""
 
 from mergescope.kernels.index import MIXER
-from mergescope.kernels.intrinsics import prefetch, shift_down, times
+from mergescope.kernels.intrinsics import find_among_8, prefetch, rarely, shift_down, times
 from mergescope.kernels.jit import inline, struct_kernel
 from mergescope.kernels.queue import NEVER
-from mergescope.kernels.spans import Ints, Longs
+from mergescope.kernels.spans import Ints, Longs, aligned_zeros
 from mergescope.kernels.structs import Struct
 
 NO_SYMBOL = NEVER - 1  # In no pair. Symbols and rules are below it.
-_EMPTY = (1 << 63) - 1
-_MOST_KICKS = 200
+_BUCKET = 8
 _AHEAD = 16
 
 
 class PairTable(Struct):
-    entries: Longs  # 21 bits each of left, right and rule.
+    entries: Longs  # 21 bits each of left, right and rule, inverted so that an empty entry is 0.
     rows: Ints
     last_wins: bool
 
     @classmethod
     def of(cls, rows: Ints, last_wins: bool = False) -> "PairTable":
         """Each row is (left, right, anything), and its rule is its number."""
-        table, size = cls(rows=rows, last_wins=last_wins), len(rows) * 5 // 2 + 64
-        while True:
-            table.entries = np.full(size, _EMPTY)
-            if _insert_all(table):
-                return table
-            size += size // 4
+        table = cls(entries=aligned_zeros(_BUCKET * (len(rows) * 2 // 7 + 2)), rows=rows, last_wins=last_wins)
+        _insert_all(table)
+        return table
 
 
 @inline
-def _slots(entries: Longs, key: int) -> tuple[int, int]:
-    code = times(key, MIXER)
-    code = times(code ^ shift_down(code, 32), MIXER)
-    return shift_down(code, 32) * len(entries) >> 32, (code & 0xFFFFFFFF) * len(entries) >> 32
+def _home(entries: Longs, left: int, right: int) -> int:
+    return shift_down(times(times(left, MIXER >> 7) + right, MIXER), 32) * len(entries) >> 32 & -_BUCKET
+
+
+@inline
+def expect_pair(entries: Longs, left: int, right: int) -> None:
+    prefetch(entries, _home(entries, left, right))
 
 
 @inline
 def find_pair(entries: Longs, left: int, right: int) -> int:
     """The rule, or NEVER."""
-    key = left << 21 | right
-    first, second = _slots(entries, key)
-    return min(min(entries[first] ^ key << 21, entries[second] ^ key << 21), NEVER)
+    bucket = _home(entries, left, right)
+    while True:
+        rule = ~find_among_8(entries, bucket, ~(left << 42 | right << 21), NEVER) & NEVER
+        if not rarely(entries[bucket + _BUCKET - 1]) or rule != NEVER:
+            return rule
+        bucket = bucket + _BUCKET if bucket + _BUCKET < len(entries) else 0
 
 
 @struct_kernel
-def _insert_all(table: PairTable) -> bool:
+def _insert_all(table: PairTable) -> None:
     entries, rows = table.entries, table.rows
     count = len(rows) // 3
-    for turn in range(count):
-        rule = count - 1 - turn if table.last_wins else turn
-        ahead = max(rule - _AHEAD, 0) if table.last_wins else min(rule + _AHEAD, count - 1)
-        first, second = _slots(entries, rows[3 * ahead] << 21 | rows[3 * ahead + 1])
-        prefetch(entries, first)
-        prefetch(entries, second)
-        if find_pair(entries, rows[3 * rule], rows[3 * rule + 1]) != NEVER:
-            continue
-        entry, slot, kicks = rows[3 * rule] << 42 | rows[3 * rule + 1] << 21 | rule, -1, 0
-        while entry != _EMPTY:
-            first, second = _slots(entries, entry >> 21)
-            slot = second if slot == first or entries[second] == _EMPTY else first
-            entry, entries[slot] = entries[slot], entry
-            kicks += 1
-            if kicks > _MOST_KICKS:
-                return False
-    return True
+    for rule in range(count):
+        left, right, ahead = rows[3 * rule], rows[3 * rule + 1], min(rule + _AHEAD, count - 1)
+        expect_pair(entries, rows[3 * ahead], rows[3 * ahead + 1])
+        slot, entry = _home(entries, left, right), ~(left << 42 | right << 21 | rule)
+        while entries[slot] and entries[slot] | NEVER != entry | NEVER:
+            slot = slot + 1 if slot + 1 < len(entries) else 0
+        if table.last_wins or not entries[slot]:
+            entries[slot] = entry

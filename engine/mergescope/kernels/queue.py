@@ -14,14 +14,17 @@ NEVER = (1 << 21) - 1  # The priority of a position that is not in the queue.
 
 
 @inline
-def open_queue(work: Work, count: int) -> tuple[Ints, int]:
-    """The tree, and where its leaves begin. `put` every position, then `settle`."""
+def open_queue(work: Work, base: int, count: int) -> tuple[int, int]:
+    """Make room for a tree at `base` in `work.tree`. Returns where in it the leaves begin, and its size.
+
+    `put` every position, then `settle`.
+    """
     leaves, width = 0, 32
     while width < count:
         leaves, width = leaves + width, width * 32
-    tree = reserve(work, "tree", leaves + count + 32)
-    _clear_block(tree, leaves + count & ~31)
-    return tree, leaves
+    last_block = leaves + count - 1 & ~31
+    _clear_block(reserve(work, "tree", base + last_block + 32), base + last_block)
+    return leaves, last_block + 32
 
 
 @inline

@@ -2,12 +2,12 @@
 
 from mergescope.kernels import utf8
 from mergescope.kernels.index import Texts
-from mergescope.kernels.intrinsics import copy_bytes, load_word, same_bytes, store_word
-from mergescope.kernels.jit import struct_kernel
-from mergescope.kernels.spans import Bytes, Longs, Shorts
+from mergescope.kernels.intrinsics import copy_bytes, load_word, lowest_bit, mask_at_least, same_bytes, store_word
+from mergescope.kernels.jit import inline, struct_kernel
+from mergescope.kernels.spans import Bytes, Longs, Shorts, after
 from mergescope.kernels.steps import Overgrown
 from mergescope.kernels.structs import Struct, reserve
-from mergescope.kernels.work import PADDING, Work, append, edited, next_match, watched_until
+from mergescope.kernels.work import PADDING, Work, append, append_padded, edited, next_match, watched_until
 
 PAD = 0xFFFF
 UNLESS_EMPTY, UNLESS_PRESENT, UNLESS_BLANK, ALWAYS = range(4)
@@ -18,9 +18,21 @@ class CharacterMap(Struct):
     changes: Shorts  # By code point: 0 to keep it, PAD, or which of `results` it becomes.
     results: Texts
     ascii: Longs  # By byte, ready to store: up to seven bytes under their count. -1 beyond ASCII, or if too long.
+    ascii_bytes: Bytes  # The one byte that an ASCII byte becomes, or 0x80.
+    one_to_one: bool  # For all printable ASCII.
     widest: int
     by_byte: bool
     stray_change: int  # For a byte that is not UTF-8.
+
+
+@inline
+def _translate(table: Bytes, source: Bytes, target: Bytes, count: int) -> bool:
+    """False if some byte has no one byte to become."""
+    seen = 0
+    for at in range(count):
+        target[at] = byte = table[source[at]]
+        seen |= byte
+    return seen < 0x80
 
 
 @struct_kernel
@@ -31,6 +43,11 @@ def map_characters(rule: CharacterMap, work: Work, start: int, end: int) -> None
         stop = min(at + _BLOCK, end)
         out = reserve(work.rewritten, "data", size + (stop - at) * rule.widest + PADDING)
         while at < stop:
+            if rule.one_to_one and at >= watched and text[at] < 0x80:
+                count = min(lowest_bit(mask_at_least(text, at, 0x80)), stop - at)
+                if _translate(rule.ascii_bytes, after(text, at), after(out, size), count):
+                    at, size = at + count, size + count
+                    continue
             ready = ascii[text[at]]
             if ready >= 0 and at >= watched:
                 store_word(out, size, ready)
@@ -75,7 +92,8 @@ def replace_matches(rule: Replacement, work: Work, start: int, end: int) -> None
 
 
 class Prefix(Struct):
-    text: Bytes
+    text: Bytes  # With PADDING.
+    size: int
     unless: int
     first_only: bool
     before_any_split: bool  # If so, a continued input has had its prefix already.
@@ -83,16 +101,17 @@ class Prefix(Struct):
 
 @struct_kernel
 def prepend(rule: Prefix, work: Work, start: int, end: int) -> None:
-    text, size, out = work.text.data, len(rule.text), work.rewritten
+    text, size, out = work.text.data, rule.size, work.rewritten
     filled = start
     while rule.unless == UNLESS_BLANK and filled < end and text[filled] == 0x20:
         filled += 1
+    present = text[start] == rule.text[0] and end - start >= size and same_bytes(text, start, rule.text, 0, size) > 0
     if not (
         (filled == end and rule.unless != ALWAYS)
-        or (rule.unless == UNLESS_PRESENT and end - start >= size and same_bytes(text, start, rule.text, 0, size))
+        or (rule.unless == UNLESS_PRESENT and present)
         or (rule.first_only and start >= work.head)
         or (rule.before_any_split and work.continued and start == 0)
     ):
         edited(work, start, start, out.size, out.size + size)
-        append(out, rule.text, 0, size)
-    append(out, text, start, end)
+        append_padded(out, rule.text, 0, size)
+    append_padded(out, text, start, end)

@@ -24,6 +24,14 @@ Floats = NDArray[np.float64]
 I64 = ir.IntType(64)
 
 
+def aligned_zeros(count: int) -> Longs:
+    """Starts on a cache line. A large one starts on a huge page, where it costs far fewer page faults and TLB misses."""
+    boundary = 1 << 18 if count >= 1 << 17 else 8
+    room = np.zeros(count + 2 * boundary, np.int64)
+    first = -room.__array_interface__["data"][0] // 8 % boundary
+    return room[first : first + count]
+
+
 class SpanType(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
@@ -47,6 +55,14 @@ def item_pointer(context: Any, builder: Any, span: Any, index: Any, count: Any =
     return builder.gep(builder.extract_value(span, 0), [index], inbounds=True)
 
 
+def tagged(builder: Any, access: Any, kind: str) -> Any:
+    """Tell LLVM that a load or store touches only one kind of memory, so that fields stay in registers."""
+    node = builder.module.add_metadata
+    kind_node = node([kind, node(["mergescope"]), I64(0)])
+    access.set_metadata("tbaa", node([kind_node, kind_node, I64(0)]))
+    return access
+
+
 @infer_global(operator.getitem)
 class _GetItem(AbstractTemplate):
     def generic(self, args: Any, kws: Any) -> Any:
@@ -68,13 +84,15 @@ class _Length(AbstractTemplate):
 @lower_builtin(operator.getitem, SpanType, types.int64)
 def _get_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     span = signature.args[0]
-    return context.cast(builder, builder.load(item_pointer(context, builder, *args)), span.dtype, span.item)
+    item = tagged(builder, builder.load(item_pointer(context, builder, *args)), "item")
+    return context.cast(builder, item, span.dtype, span.item)
 
 
 @lower_builtin(operator.setitem, SpanType, types.int64, types.Any)
 def _set_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     span = signature.args[0]
-    builder.store(context.cast(builder, args[2], span.item, span.dtype), item_pointer(context, builder, *args[:2]))
+    item = context.cast(builder, args[2], span.item, span.dtype)
+    tagged(builder, builder.store(item, item_pointer(context, builder, *args[:2])), "item")
     return context.get_dummy_value()
 
 

@@ -116,7 +116,7 @@ def _claim(added: AddedTokens, work: Work, first: int, last: int, count: int) ->
     text, rows, claimed = work.text.data, work.nodes, reserve(work, "spelling", last)
     for at in range(first, last):
         claimed[at] = 0
-    tree, leaves = open_queue(work, count)
+    leaves, tree = open_queue(work, 0, count)[0], work.tree
     for place in range(count):
         put(tree, leaves, place, rows[_ROW * place + _TOKEN])
     settle(tree, leaves, count)

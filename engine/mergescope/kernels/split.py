@@ -1,9 +1,11 @@
 """Cut pieces with the two DFAs of `patterns.automaton`, a window at a time, with no branch that depends on the text."""
 
+import numpy as np
+
 from mergescope.kernels import utf8
-from mergescope.kernels.intrinsics import MASK_WIDTH, count_bits, lowest_bit, mask_at_least, widen
+from mergescope.kernels.intrinsics import MASK_WIDTH, copy_bytes, count_bits, lowest_bit, mask_at_least, widen
 from mergescope.kernels.jit import inline, routine, struct_kernel
-from mergescope.kernels.spans import Bytes, Ints, Shorts, after, local_span
+from mergescope.kernels.spans import Bytes, Ints, after, local_span
 from mergescope.kernels.structs import Struct, call, reserve, run_python
 from mergescope.kernels.work import PADDING, TEXT, Work, make_room, note
 
@@ -11,23 +13,26 @@ from mergescope.kernels.work import PADDING, TEXT, Work, make_room, note
 CONTINUATION, FIRST_CLASS = 128, 129
 
 _LANES, _LANE = 8, 248
-_WINDOW = 4 * _LANES * _LANE
+_WINDOW = 2 * _LANES * _LANE
 _MARGIN = 24
 
 
 class Splitter(Struct):
+    """A backward state is stored as the start of its row, in both tables, so a lookup needs only an addition."""
+
     classes: Bytes  # By code point.
-    opening: Shorts  # For each symbol, the one that also says "a piece starts here".
-    backward: Shorts  # [symbol, state]
-    backward_states: int
+    opening: Ints  # For each symbol, the one that also says "a piece starts here".
+    backward: Ints  # [backward state, symbol]
+    forward: Ints  # [backward state, forward state]. In the upper half of those, a cut precedes the character.
+    row: int
     plain_states: int  # The backward states that are neither inside a character nor at a piece's start.
-    forward: Shorts  # [backward state, state]. In the upper half of the states, a cut precedes the character.
+    drops: bool
     kept: Bytes
     branches: Ints
 
 
 @inline
-def _run(table: Shorts, width: int, source: Shorts, states: Shorts, at: int, count: int, step: int, state: int) -> int:
+def _run(table: Ints, source: Ints, states: Ints, at: int, count: int, step: int, state: int) -> int:
     """Run a DFA over `count` items, and store each state.
 
     One lookup waits for the last, so eight stretches run at once, each from a guessed state. Each is then redone from
@@ -40,20 +45,19 @@ def _run(table: Shorts, width: int, source: Shorts, states: Shorts, at: int, cou
         for offset in range(_LANE):
             for lane in range(_LANES):
                 index = at + step * (lane * _LANE + offset)
-                states[index] = lanes[lane] = table[source[index] * width + lanes[lane]]
-        for lane in range(1, _LANES):
-            index = at + step * lane * _LANE
-            state = states[index - step]
-            for _ in range(_LANE):
-                state = table[source[index] * width + state]
-                if state == states[index]:
-                    break
+                states[index] = lanes[lane] = table[np.uint32(source[index] + lanes[lane])]
+        index, at, count = at + step * _LANE, at + step * _LANES * _LANE, count - _LANES * _LANE
+        lane_start = index
+        while step * index < step * at:
+            state = table[source[index] + states[index - step]]
+            if state == states[index]:
+                index = lane_start = lane_start + step * _LANE * (1 + step * (index - lane_start) // _LANE)
+            else:
                 states[index] = state
                 index += step
-        at, count = at + step * _LANES * _LANE, count - _LANES * _LANE
         state = states[at - step]
     for _ in range(count):
-        states[at] = state = table[source[at] * width + state]
+        states[at] = state = table[source[at] + state]
         at += step
     return state
 
@@ -72,10 +76,11 @@ def _classify(splitter: Splitter, work: Work, base: int, stop: int, piece: int) 
             if lead >= stop:
                 break
             code, length = utf8.decode(text, lead, size)
-            symbols[lead - base + length - 1] = symbols[lead - base + (length >> 1)] = CONTINUATION
-            symbols[lead - base + (length > 1)] = CONTINUATION
             symbols[lead - base] = FIRST_CLASS + classes[code]
-            beyond_ascii &= ~(((1 << length) - 1) << lead - block)
+            for offset in range(1, length):
+                symbols[lead - base + offset] = CONTINUATION
+                beyond_ascii &= beyond_ascii - 1
+            beyond_ascii &= beyond_ascii - 1
             at = max(at, lead + length)
     pieces = work.pieces
     while piece < pieces.count and pieces.starts[piece] < at:
@@ -87,13 +92,13 @@ def _classify(splitter: Splitter, work: Work, base: int, stop: int, piece: int) 
 
 
 @routine
-def _state_whatever_follows(splitter: Splitter, symbols: Shorts, first: int, last: int) -> int:
+def _state_whatever_follows(splitter: Splitter, symbols: Ints, first: int, last: int) -> int:
     """The backward state at `first`, if the symbols up to `last` decide it, else -1."""
     agreed = -1
     for guess in range(splitter.plain_states):
-        state = guess
+        state = guess * splitter.row
         for at in range(last - 1, first - 1, -1):
-            state = splitter.backward[symbols[at] * splitter.backward_states + state]
+            state = splitter.backward[symbols[at] + state]
         if guess and state != agreed:
             return -1
         agreed = state
@@ -110,14 +115,15 @@ def _next_window(splitter: Splitter, work: Work, base: int, piece: int) -> tuple
             return classified, 0
         while work.symbols[length] == CONTINUATION:
             length += 1
-        state = _state_whatever_follows(splitter, work.symbols, length, classified)
-        if state >= 0:
-            return length, state
+        for last in (length + 2, length + 6, classified):
+            state = _state_whatever_follows(splitter, work.symbols, length, last)
+            if state >= 0:
+                return length, state
         length *= 2
 
 
 @inline
-def _list_cuts(states: Shorts, length: int, first_cut_state: int, base: int, cuts: Ints, count: int) -> int:
+def _list_cuts(states: Ints, length: int, first_cut_state: int, base: int, cuts: Ints, count: int) -> int:
     for block in range(0, length, MASK_WIDTH):
         bits = mask_at_least(states, block + 1, first_cut_state)
         if length - block < MASK_WIDTH:
@@ -143,6 +149,12 @@ def _add_chunks(splitter: Splitter, work: Work, base: int, count: int, piece: in
         while cut < count - 1 and cuts[cut] < start:
             cut += 1
         stop = min(end, cuts[count - 1])
+        if token == TEXT and stop == cuts[count - 1] and not splitter.drops:
+            copy_bytes(starts, made, cuts, cut, 4 * (count - 1 - cut))
+            copy_bytes(ends, made, cuts, cut + 1, 4 * (count - 1 - cut))
+            for index in range(made, made + count - 1 - cut):
+                tokens[index] = TEXT
+            made, cut = made + count - 1 - cut, count - 1
         while token == TEXT and cuts[cut] < stop:
             starts[made], ends[made], tokens[made] = cuts[cut], cuts[cut + 1], TEXT
             made += kept[states[max(cuts[cut] - base + 1, 0)]]
@@ -173,10 +185,10 @@ def find_chunks(splitter: Splitter, work: Work) -> None:
         length, last_state = _next_window(splitter, work, base, marked)
         backward, forward = reserve(work, "backward", length + 1), reserve(work, "forward", length + PADDING)
         cuts = reserve(work, "cuts", length + PADDING)
-        _run(splitter.backward, splitter.backward_states, work.symbols, backward, length - 1, length, -1, last_state)
+        _run(splitter.backward, work.symbols, backward, length - 1, length, -1, last_state)
         # The chunk that the last window left open comes first, so the forward states are stored one place on.
         cuts[0], forward[0] = open_cut, open_state
-        state = _run(splitter.forward, forward_states, backward, after(forward, 1), 0, length, 1, state)
+        state = _run(splitter.forward, backward, after(forward, 1), 0, length, 1, state)
         count = _list_cuts(forward, length, forward_states // 2, base, cuts, 1)
         if base + length == size:
             cuts[count] = size

@@ -19,6 +19,7 @@ class Step(Struct):
     finder: Struct
     rewrite: int  # A kernel (rewriter, work, start, end) that appends one piece to `work.rewritten`, or 0.
     rewriter: Struct
+    aligns_to_end: bool  # What it writes counts as coming from the last character that it replaced.
     keeps_head: bool  # If it deletes the input's first character, the next one takes its place.
 
 
@@ -48,10 +49,12 @@ def _rewrite_pieces(step: Step, work: Work) -> None:
         if rewritten.size > work.most_bytes:
             raise Overgrown
         if start < work.head:
-            head = pieces.starts[index] + work.head - start
+            head, rows = pieces.starts[index] + work.head - start, work.edits.rows
             for row in range(4 * edits, 4 * work.edits.count, 4):
-                if work.edits.rows[row] < work.head:
-                    head = work.edits.rows[row + 3] + max(work.head - work.edits.rows[row + 1], 0)
+                if rows[row] < work.head < rows[row + 1] and step.aligns_to_end:
+                    head = rows[row + 2]
+                elif rows[row] < work.head:
+                    head = rows[row + 3] + max(work.head - rows[row + 1], 0)
             head = min(max(head, pieces.starts[index] + step.keeps_head), rewritten.size)
     work.text, work.rewritten, work.head = rewritten, work.text, head
 

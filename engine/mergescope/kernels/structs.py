@@ -6,7 +6,7 @@ Python owns all the memory. A kernel that needs more asks for it with `reserve`.
 
 import ctypes
 from collections.abc import Callable
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar, Self, get_args
 
 import numba
 import numpy as np
@@ -25,7 +25,7 @@ from numba.extending import (
     unbox,
 )
 
-from mergescope.kernels.spans import I64, SpanType
+from mergescope.kernels.spans import I64, SpanType, tagged
 
 # A struct's slots begin with its Python object and the address of `_answer`.
 _OWNER, _CALLBACK, _FIRST_FIELD = range(3)
@@ -99,6 +99,11 @@ class Struct:
 
     def __reduce__(self) -> Any:
         raise TypeError("a struct holds addresses, so it cannot be copied")
+
+    def replaced(self, **values: Any) -> Self:
+        """A new struct that shares the other fields."""
+        is_set = (name for name, field in self._fields.items() if self._slots[field.slot])
+        return type(self)(**{name: getattr(self, name) for name in is_set} | values)
 
     def held_bytes(self) -> int:
         return sum(held.held_bytes() if isinstance(held, Struct) else held.nbytes for held in self._held.values())
@@ -181,14 +186,16 @@ class _Attributes(AttributeTemplate):
 
 @lower_getattr_generic(StructType)
 def _get_field(context: Any, builder: Any, struct_type: StructType, struct: Any, name: str) -> Any:
-    return builder.load(_field_pointer(context, builder, struct, struct_type.struct._fields[name]))
+    return tagged(
+        builder, builder.load(_field_pointer(context, builder, struct, struct_type.struct._fields[name])), name
+    )
 
 
 @lower_setattr_generic(StructType)
 def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
     field = signature.args[0].struct._fields[name]
     value = context.cast(builder, args[1], signature.args[1], field.type)
-    builder.store(value, _field_pointer(context, builder, args[0], field))
+    tagged(builder, builder.store(value, _field_pointer(context, builder, args[0], field)), name)
 
 
 @unbox(StructType)
@@ -214,10 +221,10 @@ def reserve(_: Any, struct: Any, name: Any, count: Any) -> Any:
     field = struct.struct._fields[name.literal_value]
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        size = builder.load(_slot(builder, args[0], field.slot + 1))
+        size = tagged(builder, builder.load(_slot(builder, args[0], field.slot + 1)), field.name)
         with builder.if_then(builder.icmp_signed("<", size, args[2]), likely=False):
             _ask_python(context, builder, args[0], field.slot, args[2])
-        return builder.load(_field_pointer(context, builder, args[0], field))
+        return tagged(builder, builder.load(_field_pointer(context, builder, args[0], field)), field.name)
 
     return field.type(struct, name, types.int64), generate
 

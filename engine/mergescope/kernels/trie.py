@@ -1,11 +1,9 @@
 """A trie over bytes, as a hash table of edges. A node is its slot plus one, and the root is 0."""
 
-import numpy as np
-
 from mergescope.kernels.index import MIXER, Texts
 from mergescope.kernels.intrinsics import shift_down, times
 from mergescope.kernels.jit import inline, struct_kernel
-from mergescope.kernels.spans import Bytes, Longs
+from mergescope.kernels.spans import Bytes, Longs, aligned_zeros
 from mergescope.kernels.structs import Struct
 from mergescope.strings import Strings
 
@@ -18,8 +16,10 @@ class Trie(Struct):
     @classmethod
     def of(cls, strings: Strings) -> "Trie":
         """Each string's value is its position. Of equal strings, the last wins."""
-        trie = cls(edges=np.zeros(2 << (int(strings.lengths.sum()) * 3 // 5).bit_length(), np.int64))
-        _insert_all(trie, Texts.of(strings))
+        # Strings share their prefixes, so a table far smaller than their total length usually holds them.
+        size = 2 << (int(strings.lengths.sum()) // 3).bit_length()
+        while not _insert_all(trie := cls(edges=aligned_zeros(size)), Texts.of(strings)):
+            size *= 2
         return trie
 
 
@@ -58,13 +58,18 @@ def longest_match(edges: Longs, node: int, text: Bytes, start: int, end: int) ->
 
 
 @struct_kernel
-def _insert_all(trie: Trie, texts: Texts) -> None:
-    edges = trie.edges
+def _insert_all(trie: Trie, texts: Texts) -> bool:
+    """False if the table gets over half full."""
+    edges, used = trie.edges, 0
     for position in range(len(texts.starts)):
         node, key = 0, 0
         for at in range(texts.starts[position], texts.ends[position]):
             key = _key(node, texts.data[at])
             node = _slot(edges, key) + 1
+            used += edges[node - 1] == 0
+            if 2 * used > len(edges):
+                return False
             edges[node - 1] |= key << _VALUE_BITS
         if node:
             edges[node - 1] = key << _VALUE_BITS | position + 1
+    return True

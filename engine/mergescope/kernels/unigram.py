@@ -8,7 +8,7 @@ from mergescope.kernels.output import MODEL, UNKNOWN, FallbackRule, emit, fall_b
 from mergescope.kernels.spans import Floats
 from mergescope.kernels.structs import Struct, reserve
 from mergescope.kernels.trie import Trie, child, longest_match
-from mergescope.kernels.work import Work, note
+from mergescope.kernels.work import Pieces, Work, note
 
 # SentencePiece takes a sum this large back to zero, so that f32 keeps its precision.
 _RESET = 100_000.0
@@ -63,8 +63,8 @@ def _fill_lattice(model: UnigramModel, work: Work, start: int, size: int) -> Non
         first, frontier = following, max(frontier, following)
 
 
-@struct_kernel
-def best_path(model: UnigramModel, work: Work, start: int, end: int) -> None:
+@routine
+def _best_path(model: UnigramModel, work: Work, start: int, end: int) -> None:
     size, rule, unknown = end - start, model.fallback, len(model.scores) - 1
     _fill_lattice(model, work, start, size)
     nodes, following, last = work.nodes, reserve(work, "tree", size + 1), size
@@ -85,3 +85,10 @@ def best_path(model: UnigramModel, work: Work, start: int, end: int) -> None:
         else:
             emit(work, token, start + first, start + last, UNKNOWN if token == rule.unknown else MODEL)
         first = last
+
+
+@struct_kernel
+def best_paths(model: UnigramModel, work: Work, chunks: Pieces) -> None:
+    for chunk in range(chunks.count):
+        _best_path(model, work, chunks.starts[chunk], chunks.ends[chunk])
+        chunks.tokens[chunk] = work.id_count

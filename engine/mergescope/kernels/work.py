@@ -2,7 +2,7 @@
 
 from mergescope.kernels.intrinsics import copy_bytes
 from mergescope.kernels.jit import inline, routine
-from mergescope.kernels.spans import Bytes, Floats, Ints, Longs, Shorts
+from mergescope.kernels.spans import Bytes, Floats, Ints, Longs
 from mergescope.kernels.structs import Struct, reserve
 
 PADDING = 192  # Every text is followed by this much room, so that wide reads and writes need no care at its end.
@@ -47,6 +47,9 @@ class Work(Struct):
     pieces: Pieces
     found: Pieces
     parts: Pieces
+    misses: Pieces  # Chunks that the cache lacks, put aside to be worked out together.
+    unsolved: Pieces
+    miss_count: int  # Ever.
     next_match: int  # In `found`, while matches are being replaced.
     most_bytes: int  # What the text may grow to.
     merger: Struct
@@ -60,6 +63,7 @@ class Work(Struct):
 
     head: int  # How many bytes of the text came from the input's first character, if any step needs to know.
     continued: bool  # The input goes on from an earlier one.
+    valid_utf8: bool  # Known to be.
     tracing: bool
     edits: Log  # Source start and end, result start and end.
     labels: Log  # Where a piece starts, and the pattern's branch.
@@ -68,10 +72,11 @@ class Work(Struct):
     workings: Log  # The merge kernel's own rows.
 
     # Scratch, shared by kernels that never run at the same time.
-    symbols: Shorts
-    backward: Shorts
-    forward: Shorts
+    symbols: Ints
+    backward: Ints
+    forward: Ints
     cuts: Ints
+    turns: Ints
     nodes: Ints
     tree: Ints
     sums: Floats
@@ -85,6 +90,8 @@ class Work(Struct):
             pieces=Pieces(),
             found=Pieces(),
             parts=Pieces(are_parts=True),
+            misses=Pieces(),
+            unsolved=Pieces(),
             **{name: Log() for name in ("edits", "labels", "token_spans", "workings")},
         )
 
@@ -117,6 +124,16 @@ def add_piece(pieces: Pieces, start: int, end: int, token: int) -> None:
 def append(text: Text, source: Bytes, start: int, end: int) -> None:
     copy_bytes(reserve(text, "data", text.size + end - start + PADDING), text.size, source, start, end - start)
     text.size += end - start
+
+
+@inline
+def append_padded(text: Text, source: Bytes, start: int, end: int) -> None:
+    """`append` from a source with PADDING. A copy of a fixed size needs no call."""
+    if end - start > 32:
+        append(text, source, start, end)
+    else:
+        copy_bytes(reserve(text, "data", text.size + 32 + PADDING), text.size, source, start, 32)
+        text.size += end - start
 
 
 @inline

@@ -21,7 +21,7 @@ from mergescope.unicode.charset import CODE_POINTS, CharSet
 
 _MOST_NODES = 5_000
 _MOST_CELLS = 2_500_000
-_MOST_STATES = 20_000
+_MOST_STATES = 5_000
 _MOST_CLASSES = 250
 _ACCEPT, _FAIL = 0, -1
 _AT_END = 1  # The backward state past the last character. Bit 0 is free, because places count from 1.
@@ -118,16 +118,18 @@ class _Program:
         raise _Unsuited
 
     def _repeat(self, repeat: Repeat, then: int, early: int) -> int:
-        def optional(again: int) -> _Instruction:
-            more = self._compile(repeat.body, again)
+        def optional(more: int) -> _Instruction:
             return _Instruction("either", early, more) if repeat.lazy else _Instruction("either", more, early)
 
+        required = repeat.least
         if repeat.most is None:
-            then = self._add(_Instruction("either"))
-            self.code[then] = optional(then)
+            loop = self._add(_Instruction("either"))
+            body = self._compile(repeat.body, loop)
+            self.code[loop] = optional(body)
+            then, required = body if required else loop, required - 1
         for _ in range((repeat.most or repeat.least) - repeat.least):
-            then = self._add(optional(then))
-        for _ in range(repeat.least):
+            then = self._add(optional(self._compile(repeat.body, then)))
+        for _ in range(required):
             then = self._compile(repeat.body, then)
         return then
 

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from mergescope.kernels.counting import ChunkCounts, tally_chunks
 from mergescope.kernels.structs import address_of
-from mergescope.pipeline.encoder import Encoder, Text, blocks_of
+from mergescope.pipeline.bulk import blocks_of
+from mergescope.pipeline.encoder import Encoder, Text
 from mergescope.pipeline.program import link
 from mergescope.spec import Spec
 from mergescope.strings import Strings

@@ -5,6 +5,7 @@ independently, whatever surrounds them. That holds for good once a split cuts th
 """
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -13,16 +14,22 @@ import numpy as np
 
 from mergescope.kernels.charsmap import inner_bytes
 from mergescope.kernels.joins import Joins, cut_pieces
+from mergescope.kernels.merge import ALL_CHUNKS
+from mergescope.kernels.steps import MOST_GROWTH
 from mergescope.kernels.work import Work
 from mergescope.patterns.automaton import GAP, automaton
 from mergescope.patterns.parser import parse
-from mergescope.patterns.tree import can_be_empty
-from mergescope.pipeline.normalizing import compiled_map, form_tables, is_by_character
+from mergescope.patterns.tree import Chain, can_be_empty
+from mergescope.pipeline.character_maps import is_by_character
+from mergescope.pipeline.encoder import Encoder
+from mergescope.pipeline.models import UNLIMITED
+from mergescope.pipeline.normalizing import compiled_map, form_tables
 from mergescope.pipeline.program import Stage, rewritten
 from mergescope.pipeline.splitting import matches_of
 from mergescope.spec import CharsMap, Prepend, Replace, Split, UnicodeForm
+from mergescope.unicode.charset import CharSet
 
-SEARCHED = 4096  # How far back from its end a text is searched.
+_SEARCHED = 4096
 _SOLID = "[^\\s\ud800-\udfff]"
 _CANDIDATES = [
     re.compile(f"(?<=({_SOLID}{{4}}))(?=({opening}{_SOLID}{{3}}))")
@@ -41,10 +48,30 @@ class _Sides(NamedTuple):
 _CUT = _Sides("cut", "cut")
 
 
-def last_cut(text: str, stages: list[Stage], joins: Joins | None, work: Work) -> int:
+def safe_cuts(encoder: Encoder, text: str | bytes | bytearray, ends: Sequence[int], complete: bool) -> list[int]:
+    """A place shortly before each of `ends`, where there is one. Unless `complete`, the text may go on for ever."""
+    if not ends:
+        return []
+    stages, merger, cuts = _acting_stages(encoder.stages(True), text), encoder.tables().merger, []
+    longest_chunk = MOST_GROWTH * len(text) if complete else UNLIMITED
+    joins = merger.joins if merger.looks_up != ALL_CHUNKS and longest_chunk <= merger.joins.longest else None
+    if joins is None and not any(isinstance(stage.source, Split) for stage in stages):
+        return []
+    with encoder.working() as work:
+        for end in ends:
+            start = max(end - _SEARCHED, 0)
+            window = text[start:end]
+            characters = window if isinstance(window, str) else window.decode("utf-8", "surrogateescape")
+            if cut := _last_cut(characters, stages, joins, work):
+                head = characters[:cut]
+                cuts.append(start + len(head if isinstance(text, str) else head.encode("utf-8", "surrogateescape")))
+    return cuts
+
+
+def _last_cut(text: str, stages: list[Stage], joins: Joins | None, work: Work) -> int:
     """A position near the end of the text, or 0. `joins` is given if the merge stage may itself be cut."""
     for shape in _CANDIDATES:
-        for start in (len(text) - SEARCHED // 16, len(text) - SEARCHED):
+        for start in (len(text) - _SEARCHED // 16, len(text) - _SEARCHED):
             for found in islice(shape.finditer(text, max(start, 0)), _MOST_TRIES):
                 if _is_safe(_Sides(*found.groups()), stages, joins, work):
                     return found.start()
@@ -103,14 +130,30 @@ def _untouched_bytes(step: CharsMap) -> set[int]:
     return {byte for byte in range(128) if rule.ascii[byte] == byte and not inner[byte]} - {0x0D}
 
 
+@lru_cache(maxsize=16)
+def _searchable(texts: tuple[bytes, ...]) -> tuple[bytes, set[bytes], set[bytes]]:
+    """The texts between NULs, and the bytes that they start and end with."""
+    return b"\0%b\0" % b"\0".join(texts), {text[:1] for text in texts}, {text[-1:] for text in texts}
+
+
 def _could_overlap(texts: tuple[bytes, ...], context: bytes) -> bool:
     """Whether one of these texts could share a byte with the context, given anything around it."""
-    joined, size = b"\0%b\0" % b"\0".join(texts), len(context)
-    shapes = [context]
-    for at in range(1, size + 1):
-        shapes += [context[:at] + b"\0", *(b"\0" + context[at - 1 : end] + b"\0" for end in range(at, size))]
-        shapes.append(b"\0" + context[at - 1 :])
+    joined, firsts, lasts = _searchable(texts)
+    starts = [at for at in range(len(context)) if context[at : at + 1] in firsts]
+    ends = [at + 1 for at in range(len(context)) if context[at : at + 1] in lasts]
+    shapes = [context, *(b"\0" + context[start:] for start in starts), *(context[:end] + b"\0" for end in ends)]
+    shapes += [b"\0%b\0" % context[start:end] for start in starts for end in ends if start < end]
     return any(shape in joined for shape in shapes)
+
+
+def _acting_stages(stages: list[Stage], text: str | bytes | bytearray) -> list[Stage]:
+    """Leave out a first step that needs a NUL, if the text has none. llama2.c drops all that follows one."""
+    first = stages[0].source if stages else None
+    if isinstance(first, Replace) and len(branches := parse(first.pattern).branches) == 1:
+        opening = branches[0].parts[0] if isinstance(branches[0], Chain) and branches[0].parts else None
+        if opening == CharSet.of("\0") and not ("\0" in text if isinstance(text, str) else b"\0" in text):
+            return stages[1:]
+    return stages
 
 
 def _through_automaton(split: Split, sides: _Sides, content: str | None) -> _Sides | None:

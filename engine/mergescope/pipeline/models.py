@@ -15,6 +15,7 @@ from mergescope.kernels.queue import NEVER
 from mergescope.kernels.structs import Struct, address_of
 from mergescope.kernels.trie import Trie
 from mergescope.limits import MAX_MERGES, MAX_TOKENS
+from mergescope.pipeline.shortcuts import space_alias
 from mergescope.spec import Bpe, Fallback, LongestMatch, Lookup, Spec, Unigram
 from mergescope.strings import SINGLE_BYTES, Strings
 from mergescope.unicode.charset import CODE_POINTS
@@ -26,10 +27,15 @@ _LOOKUPS = {"never": merge.NO_CHUNKS, "always": merge.ALL_CHUNKS, "newlines": me
 _UTF8_BYTES = np.r_[0:0xC0, 0xC2:0xF5]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class ModelTables:
     merger: merge.Merger
     rules: NDArray[np.int32] | None = None  # BPE's (left, right, result) rows, best first.
+
+    def renew_cache(self) -> None:
+        """Swap a full cache for an empty one. Threads that still use the old merger keep it alive."""
+        if self.merger.cache.full:
+            self.merger = self.merger.replaced(cache=Cache.empty())
 
 
 def model_tables(spec: Spec) -> ModelTables:
@@ -55,7 +61,12 @@ def model_tables(spec: Spec) -> ModelTables:
 
 def _merger(run: int, model: Struct, junctions: joins.Joins) -> merge.Merger:
     return merge.Merger(
-        run=run, model=model, joins=junctions, cache=Cache.empty(), merge_chunks=address_of(merge.merge_chunks)
+        run=run,
+        model=model,
+        joins=junctions,
+        cuts_first=junctions.longest > 1 << 20,
+        cache=Cache.empty(),
+        look_up_chunks=address_of(merge.look_up_chunks),
     )
 
 
@@ -81,7 +92,7 @@ def _no_joins(longest: int, known: NDArray[np.int32] | None) -> joins.Joins:
         unknown = np.flatnonzero(known[:128] == 0)
         byte_pairs[unknown, :] = byte_pairs[:, unknown] = joins.JOINED
     junctions = joins.Joins(
-        byte_pairs=byte_pairs, filter=np.zeros(1 << joins.FILTER_BITS - 3, np.uint8), longest=longest
+        space_alias=0x20, byte_pairs=byte_pairs, filter=np.zeros(1 << joins.FILTER_BITS - 3, np.uint8), longest=longest
     )
     if known is not None:
         junctions.known = known
@@ -120,6 +131,7 @@ def _bpe(spec: Spec, model: Bpe, fallback: output.FallbackRule) -> ModelTables:
             codes = codes[characters[codes] == 0]
             characters[codes] = len(symbols) + 1 + np.arange(len(codes))
             symbols += Strings.of(chr(code).encode("utf-8", "surrogatepass") for code in codes.tolist())
+        characters[0x20] = characters[space_alias(spec) or 0x20]
         tables.character_symbols = characters
         if spec.fallback.before_merging or spec.fallback.fuse_unknown:
             known = characters if len(symbols) == count else np.where(characters <= count, characters, 0)
@@ -138,9 +150,11 @@ def _bpe(spec: Spec, model: Bpe, fallback: output.FallbackRule) -> ModelTables:
         tables.priorities = np.append(priorities, NEVER)
 
     junctions = _no_joins(UNLIMITED, known)
+    junctions.space_alias = space_alias(spec) or 0x20
     junctions.checks_neighbours = unit in (bpe.BY_LEAD, bpe.BY_CONTINUATION)
     if model.whole_chunks == "newlines":
-        junctions.byte_pairs[0x0A, 0x0A] = joins.JOINED
+        # So that a part of only newlines is always a whole chunk.
+        junctions.byte_pairs[0x0A, :] = junctions.byte_pairs[:, 0x0A] = joins.JOINED
     # Cutting is also wrong where a chunk's ends are marked, or where a lost byte lets its neighbours meet.
     loses_bytes = unit == bpe.BY_BYTE and not ((byte_symbols >= 0) & (byte_symbols < count))[_UTF8_BYTES].all()
     if (
@@ -153,6 +167,7 @@ def _bpe(spec: Spec, model: Bpe, fallback: output.FallbackRule) -> ModelTables:
 
     merger = _merger(address_of(bpe.merge_pairs), tables, junctions)
     merger.looks_up, merger.tokens, merger.token_count = _LOOKUPS[model.whole_chunks], index, count
+    merger.cuts_first = model.whole_chunks != "always" and (unit != bpe.BY_BYTE or not spec.split)
     return ModelTables(merger, rules)
 
 
@@ -177,4 +192,4 @@ def _unigram(spec: Spec, model: Unigram, fallback: output.FallbackRule) -> Model
         known[ord(pieces[unknown].decode("utf-8", "replace")[edge])] = 0
     junctions = _no_joins(0 if single else _exact_terms(scores), known)
     joins.add_pieces(junctions, Texts.of(pieces))
-    return ModelTables(_merger(address_of(unigram.best_path), tables, junctions))
+    return ModelTables(_merger(address_of(unigram.best_paths), tables, junctions))

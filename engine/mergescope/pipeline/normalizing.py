@@ -1,7 +1,5 @@
 """Turn the spec's normalize and split steps into the steps that kernels run."""
 
-import unicodedata
-from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Any
 
@@ -10,20 +8,18 @@ import numpy as np
 from mergescope import spec
 from mergescope.errors import MergescopeError
 from mergescope.kernels import charsmap, forms, rewrite
-from mergescope.kernels.index import Texts
 from mergescope.kernels.pairs import PairTable
 from mergescope.kernels.steps import Step
 from mergescope.kernels.structs import Struct, address_of
 from mergescope.kernels.trie import Trie
-from mergescope.patterns.parser import parse
-from mergescope.patterns.tree import Choice, one_character
+from mergescope.kernels.work import PADDING
+from mergescope.pipeline.character_maps import character_map, is_by_character
 from mergescope.pipeline.splitting import search_step, split_step
 from mergescope.strings import Strings
 from mergescope.unicode import database
-from mergescope.unicode.charset import CODE_POINTS, CharSet
+from mergescope.unicode.charset import CODE_POINTS
 from mergescope.unicode.graphemes import LONG_GRAPHEMES
 
-_SHORT_CONTENT = 32
 _UNLESS = {
     "empty": rewrite.UNLESS_EMPTY,
     "present": rewrite.UNLESS_PRESENT,
@@ -33,25 +29,31 @@ _UNLESS = {
 
 
 def compile_step(step: spec.Step, after_a_split: bool) -> Step:
+    if is_by_character(step):
+        return map_step((step,))
     match step:
         case spec.Split():
             return split_step(step)
         case spec.Prepend(text, unless, first_only):
-            rule = rewrite.Prefix(
-                text=_array(text), unless=_UNLESS[unless], first_only=first_only, before_any_split=not after_a_split
-            )
+            prefix = _array(text)
+            rule = rewrite.Prefix(text=np.pad(prefix, (0, PADDING)), size=len(prefix), unless=_UNLESS[unless])
+            rule.first_only, rule.before_any_split = first_only, not after_a_split
             return _rewriting(Step(), rewrite.prepend, rule)
         case spec.CharsMap(match=match):
             finder = search_step(LONG_GRAPHEMES) if match == "grapheme" else Step()
             finder.keeps_head = match == "grapheme"
             return _rewriting(finder, charsmap.apply_map, compiled_map(step))
-        case spec.UnicodeForm(form, version) if form != "NFD-first":
+        case spec.UnicodeForm(form, version):
             return _rewriting(Step(), forms.apply_form, form_tables(form, version))
-        case spec.Replace(pattern, content) if not is_by_character(step):
-            return _rewriting(
-                search_step(pattern), rewrite.replace_matches, rewrite.Replacement(content=_array(content))
-            )
-    return _rewriting(Step(), rewrite.map_characters, character_map(step))
+        case spec.Replace(pattern, content):
+            finder = search_step(pattern)
+            finder.aligns_to_end = True
+            return _rewriting(finder, rewrite.replace_matches, rewrite.Replacement(content=_array(content)))
+    raise MergescopeError(f"{step} needs a class of single characters")
+
+
+def map_step(steps: tuple[spec.Step, ...]) -> Step:
+    return _rewriting(Step(), rewrite.map_characters, character_map(steps))
 
 
 def _rewriting(step: Step, kernel: Any, rule: Struct) -> Step:
@@ -61,65 +63,6 @@ def _rewriting(step: Step, kernel: Any, rule: Struct) -> Step:
 
 def _array(text: str) -> np.ndarray:
     return np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
-
-
-def _characters(pattern: spec.Pattern) -> CharSet | None:
-    return one_character(Choice(parse(pattern).branches))
-
-
-def is_by_character(step: spec.Replace) -> bool:
-    return _characters(step.pattern) is not None and len(step.content) <= _SHORT_CONTENT
-
-
-@lru_cache(maxsize=32)
-def character_map(step: spec.Step) -> rewrite.CharacterMap:
-    changes, results, stray_change = np.zeros(CODE_POINTS, np.uint16), [""], 0
-
-    def change_each(table: Mapping[str, str]) -> None:
-        changes[database.code_points("".join(table))] = np.arange(1, len(table) + 1)
-        results.extend(table.values())
-
-    match step:
-        case spec.Replace(pattern, content) if (chars := _characters(pattern)) is not None:
-            chars.paint(changes, 1)
-            results.append(content)
-        case spec.Pad(pattern) if (chars := _characters(pattern)) is not None:
-            chars.paint(changes, rewrite.PAD)
-        case spec.RepairUtf8():
-            stray_change = 1
-            results.append("\ufffd")
-        case spec.Lowercase(version, simple):
-            known = database.assigned(version)
-            lower = database.mapping("lowercase", version)
-            exists = known.holds([ord(small[0]) for small in lower.values()])
-            change_each(
-                {big: lower[big][: 1 if simple else None] for big, keep in zip(lower, exists, strict=True) if keep}
-            )
-        case spec.UnicodeForm(_, version):
-            syllables = map(chr, range(*database.HANGUL_SYLLABLES.edges))
-            parts = database.mapping("canonical", version) | {
-                char: unicodedata.normalize("NFD", char) for char in syllables
-            }
-            change_each({char: decomposed[0] for char, decomposed in parts.items()})
-        case spec.ByteAlphabet():
-            change_each({chr(byte): letter for byte, letter in enumerate(database.BYTE_ALPHABET)})
-        case _:
-            raise MergescopeError(f"{step} needs a class of single characters")
-
-    texts = Strings.of(result.encode("utf-8", "surrogatepass") for result in results)
-    ready = [
-        bytes([byte]) if not change else b" %c " % byte if change == rewrite.PAD else texts[change]
-        for byte, change in enumerate(changes[:128].tolist())
-    ]
-    return rewrite.CharacterMap(
-        changes=changes,
-        results=Texts.of(texts),
-        ascii=[int.from_bytes(text, "little") | len(text) << 56 if len(text) < 8 else -1 for text in ready]
-        + [-1] * 128,
-        widest=max(texts.lengths.max(), 3),
-        by_byte=isinstance(step, spec.ByteAlphabet),
-        stray_change=stray_change,
-    )
 
 
 @cache

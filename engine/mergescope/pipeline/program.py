@@ -12,9 +12,11 @@ from mergescope.kernels.spans import SpanType
 from mergescope.kernels.steps import Step, run_step
 from mergescope.kernels.structs import Struct, compiled
 from mergescope.kernels.work import Work
-from mergescope.pipeline.normalizing import compile_step
+from mergescope.pipeline.character_maps import can_follow
+from mergescope.pipeline.normalizing import compile_step, map_step
+from mergescope.pipeline.shortcuts import idle_steps
 from mergescope.pipeline.special import special_step
-from mergescope.spec import Prepend, RepairUtf8, Spec, Split
+from mergescope.spec import Prepend, Spec, Split
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ def entry_points() -> tuple:
 
 
 def compile_stages(spec: Spec, parse_special: bool) -> list[Stage]:
-    normalize = [Stage("normalize", compile_step(step, False), step) for step in spec.normalize]
+    normalize = _normalizing_stages(spec)
     raw = [token for token in spec.special.tokens if not token.normalized]
     late = [token for token in spec.special.tokens if token.normalized]
     if spec.special.normalize_tokens and normalize and late:
@@ -59,6 +61,20 @@ def compile_stages(spec: Spec, parse_special: bool) -> list[Stage]:
     return stages
 
 
+def _normalizing_stages(spec: Spec) -> list[Stage]:
+    groups: list[list[specs.Step]] = []
+    idle = idle_steps(spec, valid_utf8=True)
+    for step in spec.normalize:
+        if groups and step not in idle and can_follow(groups[-1], step):
+            groups[-1].append(step)
+        else:
+            groups.append([step])
+    return [
+        Stage("normalize", map_step(tuple(group)) if group[1:] else compile_step(group[0], False), group[0])
+        for group in groups
+    ]
+
+
 def rewritten(stages: list[Stage], work: Work, text: bytes) -> bytes:
     entry_points()[1](Program(), work, text)
     for stage in stages:
@@ -70,11 +86,11 @@ def link(
     stages: list[Stage], merge: int, merger: Struct, wrap: tuple[tuple[int, ...], ...], valid_utf8: bool
 ) -> Program:
     """`merge` is the kernel that gets the chunks. The caller keeps the stages alive."""
-    stages = [stage for stage in stages if not (valid_utf8 and isinstance(stage.source, RepairUtf8))]
     return Program(
         steps=[stage.step.address for stage in stages],
         streams=bool(stages) and isinstance(stages[-1].source, Split),
         tracks_head=any(isinstance(stage.source, Prepend) and stage.source.first_only for stage in stages),
+        valid_utf8=valid_utf8,
         merge=merge,
         merger=merger,
         before=wrap[0],

@@ -43,22 +43,28 @@ def _tables(machine: Automaton) -> Splitter:
     marks a piece's first character: the forward DFA starts afresh there, and the backward one just before it.
     """
     (states, classes), places = machine.backward.shape, len(machine.kept)
-    from_each = np.concatenate([machine.backward, machine.backward, np.tile(machine.backward[0], (states, 1))]).T
+    row = max(FIRST_CLASS + 2 * classes, 2 * places)
+    onward = np.concatenate([machine.backward, machine.backward, np.tile(machine.backward[0], (states, 1))])
     inside = states + np.concatenate([np.arange(states), np.arange(states), np.zeros(states, np.int64)])
     ascii_classes = machine.class_of(np.arange(CONTINUATION, dtype=np.int32))
-    symbol_classes = np.concatenate(
-        [ascii_classes, [machine.class_of(REPLACEMENT)], np.arange(classes), np.arange(classes)]
-    )
-    forward = np.concatenate(
-        [machine.forward.T, np.tile(np.arange(places), (states, 1)), np.tile(machine.opening[:, None], places)]
-    )
+    backward, forward = np.zeros((2, 3 * states, row), np.int32)
+    by_symbol = np.column_stack([onward[:, ascii_classes], inside, onward, 2 * states + onward])
+    backward[:, : by_symbol.shape[1]] = row * by_symbol
+    for half in forward[:, :places], forward[:, places : 2 * places]:
+        half[:states], half[states:], half[2 * states :] = (
+            machine.forward.T,
+            np.arange(places),
+            machine.opening[:, None],
+        )
+    symbol_classes = np.concatenate([ascii_classes, [machine.class_of(REPLACEMENT)], np.tile(np.arange(classes), 2)])
     return Splitter(
         classes=np.repeat(machine.classes, np.diff(machine.edges, append=CODE_POINTS)),
         opening=FIRST_CLASS + classes + symbol_classes,
-        backward=np.concatenate([from_each[ascii_classes], [inside], from_each, 2 * states + from_each]),
-        backward_states=3 * states,
+        backward=backward,
+        forward=forward,
+        row=row,
         plain_states=states,
-        forward=np.tile(forward.astype(np.uint16), 2),
+        drops=not machine.kept.all(),
         kept=np.tile(machine.kept, 2),
         branches=np.tile(machine.branches, 2),
     )

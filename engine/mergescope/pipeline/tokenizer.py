@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mergescope.errors import MergescopeError
 from mergescope.kernels.index import Index
-from mergescope.pipeline import settings
+from mergescope.pipeline import bulk, settings
+from mergescope.pipeline.cutting import safe_cuts
 from mergescope.pipeline.decoder import Decoder, StreamDecoder
-from mergescope.pipeline.encoder import Encoder, Text
+from mergescope.pipeline.encoder import Encoder, Ids, Text
 from mergescope.pipeline.trace import Trace
 from mergescope.spec import Spec
 
-Ids = NDArray[np.int32]
+_SHORT_TEXT = 4096
 
 
 class Tokenizer:
@@ -57,7 +59,9 @@ class Tokenizer:
         threads: int | None = None,
     ) -> Ids:
         """`add_special` adds what the file asks for, and `bos` and `eos` override it. A long text uses every core."""
-        return self._encoder.encode(text, parse_special, (add_special, bos, eos), threads)
+        if type(text) is str and len(text) <= _SHORT_TEXT:
+            return self._encoder.encode_short(text, parse_special, (add_special, bos, eos))
+        return bulk.encode_long(self._encoder, text, parse_special, (add_special, bos, eos), threads)
 
     def encode_batch(
         self,
@@ -70,13 +74,13 @@ class Tokenizer:
         threads: int | None = None,
     ) -> list[Ids]:
         """One array for each text. By default every core is used."""
-        return self._encoder.encode_batch(texts, parse_special, (add_special, bos, eos), threads)
+        return bulk.encode_batch(self._encoder, texts, parse_special, (add_special, bos, eos), threads)
 
     def encode_stream(
         self, blocks: Iterable[bytes], add_special: bool = True, parse_special: bool = True
     ) -> Iterator[Ids]:
         """The ids of one text that arrives in blocks, which may end anywhere."""
-        return self._encoder.encode_stream(blocks, parse_special, (add_special, None, None))
+        return bulk.encode_stream(self._encoder, blocks, parse_special, (add_special, None, None))
 
     def encode_flat(
         self, texts: Sequence[Text], add_special: bool = True, parse_special: bool = True, *, continued: bool = False
@@ -89,7 +93,7 @@ class Tokenizer:
 
     def safe_cut(self, text: Text) -> int:
         """A place near the end where the text can be cut without changing an id, whatever follows. 0 if none is found."""
-        return self._encoder.safe_cut(text, True)
+        return sum(safe_cuts(self._encoder, text, [len(text)], complete=False))
 
     def encode_pair(self, a: Text, b: Text, add_special: bool = True, parse_special: bool = True) -> Ids:
         return self._pair(a, b, add_special, parse_special)[0]
@@ -173,6 +177,8 @@ class Tokenizer:
         return Index.of(self.spec.vocabulary.spellings)
 
     def _pair(self, a: Text, b: Text, add_special: bool, parse_special: bool) -> tuple[Ids, Ids]:
+        if not {"A", "B"} <= {part.value for part in settings.pair_template(self.spec.wrap)}:
+            raise MergescopeError(f"{self.name}: its template for pairs leaves out a text. Encode them one by one")
         texts = {"A": self.encode(a, False, parse_special), "B": self.encode(b, False, parse_special)}
         parts = [part for part in settings.pair_template(self.spec.wrap) if add_special or part.value in texts]
         runs = [texts[value] if isinstance(value, str) else np.array([value], np.int32) for value, _ in parts]

@@ -1,0 +1,44 @@
+"""Steps that need not run. A trace runs them all the same, to show them."""
+
+from mergescope.errors import MergescopeError
+from mergescope.patterns.automaton import automaton
+from mergescope.spec import Bpe, RepairUtf8, Replace, Spec, Split, Step
+
+_MARK = "▁"
+
+
+def idle_steps(spec: Spec, valid_utf8: bool) -> list[Step]:
+    steps: list[Step] = [step for step in spec.normalize if valid_utf8 and isinstance(step, RepairUtf8)]
+    # A broken character may swallow a part of the mark, and then its bytes matter.
+    if space_alias(spec) and isinstance(spec.model, Bpe) and (valid_utf8 or spec.model.broken_utf8 == "byte"):
+        steps.append(spec.normalize[-1])
+    return steps
+
+
+def space_alias(spec: Spec) -> int | None:
+    """The code point of `▁`, if BPE can read a space as that, in place of a last step that rewrites every space."""
+    model, last = spec.model, spec.normalize[-1] if spec.normalize else None
+    if not (isinstance(last, Replace) and (last.pattern.source, last.content) == (" ", _MARK)):
+        return None
+    if last in spec.normalize[:-1]:
+        return None
+    if not isinstance(model, Bpe) or model.unit != "character" or model.whole_chunks == "always":
+        return None
+    if model.continuing_prefix or model.final_suffix or any(token.normalized for token in spec.special.tokens):
+        return None
+    return ord(_MARK) if all(map(_is_blind_to_mark, spec.split)) and _mark_is_token(spec) else None
+
+
+def _is_blind_to_mark(step: Step) -> bool:
+    try:
+        machine = automaton(step) if isinstance(step, Split) else None
+    except MergescopeError:
+        return False
+    return machine is not None and machine.class_of(ord(" ")) == machine.class_of(ord(_MARK))
+
+
+def _mark_is_token(spec: Spec) -> bool:
+    """Otherwise it would fall back to its own bytes."""
+    pieces, mark = spec.vocabulary.pieces, _MARK.encode()
+    starts = pieces.starts[pieces.lengths == len(mark)]
+    return bool((pieces.data[starts[:, None] + range(len(mark))] == list(mark)).all(axis=1).any())
