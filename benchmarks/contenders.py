@@ -25,7 +25,7 @@ def ours(path: Path, threads: int) -> Loaded:
 def compiled_tokenizers(path: Path) -> Any:
     import tokenizers
 
-    tokenizer = tokenizers.Tokenizer.from_file(str(path))
+    tokenizer: Any = tokenizers.Tokenizer.from_file(str(path))
     tokenizer.truncation = tokenizer.padding = None
     return tokenizer.compile()
 

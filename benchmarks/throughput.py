@@ -49,7 +49,8 @@ def _cell(path: Path, corpus: Path, threads: int, rounds: int) -> tuple[dict[str
     our_ids = _ids(ours(path, threads), texts)[::every]
     for place, (name, loader) in enumerate(list(peers.items())):
         try:
-            agrees = _ids(loader(path, threads), texts[::every]) == our_ids
+            loaded = loader(path, threads)
+            agrees = _ids(loaded, texts[:1]) == our_ids[:1] and _ids(loaded, texts[::every]) == our_ids
         except Exception:  # Each library has its own error for a scheme that it lacks.
             if place == 0:
                 raise

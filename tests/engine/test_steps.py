@@ -9,7 +9,8 @@ from mergescope.spec import AddedToken, Lowercase, Pad, Pattern, RepairUtf8, Rep
 from tests.engine.reference import BYTES, claimed_longest_first, tokenizer
 
 # Marks of several classes, singletons, exclusions, Hangul, and vowel signs that compose.
-TRICKY = "ae <\u0301\u0323\u0327\u0338\u0344\u05b0éệÅ\u212b\u0958\u093c\u0b47\u0b3e\u0f73\u1100\u1161\u11a8가각ﬁ²\uff76\uff9e㈱"
+TRICKY = "ae <\u0301\u0323\u0327\u0338\u0344\u05b0éệÅ\u212b\u0958\u093c\u0b47\u0b3e\u0f73"
+TRICKY += "\u1100\u1161\u11a8가각ﬁ²\uff76\uff9e㈱"
 
 
 def normalized(text, *steps):

@@ -40,7 +40,7 @@ def _encode(program: Program, work: Work, data: Bytes, start: int, end: int) -> 
 
 @struct_kernel
 def encode_texts(program: Program, work: Work, data: Bytes, count: int) -> int:
-    """`work.ends` says where each text ends in `data`, and then where its ids end. With no count, `data` is one text."""
+    """`work.ends` says where each text ends in `data`, and then where its ids end. With no count, there is one."""
     start = work.id_count = 0
     for index in range(max(count, 1)):
         end = work.ends[index] if count else len(data)
@@ -53,5 +53,5 @@ def encode_texts(program: Program, work: Work, data: Bytes, count: int) -> int:
 @struct_kernel
 def load_text(program: Program, work: Work, data: Bytes) -> None:
     """For a caller that runs the steps one at a time."""
-    work.id_count = work.merge = work.valid_utf8 = 0
+    work.id_count, work.merge, work.valid_utf8 = 0, 0, False
     start_text(work, data, 0, len(data), program.tracks_head)

@@ -25,7 +25,7 @@ I64 = ir.IntType(64)
 
 
 def aligned_zeros(count: int) -> Longs:
-    """Starts on a cache line. A large one starts on a huge page, where it costs far fewer page faults and TLB misses."""
+    """Starts on a cache line. A large one starts on a huge page, for far fewer page faults and TLB misses."""
     boundary = 1 << 18 if count >= 1 << 17 else 8
     room = np.zeros(count + 2 * boundary, np.int64)
     first = -room.__array_interface__["data"][0] // 8 % boundary
@@ -137,6 +137,6 @@ def after(_: Any, span: Any, count: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         size = builder.sub(builder.extract_value(args[0], 1), args[1])
-        return cgutils.pack_struct(builder, [item_pointer(context, builder, *args, 0), size])
+        return cgutils.pack_struct(builder, [item_pointer(context, builder, args[0], args[1], count=0), size])
 
     return span(span, types.int64), generate

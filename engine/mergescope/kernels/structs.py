@@ -5,8 +5,9 @@ Python owns all the memory. A kernel that needs more asks for it with `reserve`.
 """
 
 import ctypes
+import threading
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, get_args
+from typing import Any, ClassVar, Self, cast, get_args
 
 import numba
 import numpy as np
@@ -65,7 +66,7 @@ class _Field:
     def __set__(self, struct: "Struct", value: Any) -> None:
         if self.dtype is not None:
             array = struct._held[self.name] = np.ascontiguousarray(value, self.dtype)
-            struct._slots[self.slot : self.slot + 2] = array.__array_interface__["data"][0], array.size
+            struct._slots[self.slot : self.slot + 2] = [array.__array_interface__["data"][0], array.size]
         elif isinstance(self.type, StructType):
             struct._held.pop(struct._slots[self.slot], None)
             struct._held[value.address] = value
@@ -129,11 +130,11 @@ class Interrupted(Exception):
     """Python raised while a kernel waited for it. `interruption` has the cause."""
 
 
-_interruptions: list[BaseException] = []
+_this_thread = threading.local()
 
 
 def interruption() -> BaseException:
-    return _interruptions.pop()
+    return vars(_this_thread).pop("interruption")
 
 
 @ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.c_int64, ctypes.c_int64)
@@ -144,12 +145,12 @@ def _answer(struct: Struct, request: int, argument: int) -> int:
         else:
             struct._grow(request, argument)
     except BaseException as error:  # ctypes would print and swallow it.
-        _interruptions.append(error)
+        _this_thread.interruption = error
         return 0
     return 1
 
 
-_ANSWER_ADDRESS = ctypes.cast(_answer, ctypes.c_void_p).value
+_ANSWER_ADDRESS = cast(int, ctypes.cast(_answer, ctypes.c_void_p).value)
 
 
 def compiled(kernel: Any, *arguments: Any) -> Callable[..., Any]:

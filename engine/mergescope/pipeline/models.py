@@ -188,8 +188,9 @@ def _unigram(spec: Spec, model: Unigram, fallback: output.FallbackRule) -> Model
     tables = unigram.UnigramModel(trie=Trie.of(pieces), scores=scores, single_precision=single, fallback=fallback)
     known = _characters(pieces)[1]
     # Unknown tokens fuse, so there is no cut next to anything that could be one.
-    for edge in (0, -1) if (unknown := spec.fallback.unknown_id) is not None and pieces[unknown] else ():
-        known[ord(pieces[unknown].decode("utf-8", "replace")[edge])] = 0
+    if spec.fallback.unknown_id is not None:
+        spelled = pieces[spec.fallback.unknown_id].decode("utf-8", "replace")
+        known[list(map(ord, spelled[:1] + spelled[-1:]))] = 0
     junctions = _no_joins(0 if single else _exact_terms(scores), known)
     joins.add_pieces(junctions, Texts.of(pieces))
     return ModelTables(_merger(address_of(unigram.best_paths), tables, junctions))

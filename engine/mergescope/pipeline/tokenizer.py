@@ -92,7 +92,7 @@ class Tokenizer:
         return self._encoder.encode_flat(texts, parse_special, (add_special, None, None), continued)
 
     def safe_cut(self, text: Text) -> int:
-        """A place near the end where the text can be cut without changing an id, whatever follows. 0 if none is found."""
+        """A place near the end where the text can be cut without changing an id, whatever follows; or 0."""
         return sum(safe_cuts(self._encoder, text, [len(text)], complete=False))
 
     def encode_pair(self, a: Text, b: Text, add_special: bool = True, parse_special: bool = True) -> Ids:

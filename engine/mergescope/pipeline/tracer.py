@@ -17,7 +17,7 @@ from mergescope.pipeline.trace import Cause, Pieces, Trace
 from mergescope.spec import Bpe, Split
 from mergescope.strings import Strings
 
-Array = NDArray[np.int32]
+Array = NDArray[np.integer]
 _SPACES = np.frombuffer(b" \t\n", np.uint8)
 
 
@@ -91,7 +91,7 @@ def cut_into_words(encoder: Encoder, work: Work) -> bool:
 
 def trace(encoder: Encoder, text: Text, parse_special: bool, wrapping: Wrapping, by_word: bool) -> Trace:
     data, program = as_bytes(text), encoder.program(parse_special, wrapping, False)
-    stages = encoder.stages(bool(parse_special))
+    stages, merger = encoder.stages(bool(parse_special)), encoder.tables().merger
     with encoder.working() as work:
         work.tracing, work.token_spans.count = True, 0
         entry_points()[1](program, work, data)
@@ -102,7 +102,7 @@ def trace(encoder: Encoder, text: Text, parse_special: bool, wrapping: Wrapping,
                     recorder.run(stage)
             by_word = by_word and (name != "split" or cut_into_words(encoder, work))
             after[name] = recorder.pieces()
-        merge_chunks(program.merger, work, work.pieces)
+        merge_chunks(merger, work, work.pieces)
         ids, (starts, ends, causes, _) = work.ids[: work.id_count].copy(), work.token_spans.table().T
 
     chunks = after["split"].texts
