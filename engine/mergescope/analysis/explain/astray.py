@@ -19,7 +19,8 @@ def first_wrong_step(tokenizer: Tokenizer, trace: Trace, given: list[int], posit
     if position in (len(given), len(right)):
         return f"They {'end there' if position == len(given) else 'go on after the right ids end'}."
     if not shared or spelled[:shared] != wanted[:shared]:
-        return f"From there they spell {quoted(spelled, 40) if spelled else 'nothing'}, and the right ids spell {quoted(wanted, 40)}."
+        theirs, ours = (quoted(text, 40) if text else "nothing" for text in (spelled, wanted))
+        return f"From there they spell {theirs}, and the right ids spell {ours}."
     token = trace.token(position)
     if token.cause in (Cause.ADDED_TOKEN, Cause.WRAP) or token.chunk is None:
         return f"They break up {name_of(tokenizer, token.id)}, which is an added token and is never merged or split."

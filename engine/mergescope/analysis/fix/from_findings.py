@@ -114,8 +114,9 @@ def _key_types(draft: Draft, tokenizer: Tokenizer, finding: Finding) -> None:
             draft.set(key.name, None, "llama.cpp refuses an array of arrays.")
         elif not any(text.startswith(f"{key.name} is stored as") for text in finding.evidence["reasons"]):
             continue
-        elif name in _ARRAYS and isinstance(key.value, np.ndarray):
-            draft.set(name, key.value.astype(_ARRAYS[name]), reason, even_if_equal=True)
+        elif name in _ARRAYS:
+            values = key.value.astype(_ARRAYS[name]) if isinstance(key.value, np.ndarray) else None
+            draft.set(name, values, reason, even_if_equal=True)
         elif name.endswith("_id") and str(key.value).removesuffix(".0").isdecimal() and float(key.value) < 1 << 32:
             draft.set(name, int(float(key.value)), reason, even_if_equal=True)
         elif name.startswith(_FLAGS) and keys.flag(name, True) == keys.flag(name, False):

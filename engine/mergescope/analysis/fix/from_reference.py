@@ -36,7 +36,7 @@ def copy_from(draft: Draft, reference: Tokenizer) -> None:
     header = reference.spec.about.stored.get("header")
     stored = header.values if header else gguf_keys(reference)
     keys = {name.removeprefix(PREFIX): value for name, value in stored.items() if name.startswith("tokenizer.")}
-    if (draft.get("model"), keys["model"]) == ("gemma4", "llama") and not header:
+    if (draft.get("model"), keys["model"]) == ("gemma4", "llama") and not (header or has_dummy_space(reference.spec)):
         keys = _as_gemma4(keys, reference)
     _copy_columns(draft, keys, exactly=bool(header))
     for name, value in keys.items():
