@@ -39,19 +39,19 @@ def count(
     counters = [TokenCounter(name, tokenizer, parse_special, max_text_bytes) for name, tokenizer in tokenizers.items()]
     text = _TextCounter(keep_words=len(counters) > 1)
     groups: dict[str, int] = {}
-    running: deque[tuple[TokenCounter, Batch, Future[Counted]]] = deque()
+    running: deque[tuple[TokenCounter, Future[Counted]]] = deque()
 
     def collect(down_to: int) -> None:
         while len(running) > down_to:
-            counter, batch, future = running.popleft()
-            counter.add(batch, future.result())
+            counter, future = running.popleft()
+            counter.add(future.result())
 
     pool = ThreadPoolExecutor(threads)
     try:
         for batch in batches(corpus.blocks(block_bytes), groups, block_bytes):
             for counter in counters:
-                if ready := counter.ready(batch):
-                    running.append((counter, ready, pool.submit(counter.count, ready)))
+                if job := counter.job(batch):
+                    running.append((counter, pool.submit(job)))
             text.add(batch)
             collect(2 * threads + len(counters))
             if progress:

@@ -2,6 +2,8 @@
 
 import threading
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -26,6 +28,7 @@ _SLACK = 4096  # How far decoded text may run ahead of, or behind, a text that i
 
 
 class Counted(NamedTuple):
+    batch: Batch
     rows: NDArray[np.int64]
     ids: NDArray[np.int32]
 
@@ -41,26 +44,46 @@ class TokenCounter:
         self._totals = GroupTotals(tallies.COLUMNS)
         self._lengths: Counter[int] = Counter()
         self._lossy: list[Place] = []
-        self._held = bytearray()  # The end of a long document so far, which cannot be encoded yet.
-        self._continued = False
+        self._held: list[memoryview] = []  # The end of a long document so far, which cannot be encoded yet.
+        self._held_size, self._continued = 0, False
         self._long = _LongDocument(self._decoder)
 
-    def ready(self, batch: Batch) -> Batch | None:
-        """What can be encoded now. A long document is cut only where that changes no id."""
+    def job(self, batch: Batch) -> Callable[[], Counted] | None:
+        """The work that can be done now, on any thread. A long document is cut only where that changes no id."""
         if not batch.is_part:
             self._check_size(batch.longest, batch.place(int(batch.lengths.argmax())))
-            return batch
-        self._held += batch.texts[0]
-        cut = self._tokenizer.safe_cut(self._held) if batch.unfinished else len(self._held)  # type: ignore[arg-type]
-        self._check_size(cut or len(self._held), batch.place(0))
+            return partial(self._count, batch)
+        [text] = batch.texts
+        cut = self._tokenizer.safe_cut(text) if batch.unfinished else len(text)
+        self._held_size += cut or len(text)
+        self._check_size(self._held_size, batch.place(0))
+        # Views, since copies of every size, made on this thread, would fragment its heap as the corpus goes by.
+        view, continued = memoryview(text), self._continued
         if not cut:
+            self._held.append(view)
             return None
-        part = batch.part(bytes(memoryview(self._held)[:cut]), self._continued)
-        self._held, self._continued = self._held[cut:], batch.unfinished
-        return part
+        views = [*self._held, view[:cut]]
+        self._held, self._held_size, self._continued = [view[cut:]], len(text) - cut, batch.unfinished
+        return lambda: self._count(batch.part(b"".join(views), continued))
 
-    def count(self, batch: Batch) -> Counted:
-        """Runs on any thread."""
+    def add(self, counted: Counted) -> None:
+        """Runs on one thread, in the corpus's order."""
+        batch, rows, _ = counted
+        if batch.is_part:
+            self._long.add(batch.texts[0], counted)
+            if batch.unfinished:
+                return
+            rows, self._long = self._long.rows(), _LongDocument(self._decoder)
+        self._totals.add(batch.groups, rows)
+        lengths, documents = np.unique(rows[:, TOKENS], return_counts=True)
+        self._lengths.update(dict(zip(lengths.tolist(), documents.tolist(), strict=True)))
+        self._lossy += map(batch.place, np.flatnonzero(rows[:, LOSSY])[: limits.MAX_LISTED_ROWS - len(self._lossy)])
+
+    def result(self, groups: int) -> Usage:
+        counts = np.sum([tally.records[1::2] >> tallies.COUNT_SHIFT for tally in self._tallies.values()], axis=0)
+        return Usage(self._name, self._tokenizer, self._totals.table(groups), counts, self._lengths, self._lossy)
+
+    def _count(self, batch: Batch) -> Counted:
         tally = self._tally()
         try:
             tally.ids, tally.ends = self._tokenizer.encode_flat(
@@ -79,24 +102,7 @@ class TokenCounter:
             for index in filled[self._before_space[ids[starts[filled]]]].tolist():
                 decoded = self._decoder.decode(ids[starts[index] : tally.ends[index]], False)
                 rows[index, LOSSY] = decoded != batch.texts[index]
-        return Counted(rows, ids)
-
-    def add(self, batch: Batch, counted: Counted) -> None:
-        """Runs on one thread, in the corpus's order."""
-        rows = counted.rows
-        if batch.is_part:
-            self._long.add(batch.texts[0], counted)
-            if batch.unfinished:
-                return
-            rows, self._long = self._long.rows(), _LongDocument(self._decoder)
-        self._totals.add(batch.groups, rows)
-        lengths, documents = np.unique(rows[:, TOKENS], return_counts=True)
-        self._lengths.update(dict(zip(lengths.tolist(), documents.tolist(), strict=True)))
-        self._lossy += map(batch.place, np.flatnonzero(rows[:, LOSSY])[: limits.MAX_LISTED_ROWS - len(self._lossy)])
-
-    def result(self, groups: int) -> Usage:
-        counts = np.sum([tally.records[1::2] >> tallies.COUNT_SHIFT for tally in self._tallies.values()], axis=0)
-        return Usage(self._name, self._tokenizer, self._totals.table(groups), counts, self._lengths, self._lossy)
+        return Counted(batch, rows, ids)
 
     def _check_size(self, size: int, place: Place) -> None:
         if size > self._max_text_bytes:

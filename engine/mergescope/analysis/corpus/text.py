@@ -11,6 +11,7 @@ from mergescope.errors import MergescopeError
 
 NOT_UTF8 = "is not UTF-8"
 HALF_SURROGATE = "holds half of a surrogate pair"
+_SLICE_BYTES = 1 << 14
 
 
 def is_utf8(text: bytes) -> bool:
@@ -43,9 +44,11 @@ def whole_text(file: OpenFile, group: str, block_bytes: int) -> Iterator[Block]:
     while part:
         following = file.stream.read(block_bytes)
         try:
-            decoder.decode(part, final=not following)
+            # In slices, since large strings of every size would fragment the heap as the file goes by.
+            for start in range(0, len(part), _SLICE_BYTES):
+                decoder.decode(part[start : start + _SLICE_BYTES], not following and start + _SLICE_BYTES >= len(part))
         except UnicodeDecodeError as error:
-            line += error.object.count(b"\n", 0, error.start)
+            line += part.count(b"\n", 0, start) + error.object.count(b"\n", 0, error.start)
             raise MergescopeError(
                 f"{file.name} {NOT_UTF8} at line {line}. Save it as UTF-8, or read it by lines to leave such lines out."
             ) from error
