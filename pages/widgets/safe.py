@@ -19,13 +19,6 @@ def plain(text: str) -> str:
     return _PUNCTUATION.sub(r"\\\g<0>", _SHORTCUT.sub(rf"\g<0>{_WORD_JOINER}", display.safe(text)))
 
 
-def code(text: str) -> str:
-    """The same, as inline code."""
-    text = display.safe(text).replace("\n", "↵").replace(":material/", f":{_WORD_JOINER}material/")
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence} {text} {fence}"
-
-
 def chart_text(text: str) -> str:
     """The same for Plotly, which reads some HTML, `%{...}` in hover templates, and TeX between dollar signs."""
     return html.escape(display.safe(text), quote=False).replace("%", "&#37;").replace("$", "&#36;")

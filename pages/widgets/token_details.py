@@ -27,6 +27,8 @@ def draw(tokenizer: Tokenizer, token: int, on_pick: Callable[[int], None]) -> No
         "ranked": ranks(tokenizer) is not None,
     }
     component.mount("family", data, key="family", on_pick=on_pick)
+    if not isinstance(spec.model, Bpe):
+        safe.caption(f"{spec.about.scheme} has no merges, so no token is built from others.")
     if runs:
         _tree(tokenizer, token)
 
@@ -36,5 +38,5 @@ def _tree(tokenizer: Tokenizer, token: int) -> None:
     if working is None:
         return
     if token not in getattr(working, "merged_ids", working.ids):
-        safe.caption("As a chunk of its own, this token's text is not built into this token:")
+        safe.caption("As a chunk of its own, this token's text does not become this token:")
     stepper.merge_tree(tokenizer, working, key="token-tree")
