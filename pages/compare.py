@@ -3,6 +3,7 @@
 import streamlit as st
 
 from mergescope import Tokenizer
+from mergescope.spec import Bpe
 from pages.widgets import aligned, compare_corpus, compare_languages, compare_vocabularies, layout, safe, session
 from pages.widgets.text_box import text_box
 
@@ -13,7 +14,8 @@ def picked() -> dict[str, Tokenizer]:
     """Until the user chooses: those that they opened, or else a sample of each scheme."""
     loaded, opened = session.loaded(), session.chosen()
     schemes = {loaded[label].spec.about.scheme: label for label in reversed(loaded) if label not in opened}
-    samples = [label for label in loaded if label in schemes.values()]
+    # A character vocabulary would disagree everywhere.
+    samples = [label for label in loaded if label in schemes.values() and isinstance(loaded[label].spec.model, Bpe)]
     usual = opened if len(opened) >= FEWEST else opened + (samples[:1] if opened else samples)
     newcomers = [label for label in opened if label not in st.session_state.get("compare-seen", opened)]
     st.session_state["compare-seen"] = opened

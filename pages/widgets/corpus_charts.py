@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 
 from mergescope.analysis import vocabulary
 from mergescope.analysis.compare.statistics import Statistics, Usage, WordGap
+from mergescope.analysis.compare.tables import is_flattered
 from mergescope.display import visible
 from pages.widgets import charts, safe
 from pages.widgets.tokens import label
@@ -22,7 +23,8 @@ def colour(index: int) -> str:
 
 def totals(summary: list[dict[str, Any]]) -> go.Figure:
     figure = _bars("Tokens: fewer is cheaper", [(record["name"], record["tokens"]) for record in summary])
-    return figure.update_traces(marker_color=[colour(index) for index in range(len(summary))])
+    stripes = ["/" * is_flattered(record) for record in summary]
+    return figure.update_traces(marker_color=list(map(colour, range(len(summary)))), marker_pattern_shape=stripes)
 
 
 def commonest(usage: Usage) -> go.Figure:

@@ -67,6 +67,8 @@ def _totals(statistics: Statistics) -> None:
     rows = tables.summary_rows(summary, context)
     cells = [[heat_map.Cell(text, None) for text in row] for row in rows.values()]
     heat_map.draw(list(rows), names, cells, key="totals-table")
+    if any(map(tables.is_flattered, summary)):
+        safe.caption(f"A †, or stripes, mean that {tables.FLATTERED}.")
     downloads.table(lambda: json_normalize(summary), "totals", key="totals")
     lossy = [(usage.name, safe_text(place.file), place.line) for usage in statistics.usages for place in usage.lossy]
     if lossy:
@@ -81,7 +83,7 @@ def _groups(statistics: Statistics, groups: DataFrame) -> None:
     more = f" These are the {_MOST_GROUPS} largest of {len(statistics.groups):,}." * (len(drawn) < len(groups))
     layout.section("Groups", f"Tokens in each, shaded by how far they are above the row's fewest.{more}")
     rows = {str(group): part.to_dict("records") for group, part in drawn.groupby("group", sort=False)}
-    cells = [[_group_cell(record, min(other["tokens"] for other in row)) for record in row] for row in rows.values()]
+    cells = [[_group_cell(record, tables.fewest_tokens(row)) for record in row] for row in rows.values()]
     heat_map.draw(list(rows), names, cells, key="groups", warm=True)
     downloads.table(groups, "groups", key="groups")
 
@@ -92,7 +94,9 @@ def _group_cell(record: dict[Any, Any], fewest: int) -> heat_map.Cell:
         f"{record['byte_fallback']:,} fallback bytes, {record['unknown']:,} unknown, "
         f"{record['split_characters']:,} split characters."
     )
-    return heat_map.Cell(f"{record['tokens']:,}", 1 - fewest / max(record["tokens"], 1) if fewest else None, note)
+    flattered = tables.is_flattered(record)
+    heat = 1 - fewest / record["tokens"] if 0 < fewest < record["tokens"] else None
+    return heat_map.Cell(f"{record['tokens']:,}", heat, note + f" Here {tables.FLATTERED}." * flattered, flattered)
 
 
 @layout.live

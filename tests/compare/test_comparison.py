@@ -77,6 +77,12 @@ def test_costs_are_relative_to_english_and_lost_text_is_flagged():
     assert not costs["English", "letters"].lost
 
 
+def test_unknown_tokens_do_not_make_a_tokenizer_the_cheapest():
+    report = mergescope.compare([BYTE_LEVEL, SAMPLES / "characters"], documents=["寿司"]).markdown()
+    assert "| Tokens | 6 | † 2 |" in report
+    assert "| Against the fewest | – | – |" in report
+
+
 def test_overlap_goes_by_bytes():
     found = mergescope.compare(samples()).overlap
     sets = []

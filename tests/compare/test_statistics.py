@@ -182,7 +182,9 @@ def test_progress_can_stop_the_count_before_the_corpus_is_read():
 
 
 def test_a_long_file_is_never_encoded_at_once(tokenizers):
-    statistics = count(tokenizers, Corpus(io.BytesIO(NOVEL.encode())), block_bytes=2000, max_text_bytes=10_000)
+    # SentencePiece's Unigram breaks ties by a running sum, so it has no safe cut.
+    cuttable = {name: tokenizer for name, tokenizer in tokenizers.items() if name != "sentencepiece-unigram"}
+    statistics = count(cuttable, Corpus(io.BytesIO(NOVEL.encode())), block_bytes=2000, max_text_bytes=10_000)
     assert statistics.size["documents"] == 1
     with pytest.raises(MergescopeError, match="more than 10,000 bytes at once"):
         count(samples(), Corpus(io.BytesIO(b"l" * 50_000)), block_bytes=2000, max_text_bytes=10_000)

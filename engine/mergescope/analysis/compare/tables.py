@@ -1,6 +1,6 @@
 """A comparison in words and tables, with a column for each tokenizer."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from mergescope.analysis.compare.alignment import Alignment
@@ -14,6 +14,7 @@ from mergescope.display import counted
 from mergescope.pipeline.tokenizer import Tokenizer
 
 LOST = "much of the text became unknown or was dropped, so a low count is no merit"
+FLATTERED = "over 1% of the tokens are unknown, so a low count is no merit"
 _MOST_TOKENS = 200
 _MOST_ROWS = 30
 _MOST_WORDS = 10
@@ -72,11 +73,24 @@ def corpus_sentence(statistics: Statistics) -> str:
     return listed(sizes) + f", from {listed(files)}" * bool(files)
 
 
+def is_flattered(record: Mapping[Any, Any]) -> bool:
+    """Whether unknown tokens make a count look better than it is."""
+    return record["unknown"] > record["tokens"] / 100
+
+
+def fewest_tokens(records: Iterable[Mapping[Any, Any]]) -> int:
+    return min((record["tokens"] for record in records if not is_flattered(record)), default=0)
+
+
+def _tokens(record: Mapping[str, Any]) -> str:
+    return "† " * is_flattered(record) + figure(record["tokens"])
+
+
 def summary_rows(summary: list[dict[str, Any]], context: int) -> dict[str, list[str]]:
-    fewest = min(record["tokens"] for record in summary)
+    fewest = fewest_tokens(summary)
     columns = [
         {
-            "Tokens": figure(record["tokens"]),
+            "Tokens": _tokens(record),
             "Against the fewest": f"{record['tokens'] / fewest - 1:+.1%}" if 0 < fewest < record["tokens"] else "–",
             "Bytes per token": figure(record["bytes_per_token"], ".2f"),
             "Tokens per word": figure(record["tokens_per_word"], ".2f"),
@@ -97,11 +111,14 @@ def summary_rows(summary: list[dict[str, Any]], context: int) -> dict[str, list[
 
 def corpus_blocks(statistics: Statistics, context: int) -> Iterator[Block]:
     names = [usage.name for usage in statistics.usages]
-    rows = summary_rows(statistics.summary(context), context)
+    summary, groups = statistics.summary(context), statistics.by_group()
+    rows = summary_rows(summary, context)
     yield Heading(f"On {corpus_sentence(statistics)}")
     yield Table([(label, *cells) for label, cells in rows.items()], ("", *names), numeric=True)
     yield "Totals leave out BOS and EOS. The lengths of documents include them."
-    if groups := statistics.by_group():
+    if any(map(is_flattered, summary + groups)):
+        yield f"A † means that {FLATTERED}."
+    if groups:
         yield from _group_blocks(names, groups)
     if len(names) > 1 and (gaps := statistics.word_gaps(most=_MOST_WORDS)):
         yield Heading(f"The words on which {names[0]} and {names[1]} differ most")
@@ -114,7 +131,7 @@ def corpus_blocks(statistics: Statistics, context: int) -> Iterator[Block]:
 def _group_blocks(names: Sequence[str], records: list[dict[str, Any]]) -> Iterator[Block]:
     rows: dict[str, list[str]] = {}
     for record in sorted(records, key=lambda record: -record["bytes"]):
-        cell = f"{figure(record['tokens'])} ({figure(record['bytes_per_token'], '.2f')})"
+        cell = f"{_tokens(record)} ({figure(record['bytes_per_token'], '.2f')})"
         rows.setdefault(record["group"], []).append(cell)
     largest = f": the {_MOST_ROWS} largest of {len(rows):,}" * (len(rows) > _MOST_ROWS)
     yield Heading(f"Tokens, and bytes per token, by group{largest}")
