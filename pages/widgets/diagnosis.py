@@ -14,6 +14,7 @@ from mergescope.analysis.explain import explain
 from mergescope.analysis.explain.eager import longest_matches
 from mergescope.analysis.explain.mistakes import Run
 from mergescope.display import counted
+from mergescope.spec import Bpe
 from pages.widgets import downloads, layout, safe
 from pages.widgets.patients import Patients
 from pages.widgets.text_box import text_box
@@ -83,9 +84,9 @@ def explain_view(patients: Patients) -> None:
 
 @layout.live
 def _explained(tokenizer: Tokenizer) -> None:
-    # The example is a real mistake, made with this very tokenizer.
-    wrap, mistaken = tokenizer.spec.wrap, Run(tokenizer, _EXAMPLE, merge=longest_matches)
-    example = [*wrap.before, *mistaken.ids(), *wrap.after]
+    # The example is a real mistake, made with this very tokenizer, if it is one that merges.
+    wrap, merges = tokenizer.spec.wrap, isinstance(tokenizer.spec.model, Bpe)
+    example = [*wrap.before, *Run(tokenizer, _EXAMPLE, merge=longest_matches if merges else None).ids(), *wrap.after]
     safe.caption("Type the text, and under it paste the ids that your runtime gave. Here is an example to replace.")
     text = text_box(key="explain-text", value=_EXAMPLE, label="The text", rows=1)
     pasted = text_box(
