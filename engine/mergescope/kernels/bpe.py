@@ -2,7 +2,7 @@
 
 from mergescope.kernels import utf8
 from mergescope.kernels.index import Index, look_up
-from mergescope.kernels.intrinsics import choose, copy_bytes, move_bytes, prefetch, rarely
+from mergescope.kernels.intrinsics import choose, copy_bytes, load_word, move_bytes, prefetch, rarely
 from mergescope.kernels.jit import inline, routine, struct_kernel
 from mergescope.kernels.output import (
     BYTE_FALLBACK,
@@ -36,6 +36,7 @@ class BpeModel(Struct):
     token_count: int
     unit: int
     byte_symbols: Ints
+    byte_rules: Ints  # [second, first], if the first symbols are plain bytes. Far smaller than `pairs`.
     character_symbols: Ints  # By code point, plus one.
     symbols: Index
     prefix: Bytes
@@ -127,9 +128,13 @@ def _first_symbols(model: BpeModel, work: Work, count: int, start: int, end: int
 
 
 @inline
-def _offer(model: BpeModel, work: Work, nodes: Ints, left: int, right: int) -> int:
+def _rule_between(model: BpeModel, nodes: Ints, left: int, right: int) -> int:
+    return find_pair(model.pairs.entries, nodes[_NODE * left + _SYMBOL], nodes[_NODE * right + _SYMBOL])
+
+
+@inline
+def _offer(model: BpeModel, work: Work, nodes: Ints, left: int, right: int, rule: int) -> int:
     """Note the rule that joins two neighbours, and return its priority."""
-    rule = find_pair(model.pairs.entries, nodes[_NODE * left + _SYMBOL], nodes[_NODE * right + _SYMBOL])
     nodes[_NODE * left + _RULE] = rule
     prefetch(model.results, min(rule, len(model.results) - 1))
     if rarely(work.explaining) and rule != NEVER:
@@ -146,7 +151,11 @@ def _open(model: BpeModel, work: Work, nodes: Ints, tree: Ints, leaves: int, cou
         if rarely(work.explaining):
             note(work.workings, SYMBOL, nodes[node + _START], nodes[node + _END], nodes[node + _SYMBOL])
         nodes[node + _PREVIOUS], nodes[node + _NEXT] = choose(left, left - 1, count), left + 1
-        put(tree, leaves, left, _offer(model, work, nodes, left, left + 1))
+        if len(model.byte_rules) and nodes[node + _END] == nodes[node + _NODE + _START] and left + 1 < count:
+            rule = model.byte_rules[load_word(work.text.data, nodes[node + _START]) & 0xFFFF]
+        else:
+            rule = _rule_between(model, nodes, left, left + 1) if left + 1 < count else NEVER
+        put(tree, leaves, left, _offer(model, work, nodes, left, left + 1, rule))
     if rarely(leaves):
         settle(tree, leaves, count + 1)
 
@@ -173,9 +182,13 @@ def _merge_best(model: BpeModel, work: Work, nodes: Ints, tree: Ints, leaves: in
 
 @inline
 def _offer_neighbours(model: BpeModel, work: Work, nodes: Ints, tree: Ints, leaves: int, merged: int) -> None:
-    before = nodes[_NODE * merged + _PREVIOUS]
-    put(tree, leaves, before, _offer(model, work, nodes, before, merged))
-    put(tree, leaves, merged, _offer(model, work, nodes, merged, nodes[_NODE * merged + _NEXT]))
+    before, following = nodes[_NODE * merged + _PREVIOUS], nodes[_NODE * merged + _NEXT]
+    first_rule, second_rule = (
+        _rule_between(model, nodes, before, merged),
+        _rule_between(model, nodes, merged, following),
+    )
+    put(tree, leaves, before, _offer(model, work, nodes, before, merged, first_rule))
+    put(tree, leaves, merged, _offer(model, work, nodes, merged, following, second_rule))
     if rarely(leaves):
         refresh(tree, leaves, merged)
         if before >> 5 != merged >> 5:
@@ -205,7 +218,8 @@ def merge_pairs(model: BpeModel, work: Work, chunks: Pieces) -> None:
         count = _first_symbols(model, work, first_node, chunks.starts[chunk], chunks.ends[chunk]) - first_node
         leaves, size = open_queue(work, base, count + 1)
         nodes = reserve(work, "nodes", _NODE * (first_node + count + 1))
-        for node in range(_NODE * (first_node + 1), _NODE * (first_node + min(count, 32)), _NODE):
+        fetched = 0 if len(model.byte_rules) else min(count, 32)
+        for node in range(_NODE * (first_node + 1), _NODE * (first_node + fetched), _NODE):
             expect_pair(model.pairs.entries, nodes[node - _NODE + _SYMBOL], nodes[node + _SYMBOL])
         turns[4 * chunk], turns[4 * chunk + 1], turns[4 * chunk + 2] = _NODE * first_node, base, leaves
         chunks.tokens[chunk], first_node, base = count, first_node + count + 1, base + size

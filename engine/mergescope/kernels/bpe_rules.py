@@ -4,6 +4,8 @@ from mergescope.kernels import utf8
 from mergescope.kernels.bpe import BY_BYTE
 from mergescope.kernels.index import Index, Texts, look_up
 from mergescope.kernels.jit import kernel
+from mergescope.kernels.pairs import PairTable, find_pair
+from mergescope.kernels.queue import NEVER
 from mergescope.kernels.spans import Bytes, Ints, Longs, span_of
 from mergescope.kernels.structs import Struct, reserve
 
@@ -43,3 +45,10 @@ def list_splits(symbols: Index, order: Longs, unit: int, rules: Rules) -> None:
                 rows, row = reserve(rules, "rows", 3 * rules.count + 3), 3 * rules.count
                 rows[row], rows[row + 1], rows[row + 2] = left, right, token
                 rules.count += 1
+
+
+@kernel
+def list_byte_rules(pairs: PairTable, byte_symbols: Ints, rules: Ints) -> None:
+    for both in range(1 << 16):
+        first, second = span_of(byte_symbols)[both & 0xFF], span_of(byte_symbols)[both >> 8]
+        span_of(rules)[both] = find_pair(pairs.entries, first, second) if first | second >= 0 else NEVER

@@ -18,9 +18,10 @@ from mergescope.kernels.intrinsics import (
     shift_down,
     store_release,
     times,
+    unpack_five,
 )
 from mergescope.kernels.jit import inline, routine
-from mergescope.kernels.spans import Ints, Longs, aligned_zeros
+from mergescope.kernels.spans import Ints, Longs, after, aligned_zeros
 from mergescope.kernels.structs import Struct, reserve
 from mergescope.kernels.work import Pieces, Work
 
@@ -33,9 +34,9 @@ _MOST_ENTRIES = (1 << _SLOT_BITS) * 5 // 8
 _ARENA_INTS = 1 << 22
 _OTHER_MIXER = 0x6A09E667F3BCC909
 _MOST_PROBES = 24
-# An entry is four words: two of key, then three ids and their count, or else a place in the arena and the count.
+# An entry is four words: two of key, then five 3-byte ids or a place in the arena, and last a byte that counts ids.
 _LOW, _HIGH, _VALUE, _COUNT, _ENTRY = 0, 1, 2, 3, 4
-_INLINE = 3
+_INLINE, _MOST_IDS = 5, 255
 # The top byte of a key is a short chunk's length, or one of these.
 _LONG, _ABSENT, _CLAIMED = 0x10 << 56, 0x11 << 56, 0x12 << 56
 PART = 0x40 << 56
@@ -88,15 +89,15 @@ def prepare(cache: Cache, work: Work, chunks: Pieces, first: int, last: int, spa
 def copy_hits(cache: Cache, work: Work, keys: Longs, index: int, last: int) -> int:
     """Append ids for as long as each key is in its home slot. Returns the first that is not."""
     entries, count = cache.entries, work.id_count
-    ids = reserve(work, "ids", count + (_INLINE + 1) * BATCH)
+    ids = reserve(work, "ids", count + _INLINE * BATCH + 8)
     while index < last:
         entry = keys[3 * index + 2]
         if load_acquire(entries, entry + _HIGH) ^ keys[3 * index + 1] | entries[entry + _LOW] ^ keys[3 * index]:
             break
-        size = entries[entry + _COUNT] >> 32
+        size = shift_down(entries[entry + _COUNT], 56)
         if size > _INLINE:
             break
-        copy_bytes(ids, count, entries, entry + _VALUE, 16)
+        unpack_five(ids, count, entries, entry + _VALUE)
         index, count = index + 1, count + size
     work.id_count = count
     return index
@@ -119,14 +120,14 @@ def recall(cache: Cache, work: Work, key: tuple[int, int], start: int, end: int)
         if not stored:
             return entry
         if stored == high and entries[entry + _LOW] == low:
-            size, place, long = entries[entry + _COUNT] >> 32, entries[entry + _VALUE], end - start > SHORT
+            size, place, long = shift_down(entries[entry + _COUNT], 56), entries[entry + _VALUE], end - start > SHORT
             if not long or same_bytes(cache.arena, place + size, work.text.data, start, end - start):
                 ids = reserve(work, "ids", work.id_count + size + 8)
                 if long or size > _INLINE:
                     for offset in range(0, size, 8):
                         copy_bytes(ids, work.id_count + offset, cache.arena, place + offset, 32)
                 else:
-                    copy_bytes(ids, work.id_count, entries, entry + _VALUE, 16)
+                    unpack_five(ids, work.id_count, entries, entry + _VALUE)
                 work.id_count += size
                 return FOUND
         entry = (entry + _ENTRY) & ((_ENTRY << _SLOT_BITS) - 1)
@@ -135,13 +136,13 @@ def recall(cache: Cache, work: Work, key: tuple[int, int], start: int, end: int)
 
 @routine
 def remember(
-    cache: Cache, work: Work, entry: int, key: tuple[int, int], start: int, end: int, ids: tuple[int, int]
+    cache: Cache, work: Work, entry: int, key: tuple[int, int], start: int, end: int, placed: tuple[int, int]
 ) -> None:
-    """`ids` is their place in `work.ids` and their count."""
-    entries, (low, high), (first_id, size) = cache.entries, key, ids
+    """`placed` is where its ids are in `work.ids`, and their count."""
+    entries, (low, high), (first_id, size) = cache.entries, key, placed
     key_bytes = end - start if end - start > SHORT else 0
     room = size + (key_bytes + 3) // 4 if key_bytes or size > _INLINE else 0
-    if cache.used[_ENTRIES_USED] >= _MOST_ENTRIES:
+    if cache.used[_ENTRIES_USED] >= _MOST_ENTRIES or size > _MOST_IDS:
         return
     place = fetch_and_add(cache.used, _ARENA_USED, room) if room else 0
     if place + room + 8 > _ARENA_INTS or not compare_and_swap(entries, entry + _HIGH, 0, _CLAIMED):
@@ -150,8 +151,12 @@ def remember(
     if room:
         copy_bytes(cache.arena, place, work.ids, first_id, 4 * size)
         copy_bytes(cache.arena, place + size, work.text.data, start, key_bytes)
-        entries[entry + _VALUE] = place
+        entries[entry + _VALUE], entries[entry + _COUNT] = place, size << 56
     else:
-        copy_bytes(entries, entry + _VALUE, reserve(work, "ids", first_id + 4), first_id, 16)
-    entries[entry + _LOW], entries[entry + _COUNT] = low, entries[entry + _COUNT] & 0xFFFFFFFF | size << 32
+        ids = after(reserve(work, "ids", first_id + _INLINE), first_id)
+        entries[entry + _VALUE] = ids[0] & 0xFFFFFF | (ids[1] & 0xFFFFFF) << 24 | ids[2] << 48
+        entries[entry + _COUNT] = (
+            ids[2] >> 16 & 0xFF | (ids[3] & 0xFFFFFF) << 8 | (ids[4] & 0xFFFFFF) << 32 | size << 56
+        )
+    entries[entry + _LOW] = low
     store_release(entries, entry + _HIGH, high)

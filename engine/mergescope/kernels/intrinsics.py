@@ -106,6 +106,15 @@ def widen(code: _Code, ints: Any, to: Any, text: Any, start: Any) -> None:
 
 
 @_operation
+def unpack_five(code: _Code, ints: Any, to: Any, longs: Any, start: Any) -> None:
+    """Spread five three-byte numbers over the first five of eight items."""
+    packed = code.builder.load(code.pointer(longs, start, ir.VectorType(ir.IntType(8), 16)), align=8)
+    places = [3 * (at // 4) + at % 4 if at < 20 and at % 4 < 3 else 16 for at in range(32)]
+    spread = code.builder.shuffle_vector(packed, packed.type(None), ir.VectorType(I32, 32)(places))
+    tagged(code.builder, code.builder.store(spread, code.pointer(ints, to, spread.type), align=1), "item")
+
+
+@_operation
 def mask_equal(code: _Code, span: Any, index: Any, value: Any) -> Any:
     """One bit for each of 64 items."""
     return code.mask("==", span, index, value)

@@ -23,10 +23,11 @@ from mergescope.kernels.structs import Struct, call, reserve
 from mergescope.kernels.work import TEXT, Pieces, Work, add_piece
 
 NO_CHUNKS, ALL_CHUNKS, NEWLINE_CHUNKS = range(3)
-_MISSES = 48
+_MISSES = 64
 _LONGEST_OF_PARTS = 48  # A longer chunk of several parts is unlikely to come again.
-# A row of `work.misses.keys`: where its ids belong, its cache key and slot, and where its ids are for now.
-_PLACE, _LOW, _HIGH, _ENTRY, _FIRST_ID, _SIZE, _ROW = range(7)
+# A row of `work.misses.keys`: where its ids belong, its cache key and slot, where its ids are for now, and the
+# first row that holds the same chunk.
+_PLACE, _LOW, _HIGH, _ENTRY, _FIRST_ID, _SIZE, _TWIN, _ROW = range(8)
 _MAY_BE_WHOLE = 0  # In `work.misses.tokens`, beside TEXT.
 
 
@@ -61,6 +62,8 @@ def _solve_misses(merger: Merger, work: Work) -> None:
     unsolved.count = 0
     for miss in range(misses.count):
         start, end, row = misses.starts[miss], misses.ends[miss], _ROW * miss
+        if rows[row + _TWIN] != row:
+            continue
         token = _whole_token(merger, work, start, end) if misses.tokens[miss] == _MAY_BE_WHOLE else -1
         rows[row + _FIRST_ID], rows[row + _SIZE] = work.id_count, 1 if token >= 0 else -1
         if token >= 0:
@@ -71,6 +74,8 @@ def _solve_misses(merger: Merger, work: Work) -> None:
     call(merger.run, merger.model, work, unsolved)
     for miss in range(misses.count):
         row = _ROW * miss
+        if rows[row + _TWIN] != row:
+            continue
         if rows[row + _SIZE] < 0:
             rows[row + _FIRST_ID], rows[row + _SIZE] = first_id, unsolved.tokens[solved] - first_id
             first_id, solved = unsolved.tokens[solved], solved + 1
@@ -78,14 +83,17 @@ def _solve_misses(merger: Merger, work: Work) -> None:
             key, ids = (rows[row + _LOW], rows[row + _HIGH]), (rows[row + _FIRST_ID], rows[row + _SIZE])
             remember(merger.cache, work, rows[row + _ENTRY], key, misses.starts[miss], misses.ends[miss], ids)
 
-    shift, end = work.id_count - settled, settled
-    fresh = reserve(work, "tree", shift)
-    copy_bytes(fresh, 0, work.ids, settled, 4 * shift)
+    fresh, shift, end = reserve(work, "tree", work.id_count - settled), 0, settled
+    copy_bytes(fresh, 0, work.ids, settled, 4 * (work.id_count - settled))
+    for row in range(0, _ROW * misses.count, _ROW):
+        shift += rows[rows[row + _TWIN] + _SIZE]
+    ids, work.id_count = reserve(work, "ids", settled + shift), settled + shift
     for row in range(_ROW * (misses.count - 1), -1, -_ROW):
-        place, size = rows[row + _PLACE], rows[row + _SIZE]
-        move_bytes(work.ids, place + shift, place, 4 * (end - place))
+        place, twin = rows[row + _PLACE], rows[row + _TWIN]
+        size = rows[twin + _SIZE]
+        move_bytes(ids, place + shift, place, 4 * (end - place))
         shift, end = shift - size, place
-        copy_bytes(work.ids, place + shift, fresh, rows[row + _FIRST_ID] - settled, 4 * size)
+        copy_bytes(ids, place + shift, fresh, rows[twin + _FIRST_ID] - settled, 4 * size)
     misses.count = 0
 
 
@@ -94,6 +102,11 @@ def _put_aside(merger: Merger, work: Work, start: int, end: int, entry: int, key
     misses, row = work.misses, _ROW * work.misses.count
     rows = reserve(misses, "keys", _ROW * _MISSES)
     rows[row + _PLACE], rows[row + _ENTRY], rows[row + _LOW], rows[row + _HIGH] = work.id_count, entry, key[0], key[1]
+    # A new word tends to come several times in a row. `work.recent` holds guesses, so any value in it is harmless.
+    recent, slot = reserve(work, "recent", 256), entry >> 2 & 255
+    twin = _ROW * (recent[slot] & _MISSES - 1)
+    same = twin < row and rows[twin + _LOW] == key[0] and rows[twin + _HIGH] == key[1] and end - start <= SHORT
+    rows[row + _TWIN], recent[slot] = (rows[twin + _TWIN], recent[slot]) if same else (row, misses.count)
     add_piece(misses, start, end, _MAY_BE_WHOLE if whole else TEXT)
     work.miss_count += 1
     if whole:

@@ -5,8 +5,8 @@ from mergescope.kernels.jit import routine, struct_kernel
 from mergescope.kernels.spans import Bytes
 from mergescope.kernels.structs import Struct, call, reserve
 from mergescope.kernels.work import PADDING, TEXT, Work, add_piece, append
+from mergescope.limits import MAX_GROWTH
 
-MOST_GROWTH = 64
 _GROWTH_ALLOWANCE = 1 << 20
 
 
@@ -28,7 +28,7 @@ def start_text(work: Work, data: Bytes, start: int, end: int, tracks_head: int) 
     work.text.size = work.pieces.count = 0
     work.head = utf8.decode(data, start, end)[1] if tracks_head and start < end and not work.continued else 0
     append(work.text, data, start, end)
-    work.most_bytes = MOST_GROWTH * (end - start) + _GROWTH_ALLOWANCE
+    work.most_bytes = MAX_GROWTH * (end - start) + _GROWTH_ALLOWANCE
     if start < end:
         add_piece(work.pieces, 0, end - start, TEXT)
 

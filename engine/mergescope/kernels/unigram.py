@@ -3,6 +3,7 @@
 import numpy as np
 
 from mergescope.kernels import utf8
+from mergescope.kernels.intrinsics import choose, load_word, rarely, store_word
 from mergescope.kernels.jit import inline, routine, struct_kernel
 from mergescope.kernels.output import MODEL, UNKNOWN, FallbackRule, emit, fall_back
 from mergescope.kernels.spans import Floats
@@ -30,10 +31,10 @@ def _rounded(model: UnigramModel, value: float) -> float:
 def _try_edge(model: UnigramModel, work: Work, first: int, last: int, token: int) -> None:
     """`work.nodes` holds, for each end, the start and the token of the best edge into it."""
     total = _rounded(model, work.sums[first] + model.scores[token])
-    leads = work.nodes[2 * last] < 0 or total > work.sums[last]
-    if leads:
-        work.sums[last], work.nodes[2 * last], work.nodes[2 * last + 1] = total, first, token
-    if work.explaining:
+    leads = (work.nodes[2 * last] < 0) | (total > work.sums[last])
+    work.sums[last] = total if leads else work.sums[last]
+    store_word(work.nodes, 2 * last, choose(leads, token << 32 | first, load_word(work.nodes, 2 * last)))
+    if rarely(work.explaining):
         note(work.workings, first, last, token, int(leads))
 
 

@@ -49,6 +49,7 @@ class Work(Struct):
     parts: Pieces
     misses: Pieces  # Chunks that the cache lacks, put aside to be worked out together.
     unsolved: Pieces
+    recent: Ints
     miss_count: int  # Ever.
     next_match: int  # In `found`, while matches are being replaced.
     most_bytes: int  # What the text may grow to.

@@ -15,8 +15,8 @@ import numpy as np
 from mergescope.kernels.charsmap import inner_bytes
 from mergescope.kernels.joins import Joins, cut_pieces
 from mergescope.kernels.merge import ALL_CHUNKS
-from mergescope.kernels.steps import MOST_GROWTH
 from mergescope.kernels.work import Work
+from mergescope.limits import MAX_GROWTH
 from mergescope.patterns.automaton import GAP, automaton
 from mergescope.patterns.parser import parse
 from mergescope.patterns.tree import Chain, can_be_empty
@@ -53,7 +53,7 @@ def safe_cuts(encoder: Encoder, text: str | bytes | bytearray, ends: Sequence[in
     if not ends:
         return []
     stages, merger, cuts = _acting_stages(encoder.stages(True), text), encoder.tables().merger, []
-    longest_chunk = MOST_GROWTH * len(text) if complete else UNLIMITED
+    longest_chunk = MAX_GROWTH * len(text) if complete else UNLIMITED
     joins = merger.joins if merger.looks_up != ALL_CHUNKS and longest_chunk <= merger.joins.longest else None
     if joins is None and not any(isinstance(stage.source, Split) for stage in stages):
         return []

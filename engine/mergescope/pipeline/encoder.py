@@ -12,10 +12,10 @@ from mergescope.errors import MergescopeError
 from mergescope.kernels.encode import Program
 from mergescope.kernels.merge import merge_chunks
 from mergescope.kernels.output import NoToken
-from mergescope.kernels.steps import MOST_GROWTH, Overgrown
+from mergescope.kernels.steps import Overgrown
 from mergescope.kernels.structs import Interrupted, address_of, interruption
 from mergescope.kernels.work import Work
-from mergescope.limits import MAX_TEXT_BYTES
+from mergescope.limits import MAX_GROWTH, MAX_TEXT_BYTES
 from mergescope.pipeline import settings
 from mergescope.pipeline.models import ModelTables, model_tables
 from mergescope.pipeline.program import Stage, compile_stages, entry_points, link
@@ -164,7 +164,7 @@ class Encoder:
                 text = work.text.data[work.failed_start : work.failed_end][:40].tobytes()
                 cause = f"it has no token for “{visible(text)}”, and its runtime fails there too"
             case Overgrown():
-                cause = f"its normalizer makes this text more than {MOST_GROWTH} times longer, which is the limit"
+                cause = f"its normalizer makes this text more than {MAX_GROWTH} times longer, which is the limit"
             case MemoryError():
                 cause = "there is not enough memory for this text. Divide it"
             case MergescopeError():

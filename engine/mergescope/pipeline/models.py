@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from mergescope.errors import MergescopeError
 from mergescope.kernels import bpe, joins, matching, merge, output, unigram
-from mergescope.kernels.bpe_rules import Rules, list_splits, mark_characters
+from mergescope.kernels.bpe_rules import Rules, list_byte_rules, list_splits, mark_characters
 from mergescope.kernels.cache import Cache
 from mergescope.kernels.index import Index, Texts
 from mergescope.kernels.pairs import PairTable
@@ -145,6 +145,14 @@ def _bpe(spec: Spec, model: Bpe, fallback: output.FallbackRule) -> ModelTables:
 
     rules, priorities = _rules_by_score(spec, index, unit) if model.merges is None else (model.merges, None)
     tables.pairs = PairTable.of(rules, last_wins=model.repeated_pair == "last")
+    affixed = model.continuing_prefix or model.final_suffix
+    if (
+        unit == bpe.BY_BYTE
+        and not affixed
+        and (spec.fallback == Fallback(before_merging=True) or not spec.fallback.before_merging)
+    ):
+        tables.byte_rules = np.empty(1 << 16, np.int32)
+        list_byte_rules(tables.pairs, byte_symbols, tables.byte_rules)
     tables.results = np.append(rules[:, 2], np.int32(0))
     if priorities is not None:
         tables.priorities = np.append(priorities, NEVER)
@@ -158,8 +166,7 @@ def _bpe(spec: Spec, model: Bpe, fallback: output.FallbackRule) -> ModelTables:
     # Cutting is also wrong where a chunk's ends are marked, or where a lost byte lets its neighbours meet.
     loses_bytes = unit == bpe.BY_BYTE and not ((byte_symbols >= 0) & (byte_symbols < count))[_UTF8_BYTES].all()
     if (
-        model.continuing_prefix
-        or model.final_suffix
+        affixed
         or (loses_bytes and (spec.fallback.before_merging or spec.fallback.fuse_unknown))
         or not joins.add_merges(junctions, index.texts, np.ascontiguousarray(rules, np.int32))
     ):
