@@ -1,6 +1,7 @@
 import llvmlite.binding as llvm
 import pytest
 from numba import njit, types
+from numba.core.codegen import CPUCodeLibrary
 
 from mergescope.kernels import intrinsics as machine
 from mergescope.kernels.spans import span_of
@@ -25,11 +26,14 @@ def every_intrinsic(text, ints, longs, value):
     )
 
 
-def test_the_intrinsics_compile_for_arm():
+def test_the_intrinsics_compile_for_arm(monkeypatch):
+    # The IR as it is written, before this machine's optimizer has had its say.
+    written, add = [], CPUCodeLibrary.add_ir_module
+    monkeypatch.setattr(CPUCodeLibrary, "add_ir_module", lambda self, ir: (written.append(str(ir)), add(self, ir)))
     defined = {name for name, value in vars(machine).items() if type(value) is type(machine.times)}
     assert defined <= set(every_intrinsic.__code__.co_names)
-    compiled = njit((types.uint8[::1], types.int32[::1], types.int64[::1], types.int64))(every_intrinsic)
-    source = compiled.inspect_llvm(compiled.signatures[0])
+    njit((types.uint8[::1], types.int32[::1], types.int64[::1], types.int64))(every_intrinsic)
+    source = next(module for module in written if "llvm.prefetch" in module)
     assert "llvm.x86" not in source
 
     llvm.initialize_all_targets()
