@@ -5,7 +5,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mergescope import MergescopeError
-from mergescope.spec import AddedToken, Lowercase, Pad, Pattern, RepairUtf8, Replace, Special, UnicodeForm
+from mergescope.spec import (
+    AddedToken,
+    Lowercase,
+    Pad,
+    Pattern,
+    Prepend,
+    RepairUtf8,
+    Replace,
+    Special,
+    Split,
+    UnicodeForm,
+)
 from tests.engine.reference import BYTES, claimed_longest_first, tokenizer
 
 # Marks of several classes, singletons, exclusions, Hangul, and vowel signs that compose.
@@ -53,3 +64,15 @@ def test_the_longest_added_token_claims_first(strips, text):
     model = tokenizer(BYTES + [b""] * len(tokens), special=Special(tuple(tokens), "longest"))
     parts = claimed_longest_first(text.encode(), tokens)
     assert model.encode(text).tolist() == [id for part in parts for id in (part if isinstance(part, bytes) else [part])]
+
+
+@pytest.mark.parametrize(("text", "expected"), [("ｶﾞ", "_カ\u3099"), ("é", "_e_\u0301")])
+def test_only_what_came_from_the_first_character_is_first(text, expected):
+    split = Split(Pattern(".")), Prepend("_", first_only=True)
+    ids = tokenizer(normalize=(UnicodeForm("NFKD", "16.0"),), split=split).encode(text)
+    assert bytes(ids.tolist()).decode() == expected
+
+
+@pytest.mark.parametrize("source", ["\ufffd+", "(?<!x)\ufffd+"])
+def test_a_stray_byte_is_not_the_replacement_character(source):
+    assert tokenizer(normalize=(Replace(Pattern(source), "?"),)).encode(b"\xff\xef\xbf\xbd").tolist() == [0xFF, 63]

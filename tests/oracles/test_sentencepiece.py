@@ -60,11 +60,9 @@ def test_ids_of_varied_models(model_type):
             assert ours.encode(sample).tolist() == oracle.encode(sample), (seed, sample)
         for sample, ids in filter(None, (ids_across_a_cut(ours, rng) for _ in range(3))):
             assert ids == oracle.encode(sample), (seed, sample)
-        for sample in (text(rng).encode() for _ in range(10)):
+        for sample in (b"", b" \n", *(text(rng).encode() for _ in range(10))):
             cut = rng.randint(0, len(sample))
-            broken = (
-                b"a" + sample[:cut] + rng.choice([b"\xff", b"\xe2\x96", b"\xed\xa0\x80", b"\xc0\x80"]) + sample[cut:]
-            )
+            broken = sample[:cut] + rng.choice([b"\xff", b"\xe2\x96", b"\xed\xa0\x80", b"\xc0\x80"]) + sample[cut:]
             assert ours.encode(broken).tolist() == oracle.encode(broken), (seed, broken)
             assert ours.trace(broken).ids.tolist() == oracle.encode(broken), (seed, broken)
 

@@ -1,13 +1,13 @@
 """Unicode normalization forms. Text that passes the standard's quick check is copied as it is."""
 
 from mergescope.kernels import utf8
-from mergescope.kernels.intrinsics import MASK_WIDTH, lowest_bit, mask_at_least
+from mergescope.kernels.intrinsics import MASK_WIDTH, lowest_bit, mask_at_least, same_bytes
 from mergescope.kernels.jit import inline, routine, struct_kernel
 from mergescope.kernels.pairs import PairTable, find_pair
 from mergescope.kernels.queue import NEVER
 from mergescope.kernels.spans import Bytes, Ints, Shorts
 from mergescope.kernels.structs import Struct, reserve
-from mergescope.kernels.work import PADDING, Work, append, edited
+from mergescope.kernels.work import PADDING, Work, append, edited, watched_until
 
 SYLLABLE, LEADING, VOWEL, TRAILING = 0xAC00, 0x1100, 0x1161, 0x11A7
 LEADINGS, VOWELS, TRAILINGS = 19, 21, 28
@@ -101,6 +101,24 @@ def _compose(form: Form, codes: Ints, count: int) -> int:
 
 
 @routine
+def _log_edits(form: Form, work: Work, start: int, end: int, first: int) -> None:
+    """Give each character its own part of the result, unless that was composed with the next one's."""
+    text, out, last = work.text.data, work.rewritten.data, work.rewritten.size
+    sources, results = _decompose(form, work, start, end), 0
+    for at in range(first, last):
+        results += out[at] & 0xC0 != 0x80
+    while start < end:
+        stop, result_end = start + utf8.decode(text, start, end)[1], first
+        sources -= _decompose(form, work, start, stop)
+        while result_end == first or results > sources:
+            result_end, results = result_end + utf8.decode(out, result_end, last)[1], results - 1
+        stop = stop if results else end
+        if stop - start != result_end - first or not same_bytes(out, first, text, start, stop - start):
+            edited(work, start, stop, first, result_end)
+        start, first = stop, result_end
+
+
+@routine
 def _normalize(form: Form, work: Work, start: int, end: int) -> None:
     count = _decompose(form, work, start, end)
     _reorder(form, work, count)
@@ -110,11 +128,8 @@ def _normalize(form: Form, work: Work, start: int, end: int) -> None:
     for at in range(count):
         size = utf8.encode(work.nodes[at], out, size)
     work.rewritten.size = size
-    while start < end and first < size and utf8.decode(out, first, size) == utf8.decode(work.text.data, start, end):
-        length = utf8.decode(out, first, size)[1]
-        start, first = start + length, first + length
-    if start < end or first < size:
-        edited(work, start, end, first, size)
+    if start < watched_until(work):
+        _log_edits(form, work, start, end, first)
 
 
 @inline

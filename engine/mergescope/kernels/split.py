@@ -12,6 +12,8 @@ from mergescope.kernels.work import PADDING, TEXT, Work, make_room, note
 # A symbol is an ASCII byte, a continuation byte, or a class counted from FIRST_CLASS.
 CONTINUATION, FIRST_CLASS = 128, 129
 
+STRAY = 0xDC80  # A byte that is not UTF-8 is classed as `surrogateescape` would spell it.
+
 _LANES, _LANE = 8, 248
 _WINDOW = 2 * _LANES * _LANE
 _MARGIN = 24
@@ -76,7 +78,7 @@ def _classify(splitter: Splitter, work: Work, base: int, stop: int, piece: int) 
             if lead >= stop:
                 break
             code, length = utf8.decode(text, lead, size)
-            symbols[lead - base] = FIRST_CLASS + classes[code]
+            symbols[lead - base] = FIRST_CLASS + classes[code if length > 1 else STRAY]
             for offset in range(1, length):
                 symbols[lead - base + offset] = CONTINUATION
                 beyond_ascii &= beyond_ascii - 1

@@ -4,10 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from mergescope.kernels.split import CONTINUATION, FIRST_CLASS, Splitter, find_chunks, find_in_python
+from mergescope.kernels.split import CONTINUATION, FIRST_CLASS, STRAY, Splitter, find_chunks, find_in_python
 from mergescope.kernels.steps import Step
 from mergescope.kernels.structs import Struct, address_of
-from mergescope.kernels.utf8 import REPLACEMENT
 from mergescope.kernels.work import TEXT, Work
 from mergescope.patterns.automaton import Automaton, automaton
 from mergescope.patterns.parser import parse
@@ -56,7 +55,7 @@ def _tables(machine: Automaton) -> Splitter:
             np.arange(places),
             machine.opening[:, None],
         )
-    symbol_classes = np.concatenate([ascii_classes, [machine.class_of(REPLACEMENT)], np.tile(np.arange(classes), 2)])
+    symbol_classes = np.concatenate([ascii_classes, [machine.class_of(STRAY)], np.tile(np.arange(classes), 2)])
     return Splitter(
         classes=np.repeat(machine.classes, np.diff(machine.edges, append=CODE_POINTS)),
         opening=FIRST_CLASS + classes + symbol_classes,
