@@ -166,3 +166,8 @@ def test_warming_up_compiles_each_model():
 
     warm_up()
     assert bpe.merge_pairs.signatures and unigram.best_paths.signatures and matching.match_from_left.signatures
+
+
+def test_nothing_after_a_nul_is_cut_off_from_it():
+    tokenizer = sample("tokenizer.bin")
+    assert tokenizer.safe_cut(b"some more words", [b"a"]) and not tokenizer.safe_cut(b"some more words", [b"\0"])

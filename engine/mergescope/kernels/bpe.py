@@ -2,7 +2,7 @@
 
 from mergescope.kernels import utf8
 from mergescope.kernels.index import Index, look_up
-from mergescope.kernels.intrinsics import choose, copy_bytes, load_word, move_bytes, prefetch, rarely
+from mergescope.kernels.intrinsics import choose, copy_bytes, load_word, move_bytes, rarely
 from mergescope.kernels.jit import inline, routine, struct_kernel
 from mergescope.kernels.output import (
     BYTE_FALLBACK,
@@ -29,7 +29,7 @@ _SYMBOL, _PREVIOUS, _NEXT, _RULE, _START, _END, _CAUSE, _NODE = 0, 1, 2, 3, 4, 5
 
 class BpeModel(Struct):
     pairs: PairTable
-    results: Ints  # By rule, with a spare at the end.
+    results: Ints  # By rule.
     priorities: (
         Ints  # By rule, and NEVER at the end. Empty if no two rules tie, since a rule's number is then its priority.
     )
@@ -136,7 +136,6 @@ def _rule_between(model: BpeModel, nodes: Ints, left: int, right: int) -> int:
 def _offer(model: BpeModel, work: Work, nodes: Ints, left: int, right: int, rule: int) -> int:
     """Note the rule that joins two neighbours, and return its priority."""
     nodes[_NODE * left + _RULE] = rule
-    prefetch(model.results, min(rule, len(model.results) - 1))
     if rarely(work.explaining) and rule != NEVER:
         note(work.workings, OFFER, left, right, rule)
     return model.priorities[min(rule, len(model.priorities) - 1)] if len(model.priorities) else rule

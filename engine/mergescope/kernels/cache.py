@@ -53,9 +53,11 @@ class Cache(Struct):
     def empty(cls) -> "Cache":
         masks = [((1 << 8 * size) - 1 & (1 << 64) - 1, (1 << 8 * size) - 1 >> 64, size << 56, 0) for size in range(16)]
         masks[0] = 0, 0, _ABSENT, 0
+        # One block, so large that the allocator gives it back to the system when the cache is replaced.
+        memory = aligned_zeros((_ENTRY << _SLOT_BITS) + _ARENA_INTS // 2)
         return cls(
-            entries=aligned_zeros(_ENTRY << _SLOT_BITS),
-            arena=np.empty(_ARENA_INTS, np.int32),
+            entries=memory[: _ENTRY << _SLOT_BITS],
+            arena=memory[_ENTRY << _SLOT_BITS :].view(np.int32),
             used=np.zeros(16, np.int64),
             masks=np.array([*masks, masks[0]], np.uint64).view(np.int64),
         )

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _BLOCK = 1 << 18
+_FEW = 64
 _PART = 1 << 20  # Longer, since finding a cut takes time.
 
 
@@ -32,8 +33,11 @@ def blocks_of(texts: Iterable[Text]) -> Iterator[list[Text]]:
         yield block
 
 
-def _in_threads(function: Callable[[Job], Result], jobs: list[Job], threads: int | None) -> list[Result]:
-    threads = min(threads or os.cpu_count() or 1, len(jobs))
+def _thread_count(asked: int | None, jobs: int) -> int:
+    return min(asked or os.cpu_count() or 1, jobs)
+
+
+def _in_threads(function: Callable[[Job], Result], jobs: Iterable[Job], threads: int) -> list[Result]:
     if threads <= 1:
         return list(map(function, jobs))
     with ThreadPoolExecutor(threads) as pool:
@@ -50,23 +54,28 @@ def encode_batch(
     def encode_block(block: list[Text]) -> list[Ids]:
         if len(block) == 1:
             return [encode_long(encoder, block[0], parse_special, wrapping, threads if len(blocks) == 1 else 1)]
+        if len(block) <= _FEW and all(type(text) is str for text in block):
+            # One at a time, so that a text and its ids don't push the hot cache entries out of the CPU's cache.
+            encoder.renew_full_cache()
+            return [encoder.encode_one(str(text), parse_special, wrapping) for text in block]
         ids, ends = encoder.encode_flat(block, parse_special, wrapping)
         return [ids[start:end] for start, end in pairwise([0, *ends.tolist()])]
 
-    return [ids for block in _in_threads(encode_block, blocks, threads) for ids in block]
+    return [ids for block in _in_threads(encode_block, blocks, _thread_count(threads, len(blocks))) for ids in block]
 
 
 def encode_long(encoder: Encoder, source: Text, parse_special: bool, wrapping: Wrapping, threads: int | None) -> Ids:
     text = source if isinstance(source, str) else as_bytes(source)
     check_size(len(text))
-    count = round(len(text) / _PART) or 1
+    threads = max(_thread_count(threads, len(text) // _BLOCK), 1)
+    count = threads * (round(len(text) / _PART / threads) or 1)
     cuts = safe_cuts(encoder, text, [len(text) * part // count for part in range(1, count)], complete=True)
 
     def encode_part(span: tuple[int, int]) -> Ids:
         start, end = span
         return _encode_part(encoder, text[start:end], parse_special, wrapping, start == 0, end == len(text))
 
-    parts = _in_threads(encode_part, list(pairwise([0, *cuts, len(text)])), threads)
+    parts = _in_threads(encode_part, pairwise(chain([0], cuts, [len(text)])), threads)
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
@@ -76,7 +85,7 @@ def encode_stream(encoder: Encoder, blocks: Iterable[Text], parse_special: bool,
         held += block
         check_size(len(held))
         if len(held) >= next_try:
-            for cut in safe_cuts(encoder, held, [len(held)], complete=False):
+            if cut := sum(safe_cuts(encoder, held, [len(held)], complete=False)):
                 yield _encode_part(encoder, bytes(held[:cut]), parse_special, wrapping, first, False)
                 held, first = held[cut:], False
             next_try = max(_PART, len(held) * 5 // 4)

@@ -5,9 +5,9 @@ independently, whatever surrounds them. That holds for good once a split cuts th
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,8 @@ from mergescope.pipeline.splitting import matches_of
 from mergescope.spec import CharsMap, Prepend, Replace, Split, UnicodeForm
 from mergescope.unicode.charset import CharSet
 
+Characters = str | bytes | bytearray | memoryview
+
 _SEARCHED = 4096
 _SOLID = "[^\\s\ud800-\udfff]"
 _CANDIDATES = [
@@ -48,24 +50,28 @@ class _Sides(NamedTuple):
 _CUT = _Sides("cut", "cut")
 
 
-def safe_cuts(encoder: Encoder, text: str | bytes | bytearray, ends: Sequence[int], complete: bool) -> list[int]:
-    """A place shortly before each of `ends`, where there is one. Unless `complete`, the text may go on for ever."""
+def safe_cuts(
+    encoder: Encoder, text: Characters, ends: Sequence[int], complete: bool, earlier: Iterable[Characters] = ()
+) -> Iterator[int]:
+    """A place shortly before each of `ends`, where there is one. Unless `complete`, the text may go on for ever.
+
+    `earlier` is whatever lies between the last cut and this text.
+    """
     if not ends:
-        return []
-    stages, merger, cuts = _acting_stages(encoder.stages(True), text), encoder.tables().merger, []
+        return
+    stages, merger = _acting_stages(encoder.stages(True), chain(earlier, [text])), encoder.tables().merger
     longest_chunk = MAX_GROWTH * len(text) if complete else UNLIMITED
     joins = merger.joins if merger.looks_up != ALL_CHUNKS and longest_chunk <= merger.joins.longest else None
     if joins is None and not any(isinstance(stage.source, Split) for stage in stages):
-        return []
+        return
     with encoder.working() as work:
         for end in ends:
             start = max(end - _SEARCHED, 0)
             window = text[start:end]
-            characters = window if isinstance(window, str) else window.decode("utf-8", "surrogateescape")
+            characters = window if isinstance(window, str) else str(window, "utf-8", "surrogateescape")
             if cut := _last_cut(characters, stages, joins, work):
                 head = characters[:cut]
-                cuts.append(start + len(head if isinstance(text, str) else head.encode("utf-8", "surrogateescape")))
-    return cuts
+                yield start + len(head if isinstance(text, str) else head.encode("utf-8", "surrogateescape"))
 
 
 def _last_cut(text: str, stages: list[Stage], joins: Joins | None, work: Work) -> int:
@@ -146,14 +152,18 @@ def _could_overlap(texts: tuple[bytes, ...], context: bytes) -> bool:
     return any(shape in joined for shape in shapes)
 
 
-def _acting_stages(stages: list[Stage], text: str | bytes | bytearray) -> list[Stage]:
+def _acting_stages(stages: list[Stage], texts: Iterable[Characters]) -> list[Stage]:
     """Leave out a first step that needs a NUL, if the text has none. llama2.c drops all that follows one."""
     first = stages[0].source if stages else None
     if isinstance(first, Replace) and len(branches := parse(first.pattern).branches) == 1:
         opening = branches[0].parts[0] if isinstance(branches[0], Chain) and branches[0].parts else None
-        if opening == CharSet.of("\0") and not ("\0" in text if isinstance(text, str) else b"\0" in text):
+        if opening == CharSet.of("\0") and not any(map(_has_nul, texts)):
             return stages[1:]
     return stages
+
+
+def _has_nul(text: Characters) -> bool:
+    return "\0" in text if isinstance(text, str) else not np.frombuffer(text, np.uint8).all()
 
 
 def _through_automaton(split: Split, sides: _Sides, content: str | None) -> _Sides | None:

@@ -96,7 +96,7 @@ class Encoder:
         rules = self.tables().rules
         return np.empty((0, 3), np.int32) if rules is None else rules
 
-    def encode_short(self, text: str, parse_special: bool, wrapping: Wrapping) -> Ids:
+    def encode_one(self, text: str, parse_special: bool, wrapping: Wrapping) -> Ids:
         """The same as `encode_flat`, less everything that would take longer than a sentence does."""
         program = self._programs.get((parse_special, wrapping, True)) or self.program(parse_special, wrapping, True)
         try:
@@ -115,10 +115,13 @@ class Encoder:
         self, texts: Sequence[Text], parse_special: bool, wrapping: Wrapping, continued: bool = False
     ) -> tuple[Ids, NDArray[np.int64]]:
         program = self.program(parse_special, wrapping, all(isinstance(text, str) for text in texts))
-        if program.merger.cache.full:  # type: ignore[attr-defined]
+        self.renew_full_cache()
+        return self.run(program, texts, continued)
+
+    def renew_full_cache(self) -> None:
+        if any(program.merger.cache.full for program in list(self._programs.values())):  # type: ignore[attr-defined]
             self.tables().renew_cache()
             self._programs.clear()
-        return self.run(program, texts, continued)
 
     def run(self, program: Program, texts: Sequence[Text], continued: bool = False) -> tuple[Ids, NDArray[np.int64]]:
         if not (encoded := list(map(as_bytes, texts))):

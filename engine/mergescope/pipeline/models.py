@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from mergescope.errors import MergescopeError
 from mergescope.kernels import bpe, joins, matching, merge, output, unigram
 from mergescope.kernels.bpe_rules import Rules, list_byte_rules, list_splits, mark_characters
-from mergescope.kernels.cache import Cache
-from mergescope.kernels.index import Index, Texts
+from mergescope.kernels.cache import SHORT, Cache
+from mergescope.kernels.index import Index, Texts, packed
 from mergescope.kernels.pairs import PairTable
 from mergescope.kernels.queue import NEVER
 from mergescope.kernels.structs import Struct, address_of
 from mergescope.kernels.trie import Trie
+from mergescope.kernels.work import PADDING, TEXT, Pieces, Work
 from mergescope.limits import MAX_MERGES, MAX_TOKENS
 from mergescope.pipeline.shortcuts import space_alias
 from mergescope.spec import Bpe, Fallback, LongestMatch, Lookup, Spec, Unigram
@@ -21,6 +22,7 @@ from mergescope.strings import SINGLE_BYTES, Strings
 from mergescope.unicode.charset import CODE_POINTS
 
 UNLIMITED = 1 << 62
+_LARGE_VOCABULARY, _SEEDS = 30_000, 65_536
 _OTHERWISE = {"drop": output.DROP, "drop-bytes": output.DROP_BYTES, "error": output.ERROR}
 _CHARACTER_UNITS = {"byte": bpe.BY_CHARACTER, "lead": bpe.BY_LEAD, "continuation": bpe.BY_CONTINUATION}
 _LOOKUPS = {"never": merge.NO_CHUNKS, "always": merge.ALL_CHUNKS, "newlines": merge.NEWLINE_CHUNKS}
@@ -153,7 +155,7 @@ def _bpe(spec: Spec, model: Bpe, fallback: output.FallbackRule) -> ModelTables:
     ):
         tables.byte_rules = np.empty(1 << 16, np.int32)
         list_byte_rules(tables.pairs, byte_symbols, tables.byte_rules)
-    tables.results = np.append(rules[:, 2], np.int32(0))
+    tables.results = rules[:, 2]
     if priorities is not None:
         tables.priorities = np.append(priorities, NEVER)
 
@@ -175,7 +177,17 @@ def _bpe(spec: Spec, model: Bpe, fallback: output.FallbackRule) -> ModelTables:
     merger = _merger(address_of(bpe.merge_pairs), tables, junctions)
     merger.looks_up, merger.tokens, merger.token_count = _LOOKUPS[model.whole_chunks], index, count
     merger.cuts_first = model.whole_chunks != "always" and (unit != bpe.BY_BYTE or not spec.split)
+    if unit == bpe.BY_BYTE and count > _LARGE_VOCABULARY and spec.fallback.otherwise != "error":
+        _seed_cache(merger, pieces.take(slice(_SEEDS)))
     return ModelTables(merger, rules)
+
+
+def _seed_cache(merger: merge.Merger, pieces: Strings) -> None:
+    """The first tokens are the commonest chunks. In bulk they cost less, and they get the cache's first slots."""
+    seeds, work = packed(pieces.take(pieces.lengths <= SHORT)), Work.empty()
+    work.text.data = np.pad(seeds.data, (0, PADDING))
+    chunks = Pieces(starts=seeds.starts, ends=seeds.ends, tokens=np.full(len(seeds), TEXT), count=len(seeds))
+    merge.merge_chunks(merger, work, chunks)
 
 
 def _exact_terms(scores: NDArray[np.float64]) -> int:

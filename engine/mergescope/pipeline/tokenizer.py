@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from mergescope.errors import MergescopeError
 from mergescope.kernels.index import Index
 from mergescope.pipeline import bulk, settings
-from mergescope.pipeline.cutting import safe_cuts
+from mergescope.pipeline.cutting import Characters, safe_cuts
 from mergescope.pipeline.decoder import Decoder, StreamDecoder
 from mergescope.pipeline.encoder import Encoder, Ids, Text
 from mergescope.pipeline.trace import Trace
@@ -60,7 +60,7 @@ class Tokenizer:
     ) -> Ids:
         """`add_special` adds what the file asks for, and `bos` and `eos` override it. A long text uses every core."""
         if type(text) is str and len(text) <= _SHORT_TEXT:
-            return self._encoder.encode_short(text, parse_special, (add_special, bos, eos))
+            return self._encoder.encode_one(text, parse_special, (add_special, bos, eos))
         return bulk.encode_long(self._encoder, text, parse_special, (add_special, bos, eos), threads)
 
     def encode_batch(
@@ -91,9 +91,12 @@ class Tokenizer:
         """
         return self._encoder.encode_flat(texts, parse_special, (add_special, None, None), continued)
 
-    def safe_cut(self, text: Text) -> int:
-        """A place near the end where the text can be cut without changing an id, whatever follows; or 0."""
-        return sum(safe_cuts(self._encoder, text, [len(text)], complete=False))
+    def safe_cut(self, text: Text, earlier: Iterable[Characters] = ()) -> int:
+        """A place near the end where the text can be cut without changing an id, whatever follows; or 0.
+
+        `earlier` is whatever lies between the last cut and this text.
+        """
+        return sum(safe_cuts(self._encoder, text, [len(text)], complete=False, earlier=earlier))
 
     def encode_pair(self, a: Text, b: Text, add_special: bool = True, parse_special: bool = True) -> Ids:
         return self._pair(a, b, add_special, parse_special)[0]

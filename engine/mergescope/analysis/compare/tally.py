@@ -54,7 +54,7 @@ class TokenCounter:
             self._check_size(batch.longest, batch.place(int(batch.lengths.argmax())))
             return partial(self._count, batch)
         [text] = batch.texts
-        cut = self._tokenizer.safe_cut(text) if batch.unfinished else len(text)
+        cut = self._tokenizer.safe_cut(text, self._held) if batch.unfinished else len(text)
         self._held_size += cut or len(text)
         self._check_size(self._held_size, batch.place(0))
         # Views, since copies of every size, made on this thread, would fragment its heap as the corpus goes by.
