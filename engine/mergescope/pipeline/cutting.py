@@ -5,8 +5,8 @@ independently, whatever surrounds them. That holds for good once a split cuts th
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache, partial
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -65,26 +65,28 @@ def safe_cuts(
     if joins is None and not any(isinstance(stage.source, Split) for stage in stages):
         return
     with encoder.working() as work:
+        is_safe = cache(partial(_is_safe, stages=stages, joins=joins, work=work))
         for end in ends:
             start = max(end - _SEARCHED, 0)
             window = text[start:end]
             characters = window if isinstance(window, str) else str(window, "utf-8", "surrogateescape")
-            if cut := _last_cut(characters, stages, joins, work):
+            if cut := _last_cut(characters, is_safe):
                 head = characters[:cut]
                 yield start + len(head if isinstance(text, str) else head.encode("utf-8", "surrogateescape"))
 
 
-def _last_cut(text: str, stages: list[Stage], joins: Joins | None, work: Work) -> int:
-    """A position near the end of the text, or 0. `joins` is given if the merge stage may itself be cut."""
+def _last_cut(text: str, is_safe: Callable[[_Sides], bool]) -> int:
+    """A position near the end of the text, or 0."""
     for shape in _CANDIDATES:
         for start in (len(text) - _SEARCHED // 16, len(text) - _SEARCHED):
             for found in islice(shape.finditer(text, max(start, 0)), _MOST_TRIES):
-                if _is_safe(_Sides(*found.groups()), stages, joins, work):
+                if is_safe(_Sides(*found.groups())):
                     return found.start()
     return 0
 
 
 def _is_safe(sides: _Sides, stages: list[Stage], joins: Joins | None, work: Work) -> bool:
+    """`joins` is given if the merge stage may itself be cut."""
     after_a_split = False
     for stage in stages:
         if isinstance(stage.source, Prepend) and after_a_split:
