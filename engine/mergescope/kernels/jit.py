@@ -35,6 +35,12 @@ class _Cache(FunctionCache):
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         return *super()._index_key(sig, codegen), _stamp(self._py_func.__module__), bool(config.BOUNDSCHECK)
 
+    def save_overload(self, sig: Any, data: Any) -> None:
+        # Numba numbers its files in order, so two processes that compile at once can overwrite each other's.
+        files, first = self._cache_file, zlib.crc32(repr(self._index_key(sig, data.codegen)).encode())
+        files._data_name = lambda number: type(files)._data_name(files, first + number)
+        super().save_overload(sig, data)
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba's own version first imports the whole compiler, which cached code doesn't need.
         rtsys.initialize(target_context)
