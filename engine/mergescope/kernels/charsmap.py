@@ -1,7 +1,7 @@
 """SentencePiece's character map: a double-array trie whose values point into a pool of NUL-ended replacements."""
 
 from mergescope.kernels import utf8
-from mergescope.kernels.intrinsics import choose
+from mergescope.kernels.intrinsics import choose, load_word, store_word
 from mergescope.kernels.jit import inline, kernel, routine, struct_kernel
 from mergescope.kernels.spans import Bytes, Ints
 from mergescope.kernels.steps import Overgrown
@@ -11,6 +11,7 @@ from mergescope.kernels.work import PADDING, Work, edited, next_match, watched_u
 
 _SHORT_GRAPHEME = 6
 _BLOCK = 4096
+_PASSES, _STOPS = 1, 2
 
 
 class CompiledMap(Struct):
@@ -20,6 +21,7 @@ class CompiledMap(Struct):
     protects_partly: bool
     by_grapheme: bool
     squeeze: bool
+    passes: Bytes  # By code point, filled in as characters are met.
     ascii: Ints  # The one byte that an ASCII byte becomes when ASCII follows it, or -1.
 
 
@@ -74,9 +76,22 @@ def fill_ascii(rule: CompiledMap) -> None:
 
 
 @routine
+def _always_passes(rule: CompiledMap, text: Bytes, start: int, end: int) -> bool:
+    """Whether a character is copied whatever follows it."""
+    node = 0
+    for at in range(start, end):
+        node = _step(rule.units, _base(rule.units, node), text[at]) if node >= 0 else -1
+    is_surrogate = text[start] == 0xED and text[start + 1] >= 0xA0
+    may_start_more = node >= 0 or longest_match(rule.protected.edges, 0, text, start, end)[2] > start or is_surrogate
+    return _look_up(rule, text, start, end)[0] < 0 and (bool(rule.by_grapheme) or not may_start_more)
+
+
+@routine
 def _read_one(rule: CompiledMap, text: Bytes, at: int, end: int) -> tuple[int, int]:
     """Where the next unit ends, and its replacement in the pool, or -1 if it is copied."""
     code, length = utf8.decode(text, at, end)
+    if length > 1 and not rule.passes[code]:
+        rule.passes[code] = _PASSES if _always_passes(rule, text, at, at + length) else _STOPS
     if rule.by_grapheme:
         return at + length, _look_up(rule, text, at, at + length)[0]
     _, whole_end, partial_end = longest_match(rule.protected.edges, 0, text, at, end)
@@ -117,15 +132,24 @@ def _write_one(rule: CompiledMap, work: Work, start: int, end: int, value: int, 
 def _map_stretch(rule: CompiledMap, work: Work, at: int, end: int) -> None:
     text, ascii, squeeze, watched = work.text.data, rule.ascii, rule.squeeze, watched_until(work)
     after_space = bool(squeeze) and not (work.continued and at == 0)
+    lookahead = 0 if rule.by_grapheme else 0x80
     while at < end:
         size, stop = work.rewritten.size, min(at + _BLOCK, end - 1)
-        out = reserve(work.rewritten, "data", size + _BLOCK + PADDING)
-        while watched <= at < stop and text[at] | text[at + 1] < 0x80 and ascii[text[at]] >= 0:
+        out, first_at = reserve(work.rewritten, "data", size + _BLOCK + PADDING), at
+        while watched <= at < stop and text[at] | text[at + 1] & lookahead < 0x80 and ascii[text[at]] >= 0:
             byte = ascii[text[at]]
             is_space = bool(squeeze & (byte == 0x20))
             out[size] = byte
             at, size, after_space = at + 1, size + choose(after_space & is_space, 0, 1), is_space
+        while at < stop and text[at] >= 0x80:
+            code, length = utf8.decode(text, at, end)
+            if rule.passes[code] != _PASSES or length == 1:
+                break
+            store_word(out, size, load_word(text, at))
+            at, size, after_space = at + length, size + length, False
         work.rewritten.size = size
+        if at > first_at:
+            continue
         unit_end, value = _read_one(rule, text, at, end)
         after_space = _write_one(rule, work, at, unit_end, value, after_space)
         at = unit_end

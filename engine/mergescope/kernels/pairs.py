@@ -27,7 +27,7 @@ class PairTable(Struct):
 
 @inline
 def _home(entries: Longs, left: int, right: int) -> int:
-    return shift_down(times(times(left, MIXER >> 7) + right, MIXER), 32) * len(entries) >> 32 & -_BUCKET
+    return shift_down(times(~(left << 42 | right << 21), MIXER), 32) * len(entries) >> 32 & -_BUCKET
 
 
 @inline

@@ -15,8 +15,8 @@ from mergescope.pipeline.encoder import Encoder, Ids, Text, Wrapping, as_bytes, 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_BLOCK = 1 << 18
-_FEW = 64
+_BLOCK = 1 << 17
+_FEW = 32
 _PART = 1 << 20  # Longer, since finding a cut takes time.
 
 
@@ -52,7 +52,7 @@ def encode_batch(
     blocks = list(blocks_of(texts))
 
     def encode_block(block: list[Text]) -> list[Ids]:
-        if len(block) == 1:
+        if len(block) == 1 and not (isinstance(block[0], str) and len(block[0]) <= _BLOCK):
             return [encode_long(encoder, block[0], parse_special, wrapping, threads if len(blocks) == 1 else 1)]
         if len(block) <= _FEW and all(type(text) is str for text in block):
             # One at a time, so that a text and its ids don't push the hot cache entries out of the CPU's cache.
@@ -76,7 +76,13 @@ def encode_long(encoder: Encoder, source: Text, parse_special: bool, wrapping: W
         return _encode_part(encoder, text[start:end], parse_special, wrapping, start == 0, end == len(text))
 
     parts = _in_threads(encode_part, pairwise(chain([0], cuts, [len(text)])), threads)
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    if len(parts) == 1:
+        return parts[0]
+    ends = np.cumsum(list(map(len, parts)))
+    ids = np.empty(ends[-1], np.int32)
+    # In threads too, since touching new memory is slow.
+    _in_threads(lambda pair: np.copyto(*pair), zip(np.split(ids, ends[:-1]), parts, strict=True), threads)
+    return ids
 
 
 def encode_stream(encoder: Encoder, blocks: Iterable[Text], parse_special: bool, wrapping: Wrapping) -> Iterator[Ids]:

@@ -114,6 +114,7 @@ def compiled_map(step: spec.CharsMap) -> charsmap.CompiledMap:
         protects_partly=step.match == "longest-partial",
         by_grapheme=step.match == "grapheme",
         squeeze=step.squeeze,
+        passes=np.zeros(CODE_POINTS, np.uint8),
         ascii=np.empty(128, np.int32),
     )
     charsmap.fill_ascii(rule)
