@@ -171,3 +171,9 @@ def test_warming_up_compiles_each_model():
 def test_nothing_after_a_nul_is_cut_off_from_it():
     tokenizer = sample("tokenizer.bin")
     assert tokenizer.safe_cut(b"some more words", [b"a"]) and not tokenizer.safe_cut(b"some more words", [b"\0"])
+
+
+@pytest.mark.parametrize("name", ["tokenizer.bin", "score-based.gguf"])
+def test_a_model_with_no_split_is_traced_word_by_word(name):
+    words = [chunk.data.decode().replace("▁", " ") for chunk in sample(name).trace("a 🦙 paid.\nIn").chunks]
+    assert words == [" a", " 🦙", " paid.", "\n", "In"]

@@ -22,7 +22,7 @@ from mergescope.patterns.parser import parse
 from mergescope.patterns.tree import Chain, can_be_empty
 from mergescope.pipeline.character_maps import is_by_character
 from mergescope.pipeline.encoder import Encoder
-from mergescope.pipeline.models import UNLIMITED
+from mergescope.pipeline.merger import UNLIMITED
 from mergescope.pipeline.normalizing import compiled_map, form_tables
 from mergescope.pipeline.program import Stage, rewritten
 from mergescope.pipeline.splitting import matches_of

@@ -17,7 +17,8 @@ from mergescope.kernels.structs import Interrupted, address_of, interruption
 from mergescope.kernels.work import Work
 from mergescope.limits import MAX_GROWTH, MAX_TEXT_BYTES
 from mergescope.pipeline import settings
-from mergescope.pipeline.models import ModelTables, model_tables
+from mergescope.pipeline.merger import ModelTables
+from mergescope.pipeline.models import model_tables
 from mergescope.pipeline.program import Stage, compile_stages, entry_points, link
 from mergescope.pipeline.shortcuts import idle_steps, space_alias
 from mergescope.pipeline.validation import validate
