@@ -86,6 +86,13 @@ CASES = {
     "MAX_STEPS": lambda: encode(
         normalizer={"type": "Sequence", "normalizers": [{"type": "NFC"}, {"type": "NFD"}] * 200}
     ),
+    "MAX_GROWTH": lambda: encode(
+        "a",
+        normalizer={
+            "type": "Sequence",
+            "normalizers": [{"type": "Replace", "pattern": {"String": "a"}, "content": "a" * 30}] * 9,
+        },
+    ),
     "MAX_PATTERN_CHARS": lambda: split("a" * (limits.MAX_PATTERN_CHARS + 1)),
     "PATTERN_SECONDS": lambda: split(r"(a|aa|aaa)+\1(?<=b)", "a" * 200),
     "MAX_TEXT_BYTES": lambda: encode(bytes(limits.MAX_TEXT_BYTES + 1)),

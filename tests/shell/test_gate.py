@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import streamlit as st
@@ -34,7 +35,9 @@ def statuses(*requests):
         assert (door.visitors, door.arriving) == (0, Counter())
         return answers
 
-    return asyncio.run(together())
+    # On a thread of its own, since the browser tests keep an event loop running on this one.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, together()).result()
 
 
 def upload(session, length):

@@ -52,9 +52,15 @@ def eventually(condition):
 @posix
 def test_a_busy_port_is_passed_over_and_ctrl_c_ends_cleanly(tmp_path):
     (tmp_path / "streamlit.py").write_text("raise SystemExit('imported from the working folder')")
+    # Tests that run as a background job ignore SIGINT, and their children would inherit that.
+    options = {
+        "cwd": tmp_path,
+        "stderr": subprocess.PIPE,
+        "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    }
     with (
         socket.create_server(("127.0.0.1", 0)) as busy,
-        started("mergescope", "--json", f"--port={busy.getsockname()[1]}", cwd=tmp_path, stderr=subprocess.PIPE) as app,
+        started("mergescope", "--json", f"--port={busy.getsockname()[1]}", **options) as app,
     ):
         said = json.loads(app.stdout.readline())
         url = urlsplit(said["url"])
