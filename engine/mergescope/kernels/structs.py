@@ -7,7 +7,7 @@ Python owns all the memory. A kernel that needs more asks for it with `reserve`.
 import ctypes
 import threading
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, cast, get_args
+from typing import Any, ClassVar, Self, cast
 
 import numba
 import numpy as np
@@ -26,11 +26,12 @@ from numba.extending import (
     unbox,
 )
 
-from mergescope.kernels.spans import I64, SpanType, tagged
+from mergescope.kernels.spans import I64, Bytes, Floats, Ints, Longs, Shorts, SpanType, tagged
 
 # A struct's slots begin with its Python object and the address of `_answer`.
 _OWNER, _CALLBACK, _FIRST_FIELD = range(3)
 _RUN_PYTHON = -1
+_ITEM_TYPES = {Bytes: np.uint8, Shorts: np.uint16, Ints: np.int32, Longs: np.int64, Floats: np.float64}
 _MAX_ITEMS = 2**31 - 1  # Positions are stored as int32.
 
 
@@ -53,7 +54,7 @@ class _Field:
         elif isinstance(annotation, type) and issubclass(annotation, Struct):
             self.type = annotation._numba_type_
         else:
-            self.dtype = np.dtype(get_args(get_args(getattr(annotation, "__value__", annotation))[1])[0])
+            self.dtype = np.dtype(_ITEM_TYPES[annotation])
             self.type = SpanType(numba.from_dtype(self.dtype))
 
     def __get__(self, struct: "Struct", _: type) -> Any:
