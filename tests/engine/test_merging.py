@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from mergescope import MergescopeError
 from mergescope.pipeline.trace import Cause
 from mergescope.spec import Bpe, Fallback, LongestMatch, Pattern, Replace, Split, Unigram
+from mergescope.strings import Strings
 from tests.engine.reference import BYTES, merged, tokenizer
 
 LETTERS = "ab é語"
@@ -65,6 +66,17 @@ def test_character_merges_by_score_with_ties_and_byte_fallback(seed):
     symbols = merged(units, lambda left, right: -scores[left + right] if left + right in scores else None)
     expected = [id for symbol in symbols for id in ([256 + tokens.index(symbol)] if symbol in scores else symbol)]
     assert model.encode(text).tolist() == model.trace(text).ids.tolist() == expected
+
+
+@pytest.mark.parametrize(("tokens", "merges"), [([b"_"], []), ([b"_", "▁".encode()], [[256, 257, 258]])])
+def test_a_space_falls_back_as_the_bytes_of_its_mark(tokens, merges):
+    model = tokenizer(
+        [b""] * 256 + tokens,
+        Bpe(np.array(merges, np.int32).reshape(-1, 3), "character", Strings.of(["_▁".encode()] * len(merges))),
+        normalize=(Replace(Pattern(" ", "literal"), "▁"),),
+        fallback=Fallback(tuple(range(256))),
+    )
+    assert model.encode("_ ").tolist()[1:] == list("▁".encode())
 
 
 @pytest.mark.parametrize("size", [31, 32, 33, 1023, 1024, 1025, 40_000])

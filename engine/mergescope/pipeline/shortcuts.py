@@ -26,7 +26,7 @@ def space_alias(spec: Spec) -> int | None:
         return None
     if model.continuing_prefix or model.final_suffix or any(token.normalized for token in spec.special.tokens):
         return None
-    return ord(_MARK) if all(map(_is_blind_to_mark, spec.split)) and _mark_is_token(spec) else None
+    return ord(_MARK) if all(map(_is_blind_to_mark, spec.split)) and _mark_never_falls_back(spec, model) else None
 
 
 def _is_blind_to_mark(step: Step) -> bool:
@@ -37,8 +37,10 @@ def _is_blind_to_mark(step: Step) -> bool:
     return machine is not None and machine.class_of(ord(" ")) == machine.class_of(ord(_MARK))
 
 
-def _mark_is_token(spec: Spec) -> bool:
-    """Otherwise it would fall back to its own bytes."""
+def _mark_never_falls_back(spec: Spec, model: Bpe) -> bool:
+    """It must be a token, and so must all that it merges into. A fallback would read the bytes of the text."""
+    if any(_MARK.encode() in symbol for symbol in model.symbols):
+        return False
     pieces, mark = spec.vocabulary.pieces, _MARK.encode()
     starts = pieces.starts[pieces.lengths == len(mark)]
     return bool((pieces.data[starts[:, None] + range(len(mark))] == list(mark)).all(axis=1).any())
