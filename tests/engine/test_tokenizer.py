@@ -177,3 +177,8 @@ def test_nothing_after_a_nul_is_cut_off_from_it():
 def test_a_model_with_no_split_is_traced_word_by_word(name):
     words = [chunk.data.decode().replace("▁", " ") for chunk in sample(name).trace("a 🦙 paid.\nIn").chunks]
     assert words == [" a", " 🦙", " paid.", "\n", "In"]
+
+
+def test_a_batch_decodes_to_its_texts():
+    tokenizer, batch = sample("score-based.gguf"), ["Hello", "", " a 🦙"]
+    assert tokenizer.decode_batch(tokenizer.encode_batch(batch), skip_special=True) == batch

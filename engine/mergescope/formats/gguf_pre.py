@@ -21,10 +21,6 @@ class Pre(NamedTuple):
     clean_spaces: bool = False
     default_bos: int | None = 11
 
-    @property
-    def ignore_merges(self) -> bool:
-        return self.whole_chunks == "always"
-
 
 def pattern(source: str) -> Pattern:
     return Pattern(source, unicode=UNICODE)
