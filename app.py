@@ -4,7 +4,10 @@ from pathlib import Path
 
 import streamlit as st
 
-from pages.widgets import component, drop, health, hosting, layout, link, sidebar, warming
+from pages.components import component, layout
+from pages.server import hosting, warming
+from pages.state import link
+from pages.views.sidebar import drop, health, panel
 
 PAGES = {
     "Chunks": "pages/chunks.py",
@@ -16,7 +19,7 @@ PAGES = {
     "Train": "pages/train.py",
     "Learn": "pages/learn.py",
 }
-LOGO = Path(__file__).parent / "pages" / "widgets" / "web" / "logo.svg"
+LOGO = Path(__file__).parent / "pages" / "components" / "base" / "logo.svg"
 
 
 def main() -> None:
@@ -30,7 +33,7 @@ def main() -> None:
     with notices:
         warming.wait()
         link.restore()
-    sidebar.draw()
+    panel.draw()
     with notices, layout.errors_shown():
         health.notice(pages["Diagnose"])
     with layout.errors_shown():

@@ -14,7 +14,7 @@ from playwright.sync_api import Locator
 import mergescope
 from benchmarks.timing import print_table
 from mergescope.launch import FILES_VARIABLE
-from tests.browser.driver import App, chromium, serve
+from tests.pages.driver import App, chromium, serve
 
 TYPED = "the quick brown fox jumps over a lazy dog "
 WARM_UP_KEYS = 10

@@ -2,9 +2,11 @@
 
 import streamlit as st
 
-from mergescope.analysis import byte_report
-from pages.widgets import byte_views, layout, session, window
-from pages.widgets.text_box import text_box
+from mergescope.analysis.explore import byte_report
+from pages.components import layout, window
+from pages.components.text_box import text_box
+from pages.state import session
+from pages.views.bytes import pictures
 
 WINDOW_BYTES = 512
 COUNTED = ("fallback token", "split character", "unknown token", "dropped byte")
@@ -17,16 +19,16 @@ def report() -> None:
     counts = zip(COUNTED, byte_report.counts(trace), strict=True)
     layout.counts({f"{noun}{'' if count == 1 else 's'}": count for noun, count in counts})
     view = window.choose(trace, WINDOW_BYTES, key="bytes-part")
-    byte_views.alignment(tokenizer, trace, view, key="alignment")
+    pictures.alignment(tokenizer, trace, view, key="alignment")
     left, right = st.columns(2, gap="large")
     with left:
         layout.section("Round trip", "Encode, then decode.")
-        byte_views.round_trip(tokenizer, trace)
+        pictures.round_trip(tokenizer, trace)
     with right:
         layout.section("Naive decoding", "Each token printed on its own.")
-        byte_views.naive_decoding(trace, view)
+        pictures.naive_decoding(trace, view)
 
 
 layout.title("Bytes", "Each character with its code point, its UTF-8 bytes, and the tokens that carry them.")
 report()
-byte_views.byte_map(session.current(), key="byte-map")
+pictures.byte_map(session.current(), key="byte-map")

@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING
 
 import streamlit as st
 
+from mergescope.analysis.explore.token_table import trace_columns
 from mergescope.analysis.ids import parse_ids
-from mergescope.analysis.token_table import trace_columns
-from pages.widgets import downloads, layout, safe, session, stages, window
-from pages.widgets.text_box import text_box
-from pages.widgets.tokens import token_strip
+from pages.components import downloads, layout, safe, stages, window
+from pages.components.text_box import text_box
+from pages.components.tokens import token_strip
+from pages.state import session
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -4,8 +4,10 @@ import streamlit as st
 
 from mergescope import Tokenizer
 from mergescope.spec import Bpe
-from pages.widgets import aligned, compare_corpus, compare_languages, compare_vocabularies, layout, safe, session
-from pages.widgets.text_box import text_box
+from pages.components import layout, safe
+from pages.components.text_box import text_box
+from pages.state import session
+from pages.views.compare import aligned, corpus, languages, vocabularies
 
 FEWEST, MOST = 2, 8
 
@@ -42,9 +44,9 @@ def on_text(tokenizers: dict[str, Tokenizer]) -> None:
 
 VIEWS = {
     "Text": on_text,
-    "Languages": compare_languages.draw,
-    "Corpus": compare_corpus.draw,
-    "Vocabularies": compare_vocabularies.draw,
+    "Languages": languages.draw,
+    "Corpus": corpus.draw,
+    "Vocabularies": vocabularies.draw,
 }
 
 layout.title("Compare", "Which tokenizer suits your text? Open more in the sidebar, and see up to eight side by side.")

@@ -2,8 +2,10 @@
 
 import streamlit as st
 
-from pages.widgets import conversation, diagnosis, layout, repairing
-from pages.widgets.patients import Patients
+from pages.components import layout
+from pages.views.chat import conversation
+from pages.views.diagnose import diagnosis, repairing
+from pages.views.diagnose.choice import Patients
 
 VIEWS = {
     "Diff two": diagnosis.diff_view,

@@ -7,12 +7,14 @@ from weakref import WeakKeyDictionary
 import streamlit as st
 
 from mergescope import Tokenizer
-from mergescope.analysis import lessons
 from mergescope.analysis.compare.passages import passages
-from mergescope.pipeline.trace import Trace
+from mergescope.analysis.explore import lessons
+from mergescope.pipeline.trace.result import Trace
 from mergescope.spec import Bpe
-from pages.widgets import growing, layout, safe, session, stepper, tokens
-from pages.widgets.text_box import text_box
+from pages.components import layout, safe, stepper, tokens
+from pages.components.text_box import text_box
+from pages.state import session
+from pages.views.train import growing
 
 EXAMPLE_BYTES = 2000
 FIRST_SENTENCE = re.compile(r"\A(?:.*?[.。।]|\S+ \S+)")  # Thai has no full stop, and a space between clauses.

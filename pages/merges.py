@@ -4,12 +4,13 @@ import numpy as np
 import streamlit as st
 
 from mergescope import limits
-from mergescope.analysis.steps import shortcut
-from mergescope.analysis.windows import Window
-from mergescope.pipeline.trace import Trace
+from mergescope.analysis.explore.steps import shortcut
+from mergescope.analysis.explore.windows import Window
+from mergescope.pipeline.trace.result import Trace
 from mergescope.spec import Bpe, LongestMatch, Lookup, Unigram
-from pages.widgets import layout, safe, session, stages, stepper, window
-from pages.widgets.text_box import text_box
+from pages.components import layout, safe, stages, stepper, window
+from pages.components.text_box import text_box
+from pages.state import session
 
 WINDOW_BYTES = 2048
 HANDY_BYTES = 16

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import streamlit as st
 
 from mergescope import Tokenizer
-from mergescope.analysis.corpus import Corpus
-from mergescope.analysis.train import RULES, Rule, run_training, smallest_size, token_curve
+from mergescope.corpus import Corpus
 from mergescope.display import counted
-from pages.widgets import growing, layout, safe, session, tokens, training_text
-from pages.widgets.saving import saving
-from pages.widgets.training_text import TrainingText
+from mergescope.training import RULES, Rule, run_training, smallest_size, token_curve
+from pages.components import layout, safe, tokens
+from pages.state import session
+from pages.views.train import growing, training_text
+from pages.views.train.saving import saving
+from pages.views.train.training_text import TrainingText
 
 LEADERS = 6
 MOST_TOKENS = 65_536
@@ -27,7 +29,8 @@ class Result(NamedTuple):
 def trained(text: TrainingText, size: int, rule: Rule, special: list[str]) -> Result:
     bar = st.progress(0.0, "Counting the chunks")
 
-    def advance(done: int, total: int) -> None:
+    def advance(done: int, total: int | None) -> None:
+        total = total or size
         bar.progress(done / total, f"Merge {done:,} of {total:,}")
 
     try:

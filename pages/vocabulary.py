@@ -7,12 +7,14 @@ from pandas import DataFrame
 
 from mergescope import Tokenizer
 from mergescope.analysis import vocabulary
-from mergescope.analysis.facts import facts, special_ids
-from mergescope.analysis.token_search import Mode, search
-from mergescope.analysis.token_table import token_columns
+from mergescope.analysis.explore.facts import facts, special_ids
+from mergescope.analysis.explore.token_search import Mode, search
+from mergescope.analysis.explore.token_table import token_columns
 from mergescope.display import counted
 from mergescope.spec import Kind
-from pages.widgets import downloads, layout, safe, session, token_details, vocabulary_charts
+from pages.components import downloads, layout, safe
+from pages.state import session
+from pages.views.vocabulary import overview, token_details
 
 PAGE_ROWS = 200
 MODES: dict[Mode, str] = {
@@ -89,7 +91,7 @@ layout.title("Vocabulary", "What the file holds: its settings, and every token t
 if original.refusal:
     safe.notice("warning", f"{layout.for_a_page(original.refusal)} Its vocabulary can still be browsed.")
 layout.facts(facts(original.spec))
-vocabulary_charts.draw(original)
+overview.draw(original)
 layout.section("Tokens", "Click one for the merges that build it and the tokens that it builds.")
 browser()
 if roles := special_ids(original.spec):

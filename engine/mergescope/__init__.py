@@ -6,23 +6,49 @@ from typing import TYPE_CHECKING, Any
 from mergescope.errors import MergescopeError
 
 if TYPE_CHECKING:
-    from mergescope.analysis.check import check
+    from mergescope.analysis.chat import chat
     from mergescope.analysis.compare import compare
-    from mergescope.analysis.diff import diff
-    from mergescope.analysis.explain import explain
-    from mergescope.analysis.fix import fix
-    from mergescope.analysis.train import train
+    from mergescope.analysis.diagnose.check import check
+    from mergescope.analysis.diagnose.diff import diff
+    from mergescope.analysis.diagnose.explain import explain
+    from mergescope.analysis.diagnose.fix import fix
+    from mergescope.corpus import Corpus
     from mergescope.loading import load
     from mergescope.pipeline.tokenizer import Tokenizer
+    from mergescope.training import train
 
-__all__ = ["MergescopeError", "Tokenizer", "check", "compare", "diff", "explain", "fix", "load", "train"]
+# Each name is imported from its module on first use, so that a command pays only for what it runs.
+_HOMES = {
+    "Corpus": "corpus",
+    "Tokenizer": "pipeline.tokenizer",
+    "chat": "analysis.chat",
+    "check": "analysis.diagnose.check",
+    "compare": "analysis.compare",
+    "diff": "analysis.diagnose.diff",
+    "explain": "analysis.diagnose.explain",
+    "fix": "analysis.diagnose.fix",
+    "load": "loading",
+    "train": "training",
+}
 
-_HOMES = {"load": "loading", "Tokenizer": "pipeline.tokenizer"}
+__all__ = [
+    "Corpus",
+    "MergescopeError",
+    "Tokenizer",
+    "chat",
+    "check",
+    "compare",
+    "diff",
+    "explain",
+    "fix",
+    "load",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that a command pays only for what it runs.
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'mergescope' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"mergescope.{_HOMES.get(name, f'analysis.{name}')}"), name)
+    value = getattr(import_module(f"mergescope.{_HOMES[name]}"), name)
+    globals()[name] = value
     return value

@@ -1,13 +1,13 @@
 """A tokenizer as plain data: its vocabulary, and the settings of each stage.
 
-Every format is read into a `Spec`, and nothing afterwards asks where it came from. Each way in which real runtimes
+Every format is read into a `Spec`, and the engine never asks where it came from. Each way in which real runtimes
 differ is a setting here. Change one with `dataclasses.replace`.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,32 @@ from numpy.typing import NDArray
 from mergescope.strings import NO_STRINGS, Strings
 
 UnicodeVersion = Literal["8.0", "9.0", "15.1", "16.0", "17.0", "18.0"]
+
+Format = Literal[
+    "gguf",
+    "tokenizer.json",
+    "vocab.json",
+    "vocab.json + merges.txt",
+    "vocab.txt",
+    "sentencepiece",
+    "tiktoken",
+    "tekken.json",
+    "tokenizer.bin",
+    "trained",
+]
+
+# The programs whose ids mergescope gives.
+Runtime = Literal[
+    "llama.cpp",
+    "ember.cpp",
+    "tokenizers",
+    "transformers",
+    "sentencepiece",
+    "tiktoken",
+    "mistral-common",
+    "llama2.c",
+    "mergescope",
+]
 
 
 class Kind(IntEnum):
@@ -236,13 +262,36 @@ class Decoding:
     clean_spaces: bool = False  # The runtime tidies spaces around punctuation. Reported, never applied.
 
 
+RefusalCode = Literal[
+    "unsupported",  # The file's runtime may run it, but mergescope cannot give the same ids.
+    "needs-split",  # Only the split pattern is missing, and the user can supply it.
+    "runtime-refuses",  # The file's own runtime will not open it, for a reason that has no code of its own.
+    "pre-tokenizer",
+    "merges-missing",
+    "duplicate-token",
+]
+
+
+class Refusal(NamedTuple):
+    """A reason why a file cannot be run. Code tests `code`, and only people read `message`."""
+
+    message: str
+    code: RefusalCode = "unsupported"
+    key: str | None = None  # The GGUF key that has the wrong type, if that is the reason.
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """What the files said, before any repair. `formats.stored` has a subclass for each kind of source."""
+
+
 @dataclass(frozen=True, eq=False)
 class About:
     """Facts for people and for `check`. None of them changes an id."""
 
     name: str
-    format: str  # "gguf", "tokenizer.json", "sentencepiece", "tiktoken", ...
-    runtime: str  # The program whose ids these are.
+    format: Format
+    runtime: Runtime
     scheme: str  # "Byte-level BPE", "Unigram", ...
     files: tuple[str, ...] = ()  # The names of the files that were read, the main one first.
     path: str | None = None  # The main file, if it is on this computer.
@@ -250,7 +299,7 @@ class About:
     stop_ids: tuple[int, ...] = ()  # Declared by the files.
     chat_templates: Mapping[str, str] = field(default_factory=dict)  # The usual one is "default".
     embedding_rows: int | None = None
-    stored: Mapping[str, Any] = field(default_factory=dict, repr=False)  # Keys and side files, before any repair.
+    stored: Stored = field(default=Stored(), repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -265,4 +314,4 @@ class Spec:
     wrap: Wrap = Wrap()
     decoding: Decoding = Decoding()
     roles: Mapping[str, int] = field(default_factory=dict)  # "bos", "eos", "unk", "pad", "sep", "eot", ...
-    refusal: str | None = None  # Why it cannot be run exactly. It can still be browsed and checked.
+    refusal: Refusal | None = None  # Why it cannot be run exactly. It can still be browsed and checked.

@@ -22,7 +22,7 @@ import mergescope
 from mergescope import MergescopeError
 from mergescope.formats import families
 from mergescope.formats.files import MemoryFile
-from mergescope.formats.gguf_pre import PRE
+from mergescope.formats.gguf.pre import PRE
 from tests.formats import building
 
 SAMPLES = Path(__file__).parents[2] / "sample_models"

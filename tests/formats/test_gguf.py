@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mergescope import MergescopeError
-from mergescope.formats.gguf_pre import PRE
+from mergescope.formats.gguf.pre import PRE
 from mergescope.spec import Kind
 from tests.formats.building import (
     BYTE_TOKENS,
@@ -154,7 +154,7 @@ def test_the_longest_special_token_claims_its_place_first():
 def test_tokens_are_retyped_by_name(others, text, kind):
     spec = loaded(bpe_keys([(other, 1) for other in [*others, text]])).spec
     assert spec.vocabulary.kinds[-1] == kind
-    assert spec.about.stored["header"].values["tokenizer.ggml.token_type"][-1] == Kind.NORMAL
+    assert spec.about.stored.header.values["tokenizer.ggml.token_type"][-1] == Kind.NORMAL
 
 
 def test_phi3_strips_after_special_tokens():
@@ -180,7 +180,7 @@ def test_a_token_ends_at_nul_and_an_empty_one_is_renamed():
 def test_faults_that_leave_the_ids_defined(change, code):
     tokenizer = loaded(spm_keys(**change))
     assert ids(tokenizer, "a") == [1, 261]
-    assert [found for found, _ in tokenizer.spec.about.stored["refusals"]] == ([code] if code else [])
+    assert [refusal.code for refusal in tokenizer.spec.about.stored.refusals] == ([code] if code else [])
 
 
 @pytest.mark.parametrize(
@@ -209,4 +209,4 @@ def test_templates_and_stop_ids():
     }
     about = loaded(spm_keys([("<|im_end|>", 3)], eos_token_id=2, **templates)).spec.about
     assert about.chat_templates == {"default": "a", "tools": "b"}
-    assert (about.stop_ids, about.stored["end_of_generation"]) == ((2,), (2, 267))
+    assert (about.stop_ids, about.stored.end_of_generation) == ((2,), (2, 267))

@@ -5,7 +5,7 @@ import pytest
 import mergescope
 from mergescope import MergescopeError
 from mergescope.formats.files import LocalFile, MemoryFile
-from mergescope.formats.gguf_header import read_header
+from mergescope.formats.gguf.header import read_header
 from mergescope.strings import Strings
 from tests.formats.building import bpe_keys, gguf_file, ids, opened, spm_keys
 
@@ -61,18 +61,18 @@ def test_every_version_gives_the_same_ids(version, order):
     tokenizer = opened(gguf_file(spm_keys(), EMBEDDING, version, order))
     assert ids(tokenizer, "abc") == [1, 262, 266]
     assert tokenizer.spec.about.embedding_rows == 300
-    assert bool(tokenizer.spec.about.stored["refusals"]) == (version == 1 or order == ">")
+    assert bool(tokenizer.spec.about.stored.refusals) == (version == 1 or order == ">")
 
 
 def test_nested_arrays_are_read_and_reported():
     about = opened(gguf_file(spm_keys(**{".nest": [["a"], [1, 2]]}))).spec.about
-    assert [plain(item) for item in about.stored["header"].values["nest"]] == [["a"], [1, 2]]
-    assert "array of arrays" in about.stored["refusals"][0][1]
+    assert [plain(item) for item in about.stored.header.values["nest"]] == [["a"], [1, 2]]
+    assert "array of arrays" in about.stored.refusals[0].message
 
 
 def test_a_local_file_is_read_to_the_end_of_its_header_and_no_further():
     file = Watched(gguf_file(bpe_keys(), EMBEDDING), path="large.gguf")
-    assert len(mergescope.load(file).spec.about.stored["header"].data) == max(file.reads)
+    assert len(mergescope.load(file).spec.about.stored.header.data) == max(file.reads)
 
 
 def test_a_remote_header_takes_few_reads():

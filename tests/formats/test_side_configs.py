@@ -31,7 +31,7 @@ def test_roles_templates_stop_ids_and_sizes():
     assert tokenizer.spec.roles == {"bos": 1, "eos": 4}
     assert (about.stop_ids, about.embedding_rows) == ((4, 3, 99), 64)
     assert about.chat_templates == {"default": "A", "tools": "B"}
-    assert about.stored["tokenizer_config.json"]["add_bos_token"]
+    assert about.stored.tokenizer_config["add_bos_token"]
     assert tokenizer.encode("a").tolist() == [0]
 
 

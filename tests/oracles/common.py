@@ -10,7 +10,7 @@ import sentencepiece
 
 import mergescope
 from mergescope.formats.files import MemoryFile
-from mergescope.formats.sentencepiece_proto import message_class
+from mergescope.formats.sentencepiece.proto import message_class
 
 ROUNDS = int(os.environ.get("ORACLE_ROUNDS", "1"))
 

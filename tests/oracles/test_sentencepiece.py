@@ -7,7 +7,7 @@ import pytest
 import sentencepiece
 
 from mergescope import MergescopeError
-from mergescope.formats.sentencepiece_proto import message_class
+from mergescope.formats.sentencepiece.proto import message_class
 from mergescope.spec import Kind
 from tests.oracles.common import chars_map, ids_across_a_cut, load, seeds, text, train_sentencepiece
 

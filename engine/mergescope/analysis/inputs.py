@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from mergescope.analysis.report import Chips, quoted
 from mergescope.errors import MergescopeError
 from mergescope.loading import Source, load
 from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.blocks import Chips
+from mergescope.report.prose import quoted
 from mergescope.spec import Kind
 
 Loadable: TypeAlias = "Tokenizer | Source"

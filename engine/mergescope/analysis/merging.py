@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from mergescope.analysis.search import encode_all
-from mergescope.kernels.index import Index
+from mergescope.analysis.diagnose.search import encode_all
+from mergescope.kernels.tables.index import Index
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Bpe, Kind, Special, Wrap
 

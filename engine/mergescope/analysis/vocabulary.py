@@ -9,9 +9,9 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from mergescope.kernels.index import packed
+from mergescope.kernels.tables.index import packed
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.pipeline.workings import Working
+from mergescope.pipeline.trace.merge_steps import Working
 from mergescope.spec import Bpe, Kind, Spec, Special, Unigram, Vocabulary
 from mergescope.strings import Strings
 

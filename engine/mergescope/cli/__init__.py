@@ -1,4 +1,4 @@
-"""The `mergescope` command. A subcommand `foo` is the function `command` in `cli/foo.py`, imported when it is used."""
+"""The `mergescope` command. A subcommand `foo` is `command` in `commands/foo.py`, imported when it is used."""
 
 import gc
 import os
@@ -31,7 +31,7 @@ class _Group(click.Group):
         return ["app", *SUBCOMMANDS]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in self.list_commands(ctx) else None
+        return import_module(f"{__name__}.commands.{cmd_name}").command if cmd_name in self.list_commands(ctx) else None
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         named = args and args[0] in (*self.list_commands(ctx), *ctx.help_option_names, "--version")

@@ -21,6 +21,7 @@ from mergescope.errors import MergescopeError
 
 if TYPE_CHECKING:
     from mergescope.pipeline.tokenizer import Tokenizer
+    from mergescope.report import Report
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,10 +33,10 @@ def subcommand(function: Callable[..., int | None]) -> click.Command:
 
     @functools.wraps(function)
     def run(**arguments: Any) -> None:
-        from mergescope.cli.startup import prepare_engine
+        from mergescope.pipeline.compile_notice import announce_compiling
 
         with reporting_errors():
-            prepare_engine()
+            announce_compiling(note)
             status = function(**arguments)
             sys.stdout.flush()
         sys.exit(status or FINE)
@@ -119,6 +120,17 @@ def read_text(argument: str | None, escapes: bool) -> bytes:
     """The values of `text_arguments`, as the bytes to tokenize."""
     data = read_input(argument)
     return unescape(data) if escapes else data
+
+
+def print_report(report: "Report", as_json: bool, as_markdown: bool) -> None:
+    if as_json:
+        print_json(report.to_dict())
+    elif as_markdown:
+        print(report.markdown(), end="")
+    else:
+        from mergescope.report.terminal import print_blocks
+
+        print_blocks(report.blocks())
 
 
 def print_json(value: object) -> None:

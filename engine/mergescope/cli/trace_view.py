@@ -7,11 +7,11 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from mergescope import limits
-from mergescope.analysis.steps import Step, narrate, shortcut
+from mergescope.analysis.explore.steps import Step, narrate, shortcut
 from mergescope.analysis.vocabulary import shown
-from mergescope.cli import terminal
 from mergescope.display import counted, visible
-from mergescope.pipeline.trace import Cause, Pieces, Trace
+from mergescope.pipeline.trace.result import Cause, Pieces, Trace
+from mergescope.report import console
 
 _MAX_ITEMS = 300
 _MAX_PIECE_BYTES = 600
@@ -28,7 +28,7 @@ def show_trace(trace: Trace, stepped: Sequence[int], asked: bool) -> None:
         if not asked and (piece.data in seen or piece.added_token is not None):
             continue
         if not asked and len(seen) == _MAX_STEPPED_CHUNKS:
-            terminal.show("", Text(f"For the steps of a later chunk, add --chunk {index} or higher.", "dim"))
+            console.show("", Text(f"For the steps of a later chunk, add --chunk {index} or higher.", "dim"))
             break
         seen.add(piece.data)
         _show_steps(trace, index)
@@ -42,20 +42,20 @@ def _show_stages(trace: Trace) -> None:
         ("special", _pieces(trace.fragments)),
         ("normalize", Text("no change", "dim") if unchanged else _pieces(trace.normalized)),
         ("words" if trace.by_word else "split", _pieces(trace.chunks)),
-        ("tokens", terminal.Strip(shown(trace.spec.vocabulary).take(ids), ids.tolist())),
+        ("tokens", console.Strip(shown(trace.spec.vocabulary).take(ids), ids.tolist())),
     ]
     if len(trace.ids) > len(ids):
         rows.append(("", Text(f"and {len(trace.ids) - len(ids):,} more", "dim")))
-    terminal.show(
-        terminal.heading(counted(len(trace.ids), "token"), f"{counts}, as {about.runtime} reads {about.name}"),
+    console.show(
+        console.heading(counted(len(trace.ids), "token"), f"{counts}, as {about.runtime} reads {about.name}"),
         "",
-        terminal.facts(rows),
+        console.facts(rows),
     )
     lost = {label: trace.byte_offsets[trace.causes == cause] for cause, label in _REMARKS.items()}
     for label, spans in (lost | {"Dropped": trace.dropped}).items():
         if len(spans):
             texts = dict.fromkeys(trace.data[start:end] for start, end in _joined(spans[:_MAX_ITEMS].tolist()))
-            terminal.show("", Text.assemble((f"{label}: ", "yellow"), "  ".join(map(_shortened, texts))))
+            console.show("", Text.assemble((f"{label}: ", "yellow"), "  ".join(map(_shortened, texts))))
 
 
 def _joined(spans: list[list[int]]) -> list[list[int]]:
@@ -74,7 +74,7 @@ def _shortened(data: bytes) -> str:
 
 
 def _pieces(pieces: Pieces) -> Text:
-    parts = [terminal.coloured(_shortened(piece.data), place) for place, piece in enumerate(islice(pieces, _MAX_ITEMS))]
+    parts = [console.coloured(_shortened(piece.data), place) for place, piece in enumerate(islice(pieces, _MAX_ITEMS))]
     if len(pieces) > len(parts):
         parts.append(Text(f"and {len(pieces) - len(parts):,} more", "dim"))
     return Text(" ").join(parts)
@@ -83,29 +83,29 @@ def _pieces(pieces: Pieces) -> Text:
 def _show_steps(trace: Trace, index: int) -> None:
     piece = trace.chunks[index]
     branch = f"  matched by {visible(piece.branch)}" if piece.branch else ""
-    terminal.show("", Text.assemble((f"Chunk {index}  ", "bold"), _shortened(piece.data), (branch, "dim")))
+    console.show("", Text.assemble((f"Chunk {index}  ", "bold"), _shortened(piece.data), (branch, "dim")))
     if len(piece.data) > limits.MAX_STEPPED_BYTES:
-        terminal.show(f"Its {len(piece.data):,} bytes are too many to step through here. --json has every step.")
+        console.show(f"Its {len(piece.data):,} bytes are too many to step through here. --json has every step.")
     elif (working := trace.steps(index)) is None:
-        terminal.show(f"It is the added token {piece.added_token}, so it never reaches the merge stage.")
+        console.show(f"It is the added token {piece.added_token}, so it never reaches the merge stage.")
     else:
         rows = [(_state(working.chunk, step), step.reason) for step in narrate(trace.spec, working)]
         if remark := shortcut(working):
-            terminal.show(Text(remark, "dim"))
-        table = terminal.table("step", "pieces", "why", right=["step"])
+            console.show(Text(remark, "dim"))
+        table = console.table("step", "pieces", "why", right=["step"])
         table.show_header, table.box = False, None
         table.columns[0].style = "dim"
-        table.columns[1].max_width = terminal.console().width // 2
+        table.columns[1].max_width = console.console().width // 2
         for number, row in enumerate(rows, 1):
             table.add_row(f"{number:3}", *row)
-        terminal.show(table)
+        console.show(table)
 
 
 def _state(chunk: bytes, step: Step) -> Text:
     """What is held, with colour on the pieces that this step chooses, or at the end on all of them."""
     start, end = (step.options[0].start, step.options[0].end) if step.options else (0, len(chunk))
     return Text(" ").join(
-        terminal.token(chunk[symbol.start : symbol.end], 0 if step.options else place)
+        console.token(chunk[symbol.start : symbol.end], 0 if step.options else place)
         if start <= symbol.start < end
         else Text(visible(chunk[symbol.start : symbol.end]))
         for place, symbol in enumerate(step.held)

@@ -1,7 +1,4 @@
-"""File -> spec. Each format has a module with a `read(file, beside) -> Spec`, and is recognised by its content.
-
-`About.stored` keeps what the files said before any repair. Each module's docstring lists its entries.
-"""
+"""File -> spec. Each format has a module with a `read(file, beside) -> Spec`, and is recognised by its content."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,7 +23,7 @@ def read_local(file: LocalFile, *, pre: str | None = None, pattern: str | None =
 
 def _read(choice: Choice, pre: str | None, pattern: str | None) -> Spec:
     content, file, beside, notes = choice
-    module = "characters" if content == Content.VOCAB_JSON and "merges.txt" not in beside else content.value
+    module = "characters.reader" if content == Content.VOCAB_JSON and "merges.txt" not in beside else content.value
     reader = import_module(f"{__name__}.{module}").read
     if content == Content.GGUF:
         # There `pre` also decides defaults, such as whether BOS is added.

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from mergescope.kernels.index import packed
+from mergescope.kernels.tables.index import packed
 from mergescope.spec import Vocabulary
 from mergescope.strings import Strings
 

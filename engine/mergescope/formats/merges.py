@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope.formats.spelling import first_place
-from mergescope.kernels.index import Index, joined, packed
+from mergescope.kernels.tables.index import Index, joined, packed
 from mergescope.strings import NO_STRINGS, Strings
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from mergescope.errors import MergescopeError
-from mergescope.formats.gguf_pre import PRE, Pre
+from mergescope.formats.gguf.pre import PRE, Pre
 from mergescope.spec import Bpe, Pattern, Spec, Split
 
 # Ends the refusal of a file that lacks nothing else.
@@ -28,7 +28,7 @@ def with_split(spec: Spec, pre: str | None, pattern: str | None) -> Spec:
         spec = replace(
             spec, split=tiktoken_split(pattern) if spec.about.runtime == "tiktoken" else (Split(Pattern(pattern)),)
         )
-    return replace(spec, refusal=None) if spec.refusal and spec.refusal.endswith(ASK_FOR_SPLIT) else spec
+    return replace(spec, refusal=None) if spec.refusal and spec.refusal.code == "needs-split" else spec
 
 
 def tiktoken_split(pattern: str) -> tuple[Split]:

@@ -13,14 +13,14 @@ _HEAD_BYTES = 4096
 class Content(Enum):
     """In order of precedence, where a folder holds several. The value is the module that reads it."""
 
-    TOKENIZER_JSON = "tokenizer_json"
-    TEKKEN = "tekken"
-    SENTENCEPIECE = "sentencepiece"
-    TIKTOKEN = "tiktoken"
-    VOCAB_JSON = "vocab_merges"
-    VOCAB_TXT = "vocab_txt"
-    GGUF = "gguf"
-    TOKENIZER_BIN = "tokenizer_bin"
+    TOKENIZER_JSON = "huggingface.reader"
+    TEKKEN = "tiktoken.tekken"
+    SENTENCEPIECE = "sentencepiece.reader"
+    TIKTOKEN = "tiktoken.reader"
+    VOCAB_JSON = "huggingface.vocab_merges"
+    VOCAB_TXT = "huggingface.vocab_txt"
+    GGUF = "gguf.reader"
+    TOKENIZER_BIN = "tokenizer_bin.reader"
     MERGES = "merges.txt"
     CONFIG = "tokenizer_config.json"
 

@@ -6,8 +6,8 @@ from string import ascii_lowercase, ascii_uppercase, digits
 import numpy as np
 from numpy.typing import NDArray
 
-from mergescope.kernels import respell
-from mergescope.kernels.index import Index, packed, replace_all
+from mergescope.kernels.parsing import respell
+from mergescope.kernels.tables.index import Index, packed, replace_all
 from mergescope.strings import SINGLE_BYTES, Strings
 from mergescope.unicode.database import BYTE_ALPHABET
 

@@ -1,8 +1,8 @@
 """Ids to bytes."""
 
-from mergescope.kernels.intrinsics import copy_bytes, load_word, store_word
-from mergescope.kernels.jit import kernel
-from mergescope.kernels.spans import Bytes, Ints, Longs, span_of
+from mergescope.kernels.runtime.intrinsics import copy_bytes, load_word, store_word
+from mergescope.kernels.runtime.jit import kernel
+from mergescope.kernels.runtime.spans import Bytes, Ints, Longs, span_of
 
 
 @kernel

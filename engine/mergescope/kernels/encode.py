@@ -1,10 +1,10 @@
 """Run a whole program over texts."""
 
-from mergescope.kernels.jit import inline, routine, struct_kernel
-from mergescope.kernels.spans import Bytes, Ints, Longs
-from mergescope.kernels.steps import Step, run_step, start_text
-from mergescope.kernels.structs import Struct, call, reserve, struct_at
-from mergescope.kernels.work import Work
+from mergescope.kernels.runtime.jit import inline, routine, struct_kernel
+from mergescope.kernels.runtime.spans import Bytes, Ints, Longs
+from mergescope.kernels.runtime.structs import Struct, call, reserve, struct_at
+from mergescope.kernels.runtime.work import Work
+from mergescope.kernels.text.steps import Step, run_step, start_text
 
 
 class Program(Struct):

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from mergescope.kernels.counting import ChunkCounts, tally_chunks
-from mergescope.kernels.structs import address_of
+from mergescope.kernels.counting.chunks import ChunkCounts, tally_chunks
+from mergescope.kernels.runtime.structs import address_of
 from mergescope.pipeline.bulk import blocks_of
+from mergescope.pipeline.compile.program import link
 from mergescope.pipeline.encoder import Encoder, Text
-from mergescope.pipeline.program import link
 from mergescope.spec import Spec
 from mergescope.strings import Strings
 

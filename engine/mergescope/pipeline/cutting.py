@@ -12,20 +12,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mergescope.kernels.charsmap import inner_bytes
-from mergescope.kernels.joins import Joins, cut_pieces
-from mergescope.kernels.merge import ALL_CHUNKS
-from mergescope.kernels.work import Work
+from mergescope.kernels.models.joins import Joins, cut_pieces
+from mergescope.kernels.models.merge import ALL_CHUNKS
+from mergescope.kernels.runtime.work import Work
+from mergescope.kernels.text.charsmap import inner_bytes
 from mergescope.limits import MAX_GROWTH
 from mergescope.patterns.automaton import GAP, automaton
 from mergescope.patterns.parser import parse
 from mergescope.patterns.tree import Chain, can_be_empty
-from mergescope.pipeline.character_maps import is_by_character
+from mergescope.pipeline.compile.character_maps import is_by_character
+from mergescope.pipeline.compile.merger import UNLIMITED
+from mergescope.pipeline.compile.normalizing import compiled_map, form_tables
+from mergescope.pipeline.compile.program import Stage, rewritten
+from mergescope.pipeline.compile.splitting import matches_of
 from mergescope.pipeline.encoder import Encoder
-from mergescope.pipeline.merger import UNLIMITED
-from mergescope.pipeline.normalizing import compiled_map, form_tables
-from mergescope.pipeline.program import Stage, rewritten
-from mergescope.pipeline.splitting import matches_of
 from mergescope.spec import CharsMap, Prepend, Replace, Split, UnicodeForm
 from mergescope.unicode.charset import CharSet
 

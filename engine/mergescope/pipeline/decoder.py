@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from mergescope.errors import MergescopeError
 from mergescope.kernels.decode import decoded_size, join_tokens
-from mergescope.kernels.index import packed
-from mergescope.pipeline.validation import check_ids, check_strings
+from mergescope.kernels.tables.index import packed
+from mergescope.pipeline.compile.validation import check_ids, check_strings
 from mergescope.spec import Kind, Spec
 
 _SPARE = 16

@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 from mergescope.display import visible
 from mergescope.errors import MergescopeError
 from mergescope.kernels.encode import Program
-from mergescope.kernels.merge import merge_chunks
-from mergescope.kernels.output import NoToken
-from mergescope.kernels.steps import Overgrown
-from mergescope.kernels.structs import Interrupted, address_of, interruption
-from mergescope.kernels.work import Work
+from mergescope.kernels.models.merge import merge_chunks
+from mergescope.kernels.models.output import NoToken
+from mergescope.kernels.runtime.structs import Interrupted, address_of, interruption
+from mergescope.kernels.runtime.work import Work
+from mergescope.kernels.text.steps import Overgrown
 from mergescope.limits import MAX_GROWTH, MAX_TEXT_BYTES
 from mergescope.pipeline import settings
-from mergescope.pipeline.merger import ModelTables
-from mergescope.pipeline.models import model_tables
-from mergescope.pipeline.program import Stage, compile_stages, entry_points, link
-from mergescope.pipeline.shortcuts import idle_steps, space_alias
-from mergescope.pipeline.validation import validate
+from mergescope.pipeline.compile.merger import ModelTables
+from mergescope.pipeline.compile.models import model_tables
+from mergescope.pipeline.compile.program import Stage, compile_stages, entry_points, link
+from mergescope.pipeline.compile.shortcuts import idle_steps, space_alias
+from mergescope.pipeline.compile.validation import validate
 from mergescope.spec import Spec
 
 Text = str | bytes
@@ -76,7 +76,7 @@ class Encoder:
 
     def stages(self, parse_special: bool) -> list[Stage]:
         if self.spec.refusal:
-            raise MergescopeError(self._named(self.spec.refusal))
+            raise MergescopeError(self._named(self.spec.refusal.message))
         with self._compiling():
             if parse_special not in self._stages:
                 validate(self.spec)

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mergescope.errors import MergescopeError
-from mergescope.kernels.index import Index
+from mergescope.kernels.tables.index import Index
 from mergescope.pipeline import bulk, settings
 from mergescope.pipeline.cutting import Characters, safe_cuts
 from mergescope.pipeline.decoder import Decoder, StreamDecoder
 from mergescope.pipeline.encoder import Encoder, Ids, Text
-from mergescope.pipeline.trace import Trace
+from mergescope.pipeline.trace.result import Trace
 from mergescope.spec import Spec
 
 _SHORT_TEXT = 4096
@@ -116,7 +116,7 @@ class Tokenizer:
         by_word: bool = True,
     ) -> Trace:
         """Every stage of `encode`. Text that no stage splits is cut into words, unless `by_word` is off."""
-        from mergescope.pipeline.tracer import trace
+        from mergescope.pipeline.trace.tracer import trace
 
         return trace(self._encoder, text, parse_special, (add_special, bos, eos), by_word)
 

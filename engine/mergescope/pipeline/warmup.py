@@ -13,7 +13,7 @@ def warm_up() -> None:
     start = (spec.AddedToken(len(tokens) - 1, b"<s>"),)
     words = Tokenizer(
         spec.Spec(
-            spec.About("warm-up", "", "", ""),
+            spec.About("warm-up", "trained", "mergescope", ""),
             vocabulary,
             spec.Bpe(None, "byte"),
             spec.Special(start, "longest"),

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import File, LocalFile
+from mergescope.progress import Progress
 from mergescope.sources import encodings, hub, ollama
 from mergescope.sources.listing import WELL_KNOWN, Listed, local_models
 from mergescope.sources.names import parse_hub_name
-from mergescope.sources.transfer import Progress
 
 __all__ = ["WELL_KNOWN", "Fetched", "Listed", "fetch", "is_name", "local_models"]
 

@@ -5,7 +5,8 @@ from hashlib import sha256
 
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import MemoryFile
-from mergescope.sources.transfer import Progress, cache_folder, keep, read_range
+from mergescope.progress import Progress
+from mergescope.sources.transfer import cache_folder, keep, read_range
 
 FOLDER_URL = "https://openaipublic.blob.core.windows.net/encodings"
 HASHES = {

@@ -16,10 +16,11 @@ from mergescope import limits
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import File, LocalFile, MemoryFile, read_all, read_json
 from mergescope.formats.folders import MAIN_NAMES, SIDE_NAMES
+from mergescope.progress import Progress
 from mergescope.sources.hub_errors import explained
 from mergescope.sources.hub_header import RemoteFile, kept_headers
 from mergescope.sources.names import HubName
-from mergescope.sources.transfer import TIMEOUT_SECONDS, Progress, cache_folder, check_size, keep
+from mergescope.sources.transfer import TIMEOUT_SECONDS, cache_folder, check_size, keep
 
 _GROUPS = (*([name] for name in MAIN_NAMES), ["merges.txt", "vocab.json"], ["vocab.txt"], ["vocab.json"])
 _OTHER_ENDINGS = (".tiktoken", ".model", "tokenizer.bin")

@@ -7,9 +7,10 @@ from urllib.parse import quote, unquote
 
 from mergescope import limits
 from mergescope.errors import MergescopeError
+from mergescope.progress import Progress
 from mergescope.sources.hub_errors import explained
 from mergescope.sources.names import HubName
-from mergescope.sources.transfer import TIMEOUT_SECONDS, Progress, cache_folder, check_size, keep, read_range
+from mergescope.sources.transfer import TIMEOUT_SECONDS, cache_folder, check_size, keep, read_range
 
 
 def _folder(name: HubName) -> Path:

@@ -1,7 +1,7 @@
 """Reads bytes over HTTP with huggingface_hub's client, which honours HF_HUB_OFFLINE, and keeps them for later."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,8 +9,7 @@ from platformdirs import user_cache_path
 
 from mergescope import output
 from mergescope.errors import MergescopeError
-
-Progress = Callable[[int, int | None], object]
+from mergescope.progress import Progress
 
 TIMEOUT_SECONDS = 15
 

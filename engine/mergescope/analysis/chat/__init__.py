@@ -8,11 +8,13 @@ from typing import Any, Literal
 from mergescope import limits
 from mergescope.analysis.chat.sandbox import render
 from mergescope.analysis.inputs import Loadable, as_text, chips_of, name_of, opened
-from mergescope.analysis.report import Block, Heading, Report, Table, listed, parting, quoted
 from mergescope.display import counted
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.pipeline.trace import Cause, Trace
+from mergescope.pipeline.trace.result import Cause, Trace
+from mergescope.report import Report
+from mergescope.report.blocks import Block, Heading, Table
+from mergescope.report.prose import listed, parting, quoted
 
 Message = Mapping[str, Any]
 

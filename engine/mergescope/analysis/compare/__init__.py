@@ -6,12 +6,13 @@ from os import PathLike
 
 from mergescope.analysis.compare.alignment import align
 from mergescope.analysis.compare.comparison import Comparison
-from mergescope.analysis.compare.counting import Progress, count
+from mergescope.analysis.compare.counting import count
 from mergescope.analysis.compare.statistics import DEFAULT_CONTEXT
-from mergescope.analysis.corpus import Corpus, Documents, Source
 from mergescope.analysis.inputs import Loadable, opened
+from mergescope.corpus import Corpus, Documents, Source
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.progress import Progress
 
 __all__ = ["Comparison", "Corpus", "compare"]
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.pipeline.trace import Trace
+from mergescope.pipeline.trace.result import Trace
 
 
 @dataclass(frozen=True, eq=False, repr=False)

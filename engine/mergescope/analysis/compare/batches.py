@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope import limits
-from mergescope.analysis.corpus import Block, Place
+from mergescope.corpus import Block, Place
 from mergescope.errors import MergescopeError
-from mergescope.kernels.index import Texts
-from mergescope.kernels.words import LOOKAHEAD
+from mergescope.kernels.counting.words import LOOKAHEAD
+from mergescope.kernels.tables.index import Texts
 
 
 class Batch:

@@ -12,8 +12,9 @@ from mergescope.analysis.compare.overlap import Overlap, overlap
 from mergescope.analysis.compare.passages import CAVEAT, Cost, passage_costs
 from mergescope.analysis.compare.statistics import Statistics, Usage
 from mergescope.analysis.inputs import as_text
-from mergescope.analysis.report import Block, Report
 from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report import Report
+from mergescope.report.blocks import Block
 
 _LISTED = 20
 

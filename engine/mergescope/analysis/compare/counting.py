@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -12,13 +12,12 @@ from mergescope.analysis.compare.batches import Batch, GroupTotals, batches
 from mergescope.analysis.compare.statistics import Statistics
 from mergescope.analysis.compare.tally import Counted, TokenCounter
 from mergescope.analysis.compare.words import WordCounter
-from mergescope.analysis.corpus import BLOCK_BYTES, Corpus
+from mergescope.corpus import BLOCK_BYTES, Corpus
 from mergescope.errors import MergescopeError
-from mergescope.kernels.index import Texts
-from mergescope.kernels.words import LONGEST_WORD, LOOKAHEAD
+from mergescope.kernels.counting.words import LONGEST_WORD, LOOKAHEAD
+from mergescope.kernels.tables.index import Texts
 from mergescope.pipeline.tokenizer import Tokenizer
-
-Progress = Callable[[int, int | None], None]
+from mergescope.progress import Progress
 
 
 def count(

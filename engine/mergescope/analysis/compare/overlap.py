@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope.analysis import vocabulary
-from mergescope.kernels.index import Index
+from mergescope.kernels.tables.index import Index
 from mergescope.pipeline.tokenizer import Tokenizer
 
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from mergescope import limits
 from mergescope.analysis.compare.words import WordCounts
-from mergescope.analysis.corpus import Malformed, Place
+from mergescope.corpus import Malformed, Place
 from mergescope.errors import MergescopeError
-from mergescope.kernels.tallies import FALLBACKS, LOSSY, SPLITS, TOKENS, UNKNOWNS
+from mergescope.kernels.counting.tallies import FALLBACKS, LOSSY, SPLITS, TOKENS, UNKNOWNS
 from mergescope.pipeline.tokenizer import Tokenizer
 
 DEFAULT_CONTEXT = 8192

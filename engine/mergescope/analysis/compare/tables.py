@@ -7,11 +7,12 @@ from mergescope.analysis.compare.alignment import Alignment
 from mergescope.analysis.compare.overlap import Overlap
 from mergescope.analysis.compare.passages import CAVEAT, Cost
 from mergescope.analysis.compare.statistics import Statistics
-from mergescope.analysis.corpus import FORMATS, Malformed
 from mergescope.analysis.inputs import chips_of
-from mergescope.analysis.report import Block, Heading, Table, listed, quoted
+from mergescope.corpus import FORMATS, Malformed
 from mergescope.display import counted
 from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.blocks import Block, Heading, Table
+from mergescope.report.prose import listed, quoted
 
 LOST = "much of the text became unknown or was dropped, so a low count is no merit"
 FLATTERED = "over 1% of the tokens are unknown, so a low count is no merit"

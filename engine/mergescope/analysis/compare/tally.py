@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from mergescope import limits
 from mergescope.analysis.compare.batches import Batch, GroupTotals
 from mergescope.analysis.compare.statistics import Usage
-from mergescope.analysis.corpus import Place
+from mergescope.corpus import Place
 from mergescope.errors import MergescopeError
-from mergescope.kernels import tallies
-from mergescope.kernels.index import Texts
-from mergescope.kernels.tallies import LOSSY, TOKENS, Tally
+from mergescope.kernels.counting import tallies
+from mergescope.kernels.counting.tallies import LOSSY, TOKENS, Tally
+from mergescope.kernels.tables.index import Texts
 from mergescope.pipeline.decoder import Decoder
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Kind, Spec

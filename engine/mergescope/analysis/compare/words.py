@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope import limits
-from mergescope.kernels import words as kernels
-from mergescope.kernels.index import Texts, packed
-from mergescope.kernels.words import COUNT, LOOKAHEAD, PLACE, QUEUE, SLOT
+from mergescope.kernels.counting import words as kernels
+from mergescope.kernels.counting.words import COUNT, LOOKAHEAD, PLACE, QUEUE, SLOT
+from mergescope.kernels.tables.index import Texts, packed
 from mergescope.strings import Strings
 
 _SMALL_SLOTS = 1 << 17

@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from mergescope.analysis.convert.targets import Files, Target, read_back, target_for
-from mergescope.analysis.diff import Diff, Witness, diff
-from mergescope.analysis.report import quoted
+from mergescope.analysis.diagnose.diff import Diff, Witness, diff
 from mergescope.errors import MergescopeError
-from mergescope.formats import tiktoken_writer
+from mergescope.formats.stored import (
+    stored_refusals,
+)
+from mergescope.formats.tiktoken import writer as tiktoken_writer
 from mergescope.output import StrPath, check_target, new_file
 from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.prose import quoted
 from mergescope.spec import Spec
 
 _CONFIG = "tokenizer_config.json"
@@ -51,8 +54,8 @@ def convert(tokenizer: Tokenizer, to: str) -> Conversion:
     try:
         copy = Tokenizer(read_back(spec, target, files))
         copy.encode("")
-        for _, reason in copy.spec.about.stored.get("refusals", ()):
-            raise MergescopeError(f"llama.cpp would refuse it. {reason}")
+        for refusal in stored_refusals(copy.spec):
+            raise MergescopeError(f"llama.cpp would refuse it. {refusal.message}")
     except MergescopeError as error:
         raise MergescopeError(
             f"{tokenizer.name} ({spec.about.scheme}) cannot be written as {target.title}, not even with losses, since "

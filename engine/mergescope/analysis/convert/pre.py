@@ -3,7 +3,10 @@
 from dataclasses import replace
 
 from mergescope.formats.families import family_of
-from mergescope.formats.gguf_pre import PRE
+from mergescope.formats.gguf.pre import PRE
+from mergescope.formats.stored import (
+    stored_pre,
+)
 from mergescope.pipeline.counting import count_chunks
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import ByteAlphabet, Spec, Special, Split, Step
@@ -27,7 +30,7 @@ def closest_pre(tokenizer: Tokenizer) -> str:
     spec = tokenizer.spec
     wanted = _chunks(spec, spec.split)
     family = family_of(spec.vocabulary)
-    own = [name for name in (spec.about.stored.get("pre"), family and family.pre) if name in PRE]
+    own = [name for name in (stored_pre(spec), family and family.pre) if name in PRE]
     looks_up = getattr(spec.model, "whole_chunks", "never")
     distances: dict[tuple[Step, ...], int] = {}
     faults = {}

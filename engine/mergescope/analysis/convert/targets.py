@@ -11,15 +11,16 @@ import numpy as np
 from mergescope import formats
 from mergescope.analysis.convert.pre import closest_pre
 from mergescope.errors import MergescopeError
-from mergescope.formats import (
-    characters_writer,
-    gguf_writer,
-    tiktoken_writer,
-    tokenizer_bin_writer,
-    tokenizer_json_writer,
-)
 from mergescope.formats.added_tokens import with_added
+from mergescope.formats.characters import writer as characters_writer
 from mergescope.formats.files import MemoryFile
+from mergescope.formats.gguf import writer as gguf_writer
+from mergescope.formats.huggingface import writer as tokenizer_json_writer
+from mergescope.formats.stored import (
+    stored_gguf,
+)
+from mergescope.formats.tiktoken import writer as tiktoken_writer
+from mergescope.formats.tokenizer_bin import writer as tokenizer_bin_writer
 from mergescope.formats.writing import Merges, is_byte_level
 from mergescope.output import StrPath
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -52,8 +53,8 @@ def _json(tokenizer: Tokenizer) -> bytes:
 
 def _gguf(tokenizer: Tokenizer) -> bytes:
     # llama.cpp decides by a model's name whether special tokens strip whitespace.
-    header = tokenizer.spec.about.stored.get("header")
-    name = header and header.values.get("general.name")
+    stored = stored_gguf(tokenizer.spec)
+    name = stored and stored.header.values.get("general.name")
     return gguf_writer.write(gguf_keys(tokenizer), name if isinstance(name, str) else tokenizer.name)
 
 

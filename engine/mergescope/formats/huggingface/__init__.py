@@ -1,1 +1,1 @@
-"""The parts of a tokenizer.json, each translated into the spec. Looser files are first described in the same terms."""
+"""Hugging Face's files: tokenizer.json, the looser files that came before it, and the configs beside them."""

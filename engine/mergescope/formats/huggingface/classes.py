@@ -5,13 +5,16 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from mergescope.formats.files import File
-from mergescope.formats.huggingface.assembly import assemble
-from mergescope.formats.huggingface.models import Tokens
-from mergescope.formats.huggingface.refusals import Remarks
-from mergescope.formats.huggingface.wrapping import wrapping_roles
+from mergescope.formats.huggingface.parts.assembly import assemble
+from mergescope.formats.huggingface.parts.models import Tokens
+from mergescope.formats.huggingface.parts.refusals import Remarks
+from mergescope.formats.huggingface.parts.wrapping import wrapping_roles
+from mergescope.formats.huggingface.side_configs import SideConfigs
 from mergescope.formats.json_nodes import Node
-from mergescope.formats.side_configs import SideConfigs
-from mergescope.spec import PairPart, Spec, Wrap
+from mergescope.formats.stored import (
+    StoredJson,
+)
+from mergescope.spec import Format, PairPart, Spec, Wrap
 
 _GENERIC_CLASSES = ("", "auto", "pretrained", "tokenizersbackend")
 BERT_ROLES = {"unk": "[UNK]", "sep": "[SEP]", "pad": "[PAD]", "cls": "[CLS]", "mask": "[MASK]"}
@@ -54,7 +57,13 @@ def named_family(configs: SideConfigs, known: Container[str], remarks: Remarks) 
 
 
 def assemble_as(
-    habits: Habits, file: File, parts: dict[str, Any], tokens: Tokens, configs: SideConfigs, form: str, remarks: Remarks
+    habits: Habits,
+    file: File,
+    parts: dict[str, Any],
+    tokens: Tokens,
+    configs: SideConfigs,
+    form: Format,
+    remarks: Remarks,
 ) -> Spec:
     texts = {**habits.roles, **configs.role_texts()}
     added = configs.added_tokens(tokens.ids, habits.roles)
@@ -73,9 +82,11 @@ def assemble_as(
         wrap = Wrap(*ends)
     else:
         wrap = Wrap() if absent else _wrap(habits, roles | ids)
-    stored = {key: value for key, value in spec.about.stored.items() if key != "tokenizer.json"}
     spec = replace(
-        spec, wrap=wrap, roles={**spec.roles, **wrapping_roles(wrap), **roles}, about=replace(spec.about, stored=stored)
+        spec,
+        wrap=wrap,
+        roles={**spec.roles, **wrapping_roles(wrap), **roles},
+        about=replace(spec.about, stored=StoredJson()),
     )
     return configs.applied(spec, tokens.ids)
 

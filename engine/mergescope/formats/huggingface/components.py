@@ -7,9 +7,12 @@ from typing import Any
 from mergescope.formats.dialects import in_dialect
 from mergescope.formats.families import GPT2_PATTERN
 from mergescope.formats.files import MemoryFile
-from mergescope.formats.huggingface.fewer_steps import fewer_steps
-from mergescope.formats.huggingface.steps import normalizer_steps, pre_tokenizer_steps
+from mergescope.formats.huggingface.parts.fewer_steps import fewer_steps
+from mergescope.formats.huggingface.parts.steps import normalizer_steps, pre_tokenizer_steps
 from mergescope.formats.json_nodes import Node
+from mergescope.formats.stored import (
+    stored_json,
+)
 from mergescope.formats.writing import is_byte_level, on_bytes, space_mark
 from mergescope.spec import (
     ByteAlphabet,
@@ -70,7 +73,7 @@ def decoder_of(spec: Spec) -> Component | None:
 
 def _stored_stages(spec: Spec, split: tuple[Step, ...]) -> tuple[Component | None, Component | None] | None:
     """Those of the file that was read, if they still say the same. Each has its own version of Unicode built in."""
-    document = spec.about.stored.get("tokenizer.json")
+    document = stored_json(spec).tokenizer
     if not document or document.get("version", "1.0") != "1.0":
         return None
     root = Node(MemoryFile("tokenizer.json", b""), document)

@@ -1,0 +1,1 @@
+"""Differences in the merge stage."""

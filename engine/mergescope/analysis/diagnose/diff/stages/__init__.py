@@ -1,0 +1,1 @@
+"""Differences before the merge stage: in added tokens, normalizers and splitting."""

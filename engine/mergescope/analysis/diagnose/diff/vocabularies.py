@@ -1,0 +1,110 @@
+"""Two vocabularies, compared as bytes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mergescope.analysis.inputs import as_text
+from mergescope.analysis.vocabulary import kind_name
+from mergescope.formats import spelling
+from mergescope.kernels.tables.index import Index
+from mergescope.spec import Kind, Vocabulary
+from mergescope.strings import Strings
+
+Relation = Literal["identical", "extended", "renamed", "moved", "unrelated"]
+
+_MOST_LISTED = 1000
+
+
+@dataclass(frozen=True)
+class TokenChange:
+    token: str
+    id_a: int | None
+    id_b: int | None
+    kind_a: str | None
+    kind_b: str | None
+
+
+@dataclass(frozen=True)
+class Changes:
+    count: int
+    tokens: tuple[TokenChange, ...]  # The first thousand.
+
+
+@dataclass(frozen=True)
+class Vocabularies:
+    relation: Relation
+    size_a: int
+    size_b: int
+    shared: int
+    added: Changes  # Only in B.
+    removed: Changes  # Only in A.
+    moved: Changes
+    retyped: Changes
+
+
+def compare_vocabularies(a: Vocabulary, b: Vocabulary) -> Vocabularies:
+    bytes_a, bytes_b = _bytes_of(a), _bytes_of(b)
+    both = min(len(a), len(b))
+    retyped = a.kinds[:both] != b.kinds[:both]
+    in_place = equal_at_each_id(bytes_a, bytes_b) | equal_at_each_id(a.spellings, b.spellings)
+    # Files fill unused ids with names of their own, or with none.
+    in_place |= (a.kinds[:both] == Kind.UNUSED) & (b.kinds[:both] == Kind.UNUSED)
+    rest_a, rest_b = (np.delete(np.arange(len(each)), np.flatnonzero(in_place)) for each in (a, b))
+    places = Index.of(_identities(b, bytes_b).take(rest_b)).find(_identities(a, bytes_a).take(rest_a))
+    moved_a, moved_b = rest_a[places >= 0], rest_b[places[places >= 0]]
+    shared = int(in_place.sum()) + len(moved_a)
+    relation: Relation = "renamed"
+    if in_place.all():
+        relation = "identical" if len(a) == len(b) else "extended"
+    elif 2 * shared < both:
+        relation = "unrelated"
+    elif len(moved_a):
+        relation = "moved"
+
+    def changes(ids_a: NDArray[np.int64] | None, ids_b: NDArray[np.int64] | None) -> Changes:
+        count = len(ids_b if ids_a is None else ids_a)  # type: ignore[arg-type]
+        columns = (
+            [None] * min(count, _MOST_LISTED) if ids is None else ids[:_MOST_LISTED].tolist() for ids in (ids_a, ids_b)
+        )
+        return Changes(
+            count,
+            tuple(
+                TokenChange(as_text(bytes_b[j] if i is None else bytes_a[i]), i, j, _kind(a, i), _kind(b, j))
+                for i, j in zip(*columns, strict=True)
+            ),
+        )
+
+    kept = np.flatnonzero(in_place & retyped)
+    return Vocabularies(
+        relation,
+        len(a),
+        len(b),
+        shared,
+        added=changes(None, np.setdiff1d(rest_b, moved_b)),
+        removed=changes(rest_a[places < 0], None),
+        moved=changes(moved_a, moved_b),
+        retyped=changes(kept, kept),
+    )
+
+
+def _kind(vocabulary: Vocabulary, token_id: int | None) -> str | None:
+    return None if token_id is None else kind_name(vocabulary.kinds[token_id])
+
+
+def _bytes_of(vocabulary: Vocabulary) -> Strings:
+    return spelling.where(vocabulary.contents.lengths == 0, vocabulary.spellings, vocabulary.contents)
+
+
+def _identities(vocabulary: Vocabulary, contents: Strings) -> Strings:
+    """`<0x31>` and `1` have the same bytes, but are two tokens."""
+    return spelling.where(vocabulary.kinds == Kind.BYTE, vocabulary.spellings, contents)
+
+
+def equal_at_each_id(a: Strings, b: Strings) -> NDArray[np.bool_]:
+    """As far as the shorter goes."""
+    a, b = a.take(slice(len(b))), b.take(slice(len(a)))
+    index = Index.of(a)
+    return (index.find(a) == index.find(b)) & (a.lengths == b.lengths)

@@ -1,0 +1,1 @@
+"""What one tokenizer does to a text, and what its vocabulary holds."""

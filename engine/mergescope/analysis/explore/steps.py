@@ -1,0 +1,165 @@
+"""The merge stage's work on one chunk, told step by step, with the reason for each choice.
+
+Positions count bytes of the chunk. The choices all come from the kernel's log; only the telling is added here.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from mergescope.analysis.vocabulary import is_ranked_by_id
+from mergescope.display import counted, visible
+from mergescope.pipeline.trace.merge_steps import (
+    Attempt,
+    Edge,
+    Lattice,
+    Matching,
+    Merging,
+    Pair,
+    State,
+    Symbol,
+    Working,
+)
+from mergescope.spec import LongestMatch, Spec
+
+Option = Pair | Edge | Symbol
+
+
+class Step(NamedTuple):
+    held: list[Symbol]  # The segmentation so far.
+    options: list[Option]  # Best first, so the first wins. Empty in the last step.
+    reason: str
+
+
+def narrate(spec: Spec, working: Working) -> list[Step]:
+    """One step for each choice, and a last one that says why there are no more."""
+    if isinstance(working, Merging):
+        states = map(_with_ids_as_ranks, working.states()) if is_ranked_by_id(spec) else working.states()
+        return [_merge_step(working, state) for state in states]
+    if isinstance(working, Lattice):
+        return list(_lattice_steps(working))
+    return list(_matching_steps(spec, working))
+
+
+def shortcut(working: Working) -> str | None:
+    """If the runtime looked the chunk up whole, a sentence on that and on what merging would have given."""
+    if not isinstance(working, Merging) or working.whole is None:
+        return None
+    start = f"The runtime finds this whole chunk in the vocabulary (id {working.whole}) and never merges it."
+    if working.merged_ids == (working.whole,):
+        return f"{start} Merging, shown here, would reach the same token."
+    ids = ", ".join(map(str, working.merged_ids))
+    return f"{start} Merging, shown here, would give {counted(len(working.merged_ids), 'token')} instead: {ids}."
+
+
+def _quoted(working: Working, start: int, end: int) -> str:
+    return f"“{visible(working.chunk[start:end])}”"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.3f}".rstrip("0").rstrip(".").replace("-", "−")
+
+
+def _priority(pair: Pair) -> float:
+    return -(pair.score or 0.0) if pair.rank is None else pair.rank
+
+
+def _with_ids_as_ranks(state: State) -> State:
+    def ranked(pair: Pair) -> Pair:
+        return pair._replace(rank=pair.id, score=None)
+
+    return State(state.symbols, list(map(ranked, state.candidates)), state.winner and ranked(state.winner))
+
+
+def _merge_step(merging: Merging, state: State) -> Step:
+    winner = state.winner
+    if winner is None:
+        return Step(state.symbols, [], _why_stopped(merging, state.symbols))
+    rivals = sorted((pair for pair in state.candidates if pair != winner), key=_priority)
+
+    def named(pair: Pair) -> str:
+        return f"{_quoted(merging, pair.start, pair.middle)} + {_quoted(merging, pair.middle, pair.end)}"
+
+    def worth(pair: Pair) -> str:
+        return _number(-_priority(pair) if pair.rank is None else pair.rank)
+
+    measure, best = ("score", "highest") if winner.rank is None else ("rank", "lowest")
+    if not rivals:
+        why = f"it is the only pair that can merge ({measure} {worth(winner)})"
+    elif ties := sum(_priority(pair) == _priority(winner) for pair in rivals):
+        why = f"{ties + 1} pairs share the {best} {measure}, {worth(winner)}, and on a tie the leftmost goes first"
+    else:
+        why = f"its {measure}, {worth(winner)}, is the {best}. Next is {named(rivals[0])}, at {worth(rivals[0])}"
+    return Step(state.symbols, [winner, *rivals], f"{named(winner)} wins: {why}.")
+
+
+def _why_stopped(merging: Merging, symbols: list[Symbol]) -> str:
+    if len(symbols) > 1:
+        pairs = [f"{_quoted(merging, *a[:2])} + {_quoted(merging, *b[:2])}" for a, b in pairwise(symbols[:4])]
+        listed = ", ".join(pairs) + (" and so on" if len(symbols) > 4 else "")
+        reason = f"Merging stops: the tokenizer has no merge for {'any of ' * (len(pairs) > 1)}{listed}."
+    else:
+        reason = "Merging stops: the whole chunk is one piece." if symbols else "There is nothing to merge."
+    strays = [_quoted(merging, *symbol[:2]) for symbol in symbols if symbol.id is None]
+    if strays:
+        others = f", nor for {len(strays) - 1} more" if len(strays) > 1 else ""
+        reason += f" There is no token for {strays[0]}{others}, so the fallback decides the result."
+    return reason
+
+
+def _lattice_steps(lattice: Lattice) -> Iterator[Step]:
+    arriving = defaultdict(list)
+    for edge in lattice.edges:
+        arriving[edge.end].append(edge)
+    paths: dict[int, list[Symbol]] = {0: []}
+    for end in sorted(arriving):
+        best, *rivals = sorted(arriving[end], key=lambda edge: (not edge.chosen, -edge.total, edge.start))
+        paths[end] = [*paths.get(best.start, []), Symbol(best.start, best.end, best.id)]
+        last = _quoted(lattice, best.start, end) + (" as an unknown" if best.id is None else "")
+        goal = _quoted(lattice, 0, end) if end <= 24 else "the text so far"
+        if not rivals:
+            reason = f"The only way to spell {goal} ends in {last}, for a total of {_number(best.total)}."
+        else:
+            rival = _quoted(lattice, rivals[0].start, end)
+            margin = (
+                f"ties with {rival}" if rivals[0].total == best.total else f"{rival} gives {_number(rivals[0].total)}"
+            )
+            reason = f"The best way to spell {goal} ends in {last}, for a total of {_number(best.total)}; {margin}."
+        yield Step(paths[end], [best, *rivals], reason)
+    chosen = sorted(edge for edge in lattice.edges if edge.chosen)
+    total = _number(sum(edge.score for edge in chosen))
+    reason = f"The chunk is spelled out. Of all paths, this one has the highest sum of scores, {total}."
+    yield Step([Symbol(edge.start, edge.end, edge.id) for edge in chosen], [], reason)
+
+
+def _matching_steps(spec: Spec, matching: Matching) -> Iterator[Step]:
+    held: list[Symbol] = []
+    for attempt in matching.attempts:
+        held = [*held, *attempt.matches[-1:]]
+        yield Step(held, [*reversed(attempt.matches)], _why_matched(spec, matching, attempt))
+    failed = not all(attempt.matches for attempt in matching.attempts)
+    if not matching.attempts:
+        reason = "The chunk is longer than this tokenizer will try, so all of it is unknown."
+    elif failed and isinstance(spec.model, LongestMatch) and spec.model.unknown == "chunk":
+        held, reason = [], "One place had no match, so the matches are thrown away and the whole chunk is unknown."
+    else:
+        reason = "The end of the chunk is reached. A match, once taken, is never reconsidered."
+    yield Step(held, [], reason)
+
+
+def _why_matched(spec: Spec, matching: Matching, attempt: Attempt) -> str:
+    if not attempt.matches:
+        rest = matching.chunk[attempt.start :].decode("utf-8", "surrogateescape")
+        return f"No token matches at the start of “{visible(rest[:12])}{'…' * (len(rest) > 12)}”."
+    longest = attempt.matches[-1]
+    taken = _quoted(matching, longest.start, longest.end)
+    if not isinstance(spec.model, LongestMatch):
+        return f"{taken} is looked up in the vocabulary, and has id {longest.id}."
+    if len(attempt.matches) == 1:
+        reason = f"{taken} is the only token that matches here."
+    else:
+        reason = f"{taken} is the longest of the {len(attempt.matches)} tokens that match here."
+    if attempt.reach > longest.end:
+        reason += f" Some token begins with {_quoted(matching, attempt.start, attempt.reach)}, but goes on differently."
+    return reason

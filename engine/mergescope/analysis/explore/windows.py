@@ -1,0 +1,79 @@
+"""A stretch of a long trace, so that all of a text can be counted while only some of it is drawn."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mergescope.pipeline.trace.result import Pieces, Trace
+
+
+class Window(NamedTuple):
+    start: int  # Bytes of the input.
+    end: int
+    tokens: slice
+    is_last: bool
+
+
+class Cell(NamedTuple):
+    """Some of one piece's bytes, and the span of the input that they came from."""
+
+    data: bytes
+    start: int
+    end: int
+    piece: int
+
+
+def window_count(trace: Trace, size: int) -> int:
+    return max(1, -(-len(trace.data) // size))
+
+
+def window(trace: Trace, size: int, index: int) -> Window:
+    """The `index`th stretch of about `size` bytes. Together they hold every byte and every token once."""
+    starts = np.maximum.accumulate(trace.byte_offsets[:, 0])
+    is_last = index >= window_count(trace, size) - 1
+    start, end = _cut(trace, starts, index * size, size), _cut(trace, starts, (index + 1) * size, size)
+    first, stop = np.searchsorted(starts, [start, end]).tolist()
+    return Window(start, end, slice(first, len(starts) if is_last else stop), is_last)
+
+
+def _cut(trace: Trace, token_starts: NDArray[np.int64], place: int, size: int) -> int:
+    """A little before `place`: at a chunk if one starts near, or else at a token, and never inside a character."""
+    if not 0 < place < len(trace.data):
+        return min(place, len(trace.data))
+    for starts in (trace.chunks.spans[:, 0], token_starts):
+        near = starts[(starts <= place) & (starts > place - size // 4)]
+        if len(near):
+            place = int(near.max())
+            break
+    return next((at for at in range(place, max(place - 4, -1), -1) if trace.data[at] & 0xC0 != 0x80), place)
+
+
+def cells(pieces: Pieces, view: Window, cuts: NDArray[np.int64] | None = None) -> Iterator[Cell]:
+    """The pieces in a window. With `cuts`, sorted places in the input, they are divided there too, and around any
+    text that a step inserted."""
+    spans, texts = pieces.spans, pieces.texts
+    end = view.end + view.is_last  # Text inserted at the very end belongs to the last window.
+    near = np.flatnonzero((spans[:, 0] < end) & (spans[:, 1] >= view.start))
+    lengths = texts.lengths[near]
+    owners = np.repeat(near, lengths)
+    places = np.arange(len(owners)) + np.repeat(texts.starts[near] - (np.cumsum(lengths) - lengths), lengths)
+    origins = pieces.byte_spans[places]
+    inside = (origins[:, 0] >= view.start) & (origins[:, 0] < end)
+    owners, origins, data = owners[inside], origins[inside], texts.data[places[inside]]
+    if not len(data):
+        return iter(())
+    begins = np.diff(owners, prepend=-1) != 0
+    if cuts is not None:
+        groups = 2 * np.searchsorted(cuts, origins[:, 0], "right") + (origins[:, 0] == origins[:, 1])
+        begins |= (np.diff(groups, prepend=-1) != 0) & (data & 0xC0 != 0x80)
+    firsts = np.flatnonzero(begins)
+    joined, bounds = data.tobytes(), [*firsts.tolist(), len(data)]
+    return map(
+        Cell,
+        (joined[bounds[index] : bounds[index + 1]] for index in range(len(firsts))),
+        np.minimum.reduceat(origins[:, 0], firsts).tolist(),
+        np.maximum.reduceat(origins[:, 1], firsts).tolist(),
+        owners[firsts].tolist(),
+    )

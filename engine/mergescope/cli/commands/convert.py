@@ -1,0 +1,45 @@
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mergescope.cli.common import force_option, open_tokenizer, override_options, print_json, subcommand
+
+if TYPE_CHECKING:
+    from mergescope.analysis.convert import Conversion
+
+
+def output_options(function: Any) -> Any:
+    """Where and how `convert` and `train` write."""
+    function = force_option(function)
+    function = click.option("--lossy", is_flag=True, help="Write the copy even if it gives other ids.")(function)
+    function = click.option("--to", metavar="FORMAT", help="json, gguf, bin, tiktoken or characters.")(function)
+    return click.option("-o", "--output", metavar="OUT", required=True, help="The file to write.")(function)
+
+
+@subcommand
+@click.argument("file")
+@output_options
+@override_options
+def command(
+    file: str, output: str, to: str | None, lossy: bool, overwrite: bool, as_json: bool, **overrides: Any
+) -> None:
+    """Write a tokenizer in another format.
+
+    OUT's name picks the format: .json, .gguf, .bin, .tiktoken, or vocab.json for a character vocabulary. The copy is
+    read back and compared with FILE first, and is refused if it would give other ids.
+    """
+    from mergescope.analysis.convert import save
+
+    report(save(open_tokenizer(file, **overrides), output, to, lossy, overwrite), as_json)
+
+
+def report(conversion: "Conversion", as_json: bool, **facts: Any) -> None:
+    if as_json:
+        names = "format", "paths", "verdict", "loss", "witnesses", "notes", "arguments"
+        print_json(facts | {name: getattr(conversion, name) for name in names})
+        return
+    from mergescope.report.console import show
+
+    show(f"Wrote {' and '.join(map(str, conversion.paths))}.", conversion.summary, *conversion.notes)
+    for name, value in conversion.arguments.items():
+        click.echo(f"{name}={value!a}")  # Not wrapped, so that it can be pasted.

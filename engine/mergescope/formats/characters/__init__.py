@@ -1,0 +1,1 @@
+"""Vocabularies in which each character is a token."""

@@ -1,0 +1,152 @@
+"""A vocab.json with no merges, in which each character is a token, as OCR and speech models have."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from mergescope import limits
+from mergescope.errors import MergescopeError
+from mergescope.formats import spelling
+from mergescope.formats.added_tokens import with_added
+from mergescope.formats.files import File, check_limit, path_of, read_json, title_of
+from mergescope.formats.huggingface.side_configs import SideConfigs
+from mergescope.formats.json_nodes import Node
+from mergescope.kernels.tables.index import Index
+from mergescope.spec import (
+    About,
+    AddedToken,
+    Fallback,
+    Kind,
+    Lookup,
+    PairPart,
+    Pattern,
+    Refusal,
+    Replace,
+    Spec,
+    Special,
+    Vocabulary,
+    Wrap,
+)
+from mergescope.strings import Strings
+
+_DEFAULT_ROLES = {"unk": "<unk>", "pad": "<pad>", "bos": "<s>", "eos": "</s>"}
+_MARKER = re.compile(r"<.+>|\[.+\]")
+# Classes that keep a vocab.json, but do more than look characters up.
+_NOT_IMPLEMENTED = {
+    "vits": "VitsTokenizer",
+    "wav2vec2phonemectc": "Wav2Vec2PhonemeCTCTokenizer",
+    "mgpstr": "MgpstrTokenizer",
+}
+
+
+def read(file: File, beside: Mapping[str, File]) -> Spec:
+    configs = SideConfigs(beside, decide_ids=True)
+    ids = _ids(file, configs)
+    texts = {token: text.encode() for text, token in ids.items()}
+    tokens = Strings.of(texts.get(token, b"") for token in range(max(texts) + 1))
+    kinds = np.where(tokens.lengths == 0, Kind.UNUSED, Kind.NORMAL).astype(np.uint8)
+    about = About(title_of(file), "vocab.json", "transformers", "Characters", (file.name,), path_of(file))
+    spec = Spec(about, Vocabulary(tokens, tokens, tokens, kinds), Lookup("character"))
+
+    index = Index.of(tokens)
+    role_texts = _DEFAULT_ROLES | ({"unk": "[UNK]", "pad": "[PAD]"} if "<unk>" not in ids else {})
+    added = configs.added_tokens(index, role_texts)
+    added_ids = {token.text.decode(errors="replace"): token.id for token in added}
+    words = [text for text in ids if len(text) > 1 and text not in added_ids and not _MARKER.fullmatch(text)]
+    if len(words) > len(ids) / 4:
+        return configs.applied(_without_merges(file, spec, len(words)), index)
+
+    known = ids | added_ids
+    roles = {role: known[text] for role, text in (role_texts | configs.role_texts()).items() if text in known}
+    if "unk" in roles and roles["unk"] < len(kinds):
+        kinds[roles["unk"]] = Kind.UNKNOWN
+    named = configs["word_delimiter_token"]
+    delimiter = (named["content"] if isinstance(named.value, dict) else named).get(str, "|")
+    speech = configs.family in ("wav2vec2", "wav2vec2ctc")
+    if not configs.tokenizer_class and delimiter in ids and " " not in ids:
+        note = f"It has {delimiter!r} and no space, so it is read as wav2vec2's, where the one stands for the other."
+        speech, about = True, replace(about, notes=(note,))
+    if speech:
+        added = _unsplit(ids, added)
+    else:
+        longer = [text for text in ids if len(text) > 1 and text not in added_ids]
+        added = sorted([*added, *(AddedToken(ids[text], text.encode()) for text in longer)])
+    spec = replace(
+        spec,
+        about=replace(about, stop_ids=(roles["eos"],) if "eos" in roles else ()),
+        vocabulary=with_added(spec.vocabulary, added),
+        special=Special(tuple(token._replace(normalized=False) for token in added)),
+        fallback=Fallback(unknown_id=roles.get("unk"), otherwise="error"),
+        wrap=Wrap() if speech else _wrap(roles),
+        roles=roles,
+        refusal=_refusal(file, configs, ids, speech),
+    )
+    return configs.applied(_with_delimiter(spec, delimiter, ids.get(delimiter)) if speech else spec, index)
+
+
+def _ids(file: File, configs: SideConfigs) -> dict[str, int]:
+    root = Node(file, read_json(file))
+    if all(isinstance(value, dict) for value in root.get(dict).values()):
+        if not configs["target_lang"]:
+            raise MergescopeError(
+                f"{file.name} holds a vocabulary for each of {len(root.value):,} languages. "
+                "Open it with a tokenizer_config.json that sets target_lang."
+            )
+        root = root[configs["target_lang"].get(str)]
+    ids = root.get(dict)
+    for text, token in ids.items():
+        if type(token) is not int or token < 0:
+            root[text].fail("a whole number from 0 up")
+    if all(_MARKER.fullmatch(text) for text in ids):
+        raise MergescopeError(f"{file.name} holds only special tokens. Open it with the vocabulary that they extend.")
+    check_limit(file, "tokens", max(ids.values()) + 1, limits.MAX_TOKENS)
+    return ids
+
+
+def _without_merges(file: File, spec: Spec, words: int) -> Spec:
+    spellings = spec.vocabulary.spellings
+    contents = spelling.unspell(spellings)
+    if np.count_nonzero(contents.lengths) < 0.9 * len(contents):
+        contents = spelling.with_spaces(spellings)
+    vocabulary = replace(spec.vocabulary, contents=spelling.where(contents.lengths == 0, spellings, contents))
+    refusal = Refusal(
+        f"{file.name} cannot be run. It has {words:,} tokens of several characters, so it has lost its merges.txt. "
+        "Open the two together."
+    )
+    return replace(
+        spec, about=replace(spec.about, scheme="BPE without its merges"), vocabulary=vocabulary, refusal=refusal
+    )
+
+
+def _unsplit(ids: dict[str, int], added: list[AddedToken]) -> list[AddedToken]:
+    """wav2vec2 finds every token of several characters in the text, and swallows the whitespace around it."""
+    special = {token.id for token in added if token.special}
+    longer = {i: AddedToken(i, text.encode(), i in special, True, True) for text, i in ids.items() if len(text) > 1}
+    return sorted(({token.id: token for token in added} | longer).values())
+
+
+def _with_delimiter(spec: Spec, delimiter: str, token: int | None) -> Spec:
+    vocabulary = spec.vocabulary
+    if token is not None:
+        vocabulary = replace(vocabulary, contents=vocabulary.contents.replaced([token], Strings.of([b" "])))
+    return replace(spec, vocabulary=vocabulary, normalize=(Replace(Pattern(" ", "literal"), delimiter),))
+
+
+def _wrap(roles: dict[str, int]) -> Wrap:
+    before, after = ((roles[role],) if role in roles else () for role in ("bos", "eos"))
+    first, last = tuple(map(PairPart, before)), tuple(map(PairPart, after))
+    return Wrap(before, after, (*first, PairPart("A"), *last, PairPart("B"), *last))
+
+
+def _refusal(file: File, configs: SideConfigs, ids: dict[str, int], speech: bool) -> Refusal | None:
+    if configs.family in _NOT_IMPLEMENTED:
+        reason = f"mergescope does not implement {_NOT_IMPLEMENTED[configs.family]}."
+    elif speech and configs["do_lower_case"].get(bool, False):
+        reason = "mergescope does not implement wav2vec2's do_lower_case, which turns the text to upper case."
+    elif len(set(ids.values())) < len(ids):
+        reason = "Two of its tokens have the same id."
+    else:
+        return None
+    return Refusal(f"{file.name} cannot be run. {reason}")

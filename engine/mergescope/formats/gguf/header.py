@@ -1,0 +1,230 @@
+"""The header of a GGUF file: its keys and tensor records, with the place of each. The tensor data is not needed."""
+
+import struct
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from mergescope import limits
+from mergescope.errors import MergescopeError
+from mergescope.formats.files import File, check_limit, damaged, path_of, truncated
+from mergescope.kernels.parsing.records import scan_records
+from mergescope.strings import Strings
+
+MAGIC = b"GGUF"
+_READ_AHEAD = 1 << 20
+
+
+class ValueType(IntEnum):
+    UINT8 = 0
+    INT8 = 1
+    UINT16 = 2
+    INT16 = 3
+    UINT32 = 4
+    INT32 = 5
+    FLOAT32 = 6
+    BOOL = 7
+    STRING = 8
+    ARRAY = 9
+    UINT64 = 10
+    INT64 = 11
+    FLOAT64 = 12
+
+
+# The `struct` code of each type that has a fixed size.
+CODES = {kind: code for kind, code in zip(ValueType, "BbHhIif?  Qqd", strict=True) if code != " "}
+
+
+class Key(NamedTuple):
+    """`value` is a number, a bool or a str (with `surrogateescape`); or, for an array, a NumPy array in the file's
+    byte order, `Strings`, or a list of arrays. `Header.data[start:end]` is the whole entry, its name included."""
+
+    name: str
+    type: ValueType
+    item_type: ValueType | None
+    value: Any
+    start: int
+    end: int
+
+
+class Tensor(NamedTuple):
+    name: str
+    shape: tuple[int, ...]  # Fastest first, so an embedding is (width, rows).
+    type: int
+    offset: int  # From `Header.data_start`.
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, eq=False)
+class Header:
+    version: int
+    byte_order: Literal["<", ">"]
+    keys: tuple[Key, ...] = field(repr=False)
+    tensors: tuple[Tensor, ...] = field(repr=False)
+    data: bytes = field(repr=False)  # From the magic to the end of the last tensor record.
+    file_size: int
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """Each key's value. Of a repeated key, the first."""
+        return {key.name: key.value for key in reversed(self.keys)}
+
+    @property
+    def alignment(self) -> int:
+        value = self.values.get("general.alignment")
+        return value if type(value) is int and value > 0 else 32
+
+    @property
+    def data_start(self) -> int:
+        return -(-len(self.data) // self.alignment) * self.alignment
+
+
+def read_header(file: File) -> Header:
+    return _Scanner(file).header()
+
+
+class _Spans(NamedTuple):
+    """An array's place. It becomes a view once the buffer has stopped growing."""
+
+    dtype: str | None  # None for strings.
+    starts: Any
+    ends: Any
+
+
+class _Scanner:
+    """Reads a local file up to the header's last byte and no further. Where each read is a request, it reads ahead."""
+
+    def __init__(self, file: File) -> None:
+        self.file = file
+        self.buffer = bytearray()
+        self.at = 0
+        self.order: Literal["<", ">"] = "<"
+        self.count_code = "Q"
+        self.part = "its header"
+        self.entries = 0  # Keys, tensors, dimensions and inner arrays: whatever costs a turn of a Python loop.
+        self.owed = 0  # The least that the keys and tensor records after this one can take.
+
+    def header(self) -> Header:
+        if self.take(4) != MAGIC:
+            raise MergescopeError(f"{self.file.name} is not a GGUF file.")
+        version = self.number("I")
+        if version and not version & 0xFFFF:
+            self.order, version = ">", int.from_bytes(version.to_bytes(4, "little"), "big")
+        if not 1 <= version <= 3:
+            raise MergescopeError(f"{self.file.name} is GGUF version {version}, and only versions 1 to 3 are known.")
+        self.count_code = "I" if version == 1 else "Q"
+        tensor_count, key_count = self.count(), self.count()
+        self.spend(tensor_count + key_count)
+        self.owed = 9 * (tensor_count + key_count)
+        keys = [self.key() for _ in range(key_count)]
+        self.part = "its list of tensors"
+        tensors = tuple(self.tensor() for _ in range(tensor_count))
+        del self.buffer[self.at :]
+        data = bytes(self.buffer)
+        viewed = tuple(key._replace(value=_view(key.value, data)) for key in keys)
+        return Header(version, self.order, viewed, tensors, data, self.file.size)
+
+    def key(self) -> Key:
+        start, self.part = self.at, "its list of keys"
+        self.owed -= 9
+        name = self.string()
+        self.part = f"the key {name[:80]!r}"
+        kind = self.value_type()
+        if kind == ValueType.ARRAY:
+            return Key(name, kind, *self.array(depth=1), start, self.at)
+        value = self.string() if kind == ValueType.STRING else self.number(CODES[kind])
+        return Key(name, kind, None, value, start, self.at)
+
+    def tensor(self) -> Tensor:
+        start = self.at
+        self.owed -= 9
+        name, dimensions = self.string(), self.number("I")
+        if dimensions > 8:
+            raise damaged(self.file, f"the tensor {name[:80]!r} has {dimensions:,} dimensions")
+        shape = tuple(self.count() for _ in range(dimensions))
+        return Tensor(name, shape, self.number("I"), self.number("Q"), start, self.at)
+
+    def array(self, depth: int) -> tuple[ValueType, Any]:
+        check_limit(self.file, "levels of nested arrays", depth, limits.MAX_NESTING)
+        kind, count = self.value_type(), self.count()
+        if kind == ValueType.STRING:
+            return kind, self.strings(count)
+        if kind == ValueType.ARRAY:
+            self.spend(count)
+            return kind, [self.array(depth + 1)[1] for _ in range(count)]
+        start = self.skip(count * struct.calcsize(self.order + CODES[kind]))
+        return kind, _Spans(self.order + CODES[kind], start, self.at)
+
+    def strings(self, count: int) -> _Spans:
+        width = struct.calcsize(self.order + self.count_code)
+        check_limit(self.file, f"strings in {self.part}", count, limits.MAX_MERGES)
+        self.need(count * width, ahead=count * 12)
+        starts, ends = np.empty(count, np.int64), np.empty(count, np.int64)
+        done = 0
+        while done < count:
+            found = scan_records(
+                np.frombuffer(self.buffer, np.uint8), self.at, 0, width, self.order == ">", starts[done:], ends[done:]
+            )
+            done += found
+            if found:
+                self.at = int(ends[done - 1])
+            if left := count - done:
+                self.need(left * width)
+                length = struct.unpack_from(self.order + self.count_code, self.buffer, self.at)[0]
+                self.need(length + left * width, ahead=left * 12)
+        return _Spans(None, starts, ends)
+
+    def value_type(self) -> ValueType:
+        number = self.number("I")
+        if number >= len(ValueType):
+            raise damaged(self.file, f"{self.part} has the unknown type {number}")
+        return ValueType(number)
+
+    def string(self) -> str:
+        return self.take(self.count()).decode("utf-8", "surrogateescape")
+
+    def count(self) -> int:
+        return self.number(self.count_code)
+
+    def number(self, code: str) -> Any:
+        return struct.unpack(self.order + code, self.take(struct.calcsize(self.order + code)))[0]
+
+    def take(self, length: int) -> bytearray:
+        start = self.skip(length)
+        return self.buffer[start : self.at]
+
+    def skip(self, length: int) -> int:
+        self.need(length)
+        self.at += length
+        return self.at - length
+
+    def spend(self, entries: int) -> None:
+        self.entries += entries
+        check_limit(self.file, "keys, tensors and nested arrays", self.entries, limits.MAX_HEADER_ENTRIES)
+
+    def need(self, length: int, ahead: int = 0) -> None:
+        end = self.at + length
+        if end <= len(self.buffer):
+            return
+        if end > limits.MAX_HEADER_BYTES:
+            limit = f"the limit for a header is {limits.MAX_HEADER_BYTES:,}"
+            raise damaged(self.file, f"{self.part} claims to reach byte {end:,}, and {limit}")
+        if end <= self.file.size:
+            wanted = end + (self.owed if path_of(self.file) else ahead + _READ_AHEAD)
+            self.buffer += self.file.read(len(self.buffer), min(wanted, self.file.size) - len(self.buffer))
+        if end > len(self.buffer):
+            raise truncated(self.file, self.part)
+
+
+def _view(value: Any, data: bytes) -> Any:
+    if isinstance(value, list):
+        return [_view(item, data) for item in value]
+    if not isinstance(value, _Spans):
+        return value
+    if value.dtype is None:
+        return Strings(np.frombuffer(data, np.uint8), value.starts, value.ends)
+    return np.frombuffer(memoryview(data)[value.starts : value.ends], value.dtype)

@@ -1,0 +1,165 @@
+"""Decoders, resolved once into what each token stands for."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mergescope.formats import spelling
+from mergescope.formats.huggingface.parts.refusals import Inexact
+from mergescope.formats.huggingface.parts.steps import pattern_of, prepend_scheme, type_of
+from mergescope.formats.json_nodes import Node
+from mergescope.kernels.tables.index import Index, joined, replace_all
+from mergescope.spec import ByteAlphabet, Decoding, Pattern, Prepend, Replace, Split, Step
+from mergescope.strings import Strings
+
+_MOST_GROWTH = _MOST_STRIPPED = 16
+_UNTYPED = {
+    "BPEDecoder": ("suffix",),
+    "WordPiece": ("prefix", "cleanup"),
+    "CTC": ("pad_token", "word_delimiter_token"),
+    "Replace": ("pattern", "content"),
+    "Strip": ("content", "start", "stop"),
+}
+
+
+class Decoder:
+    """`changes` lead from a token's spelling to its content."""
+
+    def __init__(self, node: Node | None = None) -> None:
+        self.changes: list[Callable[[Strings], Strings]] = []
+        self._settings: dict[str, bool] = {}
+        self._growth = 1.0
+        self._fused = False  # The tokens have been joined, so that a later decoder sees one text.
+        if node:
+            self._read(node)
+
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(**self._settings)
+
+    def contents(self, spellings: Strings, *, plain: bool = False) -> Strings:
+        """`plain` is for added tokens, which are not spelled in GPT-2's alphabet even if they could be."""
+        for change in self.changes:
+            if not (plain and change is unspelled):
+                spellings = change(spellings)
+        return spellings
+
+    def _read(self, node: Node) -> None:
+        match type_of(node, _UNTYPED):
+            case "Sequence":
+                for item in node["decoders"].items():
+                    self._read(item)
+            case "ByteLevel":
+                self.changes.append(unspelled)
+                self._fused = True
+            case "Fuse":
+                self._fused = True
+            case "ByteFallback":
+                self.changes.append(_with_bytes)
+            case "Replace":
+                if (pattern := pattern_of(node["pattern"])).syntax != "literal":
+                    raise Inexact("has a decoder that replaces a regular expression")
+                self._replace(pattern.source, node["content"].get(str))
+            case "Metaspace":
+                self._replace(node["replacement"].character(), " ")
+                self._settings["strip_first_space"] = prepend_scheme(node) != "never"
+            case "WordPiece":
+                self.changes.append(partial(_as_words, node["prefix"].get(str).encode()))
+                self._settings |= {"strip_first_space": True, "clean_spaces": node["cleanup"].get(bool, True)}
+            case "BPEDecoder":
+                self._replace(node["suffix"].get(str), " ")
+                self._settings["strip_last_space"] = True
+            case "CTC":
+                # Repeats are kept: they are how a model's frames are read, and text has double letters.
+                if node["cleanup"].get(bool, True):
+                    self._replace(node["word_delimiter_token"].get(str), " ")
+            case "Strip":
+                self._strip(node["content"].character(), node["start"].number(), node["stop"].number())
+            case _:
+                raise Inexact.unknown("decoder", node)
+
+    def _replace(self, old: str, new: str) -> None:
+        if old:
+            self._growth *= max(1, len(new.encode()) / len(old.encode()))
+            if self._growth > _MOST_GROWTH:
+                raise Inexact(f"has a decoder that could make a token more than {_MOST_GROWTH} times longer")
+            self.changes.append(partial(replace_all, old=old.encode(), new=new.encode()))
+
+    def _strip(self, character: str, start: int, stop: int) -> None:
+        if not self._fused and max(start, stop) <= _MOST_STRIPPED:
+            self.changes.append(partial(_stripped, character.encode(), start, stop))
+        elif self._fused and character == " " and max(start, stop) <= 1:
+            self._settings |= {
+                key: True for key, on in (("strip_first_space", start), ("strip_last_space", stop)) if on
+            }
+        else:
+            raise Inexact("has a decoder that strips more than a space from the text")
+
+
+def implied_decoder(model: Node, steps: tuple[Step, ...]) -> Node:
+    """The decoder that undoes a pipeline, for a file that has none."""
+    decoders = list(_undoing(model, steps))
+    if not decoders and any(isinstance(step, Split) and step.behavior == "removed" for step in steps):
+        # Like `tokenizers`, put a space between all tokens. No prefix spares any.
+        decoders = [{"type": "WordPiece", "prefix": "\0", "cleanup": False}]
+    return Node(model.file, {"type": "Sequence", "decoders": decoders})
+
+
+def unspelled(spellings: Strings) -> Strings:
+    """A token with a character outside GPT-2's alphabet stands for itself."""
+    contents = spelling.unspell(spellings)
+    return spelling.where(contents.lengths == 0, spellings, contents)
+
+
+def _undoing(model: Node, steps: tuple[Step, ...]) -> Iterator[dict[str, Any]]:
+    if prefix := model["continuing_subword_prefix"].get(str, ""):
+        yield {"type": "WordPiece", "prefix": prefix, "cleanup": False}
+    if model["byte_fallback"].get(bool, False):
+        yield {"type": "ByteFallback"}
+    for step in reversed(steps):
+        match step:
+            case ByteAlphabet():
+                yield {"type": "ByteLevel"}
+            case Prepend(spelling.METASPACE) | Replace(Pattern(" "), spelling.METASPACE):
+                prepends = any(isinstance(other, Prepend) for other in steps)
+                yield {"type": "Metaspace", "replacement": spelling.METASPACE, "add_prefix_space": prepends}
+    if suffix := model["end_of_word_suffix"].get(str, ""):
+        yield {"type": "BPEDecoder", "suffix": suffix}
+
+
+def _with_bytes(spellings: Strings) -> Strings:
+    six_bytes = np.flatnonzero(spellings.lengths == 6)
+    named = six_bytes[spellings.data[spellings.starts[six_bytes]] == ord("<")]
+    values = Index.of(spelling.BYTE_NAMES).find(
+        Strings.of(text[:3] + text[3:].upper() for text in spellings.take(named))
+    )
+    return spellings.replaced(named[values >= 0], spelling.SINGLE_BYTES.take(values[values >= 0]))
+
+
+def _holds(strings: Strings, text: bytes, places: np.ndarray) -> np.ndarray:
+    """Which strings hold `text` at their place in the data."""
+    found = np.flatnonzero(strings.lengths >= len(text))
+    for offset, byte in enumerate(text):
+        found = found[strings.data[places[found] + offset] == byte]
+    return np.bincount(found, minlength=len(strings)).astype(bool)
+
+
+def _as_words(prefix: bytes, spellings: Strings) -> Strings:
+    """`the` -> ` the`, and `##ing` -> `ing`."""
+    continues = _holds(spellings, prefix, spellings.starts)
+    spaces = Strings.of([b" ", b""]).take((continues | (spellings.lengths == 0)).astype(np.int64))
+    return joined(spaces, Strings(spellings.data, spellings.starts + continues * len(prefix), spellings.ends))
+
+
+def _stripped(character: bytes, start: int, stop: int, strings: Strings) -> Strings:
+    for _ in range(start):
+        if not (found := _holds(strings, character, strings.starts)).any():
+            break
+        strings = Strings(strings.data, strings.starts + found * len(character), strings.ends)
+    for _ in range(stop):
+        if not (found := _holds(strings, character, strings.ends - len(character))).any():
+            break
+        strings = Strings(strings.data, strings.starts, strings.ends - found * len(character))
+    return strings

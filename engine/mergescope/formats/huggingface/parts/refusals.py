@@ -1,0 +1,46 @@
+"""What is set aside while a tokenizer is translated."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from mergescope.formats.json_nodes import Node
+from mergescope.spec import Refusal
+
+
+class Inexact(Exception):
+    """A component whose ids cannot be reproduced. The message completes "It ..."."""
+
+    @classmethod
+    def unknown(cls, what: str, node: Node) -> "Inexact":
+        return cls(f"has the {what} {node['type'].get(str)!r:.60}, which mergescope does not implement")
+
+
+class RuntimeRefuses(Inexact):
+    """A fault for which tokenizers itself will not open the file."""
+
+
+@dataclass
+class Remarks:
+    notes: list[str] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    runtime_refuses: bool = False
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        """The rest of a file is still read after a refusal, so that it can be browsed."""
+        try:
+            yield
+        except Inexact as reason:
+            self.refuse(reason)
+
+    def refuse(self, reason: Inexact) -> None:
+        self.refusals.append(str(reason))
+        self.runtime_refuses |= isinstance(reason, RuntimeRefuses)
+
+    def refusal(self, file_name: str) -> Refusal | None:
+        """All the reasons as one, or None if the file can be run."""
+        if not self.refusals:
+            return None
+        message = f"{file_name} {'. It '.join(self.refusals)}."
+        return Refusal(message, "runtime-refuses" if self.runtime_refuses else "unsupported")

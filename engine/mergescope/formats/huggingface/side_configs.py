@@ -1,0 +1,213 @@
+"""The files that lie beside a Hugging Face tokenizer: roles, added tokens, chat templates, stop ids and sizes."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from mergescope import limits
+from mergescope.errors import MergescopeError
+from mergescope.formats.files import File, MemoryFile, check_limit, read_json, read_text
+from mergescope.formats.folders import SIDE_NAMES
+from mergescope.formats.json_nodes import Node
+from mergescope.formats.stored import (
+    stored_json,
+)
+from mergescope.kernels.tables.index import Index
+from mergescope.spec import AddedToken, Spec
+
+ROLES = ("bos", "eos", "unk", "pad", "sep", "cls", "mask")
+_FLAGS = ("lstrip", "rstrip", "single_word")
+
+_CONFIG, _MAP, _ADDED = "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"
+
+
+class SideConfigs:
+    """A file that cannot be read is passed over with a note, unless it is one of those that `decide_ids`."""
+
+    def __init__(self, beside: Mapping[str, File], *, decide_ids: bool) -> None:
+        self._files = {name: beside[name] for name in SIDE_NAMES if name in beside}
+        self.stored: dict[str, Any] = {}
+        self.notes: list[str] = []
+        for name, file in self._files.items():
+            try:
+                self.stored[name] = _read_object(file) if name.endswith(".json") else _read_template(file)
+            except MergescopeError as error:
+                if decide_ids and name in (_CONFIG, _MAP, _ADDED):
+                    raise
+                self.notes.append(f"{error} It was passed over, since it changes no id.")
+
+    def __getitem__(self, key: str) -> Node:
+        """A setting of tokenizer_config.json."""
+        return self._node(_CONFIG)[key]
+
+    @property
+    def family(self) -> str | None:
+        """`roberta`, from the class `RobertaTokenizerFast` or else from the model's type."""
+        for name, key in (
+            (_CONFIG, "tokenizer_class"),
+            ("config.json", "tokenizer_class"),
+            ("config.json", "model_type"),
+        ):
+            if isinstance(value := self._get(name, key), str):
+                return value.removesuffix("Fast").removesuffix("Tokenizer").lower()
+        return None
+
+    @property
+    def tokenizer_class(self) -> str | None:
+        return _content(self._get(_CONFIG, "tokenizer_class") or self._get("config.json", "tokenizer_class"))
+
+    @property
+    def model_type(self) -> str:
+        return _content(self._model_setting("model_type")) or ""
+
+    def role_texts(self) -> dict[str, str]:
+        """`{"eos": "</s>", ...}`."""
+        texts = {role: _content(self._named(f"{role}_token").value) for role in ROLES}
+        return {role: text for role, text in texts.items() if text}
+
+    def added_tokens(self, spellings: Index, defaults: Mapping[str, str] | None = None) -> list[AddedToken]:
+        """The tokens that the files list with an id. Given `defaults`, a format's usual text for each role, also the
+        tokens of the vocabulary that have a role or are named as special."""
+        named = {_encoded(_content(node.value) or ""): node for node in self._special(defaults or {})}
+        tokens: dict[bytes, AddedToken] = {}
+        if defaults is not None:
+            for text, node in named.items():
+                if (token_id := spellings.get(text)) is not None:
+                    tokens[text] = _token(node, token_id, text, special=True)
+        added = self._node(_ADDED)
+        for key in added.get(dict):
+            text = _encoded(key)
+            tokens[text] = _token(named.get(text), added[key].number(), text, special=text in named)
+        listed = self["added_tokens_decoder"]
+        for key in listed.get(dict, {}):
+            if not (key.isdecimal() and len(key) < 10):
+                listed.fail("an object whose keys are ids")
+            entry = listed[key]
+            text = _encoded(entry["content"].get(str))
+            tokens[text] = _token(entry, int(key), text, special=text in named or entry["special"].get(bool, False))
+        tokens.pop(b"", None)
+        if tokens:
+            source = listed.file if listed else added.file
+            check_limit(source, "tokens", max(token.id for token in tokens.values()) + 1, limits.MAX_TOKENS)
+        return sorted(tokens.values())
+
+    def ends(self, roles: Mapping[str, int]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """What `add_bos_token` and `add_eos_token` put before and after a text."""
+        before, after = (
+            (roles[role],) if role in roles and self[f"add_{role}_token"].get(bool, False) else ()
+            for role in ("bos", "eos")
+        )
+        return before, after
+
+    def applied(self, spec: Spec, spellings: Index | None = None) -> Spec:
+        """The spec with what the files say about it. No id changes. `spellings` may spare indexing the vocabulary."""
+        if not self._files:
+            return spec
+        size = len(spec.vocabulary)
+        roles = {
+            role: token_id
+            for role in ("bos", "eos")
+            for token_id in self._ids(f"{role}_token_id")[:1]
+            if token_id < size
+        } | dict(spec.roles)
+        added = {token.text: token.id for token in spec.special.tokens}
+        for role, text in self.role_texts().items():
+            if (token_id := added.get(_encoded(text))) is None:
+                spellings = spellings or Index.of(spec.vocabulary.spellings)
+                token_id = spellings.get(_encoded(text))
+            if token_id is not None:
+                roles[role] = token_id
+        eos = [roles["eos"]] if "eos" in roles else []
+        rows = self._model_setting("vocab_size")
+        about = replace(
+            spec.about,
+            files=(*spec.about.files, *(self._files[name].name for name in self.stored)),
+            notes=(*spec.about.notes, *self.notes),
+            stop_ids=tuple(dict.fromkeys([*eos, *self._ids("eos_token_id"), *spec.about.stop_ids])),
+            chat_templates={**spec.about.chat_templates, **self._templates()},
+            embedding_rows=rows if type(rows) is int else spec.about.embedding_rows,
+            stored=replace(
+                stored_json(spec),
+                tokenizer_config=self.stored.get(_CONFIG, {}),
+                special_tokens_map=self.stored.get(_MAP, {}),
+                added_tokens=self.stored.get(_ADDED, {}),
+                generation_config=self.stored.get("generation_config.json", {}),
+                config=self.stored.get("config.json", {}),
+            ),
+        )
+        return replace(spec, about=about, roles=roles)
+
+    def _node(self, name: str) -> Node:
+        return Node(self._files.get(name) or MemoryFile(name, b""), self.stored.get(name, {}))
+
+    def _get(self, name: str, key: str) -> Any:
+        return self.stored.get(name, {}).get(key)
+
+    def _named(self, key: str) -> Node:
+        # As in transformers, the older file counts for more only while the config lists no added tokens.
+        first, second = (_CONFIG, _MAP) if self["added_tokens_decoder"] else (_MAP, _CONFIG)
+        return self._node(first)[key] or self._node(second)[key]
+
+    def _special(self, defaults: Mapping[str, str]) -> Iterator[Node]:
+        for role in ROLES:
+            yield self._named(f"{role}_token") or replace(self._node(_CONFIG), value=defaults.get(role))
+        for key in "additional_special_tokens", "extra_special_tokens":
+            for listed in self._node(_CONFIG)[key], self._node(_MAP)[key]:
+                if isinstance(listed.value, dict):
+                    yield from (listed[name] for name in listed.value)
+                elif listed:
+                    yield from listed.items()
+
+    def _model_setting(self, key: str) -> Any:
+        """A model that also sees or hears keeps the settings of its text part one level down."""
+        config = self.stored.get("config.json", {})
+        parts = [*(config.get(part) for part in ("text_config", "llm_config", "decoder")), config]
+        return next((part[key] for part in parts if isinstance(part, dict) and part.get(key) is not None), None)
+
+    def _ids(self, key: str) -> list[int]:
+        # The model's own ids count only where there is no generation_config.json to overrule them.
+        value = self._get("generation_config.json", key)
+        value = self._model_setting(key) if value is None else value
+        return [item for item in (value if isinstance(value, list) else [value]) if type(item) is int and item >= 0]
+
+    def _templates(self) -> dict[str, str]:
+        templates: dict[str, Any] = {}
+        for value in self._get("chat_template.json", "chat_template"), self._get(_CONFIG, "chat_template"):
+            if isinstance(value, list):
+                templates |= {str(item.get("name")): item.get("template") for item in value if isinstance(item, dict)}
+            elif value:
+                templates |= value if isinstance(value, dict) else {"default": value}
+        if template := self.stored.get("chat_template.jinja"):
+            templates["default"] = template
+        return {name: template for name, template in templates.items() if isinstance(template, str)}
+
+
+def _read_object(file: File) -> dict[str, Any]:
+    try:
+        # Python wrote these files, so they may hold NaN or Infinity, which only its own parser accepts.
+        value = json.loads(read_text(file))
+    except (ValueError, RecursionError):
+        value = read_json(file)
+    return Node(file, value).get(dict)
+
+
+def _read_template(file: File) -> str:
+    return read_text(file).replace("\r\n", "\n")
+
+
+def _content(token: Any) -> str | None:
+    """A token is given by its text, or by an object with its text and flags."""
+    text = token.get("content") if isinstance(token, dict) else token
+    return text if isinstance(text, str) else None
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _token(entry: Node | None, token_id: int, text: bytes, *, special: bool) -> AddedToken:
+    if entry is None or not isinstance(entry.value, dict):
+        return AddedToken(token_id, text, special, normalized=not special)
+    lstrip, rstrip, single_word = (entry[flag].get(bool, False) for flag in _FLAGS)
+    return AddedToken(token_id, text, special, lstrip, rstrip, single_word, entry["normalized"].get(bool, not special))

@@ -1,0 +1,64 @@
+"""What each kind of source stored, as typed facts for diagnosis and for the writers. None of them changes an id."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from mergescope.formats.gguf.header import Header
+from mergescope.spec import Refusal, Spec, Stored
+
+JsonObject = Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class StoredGguf(Stored):
+    header: Header
+    model: str  # The value of `tokenizer.ggml.model`.
+    pre: str | None = None  # The pre-tokenizer in effect, or None if the model uses none.
+    refusals: tuple[Refusal, ...] = ()  # Each reason why llama.cpp would not open the file.
+    end_of_generation: tuple[int, ...] = ()  # The ids at which llama.cpp stops, whether declared or not.
+
+
+@dataclass(frozen=True, eq=False)
+class StoredJson(Stored):
+    """The JSON files of a model folder, parsed. A file that is absent is an empty object."""
+
+    tokenizer: JsonObject = field(default_factory=dict)  # tokenizer.json, without its vocabulary and merges.
+    tokenizer_config: JsonObject = field(default_factory=dict)
+    special_tokens_map: JsonObject = field(default_factory=dict)
+    added_tokens: JsonObject = field(default_factory=dict)
+    generation_config: JsonObject = field(default_factory=dict)
+    config: JsonObject = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class StoredBin(Stored):
+    layout: str  # The program that writes this layout of tokenizer.bin.
+
+
+def stored_gguf(spec: Spec) -> StoredGguf | None:
+    """What the GGUF held, or None if the tokenizer did not come from one."""
+    return spec.about.stored if isinstance(spec.about.stored, StoredGguf) else None
+
+
+def require_gguf(spec: Spec) -> StoredGguf:
+    """The same, for a tokenizer that is known to come from a GGUF."""
+    assert isinstance(spec.about.stored, StoredGguf)
+    return spec.about.stored
+
+
+def stored_pre(spec: Spec) -> str | None:
+    """The name of the pre-tokenizer that llama.cpp applies, or None if there is none."""
+    gguf = stored_gguf(spec)
+    return gguf.pre if gguf else None
+
+
+def stored_refusals(spec: Spec) -> tuple[Refusal, ...]:
+    """Each reason why llama.cpp would not open the file. Other formats have none."""
+    gguf = stored_gguf(spec)
+    return gguf.refusals if gguf else ()
+
+
+def stored_json(spec: Spec) -> StoredJson:
+    """The JSON files that were read. They are all empty if the tokenizer came with none."""
+    return spec.about.stored if isinstance(spec.about.stored, StoredJson) else StoredJson()

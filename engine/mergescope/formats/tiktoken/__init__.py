@@ -1,0 +1,1 @@
+"""Files that list tokens by rank: tiktoken's, and Mistral's tekken.json."""

@@ -1,0 +1,1 @@
+"""tokenizer.bin, as small C programs such as llama2.c write it."""

@@ -1,0 +1,1 @@
+"""Counting chunks, words and tokens over a corpus."""

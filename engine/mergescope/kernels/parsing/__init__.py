@@ -1,0 +1,1 @@
+"""Reading the large tables of tokenizer files without a Python loop."""

@@ -1,0 +1,1 @@
+"""What every kernel is built on: compiling and caching, structs, spans and machine operations."""

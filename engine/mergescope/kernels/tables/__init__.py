@@ -1,0 +1,1 @@
+"""Data structures that kernels look things up in."""

@@ -1,0 +1,1 @@
+"""The stages before merging: added tokens, normalizers and splitting."""

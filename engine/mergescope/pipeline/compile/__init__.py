@@ -1,0 +1,1 @@
+"""Turns a spec into the tables and steps that the kernels run."""

@@ -1,0 +1,1 @@
+"""What a visitor has open, and the links that restore it."""

@@ -1,0 +1,1 @@
+"""The parts of each page, in a folder named after it."""

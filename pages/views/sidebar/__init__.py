@@ -1,0 +1,1 @@
+"""The sidebar, and the notices that every page shows."""

@@ -1,0 +1,42 @@
+"""One token: the merges that build it, and the tokens that it builds."""
+
+from collections.abc import Callable
+
+from mergescope import Tokenizer
+from mergescope.analysis.vocabulary import family, on_its_own, ranks
+from mergescope.spec import Bpe
+from pages.components import component, safe, stepper, tokens
+
+_MOST_MERGES = 60
+
+
+def draw(tokenizer: Tokenizer, token: int, on_pick: Callable[[int], None]) -> None:
+    spec, runs = tokenizer.spec, not tokenizer.refusal
+    lists = family(tokenizer, token)._asdict() if runs and isinstance(spec.model, Bpe) else {}
+    numbers = {token, *(number for rows in lists.values() for number in rows[:_MOST_MERGES, 1:].ravel().tolist())}
+    symbols = getattr(spec.model, "symbols", ())
+    data = {
+        "id": token,
+        "cards": tokens.cards(tokenizer, numbers),
+        "symbols": {
+            str(number): tokens.label(symbols[extra]) if extra < len(symbols) else "?"
+            for number in numbers
+            if (extra := number - tokenizer.vocab_size) >= 0
+        },
+        "merges": {name: {"rows": rows[:_MOST_MERGES].tolist(), "count": len(rows)} for name, rows in lists.items()},
+        "ranked": ranks(tokenizer) is not None,
+    }
+    component.mount("family", data, key="family", on_pick=on_pick)
+    if not isinstance(spec.model, Bpe):
+        safe.caption(f"{spec.about.scheme} has no merges, so no token is built from others.")
+    if runs:
+        _tree(tokenizer, token)
+
+
+def _tree(tokenizer: Tokenizer, token: int) -> None:
+    working = on_its_own(tokenizer, token)
+    if working is None:
+        return
+    if token not in getattr(working, "merged_ids", working.ids):
+        safe.caption("As a chunk of its own, this token's text does not become this token:")
+    stepper.merge_tree(tokenizer, working, key="token-tree")

@@ -1,0 +1,95 @@
+"""Faults planted in the samples. The files are written and read by the `gguf` package, not by mergescope."""
+
+import json
+import tempfile
+from functools import cache, lru_cache
+from pathlib import Path
+
+import gguf
+import numpy as np
+
+SAMPLES = Path(__file__).parents[3] / "sample_models"
+PREFIX = "tokenizer.ggml."
+
+
+@lru_cache(4)
+def _parsed(data):
+    """The `gguf` package is slow, so each file is parsed once."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        (path := Path(folder) / "copy.gguf").write_bytes(data)
+        reader = gguf.GGUFReader(path)
+        keys = {key: field.contents() for key, field in reader.fields.items()}
+        return keys, {tensor.name: tensor.data.tobytes() for tensor in reader.tensors}
+
+
+def read(path):
+    """The tokenizer keys, by their last name."""
+    keys = _parsed(path.read_bytes())[0]
+    return {key.split(".")[-1]: value for key, value in keys.items() if key.startswith("tokenizer.")}
+
+
+@cache
+def bpe():
+    return read(SAMPLES / "byte-level.gguf")
+
+
+@cache
+def spm():
+    return read(SAMPLES / "score-based.gguf")
+
+
+def id_of(text, keys=None):
+    return (keys or bpe())["tokens"].index(text)
+
+
+def edited(keys, name, changes):
+    return keys | {name: [changes.get(i, value) for i, value in enumerate(keys[name])]}
+
+
+def with_template(old, new, keys=None):
+    keys = keys or bpe()
+    assert old in keys["chat_template"]
+    return keys | {"chat_template": keys["chat_template"].replace(old, new)}
+
+
+def write(path, keys, rows=None, endian=gguf.GGUFEndian.LITTLE, tensors=True, name="model"):
+    writer = gguf.GGUFWriter(path, "llama", endianess=endian)
+    add = {bool: writer.add_bool, int: writer.add_uint32, str: writer.add_string, list: writer.add_array}
+    add[np.int64] = writer.add_int64
+    for key, value in keys.items():
+        if value is not None:
+            add[type(value)](("tokenizer." if key == "chat_template" else PREFIX) + key, value)
+    writer.add_name(name)
+    writer.add_float32("llama.rope.freq_base", 0.25)
+    if tensors:
+        random = np.random.default_rng(0)
+        writer.add_tensor("token_embd.weight", random.random((rows or len(keys["tokens"]), 2), np.float32))
+        writer.add_tensor("output_norm.weight", random.random(3, np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def model_data(path):
+    """Everything but the tokenizer."""
+    keys, tensors = _parsed(path.read_bytes())
+    return {key: value for key, value in keys.items() if not key.startswith(("tokenizer.", "GGUF."))}, tensors
+
+
+def document():
+    return json.loads((SAMPLES / "byte-level.json").read_text("utf-8"))
+
+
+def folder(path, tokenizer=None, **side_files):
+    """A tokenizer.json, with side files such as `config={...}`."""
+    path.mkdir(exist_ok=True)
+    for name, content in {"tokenizer": tokenizer or document(), **side_files}.items():
+        (path / f"{name}.json").write_text(json.dumps(content), "utf-8")
+    return path
+
+
+def added(token_id, text, **flags):
+    plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
+    return {"id": token_id, "content": text, **plain, **flags}
