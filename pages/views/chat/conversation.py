@@ -6,17 +6,17 @@ from mergescope import Tokenizer
 from mergescope.analysis.chat import EXAMPLE, chat, template_of
 from mergescope.analysis.inputs import as_text
 from pages.components import layout, safe
+from pages.components.reports import draw, offer_download
 from pages.components.text_box import text_box
 from pages.components.tokens import token_strip
-from pages.views.diagnose.choice import Patients
-from pages.views.diagnose.diagnosis import draw, offer_download
+from pages.views.diagnose.choice import Choice
 
 _ROLES = ("system", "user", "assistant", "tool")
 _MOST_MESSAGES = 20
 
 
-def chat_view(patients: Patients) -> None:
-    _conversation(patients.one("Tokenizer"))
+def chat_view(choice: Choice) -> None:
+    _conversation(choice.one("Tokenizer"))
 
 
 @layout.live

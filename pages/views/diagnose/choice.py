@@ -36,7 +36,7 @@ def _broken_sample() -> Tokenizer:
     return mergescope.load(MemoryFile(f"{BROKEN}.gguf", data))
 
 
-class Patients:
+class Choice:
     """The subject is the tokenizer under suspicion, and the reference is the one that it should match."""
 
     def __init__(self) -> None:

@@ -11,15 +11,15 @@ from streamlit.delta_generator import DeltaGenerator
 from mergescope import Tokenizer
 from mergescope.analysis.diagnose.fix import Repair, fix
 from pages.components import downloads, layout, safe
+from pages.components.reports import cards, draw, offer_download
 from pages.server import hosting
 from pages.state import session
-from pages.views.diagnose.choice import Patients
-from pages.views.diagnose.diagnosis import cards, draw, offer_download
+from pages.views.diagnose.choice import Choice
 
 
-def fix_view(patients: Patients) -> None:
-    broken, reference = patients.pair("The GGUF to repair", "The original to make it like, if you have it")
-    repair = patients.remembered(fix, broken, like=reference)
+def fix_view(choice: Choice) -> None:
+    broken, reference = choice.pair("The GGUF to repair", "The original to make it like, if you have it")
+    repair = choice.remembered(fix, broken, like=reference)
     draw(repair.change_blocks())
     cards(repair.outcome_blocks())
     if repair.changes:

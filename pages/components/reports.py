@@ -1,0 +1,30 @@
+"""Draws a report's blocks on a page."""
+
+from collections.abc import Iterable
+
+import streamlit as st
+
+from mergescope.report import Report
+from mergescope.report.blocks import Block, Heading
+from mergescope.report.html import html
+from pages.components import downloads
+
+
+def draw(blocks: Iterable[Block]) -> None:
+    st.html(html(blocks))
+
+
+def cards(blocks: Iterable[Block]) -> None:
+    """Each heading starts a card of its own."""
+    groups: list[list[Block]] = []
+    for block in blocks:
+        if isinstance(block, Heading) or not groups:
+            groups.append([])
+        groups[-1].append(block)
+    for group in groups:
+        with st.container(border=True):
+            draw(group)
+
+
+def offer_download(result: Report, stem: str) -> None:
+    downloads.button("Download the report as Markdown", result.markdown, f"{stem}.md", key=f"report-{stem}")

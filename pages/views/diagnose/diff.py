@@ -1,0 +1,41 @@
+"""The Diagnose page's view of diff."""
+
+from typing import BinaryIO
+
+import streamlit as st
+
+from mergescope import Tokenizer
+from mergescope.analysis.diagnose.diff import Diff, diff
+from mergescope.corpus import Corpus
+from mergescope.display import counted
+from pages.components import layout, safe
+from pages.components.reports import cards, draw, offer_download
+from pages.views.diagnose.choice import Choice
+
+
+def diff_view(choice: Choice) -> None:
+    b, a = choice.pair("B, the one that misbehaves", "A, the original")
+    if a is None:
+        safe.notice("info", "Open the original in the sidebar, in any format, or pick a tokenizer as A.")
+        return
+    verdict = st.container()
+    result = choice.remembered(diff, a, b)
+    cards(result.witness_blocks("file"))
+    with st.expander("How much of your own text is affected?"):
+        upload = st.file_uploader("A text file, CSV, JSON Lines or Parquet", key="diagnose-corpus")
+        if upload:
+            with layout.errors_shown():
+                result = choice.remembered(_diff_on, a, b, upload)
+                draw(result.corpus_blocks())
+    with verdict:
+        draw(result.verdict_blocks())
+    with st.expander("Vocabularies, settings, and use as a draft model"):
+        draw(result.detail_blocks())
+    if quirks := sum(witness.origin == "runtime" for witness in result.witnesses):
+        with st.expander(f"{counted(quirks, 'quirk')} of the runtimes, which no file can change"):
+            draw(result.witness_blocks("runtime"))
+    offer_download(result, "diff")
+
+
+def _diff_on(a: Tokenizer, b: Tokenizer, upload: BinaryIO) -> Diff:
+    return diff(a, b, corpus=Corpus(upload, lines=True))
