@@ -299,6 +299,8 @@ class About:
     stop_ids: tuple[int, ...] = ()  # Declared by the files.
     chat_templates: Mapping[str, str] = field(default_factory=dict)  # The usual one is "default".
     embedding_rows: int | None = None
+    source: str | None = None  # What to type to open it again: a name, or a file or folder without its parents.
+    overrides: Mapping[str, str | bool] = field(default_factory=dict)  # The options of `load` that were given.
     stored: Stored = field(default=Stored(), repr=False)
 
 

@@ -8,6 +8,7 @@ from mergescope.loading import Source, load
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.blocks import Chips
 from mergescope.report.prose import quoted
+from mergescope.report.provenance import Provenance
 from mergescope.spec import Kind
 
 Loadable: TypeAlias = "Tokenizer | Source"
@@ -15,6 +16,31 @@ Loadable: TypeAlias = "Tokenizer | Source"
 
 def opened(source: Loadable) -> Tokenizer:
     return source if isinstance(source, Tokenizer) else load(source)
+
+
+def provenance_of(subcommand: str, tokenizer: Tokenizer, *arguments: str) -> Provenance:
+    """The provenance of `mergescope SUBCOMMAND FILE ARGUMENTS...`, with the options that the tokenizer was given."""
+    command = (subcommand, source_of(tokenizer), *options_of(tokenizer), *arguments)
+    return Provenance(tokenizer.spec.about.files, command)
+
+
+def source_of(tokenizer: Tokenizer) -> str:
+    """The FILE argument that opens this tokenizer again, from the folder that holds it."""
+    about = tokenizer.spec.about
+    source = about.source or next(iter(about.files), about.name)
+    return f"./{source}" if source.startswith("-") else source
+
+
+def options_of(tokenizer: Tokenizer) -> list[str]:
+    """Its overrides as the command takes them, such as ["--pre=qwen2", "--no-bos"]."""
+    options = []
+    for name, value in tokenizer.spec.about.overrides.items():
+        option = name.replace("_", "-")
+        if isinstance(value, bool):
+            options.append(f"--{option}" if value else f"--no-{option}")
+        else:
+            options.append(f"--{option}={value}")
+    return options
 
 
 def ids_of(tokenizer: Tokenizer, text: str | bytes, add_special: bool = False) -> list[int] | None:

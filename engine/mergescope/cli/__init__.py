@@ -62,10 +62,17 @@ def group() -> None:
     """
 
 
+def _end_cleanly_on_signals() -> None:
+    """Ending by an exception lets a half-written file be removed. A closed terminal sends SIGHUP, or SIGBREAK."""
+    for number in signal.Signals:
+        # A signal that is ignored, as SIGHUP is under nohup, stays ignored.
+        if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+
+
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    # Ending by an exception lets a half-written file be removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    _end_cleanly_on_signals()
     gc.set_threshold(100_000)  # Importing Numba makes very many objects and no garbage.
     try:
         group(prog_name="mergescope")

@@ -1,14 +1,11 @@
 """What subcommands share: options, input, JSON and the exit status. It imports nothing slow."""
 
-import dataclasses
 import functools
 import io
-import json
-import math
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,6 +15,8 @@ from mergescope import limits
 from mergescope.analysis.escapes import unescape
 from mergescope.display import safe
 from mergescope.errors import MergescopeError
+from mergescope.report.json import json_line
+from mergescope.report.json import plain as plain
 
 if TYPE_CHECKING:
     from mergescope.pipeline.tokenizer import Tokenizer
@@ -95,6 +94,7 @@ text_arguments = _options(
     click.argument("text", required=False),
     click.option("-e", "--escapes", is_flag=True, help=r"Read \n, \r, \t, \xFF and \u00E9 in the text as escapes."),
 )
+markdown_option = click.option("--markdown", "as_markdown", is_flag=True, help="Print Markdown, for a bug report.")
 force_option = click.option("--force", "overwrite", is_flag=True, help="Replace the output file if it exists.")
 
 
@@ -134,30 +134,4 @@ def print_report(report: "Report", as_json: bool, as_markdown: bool) -> None:
 
 
 def print_json(value: object) -> None:
-    """One line of ASCII, so that it is safe on a terminal. Arrays, dataclasses and named tuples may be in it."""
-    sys.stdout.write(json.dumps(plain(value), allow_nan=False) + "\n")
-
-
-class _Plain(dict[Any, Any]):
-    """Already converted, so that one which is used many times is walked only once."""
-
-
-def plain(value: Any) -> Any:
-    """In the types that JSON has."""
-    if isinstance(value, (str, int, _Plain)) or value is None:
-        return value
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, bytes):
-        return value.decode("utf-8", "surrogateescape")
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if hasattr(value, "tolist"):
-        return value.tolist() if value.dtype.kind in "biu" else plain(value.tolist())
-    if dataclasses.is_dataclass(value):
-        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
-    if hasattr(value, "_asdict"):
-        return plain(value._asdict())
-    if isinstance(value, Mapping):
-        return _Plain({plain(key): plain(item) for key, item in value.items()})
-    return [plain(item) for item in value]
+    sys.stdout.write(json_line(value))

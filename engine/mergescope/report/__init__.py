@@ -3,13 +3,14 @@
 In prose, what stands between backticks is shown as code. Everything else is escaped wherever it is drawn.
 """
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
 from mergescope.report.blocks import Block
 from mergescope.report.html import html
+from mergescope.report.json import plain
 from mergescope.report.markdown import markdown
+from mergescope.report.provenance import Provenance
 
 
 class Report:
@@ -18,21 +19,18 @@ class Report:
     def blocks(self) -> Iterator[Block]:
         raise NotImplementedError
 
+    def provenance(self) -> Provenance | None:
+        """The files and the command that gave this result, if a command can give it."""
+        return None
+
     def markdown(self) -> str:
-        """The report, ready to paste into a bug report."""
-        return markdown(self.blocks())
+        """The report, ready to paste into a bug report. It ends with what is needed to make it again."""
+        provenance = self.provenance()
+        return markdown(self.blocks()) + (provenance.markdown() if provenance else "")
 
     def to_dict(self) -> dict[str, Any]:
         """What the command prints with --json."""
-        return _plain(self)
+        return plain(self)
 
     def _repr_html_(self) -> str:
         return html(self.blocks())
-
-
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value) if field.repr}
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
