@@ -1,0 +1,71 @@
+"""The ids at which each program stops generating. Each reads other settings, so one model can stop in one only."""
+
+from typing import Literal, NamedTuple
+
+from mergescope.formats.gguf.tokens import END_TEXTS
+from mergescope.formats.stored import JsonObject, StoredJson, stored_gguf, stored_json
+from mergescope.pipeline.tokenizer import Tokenizer
+
+# "declared" stands for any program that stops at just the ids that the file declares, and guesses none by name.
+StoppingProgram = Literal["llama.cpp", "transformers", "vLLM", "declared"]
+
+
+class ConfiguredIds(NamedTuple):
+    file: str
+    ids: tuple[int, ...]
+
+
+def stop_ids(tokenizer: Tokenizer) -> dict[StoppingProgram, frozenset[int]]:
+    """Return the ids at which each program that runs these files stops, the files' own program first.
+
+    - llama.cpp stops at a GGUF's EOS, EOT and EOM, and at tokens whose names it knows, such as `<|im_end|>`.
+    - transformers stops only at `eos_token_id` of generation_config.json, or else of config.json.
+    - vLLM stops at those and at the tokenizer's `eos_token`.
+
+    A program is left out if the files do not say where it stops, so a bare tokenizer.json gives an empty dict.
+    """
+    spec = tokenizer.spec
+    declared = frozenset(spec.about.stop_ids)
+    gguf = stored_gguf(spec)
+    if gguf and gguf.end_of_generation:
+        return {"llama.cpp": frozenset(gguf.end_of_generation), "declared": declared}
+    if "eos" in spec.roles:
+        declared |= {spec.roles["eos"]}
+    stored = stored_json(spec)
+    configured = configured_ids(stored, "eos")
+    if configured:
+        return {"transformers": frozenset(configured.ids), "vLLM": declared}
+    if stored.generation_config:
+        return {"transformers": frozenset(), "vLLM": declared}
+    return {"declared": declared} if declared else {}
+
+
+def known_to_llama_cpp(tokenizer: Tokenizer) -> frozenset[int]:
+    """Return the tokens at which llama.cpp would stop because of their names, if this tokenizer were a GGUF."""
+    found = (tokenizer.token_to_id(text) for text in END_TEXTS.split())
+    return frozenset(token_id for token_id in found if token_id is not None)
+
+
+def configured_ids(stored: StoredJson, role: str) -> ConfiguredIds | None:
+    """Return the ids that `generate` uses for a role such as "eos", and the file that gives them."""
+    for file, settings in model_configs(stored).items():
+        if ids := ids_in(settings, role):
+            return ConfiguredIds(file, ids)
+    return None
+
+
+def model_configs(stored: StoredJson) -> dict[str, JsonObject]:
+    """Return the settings of generation_config.json, which overrule those of config.json, and then those."""
+    config = dict(stored.config)
+    # A model that also sees or hears keeps the settings of its text part one level down.
+    for part in ("decoder", "llm_config", "text_config"):
+        if isinstance(inner := stored.config.get(part), dict):
+            config |= {key: value for key, value in inner.items() if value is not None and config.get(key) is None}
+    return {"generation_config.json": stored.generation_config, "config.json": config}
+
+
+def ids_in(settings: JsonObject, role: str) -> tuple[int, ...]:
+    """Return the ids that one config gives a role. It may give one id or a list, and a negative id means none."""
+    value = settings.get(f"{role}_token_id")
+    values = value if isinstance(value, list) else [value]
+    return tuple(each for each in values if type(each) is int and each >= 0)
