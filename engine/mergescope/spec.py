@@ -125,10 +125,18 @@ class Lowercase:
     simple: bool = False
 
 
+# What a runtime does by itself, where no file spells out the step. `diff` tells these from a file's own steps.
+Idiom = Literal[
+    "stop-at-nul",  # A C program takes a NUL for the end of the text.
+    "squeeze-spaces",  # SentencePiece's `remove_extra_whitespaces`, which trims spaces and collapses runs of them.
+]
+
+
 @dataclass(frozen=True)
 class Replace:
     pattern: Pattern
     content: str
+    idiom: Idiom | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

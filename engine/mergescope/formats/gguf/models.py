@@ -154,8 +154,8 @@ def unigram(about: About, keys: Keys, tokens: Tokens) -> Spec:
             CharsMap(
                 b"" if table is None else table.tobytes(), "longest-partial", tuple(tokens.spellings.take(user_defined))
             ),
-            squeeze and Replace(pattern(" {2,}"), " "),
-            squeeze and Replace(pattern(r"\A | \z"), ""),
+            squeeze and Replace(pattern(" {2,}"), " ", "squeeze-spaces"),
+            squeeze and Replace(pattern(r"\A | \z"), "", "squeeze-spaces"),
             dummy_space and Prepend(METASPACE, "blank"),
             _ESCAPE_SPACES,
         ),

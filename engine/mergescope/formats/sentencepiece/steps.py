@@ -26,7 +26,7 @@ def normalizer_steps(settings: Any, as_suffix: bool, protected: tuple[bytes, ...
     else:
         yield chars_map
         if squeeze:
-            yield Replace(_regex(rf"[ {mark}]+\z"), "")
+            yield Replace(_regex(rf"[ {mark}]+\z"), "", "squeeze-spaces")
         if dummy:
             yield Prepend(mark, "empty" if squeeze else "never")
     if mark != " ":
