@@ -3,8 +3,8 @@
 import csv
 import io
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,12 +25,31 @@ def check_target(path: StrPath, *, overwrite: bool = False, inputs: Iterable[Str
     if os.path.exists(target):
         if not target.is_file():
             raise MergescopeError(f"{target}: this is not an ordinary file. Choose another name.")
-        if any(source and os.path.exists(source) and target.samefile(source) for source in inputs):
-            raise MergescopeError(f"{target}: this is an input, and inputs are never changed. Choose another name.")
+        _refuse_input(target, inputs)
     if os.path.lexists(target) and not overwrite:
         raise MergescopeError(
             f"{target}: the file exists. Choose another name, or replace it with --force (overwrite=True in Python)."
         )
+
+
+def _refuse_input(target: Path, inputs: Iterable[StrPath | None]) -> None:
+    if any(source and os.path.exists(source) and target.samefile(source) for source in inputs):
+        raise MergescopeError(f"{target}: this is an input, and inputs are never changed. Choose another name.")
+
+
+def check_folder_target(
+    path: StrPath, names: Iterable[str], *, overwrite: bool = False, inputs: Sequence[StrPath | None] = ()
+) -> None:
+    """Raise if `write_folder` would refuse to write files of these names."""
+    folder = Path(path)
+    if folder.is_dir():
+        _refuse_input(folder, inputs)
+        for name in names:
+            check_target(folder / name, overwrite=overwrite, inputs=inputs)
+    elif os.path.lexists(folder):
+        raise MergescopeError(f"{folder}: this is not a folder. Give the name of a folder to write.")
+    else:
+        check_target(folder)
 
 
 @contextmanager
@@ -59,6 +78,35 @@ def new_file(path: StrPath, *, overwrite: bool = False, inputs: Iterable[StrPath
 def write(path: StrPath, data: bytes, *, overwrite: bool = False, inputs: Iterable[StrPath | None] = ()) -> None:
     with new_file(path, overwrite=overwrite, inputs=inputs) as file:
         file.write(data)
+
+
+def write_folder(
+    path: StrPath, files: Mapping[str, bytes], *, overwrite: bool = False, inputs: Sequence[StrPath | None] = ()
+) -> None:
+    """Write all of these files into a folder, or none. The folder is made if need be, and its other files stay."""
+    folder = Path(path)
+    check_folder_target(folder, files, overwrite=overwrite, inputs=inputs)
+    with ExitStack() as stack:
+        if not folder.is_dir():
+            stack.enter_context(_new_folder(folder))
+        for name, data in files.items():
+            file = stack.enter_context(new_file(folder / name, overwrite=overwrite, inputs=inputs))
+            file.write(data)
+            file.flush()  # A full disk shows here, before any of the files has its name.
+
+
+@contextmanager
+def _new_folder(folder: Path) -> Iterator[None]:
+    """Makes a folder, and removes it again if nothing was put in it."""
+    try:
+        folder.mkdir()
+    except OSError as error:
+        raise MergescopeError(f"{folder}: could not be created ({error.strerror}). Choose another place.") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def csv_bytes(header: Sequence[object], rows: Iterable[Sequence[object]]) -> bytes:

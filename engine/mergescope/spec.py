@@ -22,25 +22,40 @@ Format = Literal[
     "vocab.json",
     "vocab.json + merges.txt",
     "vocab.txt",
+    "vocab.txt + merges.txt",
     "sentencepiece",
     "tiktoken",
     "tekken.json",
     "tokenizer.bin",
+    "clip",
+    "rwkv",
+    "minbpe",
+    "subword-nmt",
     "trained",
 ]
 
 # The programs whose ids mergescope gives.
 Runtime = Literal[
     "llama.cpp",
+    "ollama",
     "ember.cpp",
     "tokenizers",
-    "transformers",
+    "transformers",  # What versions 4 and 5 agree on.
+    "transformers-4",
+    "transformers-5",
     "sentencepiece",
     "tiktoken",
     "mistral-common",
     "llama2.c",
+    "rwkv",
+    "clip",
+    "whisper",
+    "minbpe",
+    "subword-nmt",
     "mergescope",
 ]
+LLAMA_CPP_RUNTIMES: tuple[Runtime, ...] = ("llama.cpp", "ollama")  # Ollama runs llama.cpp.
+TOKENIZERS_RUNTIMES: tuple[Runtime, ...] = ("tokenizers", "transformers", "transformers-4", "transformers-5")
 
 
 class Kind(IntEnum):
@@ -274,6 +289,7 @@ RefusalCode = Literal[
     "unsupported",  # The file's runtime may run it, but mergescope cannot give the same ids.
     "needs-split",  # Only the split pattern is missing, and the user can supply it.
     "runtime-refuses",  # The file's own runtime will not open it, for a reason that has no code of its own.
+    "tokenizer-class",  # The folder names a class of transformers that mergescope does not implement.
     "pre-tokenizer",
     "merges-missing",
     "duplicate-token",
@@ -307,6 +323,8 @@ class About:
     stop_ids: tuple[int, ...] = ()  # Declared by the files.
     chat_templates: Mapping[str, str] = field(default_factory=dict)  # The usual one is "default".
     embedding_rows: int | None = None
+    paths: tuple[str, ...] = ()  # Every file on this computer that belongs to the model, read or not.
+    runtimes: tuple[Runtime, ...] = ()  # What `runtime=` accepts for these files. Empty if there is no choice.
     source: str | None = None  # What to type to open it again: a name, or a file or folder without its parents.
     overrides: Mapping[str, str | bool] = field(default_factory=dict)  # The options of `load` that were given.
     stored: Stored = field(default=Stored(), repr=False)

@@ -1,5 +1,6 @@
 """What the diagnoses share: taking a tokenizer in any form, and trying texts on one that may be broken."""
 
+import os
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -16,6 +17,17 @@ Loadable: TypeAlias = "Tokenizer | Source"
 
 def opened(source: Loadable) -> Tokenizer:
     return source if isinstance(source, Tokenizer) else load(source)
+
+
+def files_of(*tokenizers: Tokenizer | None) -> list[str]:
+    """Every file on this computer that belongs to these tokenizers. Pass them to a writer as its `inputs`."""
+    paths = []
+    for tokenizer in filter(None, tokenizers):
+        about = tokenizer.spec.about
+        paths += about.paths
+        if about.path:
+            paths += [os.path.join(os.path.dirname(about.path), name) for name in about.files]
+    return paths
 
 
 def provenance_of(subcommand: str, tokenizer: Tokenizer, *arguments: str) -> Provenance:

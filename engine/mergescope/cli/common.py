@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+RUNTIME_NAMES = "transformers-4, transformers-5, tokenizers, llama.cpp or ollama"
+
 FINE, FOUND, FAILED, INTERRUPTED = 0, 1, 2, 130
 
 
@@ -79,6 +81,7 @@ def _options(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
 
 # Collect these in `**overrides`, and hand them to `open_tokenizer`.
 override_options = _options(
+    click.option("--runtime", metavar="NAME", help=f"Give the ids of this program: {RUNTIME_NAMES}."),
     click.option("--pre", metavar="NAME", help="Split as llama.cpp's pre-tokenizer of this name does."),
     click.option("--pattern", metavar="REGEX", help="Split with this pattern."),
     click.option("--bos/--no-bos", default=None, help="Add BOS, or not, whatever the file says."),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from mergescope.formats.files import File
 from mergescope.formats.gguf.header import Header
 from mergescope.spec import Refusal, Spec, Stored
 
@@ -17,6 +18,7 @@ class StoredGguf(Stored):
     pre: str | None = None  # The pre-tokenizer in effect, or None if the model uses none.
     refusals: tuple[Refusal, ...] = ()  # Each reason why llama.cpp would not open the file.
     end_of_generation: tuple[int, ...] = ()  # The ids at which llama.cpp stops, whether declared or not.
+    rewritten: Mapping[str, Any] = field(default_factory=dict)  # The keys that Ollama replaces, with their new values.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,8 @@ class StoredJson(Stored):
     added_tokens: JsonObject = field(default_factory=dict)
     generation_config: JsonObject = field(default_factory=dict)
     config: JsonObject = field(default_factory=dict)
+    files: Mapping[str, File] = field(default_factory=dict)  # By their usual names, for another runtime to read.
+    tokenizer_class: str | None = None  # The class that AutoTokenizer picks, without "Fast".
 
 
 @dataclass(frozen=True, eq=False)

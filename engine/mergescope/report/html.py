@@ -9,10 +9,11 @@ from mergescope.report.prose import runs
 
 # Translucent colours and inherited text work on any background.
 STYLE = """
-.ms-report { line-height: 1.55; overflow-wrap: anywhere; }
+.ms-report { line-height: 1.55; overflow-wrap: break-word; }
 .ms-report p { margin: .4em 0; }
 .ms-report h4 { font-size: 1.05em; font-weight: 600; margin: 1.1em 0 .3em; padding: 0; }
 .ms-report h4:first-child { margin-top: 0; }
+.ms-table { overflow-x: auto; }
 .ms-report table { border-collapse: collapse; margin: .4em 0; width: 100%; }
 .ms-report th, .ms-report td { text-align: left; vertical-align: baseline; padding: .3em 1em .3em 0;
   border: 0; border-top: 1px solid #8883; }
@@ -21,13 +22,17 @@ STYLE = """
 .ms-report td:nth-child(2):nth-last-child(2) { width: 42%; }
 .ms-report .ms-numeric :is(th, td):not(:first-child) { text-align: right; }
 .ms-report code, .ms-chip { font: .9em ui-monospace, monospace; color: inherit; background: #8882;
-  border-radius: 4px; padding: .1em .3em; unicode-bidi: isolate; }
+  border-radius: 4px; padding: .1em .3em; unicode-bidi: isolate; overflow-wrap: anywhere; }
 .ms-chip { display: inline-block; margin: 2px 4px 2px 0; text-align: center; vertical-align: top; }
 .ms-chip small { display: block; opacity: .7; }
 .ms-chip.ms-marked { background: #f903; outline: 2px solid #e80; outline-offset: -1px; }
 .ms-badge { font-size: .78em; border-radius: 1em; padding: .15em .7em; margin-right: .6em; background: #8883; }
 .ms-badge.ms-error { background: #f335; } .ms-badge.ms-warning { background: #fb05; }
 .ms-badge.ms-good { background: #2b55; }
+@media (max-width: 600px) {
+  .ms-report th { white-space: normal; }
+  .ms-report tbody th { min-width: 5em; }
+}
 """
 
 
@@ -49,7 +54,8 @@ def _html(block: Block) -> str:
         for label, *cells in block.rows
     )
     head = f"<thead><tr>{head}</tr></thead>" if head else ""
-    return f'<table class="{"ms-numeric" * block.numeric}">{head}<tbody>{body}</tbody></table>'
+    classes = "ms-numeric" if block.numeric else ""
+    return f'<div class="ms-table"><table class="{classes}">{head}<tbody>{body}</tbody></table></div>'
 
 
 def _html_cell(cell: str | Chips) -> str:
