@@ -4,9 +4,9 @@ from pathlib import Path
 
 import streamlit as st
 
-from pages.components import component, layout
+from pages.components import component, layout, uploads
 from pages.server import hosting, warming
-from pages.state import link
+from pages.state import arrival, kept, link
 from pages.views.sidebar import drop, health, panel
 
 PAGES = {
@@ -19,6 +19,7 @@ PAGES = {
     "Train": "pages/train.py",
     "Learn": "pages/learn.py",
 }
+ROUTES = [component.ROUTE, drop.ROUTE, uploads.ROUTE]
 LOGO = Path(__file__).parent / "pages" / "components" / "base" / "logo.svg"
 
 
@@ -32,6 +33,9 @@ def main() -> None:
     notices = st.container(key="notices")
     with notices:
         warming.wait()
+    arrival.greet()
+    kept.save_widgets()
+    with notices:
         link.restore()
     panel.draw()
     with notices, layout.errors_shown():
@@ -41,4 +45,4 @@ def main() -> None:
 
 
 # With a plain script, a link to a page on a fresh server would skip `main`.
-app = st.App(main, routes=[component.ROUTE, drop.ROUTE], lifespan=warming.lifespan, middleware=hosting.MIDDLEWARE)
+app = st.App(main, routes=ROUTES, lifespan=warming.lifespan, middleware=hosting.MIDDLEWARE)

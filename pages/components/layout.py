@@ -51,6 +51,18 @@ def errors_shown() -> Iterator[None]:
         safe.notice("error", for_a_page(str(error)))
 
 
+@contextmanager
+def result(key: str, is_current: bool, advice: str) -> Iterator[None]:
+    """Draw a result inside. If it belongs to other inputs than those on screen, it is faded, under a notice."""
+    with st.container(key=f"result-{key}"):
+        if is_current:
+            st.empty()  # Keeps the result in its place, so that it is not drawn anew when the notice comes.
+        else:
+            message = safe.markup(f"These results are for earlier inputs. {advice}")
+            st.html(f'<p class="notice warning outdated" role="status">{message}</p>')
+        yield
+
+
 def live(function: Callable[Arguments, None]) -> Callable[Arguments, None]:
     """A part of a page that reruns alone, so that a keystroke in it costs nothing elsewhere."""
     return st.fragment(errors_shown()(function))

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import streamlit as st
-
 from pages.components import component
 from pages.state import session
-from pages.state.draft import Draft, max_bytes
+from pages.state.draft import Draft, as_bytes, max_bytes
 
 
 def text_box(
@@ -22,7 +20,13 @@ def text_box(
 
     The box starts with `rows` lines, and grows with its text to a little over twice that.
     """
-    draft = session.visitor().draft if key is None else st.session_state.setdefault(f"draft-{key}", Draft(value))
+    visitor = session.visitor()
+    if key is not None and key not in visitor.drafts:
+        visitor.drafts[key] = Draft(value)
+    draft = visitor.draft if key is None else visitor.drafts[key]
+    # An example that nobody has edited follows `value`.
+    if key is not None and draft.is_example and draft.data != as_bytes(value):
+        draft = visitor.drafts[key] = Draft(value)
 
     def on_type(typed: Any) -> None:
         draft.type(str(typed["text"]), bool(typed["escapes"]))
@@ -37,3 +41,19 @@ def text_box(
     }
     component.mount("text_box", data, key=f"box-{key or 'text'}", on_type=on_type)
     return draft.data
+
+
+def is_example(key: str) -> bool:
+    """Whether the box with this key still holds the `value` that the page gave it."""
+    draft = session.visitor().drafts.get(key)
+    return draft is None or draft.is_example
+
+
+def set_box(key: str, text: str | bytes) -> None:
+    """Replace what a box holds. Call it in a callback, or before the box is drawn."""
+    session.visitor().drafts.setdefault(key, Draft("")).set(text)
+
+
+def forget_box(key: str) -> None:
+    """Empty a box for good, so that it starts from its `value` if it is drawn again."""
+    session.visitor().drafts.pop(key, None)

@@ -1,6 +1,5 @@
 """What visitors may do, and how much memory they may hold. docs/server.md states the rules."""
 
-import gc
 import json
 import os
 import signal
@@ -8,22 +7,26 @@ import threading
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from weakref import WeakKeyDictionary
 
 import streamlit as st
 from starlette.middleware import Middleware
 
-from mergescope import MergescopeError, Tokenizer, limits
+from mergescope import limits
 from mergescope.launch import FILES_VARIABLE, LAUNCHER_VARIABLE, SERVE_VARIABLE, is_loopback
 from mergescope.pipeline.compile_notice import announce_compiling
 from pages.server.gate import Gate
 
-_held: WeakKeyDictionary[Tokenizer, tuple[object, int]] = WeakKeyDictionary()  # The visitor, and the bytes.
-_held_lock = threading.Lock()
+
+def is_owner() -> bool:
+    """Whether this visitor may use this computer's files, model stores, tokens and network.
+
+    Ask on the script's own thread. On any other, the answer is no.
+    """
+    return not is_shared()
 
 
 def is_shared() -> bool:
-    """Whether visitors may be strangers. If so, no page may open, list or write this computer's files."""
+    """Whether the server was started for other people. Pages ask `is_owner` instead."""
     return bool(os.environ.get(SERVE_VARIABLE)) or not is_loopback(st.get_option("server.address"))
 
 
@@ -33,37 +36,7 @@ def launch_sources() -> list[str]:
 
 
 def max_text_bytes() -> int:
-    return limits.MAX_VISITOR_TEXT_BYTES if is_shared() else limits.MAX_TEXT_BYTES
-
-
-def admit(tokenizer: Tokenizer) -> None:
-    """Count a visitor's own tokenizer against the memory limits for as long as it lives, or refuse it."""
-    if not is_shared() or tokenizer in _held:
-        return
-    visitor, size = st.session_state.setdefault("hosting.visitor", object()), _footprint(tokenizer)
-    with _held_lock:
-        if _shortage(visitor, size):
-            gc.collect()  # A removed tokenizer, or a visitor who has left, may only be waiting for this.
-        if shortage := _shortage(visitor, size):
-            raise MergescopeError(f"{tokenizer.name} was not loaded: {shortage}")
-        _held[tokenizer] = visitor, size
-
-
-def _footprint(tokenizer: Tokenizer) -> int:
-    """A generous estimate of its memory, with the tables that the engine and the pages build from it."""
-    spec = tokenizer.spec
-    merges = getattr(spec.model, "merges", None)
-    rows = len(spec.vocabulary) + (0 if merges is None else len(merges) // 4)
-    return (8 << 20) + 300 * rows + 3 * len(spec.vocabulary.spellings.data)
-
-
-def _shortage(visitor: object, size: int) -> str | None:
-    held = list(_held.values())
-    if size + sum(count for owner, count in held if owner is visitor) > limits.MAX_VISITOR_BYTES:
-        return f"a visitor's tokenizers may take {limits.MAX_VISITOR_BYTES >> 20} MB here. Remove one of yours first."
-    if size + sum(count for _, count in held) > limits.MAX_SERVER_BYTES:
-        return "the server's memory is full. Remove one of your tokenizers, or try again later."
-    return None
+    return limits.MAX_TEXT_BYTES if is_owner() else limits.MAX_VISITOR_TEXT_BYTES
 
 
 def _stop_with_launcher(launcher: int) -> None:

@@ -15,10 +15,12 @@ def max_bytes() -> int:
 class Draft:
     def __init__(self, text: str | bytes) -> None:
         self.set(text)
+        self.is_example = True
 
     def set(self, text: str | bytes) -> None:
         """Replace what is in the box."""
-        data = _checked(_utf8(text) if isinstance(text, str) else text)
+        data = _checked(as_bytes(text))
+        self.is_example = False
         self.data, self._escapes = data, needs_escapes(data)
         self._typed = escape(data) if self._escapes else data.decode()
         self._revision = uuid4().hex
@@ -26,7 +28,8 @@ class Draft:
 
     def type(self, typed: str, escapes: bool) -> None:
         """Take what the box reports. It sends nothing past the limit, and says so itself."""
-        data = _checked(_utf8(typed))
+        data = _checked(as_bytes(typed))
+        self.is_example = False
         self.data, self._escapes = unescape(data) if escapes else data, escapes
         self._typed = data.decode("utf-8", "replace")
         self._just_typed = True
@@ -37,8 +40,8 @@ class Draft:
         return {"text": text, "escapes": self._escapes, "revision": self._revision}
 
 
-def _utf8(text: str) -> bytes:
-    return text.encode("utf-8", "surrogatepass")
+def as_bytes(text: str | bytes) -> bytes:
+    return text.encode("utf-8", "surrogatepass") if isinstance(text, str) else text
 
 
 def _checked(data: bytes) -> bytes:

@@ -7,7 +7,7 @@ import streamlit as st
 from mergescope import limits
 from mergescope.analysis.escapes import escape, unescape
 from pages.components import component, layout, safe
-from pages.state import opening, session
+from pages.state import kept, opening, session
 
 _MOST_TOKENIZERS = 9  # The current one, and eight to compare.
 _SWITCHES = ("bos", "eos", "dummy_space")
@@ -15,7 +15,8 @@ _SWITCHES = ("bos", "eos", "dummy_space")
 
 def restore() -> None:
     """Follow the address that the visitor arrived by, once."""
-    if st.session_state.get("link-followed"):
+    if st.session_state.get("link-followed") or not st.query_params:
+        st.session_state["link-followed"] = True
         return
     query, state = st.query_params, session.visitor()
     if "text" in query:
@@ -28,13 +29,16 @@ def restore() -> None:
         with layout.errors_shown():
             labels[name] = opening.open_name(name)
     if compared := [labels[name] for name in dict.fromkeys(query.get_all("compare")) if name in labels]:
-        st.session_state["compared"] = compared
+        kept.values()["compared"] = st.session_state["compared"] = compared
+    if "view" in query:
+        kept.set_widget("compare-view", query["view"])
     if names and state.entry.name == names[0]:
         for setting in _SWITCHES:
             if setting in query:
                 with layout.errors_shown():
                     state.entry.switch(setting, query[setting] != "0")
     st.session_state["link-followed"] = True
+    query.clear()  # Or a reload would put the link's text back over the visitor's edits.
 
 
 def offer() -> None:
@@ -43,12 +47,14 @@ def offer() -> None:
     if not popover.open:
         return
     state = session.visitor()
-    compared = [label for label in st.session_state.get("compared", ()) if label in state.entries]
+    compared = [
+        label for label in kept.values().get("compared", st.session_state.get("compared", ())) if label in state.entries
+    ]
     entries = {label: state.entries[label] for label in (state.label, *compared, *session.chosen())}
     named = [entry.name for entry in entries.values() if entry.name][:_MOST_TOKENIZERS]
     query = [("tokenizer", name) for name in named]
     query += [("compare", name) for label in compared if (name := entries[label].name)]
-    if view := st.session_state.get("compare-view"):
+    if view := kept.widget_value("compare-view"):
         query.append(("view", view))
     if state.entry.name:
         query += [(setting, f"{value:d}") for setting, value in state.entry.switches.items()]

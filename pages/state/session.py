@@ -1,8 +1,7 @@
 """What follows one visitor from page to page: their tokenizers, their switches and their text."""
 
-import threading
-from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+import time
+from dataclasses import replace
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -13,45 +12,12 @@ import mergescope
 from mergescope import MergescopeError, Tokenizer, display
 from mergescope.pipeline.trace.result import Trace
 from pages.server import hosting
+from pages.state import quotas, visitors
 from pages.state.draft import Draft
+from pages.state.visitors import Connection, Entry, Visitor
 
 _SAMPLES = Path(__file__).parents[2] / "sample_models"
 _FIRST_TEXT = "Models don't see words, just unbelievable pieces.\nIn 2048 a naïve 🦙 paid $12,345 for 寿司!"
-# Tracing briefly takes about a hundred times a text's size, so visitors with long texts take turns.
-_LONG_TEXT = 1 << 16
-_LONG_TRACES = threading.Semaphore(2)
-
-
-@dataclass(eq=False)
-class Entry:
-    original: Tokenizer
-    name: str | None = None  # What a link calls it. A dropped file has none.
-    chosen: bool = True  # Not merely on offer.
-    switches: dict[str, bool] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.tokenizer = self.original
-
-    def switch(self, setting: str, value: bool) -> None:
-        switches = self.switches | {setting: value}
-        self.tokenizer, self.switches = self.original.configured(**switches), switches
-
-
-@dataclass(eq=False)
-class Visitor:
-    entries: dict[str, Entry]
-    label: str
-    draft: Draft
-    parse_special: bool = True
-
-    @property
-    def entry(self) -> Entry:
-        return self.entries[self.label]
-
-    def trace(self, tokenizer: Tokenizer | None = None, text: str | bytes | None = None, by_word: bool = True) -> Trace:
-        data = self.draft.data if text is None else text
-        with _LONG_TRACES if len(data) > _LONG_TEXT else nullcontext():
-            return (tokenizer or self.entry.tokenizer).trace(data, parse_special=self.parse_special, by_word=by_word)
 
 
 @cache
@@ -76,12 +42,31 @@ def launched() -> tuple[dict[str, Tokenizer], list[str]]:
     return tokenizers, problems
 
 
+def has_arrived() -> bool:
+    return "visitor" in st.session_state
+
+
+def arrive(known: Visitor | None) -> None:
+    """Join this session to a visitor's earlier work, or start afresh."""
+    arrived = known or _newcomer()
+    arrived.is_owner = hosting.is_owner()
+    st.session_state["visitor"] = arrived
+    st.session_state["connection"] = connection = Connection()
+    arrived.connections.add(connection)
+    visitors.keep(arrived)
+
+
+def _newcomer() -> Visitor:
+    entries = {label: Entry(tokenizer, label) for label, tokenizer in launched()[0].items()}
+    entries |= {label: Entry(tokenizer, label, chosen=False) for label, tokenizer in samples().items()}
+    return Visitor(entries, next(iter(entries)), Draft(_FIRST_TEXT))
+
+
 def visitor() -> Visitor:
-    if "visitor" not in st.session_state:
-        entries = {label: Entry(tokenizer, label) for label, tokenizer in launched()[0].items()}
-        entries |= {label: Entry(tokenizer, label, chosen=False) for label, tokenizer in samples().items()}
-        st.session_state["visitor"] = Visitor(entries, next(iter(entries)), Draft(_FIRST_TEXT))
-    return st.session_state["visitor"]
+    """All the work of the browser tab that this run belongs to."""
+    present: Visitor = st.session_state["visitor"]
+    present.last_seen = time.time()
+    return present
 
 
 def current() -> Tokenizer:
@@ -130,7 +115,7 @@ def add(tokenizer: Tokenizer, select: bool = True, *, name: str | None = None) -
     state = visitor()
     label = next((label for label, entry in state.entries.items() if entry.original is tokenizer), None)
     if label is None:
-        hosting.admit(tokenizer)
+        quotas.admit(state, tokenizer)
         label = _free_label(tokenizer, set(state.entries))
     entry = state.entries.pop(label, None) or Entry(tokenizer, name)
     entry.chosen = True

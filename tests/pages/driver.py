@@ -27,6 +27,25 @@ _IDLE = """() => {
     return idle && performance.now() - window.idleSince > 300;
 }"""
 
+# The first few elements that reach past the page's edge, and are not inside a part that scrolls or clips on purpose.
+_STICKING_OUT = """() => {
+    const main = document.querySelector('[data-testid=stMain]');
+    const edge = main.getBoundingClientRect().right + 1;
+    const found = [];
+    const walk = (node) => {
+        const box = node.getBoundingClientRect();
+        const style = getComputedStyle(node);
+        if (style.position === 'fixed' || style.visibility === 'hidden') return;
+        if (box.width > 1 && box.right > edge) {
+            const name = node.dataset.testid ?? node.getAttribute('class') ?? '';
+            found.push(`<${node.localName} ${name}> ends at ${box.right}: ${node.textContent.slice(0, 40)}`);
+        } else if (style.overflowX === 'visible') [...(node.shadowRoot ?? node).children].forEach(walk);
+    };
+    [...main.children].forEach(walk);
+    if (main.scrollWidth > main.clientWidth + 1) found.push(`the page is ${main.scrollWidth} px wide`);
+    return found.slice(0, 5);
+}"""
+
 
 class Server:
     def __init__(self, url, process, log):
@@ -92,6 +111,30 @@ class App:
     def open(self, path=""):
         """Arrive afresh. Chunks is the first page, so its path is empty."""
         self.page.goto(f"{self.server.url}/{path}", timeout=PATIENCE)
+        return self.settle()
+
+    def reload(self):
+        self.page.reload(timeout=PATIENCE)
+        return self.settle()
+
+    def upload(self, key, *paths):
+        """Give files to `uploads.files(key=key)`."""
+        self.page.locator(f".root[data-key='uploads-{key}'] input").set_input_files(list(paths))
+        return self.settle()
+
+    def assert_no_overflow(self):
+        """Nothing on the page as it stands scrolls or sticks out sideways, on a phone, a tablet or a laptop."""
+        size = self.page.viewport_size
+        for width in (1280, 800, 375):
+            self.page.set_viewport_size({"width": width, "height": 800})
+            self.settle()
+            if sticking_out := self.page.evaluate(_STICKING_OUT):
+                raise AssertionError(f"At {width} px: {sticking_out}")
+        self.page.set_viewport_size(size)
+        self.settle()
+        # A narrow window folds the sidebar away, and a wider one does not bring it back.
+        if self.page.get_by_test_id("stExpandSidebarButton").is_visible():
+            self.page.get_by_test_id("stExpandSidebarButton").click()
         return self.settle()
 
     def visit(self, title):

@@ -17,6 +17,12 @@ export const svg = (tag, attributes, ...children) =>
 const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
 export const number = (value) => NUMBERS.format(value).replace("-", "−");
 
+export function fileSize(bytes) {
+  if (bytes < 1024) return `${number(bytes)} B`;
+  const [size, unit] = bytes < 2 ** 20 ? [bytes / 1024, "KB"] : [bytes / 2 ** 20, "MB"];
+  return `${number(Number(size.toFixed(1)))} ${unit}`;
+}
+
 const SIGNS = /([␣▁↵⇥␍]+|‹(?:[0-9A-F]{2}|U\+[0-9A-F]+)›)/;
 
 // A label from `display.visible`, with its signs for whitespace and hidden bytes set apart from real text.

@@ -79,7 +79,7 @@ export default function (root, ticket) {
   const hint = "GGUF of any size, tokenizer.json, .bin, .model, tiktoken, or several files";
   const button = el(
     "button",
-    { onclick: () => picker.click() },
+    { class: "drop-zone", onclick: () => picker.click() },
     el("b", {}, "Drop or choose a file"),
     el("small", {}, hint),
   );

@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import streamlit as st
 
-import mergescope
-from mergescope import MergescopeError, launch, limits
+from mergescope import launch, limits
 from pages.server import gate, hosting
 
 SAMPLE = launch.app_folder() / "sample_models" / "byte-level.json"
@@ -59,28 +58,6 @@ def test_uploads_are_bounded_for_each_visitor_and_in_all(monkeypatch):
     monkeypatch.setattr(gate, "_uploaded", lambda: Counter(a=50))
     requests = upload("a", 50), upload("a", 1), upload("b", 100), upload("c", 51), upload("c", 50), upload("d", None)
     assert statuses(*requests) == [200, 413, 200, 507, 200, 411]
-
-
-def test_tokenizers_are_bounded_until_they_are_freed(monkeypatch):
-    size = hosting._footprint(mergescope.load(SAMPLE))
-    monkeypatch.setenv(launch.SERVE_VARIABLE, "1")
-    monkeypatch.setattr(limits, "MAX_VISITOR_BYTES", 2 * size)
-    monkeypatch.setattr(limits, "MAX_SERVER_BYTES", 3 * size)
-    sessions = {"a": {}, "b": {}}
-
-    def add(visitor):
-        monkeypatch.setattr(st, "session_state", sessions[visitor])
-        hosting.admit(tokenizer := mergescope.load(SAMPLE))
-        return tokenizer
-
-    held = [add("a"), add("a")]
-    with pytest.raises(MergescopeError, match="Remove one of yours"):
-        add("a")
-    held.append(add("b"))
-    with pytest.raises(MergescopeError, match="memory is full"):
-        add("b")
-    del held[0]
-    assert add("b")
 
 
 @pytest.mark.parametrize(("address", "shared"), [("127.0.0.1", False), ("0.0.0.0", True), (None, True)])

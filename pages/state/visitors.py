@@ -1,0 +1,150 @@
+"""The one home of a visitor's work, and the register that keeps it while their browser tab is away.
+
+A visitor is one browser tab. Streamlit starts a new session for each reload, so the work lives here and not in
+`st.session_state`, and the tab finds it again by an id that only that tab knows.
+"""
+
+import copy
+import secrets
+import threading
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+from weakref import WeakSet
+
+from mergescope import Tokenizer
+from mergescope.pipeline.trace.result import Trace
+from pages.state.draft import Draft
+
+MOST_ABSENT = 200
+ABSENT_SECONDS = 24 * 3600
+# Tracing briefly takes about a hundred times a text's size, so visitors with long texts take turns.
+_LONG_TEXT = 1 << 16
+_LONG_TRACES = threading.Semaphore(2)
+
+
+@dataclass(eq=False)
+class Entry:
+    """One tokenizer in a visitor's sidebar."""
+
+    original: Tokenizer  # As its file has it.
+    name: str | None = None  # What a link calls it. A dropped file and a path have none.
+    chosen: bool = True  # False for a sample that is only on offer.
+    switches: dict[str, bool] = field(default_factory=dict)
+    tokenizer: Tokenizer = field(init=False)  # With the switches applied.
+
+    def __post_init__(self) -> None:
+        self.tokenizer = self.original
+
+    def switch(self, setting: str, value: bool) -> None:
+        switches = self.switches | {setting: value}
+        self.tokenizer = self.original.configured(**switches)
+        self.switches = switches
+
+
+class UploadedFile(NamedTuple):
+    id: str
+    name: str
+    data: bytes
+
+
+class Connection:
+    """Held by a Streamlit session, so that a visitor counts as present for as long as that session lives."""
+
+
+@dataclass(eq=False)
+class Visitor:
+    entries: dict[str, Entry]  # By label, newest first.
+    label: str  # Of the entry that is picked in the sidebar.
+    draft: Draft  # The text that all pages share.
+    parse_special: bool = True
+    drafts: dict[str, Draft] = field(default_factory=dict)  # The other text boxes.
+    widgets: dict[str, Any] = field(default_factory=dict)
+    values: dict[str, Any] = field(default_factory=dict)
+    results: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # The inputs, and what they gave.
+    uploads: dict[str, list[UploadedFile]] = field(default_factory=dict)
+    is_owner: bool = False  # See `hosting.is_owner`.
+    id: str = field(default_factory=secrets.token_urlsafe)
+    connections: WeakSet[Connection] = field(default_factory=WeakSet)
+    last_seen: float = field(default_factory=time.time)
+
+    @property
+    def entry(self) -> Entry:
+        return self.entries[self.label]
+
+    def uploaded_files(self) -> list[UploadedFile]:
+        return [file for files in list(self.uploads.values()) for file in files]
+
+    def trace(self, tokenizer: Tokenizer | None = None, text: str | bytes | None = None, by_word: bool = True) -> Trace:
+        """By default, what the current tokenizer does to the shared text."""
+        data = self.draft.data if text is None else text
+        with _LONG_TRACES if len(data) > _LONG_TEXT else nullcontext():
+            return (tokenizer or self.entry.tokenizer).trace(data, parse_special=self.parse_special, by_word=by_word)
+
+    def duplicate(self) -> "Visitor":
+        """The same work for a duplicated tab. Tokenizers, files and results are shared, since nothing changes them."""
+        return replace(
+            self,
+            entries=_copied(self.entries),
+            draft=copy.copy(self.draft),
+            drafts=_copied(self.drafts),
+            widgets=_copied(self.widgets),
+            values={key: _copied_if_plain(value) for key, value in self.values.items()},
+            results=dict(self.results),
+            uploads=_copied(self.uploads),
+            id=secrets.token_urlsafe(),
+            connections=WeakSet(),
+        )
+
+
+def _copied(items: dict[str, Any]) -> dict[str, Any]:
+    return {key: copy.copy(item) for key, item in items.items()}
+
+
+def _copied_if_plain(value: Any) -> Any:
+    """Copies nested lists, dicts and sets, and leaves every other object shared."""
+    if type(value) is dict:
+        return {key: _copied_if_plain(item) for key, item in value.items()}
+    if type(value) in (list, set):
+        return type(value)(map(_copied_if_plain, value))
+    return value
+
+
+_register: dict[str, Visitor] = {}
+_lock = threading.Lock()
+
+
+def find(visitor_id: str) -> Visitor | None:
+    return _register.get(visitor_id)
+
+
+def everyone() -> list[Visitor]:
+    with _lock:
+        return list(_register.values())
+
+
+def keep(visitor: Visitor) -> None:
+    """Register a visitor who has just arrived, and forget those who have been away too long."""
+    with _lock:
+        _register[visitor.id] = visitor
+        absent = _absent(including_owner=visitor.is_owner)
+        for place, other in enumerate(absent):
+            if len(absent) - place > MOST_ABSENT or time.time() - other.last_seen > ABSENT_SECONDS:
+                del _register[other.id]
+
+
+def forget_longest_absent(including_owner: bool) -> bool:
+    """Make room. Returns False if everyone is present."""
+    with _lock:
+        absent = _absent(including_owner)
+        if absent:
+            del _register[absent[0].id]
+        return bool(absent)
+
+
+def _absent(including_owner: bool) -> list[Visitor]:
+    """The longest absent first. The owner's work is never forgotten for a guest's sake."""
+    absent = [visitor for visitor in _register.values() if not visitor.connections]
+    absent = [visitor for visitor in absent if including_owner or not visitor.is_owner]
+    return sorted(absent, key=lambda visitor: visitor.last_seen)
