@@ -5,36 +5,66 @@ from dataclasses import replace
 from importlib import import_module
 
 from mergescope import limits
-from mergescope.formats.files import File, LocalFile, check_limit
-from mergescope.formats.folders import Choice, choose, with_neighbours
+from mergescope.formats.files import File, LocalFile, MemoryFile, check_limit, path_of
+from mergescope.formats.folders import Choice, belonging, choose, with_neighbours
 from mergescope.formats.recognize import Content
+from mergescope.formats.runtimes import check_runtime
 from mergescope.spec import Spec
 
 
-def read(files: Sequence[File], *, pre: str | None = None, pattern: str | None = None) -> Spec:
-    """The tokenizer in some files. `pre`, one of llama.cpp's names, or a `pattern` replaces its way of splitting."""
-    return _read(choose(files), pre, pattern)
+def read(
+    files: Sequence[File], *, pre: str | None = None, pattern: str | None = None, runtime: str | None = None
+) -> Spec:
+    """Return the tokenizer in some files that belong together. The options are those of `mergescope.load`."""
+    return _read_choice(choose(files), pre, pattern, runtime)
 
 
-def read_local(file: LocalFile, *, pre: str | None = None, pattern: str | None = None) -> Spec:
+def read_local(
+    file: LocalFile, *, pre: str | None = None, pattern: str | None = None, runtime: str | None = None
+) -> Spec:
     """The same for one file on this computer, with the merges, settings or further parts that lie beside it."""
-    return _read(with_neighbours(file), pre, pattern)
+    return _read_choice(with_neighbours(file), pre, pattern, runtime)
 
 
-def _read(choice: Choice, pre: str | None, pattern: str | None) -> Spec:
-    content, file, beside, notes = choice
-    module = "characters.reader" if content == Content.VOCAB_JSON and "merges.txt" not in beside else content.value
-    reader = import_module(f"{__name__}.{module}").read
-    if content == Content.GGUF:
-        # There `pre` also decides defaults, such as whether BOS is added.
-        spec, pre = reader(file, beside, pre=pre), None
-    else:
-        spec = reader(file, beside)
-    check_limit(file, "tokens", len(spec.vocabulary), limits.MAX_TOKENS)
+def read_again(spec: Spec, *, pre: str | None, pattern: str | None, runtime: str) -> Spec:
+    """Return the tokenizer that another runtime makes of the files behind `spec`."""
+    from mergescope.formats.gguf.reader import from_header
+    from mergescope.formats.stored import require_gguf
+
+    about = spec.about
+    header = require_gguf(spec).header
+    other = from_header(header, MemoryFile(about.files[0], b"", about.path), pre=pre, ollama=runtime == "ollama")
+    other = replace(other, about=replace(other.about, paths=about.paths, embedding_rows=about.embedding_rows))
+    return _with_split(other, None, pattern)
+
+
+def _read_choice(choice: Choice, pre: str | None, pattern: str | None, runtime: str | None) -> Spec:
+    spec = _read_format(choice, pre, runtime)
+    check_runtime(spec, runtime)
+    check_limit(choice.file, "tokens", len(spec.vocabulary), limits.MAX_TOKENS)
     longest = int(spec.vocabulary.spellings.lengths.max(initial=0))
-    check_limit(file, "bytes in one token", longest, limits.MAX_TOKEN_BYTES)
-    if pre is not None or pattern is not None:
-        from mergescope.formats.overrides import with_split
+    check_limit(choice.file, "bytes in one token", longest, limits.MAX_TOKEN_BYTES)
+    if choice.content == Content.GGUF:
+        pre = None  # Its reader has applied it, since there `pre` also decides such things as whether BOS is added.
+    spec = _with_split(spec, pre, pattern)
+    paths = tuple(filter(None, map(path_of, belonging(choice))))
+    return replace(spec, about=replace(spec.about, notes=(*choice.notes, *spec.about.notes), paths=paths))
 
-        spec = with_split(spec, pre, pattern)
-    return replace(spec, about=replace(spec.about, notes=(*notes, *spec.about.notes))) if notes else spec
+
+def _with_split(spec: Spec, pre: str | None, pattern: str | None) -> Spec:
+    if pre is None and pattern is None:
+        return spec
+    from mergescope.formats.overrides import with_split
+
+    return with_split(spec, pre, pattern)
+
+
+def _read_format(choice: Choice, pre: str | None, runtime: str | None) -> Spec:
+    """Readers are imported on demand, so that opening one format does not pay for the others."""
+    module = choice.content.value
+    if choice.content == Content.VOCAB_JSON and "merges.txt" not in choice.beside:
+        module = "characters.reader"
+    reader = import_module(f"{__name__}.{module}").read
+    if choice.content == Content.GGUF:
+        return reader(choice.file, choice.beside, pre=pre, ollama=runtime == "ollama")
+    return reader(choice.file, choice.beside)

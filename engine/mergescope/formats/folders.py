@@ -29,6 +29,7 @@ MAIN_NAMES = (
     "sentencepiece.model",
     "spm.model",
 )
+TEMPLATE_FOLDER = "additional_chat_templates"  # Holds a NAME.jinja for each chat template but the default.
 _OTHER_NAMES = {"encoder.json": "vocab.json", "vocab.bpe": "merges.txt"}
 _SIDECAR = re.compile(r"(mmproj|imatrix).*\.gguf", re.IGNORECASE)
 _SPLIT_PART = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf", re.IGNORECASE)
@@ -54,14 +55,44 @@ def folder_files(folder: Path) -> list[File]:
         raise MergescopeError(f"{folder}: {error.strerror}.") from None
     if not paths:
         raise MergescopeError(f"The folder {folder} holds no files. Name the folder or file of one tokenizer.")
-    return [LocalFile(path) for path in paths]
+    return [LocalFile(path) for path in (*paths, *_named_templates(folder))]
+
+
+def _named_templates(folder: Path) -> list[Path]:
+    return [path for path in sorted((folder / TEMPLATE_FOLDER).glob("[!.]*.jinja")) if path.is_file()]
+
+
+def _usual_place(file: File) -> str:
+    """A file's usual name. A named chat template keeps its own, after that of its folder."""
+    path = path_of(file)
+    if path:
+        is_named_template = Path(path).parent.name == TEMPLATE_FOLDER
+    else:  # A file that was uploaded has lost its folder.
+        is_named_template = file.name.endswith(".jinja") and usual_name(file.name) not in SIDE_NAMES
+    return f"{TEMPLATE_FOLDER}/{file.name}" if is_named_template else usual_name(file.name)
+
+
+def is_side_file(place: str) -> bool:
+    """Whether a usual name is that of a config or a chat template."""
+    return place in SIDE_NAMES or (place.startswith(f"{TEMPLATE_FOLDER}/") and place.endswith(".jinja"))
+
+
+def belonging(choice: Choice) -> list[File]:
+    """The chosen file, and those beside it that are part of the same model."""
+    vocabularies = (*MAIN_NAMES, "vocab.json", "merges.txt", "vocab.txt")
+    beside = [
+        file
+        for place, file in choice.beside.items()
+        if is_side_file(place) or place in vocabularies or _same_model(file.name, choice.file.name)
+    ]
+    return [choice.file, *beside]
 
 
 def choose(files: Sequence[File]) -> Choice:
     """The tokenizer among files that came together. A usual name is tried first, since a look may be a download."""
     if not files:
         raise MergescopeError("No file was given.")
-    beside = {usual_name(file.name): file for file in files}
+    beside = {_usual_place(file): file for file in files}
     if len(files) == 1:
         return _completed(*recognize(files[0]), beside)
     named = [beside[name] for name in MAIN_NAMES if name in beside]
@@ -86,6 +117,8 @@ def with_neighbours(file: LocalFile) -> Choice:
         wanted = {other.lower(): other for other in names}
     elif has_usual_name(file) or name.lower() in (*MAIN_NAMES, *SIDE_NAMES):
         wanted = {other: other for other in (*SIDE_NAMES, "vocab.json", "merges.txt")}
+        for path in _named_templates(Path(folder)):
+            wanted[f"{TEMPLATE_FOLDER}/{path.name}"] = f"{TEMPLATE_FOLDER}/{path.name}"
     if name.lower() in _OTHER_NAMES:
         wanted |= {usual: other for other, usual in _OTHER_NAMES.items()}
     elif prefixed := re.fullmatch(r"(.+)(vocab\.json|merges\.txt)", name):
@@ -106,7 +139,7 @@ def _candidates(files: Sequence[File], beside: dict[str, File]) -> list[tuple[Co
     found: list[tuple[Content, File]] = []
     errors = []
     for file in files:
-        if usual_name(file.name) in (*SIDE_NAMES, "merges.txt"):
+        if is_side_file(_usual_place(file)) or _usual_place(file) == "merges.txt":
             continue
         try:
             content, file = recognize(file)

@@ -8,6 +8,7 @@ from mergescope.progress import Progress
 from mergescope.sources import encodings, hub, ollama
 from mergescope.sources.listing import WELL_KNOWN, Listed, local_models
 from mergescope.sources.names import parse_hub_name
+from mergescope.spec import Runtime
 
 __all__ = ["WELL_KNOWN", "Fetched", "Listed", "fetch", "is_name", "local_models"]
 
@@ -17,6 +18,7 @@ class Fetched(NamedTuple):
 
     name: str
     files: list[File]
+    runtime: Runtime | None = None  # The program that the name belongs to, if the files do not show it.
 
 
 def is_name(text: str) -> bool:
@@ -35,7 +37,7 @@ def fetch(name: str, *, progress: Progress | None = None, anonymous: bool = Fals
     if name.startswith(ollama.PREFIX):
         if anonymous:
             raise MergescopeError(f"{name}: a shared server does not open its own models. Drop the file here instead.")
-        return Fetched(name, [LocalFile(ollama.find(name))])
+        return Fetched(name, [LocalFile(ollama.find(name))], "ollama")
     if place := parse_hub_name(name):
         return Fetched(str(place), hub.fetch(place, progress, anonymous))
     raise MergescopeError(f"{name[:200]!r} is not a name. Names look like openai-community/gpt2 or o200k_base.")

@@ -15,7 +15,7 @@ from urllib.parse import quote
 from mergescope import limits
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import File, LocalFile, MemoryFile, read_all, read_json
-from mergescope.formats.folders import MAIN_NAMES, SIDE_NAMES
+from mergescope.formats.folders import MAIN_NAMES, is_side_file
 from mergescope.progress import Progress
 from mergescope.sources.hub_errors import explained
 from mergescope.sources.hub_header import RemoteFile, kept_headers
@@ -56,7 +56,8 @@ def needed(name: HubName, paths: Collection[str]) -> list[str]:
         whole = [*(group for group in whole if name.path in group), [name.path]]
     elif one_file or name.quant or not whole:
         return _gguf_parts(name, [name.path] if one_file else list(filter(is_model_gguf, inside)), inside)
-    return [*(prefix + side for side in SIDE_NAMES if prefix + side in paths and prefix + side != name.path), *whole[0]]
+    sides = [path for path in inside if is_side_file(path.removeprefix(prefix)) and path != name.path]
+    return [*sides, *whole[0]]
 
 
 def _gguf_parts(name: HubName, choices: list[str], paths: list[str]) -> list[str]:

@@ -73,6 +73,13 @@ class Header:
         """Each key's value. Of a repeated key, the first."""
         return {key.name: key.value for key in reversed(self.keys)}
 
+    def rows_of(self, tensor_name: str) -> int | None:
+        """How many rows a tensor has, or None if this file does not hold it."""
+        for tensor in self.tensors:
+            if tensor.name == tensor_name:
+                return tensor.shape[1] if len(tensor.shape) > 1 else 1
+        return None
+
     @property
     def alignment(self) -> int:
         value = self.values.get("general.alignment")

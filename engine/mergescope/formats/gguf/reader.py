@@ -13,13 +13,11 @@ from mergescope.formats.gguf import models
 from mergescope.formats.gguf.header import Header, ValueType, read_header
 from mergescope.formats.gguf.id_pairs import id_pair_bpe
 from mergescope.formats.gguf.keys import PREFIX, Keys, readable
+from mergescope.formats.gguf.ollama import rewritten_keys, with_values
 from mergescope.formats.gguf.pre import PRE, Pre
 from mergescope.formats.gguf.tokens import Tokens
 from mergescope.formats.overrides import ASK_FOR_SPLIT, named_pre
-from mergescope.formats.stored import (
-    StoredGguf,
-    require_gguf,
-)
+from mergescope.formats.stored import StoredGguf, require_gguf
 from mergescope.spec import About, Spec
 from mergescope.strings import NO_STRINGS, Strings
 
@@ -36,46 +34,57 @@ _MODELS = {
 }
 _NOT_IMPLEMENTED = ("plamo2", "plamo3", "hybriddna", "test")
 _TEMPLATE = "tokenizer.chat_template"
+_EMBEDDING = "token_embd.weight"
 
 
-def read(file: File, beside: Mapping[str, File], *, pre: str | None = None) -> Spec:
-    header, parts, notes = read_header(file), split_parts(file, beside), []
+def read(file: File, beside: Mapping[str, File], *, pre: str | None = None, ollama: bool = False) -> Spec:
+    header = read_header(file)
+    parts = split_parts(file, beside)
+    notes = []
     if _part_number(header) > 1 and parts and parts[0] is not file:
         notes.append(f"{file.name} is part {_part_number(header)} of a split model, so {parts[0].name} was read.")
-        file, header = parts[0], read_header(parts[0])
-    spec = from_header(header, file, pre=pre)
+        file = parts[0]
+        header = read_header(file)
+    spec = from_header(header, file, pre=pre, ollama=ollama)
     if header.tensors and header.data_start + max(tensor.offset for tensor in header.tensors) >= file.size:
         notes.append("The file ends before its tensors do, as a partial download would. Its tokenizer is whole.")
     rows = spec.about.embedding_rows
     for part in parts[1:]:
         # A part that is still being downloaded does not stop the tokenizer from loading.
         with suppress(MergescopeError):
-            rows = _embedding_rows(read_header(part)) if rows is None else rows
+            rows = read_header(part).rows_of(_EMBEDDING) if rows is None else rows
     return replace(spec, about=replace(spec.about, notes=(*notes, *spec.about.notes), embedding_rows=rows))
 
 
-def from_header(header: Header, file: File, *, pre: str | None = None) -> Spec:
-    stored_tokens = header.values.get(PREFIX + "tokens")
+def from_header(header: Header, file: File, *, pre: str | None = None, ollama: bool = False) -> Spec:
+    """The tokenizer in a GGUF's header, as llama.cpp reads it or, with `ollama`, after Ollama's changes to its keys."""
+    rewritten = rewritten_keys(header) if ollama else {}
+    seen = with_values(header, rewritten)
+    stored_tokens = seen.values.get(PREFIX + "tokens")
     if not isinstance(stored_tokens, Strings) or not len(stored_tokens):
         raise MergescopeError(f"{file.name} is {_without_tokens(header)}")
     check_limit(file, "tokens", len(stored_tokens), limits.MAX_TOKENS)
-    keys = Keys(header)
+    keys = Keys(seen)
+    if rewritten:
+        keys.notes.append(f"Ollama replaces {', '.join(map(_described, rewritten.items()))} as it loads this file.")
     model = keys.text("model")
     about = About(
-        title_of(file),
-        "gguf",
-        "llama.cpp",
-        model or "Unknown",
-        (file.name,),
-        path_of(file),
+        name=title_of(file),
+        format="gguf",
+        runtime="ollama" if ollama else "llama.cpp",
+        runtimes=("llama.cpp", "ollama"),
+        scheme=model or "Unknown",
+        files=(file.name,),
+        path=path_of(file),
         chat_templates=_chat_templates(header),
-        embedding_rows=_embedding_rows(header),
-        stored=StoredGguf(header, model),
+        embedding_rows=header.rows_of(_EMBEDDING),
+        stored=StoredGguf(header, model, rewritten=rewritten),
     )
     if pre is not None and model not in _RANKED:
         raise MergescopeError(f"{file.name} has the tokenizer model {model!r}, which does not use `pre`.")
     if model == "bpe":
         merges = header.values.get(PREFIX + "merges")
+        about = replace(about, runtimes=())  # Only ember.cpp reads this model.
         spec = id_pair_bpe(about, keys, stored_tokens, merges if isinstance(merges, Strings) else NO_STRINGS)
     else:
         _check_container(header, keys)
@@ -88,6 +97,11 @@ def from_header(header: Header, file: File, *, pre: str | None = None) -> Spec:
         about=replace(spec.about, notes=tuple(keys.notes), stored=stored),
         refusal=obstacle and obstacle._replace(message=f"{file.name} cannot be run. {obstacle.message}"),
     )
+
+
+def _described(change: tuple[str, object]) -> str:
+    name, value = change
+    return f"{name} with {value!r}" if isinstance(value, str | int) else name
 
 
 def _llama_cpp(file: File, about: About, keys: Keys, model: str, pre: str | None) -> Spec:
@@ -146,11 +160,6 @@ def _chat_templates(header: Header) -> dict[str, str]:
         for key in header.keys
         if key.type == ValueType.STRING and f"{key.name}.".startswith(f"{_TEMPLATE}.")
     }
-
-
-def _embedding_rows(header: Header) -> int | None:
-    shapes = (tensor.shape for tensor in header.tensors if tensor.name == "token_embd.weight")
-    return next((shape[1] if len(shape) > 1 else 1 for shape in shapes), None)
 
 
 def _part_number(header: Header) -> int:

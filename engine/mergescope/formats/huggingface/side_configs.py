@@ -8,7 +8,7 @@ from typing import Any
 from mergescope import limits
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import File, MemoryFile, check_limit, read_json, read_text
-from mergescope.formats.folders import SIDE_NAMES
+from mergescope.formats.folders import SIDE_NAMES, TEMPLATE_FOLDER, is_side_file
 from mergescope.formats.json_nodes import Node
 from mergescope.formats.stored import (
     stored_json,
@@ -26,7 +26,9 @@ class SideConfigs:
     """A file that cannot be read is passed over with a note, unless it is one of those that `decide_ids`."""
 
     def __init__(self, beside: Mapping[str, File], *, decide_ids: bool) -> None:
-        self._files = {name: beside[name] for name in SIDE_NAMES if name in beside}
+        self._files = {
+            name: beside[name] for name in (*SIDE_NAMES, *sorted(filter(is_side_file, beside))) if name in beside
+        }
         self.stored: dict[str, Any] = {}
         self.notes: list[str] = []
         for name, file in self._files.items():
@@ -172,14 +174,22 @@ class SideConfigs:
         return [item for item in (value if isinstance(value, list) else [value]) if type(item) is int and item >= 0]
 
     def _templates(self) -> dict[str, str]:
+        """As in transformers, any template that has a file of its own hides all those in the configs."""
+        in_files = {
+            name.removeprefix(f"{TEMPLATE_FOLDER}/").removesuffix(".jinja"): template
+            for name, template in self.stored.items()
+            if name.startswith(f"{TEMPLATE_FOLDER}/")
+        }
+        if template := self.stored.get("chat_template.jinja"):
+            in_files = {"default": template, **in_files}
+        if in_files:
+            return in_files
         templates: dict[str, Any] = {}
         for value in self._get("chat_template.json", "chat_template"), self._get(_CONFIG, "chat_template"):
             if isinstance(value, list):
                 templates |= {str(item.get("name")): item.get("template") for item in value if isinstance(item, dict)}
             elif value:
                 templates |= value if isinstance(value, dict) else {"default": value}
-        if template := self.stored.get("chat_template.jinja"):
-            templates["default"] = template
         return {name: template for name, template in templates.items() if isinstance(template, str)}
 
 
