@@ -48,7 +48,7 @@ def load(
     a source. `pre`, one of llama.cpp's names, or a `pattern` replaces the way of splitting. `bos`, `eos` and
     `dummy_space` replace what the file asks for.
     """
-    options = _ReadOptions(pre=pre, pattern=pattern, runtime=runtime)
+    options = _ReadOptions(pre=pre, pattern=pattern, runtime=runtime and runtime.strip().lower())
     spec = _read(source, options)
     given = {name: value for name, value in options.items() if isinstance(value, str)}
     return Tokenizer(_with_about(spec, overrides=given)).configured(bos=bos, eos=eos, dummy_space=dummy_space)

@@ -136,6 +136,7 @@ class SideConfigs:
                 added_tokens=self.stored.get(_ADDED, {}),
                 generation_config=self.stored.get("generation_config.json", {}),
                 config=self.stored.get("config.json", {}),
+                files=self._files,
             ),
         )
         return replace(spec, about=about, roles=roles)

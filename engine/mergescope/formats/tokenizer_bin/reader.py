@@ -123,7 +123,7 @@ def _llama2(file: File, records: _Records) -> Spec:
         replace(about, notes=notes, stop_ids=(2,)),
         Vocabulary(tokens, tokens, contents, kinds, scores),
         Bpe(None, "character", broken_utf8="continuation"),
-        normalize=(Replace(Pattern(r"\x00[\s\S]*"), ""), Prepend(" ")),
+        normalize=(Replace(Pattern(r"\x00[\s\S]*"), "", "stop-at-nul"), Prepend(" ")),
         fallback=Fallback(tuple(byte_ids.tolist()), otherwise="error", before_merging=True),
         wrap=Wrap(before=(1,)),
         decoding=Decoding(strip_first_space=True),
