@@ -12,7 +12,7 @@ from mergescope.errors import MergescopeError
 from mergescope.kernels.encode import Program
 from mergescope.kernels.models.merge import merge_chunks
 from mergescope.kernels.models.output import NoToken
-from mergescope.kernels.runtime.structs import Interrupted, address_of, interruption
+from mergescope.kernels.runtime.structs import address_of
 from mergescope.kernels.runtime.work import Work
 from mergescope.kernels.text.steps import Overgrown
 from mergescope.limits import MAX_GROWTH, MAX_TEXT_BYTES
@@ -161,8 +161,6 @@ class Encoder:
         return cause if name in cause else f"{name}: {cause}"
 
     def _explained(self, error: BaseException, work: Work | None) -> BaseException:
-        if isinstance(error, Interrupted):
-            error = interruption()
         match error:
             case NoToken() if work is not None:
                 text = work.text.data[work.failed_start : work.failed_end][:40].tobytes()

@@ -163,7 +163,12 @@ class Tokenizer:
     ) -> "Tokenizer":
         """A tokenizer with these switches set. None leaves one as the file has it."""
         changes = settings.switched(self.spec, bos, eos, dummy_space)
-        return self.replace(**changes) if changes else self
+        if not changes:
+            return self
+        switches = {"bos": bos, "eos": eos, "dummy_space": dummy_space}
+        given = {name: value for name, value in switches.items() if value is not None}
+        about = dataclasses.replace(self.spec.about, overrides={**self.spec.about.overrides, **given})
+        return self.replace(about=about, **changes)
 
     def save(self, path: str | PathLike[str], **options: Any) -> None:
         """Write this tokenizer in the format that the extension, or `to=`, names."""

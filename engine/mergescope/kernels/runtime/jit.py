@@ -1,82 +1,82 @@
-"""How kernels are compiled and cached."""
+"""The decorators that turn a function into a kernel."""
 
-import sys
-import zlib
+import atexit
+import os
+import threading
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from numba import config, njit, types
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.compiler_lock import global_compiler_lock
+
+from mergescope.errors import MergescopeError
+from mergescope.kernels.runtime.cache import KernelCache
+from mergescope.kernels.runtime.threads import on_another_thread
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
+if config.DISABLE_JIT:
+    raise MergescopeError("NUMBA_DISABLE_JIT is set, but mergescope's engine runs only when compiled. Unset it.")
 
-@cache
-def _sources(module: str) -> frozenset[str]:
-    """A kernel module and those that it imports from."""
-    homes = {getattr(value, "__module__", None) for value in vars(sys.modules[module]).values()}
-    imported = {home for home in homes if isinstance(home, str) and home.startswith(f"{__package__}.")}
-    return frozenset([module]).union(*map(_sources, imported - {module}))
-
-
-@cache
-def _stamp(module: str) -> tuple[int, ...]:
-    return tuple(zlib.crc32(Path(str(sys.modules[name].__file__)).read_bytes()) for name in sorted(_sources(module)))
+# A child that is forked while another thread compiles would inherit a lock that nobody releases.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
-class _Cache(FunctionCache):
-    """Numba's own key misses a change to a callee in another file, and whether bounds are checked."""
-
-    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
-        return *super()._index_key(sig, codegen), _stamp(self._py_func.__module__), bool(config.BOUNDSCHECK)
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        # Numba numbers its files in order, so two processes that compile at once can overwrite each other's.
-        files, first = self._cache_file, zlib.crc32(repr(self._index_key(sig, data.codegen)).encode())
-        files._data_name = lambda number: type(files)._data_name(files, first + number)
-        super().save_overload(sig, data)
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # Numba's own version first imports the whole compiler, which cached code doesn't need.
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
-
-
-def _cached(function: Function, **options: Any) -> Function:
-    dispatcher = njit(nogil=True, **_OPTIONS, **options)(function)
-    dispatcher._cache = _Cache(function)
-    return cast(Function, dispatcher)
+@atexit.register
+def _wait_for_the_compiler() -> None:
+    """LLVM crashes if the process is torn down while another thread compiles."""
+    with global_compiler_lock:
+        pass
 
 
 def kernel(function: Function) -> Function:
     """A function that Python calls. It releases the GIL, and is compiled once and kept on disk."""
-    return _cached(function)
+    return _entry_point(function)
 
 
 def struct_kernel(function: Function) -> Function:
-    """A kernel that takes only structs and numbers, and so needs no reference counting."""
-    return _cached(function, _nrt=False)
+    """A kernel that takes only structs, spans and numbers, and so needs no reference counting."""
+    return _entry_point(function, _nrt=False)
 
 
-def _inner(function: Function, **options: Any) -> Function:
+def routine(function: Function) -> Function:
+    """A function that only kernels call. It cannot allocate arrays."""
+    return _callee(function)
+
+
+def inline(function: Function) -> Function:
+    """A routine that is small or hot enough to be copied into its callers."""
+    return _callee(function, forceinline=True)
+
+
+def _entry_point(function: Function, **options: Any) -> Function:
+    dispatcher = njit(nogil=True, **_OPTIONS, **options)(function)
+    dispatcher._cache = KernelCache(function)
+    dispatcher.compile = partial(_compile_away_from_signals, dispatcher.compile)
+    return cast(Function, dispatcher)
+
+
+def _compile_away_from_signals(compile_for: Callable[[Any], Any], signature: Any) -> Any:
+    """Compile or load a kernel, but not on the main thread, which is where Python runs signal handlers.
+
+    LLVM calls back into Python as it works. An exception from a handler is lost there, and leaves broken code behind.
+    """
+    if threading.get_ident() != threading.main_thread().ident or global_compiler_lock.is_locked():
+        return compile_for(signature)
+    return on_another_thread(compile_for, signature)
+
+
+def _callee(function: Function, **options: Any) -> Function:
     dispatcher = njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS, **options)(function)
     # Numba would compile it again for each constant that it is called with.
     typed_call = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: typed_call(tuple(map(types.unliteral, args)), kws)
     return cast(Function, dispatcher)
-
-
-def routine(function: Function) -> Function:
-    """A function that only kernels call. It cannot allocate arrays."""
-    return _inner(function)
-
-
-def inline(function: Function) -> Function:
-    """A routine that is small or hot enough to be copied into its callers."""
-    return _inner(function, forceinline=True)

@@ -25,7 +25,7 @@ I64 = ir.IntType(64)
 
 
 def aligned_zeros(count: int) -> Longs:
-    """Starts on a cache line. A large one starts on a huge page, for far fewer page faults and TLB misses."""
+    """Zeros that start on a cache line. A large array starts on a huge page, to save page faults and TLB misses."""
     boundary = 1 << 18 if count >= 1 << 17 else 8
     room = np.zeros(count + 2 * boundary, np.int64)
     first = -room.__array_interface__["data"][0] // 8 % boundary
@@ -33,14 +33,16 @@ def aligned_zeros(count: int) -> Longs:
 
 
 class SpanType(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    """Numba's type for a span. `dtype` is what it stores, and `item` is what indexing it gives."""
+
+    def __init__(self, dtype: Any, item: Any = None) -> None:
         self.dtype = dtype
-        self.item = types.int64 if isinstance(dtype, types.Integer) else dtype
-        super().__init__(f"Span[{dtype}]")
+        self.item = item or (types.int64 if isinstance(dtype, types.Integer) else dtype)
+        super().__init__(f"Span[{item or dtype}]")
 
 
 @register_model(SpanType)
-class _SpanModel(models.StructModel):
+class SpanModel(models.StructModel):
     def __init__(self, manager: Any, span: SpanType) -> None:
         super().__init__(manager, span, [("data", types.CPointer(span.dtype)), ("size", types.int64)])
 
@@ -48,9 +50,11 @@ class _SpanModel(models.StructModel):
 def item_pointer(context: Any, builder: Any, span: Any, index: Any, count: Any = 1) -> Any:
     """The address of `count` items. Every read and write of a span goes through here."""
     if config.BOUNDSCHECK:
-        size, count = builder.extract_value(span, 1), I64(count) if isinstance(count, int) else count
+        size = builder.extract_value(span, 1)
+        count = I64(count) if isinstance(count, int) else count
         starts_outside = builder.icmp_unsigned(">", index, size)
-        with builder.if_then(builder.or_(starts_outside, builder.icmp_unsigned(">", count, builder.sub(size, index)))):
+        ends_outside = builder.icmp_unsigned(">", count, builder.sub(size, index))
+        with builder.if_then(builder.or_(starts_outside, ends_outside)):
             context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
     return builder.gep(builder.extract_value(span, 0), [index], inbounds=True)
 
@@ -104,7 +108,8 @@ def _length(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @unbox(SpanType)
 def _from_bytes(span: SpanType, value: Any, c: Any) -> NativeValue:
     """A kernel that declares a span of bytes takes a `bytes` object, at far less cost than an array."""
-    data, size = cgutils.alloca_once(c.builder, cgutils.voidptr_t), cgutils.alloca_once(c.builder, I64)
+    data = cgutils.alloca_once(c.builder, cgutils.voidptr_t)
+    size = cgutils.alloca_once(c.builder, I64)
     worked = c.pyapi.bytes_as_string_and_size(value, data, size)
     packed = cgutils.pack_struct(c.builder, [c.builder.load(data), c.builder.load(size)])
     return NativeValue(packed, is_error=c.builder.not_(worked))

@@ -1,13 +1,16 @@
 """Structs: named groups of arrays and numbers that kernels receive as one pointer.
 
 A named tuple of arrays costs a microsecond an array to pass in, which is more than encoding a short text takes.
-Python owns all the memory. A kernel that needs more asks for it with `reserve`.
+
+Python owns all the memory, and a kernel that needs more asks for it with `reserve`. Whenever a kernel calls Python,
+that call may raise: there may be no memory, or a signal may have arrived. The kernel then stops at once and its caller
+gets the exception. The structs that it was writing to are left half done, so the caller must drop them.
 """
 
 import ctypes
-import threading
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, cast
+from functools import cache
+from typing import Any, ClassVar, Self, get_args, get_origin
 
 import numba
 import numpy as np
@@ -26,16 +29,21 @@ from numba.extending import (
     unbox,
 )
 
+from mergescope.kernels.runtime.rows import Rows
 from mergescope.kernels.runtime.spans import I64, Bytes, Floats, Ints, Longs, Shorts, SpanType, tagged
+from mergescope.kernels.runtime.threads import on_another_thread
 
-# A struct's slots begin with its Python object and the address of `_answer`.
-_OWNER, _CALLBACK, _FIRST_FIELD = range(3)
-_RUN_PYTHON = -1
+# A struct is an array of 64-bit slots. The first holds the address of its Python object, and the fields follow.
+_OWNER_SLOT = 0
+_FIRST_FIELD_SLOT = 1
 _ITEM_TYPES = {Bytes: np.uint8, Shorts: np.uint16, Ints: np.int32, Longs: np.int64, Floats: np.float64}
 _MAX_ITEMS = 2**31 - 1  # Positions are stored as int32.
+_FIRST_SIZE = 1024
 
 
 class StructType(types.Type):
+    """Numba's type for a pointer to the slots of one class of struct."""
+
     def __init__(self, struct: type["Struct"]) -> None:
         self.struct = struct
         super().__init__(f"{struct.__module__}.{struct.__qualname__}")
@@ -48,50 +56,66 @@ class _Field:
     """Keeps a Python attribute and its slots in step. An array takes two slots: address and length."""
 
     def __init__(self, name: str, slot: int, annotation: Any) -> None:
-        self.name, self.slot, self.dtype = name, slot, None
+        self.name = name
+        self.slot = slot
+        self.dtype = None  # Set only for an array.
         if annotation in (int, bool):
             self.type = types.int64
         elif isinstance(annotation, type) and issubclass(annotation, Struct):
             self.type = annotation._numba_type_
+        elif get_origin(annotation) is Rows:
+            (row,) = get_args(annotation)
+            self.dtype = row.dtype
+            self.type = row.rows_type
         else:
             self.dtype = np.dtype(_ITEM_TYPES[annotation])
             self.type = SpanType(numba.from_dtype(self.dtype))
+        self.holds_struct = isinstance(self.type, StructType)
 
     def __get__(self, struct: "Struct", _: type) -> Any:
         if self.dtype is not None:
             return struct._held[self.name]
         value = struct._slots[self.slot]
         # Kernels swap struct fields, so those are found by address.
-        return struct._held[value] if isinstance(self.type, StructType) else value
+        return struct._held[value] if self.holds_struct else value
 
     def __set__(self, struct: "Struct", value: Any) -> None:
         if self.dtype is not None:
-            array = struct._held[self.name] = np.ascontiguousarray(value, self.dtype)
+            array = np.ascontiguousarray(value, self.dtype)
+            # No call comes between these two stores, so no signal handler can run while they disagree.
             struct._slots[self.slot : self.slot + 2] = [array.__array_interface__["data"][0], array.size]
-        elif isinstance(self.type, StructType):
-            struct._held.pop(struct._slots[self.slot], None)
+            struct._held[self.name] = array
+        elif self.holds_struct:
+            previous = struct._slots[self.slot]
             struct._held[value.address] = value
             struct._slots[self.slot] = value.address
+            if previous != value.address:
+                struct._held.pop(previous, None)
         else:
             struct._slots[self.slot] = int(value)
 
 
 class Struct:
-    """Subclass it with annotated fields: `int`, `bool`, an array type, or another struct. All start empty."""
+    """Subclass it with annotated fields: `int`, `bool`, an array type, `Rows`, or another struct. All start empty."""
 
     _numba_type_: ClassVar[StructType]
     _fields: ClassVar[dict[str, _Field]] = {}
-    _size: ClassVar[int]
+    _slot_count: ClassVar[int]
 
     def __init_subclass__(cls) -> None:
-        cls._numba_type_, cls._fields, cls._size = StructType(cls), {}, _FIRST_FIELD
+        cls._numba_type_ = StructType(cls)
+        cls._fields = {}
+        cls._slot_count = _FIRST_FIELD_SLOT
         for name, annotation in cls.__annotations__.items():
-            field = cls._fields[name] = _Field(name, cls._size, annotation)
-            cls._size += 1 if field.dtype is None else 2
+            field = _Field(name, cls._slot_count, annotation)
+            cls._fields[name] = field
+            cls._slot_count += 1 if field.dtype is None else 2
             setattr(cls, name, field)
 
     def __init__(self, **values: Any) -> None:
-        self._slots = (ctypes.c_int64 * self._size)(id(self), _ANSWER_ADDRESS)
+        self._slots = (ctypes.c_int64 * self._slot_count)()
+        self._slots[_OWNER_SLOT] = id(self)
+        # Keeps alive what the slots point to: arrays by name, and structs by address.
         self._held: dict[str | int, Any] = {
             name: np.empty(0, field.dtype) for name, field in self._fields.items() if field.dtype is not None
         }
@@ -104,54 +128,34 @@ class Struct:
 
     def replaced(self, **values: Any) -> Self:
         """A new struct that shares the other fields."""
-        is_set = (name for name, field in self._fields.items() if self._slots[field.slot])
-        return type(self)(**{name: getattr(self, name) for name in is_set} | values)
+        kept = {name: getattr(self, name) for name, field in self._fields.items() if self._slots[field.slot]}
+        return type(self)(**kept | values)
 
     def held_bytes(self) -> int:
-        return sum(held.held_bytes() if isinstance(held, Struct) else held.nbytes for held in self._held.values())
+        """The size of its arrays, and of those in its structs."""
+        total = 0
+        for held in self._held.values():
+            total += held.held_bytes() if isinstance(held, Struct) else held.nbytes
+        return total
 
     def run_python(self, argument: Any) -> None:
-        """What `run_python` in a kernel does."""
+        """Called by `run_python` in a kernel. A subclass that is used that way overrides it."""
         raise NotImplementedError
 
-    def _grow(self, slot: int, count: int) -> None:
-        field = next(field for field in self._fields.values() if field.slot == slot)
-        old = self._held[field.name]
+    def _grow(self, name: str, count: int) -> None:
+        """Called by `reserve` in a kernel."""
         if count > _MAX_ITEMS:
             raise MemoryError
-        new = np.empty(min(max(count, 2 * len(old), 1024), _MAX_ITEMS), field.dtype)
+        old = self._held[name]
+        new = np.empty(min(max(count, 2 * len(old), _FIRST_SIZE), _MAX_ITEMS), old.dtype)
         new[: len(old)] = old
-        field.__set__(self, new)
+        setattr(self, name, new)
+
+    def _handle_signals(self) -> None:
+        """Called by `handle_signals` in a kernel. Python runs the pending handlers on entering any function."""
 
 
 Struct._numba_type_ = StructType(Struct)
-
-
-class Interrupted(Exception):
-    """Python raised while a kernel waited for it. `interruption` has the cause."""
-
-
-_this_thread = threading.local()
-
-
-def interruption() -> BaseException:
-    return vars(_this_thread).pop("interruption")
-
-
-@ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.c_int64, ctypes.c_int64)
-def _answer(struct: Struct, request: int, argument: int) -> int:
-    try:
-        if request == _RUN_PYTHON:
-            struct.run_python(ctypes.cast(argument, ctypes.py_object).value)
-        else:
-            struct._grow(request, argument)
-    except BaseException as error:  # ctypes would print and swallow it.
-        _this_thread.interruption = error
-        return 0
-    return 1
-
-
-_ANSWER_ADDRESS = cast(int, ctypes.cast(_answer, ctypes.c_void_p).value)
 
 
 def compiled(kernel: Any, *arguments: Any) -> Callable[..., Any]:
@@ -159,18 +163,23 @@ def compiled(kernel: Any, *arguments: Any) -> Callable[..., Any]:
     return kernel.compile(tuple(getattr(argument, "_numba_type_", argument) for argument in arguments))
 
 
+@cache
 def address_of(kernel: Any) -> int:
     """For `call`: the address of a kernel, compiled for the structs and integers that its annotations name."""
     annotations = [annotation for name, annotation in kernel.py_func.__annotations__.items() if name != "return"]
     signature = tuple(getattr(annotation, "_numba_type_", types.int64) for annotation in annotations)
-    if signature not in kernel.overloads:
-        kernel.compile(signature)
+    kernel.compile(signature)
     result = kernel.overloads[signature]
-    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+    # As with compiling, a signal on the main thread could leave LLVM's lock held.
+    return int(on_another_thread(result.library.get_pointer_to_function, result.fndesc.llvm_func_name))
+
+
+# How kernels read and write fields.
 
 
 def _slot(builder: Any, struct: Any, slot: int, llvm_type: Any = I64) -> Any:
-    return builder.bitcast(builder.gep(builder.bitcast(struct, I64.as_pointer()), [I64(slot)]), llvm_type.as_pointer())
+    slots = builder.bitcast(struct, I64.as_pointer())
+    return builder.bitcast(builder.gep(slots, [I64(slot)]), llvm_type.as_pointer())
 
 
 def _field_pointer(context: Any, builder: Any, struct: Any, field: _Field) -> Any:
@@ -183,14 +192,13 @@ class _Attributes(AttributeTemplate):
 
     def generic_resolve(self, struct: StructType, name: str) -> Any:
         field = struct.struct._fields.get(name)
-        return field and field.type
+        return field.type if field else None
 
 
 @lower_getattr_generic(StructType)
 def _get_field(context: Any, builder: Any, struct_type: StructType, struct: Any, name: str) -> Any:
-    return tagged(
-        builder, builder.load(_field_pointer(context, builder, struct, struct_type.struct._fields[name])), name
-    )
+    field = struct_type.struct._fields[name]
+    return tagged(builder, builder.load(_field_pointer(context, builder, struct, field)), name)
 
 
 @lower_setattr_generic(StructType)
@@ -208,11 +216,35 @@ def _from_object(struct_type: StructType, struct: Any, c: Any) -> NativeValue:
     return NativeValue(pointer)
 
 
-def _ask_python(context: Any, builder: Any, struct: Any, request: int, argument: Any) -> None:
-    callback = builder.load(_slot(builder, struct, _CALLBACK, ir.FunctionType(I64, [I64] * 3).as_pointer()))
-    worked = builder.call(callback, [builder.load(_slot(builder, struct, _OWNER)), I64(request), argument])
-    with cgutils.if_zero(builder, worked):
-        context.call_conv.return_user_exc(builder, Interrupted, ())
+# How kernels call Python, and each other.
+
+
+def _owner(builder: Any, struct: Any) -> Any:
+    return builder.load(_slot(builder, struct, _OWNER_SLOT, cgutils.voidptr_t))
+
+
+def _call_method(context: Any, builder: Any, struct: Any, method: str, formats: str = "", *arguments: Any) -> None:
+    """Call a method of a struct's Python object. If it raises, the kernel returns with that exception set.
+
+    This goes through Python's C API, which reports every failure. A ctypes callback does not: it swallows an exception
+    that a signal handler raises as the callback is entered. `formats` describes the arguments, as for Py_BuildValue.
+    """
+    pointer = cgutils.voidptr_t
+
+    def call_api(name: str, result: Any, fixed: list[Any], variable: tuple[Any, ...] | None = None) -> Any:
+        function_type = ir.FunctionType(result, [value.type for value in fixed], var_arg=variable is not None)
+        function = cgutils.get_or_insert_function(builder.module, function_type, name)
+        return builder.call(function, [*fixed, *(variable or ())])
+
+    def text(value: str) -> Any:
+        return builder.bitcast(context.insert_const_string(builder.module, value), pointer)
+
+    gil = call_api("PyGILState_Ensure", cgutils.int32_t, [])
+    result = call_api("PyObject_CallMethod", pointer, [_owner(builder, struct), text(method), text(formats)], arguments)
+    call_api("Py_DecRef", ir.VoidType(), [result])  # It accepts NULL.
+    call_api("PyGILState_Release", ir.VoidType(), [gil])
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
+        context.call_conv.return_exc(builder)
 
 
 @intrinsic(prefer_literal=True)
@@ -223,10 +255,12 @@ def reserve(_: Any, struct: Any, name: Any, count: Any) -> Any:
     field = struct.struct._fields[name.literal_value]
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        size = tagged(builder, builder.load(_slot(builder, args[0], field.slot + 1)), field.name)
-        with builder.if_then(builder.icmp_signed("<", size, args[2]), likely=False):
-            _ask_python(context, builder, args[0], field.slot, args[2])
-        return tagged(builder, builder.load(_field_pointer(context, builder, args[0], field)), field.name)
+        slots, _, wanted = args
+        size = tagged(builder, builder.load(_slot(builder, slots, field.slot + 1)), field.name)
+        with builder.if_then(builder.icmp_signed("<", size, wanted), likely=False):
+            field_name = context.insert_const_string(builder.module, field.name)
+            _call_method(context, builder, slots, "_grow", "sL", field_name, wanted)
+        return tagged(builder, builder.load(_field_pointer(context, builder, slots, field)), field.name)
 
     return field.type(struct, name, types.int64), generate
 
@@ -236,10 +270,21 @@ def run_python(_: Any, struct: Any, argument: Any) -> Any:
     """Take the GIL and call the struct's `run_python` with another struct."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        _ask_python(context, builder, args[0], _RUN_PYTHON, builder.load(_slot(builder, args[1], _OWNER)))
+        _call_method(context, builder, args[0], "run_python", "O", _owner(builder, args[1]))
         return context.get_dummy_value()
 
     return types.none(struct, argument), generate
+
+
+@intrinsic
+def handle_signals(_: Any, struct: Any) -> Any:
+    """Take the GIL, so that Ctrl-C can stop a long kernel. Any struct will do."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        _call_method(context, builder, args[0], "_handle_signals")
+        return context.get_dummy_value()
+
+    return types.none(struct), generate
 
 
 @intrinsic

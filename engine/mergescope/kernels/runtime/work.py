@@ -9,7 +9,7 @@ PADDING = 192  # Every text is followed by this much room, so that wide reads an
 TEXT = -1  # In `Pieces.tokens`: not an added token.
 
 
-class Text(Struct):
+class TextBuffer(Struct):
     data: Bytes
     size: int
 
@@ -17,7 +17,7 @@ class Text(Struct):
         return self.data[: self.size].copy()
 
 
-class Pieces(Struct):
+class PieceList(Struct):
     """Stretches of the text, in order. What lies between them has been dropped."""
 
     starts: Ints
@@ -29,6 +29,10 @@ class Pieces(Struct):
 
     def columns(self) -> tuple[Ints, Ints, Ints]:
         return self.starts[: self.count].copy(), self.ends[: self.count].copy(), self.tokens[: self.count].copy()
+
+
+Text = TextBuffer
+Pieces = PieceList
 
 
 class Log(Struct):

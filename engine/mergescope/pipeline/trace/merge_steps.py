@@ -90,4 +90,5 @@ class Matching:
     attempts: tuple[Attempt, ...]
 
 
-Working = Merging | Lattice | Matching
+MergeSteps = Merging | Lattice | Matching
+Working = MergeSteps
