@@ -21,7 +21,7 @@ def opened(source: Loadable) -> Tokenizer:
 
 def files_of(*tokenizers: Tokenizer | None) -> list[str]:
     """Every file on this computer that belongs to these tokenizers. Pass them to a writer as its `inputs`."""
-    paths = []
+    paths: list[str] = []
     for tokenizer in filter(None, tokenizers):
         about = tokenizer.spec.about
         paths += about.paths
