@@ -6,6 +6,7 @@ from typing import Any
 
 from mergescope.formats.files import File
 from mergescope.formats.gguf.header import Header
+from mergescope.formats.gguf.keys import PREFIX
 from mergescope.spec import Refusal, Spec, Stored
 
 JsonObject = Mapping[str, Any]
@@ -19,6 +20,8 @@ class StoredGguf(Stored):
     refusals: tuple[Refusal, ...] = ()  # Each reason why llama.cpp would not open the file.
     end_of_generation: tuple[int, ...] = ()  # The ids at which llama.cpp stops, whether declared or not.
     rewritten: Mapping[str, Any] = field(default_factory=dict)  # The keys that Ollama replaces, with their new values.
+    # The further parts of a split model, by file name. A part that is absent or unreadable has None.
+    later_parts: Mapping[str, Header | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,8 @@ class StoredJson(Stored):
     config: JsonObject = field(default_factory=dict)
     files: Mapping[str, File] = field(default_factory=dict)  # By their usual names, for another runtime to read.
     tokenizer_class: str | None = None  # The class that AutoTokenizer picks, without "Fast".
+    unreadable: Mapping[str, str] = field(default_factory=dict)  # Why each file that was passed over could not be read.
+    parsed: object = None  # The reader's own parsed vocabulary, which spares another runtime from parsing it again.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +60,14 @@ def stored_pre(spec: Spec) -> str | None:
     """The name of the pre-tokenizer that llama.cpp applies, or None if there is none."""
     gguf = stored_gguf(spec)
     return gguf.pre if gguf else None
+
+
+def lacks_pre(spec: Spec) -> bool:
+    """Whether llama.cpp falls back on its default split because the GGUF names no pre-tokenizer."""
+    if stored_pre(spec) != "default":
+        return False
+    value = require_gguf(spec).header.values.get(PREFIX + "pre")
+    return not (isinstance(value, str) and value)
 
 
 def stored_refusals(spec: Spec) -> tuple[Refusal, ...]:

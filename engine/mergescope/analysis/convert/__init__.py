@@ -2,7 +2,7 @@
 
 from mergescope.analysis.convert.conversion import Conversion, convert, destinations, save
 from mergescope.analysis.convert.pre import closest_pre
-from mergescope.analysis.convert.targets import TARGETS, Target, gguf_keys, target_for
+from mergescope.analysis.convert.targets import TARGETS, Target, gguf_keys, own_target, target_for
 
 __all__ = [
     "TARGETS",
@@ -12,6 +12,7 @@ __all__ = [
     "convert",
     "destinations",
     "gguf_keys",
+    "own_target",
     "save",
     "target_for",
 ]

@@ -80,6 +80,8 @@ TARGETS = {
     )
 }
 
+_TARGET_OF_FORMAT = {"gguf": "gguf", "tokenizer.bin": "bin", "tiktoken": "tiktoken", "vocab.json": "characters"}
+
 
 def target_for(path: StrPath, to: str | None = None) -> Target:
     """The format that `to` names, or else the one that the file's name does."""
@@ -93,6 +95,11 @@ def target_for(path: StrPath, to: str | None = None) -> Target:
         f"{path}: the name does not say which format to write. End it in .json, .gguf, .bin or .tiktoken, call it "
         "vocab.json for a character vocabulary, or name the format with --to (to= in Python)."
     )
+
+
+def own_target(spec: Spec) -> Target:
+    """The format that a tokenizer was read from, or tokenizer.json if that one cannot be written."""
+    return TARGETS[_TARGET_OF_FORMAT.get(spec.about.format, "json")]
 
 
 def read_back(source: Spec, target: Target, files: Files) -> Spec:

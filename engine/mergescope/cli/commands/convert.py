@@ -8,11 +8,15 @@ if TYPE_CHECKING:
     from mergescope.analysis.convert import Conversion
 
 
-def output_options(function: Any) -> Any:
-    """Where and how `convert` and `train` write."""
+def format_options(function: Any) -> Any:
+    """How `convert` and `train` write."""
     function = force_option(function)
     function = click.option("--lossy", is_flag=True, help="Write the copy even if it gives other ids.")(function)
-    function = click.option("--to", metavar="FORMAT", help="json, gguf, bin, tiktoken or characters.")(function)
+    return click.option("--to", metavar="FORMAT", help="json, gguf, bin, tiktoken or characters.")(function)
+
+
+def output_options(function: Any) -> Any:
+    function = format_options(function)
     return click.option("-o", "--output", metavar="OUT", required=True, help="The file to write.")(function)
 
 
