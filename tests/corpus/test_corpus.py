@@ -1,39 +1,23 @@
+import bz2
 import csv
 import gzip
-import io
 import json
+import lzma
 import tracemalloc
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mergescope import MergescopeError, limits
 from mergescope.corpus import Corpus, Documents
-from tests.corpus.uploads import upload
+from tests.corpus.uploads import as_csv, as_parquet, as_tar, as_zip, problems, upload
 
 TEXTS = ["Hello, world", " Déjà vu; encore\t", 'She said "no"\r\nand left\n', "", "寿司"]
 LANGUAGES = ["en", "fr", "en", "en", "ja"]
 DOCUMENTS = [text.encode() for text in TEXTS]
 BOM = b"\xef\xbb\xbf"
-
-
-def as_csv(rows, **options):
-    text = io.StringIO()
-    csv.writer(text, **options).writerows(rows)
-    return text.getvalue().encode()
-
-
-def as_parquet(columns, **options):
-    file = io.BytesIO()
-    pq.write_table(pa.table(columns), file, **options)
-    return file.getvalue()
-
-
-def problems(corpus):
-    return [(place.line, reason) for place, reason in corpus.malformed.listed]
 
 
 ROWS = [("lang", "text"), *zip(LANGUAGES, TEXTS, strict=True)]
@@ -51,6 +35,14 @@ TABLES = {
     "misnamed.csv": JSONL,
     "packed.jsonl.gz": gzip.compress(JSONL[:50]) + gzip.compress(JSONL[50:]),
     "packed-in-secret.jsonl": gzip.compress(BOM + JSONL),
+    "packed.jsonl.zst": pa.compress(JSONL[:50], "zstd", True) + pa.compress(JSONL[50:], "zstd", True),
+    "packed.jsonl.xz": lzma.compress(JSONL),
+    "packed.csv.bz2": bz2.compress(as_csv(ROWS)),
+    "packed.parquet.gz": gzip.compress(PARQUET),
+    "indented.json": "\n".join(json.dumps(record, indent=2) for record in RECORDS).encode(),
+    "rows.tar.gz": as_tar({"data/rows.jsonl": JSONL}, "gz"),
+    "rows.tar": as_tar({"rows.parquet": PARQUET}),
+    "rows.zip": as_zip({"rows.csv": as_csv(ROWS)}),
     "array.json": json.dumps(RECORDS, indent=2).encode(),
     "clean.csv": as_csv(ROWS),
     "excel.csv": BOM + b"sep=;\r\n" + as_csv(ROWS, delimiter=";") + b";\r\n\r\n",
@@ -150,7 +142,7 @@ def test_a_column_or_a_format_settles_what_a_file_is():
     assert list(Corpus(upload("export.txt", table))) == [table]
     assert list(Corpus(upload("export.txt", table), column="Review")) == [b"good"]
     assert list(Corpus(upload("a.jsonl", JSONL), format="text")) == [JSONL]
-    assert list(Corpus(upload("package.json", b'{"name": "x"}'))) == [b'{"name": "x"}']
+    assert list(Corpus(upload("package.json", b'{"name": "x"}'), format="text")) == [b'{"name": "x"}']
 
 
 def test_a_single_column_needs_no_quotes():
@@ -167,6 +159,22 @@ def test_documents_from_python():
     ("name", "data", "options", "message"),
     [
         ("a.txt", b"", {}, "holds no text"),
+        ("a.parquet", b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", {}, "Git LFS pointer"),
+        ("a.jsonl.gz", b"\n<!DOCTYPE html>\n<html><body>Sign in</body></html>", {}, "HTML or XML page"),
+        ("a.txt", b'<?xml version="1.0"?>\n<Error><Code>AccessDenied</Code></Error>', {}, "HTML or XML page"),
+        ("a.html", b"<html><head><title>404 Not Found</title>", {}, "HTML or XML page"),
+        ("a.parquet", b"Entry not found", {}, "text that starts 'Entry not found'"),
+        ("a.txt", b"%PDF-1.7\n", {}, "is a PDF"),
+        ("package.json", b'{"name": "x"}', {}, "holds the text: 'name'"),
+        ("a.json", b'{\n  "data": [\n    {"q": "x"}\n  ]\n}', {}, "holds the text: 'data.q'"),
+        ("a.txt", b'{"q": "x", "a": "y"}\n{"q": "x", "a": "y"}', {}, "holds the text: 'q', 'a'"),
+        ("a.jsonl", JSONL, {"column": ["text", "answer"]}, "no column called 'answer'"),
+        pytest.param("a.xlsx", as_zip({"[Content_Types].xml": b""}), {}, "spreadsheet", id="xlsx"),
+        pytest.param("a.zst", pa.compress(JSONL, "zstd", True)[:-5], {}, "incomplete Zstandard", id="zst"),
+        pytest.param("a.xz", lzma.compress(JSONL)[:-20], {}, "incomplete xz", id="xz"),
+        pytest.param("a.bz2", bz2.compress(JSONL)[:-20], {}, "incomplete bzip2", id="bz2"),
+        pytest.param("a.tar", as_tar({"a": b"a", "b": b"b"})[:1100], {}, "incomplete archive", id="tar"),
+        pytest.param("a.zip", as_zip({"a": b"a"})[:-9], {}, "incomplete archive", id="zip"),
         ("a.csv", b"id,text\n", {}, "holds no text"),
         ("a.jsonl", b"oops", {}, "a.jsonl:1: is not JSON"),
         ("a.txt", "hello".encode("utf-16"), {}, "UTF-16"),
@@ -215,6 +223,7 @@ def test_limits_on_unpacked_size_and_on_a_row(monkeypatch):
     monkeypatch.setattr(limits, "MAX_ROW_BYTES", 1 << 20)
     repeated = pa.DictionaryArray.from_arrays([0] * 5000, ["a" * 100_000])
     bombs = [gzip.compress(b"a" * (8 << 20)), as_parquet({"text": repeated}, store_schema=False)]
+    bombs.append(as_zip({f"{number}.txt": b"a" * (1 << 19) for number in range(16)}))
     tracemalloc.start()
     for data in bombs:
         with pytest.raises(MergescopeError, match="unpacks to more than"):

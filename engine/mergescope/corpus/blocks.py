@@ -1,10 +1,16 @@
-"""What the readers hand over: documents in blocks, and the rows that they could not read."""
+"""What the readers hand over: documents in blocks, whole rows, and what they could not read."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from mergescope.errors import MergescopeError
 from mergescope.limits import MAX_LISTED_ROWS
+
+NOT_UTF8 = "is not UTF-8"
+HALF_SURROGATE = "holds half of a surrogate pair"
+
+_BYTES_PER_DOCUMENT = 32  # Added to each document's size, so that a block of empty documents fills too.
 
 
 class Place(NamedTuple):
@@ -41,6 +47,26 @@ class Malformed:
         return Malformed(self.count + other.count, (self.listed + other.listed)[:MAX_LISTED_ROWS])
 
 
+class UnreadableFile(MergescopeError):
+    """A file that cannot be read. In a folder or an archive it is listed, and the other files are still read."""
+
+    def __init__(self, file: str, reason: str, advice: str) -> None:
+        super().__init__(file, reason, advice)
+        self.file = file
+        self.reason = reason
+        self.advice = advice
+
+    def __str__(self) -> str:
+        return f"{self.file} {self.reason}. {self.advice}"
+
+
+class Record(NamedTuple):
+    """One whole row of a table. Its value is a dict, or a list where a line of JSON is one."""
+
+    place: Place
+    value: Any
+
+
 class Block(NamedTuple):
     """Some documents of one file. A long text file comes as several blocks, each with one part of it."""
 
@@ -50,25 +76,24 @@ class Block(NamedTuple):
     groups: list[str]
     continued: bool = False  # The text goes on from the block before.
     unfinished: bool = False  # The text goes on in the next block.
+    whole_rows: bool = False  # Each text is a whole row as JSON. See `Corpus.blocks`.
 
 
-Row = tuple[int, bytes, str]  # Line, text, group.
-
-_ROW_OVERHEAD = 32  # So that a block of empty rows fills too.
+Document = tuple[int, bytes, str]  # Line, text, group.
 
 
-def in_blocks(file: str, rows: Iterable[Row], block_bytes: int) -> Iterator[Block]:
-    texts: list[bytes] = []
-    lines: list[int | None] = []
-    groups: list[str] = []
+def in_blocks(file: str, documents: Iterable[Document], block_bytes: int) -> Iterator[Block]:
+    """Gathers documents into blocks of about `block_bytes`."""
+    block = Block(file, [], [], [])
     size = 0
-    for line, text, group in rows:
-        texts.append(text)
-        lines.append(line)
-        groups.append(group)
-        size += len(text) + _ROW_OVERHEAD
+    for line, text, group in documents:
+        block.texts.append(text)
+        block.lines.append(line)
+        block.groups.append(group)
+        size += len(text) + _BYTES_PER_DOCUMENT
         if size >= block_bytes:
-            yield Block(file, texts, lines, groups)
-            texts, lines, groups, size = [], [], [], 0
-    if texts:
-        yield Block(file, texts, lines, groups)
+            yield block
+            block = Block(file, [], [], [])
+            size = 0
+    if block.texts:
+        yield block

@@ -1,47 +1,132 @@
-"""Picks the column that holds the text, and the one that names the group."""
+"""A table's columns, and the choice of those that hold the text and name the group."""
 
-from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
-from mergescope.errors import MergescopeError
+from mergescope.corpus.blocks import UnreadableFile
 
-USUAL_NAMES = ("text", "content")
+BY_FILE = "file"
+BY_COLUMN = "column"
 NO_GROUP = "(none)"
+USUAL_NAMES = ("text", "content")
+MAX_DEPTH = 5  # Keys that are nested deeper are not listed as columns.
+
+_LISTED_NAMES = 30
 
 
-class Wanted(NamedTuple):
+class ColumnName(NamedTuple):
+    """Says that a name is a column's: `group_by=ColumnName("file")` groups by that column, and not by file."""
+
+    name: str
+
+
+class Column(NamedTuple):
+    """The keys that lead from a row to a value. The column `doc.text` has the keys ("doc", "text")."""
+
+    keys: tuple[str, ...]
+    holds: Literal["text", "nested", "other"]
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.keys)
+
+
+class RowSource(NamedTuple):
+    """An open table of any format."""
+
+    columns: list[Column]
+    # Gives each row's line and value. It takes the top-level keys that are needed, or None for all of them.
+    read: Callable[[Collection[str] | None], Iterator[tuple[int, Any]]]
+    columns_are_sampled: bool = False  # True for JSON, where a later row may have other keys.
+    may_guess_text: bool = False  # Whether a lone column of text is taken for the text, whatever its name.
+
+
+class ColumnChoice(NamedTuple):
     """Column names as the user gave them. Letter case and the spaces around a name do not matter."""
 
-    text: str | None
+    texts: tuple[str, ...]  # Empty if the user named none.
     group: str | None
 
-    def text_among(self, names: Collection[str]) -> str | None:
-        wanted = USUAL_NAMES if self.text is None else (self.text,)
-        return next((found for name in wanted if (found := _find(name, names)) is not None), None)
+    def names_text(self, names: Collection[str]) -> bool:
+        """Whether a column of text is among these names."""
+        return any(find_name(name, names) is not None for name in self.texts or USUAL_NAMES)
 
-    def choose(self, file: str, names: Collection[str], textual: Collection[str]) -> tuple[str, str | None]:
-        """The text's column and the group's. With no name to go by, the only `textual` column is the text."""
-        text = self.text_among(names)
-        if text is None and self.text is None and len(textual) == 1:
-            [text] = textual
-        if text is None:
-            lack = f"has no column called {self.text or USUAL_NAMES[0]!r}"
-            raise MergescopeError(f"{file} {lack}. Choose the column that holds the text: {_listed(names)}.")
-        group = None if self.group is None else _find(self.group, names)
-        if self.group is not None and group is None:
-            raise MergescopeError(f"{file} has no column {self.group!r} to group by. It has {_listed(names)}.")
-        return text, group
+    def text_columns(self, file: str, table: RowSource) -> list[Column]:
+        """The columns that were named, or else the one that plainly holds the text."""
+        if not self.texts:
+            return [_default_text_column(file, table)]
+        found = []
+        for name in self.texts:
+            column = find_column(name, table.columns)
+            if column is None:
+                raise _no_text_column(file, name, table.columns)
+            if column not in found:
+                found.append(column)
+        return found
+
+    def group_column(self, file: str, table: RowSource) -> Column | None:
+        if self.group is None:
+            return None
+        column = find_column(self.group, table.columns)
+        if column is None and table.columns_are_sampled:
+            return Column(tuple(self.group.split(".")), "other")
+        if column is None:
+            raise no_group_column(file, self.group, table.columns)
+        return column
+
+
+def find_name(wanted: str, names: Collection[str]) -> str | None:
+    """The name that is `wanted`, exactly or but for letter case and the spaces around it."""
+    if wanted in names:
+        return wanted
+    plain = wanted.strip().casefold()
+    return next((name for name in names if name.strip().casefold() == plain), None)
+
+
+def find_column(wanted: str, columns: Sequence[Column]) -> Column | None:
+    by_name = {column.name: column for column in columns}
+    name = find_name(wanted, by_name)
+    return None if name is None else by_name[name]
+
+
+def value_at(value: Any, keys: Sequence[str]) -> Any:
+    """What the keys lead to, or None. A list on the way gives a list: [{"a": 1}, {"a": 2}] at ("a",) is [1, 2]."""
+    for depth, key in enumerate(keys):
+        if isinstance(value, list):
+            return [value_at(item, keys[depth:]) for item in value]
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
 
 
 def group_name(value: object) -> str:
-    return NO_GROUP if value is None else str(value).strip() or NO_GROUP
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    name = "" if value is None else str(value).strip()
+    return name.encode(errors="replace").decode() or NO_GROUP
 
 
-def _find(wanted: str, names: Collection[str]) -> str | None:
-    if wanted in names:
-        return wanted
-    return next((name for name in names if name.strip().casefold() == wanted.strip().casefold()), None)
+def no_group_column(file: str, name: str, columns: Sequence[Column]) -> UnreadableFile:
+    return UnreadableFile(file, f"has no column {name!r} to group by", f"It has {_listed(columns)}.")
 
 
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join([repr(name[:40]) for name in names][:30]) or "none"
+def _default_text_column(file: str, table: RowSource) -> Column:
+    for name in USUAL_NAMES:
+        if column := find_column(name, table.columns):
+            return column
+    # Nested columns are candidates too, so that an `id` is not taken for the text of a row that has `messages`.
+    candidates = [column for column in table.columns if column.holds != "other"]
+    if table.may_guess_text and len(candidates) == 1 and candidates[0].holds == "text":
+        return candidates[0]
+    raise _no_text_column(file, USUAL_NAMES[0], table.columns)
+
+
+def _no_text_column(file: str, name: str, columns: Sequence[Column]) -> UnreadableFile:
+    advice = f"Choose the column that holds the text: {_listed(columns)}. Or read it whole, with the format 'text'."
+    return UnreadableFile(file, f"has no column called {name!r}", advice)
+
+
+def _listed(columns: Iterable[Column]) -> str:
+    names = [repr(column.name[:60]) for column in columns if column.holds != "nested"]
+    return ", ".join(names[:_LISTED_NAMES]) or "none"

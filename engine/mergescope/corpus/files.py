@@ -1,59 +1,123 @@
 """Finds a corpus's files, and opens each as a stream of unpacked bytes."""
 
+import bz2
 import codecs
 import gzip
 import io
+import lzma
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from mergescope import limits
+from mergescope.corpus.blocks import UnreadableFile
 from mergescope.errors import MergescopeError
 
 Source = str | os.PathLike[str] | BinaryIO
 
-FORMATS = {"text": "text", "jsonl": "JSON Lines", "csv": "CSV", "parquet": "Parquet"}
-HEAD_BYTES = 1 << 20  # What a file is judged by, whatever the block size.
+HEAD_BYTES = 1 << 20  # A file's format is judged by this much of its start, whatever the block size.
 
 
-class File(NamedTuple):
+class CorpusFile(NamedTuple):
     name: str
     source: Path | BinaryIO
     size: int | None  # None for a pipe.
     in_folder: bool = False
+    fault: str | None = None  # Why it cannot be opened, if the folder's listing shows that already.
 
 
-def find_files(source: Source) -> Iterator[File]:
+def find_files(source: Source) -> Iterator[CorpusFile]:
     """A file, or a folder's files at any depth in the order of their names. Hidden ones are passed over."""
     if not isinstance(source, str | os.PathLike):
         size = source.seek(0, os.SEEK_END) if source.seekable() else None
-        yield File(str(getattr(source, "name", "input")), source, size)
+        yield CorpusFile(str(getattr(source, "name", "input")), source, size)
         return
     path = Path(os.path.expanduser(source))
-    with _explained(str(source)):
-        if not path.is_dir():
+    try:
+        if path.is_dir():
+            yield from _folder_files(path)
+        else:
             size = path.stat().st_size
-            yield File(str(source), path, size if path.is_file() else None)
-            return
-        for folder, folders, names in os.walk(path, onerror=_reraise):
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            for member in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
-                if member.is_file():
-                    yield File(str(member), member, member.stat().st_size, in_folder=True)
+            yield CorpusFile(str(source), path.absolute(), size if path.is_file() else None)
+    except OSError as error:
+        raise MergescopeError(f"Cannot read {source}: {error.strerror or error}. Check the path.") from error
 
 
-def _reraise(error: OSError) -> None:
-    raise error
+def _folder_files(folder: Path) -> Iterator[CorpusFile]:
+    """The folder's own files come before those of its subfolders."""
+
+    def left_out(path: Path, fault: str) -> CorpusFile:
+        return CorpusFile(str(path), path.absolute(), 0, in_folder=True, fault=fault)
+
+    subfolders = []
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if os.path.isfile(path):
+            yield CorpusFile(str(path), path.absolute(), path.stat().st_size, in_folder=True)
+        elif os.path.isdir(path):
+            subfolders.append(path)
+        elif path.is_symlink() and not os.path.exists(path):
+            yield left_out(path, f"is a broken link to {os.readlink(path)}")
+        else:
+            yield left_out(path, "is not an ordinary file")
+    for path in subfolders:
+        if path.is_symlink():
+            yield left_out(path, "is a link to a folder, which is read only if you name it")
+            continue
+        try:
+            yield from _folder_files(path)
+        except OSError as error:
+            yield left_out(path, f"cannot be read ({error.strerror or error})")
 
 
-class _Metered(io.RawIOBase):
-    """Counts the bytes that pass, and leaves the stream under it open."""
+@contextmanager
+def opened(file: CorpusFile) -> Iterator[BinaryIO]:
+    """The file's stored bytes, from the start. A file that the caller opened is left open."""
+    if file.fault:
+        raise UnreadableFile(file.name, file.fault, "Check the path.")
+    try:
+        if isinstance(file.source, Path):
+            with file.source.open("rb") as raw:
+                yield raw
+        else:
+            if file.source.seekable():
+                file.source.seek(0)
+            yield file.source
+    except OSError as error:
+        raise UnreadableFile(file.name, f"cannot be read ({error.strerror or error})", "Check the path.") from error
 
-    def __init__(self, stream: Any, check: Callable[[int], None] | None = None) -> None:
-        self._stream, self._check = stream, check
+
+def _open_zstandard(stream: Any) -> Any:
+    import pyarrow  # It is slow to import, and most corpora do not need it.
+
+    return pyarrow.CompressedInputStream(stream, "zstd")
+
+
+class _Compression(NamedTuple):
+    name: str
+    signature: bytes  # A pattern for the first bytes of a file.
+    suffix: str
+    open: Callable[[Any], Any]
+
+
+_COMPRESSIONS = (
+    _Compression("gzip", rb"\x1f\x8b", ".gz", gzip.open),
+    _Compression("Zstandard", rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", ".zst", _open_zstandard),
+    _Compression("xz", rb"\xfd7zXZ\x00", ".xz", lzma.open),
+    _Compression("bzip2", rb"BZh[1-9](1AY&SY|\x17rE8P)", ".bz2", bz2.open),
+)
+
+
+class _CountingReader(io.RawIOBase):
+    """Counts the bytes that pass. Closing it leaves the stream under it open."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
         self.count = 0
 
     def readable(self) -> bool:
@@ -62,47 +126,76 @@ class _Metered(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         size: int = self._stream.readinto(buffer)
         self.count += size
-        if self._check:
-            self._check(self.count)
+        return size
+
+
+class _Unpacker(_CountingReader):
+    """Unpacks a compressed stream, and refuses one that is damaged or grows past the limit."""
+
+    def __init__(self, file: str, compression: _Compression, packed: Any, stored: _CountingReader) -> None:
+        super().__init__(compression.open(packed))
+        self._file = file
+        self._compression = compression
+        self._stored = stored
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            size = super().readinto(buffer)
+        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+            reason = f"is a damaged or incomplete {self._compression.name} file ({error})"
+            raise UnreadableFile(self._file, reason, "Fetch it again, or unpack it first.") from error
+        check_expansion(self._file, self._stored.count, self.count)
         return size
 
 
 class OpenFile:
-    """`stream` gives the contents, unpacked and without a byte-order mark, and `head` is their start."""
+    """`stream` gives the contents, unpacked and without a byte-order mark. `head` is their start."""
 
     def __init__(self, name: str, raw: BinaryIO) -> None:
-        self.name, self.raw = name, raw
-        self._meter = _Metered(raw)
-        self.stream = io.BufferedReader(self._meter, HEAD_BYTES)
-        self.gzipped = self.stream.peek().startswith(b"\x1f\x8b")
-        if self.gzipped:
-            unpacked = gzip.GzipFile(fileobj=self.stream)
-            self.stream = io.BufferedReader(_Metered(unpacked, self._check_unpacked), HEAD_BYTES)
-        self.head = self.stream.peek()
+        self.name = name
+        self.raw = raw
+        self._start()
+
+    def _start(self) -> None:
+        stored = _CountingReader(self.raw)
+        self._stored = stored
+        self.stream: Any = io.BufferedReader(stored, HEAD_BYTES)
+        first_bytes = self.stream.peek()
+        compression = next((each for each in _COMPRESSIONS if re.match(each.signature, first_bytes)), None)
+        self.is_compressed = compression is not None
+        if compression:
+            self.stream = io.BufferedReader(_Unpacker(self.name, compression, self.stream, stored), HEAD_BYTES)
+        self.head: bytes = self.stream.peek()
         if self.head.startswith(codecs.BOM_UTF8):
-            self.head = self.head[len(self.stream.read(len(codecs.BOM_UTF8))) :]
+            self.stream.read(len(codecs.BOM_UTF8))
+            self.head = self.head.removeprefix(codecs.BOM_UTF8)
+
+    def rewind(self) -> None:
+        """Starts again from the first byte. A pipe cannot."""
+        self.raw.seek(0)
+        self._start()
 
     @property
     def position(self) -> int:
         """How far reading has come in the file as it is stored."""
-        return self.raw.tell() if self.raw.seekable() else self._meter.count
+        return self.raw.tell() if self.raw.seekable() else self._stored.count
 
     @property
     def suffix(self) -> str:
-        return Path(self.name.lower().removesuffix(".gz")).suffix
-
-    def _check_unpacked(self, size: int) -> None:
-        check_expansion(self.name, self._meter.count, size)
+        """The extension of the contents: `.jsonl` for `A.JSONL.gz`."""
+        name = self.name.lower()
+        for compression in _COMPRESSIONS:
+            name = name.removesuffix(compression.suffix)
+        return os.path.splitext(name)[1]
 
     def lines(self) -> Iterator[bytes]:
         """Each line with its end, which is LF, CRLF or CR."""
         while start := self.stream.read(HEAD_BYTES):
             rest = self.stream.readline(limits.MAX_ROW_BYTES + 1)
             if len(rest) > limits.MAX_ROW_BYTES:
-                raise MergescopeError(
-                    f"{self.name} has a line of more than {limits.MAX_ROW_BYTES:,} bytes. "
-                    "Split the line, or read the file whole with the format 'text'."
-                )
+                reason = f"has a line of more than {limits.MAX_ROW_BYTES:,} bytes"
+                advice = "Split the line, or read the file whole with the format 'text'."
+                raise UnreadableFile(self.name, reason, advice)
             yield from (start + rest).splitlines(keepends=True)
 
 
@@ -112,23 +205,3 @@ def check_expansion(name: str, stored: int, unpacked: int) -> None:
             f"{name} unpacks to more than {limits.MAX_UNPACKED_RATIO} times its size, which real text does not. "
             "If you trust it, unpack it to text or JSON Lines first."
         )
-
-
-@contextmanager
-def opened(file: File) -> Iterator[OpenFile]:
-    source = file.source
-    with _explained(file.name), source.open("rb") if isinstance(source, Path) else nullcontext(source) as raw:
-        if raw.seekable():
-            raw.seek(0)
-        yield OpenFile(file.name, raw)
-
-
-@contextmanager
-def _explained(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise MergescopeError(f"{name} is a damaged or incomplete gzip file ({error}). Fetch it again.") from error
-    except OSError as error:
-        cause = error.strerror or error
-        raise MergescopeError(f"Cannot read {error.filename or name}: {cause}. Check the path.") from error

@@ -1,80 +1,121 @@
 """Parquet, a few rows at a time."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import repeat
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mergescope.corpus.blocks import Malformed, Row
-from mergescope.corpus.columns import Wanted, group_name
+from mergescope.corpus.archives import seekable
+from mergescope.corpus.blocks import NOT_UTF8, Malformed, UnreadableFile
+from mergescope.corpus.columns import Column, ColumnChoice, RowSource
 from mergescope.corpus.files import OpenFile, check_expansion
-from mergescope.corpus.text import NOT_UTF8, is_utf8
-from mergescope.errors import MergescopeError
 
 _BATCH_BYTES = 1 << 20
 _MAX_BATCH_ROWS = 1024
 _STREAMING = {"buffer_size": _BATCH_BYTES, "pre_buffer": False}
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
 
 
-def parquet_columns(file: OpenFile) -> list[str]:
-    with _table(file) as table:
-        return list(table.schema_arrow.names)
+@contextmanager
+def parquet_table(file: OpenFile, choice: ColumnChoice, malformed: Malformed) -> Iterator[RowSource]:
+    with seekable(file) as raw:
+        with _reporting_damage(file.name):
+            parquet = pq.ParquetFile(raw, **_STREAMING)
+            schema = parquet.schema_arrow
+            columns = [column for field in schema for column in _columns((field.name,), field.type)]
+
+        def read(keys: Collection[str] | None) -> Iterator[tuple[int, Any]]:
+            if keys is not None:
+                _check_text_types(file.name, choice, table, schema)
+            number = 0
+            with _reporting_damage(file.name):
+                for batch in _batches(file.name, raw, parquet, schema.names if keys is None else list(keys)):
+                    for row in _rows(batch):
+                        number += 1
+                        if row is None:
+                            malformed.add(file.name, number, NOT_UTF8)
+                        else:
+                            yield number, row
+
+        table = RowSource(columns, read, may_guess_text=True)
+        yield table
 
 
-def parquet_rows(file: OpenFile, wanted: Wanted, malformed: Malformed) -> Iterator[Row]:
-    with _table(file) as table:
-        schema = table.schema_arrow
-        textual = [field.name for field in schema if _holds_text(field.type)]
-        nested = [field.name for field in schema if pa.types.is_nested(field.type)]
-        column, group = wanted.choose(file.name, schema.names, textual + nested)
-        if column not in textual:
-            raise MergescopeError(
-                f"{file.name}: the column {column!r} holds {schema.field(column).type}, not text. Choose another."
-            )
-        number = 0
-        for batch in _batches(file, table, column, group):
-            groups = repeat("") if group is None else map(group_name, batch[group].to_pylist())
-            for text, label in zip(batch[column].cast(pa.large_binary()).to_pylist(), groups, strict=False):
-                number += 1
-                if text is None:
-                    malformed.add(file.name, number, f"has null as its {column!r}")
-                elif is_utf8(text):
-                    yield number, text, label
-                else:
-                    malformed.add(file.name, number, NOT_UTF8)
+def _columns(keys: tuple[str, ...], kind: pa.DataType) -> Iterator[Column]:
+    """The column at `keys` and those nested in it. A list counts as its items do."""
+    while hasattr(kind, "value_type"):
+        kind = kind.value_type
+    if pa.types.is_struct(kind):
+        yield Column(keys, "nested")
+        for field in kind:
+            yield from _columns((*keys, field.name), field.type)
+    else:
+        yield Column(keys, "text" if kind in _TEXT_TYPES else "other")
 
 
-def _batches(file: OpenFile, table: pq.ParquetFile, column: str, group: str | None) -> Iterator[pa.RecordBatch]:
-    stored, unpacked, names = file.raw.seek(0, os.SEEK_END), 0, list({column, group or column})
-    parts = [table.metadata.row_group(index) for index in range(table.num_row_groups)]
-    check_expansion(file.name, stored, sum(part.total_byte_size for part in parts))
-    dictionaries = pq.ParquetFile(file.raw, metadata=table.metadata, read_dictionary=names, **_STREAMING)
-    for index, part in enumerate(parts):
-        usual = part.total_byte_size // max(part.num_rows, 1)
-        row_bytes = max(usual, _longest_repeatable(dictionaries, index, names) // 16, 1)
-        rows = min(max(_BATCH_BYTES // row_bytes, 1), _MAX_BATCH_ROWS)
-        for batch in table.iter_batches(rows, [index], names, use_threads=False):
+def _check_text_types(file: str, choice: ColumnChoice, table: RowSource, schema: pa.Schema) -> None:
+    """Refuses a column of numbers at once, where reading it would list every row."""
+    for column in choice.text_columns(file, table):
+        if column.holds != "text":
+            reason = f"has a column {column.keys[0]!r} that holds {schema.field(column.keys[0]).type}, not text"
+            raise UnreadableFile(file, reason, "Choose another.")
+
+
+def _rows(batch: pa.RecordBatch) -> list[dict[str, Any] | None]:
+    """The rows as dicts, with None for one that holds a string that is not UTF-8."""
+    try:
+        return batch.to_pylist()
+    except UnicodeDecodeError:
+        if len(batch) == 1:
+            return [None]
+        return [row for at in range(len(batch)) for row in _rows(batch.slice(at, 1))]
+
+
+def _batches(file: str, raw: BinaryIO, parquet: pq.ParquetFile, names: list[str]) -> Iterator[pa.RecordBatch]:
+    """The named columns, in batches of about `_BATCH_BYTES`."""
+    stored = raw.seek(0, os.SEEK_END)
+    row_groups = [parquet.metadata.row_group(index) for index in range(parquet.num_row_groups)]
+    check_expansion(file, stored, sum(row_group.total_byte_size for row_group in row_groups))
+    leaves = [leaf.path for leaf in parquet.schema]
+    dictionaries = pq.ParquetFile(raw, metadata=parquet.metadata, read_dictionary=leaves, **_STREAMING)
+    unpacked = 0
+    for index, row_group in enumerate(row_groups):
+        usual_row_bytes = row_group.total_byte_size // max(row_group.num_rows, 1)
+        row_bytes = max(usual_row_bytes, _longest_in_dictionary(dictionaries, index, names) // 16, 1)
+        batch_rows = min(max(_BATCH_BYTES // row_bytes, 1), _MAX_BATCH_ROWS)
+        for batch in parquet.iter_batches(batch_rows, [index], names, use_threads=False):
             unpacked += sum(map(_unpacked_size, batch.columns))
-            check_expansion(file.name, stored, unpacked)
+            check_expansion(file, stored, unpacked)
             yield batch
 
 
-def _longest_repeatable(dictionaries: pq.ParquetFile, part: int, names: list[str]) -> int:
-    """A value in a row group's dictionary is stored once, however many rows it is copied out for."""
+def _longest_in_dictionary(dictionaries: pq.ParquetFile, row_group: int, names: list[str]) -> int:
+    """A value in a row group's dictionary is stored once, so the stored size hides how large its rows become."""
     try:
-        first = next(dictionaries.iter_batches(1, [part], names, use_threads=False))
+        first = next(dictionaries.iter_batches(1, [row_group], names, use_threads=False))
     except (StopIteration, OSError, pa.ArrowNotImplementedError):  # No rows, or an encoding that has no dictionary.
         return 0
-    lengths = (pc.binary_length(cells.dictionary) for cells in first.columns if _is_text_dictionary(cells))
-    return max((pc.max(column).as_py() or 0 for column in lengths), default=0)
+    leaves = [leaf for cells in first.columns for leaf in _leaves(cells) if _is_text_dictionary(leaf)]
+    return max((pc.max(pc.binary_length(leaf.dictionary)).as_py() or 0 for leaf in leaves), default=0)
+
+
+def _leaves(cells: pa.Array) -> Iterator[pa.Array]:
+    """The flat arrays that a column of lists or structs is made of."""
+    if pa.types.is_struct(cells.type):
+        for field in cells.flatten():
+            yield from _leaves(field)
+    elif pa.types.is_nested(cells.type):
+        yield from _leaves(cells.values)
+    else:
+        yield cells
 
 
 def _is_text_dictionary(cells: pa.Array) -> bool:
-    return pa.types.is_dictionary(cells.type) and _holds_text(cells.type)
+    return pa.types.is_dictionary(cells.type) and cells.type.value_type in _TEXT_TYPES
 
 
 def _unpacked_size(cells: pa.Array) -> int:
@@ -83,20 +124,9 @@ def _unpacked_size(cells: pa.Array) -> int:
     return pc.sum(pc.binary_length(cells.dictionary).take(cells.indices), min_count=0).as_py()
 
 
-def _holds_text(kind: pa.DataType) -> bool:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
-
-
 @contextmanager
-def _table(file: OpenFile) -> Iterator[pq.ParquetFile]:
-    if file.gzipped or not file.raw.seekable():
-        raise MergescopeError(
-            f"{file.name} is Parquet, which cannot be read from gzip or a pipe. Give the file itself."
-        )
+def _reporting_damage(file: str) -> Iterator[None]:
     try:
-        yield pq.ParquetFile(file.raw, **_STREAMING)
-    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
-        raise MergescopeError(
-            f"{file.name} is a damaged or incomplete Parquet file ({error}). Fetch it again."
-        ) from error
+        yield
+    except (pa.ArrowException, OSError, KeyError, ValueError, OverflowError) as error:
+        raise UnreadableFile(file, f"is a damaged or incomplete Parquet file ({error})", "Fetch it again.") from error

@@ -1,39 +1,59 @@
-"""A corpus: its files, the format of each, and their documents in order."""
+"""A corpus: its files, and their documents or rows in order."""
 
+import copy
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
+from pathlib import Path
+from typing import Self, TypeVar
 
 from mergescope import limits
-from mergescope.corpus.blocks import Block, Malformed, Row, in_blocks
-from mergescope.corpus.columns import Wanted
-from mergescope.corpus.delimited import csv_rows, find_header
-from mergescope.corpus.files import FORMATS, OpenFile, Source, find_files, opened
-from mergescope.corpus.jsonl import json_columns, json_rows
-from mergescope.corpus.text import HALF_SURROGATE, is_binary, line_rows, utf8_fault, whole_text
+from mergescope.corpus.archives import archive_files, is_archive
+from mergescope.corpus.blocks import (
+    HALF_SURROGATE,
+    Block,
+    Document,
+    Malformed,
+    Place,
+    Record,
+    UnreadableFile,
+    in_blocks,
+)
+from mergescope.corpus.cells import cell_documents, row_documents
+from mergescope.corpus.columns import BY_COLUMN, BY_FILE, ColumnChoice, ColumnName, RowSource
+from mergescope.corpus.delimited import csv_table
+from mergescope.corpus.files import CorpusFile, OpenFile, Source, find_files, opened
+from mergescope.corpus.jsonl import json_table
+from mergescope.corpus.recognize import FORMATS, format_of
+from mergescope.corpus.text import line_documents, whole_text
 from mergescope.errors import MergescopeError
 
-BY_FILE = "file"
 BLOCK_BYTES = 1 << 20
 
 _SAMPLED_FILES = 50
-_SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".tsv": "csv"}
+
+Item = TypeVar("Item")
+# Reads one file. It takes the open file, its format, and whether it came from a folder or an archive.
+_FileReader = Callable[[OpenFile, str, bool], Iterator[Item]]
 
 
 class Corpus:
-    """Documents from paths, folders and open binary files, read afresh on each pass.
+    """Documents from paths, folders, archives and open binary files, read afresh on each pass.
 
-    A text file is one document, byte for byte but for a byte-order mark; with `lines`, each of its lines is one. In a
-    table, a document is one row's cell in `column`. `group_by` is a column, or "file". `format` overrides detection.
-    A row that cannot be read is left out, and recorded in `malformed`.
+    A text file is one document, byte for byte but for a byte-order mark; with `lines`, each of its lines is one.
+    In a table, a document is one row's cell in `column`, which may be nested ("doc.text") or a list of columns.
+    `group_by` is a column, "file" or, with several columns, "column". `format` overrides detection.
+    A row that cannot be read is left out and recorded in `malformed`, and so is a file in a folder or an archive.
     """
 
     def __init__(
         self,
         sources: Source | Iterable[Source],
         *,
-        column: str | None = None,
-        group_by: str | None = None,
+        column: str | Sequence[str] | None = None,
+        group_by: str | ColumnName | None = None,
         lines: bool = False,
         format: str | None = None,
     ) -> None:
@@ -41,15 +61,23 @@ class Corpus:
             raise MergescopeError(f"There is no corpus format {format!r}. Choose one of {', '.join(FORMATS)}.")
         single = isinstance(sources, str | os.PathLike) or hasattr(sources, "read")
         named: list[Source] = [sources] if single else list(sources)  # type: ignore[list-item, arg-type]
-        self._name = ", ".join(str(getattr(source, "name", source)) for source in named[:3]) or "The corpus"
-        self._files = [file for source in named for file in find_files(source)]
-        self._wanted = Wanted(column, None if group_by == BY_FILE else group_by)
-        self._by_file, self._lines, self._format = group_by == BY_FILE, lines, format
-        sizes = [file.size for file in self._files]
-        self.size = None if None in sizes else sum(filter(None, sizes))  # As stored. Unknown for a pipe.
-        self.position = 0  # How much of `size` the current pass has read.
+        self._name = ", ".join(map(_source_name, named[:3])) or "The corpus"
+        self.files = [file for source in named for file in find_files(source)]
+        self.size = _total_size(self.files)  # In bytes, as stored. None if a file is a pipe.
+        self.column_names = (column,) if isinstance(column, str) else tuple(column or ())
+        self.group_by = group_by
+        self._lines = lines
+        self._format = format
+        self._is_shard = False
+        self.start_pass()
+
+    def start_pass(self) -> None:
+        """Resets what a pass over the corpus records."""
+        self.position = 0  # How much of `size` has been read.
         self.malformed = Malformed()
-        self.formats: Counter[str] = Counter()  # How many files the pass has read in each format.
+        self.formats: Counter[str] = Counter()  # How many files have been read in each format.
+        self.first_refusal: UnreadableFile | None = None
+        self.found_any = False
 
     def __iter__(self) -> Iterator[bytes]:
         """Each document, whole."""
@@ -59,96 +87,175 @@ class Corpus:
                 yield from block.texts
                 continue
             parts += block.texts
-            if len(parts) * BLOCK_BYTES > limits.MAX_TEXT_BYTES and block.unfinished:
+            if not block.unfinished:
+                document = b"".join(parts)
+                parts = []
+                yield document
+            elif len(parts) * BLOCK_BYTES > limits.MAX_TEXT_BYTES:
                 raise MergescopeError(
                     f"{block.file} is one document of more than {limits.MAX_TEXT_BYTES:,} bytes. Split the file."
                 )
-            if not block.unfinished:
-                document, parts = b"".join(parts), []
-                yield document
 
-    def blocks(self, block_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
-        """The documents in blocks of about this size, so that memory stays flat however long a text file is."""
-        self.position, self.malformed, self.formats = 0, Malformed(), Counter()
-        empty = True
-        for member in self._files:
-            start = self.position
-            with opened(member) as file:
-                kind = self._format_of(file)
-                if fault := self._fault(file, kind):
-                    if not member.in_folder:
-                        raise MergescopeError(f"{file.name} {fault[0]}. {fault[1]}")
-                    self.malformed.add(file.name, None, fault[0])
-                else:
-                    self.formats[kind] += 1
-                    for block in self._read(file, kind, block_bytes):
-                        self.position, empty = max(self.position, start + file.position), False
-                        yield block
-            self.position = max(self.position, start + (member.size or 0))
-        if empty:
-            cause = f" ({self.malformed.listed[0]})" if self.malformed.count else ""
-            raise MergescopeError(f"{self._name} holds no text that can be read{cause}. Choose other files.")
+    def blocks(
+        self, block_bytes: int = BLOCK_BYTES, keep_whole: Callable[[Collection[str]], bool] | None = None
+    ) -> Iterator[Block]:
+        """The documents in blocks of about this size, so that memory stays flat however long a text file is.
+
+        `keep_whole` is asked about each table for which no column of text was named or found. It gets the names of
+        the columns, and if it returns True, each document is a whole row as JSON.
+        """
+
+        def read(file: OpenFile, kind: str, in_folder: bool) -> Iterator[Block]:
+            if kind == "text":
+                blocks = self._text_blocks(file, block_bytes, in_folder)
+            else:
+                blocks = self._table_blocks(file, kind, block_bytes, keep_whole)
+            for block in blocks:
+                yield block._replace(groups=[file.name] * len(block.texts)) if self.group_by == BY_FILE else block
+
+        return self._pass(read)
+
+    def records(self) -> Iterator[Record]:
+        """Each row of each table, whole, with its file and line."""
+
+        def read(file: OpenFile, kind: str, in_folder: bool) -> Iterator[Record]:
+            if kind == "text":
+                raise UnreadableFile(file.name, "is plain text, and has no rows", "Give JSON Lines, CSV or Parquet.")
+            with self._table(file, kind) as table:
+                for line, value in table.read(None):
+                    if isinstance(value, dict | list):
+                        yield Record(Place(file.name, line), value)
+                    else:
+                        self.malformed.add(file.name, line, "is not a JSON object")
+
+        return self._pass(read)
 
     def columns(self) -> list[str]:
-        """The columns that the tables among the first files have."""
-        names: dict[str, None] = {}
-        for member in self._files[:_SAMPLED_FILES]:
-            with opened(member) as file:
-                names |= dict.fromkeys(self._columns(file, self._format_of(file)))
-        return [name for name in names if name]
+        """The names of the columns that the first tables have. A nested one is given by its path, as `doc.text`."""
 
-    def _columns(self, file: OpenFile, kind: str) -> list[str]:
-        if kind == "parquet":
-            from mergescope.corpus.parquet import parquet_columns
+        def read(file: OpenFile, kind: str, in_folder: bool) -> Iterator[list[str]]:
+            if kind == "text":
+                yield []
+                return
+            with self._table(file, kind) as table:
+                yield [column.name for column in table.columns if column.holds != "nested"]
 
-            return parquet_columns(file)
-        return find_header(file, self._wanted).names if kind == "csv" else json_columns(file)
+        sampled = islice(self.shard(self.files)._pass(read), _SAMPLED_FILES)
+        return list(dict.fromkeys(name for names in sampled for name in names))
 
-    def _format_of(self, file: OpenFile) -> str:
-        """Content decides where it can. Any text could be CSV, so that takes the extension or a column's name."""
-        if self._format:
-            return self._format
-        if file.head.startswith(b"PAR1\x15"):
-            return "parquet"
-        if self._wanted.text_among(json_columns(file)) is not None:
-            return "jsonl"
-        if file.suffix in _SUFFIXES:
-            return _SUFFIXES[file.suffix]
-        if self._wanted.text is not None and json_columns(file):
-            return "jsonl"
-        if self._wanted.text is not None and self._wanted.text_among(find_header(file, self._wanted).names):
-            return "csv"
-        return "text"
+    def paths(self) -> list[Path]:
+        """Every local file that the corpus holds, whether or not it can be read."""
+        return [file.source for file in self.files if isinstance(file.source, Path)]
 
-    def _fault(self, file: OpenFile, kind: str) -> tuple[str, str] | None:
-        """Why a whole file cannot be read, and what to do."""
-        if kind == "parquet":
-            return None
-        if self._format != "text" and is_binary(file.head):
-            return "is binary or UTF-16, not UTF-8 text", "Save it as UTF-8, or unpack it if it is an archive."
-        if kind != "text":
-            return None
-        if self._format is None and (column := self._wanted.text or self._wanted.group):
-            return f"is plain text, and has no column {column!r}", "Name no column, or give the format."
-        if not self._lines and (fault := utf8_fault(file.head)):
-            return fault, "Save it as UTF-8, or read it by lines to leave such lines out."
-        return None
+    def shard(self, files: list[CorpusFile]) -> Self:
+        """Some of the `files`, read in the same way. Unlike a whole corpus, a shard may turn out to be empty."""
+        shard = copy.copy(self)
+        shard.files = files
+        shard.size = _total_size(files)
+        shard._is_shard = True
+        shard.start_pass()
+        return shard
 
-    def _read(self, file: OpenFile, kind: str, block_bytes: int) -> Iterator[Block]:
-        group = file.name if self._by_file else ""
-        if kind == "text" and not self._lines:
-            return whole_text(file, group, block_bytes)
-        blocks = in_blocks(file.name, self._rows(file, kind), block_bytes)
-        return (block._replace(groups=[group] * len(block.texts)) for block in blocks) if group else blocks
+    def grouped(self, group_by: str | ColumnName) -> Self:
+        """The same corpus, grouped in this way."""
+        other = copy.copy(self)
+        other.group_by = group_by
+        return other
 
-    def _rows(self, file: OpenFile, kind: str) -> Iterator[Row]:
-        if kind == "text":
-            return line_rows(file, self.malformed)
-        if kind == "parquet":
-            from mergescope.corpus.parquet import parquet_rows
+    def check_not_empty(self) -> None:
+        """Raises, with the first cause, if the last pass found nothing."""
+        if self.found_any or self._is_shard:
+            return
+        if self.first_refusal:
+            raise MergescopeError(f"{self._name} holds no text that can be read. {self.first_refusal}")
+        cause = f" ({self.malformed.listed[0]})" if self.malformed.count else ""
+        raise MergescopeError(f"{self._name} holds no text that can be read{cause}. Choose other files.")
 
-            return parquet_rows(file, self._wanted, self.malformed)
-        return (csv_rows if kind == "csv" else json_rows)(file, self._wanted, self.malformed)
+    @property
+    def _by_column(self) -> bool:
+        return self.group_by == BY_COLUMN and len(self.column_names) > 1
+
+    @property
+    def _choice(self) -> ColumnChoice:
+        if isinstance(self.group_by, ColumnName):
+            return ColumnChoice(self.column_names, self.group_by.name)
+        by_value = self.group_by != BY_FILE and not self._by_column
+        return ColumnChoice(self.column_names, self.group_by if by_value else None)
+
+    def _pass(self, read: _FileReader[Item]) -> Iterator[Item]:
+        """What `read` gives for each file in turn."""
+        self.start_pass()
+        for stored in self.files:
+            start = self.position
+            for item in self._read_file(stored, read, start):
+                self.found_any = True
+                yield item
+            self.position = max(self.position, start + (stored.size or 0))
+        self.check_not_empty()
+
+    def _read_file(self, stored: CorpusFile, read: _FileReader[Item], start: int | None) -> Iterator[Item]:
+        """`start` is the corpus's position at the file's first byte, and None for a member of an archive."""
+        partly_read = False
+        try:
+            with opened(stored) as raw:
+                file = OpenFile(stored.name, raw)
+                for item in self._read_contents(file, read, stored.in_folder, in_archive=start is None):
+                    partly_read = True
+                    if start is not None:
+                        self.position = max(self.position, start + file.position)
+                    yield item
+        except UnreadableFile as refusal:
+            if not stored.in_folder:
+                raise
+            self.first_refusal = self.first_refusal or refusal
+            reason = f"{refusal.reason}; only its start was read" if partly_read else refusal.reason
+            self.malformed.add(stored.name, None, reason)
+
+    def _read_contents(
+        self, file: OpenFile, read: _FileReader[Item], in_folder: bool, in_archive: bool
+    ) -> Iterator[Item]:
+        if not is_archive(file):
+            kind = format_of(file, self._choice, self._format)
+            for number, item in enumerate(read(file, kind, in_folder)):
+                if number == 0:
+                    self.formats[kind] += 1
+                yield item
+        elif in_archive:
+            raise UnreadableFile(file.name, "is an archive inside an archive", "Unpack the outer one first.")
+        else:
+            for member in archive_files(file):
+                yield from self._read_file(member, read, None)
+
+    def _text_blocks(self, file: OpenFile, block_bytes: int, in_folder: bool) -> Iterator[Block]:
+        column = next(iter(self.column_names), self._choice.group)
+        if column is not None and self._format is None:
+            reason = f"is plain text, and has no column {column!r}"
+            raise UnreadableFile(file.name, reason, "Name no column, or give the format.")
+        if self._lines:
+            return in_blocks(file.name, line_documents(file, self.malformed), block_bytes)
+        return whole_text(file, block_bytes, check_first=in_folder)
+
+    def _table_blocks(
+        self, file: OpenFile, kind: str, block_bytes: int, keep_whole: Callable[[Collection[str]], bool] | None
+    ) -> Iterator[Block]:
+        choice = self._choice
+        with self._table(file, kind) as table:
+            names = [column.name for column in table.columns]
+            if keep_whole and not choice.texts and not choice.names_text(names) and keep_whole(names):
+                for block in in_blocks(file.name, row_documents(file.name, table, choice), block_bytes):
+                    yield block._replace(whole_rows=True)
+            else:
+                documents = cell_documents(file.name, table, choice, self._by_column, self.malformed)
+                yield from in_blocks(file.name, documents, block_bytes)
+
+    def _table(self, file: OpenFile, kind: str) -> AbstractContextManager[RowSource]:
+        if kind == "csv":
+            return nullcontext(csv_table(file, self._choice, self.malformed))
+        if kind == "jsonl":
+            return nullcontext(json_table(file, self.malformed))
+        from mergescope.corpus.parquet import parquet_table  # pyarrow is slow to import.
+
+        return parquet_table(file, self._choice, self.malformed)
 
 
 class Documents(Corpus):
@@ -156,19 +263,32 @@ class Documents(Corpus):
 
     def __init__(self, texts: Iterable[str | bytes]) -> None:
         super().__init__([])
-        self._texts, self.size = [texts] if isinstance(texts, str | bytes) else texts, None
+        self._texts = [texts] if isinstance(texts, str | bytes) else texts
+        self.size = None
 
-    def blocks(self, block_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
-        self.position, self.malformed, block = 0, Malformed(), None
+    def blocks(
+        self, block_bytes: int = BLOCK_BYTES, keep_whole: Callable[[Collection[str]], bool] | None = None
+    ) -> Iterator[Block]:
+        self.start_pass()
         for block in in_blocks("documents", self._numbered(), block_bytes):
             self.position += sum(map(len, block.texts))
+            self.found_any = True
             yield block
-        if block is None:
+        if not self.found_any:
             raise MergescopeError("There are no documents that can be read. Give some, as str or bytes.")
 
-    def _numbered(self) -> Iterator[Row]:
+    def _numbered(self) -> Iterator[Document]:
         for number, text in enumerate(self._texts, 1):
             try:
                 yield number, text if isinstance(text, bytes) else str.encode(text), ""
             except (TypeError, UnicodeEncodeError):
                 self.malformed.add("documents", number, HALF_SURROGATE if isinstance(text, str) else "is not text")
+
+
+def _source_name(source: Source) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else str(getattr(source, "name", "input"))
+
+
+def _total_size(files: list[CorpusFile]) -> int | None:
+    sizes = [file.size for file in files if file.size is not None]
+    return sum(sizes) if len(sizes) == len(files) else None

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mergescope.corpus.blocks import Block, Malformed, Row
-from mergescope.corpus.files import OpenFile
-from mergescope.errors import MergescopeError
+from mergescope.corpus.blocks import NOT_UTF8, Block, Document, Malformed, UnreadableFile
+from mergescope.corpus.files import HEAD_BYTES, OpenFile
 
-NOT_UTF8 = "is not UTF-8"
-HALF_SURROGATE = "holds half of a surrogate pair"
+# Text is checked in slices of this size, since large strings of every size would fragment the heap.
 _SLICE_BYTES = 1 << 14
 
 
@@ -22,42 +20,28 @@ def is_utf8(text: bytes) -> bool:
     return True
 
 
-def is_binary(head: bytes) -> bool:
-    """Text may hold a stray NUL. UTF-16 and archives hold many, or hold them among bytes that are not UTF-8."""
-    start = head[:8000]
-    return b"\0" in start and (start.count(0) * 4 > len(start) or utf8_fault(start) is not None)
-
-
-def utf8_fault(head: bytes) -> str | None:
-    """Why a file that starts so is not UTF-8 text, or None."""
+def starts_as_utf8(start: bytes) -> bool:
+    """Like `is_utf8`, but the last character may be cut short."""
     try:
-        codecs.utf_8_decode(head, "strict", False)
-    except UnicodeDecodeError as error:
-        line = head.count(b"\n", 0, error.start) + 1
-        return f"{NOT_UTF8} at line {line}"
-    return None
+        codecs.utf_8_decode(start, "strict", False)
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
-def whole_text(file: OpenFile, group: str, block_bytes: int) -> Iterator[Block]:
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    part, continued, line = file.stream.read(block_bytes), False, 1
-    while part:
-        following = file.stream.read(block_bytes)
-        try:
-            # In slices, since large strings of every size would fragment the heap as the file goes by.
-            for start in range(0, len(part), _SLICE_BYTES):
-                decoder.decode(part[start : start + _SLICE_BYTES], not following and start + _SLICE_BYTES >= len(part))
-        except UnicodeDecodeError as error:
-            line += part.count(b"\n", 0, start) + error.object.count(b"\n", 0, error.start)
-            raise MergescopeError(
-                f"{file.name} {NOT_UTF8} at line {line}. Save it as UTF-8, or read it by lines to leave such lines out."
-            ) from error
-        yield Block(file.name, [part], [None], [group], continued, bool(following))
-        line += int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord("\n")))  # Far faster than `bytes.count`.
-        part, continued = following, True
+def whole_text(file: OpenFile, block_bytes: int, check_first: bool) -> Iterator[Block]:
+    """The file as one document, in parts. With `check_first`, a fault anywhere in it is raised before any part."""
+    parts = _checked_parts(file, block_bytes)
+    if check_first and (file.is_compressed or len(file.head) >= min(block_bytes, HEAD_BYTES // 2)):
+        for _ in parts:
+            pass
+        file.rewind()
+        parts = _parts(file, block_bytes)
+    for number, (part, is_last) in enumerate(parts):
+        yield Block(file.name, [part], [None], [""], continued=number > 0, unfinished=not is_last)
 
 
-def line_rows(file: OpenFile, malformed: Malformed) -> Iterator[Row]:
+def line_documents(file: OpenFile, malformed: Malformed) -> Iterator[Document]:
     """Each line that is not empty, without its end."""
     for number, line in enumerate(file.lines(), 1):
         if text := line.rstrip(b"\r\n"):
@@ -65,3 +49,33 @@ def line_rows(file: OpenFile, malformed: Malformed) -> Iterator[Row]:
                 yield number, text, ""
             else:
                 malformed.add(file.name, number, NOT_UTF8)
+
+
+def count_line_ends(text: bytes) -> int:
+    """The same as `text.count(b"\\n")`, and far faster on a long text."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+
+
+def _parts(file: OpenFile, block_bytes: int) -> Iterator[tuple[bytes, bool]]:
+    """Each part of the file, and whether it is the last."""
+    part = file.stream.read(block_bytes)
+    while part:
+        following = file.stream.read(block_bytes)
+        yield part, not following
+        part = following
+
+
+def _checked_parts(file: OpenFile, block_bytes: int) -> Iterator[tuple[bytes, bool]]:
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    line = 1
+    for part, is_last in _parts(file, block_bytes):
+        for start in range(0, len(part), _SLICE_BYTES):
+            end = start + _SLICE_BYTES
+            try:
+                decoder.decode(part[start:end], final=is_last and end >= len(part))
+            except UnicodeDecodeError as error:
+                line += part.count(b"\n", 0, start) + error.object.count(b"\n", 0, error.start)
+                advice = "Save it as UTF-8, or read it by lines to leave such lines out."
+                raise UnreadableFile(file.name, f"{NOT_UTF8} at line {line}", advice) from error
+        yield part, is_last
+        line += count_line_ends(part)

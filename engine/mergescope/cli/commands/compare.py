@@ -12,7 +12,7 @@ from mergescope.cli import common
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--text", help="Show each one's tokens for this text. With -, it is standard input.")
 @click.option("--corpus", "paths", metavar="PATH", multiple=True, help="A file, a folder, or - for standard input.")
-@click.option("--column", metavar="NAME", help="The column or key that holds the text.  [default: text]")
+@click.option("--column", metavar="NAME", multiple=True, help="A column or key that holds text.  [default: text]")
 @click.option("--group-by", metavar="NAME", help="Also count for each value of this column or, with `file`, each file.")
 @click.option("--lines", is_flag=True, help="Each line of a text file is a document, instead of the whole file.")
 @click.option(
