@@ -57,3 +57,37 @@ def test_no_ids(text):
 def test_ambiguous_input_names_its_cause(text, cause):
     with pytest.raises(MergescopeError, match=cause):
         parse_ids(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0  15496\n1    612",
+        "1\t15496\r\n2\t612\r\n",
+        "0    15496\n1      612\ndtype: int64",
+        "7    15496\n3      612\nName: id, dtype: int64",
+        "       0\n0  15496\n1    612",
+        ",id\n0,15496\n1,612\n",
+        "index;id\n0;15496\n1;612\n",
+        "0: 15496\n1: 612",
+        "1. 15496\n2. 612",
+        "[0] 15496\n[1] 612",
+        "| row | id |\n|---|---|\n| 0 | 15496 |\n| 1 | 612 |",
+    ],
+)
+def test_row_numbers_are_not_ids(text):
+    assert parse_ids(text) == [15496, 612]
+
+
+@pytest.mark.parametrize(
+    "text", ["15,496", "15,496\n612", "15,496 612", "[15,496, 612]", "1,100\n2,200", "0  15,496\n1  612", "5 70\n9 80"]
+)
+def test_what_can_be_read_in_two_ways_is_refused(text):
+    with pytest.raises(MergescopeError, match="ambiguous"):
+        parse_ids(text)
+
+
+def test_commas_that_cannot_group_digits_separate_ids():
+    assert parse_ids("[15,496]") == parse_ids("15, 496") == parse_ids("15,496", from_program=True) == [15, 496]
+    assert parse_ids("64,220,220") == [64, 220, 220]
+    assert parse_ids("[0, 5,\n 1, 7]") == [0, 5, 1, 7]

@@ -4,6 +4,7 @@ import re
 
 _LETTERS = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"0": b"\0", b"\\": b"\\"}
 _ESCAPE = re.compile(rb"\\(?:([nrt0\\])|x([0-9a-fA-F]{2})|(u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}))")
+_LLAMA_CPP_ESCAPE = re.compile(rb"""\\(?:([nrt'"\\])|x([0-9a-fA-F]{2}))""")
 _UNTYPABLE = re.compile("[\0\r\udc80-\udcff]")
 
 
@@ -12,14 +13,21 @@ def unescape(typed: bytes) -> bytes:
     return _ESCAPE.sub(_meaning, typed)
 
 
+def unescape_as_llama_cpp(typed: bytes) -> bytes:
+    r"""Reads escapes as llama.cpp's `-p` does. It also knows `\"` and `\'`, and leaves `\0` and `\u00E9` alone."""
+    return _LLAMA_CPP_ESCAPE.sub(_meaning, typed)
+
+
 def _meaning(match: re.Match[bytes]) -> bytes:
-    letter, byte, point = match.groups()
-    if point:
-        return chr(int(point[1:], 16)).encode("utf-8", "surrogatepass")
-    return bytes([int(byte, 16)]) if byte else _LETTERS[letter]
+    if letter := match[1]:
+        return _LETTERS.get(letter, letter)
+    if byte := match[2]:
+        return bytes([int(byte, 16)])
+    return chr(int(match[3][1:], 16)).encode("utf-8", "surrogatepass")
 
 
 def needs_escapes(data: bytes) -> bool:
+    """Whether the text holds a NUL, a carriage return or invalid UTF-8."""
     return bool(_UNTYPABLE.search(data.decode("utf-8", "surrogateescape")))
 
 

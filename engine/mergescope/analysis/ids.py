@@ -8,8 +8,8 @@ from mergescope.errors import MergescopeError
 _ARROW_LINE = re.compile(r"^[ \t]*(-?\d+) -> '", re.MULTILINE)
 _ID_FIELD = re.compile(r"""\{\s*["']id["']\s*:\s*(-?\d+)""")
 _IDS_KEY = re.compile(r"""\b(?:input_ids|token_ids|prompt_token_ids|ids|tokens)["']?\s*[:=]""", re.IGNORECASE)
-_PREAMBLE = re.compile(r"\A\ufeff?\s*(?:Out\[\d+\]:)?")
-_PLAIN = re.compile(r"\[?(?:[0-9]{0,18}+[\s,]++)*+[0-9]{0,18}\]?\s*", re.ASCII)
+_NOTEBOOK_PROMPT = re.compile(r"\A\ufeff?(?:\s*Out\[\d+\]:)?")
+_BARE_NUMBERS = re.compile(r"\[?(?:[0-9]{0,18}+[\s,]++)*+[0-9]{0,18}\]?\s*", re.ASCII)
 _SEPARATORS = str.maketrans("[],", "   ")
 _SCALAR = re.compile(r"\b(?:np\.u?int\d\d|tensor)\((-?\d+)\)")
 _LIST = re.compile(r"\[([^\[\]]*)\]")
@@ -18,21 +18,87 @@ _TITLE = re.compile(r"\A[^\W\d][^\d\n]*[\n:=]")
 _WORD = re.compile(r"""[^\s,;|(){}"'`]+""")
 _NUMBER = re.compile(r"(-?\d{1,18})(?:\.0*)?")
 
+# A row number and an id: `0  15496`, `0,15496`, `0: 15496`, `[0] 15496` or `| 0 | 15496 |`.
+_NUMBERED_ROW = re.compile(
+    r"""[\s|\["]*+(\d{1,9})(?:\.(?=\s)|[\s,;:|=\]")])[\s,;:|="]*+(-?\d{1,18})(?:\.0*)?[\s|"]*+"""
+)
+# A table's header or rule, and the line that pandas prints under a column.
+_HEADER = re.compile(r"\D*|[\s,]+0\s*")
+_PANDAS_FOOTER = re.compile(r"(?:Name: .*, )?(?:Length: \d+, )?dtype: \w+\s*")
+_MOST_HEADER_LINES = 3
+# `15,496` with no other comma touching it, unlike the same characters in `1,15,496,2`.
+_THOUSANDS = re.compile(r"(?<![\d,])[1-9]\d{0,2},\d{3}(?!,?\d)")
+_COMPACT_LIST = re.compile(r"\[[\d,]+\]")
 
-def parse_ids(text: str) -> list[int]:
-    """The ids in a list, a printed tensor or encoding, llama-tokenize's output, or bare numbers.
+
+def parse_ids(text: str, *, from_program: bool = False) -> list[int]:
+    """Return the ids in a list, a printed tensor or encoding, llama-tokenize's output, a table or bare numbers.
+
+    Text that can be read in two ways, such as `15,496`, raises an error. With `from_program` it is two ids, since
+    a program that prints ids does not group their digits.
 
     >>> parse_ids("tensor([[1, 15043]], device='cuda:0')")
     [1, 15043]
+    >>> parse_ids("0  15496\\n1    612")
+    [15496, 612]
     """
-    if _PLAIN.fullmatch(text):  # Quick, for millions of ids from a pipe.
+    text = _SCALAR.sub(r"\1", _NOTEBOOK_PROMPT.sub("", text))
+    if words := _ARROW_LINE.findall(text) or _ID_FIELD.findall(text):
+        return [_number(word) for word in words]
+    if (column := _column_beside_row_numbers(text, from_program)) is not None:
+        return column
+    if not from_program:
+        _refuse_thousands(text)
+    if _BARE_NUMBERS.fullmatch(text):  # This is the quick way, for millions of ids from a pipe.
         return list(map(int, text.translate(_SEPARATORS).split()))
-    text = _SCALAR.sub(r"\1", _PREAMBLE.sub("", text).strip())
-    words = _ARROW_LINE.findall(text) or _ID_FIELD.findall(text) or _WORD.findall(_list_in(text))
-    return [_number(word) for word in words]
+    return [_number(word) for word in _WORD.findall(_list_in(text.strip()))]
+
+
+def _column_beside_row_numbers(text: str, from_program: bool) -> list[int] | None:
+    """The second column of a table whose first column counts its rows, or None if the text is no such table."""
+    lines = [line for line in text.splitlines() if line.strip()]
+    for _ in range(_MOST_HEADER_LINES):
+        if lines and _HEADER.fullmatch(lines[0]):
+            del lines[0]
+    from_pandas = bool(lines and _PANDAS_FOOTER.fullmatch(lines[-1]))
+    if from_pandas:
+        del lines[-1]
+    if len(lines) < 2 and not from_pandas:
+        return None
+
+    row_numbers = []
+    ids = []
+    for line in lines:
+        row = _NUMBERED_ROW.fullmatch(line)
+        if not row:
+            return None
+        row_numbers.append(int(row[1]))
+        ids.append(int(row[2]))
+    counts_up = all(number == row_numbers[0] + place for place, number in enumerate(row_numbers))
+    if from_pandas or (counts_up and row_numbers[0] == 0):
+        return ids
+    if not from_program:
+        _refuse_thousands(text)
+    if counts_up and (row_numbers[0] == 1 or len(ids) > 2):
+        return ids
+    if from_program:
+        return None
+    raise MergescopeError(
+        "The ids are ambiguous: each line has two numbers, and the first may be a row number. "
+        "Paste only the column of ids, or put all the ids in one list."
+    )
+
+
+def _refuse_thousands(text: str) -> None:
+    if "," in text and (found := _THOUSANDS.search(_COMPACT_LIST.sub("", text))):
+        raise MergescopeError(
+            f"The ids are ambiguous: {found[0]!r} may be one id or two. "
+            f"Write {found[0].replace(',', '')} for one, or {found[0].replace(',', ', ')} for two."
+        )
 
 
 def _list_in(text: str) -> str:
+    """What stands between the brackets of the list of ids, or the text without its title if it has no brackets."""
     key = _IDS_KEY.search(text)
     found = _LIST.search(text, key.end() if key else 0) or _LIST.search(text)
     if not found:
@@ -48,7 +114,7 @@ def _list_in(text: str) -> str:
 def _number(word: str) -> int:
     if number := _NUMBER.fullmatch(word):
         return int(number[1])
-    if word in ("...", "…"):
+    if word in ("..", "...", "…"):
         raise MergescopeError("The ids were shortened with '...' when they were printed. Print them with .tolist().")
     raise MergescopeError(
         f"{word[:40]!r} is not a token id. Give whole numbers, as a list or separated by spaces, commas or lines."
