@@ -3,7 +3,8 @@
 import streamlit as st
 
 from mergescope import Tokenizer
-from mergescope.analysis.chat import EXAMPLE, chat, template_of
+from mergescope.analysis.chat import chat
+from mergescope.analysis.chat.result import EXAMPLE, template_of
 from mergescope.analysis.inputs import as_text
 from pages.components import layout, safe
 from pages.components.reports import draw, offer_download
