@@ -18,7 +18,7 @@ GENERATION_CLOSES = "mergescope_generation_closes"
 
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 _LOOP_ATTRIBUTES = frozenset({"first", "last", "index", "index0", "length", "previtem", "nextitem"})
-_SAFE_METHODS = {
+_SAFE_METHODS: dict[type, frozenset[str]] = {
     str: frozenset({"startswith", "endswith", "split", "strip", "lstrip", "rstrip", "replace", "lower"}),
     dict: frozenset({"get", "items", "keys", "values"}),
 }
@@ -53,7 +53,7 @@ class ChatEnvironment(ImmutableSandboxedEnvironment):
             return not attr.startswith("_")
         return super().is_safe_attribute(obj, attr, value)
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         kind = type(function)
         if kind is Macro or (kind is _BUILTIN_METHOD and type(function.__self__) in _SAFE_METHODS):
             # Jinja passes these two to every call, for the few functions that take a context.
