@@ -54,6 +54,11 @@ def parse_ids(text: str, *, from_program: bool = False) -> list[int]:
     return [_number(word) for word in _WORD.findall(_list_in(text.strip()))]
 
 
+def is_from_llama_cpp(text: str) -> bool:
+    """Whether pasted ids are in the form that llama-tokenize prints."""
+    return bool(_ARROW_LINE.search(text))
+
+
 def _column_beside_row_numbers(text: str, from_program: bool) -> list[int] | None:
     """The second column of a table whose first column counts its rows, or None if the text is no such table."""
     lines = [line for line in text.splitlines() if line.strip()]

@@ -1,0 +1,94 @@
+"""Explains the text that a program printed for some ids."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from mergescope.analysis.diagnose.explain.encoded import TONES, Verdict
+from mergescope.analysis.diagnose.mistakes.decoding import DecodingStyle, decoding_accounts
+from mergescope.analysis.diagnose.mistakes.evidence import text_rows
+from mergescope.analysis.diagnose.mistakes.variant import Cause
+from mergescope.analysis.escapes import escape
+from mergescope.analysis.inputs import ids_of, provenance_of
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report import Report
+from mergescope.report.blocks import Block, Heading, Table
+from mergescope.report.prose import listed, parting, quoted
+from mergescope.report.provenance import Provenance
+
+# Texts whose ids tell the ways of decoding apart.
+_TELLING_TEXTS = (" a b", "a b ", "a , b", "a\nb", "é 🦙", "unbelievably")
+
+
+@dataclass(frozen=True)
+class DecodingExplanation(Report):
+    verdict: Verdict
+    summary: str
+    ids: list[int]
+    decoded: str  # What the program printed.
+    right_text: str
+    tokenizer: Tokenizer = field(repr=False)
+    causes: tuple[Cause, ...] = ()  # The likeliest mistakes that together give exactly the text.
+    alternatives: tuple[Cause, ...] = ()  # Other mistakes that give it too.
+    position: int | None = None  # Of the first wrong character, counting from 0.
+    notes: tuple[str, ...] = ()
+
+    def blocks(self) -> Iterator[Block]:
+        yield Heading(self.summary, TONES[self.verdict], self.verdict.capitalize())
+        if self.position is not None:
+            yield f"The text leaves the right one at character {self.position:,}, counting from 0."
+        rows = text_rows(self.right_text, self.decoded, "Your text")
+        yield Table(rows[:1] if self.decoded == self.right_text else rows)
+        for cause in self.causes:
+            yield cause.advice
+        yield from self.notes
+
+    def provenance(self) -> Provenance:
+        typed = escape(self.decoded.encode()).replace("\n", r"\n")
+        return provenance_of("explain", self.tokenizer, "-e", f"--decoded={typed}", str(self.ids))
+
+
+def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> DecodingExplanation:
+    right = tokenizer.decode(ids)
+    if decoded == right:
+        return DecodingExplanation("right", "This is the right text.", ids, decoded, right, tokenizer)
+    if decoded == tokenizer.decode(ids, skip_special=True):
+        summary = "This is the right text, with the special tokens left out."
+        return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
+
+    position = parting(right, decoded)[0].start
+    accounts = decoding_accounts(tokenizer, [(ids, decoded)])
+    if not accounts:
+        summary = "None of the usual mistakes gives this text."
+        return DecodingExplanation("unexplained", summary, ids, decoded, right, tokenizer, position=position)
+
+    likeliest, style = accounts[0]
+    # Most programs leave special tokens out on purpose.
+    causes = tuple(cause for cause in likeliest if cause.code != "special-skipped") or likeliest
+    alternatives = []
+    notes = []
+    for other_causes, other_style in accounts[1:]:
+        if note := _how_to_tell(tokenizer, style, other_style, other_causes):
+            alternatives += [cause for cause in other_causes if cause not in likeliest]
+            notes.append(note)
+    if style.tidy and tokenizer.spec.decoding.clean_spaces:
+        notes.append(f"The tokenizer's own settings make {tokenizer.spec.about.runtime} tidy spaces in this way.")
+    clauses = listed(cause.clause for cause in causes)
+    summary = f"The program {clauses}. That gives exactly this text."
+    if alternatives:
+        summary = f"Several mistakes give exactly this text. Most likely, the program {clauses}."
+    return DecodingExplanation(
+        "explained", summary, ids, decoded, right, tokenizer, causes, tuple(alternatives), position, tuple(notes)
+    )
+
+
+def _how_to_tell(
+    tokenizer: Tokenizer, likeliest: DecodingStyle, rival: DecodingStyle, causes: tuple[Cause, ...]
+) -> str | None:
+    for text in _TELLING_TEXTS:
+        ids = ids_of(tokenizer, text) or []
+        theirs = rival.decode(tokenizer, ids)
+        ours = likeliest.decode(tokenizer, ids)
+        if theirs != ours:
+            clauses = listed(cause.clause for cause in causes)
+            return f"Or it {clauses}. Then it decodes {ids} as {quoted(theirs)}, and not as {quoted(ours)}."
+    return None

@@ -1,0 +1,150 @@
+"""Explains the ids that a program gave for one text."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from mergescope.analysis.diagnose.mistakes.departure import departure
+from mergescope.analysis.diagnose.mistakes.ends import usual_ends
+from mergescope.analysis.diagnose.mistakes.evidence import id_rows
+from mergescope.analysis.diagnose.mistakes.separating import Separator
+from mergescope.analysis.diagnose.mistakes.suspects import Account, Suspects
+from mergescope.analysis.diagnose.mistakes.variant import Cause, Stage, as_data
+from mergescope.analysis.escapes import escape
+from mergescope.analysis.inputs import name_of, provenance_of
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report import Report
+from mergescope.report.blocks import Block, Heading, Table, Tone
+from mergescope.report.prose import listed, parting, quoted
+from mergescope.report.provenance import Provenance
+
+Verdict = Literal["right", "explained", "unexplained"]
+
+TONES: dict[Verdict, Tone] = {"right": "good", "explained": "error", "unexplained": "warning"}
+_MOST_RIVALS = 4
+
+
+@dataclass(frozen=True)
+class Rival:
+    """Another account of the same ids, and a text on which it parts from the likeliest one."""
+
+    causes: tuple[Cause, ...]
+    text: str
+    ids: list[int]  # What a program with these causes gives for the text.
+    likeliest_ids: list[int]  # What a program with the likeliest causes gives.
+
+
+@dataclass(frozen=True)
+class Explanation(Report):
+    verdict: Verdict
+    summary: str
+    text: str
+    ids: list[int]
+    right_ids: list[int]
+    tokenizer: Tokenizer = field(repr=False)
+    causes: tuple[Cause, ...] = ()  # The likeliest mistakes that together give exactly the ids.
+    alternatives: tuple[Cause, ...] = ()  # The mistakes of `rivals` that are not among `causes`.
+    rivals: tuple[Rival, ...] = ()
+    stage: Stage | None = None  # Where the ids first go wrong.
+    position: int | None = None  # Of the first wrong id, counting from 0.
+    step: str | None = None  # What is wrong at that stage.
+    notes: tuple[str, ...] = ()
+
+    def blocks(self) -> Iterator[Block]:
+        yield Heading(self.summary, TONES[self.verdict], self.verdict.capitalize())
+        yield from self.notes
+        if self.position is not None:
+            yield f"The ids leave the right ones at position {self.position:,}, counting from 0. {self.step}"
+        rows = id_rows(self.tokenizer, self.right_ids, self.ids, "Your ids")
+        yield Table(rows[:1] if self.verdict == "right" else rows)
+        for cause in self.causes:
+            yield cause.advice
+        if self.rivals:
+            yield Heading("What else fits, and how to tell")
+            yield "Give your program each text below. `mergescope verify` does this by itself."
+            headers = ("Or the program", "Try", "It then gives", "The likeliest gives")
+            yield Table([_rival_row(rival) for rival in self.rivals], headers)
+
+    def provenance(self) -> Provenance:
+        typed = escape(as_data(self.text)).replace("\n", r"\n")
+        return provenance_of("explain", self.tokenizer, "-e", "--", typed, str(self.ids))
+
+
+def _rival_row(rival: Rival) -> tuple[str, ...]:
+    ids = (" ".join(map(str, each)) or "nothing" for each in (rival.ids, rival.likeliest_ids))
+    return listed(cause.clause for cause in rival.causes), quoted(rival.text), *ids
+
+
+def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bool) -> Explanation:
+    """`from_llama_cpp` says that the ids were printed by llama.cpp."""
+    tokenizer = file if given == file.encode(as_data(text)).tolist() else usual_ends(file, given)
+    trace = tokenizer.trace(as_data(text))
+    right = trace.ids.tolist()
+    notes = tuple(_notes(file, tokenizer, right))
+    if given == right:
+        doubled = ", but BOS is there twice" if _has_two_bos(tokenizer, right) else ""
+        return Explanation("right", f"These are the right ids{doubled}.", text, given, right, file, notes=notes)
+
+    suspects = Suspects(tokenizer, from_llama_cpp)
+    accounts = suspects.accounts(text, given)
+    causes = _causes(accounts[0]) if accounts else ()
+    rivals = tuple(_rivals(suspects, accounts))
+    others = (cause for rival in rivals for cause in rival.causes if cause not in causes)
+    found = departure(tokenizer, trace, given, causes[0].stage if len(causes) == 1 else None)
+    return Explanation(
+        "explained" if causes else "unexplained",
+        _summary(causes, rivals),
+        text,
+        given,
+        right,
+        file,
+        causes=causes,
+        alternatives=tuple(dict.fromkeys(others)),
+        rivals=rivals,
+        stage=causes[0].stage if len(causes) == 1 else found.stage,
+        position=parting(right, given)[0].start,
+        step=found.sentence,
+        notes=notes,
+    )
+
+
+def _causes(account: Account) -> tuple[Cause, ...]:
+    return tuple(mistake.cause for mistake in account)
+
+
+def _rivals(suspects: Suspects, accounts: list[Account]) -> Iterator[Rival]:
+    """The other accounts that are as simple as the first. One that no text tells from it is just another wording."""
+    separator = Separator(suspects.tokenizer)
+    as_simple = {_causes(account): account for account in accounts if len(account) == len(accounts[0])}
+    for causes, account in list(as_simple.items())[1 : 1 + _MOST_RIVALS]:
+        likeliest = suspects.variant(accounts[0])
+        rival = suspects.variant(account)
+        if (text := separator.text_between(likeliest, rival)) is not None:
+            yield Rival(causes, text, rival.encode(text) or [], likeliest.encode(text) or [])
+
+
+def _summary(causes: tuple[Cause, ...], rivals: tuple[Rival, ...]) -> str:
+    if not causes:
+        return "None of the usual mistakes gives these ids."
+    clauses = listed(cause.clause for cause in causes)
+    if all(cause.code == "fixed-length" for cause in causes):
+        return f"The file causes this. The program {clauses}."
+    if rivals:
+        return f"Several mistakes give exactly these ids. Most likely, the program {clauses}."
+    return f"The program {clauses}. That gives exactly these ids."
+
+
+def _has_two_bos(tokenizer: Tokenizer, ids: list[int]) -> bool:
+    before = tokenizer.spec.wrap.before
+    return bool(before) and ids[:2] == [before[0], before[0]]
+
+
+def _notes(file: Tokenizer, tokenizer: Tokenizer, right: list[int]) -> Iterator[str]:
+    if tokenizer is not file:
+        yield "This file does not say whether to add BOS and EOS, so one of each counts as right."
+    if _has_two_bos(tokenizer, right):
+        bos = name_of(tokenizer, right[0])
+        yield (
+            f"The text starts with {bos}, and the tokenizer adds another. Models are trained with one, and do worse "
+            "with two. Take it out of the text, or encode without adding special tokens."
+        )

@@ -1,0 +1,179 @@
+"""Mistakes that leave the text's own tokens alone: BOS, EOS, padding, truncation, an offset and too few bits.
+
+These have too many forms to list, so they are read off the program's ids.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mergescope.analysis.diagnose.mistakes.variant import (
+    IdEdit,
+    Mistake,
+    MistakeKind,
+    Variant,
+    editing_body,
+    editing_ids,
+    setting,
+)
+from mergescope.analysis.inputs import name_of
+from mergescope.analysis.vocabulary import is_marker
+from mergescope.formats.stored import stored_json
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.prose import listed
+
+_BOS = MistakeKind("bos", "wrap", "")
+_EOS = MistakeKind("eos", "wrap", "")
+_PADDING = MistakeKind("padding", "wrap", "Turn padding off, or leave the padded places out.")
+_TRUNCATED = MistakeKind("truncated", "wrap", "Turn truncation off, or make the buffer for ids grow.")
+_FIXED_LENGTH = MistakeKind(
+    "fixed-length",
+    "wrap",
+    "The program follows the file. If that is not wanted, set `truncation` and `padding` to null in tokenizer.json.",
+)
+_OFFSET = MistakeKind("offset", "merge", "Number the tokens as the file does, from 0, special tokens included.")
+_WIDTH = MistakeKind("id-width", "merge", "Hold ids in 32 bits.")
+_EMPTY = MistakeKind("empty-text", "wrap", "Add the special tokens to the empty text too.")
+
+_MOST_ADDED = 3
+# A file in these formats does not say whether BOS and EOS are added. The program that uses it decides.
+_SILENT_FORMATS = ("sentencepiece", "tiktoken")
+
+
+def usual_ends(tokenizer: Tokenizer, given: list[int]) -> Tokenizer:
+    """The tokenizer with the BOS and EOS that `given` has, if its file leaves those to the program."""
+    spec = tokenizer.spec
+    if spec.about.format not in _SILENT_FORMATS or not given:
+        return tokenizer
+    chosen = dict(spec.about.overrides)
+    has_bos = "bos" not in chosen and not spec.wrap.before and given[0] == spec.roles.get("bos")
+    has_eos = "eos" not in chosen and not spec.wrap.after and given[-1] == spec.roles.get("eos")
+    if not has_bos and not has_eos:
+        return tokenizer
+    before = tuple(given[:1]) if has_bos else spec.wrap.before
+    after = tuple(given[-1:]) if has_eos else spec.wrap.after
+    return tokenizer.replace(wrap=replace(spec.wrap, before=before, after=after))
+
+
+def id_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
+    """The few mistakes of this kind that can be listed."""
+    if tokenizer.vocab_size > 1 << 16:
+        unsigned = editing_ids(lambda ids: [i & 0xFFFF for i in ids])
+        yield _WIDTH("kept only the low 16 bits of each id", unsigned)
+    if tokenizer.vocab_size > 1 << 15:
+        signed = editing_ids(lambda ids: np.array(ids, np.int64).astype(np.int16).tolist())
+        yield _WIDTH("held each id in a signed 16-bit number", signed)
+    wrap = tokenizer.spec.wrap
+    if only_ends := [*wrap.before, *wrap.after]:
+        yield _EMPTY("gave no ids at all for the empty text", editing_ids(lambda ids: [] if ids == only_ends else ids))
+
+
+class Ends:
+    """Reads the mistakes at the ends of some ids, for one tokenizer."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+        self._wrap = tokenizer.spec.wrap
+        self._roles = tokenizer.spec.roles
+        self._markers = {*np.flatnonzero(is_marker(tokenizer.spec.vocabulary)).tolist(), *self._roles.values()}
+        self._markers.discard(tokenizer.spec.fallback.unknown_id if tokenizer.spec.fallback.unknown_id else -1)
+
+    def wrappings(self, body: list[int], given: list[int], allow_offset: bool) -> Iterator[list[Mistake]]:
+        """Each way to get `given` by putting special tokens around `body`, and perhaps adding a constant."""
+        spare = len(given) - len(body)
+        for start in sorted({*range(_MOST_ADDED + 1), spare - len(self._wrap.after)}):
+            if not 0 <= start <= spare:
+                continue
+            end = start + len(body)
+            # Any one id is off by some constant, so it takes two different ones to show an offset.
+            offset = given[start] - body[0] if allow_offset and len(set(body)) > 1 else 0
+            if any(theirs - ours != offset for ours, theirs in zip(body, given[start:end], strict=True)):
+                continue
+            for ends_offset in sorted({0, offset}, key=abs, reverse=True):
+                before = [i - ends_offset for i in given[:start]]
+                after = [i - ends_offset for i in given[end:]]
+                if self._markers.issuperset([*before, *after]):
+                    mistakes = [*self._at_start(before, len(given)), *self._at_end(after, len(given))]
+                    yield [_offset(offset, bool(ends_offset)), *mistakes] if offset else mistakes
+
+    def truncations(self, variant: Variant, body: list[int], given: list[int]) -> Iterator[list[Mistake]]:
+        """Each way to get `given` by cutting the ids short."""
+        whole = variant.wrapped(body)
+        length = len(given)
+        if not len(variant.before) + 1 < length < len(whole):
+            return
+        for head, tail in dict.fromkeys([(length, 0), (length - len(variant.after), len(variant.after))]):
+            cut = _keeping(head, tail)
+            if cut(whole) == given:
+                yield [self._length_mistake(_TRUNCATED, f"cut the ids off after {length:,}", cut, length)]
+        cut = _keeping(len(variant.before), length - len(variant.before))
+        if cut(whole) == given and self._asked_length(_TRUNCATED) == length:
+            yield [self._length_mistake(_TRUNCATED, f"kept only the last {length:,} ids", cut, length)]
+
+    def _at_start(self, given: list[int], total: int) -> Iterator[Mistake]:
+        right = list(self._wrap.before)
+        padding = given[: len(given) - len(right)]
+        if given[len(padding) :] == right and self._is_padding(padding, self._roles.get("bos"), total):
+            yield self._padding(padding, total, at_start=True)
+        elif given != right:
+            yield self._other_ends(_BOS, "before", right, given)
+
+    def _at_end(self, given: list[int], total: int) -> Iterator[Mistake]:
+        right = list(self._wrap.after)
+        padding = given[len(right) :]
+        if given[: len(right)] == right and self._is_padding(padding, self._roles.get("eos"), total):
+            yield self._padding(padding, total, at_start=False)
+        elif given != right:
+            yield self._other_ends(_EOS, "after", right, given)
+
+    def _is_padding(self, ids: list[int], usual: int | None, total: int) -> bool:
+        """One or two of the token that usually stands there are a slip with BOS or EOS, and more are padding."""
+        if len(set(ids)) != 1:
+            return False
+        if len(ids) > 2 or self._asked_length(_PADDING) == total:
+            return True
+        return ids[0] != usual and (len(ids) == 2 or ids[0] == self._roles.get("pad"))
+
+    def _padding(self, padding: list[int], total: int, at_start: bool) -> Mistake:
+        def pad(ids: list[int]) -> list[int]:
+            filler = padding[:1] * (total - len(ids))
+            return filler + ids if at_start else ids + filler
+
+        clause = f"padded the ids to a length of {total:,} with {self._names(padding)}"
+        return self._length_mistake(_PADDING, clause, pad, total)
+
+    def _length_mistake(self, kind: MistakeKind, clause: str, edit: IdEdit, length: int) -> Mistake:
+        if self._asked_length(kind) == length:
+            return replace(_FIXED_LENGTH, group=kind.code)(f"{clause}, as tokenizer.json asks", editing_ids(edit))
+        return kind(clause, editing_ids(edit))
+
+    def _asked_length(self, kind: MistakeKind) -> object:
+        """The length to which tokenizer.json asks for ids to be cut, or padded."""
+        value: object = stored_json(self._tokenizer.spec).tokenizer
+        for key in ("truncation", "max_length") if kind is _TRUNCATED else ("padding", "strategy", "Fixed"):
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def _other_ends(self, kind: MistakeKind, side: str, right: list[int], given: list[int]) -> Mistake:
+        change = setting(**{side: tuple(given)})
+        advice = f"Add {self._names(right)} once, {side} the text." if right else f"Add nothing {side} the text."
+        if not given:
+            return kind(f"did not add {self._names(right)} {side} the text", change, advice=advice)
+        if len(given) == 2 and given[0] == given[1]:
+            return kind(f"added {self._names(given)} twice", change, advice=advice)
+        instead = f", in place of {self._names(right)}" if right else ""
+        return kind(f"added {self._names(given)} {side} the text{instead}", change, advice=advice)
+
+    def _names(self, ids: Sequence[int]) -> str:
+        return listed(name_of(self._tokenizer, i) for i in dict.fromkeys(ids))
+
+
+def _offset(offset: int, ends_too: bool) -> Mistake:
+    clause = f"gave ids that are {abs(offset):,} too {'high' if offset > 0 else 'low'}"
+    editing = editing_ids if ends_too else editing_body
+    return _OFFSET(clause, editing(lambda ids: [i + offset for i in ids]))
+
+
+def _keeping(head: int, tail: int) -> IdEdit:
+    return lambda ids: ids if len(ids) <= head + tail else ids[:head] + ids[len(ids) - tail :]

@@ -1,0 +1,34 @@
+"""How reports draw a right answer beside a wrong one."""
+
+from collections.abc import Sequence
+
+from mergescope.analysis.inputs import chips_of
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.blocks import Chips
+from mergescope.report.prose import parting, quoted
+
+Row = tuple[str, str | Chips]
+
+_SHOWN = 40
+_BEFORE = 6
+
+
+def id_rows(tokenizer: Tokenizer, right: Sequence[int], given: Sequence[int], label: str) -> list[Row]:
+    """Two rows of tokens around the first difference, with the ids that differ marked."""
+    differing = parting(right, given)
+    position = differing[0].start
+    start = position - _BEFORE if right != given and position > _SHOWN - _BEFORE else 0
+    rows: list[Row] = []
+    for name, ids, wrong in zip(("Right ids", label), (right, given), differing, strict=True):
+        shown = ids[start : start + _SHOWN]
+        if 0 < len(shown) < len(ids):
+            name += f" {start:,} to {start + len(shown) - 1:,}"
+        rows.append((name, chips_of(tokenizer, shown, range(wrong.start - start, wrong.stop - start))))
+    return rows
+
+
+def text_rows(right: str, given: str, label: str) -> list[Row]:
+    """Two texts from a little before their first difference."""
+    start = max(parting(right, given)[0].start - 2 * _SHOWN // 3, 0) if right != given else 0
+    lead = "…" if start else ""
+    return [("Right text", quoted(lead + right[start:], 100)), (label, quoted(lead + given[start:], 100))]

@@ -1,0 +1,96 @@
+"""Mistakes with text that has no token: byte fallback, and the unknown token."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import groupby
+
+from mergescope.analysis.diagnose.mistakes.variant import (
+    Change,
+    Mistake,
+    MistakeKind,
+    as_data,
+    editing_body,
+    setting_spec,
+)
+from mergescope.analysis.inputs import as_text
+from mergescope.spec import Bpe, Spec, Unigram
+
+_BYTES = MistakeKind(
+    "byte-fallback",
+    "merge",
+    "For a character that has no token, give the token `<0xNN>` of each of its UTF-8 bytes, in order.",
+    "fallback",
+)
+_UNKNOWN = MistakeKind("unknown-token", "merge", "Give the unknown token where the reference does.", "fallback")
+
+
+def fallback_mistakes(spec: Spec) -> Iterator[Mistake]:
+    fallback = spec.fallback
+    if fallback.byte_ids and max(fallback.byte_ids) >= 0:
+        unknown_id = spec.roles.get("unk", 0) if fallback.unknown_id is None else fallback.unknown_id
+        yield from _byte_mistakes(fallback.byte_ids, unknown_id)
+    elif fallback.unknown_id is not None:
+        yield from _unknown_mistakes(spec, fallback.unknown_id)
+
+
+def _byte_mistakes(byte_ids: tuple[int, ...], unknown_id: int) -> Iterator[Mistake]:
+    byte_of = {token_id: byte for byte, token_id in enumerate(byte_ids)}
+
+    def for_each_run(encode: Callable[[bytes], list[int]]) -> Change:
+        """The change that passes the bytes of each run of byte tokens to `encode`."""
+
+        def edit(ids: list[int]) -> list[int]:
+            edited: list[int] = []
+            for are_bytes, group in groupby(ids, byte_of.__contains__):
+                run = list(group)
+                edited += encode(bytes(byte_of[i] for i in run)) if are_bytes else run
+            return edited
+
+        return editing_body(edit)
+
+    def shifted(offset: int) -> Change:
+        return for_each_run(lambda data: [byte + offset for byte in data])
+
+    def backwards(data: bytes) -> list[int]:
+        return [byte_ids[byte] for character in as_text(data) for byte in reversed(as_data(character))]
+
+    first = byte_ids[0]
+    advice = f"Look `<0xNN>` up in the vocabulary. Here `<0x00>` has id {first}."
+    if first:
+        yield _BYTES(f"used a byte's value as its id, without adding {first}", shifted(0), advice=advice)
+    for offset in sorted({1, 2, 3, first - 1, first + 1} - {first, 0, -1}):
+        yield _BYTES(f"took the byte tokens to start at id {offset}", shifted(offset), advice=advice)
+    signed = for_each_run(lambda data: [byte_ids[byte] - (256 if byte >= 0x80 else 0) for byte in data])
+    yield _BYTES("read bytes from 0x80 up as negative numbers", signed, advice="Use `unsigned char`.")
+
+    replacements: dict[str, Callable[[bytes], list[int]]] = {
+        "gave the unknown token for each character that has no token": lambda data: [unknown_id] * len(as_text(data)),
+        "gave the unknown token for each byte that has no token": lambda data: [unknown_id] * len(data),
+        "gave one unknown token for each run of characters that have no token": lambda data: [unknown_id],
+        "dropped the characters that have no token": lambda data: [],
+        "gave the byte tokens of a character in reverse order": backwards,
+        "gave only the first byte of a character that has no token": lambda data: [
+            byte_ids[as_data(character)[0]] for character in as_text(data)
+        ],
+        "gave the low byte of a code point in place of its UTF-8 bytes": lambda data: [
+            byte_ids[ord(character) & 0xFF] for character in as_text(data)
+        ],
+    }
+    for clause, encode in replacements.items():
+        yield _BYTES(clause, for_each_run(encode))
+
+
+def _unknown_mistakes(spec: Spec, unknown_id: int) -> Iterator[Mistake]:
+    def without_repeats(ids: list[int]) -> list[int]:
+        return [i for at, i in enumerate(ids) if i != unknown_id or not at or ids[at - 1] != unknown_id]
+
+    if spec.fallback.fuse_unknown and isinstance(spec.model, Bpe | Unigram):
+        change = setting_spec(fallback=replace(spec.fallback, fuse_unknown=False))
+        advice = "Give one unknown token for a whole run of characters that have no token (`fuse_unk`)."
+        yield _UNKNOWN("gave an unknown token for each character of a run", change, advice=advice)
+    else:
+        yield _UNKNOWN("fused neighbouring unknown tokens into one", editing_body(without_repeats))
+    yield _UNKNOWN("dropped the text that has no token", editing_body(lambda ids: [i for i in ids if i != unknown_id]))
+    if unknown_id:
+        zero = editing_body(lambda ids: [0 if i == unknown_id else i for i in ids])
+        yield _UNKNOWN("gave id 0 for the text that has no token", zero, advice=f"The unknown token is {unknown_id}.")

@@ -1,0 +1,146 @@
+"""Mistakes in turning a chunk into tokens."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mergescope.analysis.diagnose.mistakes.chunk_encoders import Cutter, Cutters
+from mergescope.analysis.diagnose.mistakes.variant import Change, Mistake, MistakeKind, Variant, setting
+from mergescope.analysis.merging import has_affixes
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.spec import Bpe, LongestMatch, Unigram
+
+_BEST_PAIR = "At each step, merge the best pair of the whole chunk: the lowest rank, or the highest score."
+_BEST_PATH = "Take the segmentation whose scores have the highest sum, as Viterbi's algorithm finds it."
+
+LOST_MERGES = MistakeKind("lost-merges", "merge", "Load every merge, and compare their count with the file's.")
+LENGTH_LIMIT = MistakeKind("length-limit", "merge", "Remove the limit, or make it the reference's.")
+_WHOLE_CHUNKS = MistakeKind("whole-chunks", "merge", "Follow the file's `ignore_merges`.")
+_TIES = MistakeKind(
+    "tie-order", "merge", "Of two equal pairs, merge the left one: compare with `<`, not `<=`.", "merge"
+)
+_LEFT_TO_RIGHT = MistakeKind("left-to-right", "merge", _BEST_PAIR, "merge")
+_LONGEST_MATCH = MistakeKind("longest-match", "merge", _BEST_PAIR, "merge")
+_ORDER = MistakeKind("merge-order", "merge", _BEST_PAIR, "merge")
+_WORD_PIECE = MistakeKind("word-piece", "merge", "Follow the reference's WordPiece settings.", "merge")
+
+
+def merging_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
+    cutters = Cutters(tokenizer)
+    match tokenizer.spec.model:
+        case Bpe() as model:
+            yield from _bpe_settings(model)
+            if not has_affixes(model):
+                yield from _bpe_algorithms(cutters)
+            yield from _lost_merges(tokenizer, model)
+        case Unigram():
+            yield from _unigram_algorithms(cutters)
+        case LongestMatch(unknown="chunk") as model:
+            yield from _word_piece_mistakes(model, cutters)
+
+
+def without_merges(lost: NDArray[np.bool_]) -> Change:
+    """The change that removes some rows from the reference's list of merges."""
+
+    def apply(variant: Variant) -> Variant:
+        model = variant.tokenizer.spec.model
+        assert isinstance(model, Bpe) and model.merges is not None
+        return variant.with_spec(model=replace(model, merges=model.merges[~lost]))
+
+    return apply
+
+
+def _changing_model(**fields: Any) -> Change:
+    return lambda variant: variant.with_spec(model=replace(variant.tokenizer.spec.model, **fields))
+
+
+def _cutting(cutters: Cutters, cut: Cutter) -> Change:
+    return setting(encode_chunk=cutters.encoder(cut))
+
+
+def _bpe_settings(model: Bpe) -> Iterator[Mistake]:
+    if model.whole_chunks == "never":
+        clause = "looked each whole chunk up before merging it"
+        advice = "Always merge. This tokenizer does not set `ignore_merges`."
+        yield _WHOLE_CHUNKS(clause, _changing_model(whole_chunks="always"), advice=advice)
+    else:
+        clause = "did not look each whole chunk up before merging it"
+        advice = "If a chunk is a token, give its id without merging (`ignore_merges`)."
+        yield _WHOLE_CHUNKS(clause, _changing_model(whole_chunks="never"), advice=advice)
+    if model.final_suffix:
+        advice = "Attach the end-of-word suffix to the last character of each chunk before merging."
+        yield _ORDER("left out the end-of-word suffix", _changing_model(final_suffix=b""), advice=advice)
+
+
+def _bpe_algorithms(cutters: Cutters) -> Iterator[Mistake]:
+    rightmost = partial(cutters.merged, priority=cutters.by_rank, rightmost=True)
+    yield _TIES("merged the rightmost of several equal pairs first", _cutting(cutters, rightmost))
+    yield _LONGEST_MATCH("took the longest matching token at each place", _cutting(cutters, cutters.longest_matches))
+    clause = "merged from left to right, and not the best pair first"
+    for priority in cutters.by_rank, cutters.by_id:
+        for look_back in True, False:
+            cut = partial(cutters.left_to_right, priority=priority, look_back=look_back)
+            yield _LEFT_TO_RIGHT(clause, _cutting(cutters, cut))
+        yield _LEFT_TO_RIGHT(clause, _cutting(cutters, partial(cutters.in_sweeps, priority=priority)))
+    orders: dict[str, Callable[[bytes, bytes], float | None]] = {
+        "merged by token id, and not by rank or score": cutters.by_id,
+        "merged the worst pair first": cutters.worst_first,
+        "merged the longest pair first": cutters.longest_first,
+    }
+    for clause, order in orders.items():
+        yield _ORDER(clause, _cutting(cutters, partial(cutters.merged, priority=order)))
+    yield _ORDER("cut each chunk into the fewest tokens", _cutting(cutters, cutters.fewest_tokens))
+
+
+def _lost_merges(tokenizer: Tokenizer, model: Bpe) -> Iterator[Mistake]:
+    """The slips of a program that reads merges.txt."""
+    if model.merges is None or not len(model.merges):
+        return
+    ranks = np.arange(len(model.merges))
+    advice = "Skip the first line only if it starts with `#version`, and do not take rank 0 for a missing merge."
+    yield LOST_MERGES("lost the first merge", without_merges(ranks == 0), advice=advice)
+    advice = "Read the last line too, even if no newline follows it."
+    yield LOST_MERGES("lost the last merge", without_merges(ranks == ranks[-1]), advice=advice)
+
+    symbols = tokenizer.spec.vocabulary.pieces + model.symbols
+    starts_with_hash = np.array([symbol.startswith(b"#") for symbol in symbols])
+    if (comments := starts_with_hash[model.merges[:, 0]]).any():
+        clause = "skipped the merges that start with `#`, as if they were comments"
+        advice = "Only the first line of merges.txt, `#version`, is not a merge."
+        yield LOST_MERGES(clause, without_merges(comments), advice=advice)
+
+
+def _unigram_algorithms(cutters: Cutters) -> Iterator[Mistake]:
+    clause = "took the longest matching token at each place"
+    yield _LONGEST_MATCH(clause, _cutting(cutters, cutters.longest_matches), advice=_BEST_PATH)
+    as_bpe = partial(cutters.merged, priority=cutters.by_rank)
+    yield _ORDER("merged pairs by score, as if this were BPE", _cutting(cutters, as_bpe), advice=_BEST_PATH)
+    clause = "cut each chunk into the fewest tokens, whatever their scores"
+    yield _ORDER(clause, _cutting(cutters, cutters.fewest_tokens), advice=_BEST_PATH)
+    clause = "kept the last of several paths with the same score"
+    advice = "Replace the best path to a place only with a better one: compare with `>`, not `>=`."
+    yield _TIES(clause, _cutting(cutters, cutters.last_best_path), advice=advice)
+
+
+def _word_piece_mistakes(model: LongestMatch, cutters: Cutters) -> Iterator[Mistake]:
+    advice = "If any part of a word has no token, give one unknown token for the whole word."
+    for clause, skip_unknown in {
+        "gave the unknown token for the rest of a word, and kept its first pieces": False,
+        "gave the unknown token for one character, and kept the rest of the word": True,
+    }.items():
+        change = setting(encode_chunk=partial(cutters.word_pieces, skip_unknown=skip_unknown))
+        yield _WORD_PIECE(clause, change, advice=advice)
+    if prefix := model.continuing_prefix.decode(errors="replace"):
+        advice = f"Look up every piece but the first of a word with `{prefix}` in front."
+        clause = f"left `{prefix}` off the later pieces of a word"
+        yield _WORD_PIECE(clause, _changing_model(continuing_prefix=b""), advice=advice)
+    if limit := model.max_characters:
+        advice = f"Give the unknown token for a word of more than {limit} characters."
+        yield LENGTH_LIMIT("set no limit on the length of a word", _changing_model(max_characters=None), advice=advice)
+        for other in 2 * limit, limit - 1:
+            clause = f"allowed words of up to {other} characters"
+            yield LENGTH_LIMIT(clause, _changing_model(max_characters=other), advice=advice)

@@ -1,0 +1,169 @@
+"""Mistakes in the normalizer and in the dummy space."""
+
+import re
+import string
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+from mergescope.analysis.diagnose.mistakes.variant import (
+    Change,
+    Mistake,
+    MistakeKind,
+    Variant,
+    editing_body,
+    editing_steps,
+    editing_text,
+    setting_spec,
+)
+from mergescope.formats.spelling import METASPACE
+from mergescope.report.prose import quoted
+from mergescope.spec import CharsMap, Lowercase, Pad, Pattern, Prepend, Replace, Spec, Split, Step, UnicodeForm
+
+_DUMMY_SPACE = MistakeKind("dummy-space", "normalize", "Put a space before the text only where the reference does.")
+_NORMALIZER = MistakeKind(
+    "normalizer", "normalize", "Apply the reference's normalizing steps, in order, and no others."
+)
+_SPACES = replace(_NORMALIZER, advice="Treat whitespace as the reference does.", group="spaces")
+
+_ESCAPE_SPACES = Replace(Pattern(" ", "literal"), METASPACE)
+_MOST_STEPS = 12
+
+
+def dummy_space_mistakes(spec: Spec) -> Iterator[Mistake]:
+    dummy = next(filter(_is_dummy_space, (*spec.normalize, *spec.split)), None)
+    if not isinstance(dummy, Prepend):
+        advice = "Put no space before the text. In `tokenizers`, this is `add_prefix_space`."
+        additions = {
+            "put a space before the text": Prepend(" "),
+            "put a space before the text, unless it starts with one": Prepend(" ", "present"),
+            "put a space before the start of the text": Prepend(" ", first_only=True),
+        }
+        for clause, step in additions.items():
+            yield _DUMMY_SPACE(clause, _adding_first(step), advice=advice)
+        return
+
+    advice = f"Put {quoted(dummy.text)} before the text, as the reference does."
+    yield _DUMMY_SPACE("left out the dummy space", _replacing({dummy: []}), advice=advice)
+    advice = "Add it once. The caller may be adding a space that the tokenizer adds too."
+    twice: list[Step] = [dummy, replace(dummy, unless="empty")]
+    yield _DUMMY_SPACE("added the dummy space twice", _replacing({dummy: twice}), advice=advice)
+    others = {
+        "added no dummy space after a special token": replace(dummy, first_only=True),
+        "added a dummy space after each special token": replace(dummy, first_only=False),
+        "added no dummy space to a text that starts with a space": replace(dummy, unless="present"),
+        "added the dummy space to a text that starts with a space": replace(dummy, unless="empty"),
+    }
+    for clause, step in others.items():
+        if step != dummy:
+            yield _DUMMY_SPACE(clause, _replacing({dummy: [step]}))
+    yield _DUMMY_SPACE("added the dummy space to the empty text", _space_for_nothing)
+
+
+def normalizer_mistakes(spec: Spec) -> Iterator[Mistake]:
+    steps = [step for step in spec.normalize if _name(step)][:_MOST_STEPS]
+    for step in steps:
+        advice = f"Before splitting, apply {_name(step)}."
+        yield _NORMALIZER(f"skipped {_name(step)}", _replacing({step: []}), advice=advice)
+    for first, second in pairwise(steps):
+        names = f"{_name(first)} and {_name(second)}"
+        yield _NORMALIZER(f"skipped {names}", _replacing({first: [], second: []}), advice=f"Apply {names}.")
+    rewriting = [step for step in steps if not _escapes_spaces(step)]
+    if len(rewriting) > 2:
+        yield _NORMALIZER("skipped the normalizer", _replacing({step: [] for step in rewriting}))
+    for step in steps:
+        yield from _substitutes(step)
+    for step in UnicodeForm("NFC", "16.0"), UnicodeForm("NFKC", "16.0"), UnicodeForm("NFD", "16.0"), Lowercase("16.0"):
+        yield _NORMALIZER(f"applied {_name(step)}, which the reference does not", _adding_first(step))
+    yield from _whitespace_mistakes(spec)
+
+
+def _substitutes(step: Step) -> Iterator[Mistake]:
+    """What ports put in the place of a step that is hard to write."""
+    if isinstance(step, UnicodeForm | CharsMap):
+        for form in "NFC", "NFKC", "NFD", "NFKD":
+            other = UnicodeForm(form, step.unicode if isinstance(step, UnicodeForm) else "16.0")
+            if other != step:
+                yield _NORMALIZER(f"applied {form} in place of {_name(step)}", _replacing({step: [other]}))
+    if isinstance(step, Lowercase):
+        by_letter: list[Step] = [Replace(Pattern(upper, "literal"), upper.lower()) for upper in string.ascii_uppercase]
+        advice = "Lowercase every letter, by Unicode's rules."
+        yield _NORMALIZER("lowercased only ASCII letters", _replacing({step: by_letter}), advice=advice)
+
+
+def _whitespace_mistakes(spec: Spec) -> Iterator[Mistake]:
+    edits = {
+        "collapsed each run of spaces into one": (" {2,}", " "),
+        "turned each run of whitespace into one space": (r"\s+", " "),
+        "turned all whitespace into spaces": (r"\s", " "),
+        "turned newlines into spaces": (r"\n", " "),
+        "turned tabs into spaces": (r"\t", " "),
+    }
+    for clause, (source, content) in edits.items():
+        yield _SPACES(clause, _adding_first(Replace(Pattern(source), content)))
+    yield _SPACES("trimmed the text and collapsed its whitespace", editing_text(lambda text: " ".join(text.split())))
+    yield _SPACES("trimmed the text and collapsed its spaces", editing_text(_without_extra_spaces))
+
+    # Each runtime has its own way to collapse spaces, so the steps are built again without it.
+    dummies = [step for step in (*spec.normalize, *spec.split) if _is_dummy_space(step)]
+    if dummies and any(isinstance(step, CharsMap) and step.data for step in spec.normalize):
+        maps = [replace(step, squeeze=False) for step in spec.normalize if isinstance(step, CharsMap)]
+        for unless in "empty", "present":
+            normalize = (*maps, _ESCAPE_SPACES, Prepend(METASPACE, unless))
+            split = (Split(Pattern(METASPACE, "literal"), "merged_with_next"),)
+            advice = "Trim the text, and collapse each run of spaces into one."
+            change = setting_spec(normalize=normalize, split=split)
+            yield _SPACES("kept repeated, leading and trailing spaces", change, advice=advice)
+
+
+def _space_for_nothing(variant: Variant) -> Variant:
+    found = [variant.tokenizer.token_to_id(spelling) for spelling in (METASPACE, " ")]
+    space = [token_id for token_id in found if token_id is not None][:1]
+    return editing_body(lambda ids: ids or space)(variant)
+
+
+def _without_extra_spaces(text: str) -> str:
+    return re.sub(" {2,}", " ", text).strip(" ")
+
+
+def _name(step: Step) -> str | None:
+    """What to call a step that a port could skip. None for the dummy space and for a runtime's own housekeeping."""
+    match step:
+        case UnicodeForm(form):
+            return f"{form.removesuffix('-first')} normalization"
+        case Lowercase():
+            return "lowercasing"
+        case CharsMap(data) if data:
+            return "SentencePiece's character map"
+        case Pad():
+            return "the spaces around each Chinese character"
+        case Replace(idiom="stop-at-nul"):
+            return "the stop at the first NUL, where the reference's C string ends"
+        case Replace(idiom="squeeze-spaces"):
+            return "the trimming and collapsing of spaces"
+        case Replace(pattern, "") if pattern.source == r"\p{Mn}":
+            return "the removal of accents"
+        case Replace(pattern, ""):
+            return f"the removal of {quoted(pattern.source)}"
+        case Replace(pattern, content):
+            return f"the replacement of {quoted(pattern.source)} with {quoted(content)}"
+    return None
+
+
+def _is_dummy_space(step: Step) -> bool:
+    return isinstance(step, Prepend) and step.text in (" ", METASPACE)
+
+
+def _escapes_spaces(step: Step) -> bool:
+    return isinstance(step, Replace) and step.content == METASPACE
+
+
+def _replacing(replacements: dict[Step, list[Step]]) -> Change:
+    return editing_steps(lambda step: replacements.get(step, [step]))
+
+
+def _adding_first(step: Step) -> Change:
+    def apply(variant: Variant) -> Variant:
+        return variant.with_spec(normalize=(step, *variant.tokenizer.spec.normalize))
+
+    return apply

@@ -1,0 +1,90 @@
+"""Mistakes in finding added tokens in the text."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mergescope.analysis.diagnose.mistakes.variant import Change, Mistake, MistakeKind, Variant, setting, setting_spec
+from mergescope.spec import AddedToken, Kind, Spec
+
+AS_TEXT = MistakeKind(
+    "special-as-text", "special", "Cut every added token out of the text first, and give it its own id.", "special"
+)
+_PARSED = MistakeKind("special-parsed", "special", "Encode the names of special tokens as ordinary text.", "special")
+_ORDER = MistakeKind("added-token-order", "special", "Where several added tokens match, take the longest.", "special")
+_STRIPPING = MistakeKind("strip-flags", "special", "Follow each added token's `lstrip`, `rstrip` and `single_word`.")
+
+
+def special_mistakes(spec: Spec) -> Iterator[Mistake]:
+    tokens = spec.special.tokens
+    if tokens:
+        yield AS_TEXT("read special tokens as ordinary text", setting(parse_special=False))
+        yield from _unmatched(spec)
+        yield from _wrong_order(tokens)
+        yield from _wrong_flags(tokens)
+
+    matched = {token.id for token in tokens}
+    contents = spec.vocabulary.contents
+    markers = np.flatnonzero(np.isin(spec.vocabulary.kinds, (Kind.CONTROL, Kind.UNKNOWN))).tolist()
+    if more := [AddedToken(i, contents[i]) for i in markers if i not in matched and contents[i]]:
+        special = replace(spec.special, tokens=(*tokens, *more))
+        clause = "matched special tokens, which this file's own runtime reads as text"
+        yield _PARSED(clause, setting_spec(special=special))
+
+
+def without_tokens(ids: Iterable[int]) -> Change:
+    """The change after which these added tokens are not looked for."""
+    left_out = set(ids)
+    return _editing_tokens(lambda tokens: [token for token in tokens if token.id not in left_out])
+
+
+def _editing_tokens(edit: Callable[[tuple[AddedToken, ...]], list[AddedToken]]) -> Change:
+    def apply(variant: Variant) -> Variant:
+        special = variant.tokenizer.spec.special
+        return variant.with_spec(special=replace(special, tokens=tuple(edit(special.tokens))))
+
+    return apply
+
+
+def _unmatched(spec: Spec) -> Iterator[Mistake]:
+    tokens = spec.special.tokens
+    if ordinary := [token.id for token in tokens if not token.special]:
+        yield AS_TEXT("read all added tokens as ordinary text", without_tokens(token.id for token in tokens))
+        yield AS_TEXT("matched only the added tokens that are marked special", without_tokens(ordinary))
+    without_role = [token.id for token in tokens if token.id not in spec.roles.values()]
+    if 0 < len(without_role) < len(tokens):
+        yield AS_TEXT("matched only BOS, EOS and the other tokens that have a role", without_tokens(without_role))
+
+
+def _wrong_order(tokens: tuple[AddedToken, ...]) -> Iterator[Mistake]:
+    """A token that another one always beats might as well not be there."""
+    ids_by_text = {token.text: token.id for token in tokens}
+    has_prefix = []
+    has_earlier_prefix = []
+    for token in tokens:
+        prefixes = [token.text[:end] for end in range(1, len(token.text))]
+        prefix_ids = [ids_by_text[prefix] for prefix in prefixes if prefix in ids_by_text]
+        if prefix_ids:
+            has_prefix.append(token.id)
+        if prefix_ids and min(prefix_ids) < token.id:
+            has_earlier_prefix.append(token.id)
+    if has_prefix:
+        yield _ORDER("matched a shorter added token where a longer one starts", without_tokens(has_prefix))
+    if has_earlier_prefix and has_earlier_prefix != has_prefix:
+        clause = "tried the added tokens in the order of their ids, so that a shorter one matched first"
+        yield _ORDER(clause, without_tokens(has_earlier_prefix))
+
+
+def _wrong_flags(tokens: tuple[AddedToken, ...]) -> Iterator[Mistake]:
+    def flagged(lstrip: bool, rstrip: bool) -> Change:
+        return _editing_tokens(lambda old: [token._replace(lstrip=lstrip, rstrip=rstrip) for token in old])
+
+    if any(token.lstrip or token.rstrip for token in tokens):
+        yield _STRIPPING("kept the whitespace beside an added token", flagged(False, False))
+    yield _STRIPPING("dropped the whitespace after an added token", flagged(False, True))
+    yield _STRIPPING("dropped the whitespace before an added token", flagged(True, False))
+    yield _STRIPPING("dropped the whitespace on both sides of an added token", flagged(True, True))
+    if any(token.single_word for token in tokens):
+        anywhere = _editing_tokens(lambda old: [token._replace(single_word=False) for token in old])
+        yield _STRIPPING("matched an added token inside a word", anywhere)

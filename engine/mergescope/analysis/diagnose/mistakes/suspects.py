@@ -1,0 +1,175 @@
+"""Finds the mistakes that turn a text into a program's ids."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Literal
+
+from mergescope.analysis.diagnose.mistakes.ends import Ends, id_mistakes
+from mergescope.analysis.diagnose.mistakes.fallback import fallback_mistakes
+from mergescope.analysis.diagnose.mistakes.merging import merging_mistakes
+from mergescope.analysis.diagnose.mistakes.normalizing import dummy_space_mistakes, normalizer_mistakes
+from mergescope.analysis.diagnose.mistakes.special import special_mistakes
+from mergescope.analysis.diagnose.mistakes.splitting import pre_mistakes, splitting_mistakes
+from mergescope.analysis.diagnose.mistakes.text import damage_mistakes, text_mistakes
+from mergescope.analysis.diagnose.mistakes.variant import Mistake, Variant
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.spec import LLAMA_CPP_RUNTIMES
+
+# Mistakes that together give some ids, in the order in which they are applied.
+Account = tuple[Mistake, ...]
+LlamaCpp = Literal["surely", "possibly", "no"]
+
+_MOST_PAIRED = 8
+
+
+def catalogue(tokenizer: Tokenizer, llama_cpp: LlamaCpp) -> list[Mistake]:
+    """The mistakes that are possible with this tokenizer. Those that real programs make most often come first.
+
+    `llama_cpp` says whether the ids come from llama.cpp, which picks its split pattern by the name in `pre`.
+    """
+    spec = tokenizer.spec
+    splitting = list(splitting_mistakes(spec))
+    by_name = list(pre_mistakes(spec))
+    missing_pre = by_name[:1]
+    if llama_cpp == "surely":
+        splitting = [*by_name, *splitting]
+    elif llama_cpp == "possibly":
+        splitting = [*splitting[:1], *missing_pre, *splitting[1:], *by_name[1:]]
+    else:
+        # If only llama.cpp's default pattern gives the ids, llama.cpp is involved after all.
+        splitting += [replace(mistake, far_fetched=True) for mistake in missing_pre]
+    return [
+        *special_mistakes(spec),
+        *dummy_space_mistakes(spec),
+        *fallback_mistakes(spec),
+        *text_mistakes(),
+        *normalizer_mistakes(spec),
+        *splitting,
+        *merging_mistakes(tokenizer),
+        *damage_mistakes(),
+        *id_mistakes(tokenizer),
+    ]
+
+
+class Suspects:
+    """The catalogue of one tokenizer, and the variants that have been built from it."""
+
+    def __init__(self, tokenizer: Tokenizer, from_llama_cpp: bool = False) -> None:
+        self.tokenizer = tokenizer
+        llama_cpp: LlamaCpp = "possibly" if tokenizer.spec.about.runtime in LLAMA_CPP_RUNTIMES else "no"
+        self._catalogue = catalogue(tokenizer, "surely" if from_llama_cpp else llama_cpp)
+        self._ends = Ends(tokenizer)
+        self._variants: dict[Account, Variant] = {(): Variant.right(tokenizer)}
+
+    def variant(self, account: Account) -> Variant:
+        """The way of encoding that makes all these mistakes."""
+        if account not in self._variants:
+            self._variants[account] = account[-1].apply(self.variant(account[:-1]))
+        return self._variants[account]
+
+    def accounts(self, text: str, given: list[int], known: Account = ()) -> list[Account]:
+        """The mistakes that, added to those `known`, give exactly these ids. The likeliest account is first.
+
+        Each has at most two mistakes from the catalogue, and whatever it takes at the ends.
+        """
+        trial = _Trial(self, self._ends, text, given, known)
+        taken = {mistake.group for mistake in known}
+        possible = [mistake for mistake in self._catalogue if mistake.group not in taken]
+        recutting = [mistake for mistake in possible if _only_cuts(mistake) and not mistake.far_fetched]
+
+        respelled = trial.try_each([mistake for mistake in possible if not _only_cuts(mistake)])
+        # Mistakes in cutting are many and slow, so they are tried only on ids that already spell the right text.
+        recut = trial.try_each(recutting) if trial.spells_given(trial.body) else {}
+        if not trial.found and trial.spells_given(trial.body):
+            trial.try_each([mistake for mistake in possible if mistake.far_fetched])
+        if not trial.found:
+            for pair in _pairs(trial, respelled, recutting, list(recut.values())):
+                trial.attempt(pair)
+        return sorted(trial.found, key=len)
+
+
+def _only_cuts(mistake: Mistake) -> bool:
+    """Whether a mistake moves the borders between tokens, and leaves the text that they spell alone."""
+    return mistake.cause.stage in ("split", "merge") and mistake.group not in ("fallback", "id-width")
+
+
+class _Trial:
+    """One text and the program's ids for it, with the accounts found so far."""
+
+    def __init__(self, suspects: Suspects, ends: Ends, text: str, given: list[int], known: Account) -> None:
+        self._suspects = suspects
+        self._ends = ends
+        self._text = text
+        self._given = given
+        self._known = known
+        self.found: list[Account] = []
+
+        variant = suspects.variant(known)
+        self.body = variant.body(text) or []
+        self._ids = variant.wrapped(self.body)
+        self._keep((), ends.wrappings(self.body, given, allow_offset=True))
+        self._keep((), ends.truncations(variant, self.body, given))
+
+    def attempt(self, tried: Account) -> list[int] | None:
+        """Note whether these mistakes give the ids. Returns their body, or None if they change nothing here."""
+        variant = self._suspects.variant((*self._known, *tried))
+        body = variant.body(self._text)
+        if body is None or variant.wrapped(body) == self._ids:
+            return None
+        if variant.wrapped(body) == self._given:
+            self.found.append(tried)
+        elif body != self.body and body:
+            self._keep(tried, self._ends.wrappings(body, self._given, allow_offset=False))
+        return body
+
+    def try_each(self, mistakes: Sequence[Mistake]) -> dict[tuple[int, ...], Mistake]:
+        """Try each alone. Returns the first mistake that gives each different body."""
+        distinct: dict[tuple[int, ...], Mistake] = {}
+        for mistake in mistakes:
+            if (body := self.attempt((mistake,))) is not None:
+                distinct.setdefault(tuple(body), mistake)
+        return distinct
+
+    def spells_given(self, ids: Sequence[int]) -> bool:
+        """Whether these ids could be the given ones, cut in other places."""
+        tokenizer = self._suspects.tokenizer
+        if any(_edits_ids(mistake) for mistake in self._known):
+            return True
+        if not all(0 <= i < tokenizer.vocab_size for i in (*ids, *self._given)):
+            return False
+        if tokenizer.spec.fallback.unknown_id in (*ids, *self._given):
+            return True
+        ours, theirs = (b"".join(tokenizer.decode_bytes(each, True).split()) for each in (ids, self._given))
+        # A pattern that lacks a branch may drop what the branch matched.
+        return ours == theirs or (len(theirs) < len(ours) and _drops_unmatched_text(tokenizer))
+
+    def _keep(self, tried: Account, endings: Iterator[list[Mistake]]) -> None:
+        taken = {mistake.group for mistake in self._known}
+        for ending in endings:
+            new = tuple(mistake for mistake in ending if mistake.group not in taken)
+            account = (*tried, *new)
+            if new and self._suspects.variant((*self._known, *account)).encode(self._text) == self._given:
+                self.found.append(account)
+
+
+def _edits_ids(mistake: Mistake) -> bool:
+    return mistake.group in ("fallback", "id-width", "offset", "truncated")
+
+
+def _drops_unmatched_text(tokenizer: Tokenizer) -> bool:
+    return any(getattr(step, "invert", False) for step in tokenizer.spec.split)
+
+
+def _pairs(
+    trial: _Trial, respelled: dict[tuple[int, ...], Mistake], recutting: list[Mistake], recut: list[Mistake]
+) -> Iterator[Account]:
+    """The pairs that are worth trying, given what each mistake did alone."""
+    for pool in list(respelled.values())[: 2 * _MOST_PAIRED], recut[:_MOST_PAIRED]:
+        for first, second in combinations(pool, 2):
+            if first.group != second.group:
+                yield first, second
+    spelled_alike = [mistake for body, mistake in respelled.items() if trial.spells_given(body)]
+    for first in spelled_alike[:2]:
+        for second in recutting:
+            yield first, second

@@ -1,0 +1,83 @@
+"""Mistakes that change the text before the tokenizer sees it."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from mergescope.analysis.diagnose.mistakes.variant import Mistake, MistakeKind, TextEdit, as_data, editing_text
+from mergescope.analysis.escapes import unescape, unescape_as_llama_cpp
+from mergescope.analysis.inputs import as_text
+
+OTHER_TEXT = MistakeKind("other-text", "normalize", "Pass the text to the tokenizer byte for byte.")
+DROPPED_TEXT = MistakeKind("dropped-text", "normalize", "Keep every character of the text, as UTF-8.")
+_ENCODING = MistakeKind("text-encoding", "normalize", "Read the text as UTF-8, and encode whole code points.")
+
+_NOT_ASCII = "[^\0-\x7f]"
+_BEYOND_16_BITS = "[\U00010000-\U0010ffff]"
+_DROPPED = {
+    "every character that is not ASCII": _NOT_ASCII,
+    "every character above U+FFFF, such as emoji": _BEYOND_16_BITS,
+    "NUL characters": "\0",
+    "carriage returns": "\r",
+    "newlines": "\n",
+    "line ends": "[\r\n]",
+    "tabs": "\t",
+    "ASCII control characters other than tabs and line ends": "[\0-\x08\x0b\x0c\x0e-\x1f\x7f]",
+    "ASCII control characters, tabs and line ends": "[\0-\x1f\x7f]",
+    "a byte-order mark at the start": "\\A\ufeff",
+    "everything from the first NUL on, as a C string does": "(?s)\0.*",
+    "everything after the first line": "(?s)\n.*",
+    "the last character": r"(?s).\Z",
+}
+_ASCII_WHITESPACE = " \t\n\r\v\f"
+
+
+def text_mistakes() -> Iterator[Mistake]:
+    """The mistakes that come from how a text is typed, piped or read."""
+    edits: dict[str, TextEdit] = {
+        "got the text with a newline at its end, as from `echo` or a file": lambda text: text + "\n",
+        "got the text without the whitespace at its ends": str.strip,
+        "got the text without the whitespace at its end": str.rstrip,
+        "got the text without the whitespace at its start": str.lstrip,
+        "got the text without the ASCII whitespace at its ends": lambda text: text.strip(_ASCII_WHITESPACE),
+        "got the text without the spaces at its ends": lambda text: text.strip(" "),
+        "got the text without its last newline": lambda text: text.removesuffix("\n"),
+        "got the text without the newlines at its end": lambda text: text.rstrip("\n"),
+        "got the text with Windows line ends": lambda text: text.replace("\n", "\r\n"),
+        "got the text with each CRLF turned into a newline": lambda text: text.replace("\r\n", "\n"),
+        "got the text with all line ends turned into newlines, as text mode does": _replacing("\r\n?", "\n"),
+        "read escapes such as `\\n` in the text, as llama.cpp does without `--no-escape`": _on_bytes(
+            unescape_as_llama_cpp
+        ),
+        "read escapes such as `\\n` and `\\u00E9` in the text": _on_bytes(unescape),
+        "got `\\n` as two characters in place of a newline": lambda text: text.replace("\n", "\\n"),
+    }
+    for clause, edit in edits.items():
+        yield OTHER_TEXT(clause, editing_text(edit))
+
+
+def damage_mistakes() -> Iterator[Mistake]:
+    """The mistakes that lose or garble some class of characters."""
+    for name, pattern in _DROPPED.items():
+        yield DROPPED_TEXT(f"dropped {name}", editing_text(_replacing(pattern, "")))
+    yield _ENCODING("read the text's UTF-8 bytes as Latin-1", editing_text(_as_latin_1))
+    for mark in "?", "\ufffd":
+        shown = "`?`" if mark == "?" else "U+FFFD"
+        clause = f"turned every character that is not ASCII into {shown}"
+        yield _ENCODING(clause, editing_text(_replacing(_NOT_ASCII, mark)))
+        clause = f"turned every character above U+FFFF into {shown}"
+        yield _ENCODING(clause, editing_text(_replacing(_BEYOND_16_BITS, mark)))
+        clause = f"encoded each half of a UTF-16 surrogate pair by itself, which gave {shown} twice"
+        yield _ENCODING(clause, editing_text(_replacing(_BEYOND_16_BITS, mark * 2)))
+
+
+def _replacing(pattern: str, new: str) -> TextEdit:
+    return partial(re.compile(pattern).sub, new)
+
+
+def _on_bytes(edit: Callable[[bytes], bytes]) -> TextEdit:
+    return lambda text: as_text(edit(as_data(text)))
+
+
+def _as_latin_1(text: str) -> str:
+    return as_data(text).decode("latin-1")
