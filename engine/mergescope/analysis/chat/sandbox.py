@@ -44,7 +44,8 @@ def inspect(source: str) -> TemplateFacts:
 def run(source: str, requests: Sequence[Request], settings: Mapping[str, Any]) -> list[Rendered]:
     """One result for each request. Raises BrokenTemplateError if the template is invalid or passes a limit.
 
-    `settings` holds the template's `variables`, and the time that it takes for `now`.
+    `settings` holds the template's `variables`, the time that it takes for `now`, and, if a layout is wanted, the
+    tokenizer's `markers`.
     """
     results: list[Rendered] = []
     deadline = time.monotonic() + limits.TEMPLATE_SECONDS
@@ -60,7 +61,7 @@ def run(source: str, requests: Sequence[Request], settings: Mapping[str, Any]) -
 def render(template: str, variables: Sequence[Mapping[str, Any]]) -> list[Rendered]:
     """One result for each set of variables."""
     requests = [Request(each["messages"], None, None, dict(each), each["add_generation_prompt"]) for each in variables]
-    return run(template, requests, {"variables": {}, "now": time.time()})
+    return run(template, requests, {"variables": {}, "markers": None, "now": time.time()})
 
 
 def _too_slow() -> BrokenTemplateError:

@@ -1,10 +1,15 @@
 """A tokenizer's chat template, ready to render requests and to encode them as the model's runtime does."""
 
+import json
 import time
 from collections.abc import Iterable, Sequence
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+from weakref import ReferenceType, proxy, ref
 
+from mergescope import limits
 from mergescope.analysis.chat import sandbox
 from mergescope.analysis.chat.request import RequestLike, as_body, read_request, with_parts
 from mergescope.analysis.chat.worker.records import Rendered, Request, TemplateFacts
@@ -13,6 +18,8 @@ from mergescope.errors import MergescopeError
 from mergescope.formats.stored import stored_gguf, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed
+
+TemplateChoice: TypeAlias = str | PathLike[str] | None
 
 _STANDARD_ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
 _PROBE_TEXT = "Is this text kept"
@@ -37,19 +44,59 @@ class ChatTemplate:
         as_string, as_parts = self.render([probe, with_parts(probe)])
         return _PROBE_TEXT not in as_string.text and _PROBE_TEXT in as_parts.text
 
+    @cached_property
+    def stop_ids(self) -> frozenset[int]:
+        """The ids at which any of the tokenizer's files, or llama.cpp, stops generating."""
+        spec = self.tokenizer.spec
+        gguf = stored_gguf(spec)
+        ids = [*spec.about.stop_ids, spec.roles.get("eos", -1), *(gguf.end_of_generation if gguf else ())]
+        return frozenset(token_id for token_id in ids if 0 <= token_id < len(spec.vocabulary))
+
+    @cached_property
+    def _markers(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The texts of the added tokens that the template can write, and those of the stop tokens."""
+        added = {token.id: as_text(token.text) for token in self.tokenizer.spec.special.tokens if token.text.strip()}
+        named = set(self.variables.values())
+        written = tuple(text for text in added.values() if text in named or text in self.source)
+        return written, tuple(added[token_id] for token_id in sorted(self.stop_ids) if token_id in added)
+
     def shaped(self, request: Request) -> Request:
         """A request whose turns were typed as plain text, in the shape that this template needs."""
         return with_parts(request) if self.needs_parts else request
 
-    def render(self, requests: Sequence[Request], *, now: float | None = None) -> list[Rendered]:
-        """One result for each request. `now` is the time, for templates that write the date."""
-        settings = {"variables": self.variables, "now": time.time() if now is None else now}
+    def render(self, requests: Sequence[Request], *, layout: bool = False, now: float | None = None) -> list[Rendered]:
+        """One result for each request. With `layout`, it says whose each part is, and which parts are trained.
+
+        `now` is the time, for templates that write the date.
+        """
+        settings = {
+            "variables": self.variables,
+            "markers": self._markers if layout else None,
+            "now": time.time() if now is None else now,
+        }
         return sandbox.run(self.source, requests, settings)
 
 
-def template_source(tokenizer: Tokenizer, name: str | None = None, has_tools: bool = False) -> str:
-    """The template of this name. Without a name, transformers' choice: `tool_use` if there are tools, or `default`."""
+@lru_cache(16)
+def _cached_template(tokenizer: "ReferenceType[Tokenizer]", source: str) -> ChatTemplate:
+    return ChatTemplate(proxy(tokenizer()), source)
+
+
+def template_for(tokenizer: Tokenizer, choice: TemplateChoice = None, has_tools: bool = False) -> ChatTemplate:
+    """The template that `template_source` chooses. It is remembered, without keeping the tokenizer in memory."""
+    return _cached_template(ref(tokenizer), template_source(tokenizer, choice, has_tools))
+
+
+def template_source(tokenizer: Tokenizer, name: TemplateChoice = None, has_tools: bool = False) -> str:
+    """The source of a template that is given by its name in the tokenizer's files, by a path, or as Jinja.
+
+    Without a name, the choice is transformers': `tool_use` if there are tools and such a template, or else `default`.
+    """
     templates = tokenizer.spec.about.chat_templates
+    if isinstance(name, PathLike):
+        return _read_template_file(Path(name))
+    if name is not None and name not in templates and ("{{" in name or "{%" in name):
+        return name
     if not templates:
         raise MergescopeError(
             f"{tokenizer.name} has no chat template. Base models have none; for a tokenizer.json, "
@@ -60,6 +107,26 @@ def template_source(tokenizer: Tokenizer, name: str | None = None, has_tools: bo
     if name not in templates:
         raise MergescopeError(f"{tokenizer.name} has no template called {name!r}. It has {listed(templates, 20)}.")
     return templates[name]
+
+
+def _read_template_file(path: Path) -> str:
+    """A template that is a file of its own, or the `chat_template` of a JSON file such as tokenizer_config.json."""
+    try:
+        if path.stat().st_size > 4 * limits.MAX_TEMPLATE_CHARS:
+            raise MergescopeError(f"{path} is too large for a template, of {limits.MAX_TEMPLATE_CHARS:,} characters.")
+        text = path.read_text("utf-8-sig")
+    except OSError as error:
+        raise MergescopeError(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise MergescopeError(f"{path} is not UTF-8 text. A chat template is a Jinja file.") from None
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    template = document.get("chat_template") if isinstance(document, dict) else None
+    if not isinstance(template, str):
+        raise MergescopeError(f"{path} is JSON without a single `chat_template`. Give the Jinja file itself.")
+    return template
 
 
 def render_requests(
@@ -75,14 +142,12 @@ def render_requests(
     `template` names one of the file's templates. With `shape`, text is given as a list of parts if the template needs
     that. Raises BrokenTemplateError if the template is invalid or passes a limit.
     """
-    by_source: dict[str, dict[int, Request]] = {}
+    batches: dict[ChatTemplate, dict[int, Request]] = {}
     for place, request in enumerate(requests):
         body = as_body(request)
-        source = template_source(tokenizer, template, "tools" in body)
-        by_source.setdefault(source, {})[place] = read_request(body)
+        batches.setdefault(template_for(tokenizer, template, "tools" in body), {})[place] = read_request(body)
     results: dict[int, Rendered] = {}
-    for source, batch in by_source.items():
-        chosen = ChatTemplate(tokenizer, source)
+    for chosen, batch in batches.items():
         shaped = [chosen.shaped(request) if shape else request for request in batch.values()]
         results.update(zip(batch, chosen.render(shaped, now=now), strict=True))
     return [results[place] for place in sorted(results)]

@@ -35,7 +35,11 @@ def facts_of(tree: nodes.Template) -> TemplateFacts:
 
 
 def _constants(node: nodes.Node) -> list[Any]:
-    return [constant.value for constant in node.find_all(nodes.Const)]
+    """The strings, numbers and booleans under a node. Jinja may have folded a list of them into one constant."""
+    values: list[Any] = []
+    for constant in node.find_all(nodes.Const):
+        values += constant.value if isinstance(constant.value, list | tuple | dict) else [constant.value]
+    return [value for value in values if isinstance(value, str | int | float | None)]
 
 
 def _keys_looked_up(tree: nodes.Template) -> Iterator[Any]:

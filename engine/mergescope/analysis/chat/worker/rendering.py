@@ -12,6 +12,9 @@ from mergescope.analysis.chat.worker.records import REASONING_KEYS, Message, Req
 # Put after the text to continue, to find where to cut the output. A template can see it, so it is transformers' own.
 _CONTINUE_TAG = "CONTINUE_FINAL_MESSAGE_TAG "
 
+# Errors that stop a whole batch. Any other error is the template's refusal of one request.
+PAST_A_LIMIT = (MemoryError, OverflowError, RecursionError)
+
 
 class CompiledTemplate:
     def __init__(self, source: str, most_characters: int) -> None:
@@ -22,21 +25,24 @@ class CompiledTemplate:
         self._globals = dict(environment.globals)
         self._most_characters = most_characters
 
-    def render(self, request: Request, variables: Mapping[str, Any]) -> str:
-        """The text of a request. `variables` are the special tokens, which the request's arguments may override."""
+    def render(self, request: Request, variables: Mapping[str, Any], allowance: int = 1) -> str:
+        """The text of a request. `variables` are the special tokens, which the request's arguments may override.
+
+        `allowance` multiplies the limit on the text's length.
+        """
         messages = [_with_reasoning_aliases(message) for message in request.messages]
         if not request.continue_final_message:
-            return self._run(request, messages, variables)
+            return self._run(request, messages, variables, allowance)
         key = request.continue_final_message if isinstance(request.continue_final_message, str) else "content"
         messages[-1], final_text = self._tagged(messages[-1], key)
-        text = self._run(request, messages, variables)
+        text = self._run(request, messages, variables, allowance)
         cut = text.rfind(_CONTINUE_TAG.strip())
         if cut < 0 or final_text.strip() not in text:
             raise TemplateError("it leaves out some of the final message, so that message cannot be continued")
         # A template that trimmed the tag's space would have trimmed the message's own, too.
         return text[:cut] if text.startswith(_CONTINUE_TAG, cut) else text[:cut].rstrip()
 
-    def _run(self, request: Request, messages: list[Message], variables: Mapping[str, Any]) -> str:
+    def _run(self, request: Request, messages: list[Message], variables: Mapping[str, Any], allowance: int) -> str:
         values = {
             **self._globals,
             **variables,
@@ -53,7 +59,7 @@ class CompiledTemplate:
         for part in self._template.root_render_func(context):
             parts.append(part)
             length += len(part)
-            if length > self._most_characters:
+            if length > self._most_characters * allowance:
                 raise OverflowError(f"it wrote more than {self._most_characters:,} characters")
         return "".join(parts)
 

@@ -1,0 +1,226 @@
+"""Finds each assistant turn in a rendered conversation, from the end of its generation prompt through its terminator.
+
+Rendering every prefix of a conversation would take quadratic time, and would fail on templates that rewrite earlier
+turns. Instead, a small stand-in for the turn is rendered, to learn what this template writes before and after an
+answer. Those strings are then looked for around the real answer. Stand-ins repeat, so a dataset needs few of them.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
+from os.path import commonprefix
+from typing import Any, NamedTuple
+
+from mergescope.analysis.chat.worker.marks import Span, mark
+from mergescope.analysis.chat.worker.records import Message, Request
+from mergescope.analysis.chat.worker.rendering import PAST_A_LIMIT
+
+_TAG = r"<[^\s<>]{1,60}>|\[/?[A-Z_]{2,30}\]"
+_PROMPT_TEXT = mark(2)
+_ANSWER_TEXT = mark(3)
+_CALL_ID = "call00001"
+_TOOL = {
+    "type": "function",
+    "function": {
+        "name": "look",
+        "description": "Looks",
+        "parameters": {"type": "object", "properties": {"at": {"type": "string", "description": "A place"}}},
+    },
+}
+
+
+class _StandIn(NamedTuple):
+    """What matters of a message to the markup around it."""
+
+    role: str
+    has_parts: bool = False
+    arguments: type | None = None  # The type of its tool calls' arguments, or None if it makes no call.
+    switches: tuple[str, ...] = ()
+
+    def message(self, text: str) -> Message:
+        content: Any = " ".join([*self.switches, text])
+        if self.arguments is not None:
+            function = {"name": "look", "arguments": text if self.arguments is str else {"at": text}}
+            calls = [{"id": _CALL_ID, "type": "function", "function": function}]
+            return {"role": self.role, "content": [] if self.has_parts else "", "tool_calls": calls}
+        if self.has_parts:
+            content = [{"type": "text", "text": content}]
+        if self.role == "tool":
+            return {"role": self.role, "content": content, "tool_call_id": _CALL_ID, "name": "look"}
+        return {"role": self.role, "content": content}
+
+
+class _Frame(NamedTuple):
+    """What a template writes around an answer."""
+
+    openings: list[str]  # Strings after which the answer starts, the best first.
+    closing: str
+    closing_tags: list[str]
+    has_calls: bool
+
+
+class TurnFinder:
+    """`render` gives a request's text. `tokens` are the tokenizer's own markers, and `stops` those that end a turn."""
+
+    def __init__(self, render: Callable[[Request], str], tokens: Sequence[str], stops: Sequence[str]) -> None:
+        self._render = render
+        self._stops = stops
+        tags = "|".join([*map(re.escape, sorted(tokens, key=len, reverse=True)), _TAG])
+        self._tag = re.compile(tags)
+        self._atom = re.compile(rf"{tags}|\w+|.", re.DOTALL)
+        self._frame = lru_cache(1024)(self._learn_frame)
+        self._request = Request([])
+
+    def answers(
+        self, request: Request, text: str, spans: list[Span], switches: dict[int, tuple[str, ...]]
+    ) -> list[tuple[int, int]]:
+        """The (start, end) of each assistant turn. `switches` has those in each message's text."""
+        self._request = request
+        stand_ins = [_stand_in(message, switches.get(index, ())) for index, message in enumerate(request.messages)]
+        settings = (bool(request.tools), repr(request.arguments))
+        runs = _runs(spans, request.messages)
+        answers = []
+        cursor = 0
+        for place, (index, run) in enumerate(runs):
+            if index >= 0 and stand_ins[index].role == "assistant":
+                # Some templates write a turn's tool results before the rest of that turn.
+                prompt_end = max(index, runs[place - 1][0] + 1) if place else index
+                frame = self._frame(_window(stand_ins, prompt_end), stand_ins[index], settings)
+                limit = next((runs[i][1][0].start for i in range(place + 1, len(runs)) if runs[i][1]), len(text))
+                start = _after_opening(frame, text, cursor, run[0].first_mark if run else limit)
+                if run or start is not None:
+                    start = run[0].start if start is None else start
+                    last = run[-1].end if run else start
+                    cursor = last + self._closing_length(frame, text[last:limit])
+                    answers.append((start, cursor))
+            elif run:
+                cursor = run[-1].end
+        return answers
+
+    def _closing_length(self, frame: _Frame, gap: str) -> int:
+        """How much of the markup that follows an answer is its terminator."""
+        end = self._own_closing_length(frame, gap)
+        # A stop token ends the turn wherever it stands. It may be the next turn's opening, as in GLM.
+        stops = [(gap.find(stop), len(stop)) for stop in self._stops if stop in gap]
+        if stops:
+            start, length = min(stops)
+            if not gap[end:start].strip():
+                return start + length
+        return end
+
+    def _own_closing_length(self, frame: _Frame, gap: str) -> int:
+        if not frame.closing_tags:
+            return len(commonprefix([frame.closing, gap]))
+        # Some templates close the last turn with one token, and the earlier ones with another.
+        for tag in reversed(frame.closing_tags):
+            if tag in gap:
+                end = gap.index(tag) + len(tag)
+                replaced = frame.has_calls and tag != frame.closing_tags[-1] and self._tag.match(gap, end)
+                return replaced.end() if replaced else end
+        replaced = self._tag.search(gap)
+        is_beside = replaced and not any(character.isalpha() for character in gap[: replaced.start()])
+        return replaced.end() if replaced and is_beside else 0
+
+    def _learn_frame(self, prompt: tuple[_StandIn, ...], answer: _StandIn, settings: tuple[bool, str]) -> _Frame:
+        """`settings` is there for the cache's key. It describes `self._request`, which supplies them."""
+        user = _StandIn("user", answer.has_parts)
+        messages = [each.message(_PROMPT_TEXT) for each in prompt or [user]]
+        prompted = self._atoms_after(_PROMPT_TEXT, self._try_render(messages, add_generation_prompt=True))
+        unprompted = self._atoms_after(_PROMPT_TEXT, self._try_render(messages))
+        generation_prompt = prompted[_shared_length(prompted, unprompted) :]
+        # A generation prompt may open a `<think>` that the finished turn lacks, so its beginnings are tried too.
+        openings = ["".join(prompted), *_beginnings(generation_prompt), *_beginnings(prompted)]
+
+        messages.append(answer._replace(switches=()).message(_ANSWER_TEXT))
+        closing = self._atoms_after(_ANSWER_TEXT, self._try_render(messages))
+        has_calls = answer.arguments is not None
+        tags = self._closing_tags(closing, unprompted, has_calls)
+        if not tags and not has_calls:
+            tags = self._tags_before_question(self._try_render([*messages, user.message(_PROMPT_TEXT)]))
+        return _Frame(openings, "".join(closing), tags, has_calls)
+
+    def _closing_tags(self, closing: list[str], after_prompt: list[str], has_calls: bool) -> list[str]:
+        """The tags that close a final answer, without those that close the whole conversation."""
+        # What also follows a prompt is a terminator that all roles share, and then the conversation's ending.
+        shared = len(closing) - _shared_length(after_prompt[::-1], closing[::-1])
+        tags = []
+        for place, atom in enumerate(closing):
+            if atom == "\n" and tags and not has_calls:
+                break
+            if self._tag.fullmatch(atom):
+                tags.append(atom)
+                if place >= shared:
+                    break
+        return tags
+
+    def _tags_before_question(self, output: str) -> list[str]:
+        """The terminator of a template that closes an answer only when a question follows it."""
+        start, _, _ = output.partition(_PROMPT_TEXT)
+        between, _, _ = output.partition(_ANSWER_TEXT)[2].partition(_PROMPT_TEXT)
+        tags = self._tag.findall(between)
+        opening_question = _shared_length(self._tag.findall(start)[::-1], tags[::-1])
+        return tags[: len(tags) - opening_question][:1] if opening_question else []
+
+    def _try_render(self, messages: list[Message], add_generation_prompt: bool = False) -> str:
+        tools = [_TOOL] if self._request.tools else None
+        try:
+            return self._render(Request(messages, tools, None, self._request.arguments, add_generation_prompt))
+        except PAST_A_LIMIT:
+            raise
+        except Exception:  # The template refuses the stand-in, so the answer is taken to be its text alone.
+            return ""
+
+    def _atoms_after(self, text: str, output: str) -> list[str]:
+        """The tags, words and other characters that follow the last `text`."""
+        _, found, tail = output.rpartition(text)
+        return self._atom.findall(tail) if found else []
+
+
+def _stand_in(message: Message, switches: tuple[str, ...]) -> _StandIn:
+    arguments: type | None = None
+    match message.get("tool_calls"):
+        case [{"function": {"arguments": str()}} | {"arguments": str()}, *_]:
+            arguments = str
+        case [_, *_]:
+            arguments = dict
+    return _StandIn(message["role"], isinstance(message.get("content"), list), arguments, switches)
+
+
+def _window(stand_ins: list[_StandIn], end: int) -> tuple[_StandIn, ...]:
+    """The messages before `end`, without those between the first answer and the last."""
+    last = next((index for index in reversed(range(end)) if stand_ins[index].role == "assistant"), 0)
+    first = next((index for index in range(last) if stand_ins[index].role == "assistant"), last)
+    return (*stand_ins[:first], *stand_ins[last:end])
+
+
+def _runs(spans: list[Span], messages: list[Message]) -> list[tuple[int, list[Span]]]:
+    """Each message with its spans, in the order of the output. An answer without any text has no spans."""
+    runs = [(index, list(run)) for index, run in groupby(spans, lambda span: span.message)]
+    located = {index for index, _ in runs}
+    for index, message in enumerate(messages):
+        if index not in located and message["role"] == "assistant":
+            place = len(runs)
+            while place and runs[place - 1][0] > index:
+                place -= 1
+            runs.insert(place, (index, []))
+    return runs
+
+
+def _after_opening(frame: _Frame, text: str, start: int, end: int) -> int | None:
+    for opening in frame.openings:
+        found = text.find(opening, start, end)
+        if found >= 0:
+            return found + len(opening)
+    return None
+
+
+def _beginnings(atoms: list[str]) -> Iterator[str]:
+    """`["a", " ", "b"]` gives "a b", "a " and "a"."""
+    for length in range(min(len(atoms), 100), 0, -1):
+        if (beginning := "".join(atoms[:length])).strip():
+            yield beginning
+
+
+def _shared_length(a: list[str], b: list[str]) -> int:
+    return len(commonprefix([a, b]))
