@@ -3,8 +3,8 @@
 import streamlit as st
 
 from mergescope import Tokenizer
-from mergescope.analysis.chat import chat
-from mergescope.analysis.chat.result import EXAMPLE, template_of
+from mergescope.analysis.chat import EXAMPLE, chat
+from mergescope.analysis.chat.template import template_source
 from mergescope.analysis.inputs import as_text
 from pages.components import layout, safe
 from pages.components.reports import draw, offer_download
@@ -24,7 +24,7 @@ def chat_view(choice: Choice) -> None:
 def _conversation(tokenizer: Tokenizer) -> None:
     names = list(tokenizer.spec.about.chat_templates)
     name = st.selectbox("Template", names, width=420) if len(names) > 1 else next(iter(names), "default")
-    template = template_of(tokenizer, name)
+    template = template_source(tokenizer, name)
     roles: list[str] = st.session_state.setdefault("chat-roles", [message["role"] for message in EXAMPLE])
     messages = [_message(roles, place) for place in range(len(roles))]
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -36,7 +36,7 @@ def _conversation(tokenizer: Tokenizer) -> None:
     result = chat(tokenizer, messages, add_generation_prompt=prompt, add_special=add_special, template=name)
     layout.section("What the model gets", f"{len(result.ids):,} tokens. Point at one for its details.")
     token_strip(tokenizer, result.trace, key="chat-tokens")
-    draw([*result.warnings, result.authors()])
+    draw([*result.warnings, result.special_tokens_table()])
     with st.expander("The template"):
         st.html(f'<p class="specimen">{safe.markup(template[:50_000])}</p>')
     offer_download(result, "chat")

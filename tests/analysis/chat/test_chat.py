@@ -19,7 +19,7 @@ def user(text):
 
 def test_each_special_token_has_its_author():
     tokenizer = templated("{{ bos_token }}{% for m in messages %}é {{ m.content | trim }}{{ eos_token }}{% endfor %}")
-    result = chat(tokenizer, [user("ünï"), user(" </s> "), user("")])
+    result = chat(tokenizer, [user("ünï"), user(" </s> "), user("")], add_special=True)
     assert result.text == "<s>é ünï</s>é </s></s>é </s>"
     assert result.ids == tokenizer.encode(result.text).tolist()
     assert [(token.text, token.added_by, token.message) for token in result.special_tokens] == [

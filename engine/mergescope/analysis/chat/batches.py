@@ -6,32 +6,33 @@ from collections.abc import Sequence
 from mergescope import limits
 from mergescope.analysis.chat.rows import Conversation
 from mergescope.analysis.chat.sandbox import BrokenTemplateError
-from mergescope.analysis.chat.template import ChatTemplate, template_source
+from mergescope.analysis.chat.template import ChatTemplate, TemplateChoice, template_for
 from mergescope.analysis.chat.worker.records import Rendered, Request
 from mergescope.pipeline.tokenizer import Tokenizer
 
-_BATCH = 256  # Conversations that share one time limit.
-_MOST_FAILURES = 3  # Rows of one batch that may pass a limit before the template, and not the rows, is blamed.
+BATCH_ROWS = 256  # Conversations that share one time limit.
+_TIME_LIMITS_PER_BATCH = 4  # The time for a batch that failed as a whole, and is rendered again row by row.
 
 
 def render_conversations(
-    tokenizer: Tokenizer, conversations: Sequence[Conversation], *, template: str | None = None
+    tokenizer: Tokenizer,
+    conversations: Sequence[Conversation],
+    *,
+    template: TemplateChoice = None,
+    layout: bool = False,
 ) -> list[Rendered]:
     """Each conversation's `.text` in the tokenizer's template, or the `.error` with which the template refused it.
 
     Raises MergescopeError if the tokenizer has no template, or one that cannot be run at all.
     """
-    by_source: dict[str, list[int]] = {}
-    for place, conversation in enumerate(conversations):
-        source = template_source(tokenizer, template, conversation.request.tools is not None)
-        by_source.setdefault(source, []).append(place)
     results = [Rendered()] * len(conversations)
-    for source, places in by_source.items():
-        chosen = ChatTemplate(tokenizer, source)
-        for start in range(0, len(places), _BATCH):
-            batch = places[start : start + _BATCH]
+    for has_tools in (False, True):
+        places = [place for place, each in enumerate(conversations) if (each.request.tools is not None) == has_tools]
+        for start in range(0, len(places), BATCH_ROWS):
+            chosen = template_for(tokenizer, template, has_tools)
+            batch = places[start : start + BATCH_ROWS]
             requests = [_shaped(chosen, conversations[place]) for place in batch]
-            for place, rendered in zip(batch, _render_batch(chosen, requests), strict=True):
+            for place, rendered in zip(batch, _render_batch(chosen, requests, layout), strict=True):
                 results[place] = rendered
     return results
 
@@ -41,22 +42,24 @@ def _shaped(template: ChatTemplate, conversation: Conversation) -> Request:
     return conversation.request if conversation.format == "messages" else template.shaped(conversation.request)
 
 
-def _render_batch(template: ChatTemplate, requests: list[Request]) -> list[Rendered]:
-    template.facts  # noqa: B018 - An invalid template is no row's fault, so it is reported first.
+def _render_batch(template: ChatTemplate, requests: list[Request], layout: bool) -> list[Rendered]:
     try:
-        return template.render(requests)
+        return template.render(requests, layout=layout)
     except BrokenTemplateError:
-        return _render_one_by_one(template, requests)
+        # If even this fails, the fault is the template's and no row's, and the error ends the job.
+        template.render([Request([{"role": "user", "content": "Hi"}])])
+        return _render_one_by_one(template, requests, layout)
 
 
-def _render_one_by_one(template: ChatTemplate, requests: list[Request]) -> list[Rendered]:
-    deadline = time.monotonic() + (_MOST_FAILURES + 1) * limits.TEMPLATE_SECONDS
+def _render_one_by_one(template: ChatTemplate, requests: list[Request], layout: bool) -> list[Rendered]:
+    seconds = _TIME_LIMITS_PER_BATCH * limits.TEMPLATE_SECONDS
+    deadline = time.monotonic() + seconds
     results = []
     for request in requests:
+        if time.monotonic() > deadline:
+            raise BrokenTemplateError(f"it took more than {seconds:g} seconds for {len(requests)} rows")
         try:
-            results += template.render([request])
+            results += template.render([request], layout=layout)
         except BrokenTemplateError as error:
             results.append(Rendered(error=error.cause))
-        if time.monotonic() > deadline:
-            raise BrokenTemplateError(f"it is too slow, taking more than {limits.TEMPLATE_SECONDS:g} seconds a batch")
     return results

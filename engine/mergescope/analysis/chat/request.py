@@ -33,6 +33,25 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 _EXAMPLE = '[{"role": "user", "content": "Hi"}]'
 
 
+def parse_body(document: str | bytes, name: str) -> dict[str, Any]:
+    """A request's JSON as a dictionary. `name` says where it came from, for a message."""
+    if len(document) > limits.MAX_ROW_BYTES:
+        raise MergescopeError(f"{name} is too large for one request: the limit is {limits.MAX_ROW_BYTES:,} bytes.")
+    try:
+        # Python's parser, unlike faster ones, keeps integers of any size, as a server written in Python does.
+        return as_body(json.loads(document.removeprefix("\ufeff") if isinstance(document, str) else document))
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":
+            raise MergescopeError(
+                f"{name} holds more than one JSON value. Give one, or audit them as a dataset."
+            ) from None
+        raise MergescopeError(
+            f"{name} is not JSON: {error.msg}, at line {error.lineno}, column {error.colno}."
+        ) from None
+    except (ValueError, RecursionError):
+        raise MergescopeError(f"{name} is not JSON. A request looks like {_EXAMPLE}.") from None
+
+
 def as_body(request: RequestLike) -> dict[str, Any]:
     """A copy of a request as a dictionary of JSON's types, without the keys whose value is null."""
     try:

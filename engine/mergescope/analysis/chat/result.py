@@ -1,30 +1,39 @@
-"""A conversation as the model receives it: rendered by the file's template, then encoded."""
+"""One conversation as the model receives it."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
-from mergescope import limits
-from mergescope.analysis.chat.sandbox import render
-from mergescope.analysis.inputs import Loadable, as_text, chips_of, name_of, opened
+from mergescope.analysis.chat.authors import Author, PartCost, authors_of, cost_by_part, spans_with_instructions
+from mergescope.analysis.chat.cautions import request_warnings
+from mergescope.analysis.chat.encoded import EncodedTexts
+from mergescope.analysis.chat.prefix import PrefixStability, prefix_stability
+from mergescope.analysis.chat.request import RequestLike, as_body, read_request
+from mergescope.analysis.chat.template import (
+    ChatTemplate,
+    JinjaSource,
+    TemplateChoice,
+    added_ends,
+    control_ids,
+    prompt_ids,
+    template_for,
+)
+from mergescope.analysis.chat.worker.records import Rendered, Request
+from mergescope.analysis.inputs import as_text, chips_of, name_of
 from mergescope.display import counted
 from mergescope.errors import MergescopeError
+from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause, Trace
 from mergescope.report import Report
 from mergescope.report.blocks import Block, Heading, Table
-from mergescope.report.prose import listed, parting, quoted
+from mergescope.report.json import plain
+from mergescope.report.prose import listed, quoted
 
-Message = Mapping[str, Any]
-
-EXAMPLE: tuple[Message, ...] = (
-    {"role": "user", "content": "What is a token?"},
-    {"role": "assistant", "content": "A piece of text with a number."},
-    {"role": "user", "content": "Thanks!"},
-)
-_PLACEHOLDER = "\ufdd0"  # A noncharacter, which no template or message holds.
-_SHOWN = 400
+_MOST_SHOWN = 400
+_JSON_KEYS = ("text", "ids", "mask", "authors", "special_tokens", "cost", "prefix", "warnings")
 
 
 @dataclass(frozen=True)
@@ -42,111 +51,169 @@ class SpecialToken:
 
 @dataclass(frozen=True)
 class Chat(Report):
+    """A request's `text` and `ids`. Everything else is worked out when it is first read."""
+
     text: str
     ids: list[int]
-    special_tokens: tuple[SpecialToken, ...]
-    warnings: tuple[str, ...]
     tokenizer: Tokenizer = field(repr=False)
-    trace: Trace = field(repr=False)
+    request: Request = field(repr=False)
+    template: ChatTemplate = field(repr=False)
+    _rendered: Rendered = field(repr=False)
+    _add_special: bool | None = field(repr=False)
+    _now: float = field(repr=False, compare=False)
+
+    @cached_property
+    def mask(self) -> list[bool]:
+        """For each id, whether a model is trained to write it."""
+        firsts, stops, _ = self._encoded.token_ranges((0, start, end) for start, end in self._rendered.answers)
+        return self._encoded.covered(firsts, stops).tolist()
+
+    @cached_property
+    def authors(self) -> list[Author]:
+        """For each id, who put it there."""
+        spans = spans_with_instructions(self.template, self.request, self._rendered, self._now)
+        before, after = added_ends(self.tokenizer, self.text, self._add_special)
+        return authors_of(self._encoded, spans, len(before), len(after))
+
+    @cached_property
+    def cost(self) -> list[PartCost]:
+        """The tokens of the tools, the documents, each message and the markup."""
+        return cost_by_part(self.request, self.authors, self.mask)
+
+    @cached_property
+    def prefix(self) -> PrefixStability:
+        """Whether a longer conversation keeps these tokens."""
+        return prefix_stability(self.tokenizer, self.template, self.request, self._now)
+
+    @cached_property
+    def trace(self) -> Trace:
+        """Every stage of encoding the text."""
+        before, after = added_ends(self.tokenizer, self.text, self._add_special)
+        return self.tokenizer.trace(self.text, bos=None if before else False, eos=None if after else False)
+
+    @cached_property
+    def special_tokens(self) -> tuple[SpecialToken, ...]:
+        """The added tokens, and those that the encoder put at the ends, each with its author."""
+        tokens = []
+        for position in (self.trace.causes >= Cause.ADDED_TOKEN).nonzero()[0].tolist():
+            text = as_text(self.tokenizer.spec.vocabulary.spellings[self.ids[position]])
+            if text.strip("▁ \t\r\n"):  # Some vocabularies match runs of whitespace as added tokens.
+                author = self.authors[position]
+                tokens.append(SpecialToken(position, self.ids[position], text, author.added_by, author.message))
+        return tuple(tokens)
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        """What the model may get wrong because of this prompt, in sentences."""
+        return (*request_warnings(self.template, self.request, self._rendered), *self._token_warnings())
+
+    @cached_property
+    def typed_special_tokens(self) -> list[SpecialToken]:
+        """The control tokens that came from the request's own text, and not from the template."""
+        control = control_ids(self.tokenizer)
+        firsts, stops, _ = self._encoded.token_ranges((0, start, end) for start, end, _, _ in self._rendered.spans)
+        typed = self._encoded.covered(firsts, stops)
+        return [token for token in self.special_tokens if typed[token.position] and token.id in control]
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain({key: getattr(self, key) for key in _JSON_KEYS})
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(f"{quoted(self.tokenizer.name)} gives the model {counted(len(self.ids), 'token')}")
         yield from self.warnings
-        yield Table([("Tokens", chips_of(self.tokenizer, self.ids[:_SHOWN]))])
-        if len(self.ids) > _SHOWN:
-            yield f"Only the first {_SHOWN} are shown."
-        yield self.authors()
+        yield self._tokens_table()
+        if len(self.ids) > _MOST_SHOWN:
+            yield f"Only the first {_MOST_SHOWN} are shown."
+        yield self.cost_table()
+        if self.special_tokens:
+            yield self.special_tokens_table()
+        yield from self.prefix.blocks(self.tokenizer)
 
-    def authors(self) -> Table:
+    def cost_table(self) -> Table:
+        rows = []
+        for cost in self.cost:
+            name = f"{cost.part.capitalize()}, {quoted(cost.role)}" if cost.role else cost.part.capitalize()
+            share = f"{cost.tokens / max(len(self.ids), 1):.0%}"
+            rows.append((name, f"{cost.tokens:,}", share, f"{cost.trained_tokens:,}"))
+        if len(rows) > _MOST_SHOWN:
+            rows[_MOST_SHOWN - 3 : -2] = [("…", "", "", "")]
+        return Table(rows, ("Part", "Tokens", "Share", "Trained"), numeric=True)
+
+    def special_tokens_table(self) -> Table:
         places: dict[tuple[int, str], list[str]] = {}
         for token in self.special_tokens:
             places.setdefault((token.id, token.author), []).append(str(token.position))
         rows = [(name_of(self.tokenizer, i), author, listed(at, 12)) for (i, author), at in places.items()]
-        return Table(rows[:_SHOWN], ("Special token", "Added by", "At positions"))
+        return Table(rows[:_MOST_SHOWN], ("Special token", "Added by", "At positions"))
+
+    def _tokens_table(self) -> Table:
+        """The tokens in runs, each of which is either trained or not."""
+        shown = self.mask[:_MOST_SHOWN]
+        starts = [place for place in range(len(shown)) if not place or shown[place] != shown[place - 1]]
+        runs = zip(starts, [*starts[1:], len(shown)], strict=False)
+        return Table([("Trained" if shown[a] else "Prompt", chips_of(self.tokenizer, self.ids[a:b])) for a, b in runs])
+
+    @cached_property
+    def _encoded(self) -> EncodedTexts:
+        return EncodedTexts(self.tokenizer, [self.text], self._add_special)
+
+    def _token_warnings(self) -> Iterator[str]:
+        match self.special_tokens[:2]:
+            case (first, second) if second.position == 1 and first.id == second.id:
+                warning = f"{quoted(first.text)} comes twice: {first.author} adds one, and so does {second.author}."
+                if first.added_by == "encoder" and self._add_special:
+                    warning += " Encode a rendered conversation without adding special tokens."
+                yield warning
+        if typed := dict.fromkeys(quoted(token.text) for token in self.typed_special_tokens):
+            yield f"The request's own text holds {listed(typed)}, which the model cannot tell from the template's."
 
 
-def old_chat(
-    source: Loadable,
-    messages: Sequence[Message] = EXAMPLE,
-    *,
-    add_generation_prompt: bool = True,
-    add_special: bool = True,
-    template: str = "default",
+def render_chat(
+    tokenizer: Tokenizer,
+    request: RequestLike,
+    add_generation_prompt: bool | None,
+    add_special: bool | None,
+    choice: TemplateChoice,
+    shape: bool,
 ) -> Chat:
-    """The tokens of a conversation, and who added each special one. `template` names one of the file's templates."""
-    tokenizer = opened(source)
-    written = _as_json(messages)
-    # Rendering again without a message's text shows which part of the output is that message's.
-    added = [as_text(token.text) for token in tokenizer.spec.special.tokens if token.text.strip()]
-    suspects = [i for i, message in enumerate(messages) if any(map(str(message.get("content")).__contains__, added))]
-    if len(written) * (1 + len(suspects) // 10) > limits.MAX_RENDERED_CHARS:
-        raise MergescopeError(f"This conversation, of {len(written):,} characters, is too long. Try a part of it.")
-    variants = [[*messages[:i], {**messages[i], "content": _PLACEHOLDER}, *messages[i + 1 :]] for i in suspects]
-    shared = {**token_variables(tokenizer), "add_generation_prompt": add_generation_prompt}
-    whole, *masked = render(
-        template_of(tokenizer, template), [{**shared, "messages": list(each)} for each in (messages, *variants)]
-    )
-    if whole.error is not None:
-        raise MergescopeError(f"The template of {tokenizer.name} turned this conversation down: {whole.error}")
-    trace = tokenizer.trace(whole.text, add_special)
-    spans = {
-        i: parting(whole.text, other.text)[0] for i, other in zip(suspects, masked, strict=True) if not other.error
-    }
-    specials = tuple(_special_tokens(tokenizer, trace, spans))
-    return Chat(whole.text, trace.ids.tolist(), specials, tuple(_warnings(specials)), tokenizer, trace)
-
-
-def token_variables(tokenizer: Tokenizer) -> dict[str, str]:
-    """`bos_token` and its like, as templates expect them."""
-    vocabulary = tokenizer.spec.vocabulary
-    known = {role: i for role, i in tokenizer.spec.roles.items() if 0 <= i < len(vocabulary)}
-    return {"bos_token": "", "eos_token": ""} | {
-        f"{role}_token": as_text(vocabulary.spellings[i]) for role, i in known.items()
-    }
-
-
-def _as_json(messages: Sequence[Message]) -> str:
-    if not isinstance(messages, list | tuple) or not all(isinstance(m, Mapping) and "role" in m for m in messages):
-        raise MergescopeError('A conversation is a list of messages, such as [{"role": "user", "content": "Hi"}].')
-    if not 0 < len(messages) <= limits.MAX_MESSAGES:
-        raise MergescopeError(f"A conversation needs 1 to {limits.MAX_MESSAGES} messages, not {len(messages):,}.")
-    try:
-        return json.dumps(messages, ensure_ascii=False)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise MergescopeError(f"A conversation may hold only what JSON can: {error}.") from None
-
-
-def template_of(tokenizer: Tokenizer, name: str) -> str:
-    templates = tokenizer.spec.about.chat_templates
-    if not templates:
+    """The work of `mergescope.chat`, whose docstring describes the arguments."""
+    body = as_body(request)
+    if add_generation_prompt is not None:
+        body["add_generation_prompt"] = add_generation_prompt
+    # vLLM's requests may hold these two.
+    asked_template = body.pop("chat_template", None)
+    asked_special = body.pop("add_special_tokens", None)
+    if choice is None and asked_template is not None:
+        choice = _name_or_source(tokenizer, asked_template)
+    if add_special is None and asked_special is not None:
+        add_special = bool(asked_special)
+    template = template_for(tokenizer, choice, "tools" in body)
+    checked = read_request(body, template.facts.variables)
+    if shape:
+        checked = template.shaped(checked)
+    now = time.time()
+    [rendered] = template.render([checked], layout=True, now=now)
+    if rendered.error is not None:
+        raise MergescopeError(_refusal(tokenizer, template, checked.messages, rendered.error))
+    ids = prompt_ids(tokenizer, rendered.text, add_special)
+    result = Chat(rendered.text, ids, tokenizer, checked, template, rendered, add_special, now)
+    if stored_json(tokenizer.spec).tokenizer_config.get("sanitize_control_tokens") and result.typed_special_tokens:
         raise MergescopeError(
-            f"{tokenizer.name} has no chat template. Base models have none; for a tokenizer.json, "
-            "load tokenizer_config.json or chat_template.jinja with it."
+            f"The request's text holds {quoted(result.typed_special_tokens[0].text)}, and {tokenizer.name} sets "
+            "`sanitize_control_tokens`, which mergescope does not implement. Remove that token from the text."
         )
-    if name not in templates:
-        raise MergescopeError(f"{tokenizer.name} has no template called {name!r}. It has {listed(templates, 20)}.")
-    return templates[name]
+    return result
 
 
-def _special_tokens(tokenizer: Tokenizer, trace: Trace, spans: dict[int, range]) -> Iterator[SpecialToken]:
-    for position in (trace.causes >= Cause.ADDED_TOKEN).nonzero()[0].tolist():
-        token_id = int(trace.ids[position])
-        text = as_text(tokenizer.spec.vocabulary.spellings[token_id])
-        if trace.causes[position] == Cause.WRAP:
-            yield SpecialToken(position, token_id, text, "encoder")
-        elif text.strip("▁ \t\r\n"):  # Some vocabularies match runs of whitespace as added tokens.
-            middle = int(trace.offsets[position].sum()) // 2
-            message = next((i for i, span in spans.items() if middle in span), None)
-            yield SpecialToken(position, token_id, text, "template" if message is None else "message", message)
+def _name_or_source(tokenizer: Tokenizer, template: Any) -> str:
+    """A request may come from a stranger, so what it holds is never taken for a path."""
+    if not isinstance(template, str):
+        raise MergescopeError("`chat_template` must be a string: a template's name, or its source.")
+    return template if template in tokenizer.spec.about.chat_templates else JinjaSource(template)
 
 
-def _warnings(specials: Sequence[SpecialToken]) -> Iterator[str]:
-    if len(specials) > 1:
-        first, second = specials[:2]
-        if first.added_by == "encoder" and (second.position, second.id) == (1, first.id):
-            yield (
-                f"{quoted(first.text)} comes twice: the encoder adds one, and so does {second.author}. "
-                "Encode a rendered conversation without adding special tokens."
-            )
-    if typed := dict.fromkeys(quoted(token.text) for token in specials if token.added_by == "message"):
-        yield f"A message's own text holds {listed(typed)}, which the model cannot tell from the template's markers."
+def _refusal(tokenizer: Tokenizer, template: ChatTemplate, messages: Sequence[Any], error: str) -> str:
+    refusal = f"The template of {tokenizer.name} refused this conversation: {error}"
+    if any(isinstance(message.get("content"), str) for message in messages) and template.needs_parts:
+        return f'{refusal.rstrip(".")}. It needs content as a list of parts: [{{"type": "text", "text": "..."}}].'
+    return refusal

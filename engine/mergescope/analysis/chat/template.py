@@ -1,13 +1,13 @@
 """A tokenizer's chat template, ready to render requests and to encode them as the model's runtime does."""
 
 import json
+import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
-from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
-from weakref import ReferenceType, proxy, ref
+from weakref import ref
 
 from mergescope import limits
 from mergescope.analysis.chat import sandbox
@@ -19,19 +19,24 @@ from mergescope.formats.stored import stored_gguf, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed
 
-TemplateChoice: TypeAlias = str | PathLike[str] | None
+TemplateChoice: TypeAlias = str | os.PathLike[str] | None
 
 _STANDARD_ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
 _PROBE_TEXT = "Is this text kept"
 
 
+class JinjaSource(str):
+    """A template's own text, which is never taken for a name or a path."""
+
+
 class ChatTemplate:
-    """One template's source, with the tokenizer that gives it its special tokens."""
+    """One template's source, with the special tokens that a tokenizer gives it."""
 
     def __init__(self, tokenizer: Tokenizer, source: str) -> None:
-        self.tokenizer = tokenizer
-        self.source = source
+        self.source = str(source)
         self.variables = token_variables(tokenizer)
+        self.stop_ids = stop_ids(tokenizer)
+        self._added_tokens = tokenizer.spec.special.tokens
 
     @cached_property
     def facts(self) -> TemplateFacts:
@@ -45,17 +50,9 @@ class ChatTemplate:
         return _PROBE_TEXT not in as_string.text and _PROBE_TEXT in as_parts.text
 
     @cached_property
-    def stop_ids(self) -> frozenset[int]:
-        """The ids at which any of the tokenizer's files, or llama.cpp, stops generating."""
-        spec = self.tokenizer.spec
-        gguf = stored_gguf(spec)
-        ids = [*spec.about.stop_ids, spec.roles.get("eos", -1), *(gguf.end_of_generation if gguf else ())]
-        return frozenset(token_id for token_id in ids if 0 <= token_id < len(spec.vocabulary))
-
-    @cached_property
     def _markers(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The texts of the added tokens that the template can write, and those of the stop tokens."""
-        added = {token.id: as_text(token.text) for token in self.tokenizer.spec.special.tokens if token.text.strip()}
+        added = {token.id: as_text(token.text) for token in self._added_tokens if token.text.strip()}
         named = set(self.variables.values())
         written = tuple(text for text in added.values() if text in named or text in self.source)
         return written, tuple(added[token_id] for token_id in sorted(self.stop_ids) if token_id in added)
@@ -77,14 +74,15 @@ class ChatTemplate:
         return sandbox.run(self.source, requests, settings)
 
 
-@lru_cache(16)
-def _cached_template(tokenizer: "ReferenceType[Tokenizer]", source: str) -> ChatTemplate:
-    return ChatTemplate(proxy(tokenizer()), source)
-
-
 def template_for(tokenizer: Tokenizer, choice: TemplateChoice = None, has_tools: bool = False) -> ChatTemplate:
-    """The template that `template_source` chooses. It is remembered, without keeping the tokenizer in memory."""
-    return _cached_template(ref(tokenizer), template_source(tokenizer, choice, has_tools))
+    """The template that `template_source` chooses. The last few are remembered, with what is known about them."""
+    return _remembered_template(ref(tokenizer), template_source(tokenizer, choice, has_tools))
+
+
+@lru_cache(16)
+def _remembered_template(weak_tokenizer: Callable[[], Any], source: str) -> ChatTemplate:
+    """The key is a weak reference, so that the cache keeps no tokenizer in memory."""
+    return ChatTemplate(weak_tokenizer(), source)
 
 
 def template_source(tokenizer: Tokenizer, name: TemplateChoice = None, has_tools: bool = False) -> str:
@@ -93,10 +91,15 @@ def template_source(tokenizer: Tokenizer, name: TemplateChoice = None, has_tools
     Without a name, the choice is transformers': `tool_use` if there are tools and such a template, or else `default`.
     """
     templates = tokenizer.spec.about.chat_templates
-    if isinstance(name, PathLike):
-        return _read_template_file(Path(name))
-    if name is not None and name not in templates and ("{{" in name or "{%" in name):
+    if isinstance(name, JinjaSource):
         return name
+    if isinstance(name, os.PathLike):
+        return _read_template_file(Path(name))
+    if name is not None and name not in templates:
+        if "{{" in name or "{%" in name:
+            return name
+        if os.path.exists(name) or Path(name).suffix:
+            return _read_template_file(Path(name))
     if not templates:
         raise MergescopeError(
             f"{tokenizer.name} has no chat template. Base models have none; for a tokenizer.json, "
@@ -154,22 +157,46 @@ def render_requests(
 
 
 def runtime_ends(tokenizer: Tokenizer, text: str) -> tuple[bool, bool]:
-    """Whether the model's runtime adds BOS, and whether it adds EOS, to a rendered conversation.
+    """Whether the model's runtime adds BOS, and whether it adds EOS, to a rendered conversation."""
+    before, after = added_ends(tokenizer, text)
+    return bool(before), bool(after)
 
-    transformers adds neither. llama.cpp adds what the file asks for, unless the template has written it already.
+
+def added_ends(
+    tokenizer: Tokenizer, text: str, add_special: bool | None = None
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The ids that are put before and after a rendered conversation. `add_special` overrides the runtime's habit.
+
+    transformers adds none. llama.cpp adds what the file asks for, unless the template has written it already.
     """
     spec = tokenizer.spec
-    if stored_gguf(spec) is None:
-        return False, False
-    before = [tokenizer.id_to_token(token_id) for token_id in spec.wrap.before]
-    after = [tokenizer.id_to_token(token_id) for token_id in spec.wrap.after]
-    return not text.startswith("".join(before)), not text.endswith("".join(after))
+    if add_special:
+        return spec.wrap.before, spec.wrap.after
+    if add_special is not None or stored_gguf(spec) is None:
+        return (), ()
+    spellings = spec.vocabulary.spellings
+    before = tuple(token for token in spec.wrap.before if not text.startswith(as_text(spellings[token])))
+    after = tuple(token for token in spec.wrap.after if not text.endswith(as_text(spellings[token])))
+    return before, after
 
 
-def prompt_ids(tokenizer: Tokenizer, text: str) -> list[int]:
-    """The ids that the model's runtime gives it for a rendered conversation."""
-    bos, eos = runtime_ends(tokenizer, text)
-    return tokenizer.encode(text, False, bos=bos, eos=eos).tolist()
+def prompt_ids(tokenizer: Tokenizer, text: str, add_special: bool | None = None, *, closed: bool = True) -> list[int]:
+    """The ids that the model's runtime gives it for a rendered conversation. Unless `closed`, no EOS is added."""
+    before, after = added_ends(tokenizer, text, add_special)
+    return [*before, *tokenizer.encode(text, add_special=False).tolist(), *(after if closed else ())]
+
+
+def control_ids(tokenizer: Tokenizer) -> frozenset[int]:
+    """The tokens that only a template should write. `<think>` is often an added token, but not one of these."""
+    return frozenset(token.id for token in tokenizer.spec.special.tokens if token.special and token.text.strip())
+
+
+def stop_ids(tokenizer: Tokenizer) -> frozenset[int]:
+    """The ids at which any of the tokenizer's files, or llama.cpp, says that generation stops."""
+    spec = tokenizer.spec
+    gguf = stored_gguf(spec)
+    ids = [*spec.about.stop_ids, spec.roles.get("eos", -1), *(gguf.end_of_generation if gguf else ())]
+    return frozenset(token_id for token_id in ids if 0 <= token_id < len(spec.vocabulary))
 
 
 def token_variables(tokenizer: Tokenizer) -> dict[str, str]:

@@ -14,7 +14,6 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from mergescope.analysis.chat.worker.records import REASONING_KEYS, FieldName, Message, Request
@@ -251,6 +250,12 @@ class Marker:
         return length
 
 
+def shared_length(a: Sequence[str], b: Sequence[str]) -> int:
+    """The length of the start that two strings or lists have in common."""
+    differences = (place for place, (left, right) in enumerate(zip(a, b, strict=False)) if left != right)
+    return next(differences, min(len(a), len(b)))
+
+
 def _belong_together(first: _Stretch, second: _Stretch, left: Span, right: Span, text: str) -> bool:
     if first.group is not None:
         return first.group == second.group
@@ -285,7 +290,7 @@ def _mark_positions(marked_text: str, text: str) -> Iterator[tuple[int, int]]:
 def _end_of_changed(piece: str, text: str, position: int) -> int:
     """Where a piece ends that the marks have changed, as they do if a template writes a message's length."""
     horizon = position + 2 * len(piece) + 1000
-    shared = len(commonprefix([piece, text[position : position + len(piece)]]))
+    shared = shared_length(piece, text[position : position + len(piece)])
     length = len(piece)
     while length:
         start = text.find(piece[-length:], position + max(shared - length, 0), horizon)

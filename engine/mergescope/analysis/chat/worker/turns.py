@@ -9,10 +9,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
-from os.path import commonprefix
 from typing import Any, NamedTuple
 
-from mergescope.analysis.chat.worker.marks import Span, mark
+from mergescope.analysis.chat.worker.marks import Span, mark, shared_length
 from mergescope.analysis.chat.worker.records import Message, Request
 from mergescope.analysis.chat.worker.rendering import PAST_A_LIMIT
 
@@ -57,6 +56,7 @@ class _Frame(NamedTuple):
     openings: list[str]  # Strings after which the answer starts, the best first.
     closing: str
     closing_tags: list[str]
+    endings: list[str]  # The closing from each of its tags on, the longest first.
     has_calls: bool
 
 
@@ -111,7 +111,11 @@ class TurnFinder:
 
     def _own_closing_length(self, frame: _Frame, gap: str) -> int:
         if not frame.closing_tags:
-            return len(commonprefix([frame.closing, gap]))
+            return shared_length(frame.closing, gap)
+        # A call's closing depends on its last argument, so only its end may be there.
+        for ending in frame.endings:
+            if ending in gap:
+                return gap.index(ending) + len(ending)
         # Some templates close the last turn with one token, and the earlier ones with another.
         for tag in reversed(frame.closing_tags):
             if tag in gap:
@@ -128,38 +132,42 @@ class TurnFinder:
         messages = [each.message(_PROMPT_TEXT) for each in prompt or [user]]
         prompted = self._atoms_after(_PROMPT_TEXT, self._try_render(messages, add_generation_prompt=True))
         unprompted = self._atoms_after(_PROMPT_TEXT, self._try_render(messages))
-        generation_prompt = prompted[_shared_length(prompted, unprompted) :]
+        generation_prompt = prompted[shared_length(prompted, unprompted) :]
         # A generation prompt may open a `<think>` that the finished turn lacks, so its beginnings are tried too.
         openings = ["".join(prompted), *_beginnings(generation_prompt), *_beginnings(prompted)]
 
         messages.append(answer._replace(switches=()).message(_ANSWER_TEXT))
         closing = self._atoms_after(_ANSWER_TEXT, self._try_render(messages))
         has_calls = answer.arguments is not None
-        tags = self._closing_tags(closing, unprompted, has_calls)
+        closing = self._own_closing(closing, prompted, generation_prompt, has_calls)
+        tags = list(filter(self._tag.fullmatch, closing))
         if not tags and not has_calls:
             tags = self._tags_before_question(self._try_render([*messages, user.message(_PROMPT_TEXT)]))
-        return _Frame(openings, "".join(closing), tags, has_calls)
+        endings = ["".join(closing[place:]) for place, atom in enumerate(closing[:100]) if atom in tags]
+        return _Frame(openings, "".join(closing), tags, endings, has_calls)
 
-    def _closing_tags(self, closing: list[str], after_prompt: list[str], has_calls: bool) -> list[str]:
-        """The tags that close a final answer, without those that close the whole conversation."""
-        # What also follows a prompt is a terminator that all roles share, and then the conversation's ending.
-        shared = len(closing) - _shared_length(after_prompt[::-1], closing[::-1])
-        tags = []
+    def _own_closing(
+        self, closing: list[str], prompted: list[str], generation_prompt: list[str], has_calls: bool
+    ) -> list[str]:
+        """What closes a final answer, without what the template then writes to end the whole conversation."""
+        opens_turn = next(filter(self._tag.fullmatch, generation_prompt), None)
+        # A template without a generation prompt may open a new turn after any message. What follows both a prompt and
+        # an answer is then their terminator, and that opening.
+        shared = len(closing) - (0 if generation_prompt else shared_length(prompted[::-1], closing[::-1]))
+        end = 0
         for place, atom in enumerate(closing):
-            if atom == "\n" and tags and not has_calls:
+            if end and (atom == opens_turn or end > shared or (atom == "\n" and not has_calls)):
                 break
             if self._tag.fullmatch(atom):
-                tags.append(atom)
-                if place >= shared:
-                    break
-        return tags
+                end = place + 1
+        return closing[:end] if end else closing
 
     def _tags_before_question(self, output: str) -> list[str]:
         """The terminator of a template that closes an answer only when a question follows it."""
         start, _, _ = output.partition(_PROMPT_TEXT)
         between, _, _ = output.partition(_ANSWER_TEXT)[2].partition(_PROMPT_TEXT)
         tags = self._tag.findall(between)
-        opening_question = _shared_length(self._tag.findall(start)[::-1], tags[::-1])
+        opening_question = shared_length(self._tag.findall(start)[::-1], tags[::-1])
         return tags[: len(tags) - opening_question][:1] if opening_question else []
 
     def _try_render(self, messages: list[Message], add_generation_prompt: bool = False) -> str:
@@ -220,7 +228,3 @@ def _beginnings(atoms: list[str]) -> Iterator[str]:
     for length in range(min(len(atoms), 100), 0, -1):
         if (beginning := "".join(atoms[:length])).strip():
             yield beginning
-
-
-def _shared_length(a: list[str], b: list[str]) -> int:
-    return len(commonprefix([a, b]))

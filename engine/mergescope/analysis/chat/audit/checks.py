@@ -1,0 +1,217 @@
+"""Renders and encodes one batch of rows, and looks for each fault in all of them at once."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mergescope.analysis.chat.audit.tally import AuditTally, FaultyRows, FindingCode, RowExample
+from mergescope.analysis.chat.batches import render_conversations
+from mergescope.analysis.chat.cautions import describe_dropped, prints_parts
+from mergescope.analysis.chat.encoded import EncodedTexts, Positions
+from mergescope.analysis.chat.rows import Conversation
+from mergescope.analysis.chat.template import TemplateChoice, control_ids, stop_ids
+from mergescope.analysis.chat.worker.records import Rendered
+from mergescope.corpus import Place
+from mergescope.errors import MergescopeError
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.prose import listed
+
+_TOKENS_AROUND = 14  # Drawn on each side of a fault.
+_MOST_DRAWN = 300  # Of a row whose fault has no one place.
+_TERMINATOR_TOKENS = 3  # A stop token may be followed by a newline or two that are also trained.
+
+_Row = tuple[Place, Conversation, Rendered]
+
+
+@dataclass(frozen=True)
+class AuditSettings:
+    tokenizer: Tokenizer
+    template: TemplateChoice
+    context: int
+    marker: str | None
+    add_special: bool | None
+
+
+def audit_batch(settings: AuditSettings, batch: Sequence[tuple[Place, Conversation]]) -> AuditTally:
+    conversations = [conversation for _, conversation in batch]
+    results = render_conversations(settings.tokenizer, conversations, template=settings.template, layout=True)
+    rows = [(place, conversation, result) for (place, conversation), result in zip(batch, results, strict=True)]
+    try:
+        return _audit_rows(settings, rows)
+    except MergescopeError:
+        # The tokenizer fails on some row's text. If it fails on every text, `_encodable` raises too.
+        return _audit_rows(settings, [_encodable(settings.tokenizer, row) for row in rows])
+
+
+def _audit_rows(settings: AuditSettings, rows: list[_Row]) -> AuditTally:
+    usable = [row for row in rows if row[2].error is None]
+    tally = _BatchAudit(settings, usable).run() if usable else AuditTally()
+    if refused := [(place, rendered.error) for place, _, rendered in rows if rendered.error is not None]:
+        tally.faults["refused"] = FaultyRows(len(refused), [place for place, _ in refused], RowExample(*refused[0]))
+    tally.formats.update(conversation.format for _, conversation, _ in rows)
+    tally.unused_columns = dict.fromkeys(name for _, conversation, _ in rows for name in conversation.unused)
+    return tally
+
+
+def _encodable(tokenizer: Tokenizer, row: _Row) -> _Row:
+    """The row, with an error in place of its text if the tokenizer fails on that."""
+    if tokenizer.refusal:
+        raise MergescopeError(tokenizer.refusal)
+    place, conversation, rendered = row
+    try:
+        tokenizer.encode(rendered.text)
+    except MergescopeError as error:
+        return place, conversation, Rendered(error=str(error))
+    return row
+
+
+class _BatchAudit:
+    """Positions count tokens of the whole batch. Each `answer_` array has one entry for each answer, in order."""
+
+    def __init__(self, settings: AuditSettings, rows: list[_Row]) -> None:
+        self.settings = settings
+        self.places = [place for place, _, _ in rows]
+        self.requests = [conversation.request for _, conversation, _ in rows]
+        self.rendered = [rendered for _, _, rendered in rows]
+        self.encoded = EncodedTexts(settings.tokenizer, [each.text for each in self.rendered], settings.add_special)
+        self.ids = self.encoded.ids
+        self.borders = self.encoded.borders
+        answers = [(row, start, end) for row, each in enumerate(self.rendered) for start, end in each.answers]
+        firsts, stops, straddles = self.encoded.token_ranges(answers)
+        has_tokens = firsts < stops
+        self.answer_firsts = firsts[has_tokens]
+        self.answer_stops = stops[has_tokens]
+        self.answer_straddles = straddles[has_tokens]
+        self.answer_rows = self.row_of(self.answer_firsts)
+        self.mask = self.encoded.covered(firsts, stops)
+        self.tally = AuditTally()
+
+    def run(self) -> AuditTally:
+        self.tally.lengths = Counter(np.diff(self.borders).tolist())
+        self.tally.counts.update(trained_tokens=int(self.mask.sum()), answers=len(self.answer_rows))
+        self.tally.first_row = self.whole_row(0)
+        self.check_answers()
+        self.check_context()
+        self.check_special_tokens()
+        self.check_dropped()
+        if self.settings.marker:
+            self.check_marker(self.settings.marker)
+        return self.tally
+
+    def check_answers(self) -> None:
+        self.report_rows("nothing-trained", np.setdiff1d(np.arange(len(self.places)), self.answer_rows).tolist())
+        self.report_tokens("border-token", self.answer_firsts[self.answer_straddles])
+        is_last = np.diff(self.answer_rows, append=-1) != 0
+        lasts = self.answer_stops[is_last] - 1
+        closing = np.maximum(lasts[:, None] - np.arange(_TERMINATOR_TOKENS), self.answer_firsts[is_last, None])
+        has_stop = np.isin(self.ids[closing], list(stop_ids(self.settings.tokenizer))).any(axis=1)
+        self.report_tokens("no-stop-token", lasts[~has_stop])
+
+    def check_context(self) -> None:
+        cut_at = self.borders[self.answer_rows] + min(self.settings.context, len(self.ids))
+        removed = self.answer_firsts >= cut_at
+        cut = ~removed & (self.answer_stops > cut_at)
+        lost = np.maximum(self.answer_stops - np.maximum(self.answer_firsts, cut_at), 0)
+        self.tally.counts.update(
+            answers_cut=int(cut.sum()), answers_removed=int(removed.sum()), trained_tokens_lost=int(lost.sum())
+        )
+        self.report_tokens("answer-cut", cut_at[cut], "The marked token is the first that does not fit.")
+        self.report_tokens("answer-removed", self.answer_firsts[removed], "The answer starts at the marked token.")
+
+    def check_special_tokens(self) -> None:
+        spec = self.settings.tokenizer.spec
+        row_starts = self.borders[:-1][np.diff(self.borders) > 1]
+        bos = [*spec.wrap.before[:1], spec.roles.get("bos", -1)]
+        doubled = np.isin(self.ids[row_starts], bos) & (self.ids[row_starts] == self.ids[row_starts + 1])
+        self.report_tokens("double-bos", row_starts[doubled] + 1)
+        spans = [(row, span[0], span[1]) for row, each in enumerate(self.rendered) for span in each.spans]
+        firsts, stops, _ = self.encoded.token_ranges(spans)
+        is_control = np.isin(self.ids, list(control_ids(self.settings.tokenizer)), kind="table")
+        self.report_tokens("special-token-in-text", np.flatnonzero(is_control & self.encoded.covered(firsts, stops)))
+
+    def check_dropped(self) -> None:
+        remarks: dict[FindingCode, dict[int, str]] = {"text-dropped": {}, "reasoning-dropped": {}, "parts-printed": {}}
+        for row, rendered in enumerate(self.rendered):
+            if prints_parts(self.requests[row], rendered):
+                remarks["parts-printed"][row] = ""
+            if not rendered.dropped:
+                continue
+            dropped = describe_dropped(rendered)
+            if reasoning := dropped.pop("reasoning", None):
+                remarks["reasoning-dropped"][row] = f"It lacks {reasoning}."
+            if dropped:
+                remarks["text-dropped"][row] = f"It lacks {listed(dropped.values())}."
+        for code, by_row in remarks.items():
+            self.report_rows(code, list(by_row), next(iter(by_row.values()), ""))
+
+    def check_marker(self, marker: str) -> None:
+        """A trainer encodes the marker alone, and looks for those ids in each row."""
+        alone = self.settings.tokenizer.encode(marker, add_special=False)
+        self.report_rows("marker-missing", [row for row, each in enumerate(self.rendered) if marker not in each.text])
+        spans = [
+            (row, start, start + len(marker))
+            for row, rendered in enumerate(self.rendered)
+            for start in _occurrences(marker, rendered.text)
+        ]
+        firsts, stops, _ = self.encoded.token_ranges(spans)
+        ranges = zip(firsts.tolist(), stops.tolist(), strict=True)
+        if differing := [(a, b) for a, b in ranges if not _matches_at(self.ids, alone, a, b)]:
+            first, stop = differing[0]
+            remark = f"Alone, the marker is {_spaced(alone)}. Here it is {_spaced(self.ids[first:stop])}."
+            self.report_tokens("marker-differs", [first for first, _ in differing], remark, stop - first)
+
+    def report_tokens(self, code: FindingCode, positions: ArrayLike, remark: str = "", width: int = 1) -> None:
+        """Records the rows that hold these positions, and draws the tokens around the first."""
+        positions = np.asarray(positions)
+        if not positions.size:
+            return
+        rows = np.unique(self.row_of(positions)).tolist()
+        position = int(positions[0])
+        start = max(position - _TOKENS_AROUND, self.borders[rows[0]])
+        stop = min(position + width + _TOKENS_AROUND, self.borders[rows[0] + 1])
+        example = self.example(rows[0], int(start), int(stop), remark, range(position, position + width))
+        self.tally.faults[code] = FaultyRows(len(rows), [self.places[row] for row in rows], example)
+
+    def report_rows(self, code: FindingCode, rows: list[int], remark: str = "") -> None:
+        if rows:
+            places = [self.places[row] for row in rows]
+            self.tally.faults[code] = FaultyRows(len(rows), places, self.whole_row(rows[0], remark))
+
+    def whole_row(self, row: int, remark: str = "") -> RowExample:
+        start = int(self.borders[row])
+        return self.example(row, start, min(int(self.borders[row + 1]), start + _MOST_DRAWN), remark, range(0))
+
+    def example(self, row: int, start: int, stop: int, remark: str, marked: range) -> RowExample:
+        return RowExample(
+            self.places[row],
+            remark,
+            start - int(self.borders[row]),
+            self.ids[start:stop].tolist(),
+            self.mask[start:stop].tolist(),
+            [position - start for position in marked],
+        )
+
+    def row_of(self, positions: Positions) -> Positions:
+        return np.searchsorted(self.borders, positions, "right") - 1
+
+
+def _occurrences(marker: str, text: str) -> list[int]:
+    starts = []
+    start = text.find(marker)
+    while start >= 0:
+        starts.append(start)
+        start = text.find(marker, start + len(marker))
+    return starts
+
+
+def _matches_at(ids: NDArray[np.int32], marker: NDArray[np.int32], first: int, stop: int) -> bool:
+    """Whether the marker's ids end where its text does. A dummy space of its own may put their start before `first`."""
+    start = stop - len(marker)
+    return 0 <= start <= first + 1 and np.array_equal(ids[start:stop], marker)
+
+
+def _spaced(ids: NDArray[np.int32]) -> str:
+    return " ".join(map(str, ids.tolist()))

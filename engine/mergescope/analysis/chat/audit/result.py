@@ -1,0 +1,241 @@
+"""What an audit found, and how it is worded."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from mergescope.analysis.chat.audit.checks import AuditSettings
+from mergescope.analysis.chat.audit.tally import AuditTally, FaultyRows, FindingCode, RowExample
+from mergescope.analysis.inputs import chips_of
+from mergescope.corpus import Malformed, Place
+from mergescope.display import counted
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report import Report
+from mergescope.report.blocks import Block, Chips, Heading, Table
+from mergescope.report.prose import listed, quoted
+
+Severity = Literal["error", "warning", "note"]
+
+_ROWS_NAMED = 12
+_PERCENTILES = {"median": 50, "p90": 90, "p99": 99}
+
+# Each finding's severity, title and explanation, in the order in which they are reported.
+_WORDING: dict[FindingCode, tuple[Severity, str, str]] = {
+    "unreadable": ("error", "Not a conversation", "These rows or files could not be read, and are left out."),
+    "refused": (
+        "error",
+        "The template refuses the row",
+        "A trainer would stop with this error. The totals leave them out.",
+    ),
+    "nothing-trained": (
+        "error",
+        "Nothing is trained",
+        "No token is in the loss mask, so the model learns nothing from the row.",
+    ),
+    "text-dropped": ("error", "The template leaves something out", "The model never sees that part of the row."),
+    "no-stop-token": (
+        "error",
+        "The last answer ends without a stop token",
+        "The model does not learn to stop. Close each answer with a stop token, or declare its terminator as one.",
+    ),
+    "double-bos": ("error", "BOS comes twice", "The model will get one BOS when it is used, and is trained on two."),
+    "marker-differs": (
+        "error",
+        "The response marker has other ids in the row than alone",
+        "A trainer that looks for the marker's ids misses this answer, and masks it in silence. Give the trainer the "
+        "ids that the rows have.",
+    ),
+    "marker-missing": (
+        "error",
+        "The response marker is not in the row",
+        "A trainer that looks for the marker masks the whole row.",
+    ),
+    "answer-removed": (
+        "warning",
+        "The context removes a whole answer",
+        "The row is cut before the answer starts, so the model learns nothing from that answer.",
+    ),
+    "answer-cut": (
+        "warning",
+        "The context cuts an answer short",
+        "The answer loses its end, so the model is trained on an answer that never stops.",
+    ),
+    "border-token": (
+        "warning",
+        "A token spans the border between prompt and answer",
+        "In use, the prompt ends inside this token, so the model gets ids that it was not trained on. Whitespace at "
+        "the start of an answer, or at the end of the generation prompt, is the usual cause.",
+    ),
+    "special-token-in-text": (
+        "warning",
+        "The text holds a special token",
+        "The model cannot tell it from the template's own. The row may have been templated already.",
+    ),
+    "parts-printed": (
+        "warning",
+        "A list of parts is printed as a list",
+        "The template does not understand parts, so the model is trained on Python's brackets. Give it strings.",
+    ),
+    "reasoning-dropped": (
+        "note",
+        "The template leaves out reasoning",
+        "Many templates keep only the last answer's. To train on the rest, split the row after each answer.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class AuditFinding:
+    """One fault. `count` rows have it; `rows` lists the first of them, and `example` draws the very first."""
+
+    code: FindingCode
+    severity: Severity
+    title: str
+    explanation: str
+    count: int
+    rows: list[Place]
+    example: RowExample
+
+    def summary_blocks(self) -> Iterator[Block]:
+        yield Heading(f"{self.title}: {counted(self.count, 'row')}", self.severity, self.code)
+        yield self.explanation
+        yield f"In {_named_rows(self.rows, self.count)}."
+        if self.example.remark:
+            remark = self.example.remark if self.example.ids else quoted(self.example.remark, 300).replace("␣", " ")
+            yield f"{row_name(self.example.row)}: {remark}"
+
+
+@dataclass(frozen=True)
+class Audit(Report):
+    """The totals are those of the rows that the template rendered, before the context cuts any."""
+
+    conversations: int
+    tokens: int
+    trained_tokens: int
+    lengths: dict[str, float]  # In tokens: min, median, mean, p90, p99 and max.
+    context: int
+    over_context: int  # Rows that are longer than the context.
+    answers: int
+    answers_cut: int
+    answers_removed: int
+    trained_tokens_lost: int  # To the context.
+    formats: dict[str, int]  # How many rows were read in each format.
+    unused_columns: list[str]
+    findings: list[AuditFinding]
+    marker: str | None
+    first_row: RowExample | None = field(repr=False)
+    length_counts: dict[int, int] = field(repr=False)  # How many rows have each length.
+    tokenizer: Tokenizer = field(repr=False, compare=False)
+
+    @property
+    def has_faults(self) -> bool:
+        """Whether there is an error or a warning."""
+        return any(finding.severity != "note" for finding in self.findings)
+
+    def blocks(self) -> Iterator[Block]:
+        yield from self.summary_blocks()
+        for finding in self.findings:
+            yield from finding.summary_blocks()
+            if finding.example.ids:
+                yield self._drawn(finding.example)
+
+    def summary_blocks(self) -> Iterator[Block]:
+        yield Heading(
+            f"{quoted(self.tokenizer.name)} makes {counted(self.tokens, 'token')} of "
+            f"{counted(self.conversations, 'conversation')}, and is trained on "
+            f"{self.trained_tokens / max(self.tokens, 1):.1%}"
+        )
+        rows = [
+            ("Read as", listed(f"{name} ({counted(count, 'row')})" for name, count in self.formats.items())),
+            ("Trained", f"{counted(self.trained_tokens, 'token')}, in {counted(self.answers, 'answer')}"),
+            ("Tokens in a row", ", ".join(f"{name} {value:,.0f}" for name, value in self.lengths.items())),
+            (f"Context of {self.context:,}", self._context_summary()),
+        ]
+        if self.unused_columns:
+            rows.append(("Columns not used", listed(map(quoted, self.unused_columns), 12)))
+        yield Table(rows)
+        codes = {finding.code for finding in self.findings}
+        if self.marker and self.conversations and not codes & {"marker-differs", "marker-missing"}:
+            yield f"The marker {quoted(self.marker)} has the same ids in every row as alone."
+        if not self.findings:
+            yield Heading("No fault was found", "good")
+            yield (
+                "Every row renders whole, fits the context, trains on something and ends with a stop token. None "
+                "doubles BOS, holds a special token in its text, or has a token across the start of an answer."
+            )
+
+    def _context_summary(self) -> str:
+        if not self.over_context:
+            return "every row fits"
+        return (
+            f"{counted(self.over_context, 'row')} too long: {counted(self.answers_cut, 'answer')} cut, "
+            f"{self.answers_removed:,} removed whole, and {counted(self.trained_tokens_lost, 'trained token')} lost"
+        )
+
+    def _drawn(self, example: RowExample) -> Table:
+        marked = range(example.marked[0], example.marked[-1] + 1) if example.marked else range(0)
+        row: tuple[str, Chips] = (row_name(example.row), chips_of(self.tokenizer, example.ids, marked))
+        return Table([row])
+
+
+def row_name(place: Place) -> str:
+    return quoted(place.file) if place.line is None else f"Row {place.line}"
+
+
+def audit_result(settings: AuditSettings, tally: AuditTally, malformed: Malformed) -> Audit:
+    faults = dict(tally.faults)
+    if malformed.count:
+        places = [problem.place for problem in malformed.listed]
+        faults["unreadable"] = FaultyRows(malformed.count, places, RowExample(*malformed.listed[0]))
+    findings = [
+        AuditFinding(code, *wording, faults[code].count, faults[code].places, faults[code].example)
+        for code, wording in _WORDING.items()
+        if code in faults
+    ]
+    return Audit(
+        conversations=tally.lengths.total(),
+        tokens=sum(length * count for length, count in tally.lengths.items()),
+        trained_tokens=tally.counts["trained_tokens"],
+        lengths=_length_summary(tally.lengths),
+        context=settings.context,
+        over_context=sum(count for length, count in tally.lengths.items() if length > settings.context),
+        answers=tally.counts["answers"],
+        answers_cut=tally.counts["answers_cut"],
+        answers_removed=tally.counts["answers_removed"],
+        trained_tokens_lost=tally.counts["trained_tokens_lost"],
+        formats=dict(tally.formats),
+        unused_columns=list(tally.unused_columns),
+        findings=findings,
+        marker=settings.marker,
+        first_row=tally.first_row,
+        length_counts=dict(sorted(tally.lengths.items())),
+        tokenizer=settings.tokenizer,
+    )
+
+
+def _length_summary(lengths: Counter[int]) -> dict[str, float]:
+    """A percentile is the shortest length that at least that share of the rows does not exceed."""
+    values, counts = zip(*sorted((lengths or {0: 1}).items()), strict=True)
+    percentiles = np.percentile(values, list(_PERCENTILES.values()), weights=counts, method="inverted_cdf")
+    return {
+        "min": values[0],
+        "mean": float(np.average(values, weights=counts)),
+        **dict(zip(_PERCENTILES, map(int, percentiles), strict=True)),
+        "max": values[-1],
+    }
+
+
+def _named_rows(places: list[Place], total: int) -> str:
+    """Such as "`a.jsonl`, rows 3 and 8; `b.jsonl`, row 1; and 40 more"."""
+    phrases = []
+    for file, group in itertools.groupby(places[:_ROWS_NAMED], lambda place: place.file):
+        lines = [str(place.line) for place in group if place.line is not None]
+        noun = "row" if len(lines) == 1 else "rows"
+        phrases.append(f"{quoted(file)}, {noun} {listed(lines, _ROWS_NAMED)}" if lines else quoted(file))
+    if total > _ROWS_NAMED:
+        phrases.append(f"and {total - _ROWS_NAMED:,} more")
+    return "; ".join(phrases)

@@ -1,0 +1,94 @@
+"""Puts each token of a conversation down to the encoder, the template or one message, and adds up their costs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from mergescope.analysis.chat.encoded import EncodedTexts
+from mergescope.analysis.chat.template import ChatTemplate
+from mergescope.analysis.chat.worker.records import FieldName, Rendered, Request
+from mergescope.report.prose import parting
+
+Span = tuple[int, int, int, FieldName]  # As in `Rendered.spans`.
+
+
+@dataclass(frozen=True)
+class Author:
+    """Who put a token in the prompt. The template is the author of the tools and documents that it writes out."""
+
+    added_by: Literal["encoder", "template", "message"]
+    message: int | None = None  # The message's index.
+    field: FieldName | None = None
+
+    @property
+    def part(self) -> str:
+        """The part of the prompt whose cost it adds to: "message 2", "tools", "documents", "markup" or "encoder"."""
+        if self.message is not None:
+            return f"message {self.message + 1}"
+        return self.field or ("markup" if self.added_by == "template" else "encoder")
+
+
+ENCODER = Author("encoder")
+TEMPLATE = Author("template")
+
+
+@dataclass(frozen=True)
+class PartCost:
+    part: str  # As in `Author.part`.
+    role: str | None  # Of a message.
+    tokens: int
+    trained_tokens: int
+
+
+def authors_of(encoded: EncodedTexts, spans: Sequence[Span], before: int, after: int) -> list[Author]:
+    """Each token's author. The encoder added `before` tokens at the start, and `after` at the end.
+
+    Where spans overlap, the later one wins. A token that holds both markup and a message's text is the message's.
+    """
+    authors = [TEMPLATE] * len(encoded.ids)
+    firsts, stops, _ = encoded.token_ranges((0, start, end) for start, end, _, _ in spans)
+    for (_, _, index, field), first, stop in zip(spans, firsts.tolist(), stops.tolist(), strict=True):
+        author = Author("template", None, field) if index < 0 else Author("message", index, field)
+        authors[first:stop] = [author] * (stop - first)
+    authors[:before] = [ENCODER] * before
+    authors[len(authors) - after :] = [ENCODER] * after
+    return authors
+
+
+def spans_with_instructions(template: ChatTemplate, request: Request, rendered: Rendered, now: float) -> list[Span]:
+    """The spans, with those of the tools and documents widened to all that the template writes because of them."""
+    widened: list[Span] = []
+    for field, without in (("tools", request._replace(tools=None)), ("documents", request._replace(documents=None))):
+        own = [span for span in rendered.spans if span[3] == field]
+        if not own:
+            continue
+        start = own[0][0]
+        end = own[-1][1]
+        [other] = template.render([without], now=now)
+        if other.error is None:
+            # Tools may also change a distant place, such as a system message, so the span stops at its neighbours.
+            changed = parting(rendered.text, other.text)[0]
+            floor = max((span[1] for span in rendered.spans if span[1] <= start), default=0)
+            ceiling = min((span[0] for span in rendered.spans if span[0] >= end), default=len(rendered.text))
+            start = min(start, max(changed.start, floor))
+            end = max(end, min(changed.stop, ceiling))
+        widened.append((start, end, -1, own[0][3]))
+    return [*widened, *rendered.spans]
+
+
+def cost_by_part(request: Request, authors: Sequence[Author], mask: Sequence[bool]) -> list[PartCost]:
+    """The tools, the documents, each message, the template's markup and the encoder. The costs add up to the whole."""
+    tokens = Counter(author.part for author in authors)
+    trained = Counter(author.part for author, is_trained in zip(authors, mask, strict=True) if is_trained)
+    parts: dict[str, str | None] = {}
+    if request.tools:
+        parts["tools"] = None
+    if request.documents:
+        parts["documents"] = None
+    for index, message in enumerate(request.messages):
+        parts[Author("message", index).part] = message["role"]
+    parts[TEMPLATE.part] = None
+    if tokens[ENCODER.part]:
+        parts[ENCODER.part] = None
+    return [PartCost(part, role, tokens[part], trained[part]) for part, role in parts.items()]

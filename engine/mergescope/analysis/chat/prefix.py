@@ -1,0 +1,97 @@
+"""Whether a conversation keeps its earlier tokens as it grows. A prompt cache can reuse only those that it keeps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mergescope.analysis.chat.template import ChatTemplate, prompt_ids
+from mergescope.analysis.chat.worker.records import Request
+from mergescope.analysis.inputs import chips_of
+from mergescope.display import counted
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.blocks import Block, Table
+from mergescope.report.prose import parting
+
+_MOST_STEPS = 6
+_TOKENS_BEFORE = 5
+_TOKENS_AFTER = 12
+
+
+@dataclass(frozen=True)
+class PrefixStep:
+    """The conversation as it stood after some of its messages, against the same conversation with another turn."""
+
+    messages: int
+    tokens: int
+    kept: int  # How many of its first tokens the longer conversation also starts with.
+    before: list[int]  # The ids around the first that changes. Both lists are empty if none does.
+    after: list[int]
+
+
+@dataclass(frozen=True)
+class PrefixStability:
+    """`stable` is None if the template refused every longer conversation. The last step is the request itself."""
+
+    stable: bool | None
+    steps: list[PrefixStep]
+
+    def blocks(self, tokenizer: Tokenizer) -> Iterator[Block]:
+        if self.stable is None:
+            yield "The template refused a longer conversation, so it is not known whether that keeps these tokens."
+            return
+        if self.stable:
+            yield "A longer conversation keeps all the earlier tokens, so a prompt cache can reuse them."
+            return
+        step = max(reversed(self.steps), key=lambda step: step.tokens - step.kept)
+        yield (
+            f"A longer conversation changes earlier tokens. Of the {counted(step.tokens, 'token')} through message "
+            f"{step.messages}, the next turn keeps the first {step.kept:,}, and a prompt cache loses the rest."
+        )
+        changed = range(min(step.kept, _TOKENS_BEFORE), _TOKENS_BEFORE + _TOKENS_AFTER)
+        yield Table(
+            [
+                ("At first", chips_of(tokenizer, step.before, changed)),
+                ("A turn later", chips_of(tokenizer, step.after, changed)),
+            ]
+        )
+
+
+def prefix_stability(tokenizer: Tokenizer, template: ChatTemplate, request: Request, now: float) -> PrefixStability:
+    """Compares the request with a longer one, and each of its last few answers with the prompt that followed it."""
+    pairs = [*_earlier_steps(request), (request, _with_another_turn(template, request))]
+    results = template.render([each for pair in pairs for each in pair], layout=True, now=now)
+    steps = []
+    for (earlier, _), shorter, longer in zip(pairs, results[::2], results[1::2], strict=True):
+        if shorter.error or longer.error:
+            continue
+        text = shorter.text
+        if shorter.answers and not earlier.add_generation_prompt and earlier.messages[-1]["role"] == "assistant":
+            text = text[: shorter.answers[-1][1]]  # What a server has cached when the model stops.
+        ids = prompt_ids(tokenizer, text, closed=False)
+        steps.append(_step(len(earlier.messages), ids, prompt_ids(tokenizer, longer.text)))
+    return PrefixStability(all(step.kept == step.tokens for step in steps) if steps else None, steps)
+
+
+def _earlier_steps(request: Request) -> list[tuple[Request, Request]]:
+    messages = request.messages
+    answers = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
+    finished = request._replace(add_generation_prompt=False, continue_final_message=False)
+    steps = []
+    for index, next_answer in list(zip(answers, [*answers[1:], len(messages)], strict=False))[-_MOST_STEPS:]:
+        if next_answer > index + 1:
+            prompt = finished._replace(messages=messages[:next_answer], add_generation_prompt=True)
+            steps.append((finished._replace(messages=messages[: index + 1]), prompt))
+    return steps
+
+
+def _with_another_turn(template: ChatTemplate, request: Request) -> Request:
+    more = [{"role": "assistant", "content": "Yes."}, {"role": "user", "content": "Go on."}]
+    if request.messages[-1]["role"] == "assistant":
+        more = more[1:]
+    messages = [*request.messages, *template.shaped(Request(more)).messages]
+    return request._replace(messages=messages, add_generation_prompt=True, continue_final_message=False)
+
+
+def _step(messages: int, shorter: list[int], longer: list[int]) -> PrefixStep:
+    kept = parting(shorter, longer)[0].start
+    window = slice(max(kept - _TOKENS_BEFORE, 0), kept + _TOKENS_AFTER) if kept < len(shorter) else slice(0)
+    return PrefixStep(messages, len(shorter), kept, shorter[window], longer[window])
