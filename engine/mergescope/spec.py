@@ -225,10 +225,16 @@ class Bpe:
 
 @dataclass(frozen=True)
 class Unigram:
-    """The segmentation with the highest sum of scores. On a tie, the last token that starts earliest wins."""
+    """The segmentation with the highest sum of scores. On a tie, the last token that starts earliest wins.
+
+    A token whose score is -inf never competes. It is used only where a run of unknown characters spells it.
+    """
 
     unknown_score: float
     precision: Literal["f32", "f64"] = "f64"  # f32 sums as SentencePiece does.
+    # Marian has pieces with no id. They compete like any other, and give the unknown id.
+    unknown_pieces: Strings = NO_STRINGS
+    unknown_piece_scores: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mergescope.kernels.tables.index import packed
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.pipeline.trace.merge_steps import Working
+from mergescope.pipeline.trace.merge_steps import MergeSteps
 from mergescope.spec import Bpe, Kind, Spec, Special, Unigram, Vocabulary
 from mergescope.strings import Strings
 
@@ -162,7 +162,7 @@ def family(tokenizer: Tokenizer, token_id: int) -> Family:
     return Family(*(np.column_stack([merges[rows, 2] if by_id else rows, merges[rows]]) for rows in (giving, using)))
 
 
-def on_its_own(tokenizer: Tokenizer, token_id: int) -> Working | None:
+def on_its_own(tokenizer: Tokenizer, token_id: int) -> MergeSteps | None:
     """What the merge stage does to a token's own text, which need not give that token.
 
     None for a token that cannot be a whole chunk, such as `<s>`, `<0x41>` or `##ing`.

@@ -79,14 +79,17 @@ def _options(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
     return lambda function: functools.reduce(lambda wrapped, option: option(wrapped), reversed(options), function)
 
 
-# Collect these in `**overrides`, and hand them to `open_tokenizer`.
-override_options = _options(
-    click.option("--runtime", metavar="NAME", help=f"Give the ids of this program: {RUNTIME_NAMES}."),
+switch_options = _options(
     click.option("--pre", metavar="NAME", help="Split as llama.cpp's pre-tokenizer of this name does."),
     click.option("--pattern", metavar="REGEX", help="Split with this pattern."),
     click.option("--bos/--no-bos", default=None, help="Add BOS, or not, whatever the file says."),
     click.option("--eos/--no-eos", default=None, help="Add EOS, or not, whatever the file says."),
     click.option("--dummy-space/--no-dummy-space", default=None, help="Put a space before the text, or not."),
+)
+# Collect these in `**overrides`, and hand them to `open_tokenizer`.
+override_options = _options(
+    click.option("--runtime", metavar="NAME", help=f"Give the ids of this program: {RUNTIME_NAMES}."),
+    switch_options,
 )
 special_options = _options(
     click.option("--add-special/--no-add-special", default=True, help="Add the BOS and EOS that the file asks for."),

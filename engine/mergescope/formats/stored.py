@@ -37,7 +37,6 @@ class StoredJson(Stored):
     files: Mapping[str, File] = field(default_factory=dict)  # By their usual names, for another runtime to read.
     tokenizer_class: str | None = None  # The class that AutoTokenizer picks, without "Fast".
     unreadable: Mapping[str, str] = field(default_factory=dict)  # Why each file that was passed over could not be read.
-    parsed: object = None  # The reader's own parsed vocabulary, which spares another runtime from parsing it again.
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ def diff_view(choice: Choice) -> None:
         return
     verdict = st.container()
     result = choice.remembered(diff, a, b)
-    cards(result.witness_blocks("file"))
+    cards(result.cause_blocks())
     with st.expander("How much of your own text is affected?"):
         upload = st.file_uploader("A text file, CSV, JSON Lines or Parquet", key="diagnose-corpus")
         if upload:

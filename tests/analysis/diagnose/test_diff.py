@@ -122,10 +122,36 @@ def test_witnesses_hold_in_the_real_library(tmp_path, change, stage):
 
 def test_a_search_that_finds_nothing_is_not_called_same(tmp_path):
     content = document()
-    content["normalizer"] = {"type": "Replace", "pattern": {"Regex": "q{30}z{30}"}, "content": ""}
+    content["normalizer"] = {"type": "Replace", "pattern": {"Regex": "(?<=q{30})z{30}"}, "content": ""}
     result = checked(JSON, folder(tmp_path, content))
     assert result.verdict == "unknown"
     assert "no text was found" in result.summary
+
+
+@pytest.mark.parametrize("other", [JSON, GGUF])
+@pytest.mark.parametrize("pattern", [r"\x00[\s\S]*", "q{30}z{30}", r"\A | \z"])
+def test_a_files_own_step_is_never_taken_for_a_runtimes_habit(tmp_path, pattern, other):
+    content = document() | {"normalizer": {"type": "Replace", "pattern": {"Regex": pattern}, "content": ""}}
+    result = mergescope.diff(other, folder(tmp_path, content))
+    assert (result.verdict, stages(result)) == ("differs", ["normalize"])
+
+
+def test_the_cause_that_changes_most_text_comes_first(tmp_path):
+    keys = spm() | {"add_bos_token": False, "add_space_prefix": False}
+    result = checked(SAMPLES / "score-based.gguf", write(tmp_path / "b.gguf", keys))
+    assert [witness.stage for witness in result.witnesses] == ["normalize", "wrap"]
+
+
+def test_another_models_vocabulary_is_said_to_be_that():
+    result = checked(GGUF, SAMPLES / "score-based.gguf")
+    assert result.summary.startswith("A and B belong to different models")
+    assert (len(result.witnesses), result.vocabulary.same_model, result.stop) == (1, False, "unknown")
+
+
+def test_a_report_ends_with_the_command_that_makes_it():
+    result = mergescope.diff(mergescope.load(JSON, bos=False), mergescope.load(GGUF, bos=False, pre="qwen2"))
+    assert result.markdown().endswith("mergescope diff byte-level.json byte-level.gguf --no-bos\n```\n")
+    assert "B was also given `--pre=qwen2`" in result.markdown()
 
 
 def test_files_that_fail_or_cannot_run(tmp_path):

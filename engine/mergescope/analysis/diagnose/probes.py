@@ -1,6 +1,7 @@
 """Texts to try when two tokenizers may differ, from the cheapest to the most thorough."""
 
-from collections.abc import Iterable, Iterator
+import random
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -42,6 +43,7 @@ ORDINARY = (
 )
 # One character of each class that patterns and normalizers tell apart.
 _CLASSES = "aeAs1 \n\t\r.,'-_(/$`~é中。\u0301"
+_RARE_CHARACTERS = "\0\x01\x0b\x7f\x85\xa0\xad\u200b\u3000\ufeff\ufffd▁Ġ\U000f0000"
 _RUNS = ("0", " ", "\n", "\t", ".", "-", "=", "a")
 
 
@@ -56,6 +58,14 @@ def characters() -> list[str]:
     return [
         chr(code) for first, end in [(1, 0x3400), (0xF900, 0xFFFE), (0x1D400, 0x1D800)] for code in range(first, end)
     ]
+
+
+def mixed_texts(parts: Sequence[str], count: int = 3000) -> list[str]:
+    """Texts strung together at random from short texts and `parts`. They are the same on every run."""
+    rng = random.Random(0)
+    common = [*_CLASSES, *_RARE_CHARACTERS, *(word for text in ORDINARY for word in text.split())]
+    groups = [common, common, parts] if parts else [common]
+    return ["".join(rng.choice(rng.choice(groups)) for _ in range(rng.randint(2, 8))) for _ in range(count)]
 
 
 def token_texts(contents: Strings) -> Iterator[list[str]]:
@@ -73,7 +83,8 @@ def completions(data: bytes) -> list[str]:
     """Valid texts that hold these bytes, which may start or end in the middle of a character."""
     if text := valid_texts([data]):
         return text
-    starts, ends = [b""], [b""]
+    starts = [b""]
+    ends = [b""]
     if 0x80 <= data[0] < 0xC0:
         starts = [b"\xc3", b"\xd0", b"\xe4", b"\xe4\xb8", b"\xe2", b"\xea", b"\xf0", b"\xf0\x9f", b"\xf0\xa0\x80"]
     ends += [bytes([first, *[0x80] * more]) for more in range(3) for first in (0x80, 0x91, 0xA0, 0xBD)]

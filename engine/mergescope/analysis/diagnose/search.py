@@ -20,7 +20,10 @@ _SHRUNK = 6
 
 def encode_all(tokenizer: Tokenizer, texts: Texts) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
     """The ids of all the texts, without BOS or EOS, and how many each text has."""
-    runs, counts, pending, failures = [np.empty(0, np.int32)], [np.empty(0, np.int64)], [texts], 0
+    runs = [np.empty(0, np.int32)]
+    counts = [np.empty(0, np.int64)]
+    pending = [texts]
+    failures = 0
     while pending:
         part = pending.pop()
         try:
@@ -30,7 +33,8 @@ def encode_all(tokenizer: Tokenizer, texts: Texts) -> tuple[NDArray[np.int32], N
                 pending += [part[len(part) // 2 :], part[: len(part) // 2]]
                 continue
             failures += 1
-            ids, ends = np.full(len(part), FAILED, np.int32), np.arange(1, len(part) + 1)
+            ids = np.full(len(part), FAILED, np.int32)
+            ends = np.arange(1, len(part) + 1)
         runs.append(ids)
         counts.append(np.diff(ends, prepend=0))
     return np.concatenate(runs), np.concatenate(counts)
@@ -40,7 +44,8 @@ def disagreement(a: Tokenizer, b: Tokenizer, b_to_a: NDArray[np.int32] | None = 
     """Tells on which texts the ids differ. `b_to_a` first renumbers B's."""
 
     def test(texts: Texts) -> Mask:
-        (ids_a, counts_a), (ids_b, counts_b) = encode_all(a, texts), encode_all(b, texts)
+        (ids_a, counts_a) = encode_all(a, texts)
+        (ids_b, counts_b) = encode_all(b, texts)
         if b_to_a is not None:
             ids_b = np.where(ids_b < 0, ids_b, b_to_a[ids_b.clip(0)])
         differs = counts_a != counts_b

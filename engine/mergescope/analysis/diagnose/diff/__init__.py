@@ -1,89 +1,73 @@
-"""Why two tokenizers give different ids, with the shortest text for each cause.
+"""Whether two tokenizers make a model behave the same, and if not, the shortest text for each cause.
 
-The two are first levelled, which takes out their runtimes' quirks. Each way in which the specs still differ is a
-suspect, and a search looks for a text that convicts it. With no suspect left, the two are the same.
+The two specs are first put in a comparable form. For each way in which they still differ, a search looks for a text
+that shows it. If they do not differ at all, they give the same ids for every text.
 """
 
-from collections.abc import Iterator
-from typing import Any
-
-from mergescope.analysis.diagnose.diff.evidence import Evidence, gathered
-from mergescope.analysis.diagnose.diff.lines import affected_lines
-from mergescope.analysis.diagnose.diff.result import Diff, Verdict, Witness
-from mergescope.analysis.diagnose.diff.settings import compare_settings, draft_check
-from mergescope.analysis.diagnose.diff.vocabularies import Vocabularies, compare_vocabularies
+from mergescope.analysis.diagnose.diff.behaviour.decoding import compare_decoding
+from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
+from mergescope.analysis.diagnose.diff.behaviour.stopping import compare_stopping
+from mergescope.analysis.diagnose.diff.behaviour.templates import compare_chat
+from mergescope.analysis.diagnose.diff.evidence import Evidence, evidence_for_other_models, find_evidence
+from mergescope.analysis.diagnose.diff.lines import CorpusSource, affected_lines
+from mergescope.analysis.diagnose.diff.result import Diff, Witness
+from mergescope.analysis.diagnose.diff.settings import compare_settings, draft_pairing
+from mergescope.analysis.diagnose.diff.summary import summary_of, verdict_of
+from mergescope.analysis.diagnose.diff.vocabularies import compare_vocabularies
 from mergescope.analysis.inputs import Loadable, opened
-from mergescope.corpus import Corpus
-from mergescope.display import counted
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.progress import Progress
 
 __all__ = ["Diff", "Witness", "diff"]
 
 
-def diff(a: Loadable, b: Loadable, *, corpus: Any = None, progress: Progress | None = None) -> Diff:
-    """Compare two tokenizers of any formats. With a `corpus`, such as a path, also count the lines that differ."""
-    first, second = opened(a), opened(b)
+def diff(a: Loadable, b: Loadable, *, corpus: CorpusSource | None = None, progress: Progress | None = None) -> Diff:
+    """Compare two tokenizers of any formats. Each is a `Tokenizer`, or anything that `load` takes.
+
+    The result's `verdict` is about the ids of text. Its `chat`, `stop` and `decode` are about the template, the stop
+    tokens and decoding, and `passes` is true if the ids are the same and none of those differs. With a `corpus`, such
+    as a path, it also counts the lines whose ids differ, and tells `progress` how far it has read.
+    """
+    first = opened(a)
+    second = opened(b)
     vocabularies = compare_vocabularies(first.spec.vocabulary, second.spec.vocabulary)
     refusal = first.refusal or second.refusal
-    lines = None
-    if corpus is not None and not refusal:
-        corpus = corpus if isinstance(corpus, Corpus) else Corpus(corpus, lines=True)
-        lines = affected_lines(first, second, corpus, progress)
-    if refusal:
-        found = Evidence([], [], [f"no ids can be compared. {refusal.removesuffix('.')}"])
-    else:
-        found = gathered(first, second, vocabularies.relation != "unrelated", lines.examples if lines else ())
-    verdict, summary = _verdict(found, vocabularies, ran=not refusal)
-    if verdict == "same":
-        summary += "".join(_caveats(first, second))
+    lines = None if corpus is None or refusal else affected_lines(first, second, corpus, progress)
+
+    evidence = Evidence() if refusal else None
+    if evidence is None and not vocabularies.same_model:
+        evidence = evidence_for_other_models(first, second)
+    if evidence is None:
+        evidence = find_evidence(first, second, lines.examples if lines else ())
+
+    chat, stop, decode = behaviours = _behaviours(first, second, vocabularies.same_model)
     return Diff(
-        verdict,
-        summary,
-        vocabularies.relation,
-        (first.name, second.name),
-        tuple(found.witnesses),
-        tuple(found.failures),
-        () if refusal else tuple(found.unproven),
-        vocabularies,
-        compare_settings(first, second),
-        draft_check(first, second),
-        lines,
-        first,
-        second,
+        verdict="unknown" if refusal else verdict_of(evidence),
+        summary=summary_of(first, second, evidence, vocabularies, behaviours),
+        vocab=vocabularies.relation,
+        chat=chat.verdict,
+        stop=stop.verdict,
+        decode=decode.verdict,
+        names=(first.name, second.name),
+        witnesses=tuple(evidence.witnesses),
+        failures=tuple(evidence.failures),
+        unproven=tuple(evidence.unproven),
+        behaviours=behaviours,
+        vocabulary=vocabularies,
+        settings=compare_settings(first, second),
+        draft=draft_pairing(first, second),
+        corpus=lines,
+        a=first,
+        b=second,
     )
 
 
-def _verdict(found: Evidence, vocabularies: Vocabularies, ran: bool) -> tuple[Verdict, str]:
-    gap = vocabularies.size_b - vocabularies.size_a
-    opening = {
-        "identical": "Same vocabulary, but",
-        "extended": f"Same vocabulary with {counted(abs(gap), 'more token')} in {'B' if gap > 0 else 'A'}, but",
-        "renamed": f"The vocabularies differ at {counted(vocabularies.removed.count, 'id')}, and",
-        "moved": "The vocabularies number their tokens differently, and",
-        "unrelated": "The vocabularies are unrelated, and",
-    }[vocabularies.relation]
-    causes = [*(witness.cause for witness in found.witnesses if witness.origin == "file"), *found.failures]
-    if causes:
-        others = f" ({counted(len(causes) - 1, 'more cause')} below)" * (len(causes) > 1)
-        only_ends = len(causes) == 1 and not (found.failures or found.unproven) and found.witnesses[0].stage == "wrap"
-        return "differs", f"{opening} {causes[0]}{others}{'; the text itself gets the same ids' * only_ends}."
-    if found.unproven:
-        return "unknown", f"{opening} {found.unproven[0]}{', though no text was found whose ids differ' * ran}."
-    quirks = f", apart from {counted(len(found.witnesses), 'quirk')} of their runtimes" * bool(found.witnesses)
-    unused = "" if vocabularies.relation == "identical" else " The tokens that differ never come from text."
-    return "same", f"A and B give the same ids for every text{quirks}.{unused}"
-
-
-def _caveats(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
-    """What still differs between two tokenizers that are the same."""
-    if getattr(a.spec.model, "precision", None) != getattr(b.spec.model, "precision", None):
-        yield " Their runtimes sum scores at different precisions, so a tie in a long text may fall either way."
-    first, second = a.spec.about, b.spec.about
-    hidden = {token.id: token.special for token in a.spec.special.tokens}
-    if count := sum(hidden.get(token.id, token.special) != token.special for token in b.spec.special.tokens):
-        yield f" With `parse_special` off, they differ on {counted(count, 'added token')}."
-    if first.stop_ids and second.stop_ids and {*first.stop_ids} != {*second.stop_ids}:
-        yield " They declare different stop tokens."
-    if first.chat_templates and second.chat_templates and first.chat_templates != second.chat_templates:
-        yield " Their chat templates differ."
+def _behaviours(a: Tokenizer, b: Tokenizer, same_model: bool) -> tuple[Behaviour, Behaviour, Behaviour]:
+    if same_model:
+        return compare_chat(a, b), compare_stopping(a, b), compare_decoding(a, b)
+    reason = "an id means another token in each"
+    return (
+        Behaviour("chat", "unknown", reason),
+        Behaviour("stop", "unknown", reason),
+        Behaviour("decode", "unknown", reason),
+    )

@@ -1,117 +1,185 @@
-"""Finds a witness for each suspect, and checks it on the tokenizers as they really are."""
+"""Finds a text that shows each difference, and checks it on the tokenizers as they really are."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from mergescope.analysis.diagnose import probes
-from mergescope.analysis.diagnose.diff.merging.models import model_suspects
+from mergescope.analysis.diagnose.diff.differences import Difference, Stage, any_texts
+from mergescope.analysis.diagnose.diff.merging.models import model_differences
 from mergescope.analysis.diagnose.diff.result import Witness
-from mergescope.analysis.diagnose.diff.stages.before_merging import front_suspects, special_suspects
-from mergescope.analysis.diagnose.diff.stages.equal_terms import Side, levelled
 from mergescope.analysis.diagnose.diff.stages.quirks import quirks, tied
-from mergescope.analysis.diagnose.diff.suspects import Stage, Suspect, any_texts
+from mergescope.analysis.diagnose.diff.stages.sides import Side, comparable_sides, same_program
+from mergescope.analysis.diagnose.diff.stages.special import second_pass_differences, special_differences, texts_around
+from mergescope.analysis.diagnose.diff.stages.text import text_differences
 from mergescope.analysis.diagnose.search import FAILED, Test, disagreement, giving, negated, passing, shortest
 from mergescope.analysis.inputs import ids_of, name_of
 from mergescope.formats.spelling import METASPACE
 from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.pipeline.trace.result import Pieces
 from mergescope.report.prose import listed, quoted
 
-
-class Evidence(NamedTuple):
-    witnesses: list[Witness]
-    failures: list[str]
-    unproven: list[str]
+# A cause's weight is the share of ordinary texts that it changes. Two kinds of cause get a weight of their own.
+_CHAT_MARKER_WEIGHT = 0.6  # It changes a marker of the chat template, and so every conversation.
+_WRAP_WEIGHT = 0.5  # A BOS or EOS changes every text, but leaves the text's own tokens alone.
 
 
-def gathered(a: Tokenizer, b: Tokenizer, related: bool, corpus_lines: Sequence[str]) -> Evidence:
-    found = Evidence([], [], [])
-    differ = disagreement(a, b)
-    if not related and (text := shortest(any_texts(a, ["Hello"]), differ, *_running(a, b))) is not None:
-        found.witnesses.extend(_witness(a, b, text, "merge", "file", "their ids mean different things"))
-        return found
-    sides = levelled(a, b)
+@dataclass
+class Evidence:
+    witnesses: list[Witness] = field(default_factory=list)  # The cause that matters most comes first.
+    failures: list[str] = field(default_factory=list)  # Sentences about texts that only one side can encode.
+    unproven: list[str] = field(default_factory=list)  # Differences in the specs that no text was found to show.
+
+
+def evidence_for_other_models(a: Tokenizer, b: Tokenizer) -> Evidence | None:
+    """For two different vocabularies one text is enough, since their settings are beside the point."""
+    text = shortest(any_texts(a, ["Hello"]), disagreement(a, b), *_both_encode(a, b))
+    if text is None:
+        return None
+    return Evidence(list(_witness(a, b, text, "merge", "file", "their ids mean different things")))
+
+
+def find_evidence(a: Tokenizer, b: Tokenizer, corpus_lines: Sequence[str]) -> Evidence:
+    """Compare the two specs, and look for the shortest text that shows each difference."""
+    evidence = Evidence()
+    sides = comparable_sides(a, b)
     lines = probes.valid_texts(line.encode(errors="surrogateescape") for line in corpus_lines)
-    reach, settled = {}, set()
-    for suspect in chain(special_suspects(*sides), front_suspects(*sides), model_suspects(*sides)):
-        if (suspect.topic or suspect.cause) not in settled and (witness := _pursued(suspect, *sides, lines, found)):
-            settled.add(suspect.topic or suspect.cause)
-            reach[witness.cause] = int(suspect.matters(probes.ORDINARY).sum())
-            if all((witness.text, witness.stage) != (known.text, known.stage) for known in found.witnesses):
-                found.witnesses.append(witness)
-    found.witnesses.sort(key=lambda witness: -reach[witness.cause])
-    if not found.witnesses:
-        found.witnesses.extend(_ordinary_witness(*sides))
-    found.witnesses[:0] = _wrap_witness(a, b)
-    for quirk in quirks(*sides):
-        text = shortest(quirk.batches, differ, quirk.matters, *_running(a, b))
-        if text is not None and all(text != witness.text for witness in found.witnesses):
-            found.witnesses.extend(_witness(a, b, text, quirk.stage, "runtime", quirk.cause))
-    return found
+    weighted = [(_WRAP_WEIGHT, witness) for witness in _wrap_witness(a, b)]
+    shown_topics = set()
+    for difference in chain(special_differences(*sides), text_differences(*sides), model_differences(*sides)):
+        topic = difference.topic or difference.cause
+        if topic not in shown_topics and (witness := _search(difference, *sides, lines, evidence)):
+            shown_topics.add(topic)
+            if all((witness.text, witness.stage) != (known.text, known.stage) for _, known in weighted):
+                weighted.append((_weight(difference, a, b), witness))
+    weighted.sort(key=lambda entry: -entry[0])
+    evidence.witnesses = [witness for _, witness in weighted]
+
+    if all(witness.stage == "wrap" for witness in evidence.witnesses):
+        evidence.witnesses += _witnesses_that_specs_hid(*sides, lines, evidence)
+    if not same_program(a.spec, b.spec):
+        evidence.witnesses += _quirk_witnesses(*sides, {witness.text for witness in evidence.witnesses})
+    return evidence
 
 
-def _ordinary_witness(a: Side, b: Side) -> Iterator[Witness]:
-    """Whatever was levelled out, a difference on ordinary text is no mere quirk."""
-    texts = [*(text for text in probes.short_texts() if "\u0301" not in text), *probes.ORDINARY]
-    pair = a.original, b.original
-    if (text := shortest([texts], disagreement(*pair), *_running(*pair), negated(tied(a, b)))) is not None:
-        stage = _parting_stage(*pair, text)
-        yield from _witness(*pair, text, stage, "file", f"A and B run the {stage} stage differently")
+def _weight(difference: Difference, a: Tokenizer, b: Tokenizer) -> float:
+    share = float(difference.matters(probes.ORDINARY).mean())
+    templates = [*a.spec.about.chat_templates.values(), *b.spec.about.chat_templates.values()]
+    if difference.stage == "special" and templates and difference.matters(templates).any():
+        return max(share, _CHAT_MARKER_WEIGHT)
+    return share
 
 
-def _running(a: Tokenizer, b: Tokenizer) -> list[Test]:
-    return [negated(giving(each, [FAILED])) for each in (a, b)]
+def _search(difference: Difference, a: Side, b: Side, lines: Sequence[str], evidence: Evidence) -> Witness | None:
+    """A witness for one difference. If there is none, what the search did find is entered in `evidence`."""
+    sides_differ = disagreement(a.tokenizer, b.tokenizer), disagreement(a.original, b.original)
+    tests = difference.matters, *sides_differ
+    mattered = False
+    failing = []  # Texts on which the two differ only in that one of them fails.
+    for batch in chain(difference.batches, [lines]):
+        affected = passing(batch, [difference.matters])
+        mattered |= bool(affected)
+        differing = passing(affected, sides_differ)
+        text = shortest([differing], *tests, *_both_encode(a.original, b.original))
+        if text is not None:
+            cause = difference.cause_for(text) if difference.cause_for else difference.cause
+            return next(_witness(a.original, b.original, text, difference.stage, "file", cause), None)
+        failing += differing[:100]
 
-
-def _pursued(suspect: Suspect, a: Side, b: Side, lines: Sequence[str], found: Evidence) -> Witness | None:
-    """A witness, if there is one. Otherwise what did come of the search is entered in `found`."""
-    tests = suspect.matters, disagreement(a.tokenizer, b.tokenizer), disagreement(a.original, b.original)
-    mattered, failing = False, []
-    for batch in chain(suspect.batches, [lines]):
-        hits = passing(batch, tests[:1])
-        mattered |= bool(hits)
-        hits = passing(hits, tests[1:])
-        if (text := shortest([hits], *tests, *_running(a.original, b.original))) is not None:
-            cause = suspect.retold(text) if suspect.retold else suspect.cause
-            return next(_witness(a.original, b.original, text, suspect.stage, "file", cause), None)
-        failing += hits[:100]
-    if (text := shortest([failing], *tests)) is not None:
-        name = "A" if ids_of(a.original, text) is None else "B"
-        if (failure := f"{name} fails on {quoted(text)}, which the other encodes") not in found.failures:
-            found.failures.append(failure)
-    elif mattered or not suspect.exhaustive:
-        found.unproven.append(suspect.cause)
+    text = shortest([failing], *tests)
+    if text is not None:
+        _add_failure(a.original, text, evidence)
+    elif mattered or not _search_was_complete(difference, a):
+        evidence.unproven.append(difference.cause)
     return None
+
+
+def _search_was_complete(difference: Difference, side: Side) -> bool:
+    """The texts for the merge stage are its tokens as typed, which is complete only if they arrive there unchanged."""
+    return difference.exhaustive and (difference.stage != "merge" or side.stages.keeps_pieces)
+
+
+def _add_failure(a: Tokenizer, text: str, evidence: Evidence) -> None:
+    name = "A" if ids_of(a, text) is None else "B"
+    failure = f"{name} fails on {quoted(text)}, which the other encodes"
+    if failure not in evidence.failures:
+        evidence.failures.append(failure)
+
+
+def _witnesses_that_specs_hid(a: Side, b: Side, lines: Sequence[str], evidence: Evidence) -> list[Witness]:
+    """Try the originals themselves, in case their comparable forms hide a difference.
+
+    For one program, any text counts. For two, only ordinary text does, since the rest is left to `quirks`.
+    """
+    as_they_are = a._replace(tokenizer=a.original), b._replace(tokenizer=b.original)
+    for difference in second_pass_differences(a, b):
+        if witness := _search(difference, *as_they_are, lines, evidence):
+            return [witness]
+
+    pair = a.original, b.original
+    tests = [disagreement(*pair), *_both_encode(*pair)]
+    if same_program(a.original.spec, b.original.spec):
+        added = texts_around([*a.original.spec.special.tokens, *b.original.spec.special.tokens])
+        batches = [probes.short_texts(), lines, added, probes.mixed_texts(added), probes.characters()]
+    else:
+        batches = [[text for text in probes.short_texts() if "\u0301" not in text or text in probes.ORDINARY]]
+        tests.append(negated(tied(a, b)))
+    text = shortest(batches, *tests)
+    if text is None:
+        return []
+    stage = _first_stage_that_differs(*pair, text)
+    return list(_witness(*pair, text, stage, "file", f"A and B run the {stage} stage differently"))
+
+
+def _quirk_witnesses(a: Side, b: Side, known_texts: set[str]) -> Iterator[Witness]:
+    pair = a.original, b.original
+    for quirk in quirks(a, b):
+        text = shortest(quirk.batches, disagreement(*pair), quirk.matters, *_both_encode(*pair))
+        if text is not None and text not in known_texts:
+            known_texts.add(text)
+            yield from _witness(*pair, text, quirk.stage, "runtime", quirk.cause)
+
+
+def _both_encode(a: Tokenizer, b: Tokenizer) -> list[Test]:
+    return [negated(giving(each, [FAILED])) for each in (a, b)]
 
 
 def _witness(
     a: Tokenizer, b: Tokenizer, text: str, stage: Stage, origin: Literal["file", "runtime"], cause: str
 ) -> Iterator[Witness]:
-    ids_a, ids_b = a.encode(text).tolist(), b.encode(text).tolist()
+    """A witness, if the text really gets different ids."""
+    ids_a = a.encode(text).tolist()
+    ids_b = b.encode(text).tolist()
     if ids_a != ids_b:
         yield Witness(text, ids_a, ids_b, stage, origin, cause)
 
 
 def _wrap_witness(a: Tokenizer, b: Tokenizer) -> list[Witness]:
-    clauses = []
-    for place in "before", "after":
-        own, theirs = getattr(a.spec.wrap, place), getattr(b.spec.wrap, place)
-        if own != theirs:
-            names = [
-                listed(name_of(each, i) for i in ids) if ids else "nothing" for each, ids in ((a, own), (b, theirs))
-            ]
-            clauses.append(f"A adds {names[0]} {place} the text where B adds {names[1]}")
-    texts = [text for text in ("", "a") if clauses and None not in (ids_of(a, text), ids_of(b, text))]
+    def names(tokenizer: Tokenizer, place: str) -> str:
+        ids = getattr(tokenizer.spec.wrap, place)
+        return listed(name_of(tokenizer, token_id) for token_id in ids) if ids else "nothing"
+
+    clauses = [
+        f"A adds {names(a, place)} {place} the text where B adds {names(b, place)}"
+        for place in ("before", "after")
+        if getattr(a.spec.wrap, place) != getattr(b.spec.wrap, place)
+    ]
+    if not clauses:
+        return []
+    # The empty text does not show it if one side adds before the text what the other adds after it.
+    texts = passing(["", "a", *probes.ORDINARY], _both_encode(a, b))
     return [witness for text in texts for witness in _witness(a, b, text, "wrap", "file", listed(clauses))][:1]
 
 
-def _parting_stage(a: Tokenizer, b: Tokenizer, text: str) -> Stage:
-    traces = a.trace(text, by_word=False), b.trace(text, by_word=False)
-    stages: dict[Stage, str] = {"special": "fragments", "normalize": "normalized", "split": "chunks"}
-    for stage, name in stages.items():
-        first, second = (
-            [(p.data.replace(METASPACE.encode(), b" "), p.added_token) for p in getattr(t, name)] for t in traces
-        )
-        if first != second:
-            return stage
-    return "merge"
+def _first_stage_that_differs(a: Tokenizer, b: Tokenizer, text: str) -> Stage:
+    def comparable(pieces: Pieces) -> list[tuple[bytes, int | None]]:
+        return [(piece.data.replace(METASPACE.encode(), b" "), piece.added_token) for piece in pieces]
+
+    first = a.trace(text, by_word=False)
+    second = b.trace(text, by_word=False)
+    if comparable(first.fragments) != comparable(second.fragments):
+        return "special"
+    if comparable(first.normalized) != comparable(second.normalized):
+        return "normalize"
+    return "split" if comparable(first.chunks) != comparable(second.chunks) else "merge"

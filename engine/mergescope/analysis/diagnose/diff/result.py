@@ -2,29 +2,36 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
+from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour, Topic, Verdict
+from mergescope.analysis.diagnose.diff.differences import Stage
 from mergescope.analysis.diagnose.diff.lines import Lines
-from mergescope.analysis.diagnose.diff.settings import Draft, Setting
-from mergescope.analysis.diagnose.diff.suspects import Stage
+from mergescope.analysis.diagnose.diff.settings import DraftPairing, Setting
 from mergescope.analysis.diagnose.diff.vocabularies import Relation, TokenChange, Vocabularies
-from mergescope.analysis.inputs import as_text, chips_of
+from mergescope.analysis.inputs import as_text, chips_of, options_of, source_of
 from mergescope.display import counted
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause
 from mergescope.report import Report
 from mergescope.report.blocks import Block, Chips, Heading, Table, Tone
 from mergescope.report.prose import listed, parting, quoted
-
-Verdict = Literal["same", "differs", "unknown"]
+from mergescope.report.provenance import Provenance
+from mergescope.spec import Runtime
 
 _NO_MARKS = range(0), range(0)
 _TONES: dict[Verdict, Tone] = {"same": "good", "differs": "error", "unknown": "warning"}
+_TITLES: dict[Topic, str] = {"chat": "Chat template", "stop": "Stop tokens", "decode": "Decoding"}
+_OUTCOMES: dict[Verdict, str] = {"same": "Same", "differs": "Differs", "unknown": "Not known"}
 
 
 @dataclass(frozen=True)
 class Witness:
-    """The ids are those of `encode(text)`. `runtime` marks a quirk that no setting in either file could change."""
+    """A text that shows one cause, with the ids that `encode(text)` gives on each side.
+
+    Some differences belong to the two programs and not to the files, such as their Unicode versions. These have the
+    origin `runtime`, and do not change the verdict.
+    """
 
     text: str
     ids_a: list[int]
@@ -36,44 +43,88 @@ class Witness:
 
 @dataclass(frozen=True)
 class Diff(Report):
-    verdict: Verdict
+    verdict: Verdict  # About the ids of text alone.
     summary: str
     vocab: Relation
+    chat: Verdict
+    stop: Verdict
+    decode: Verdict
     names: tuple[str, str]
     witnesses: tuple[Witness, ...]  # The one that affects most text first, and quirks last.
     failures: tuple[str, ...]  # Texts that only one of the two can encode.
     unproven: tuple[str, ...]  # Differences in the specs for which no witness was found.
+    behaviours: tuple[Behaviour, ...]  # The reasons for `chat`, `stop` and `decode`.
     vocabulary: Vocabularies
     settings: tuple[Setting, ...]
-    draft: Draft
+    draft: DraftPairing
     corpus: Lines | None
     a: Tokenizer = field(repr=False)
     b: Tokenizer = field(repr=False)
 
+    @property
+    def passes(self) -> bool:
+        """True if text gets the same ids, and the templates, stop tokens and decoding were not seen to differ."""
+        return self._overall == "same"
+
+    @property
+    def _overall(self) -> Verdict:
+        return "differs" if "differs" in (self.chat, self.stop, self.decode) else self.verdict
+
+    def provenance(self) -> Provenance:
+        options_a, options_b = (options_of(each) for each in (self.a, self.b))
+        runtimes = []
+        if any("runtime" in each.spec.about.overrides for each in (self.a, self.b)):
+            runtimes = [f"--runtime={each.spec.about.runtime}" for each in (self.a, self.b)]
+        shared = [option for option in options_a if option in options_b and option not in runtimes]
+        remarks = [
+            f"{name} was also given {quoted(option, 200)}."
+            for name, options in (("A", options_a), ("B", options_b))
+            for option in options
+            if option not in (*shared, *runtimes)
+        ]
+        if self.corpus:
+            remarks.append("Add `--corpus` and your text to count its lines.")
+        arguments = ("diff", source_of(self.a), source_of(self.b), *runtimes, *shared)
+        return Provenance((*self.a.spec.about.files, *self.b.spec.about.files), arguments, " ".join(remarks))
+
     def blocks(self) -> Iterator[Block]:
         yield from self.verdict_blocks()
-        yield from self.witness_blocks("file")
+        yield from self.cause_blocks()
         yield from self.detail_blocks()
         yield from self.witness_blocks("runtime")
 
     def verdict_blocks(self) -> Iterator[Block]:
-        yield Heading(self.summary, _TONES[self.verdict], self.verdict.capitalize())
-        advice = " The right one is whichever the model was trained with." * (self.verdict == "differs")
-        a, b = (f"{quoted(each.name)} ({each.spec.about.format})" for each in (self.a, self.b))
+        """The headline, and what was examined."""
+        yield Heading(self.summary, _TONES[self._overall], self._overall.capitalize())
+        a, b = (_described_side(each) for each in (self.a, self.b))
+        advice = " The right one is whichever the model was trained with." if self._overall == "differs" else ""
         yield f"A is {a}, and B is {b}.{advice}"
+        if self.vocabulary.same_model:
+            rows = [(_TITLES[each.topic], _outcome(each)) for each in self.behaviours]
+            yield Table([("Ids of text", f"{_OUTCOMES[self.verdict]}."), *rows])
         yield from self.corpus_blocks()
 
     def corpus_blocks(self) -> Iterator[Block]:
-        if lines := self.corpus:
-            apart = f" Apart from BOS and EOS, {lines.affected_in_text:,} do." * (
-                lines.affected != lines.affected_in_text
-            )
-            example = f" The shortest is {quoted(lines.examples[0])}." if lines.examples else ""
-            share = f"{lines.share:.1%}" if lines.share >= 0.001 or not lines.affected else "under 0.1%"
-            count = f"{lines.affected:,} of {counted(lines.lines, 'line')}"
-            yield f"In your corpus, {count} ({share}) get other ids.{apart}{example}"
-            if lines.left_out_count:
-                yield f"{counted(lines.left_out_count, 'row')} could not be read: {'; '.join(lines.left_out)}"
+        lines = self.corpus
+        if lines is None:
+            return
+        share = f"{lines.share:.1%}" if lines.share >= 0.001 or not lines.affected else "under 0.1%"
+        sentences = [f"In your corpus, {lines.affected:,} of {counted(lines.lines, 'line')} ({share}) get other ids."]
+        if lines.affected != lines.affected_in_text:
+            sentences.append(f"Apart from BOS and EOS, {lines.affected_in_text:,} do.")
+        if lines.examples:
+            sentences.append(f"The shortest is {quoted(lines.examples[0])}.")
+        yield " ".join(sentences)
+        if lines.left_out_count:
+            yield f"{counted(lines.left_out_count, 'row')} could not be read: {'; '.join(lines.left_out)}"
+
+    def cause_blocks(self) -> Iterator[Block]:
+        """Each difference that the files cause, with its evidence."""
+        yield from self.witness_blocks("file")
+        for behaviour in self.behaviours:
+            if behaviour.verdict == "differs":
+                yield Heading(sentence(behaviour.reason), "note", _TITLES[behaviour.topic])
+                yield from behaviour.evidence
 
     def witness_blocks(self, origin: str) -> Iterator[Block]:
         for witness in self.witnesses:
@@ -114,8 +165,20 @@ class Diff(Report):
 
 
 def sentence(clause: str) -> str:
-    """Names such as llama.cpp keep their case."""
-    return f"{clause.replace('the ', 'The ', 1) if clause.startswith('the ') else clause}."
+    """A clause as a sentence. A name such as llama.cpp keeps its case."""
+    starts_with_name = clause.startswith(get_args(Runtime))
+    return f"{clause}." if starts_with_name else f"{clause[0].upper()}{clause[1:]}."
+
+
+def _outcome(behaviour: Behaviour) -> str:
+    # A difference gets a heading of its own, further down.
+    reason = "" if behaviour.verdict == "differs" else f": {behaviour.reason}"
+    return f"{_OUTCOMES[behaviour.verdict]}{reason}."
+
+
+def _described_side(tokenizer: Tokenizer) -> str:
+    about = tokenizer.spec.about
+    return f"{quoted(about.name)} ({about.format}, as {about.runtime} reads it)"
 
 
 def _described(change: TokenChange) -> str:

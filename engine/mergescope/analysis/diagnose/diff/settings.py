@@ -1,6 +1,5 @@
 """Two tokenizers' settings in words, stage by stage, and whether llama.cpp pairs them as draft and target."""
 
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id
 from mergescope.analysis.inputs import name_of
-from mergescope.display import counted
 from mergescope.formats.stored import (
     require_gguf,
     stored_pre,
@@ -17,6 +15,7 @@ from mergescope.formats.stored import (
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, quoted
 from mergescope.spec import (
+    LLAMA_CPP_RUNTIMES,
     Bpe,
     ByteAlphabet,
     CharsMap,
@@ -30,7 +29,9 @@ from mergescope.spec import (
     UnicodeForm,
 )
 
-_FIRST_COMPARED, _MOST_APART = 5, 128  # As in llama.cpp's check of a draft model.
+# llama.cpp compares a draft model's tokens from this id on, and lets the two sizes differ by this much.
+_FIRST_COMPARED = 5
+_MOST_APART = 128
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Draft:
+class DraftPairing:
     accepted: bool | None  # None unless both are files that llama.cpp reads.
     reason: str
 
@@ -73,15 +74,17 @@ def described(step: Step) -> str:
 
 
 def compare_settings(a: Tokenizer, b: Tokenizer) -> tuple[Setting, ...]:
-    first, second = _settings(a), _settings(b)
+    first = _settings(a)
+    second = _settings(b)
     return tuple(Setting(*key, first[key], second[key]) for key in first if first[key] or second[key])
 
 
 def _settings(tokenizer: Tokenizer) -> dict[tuple[str, str], str]:
     spec = tokenizer.spec
-    about, model, fallback = spec.about, spec.model, spec.fallback
+    about = spec.about
+    model = spec.model
+    fallback = spec.fallback
     merges = model.merges if isinstance(model, Bpe) else None
-    template = about.chat_templates.get("default", "").encode(errors="replace")
 
     def names(ids: tuple[int, ...]) -> str:
         return listed(name_of(tokenizer, i) for i in ids) if ids else ""
@@ -99,16 +102,18 @@ def _settings(tokenizer: Tokenizer) -> dict[tuple[str, str], str]:
         ("wrap", "Adds before"): names(spec.wrap.before),
         ("wrap", "Adds after"): names(spec.wrap.after),
         ("chat", "Stops at"): names(about.stop_ids),
-        ("chat", "Template"): f"{counted(len(template), 'byte')}, CRC {zlib.crc32(template):08x}" if template else "",
+        ("chat", "Templates"): listed(map(quoted, about.chat_templates)) if about.chat_templates else "",
     }
 
 
-def draft_check(a: Tokenizer, b: Tokenizer) -> Draft:
-    if not a.spec.about.runtime == b.spec.about.runtime == "llama.cpp":
-        return Draft(None, "Only two GGUF files that llama.cpp reads can be draft and target.")
+def draft_pairing(a: Tokenizer, b: Tokenizer) -> DraftPairing:
+    if not all(each.spec.about.runtime in LLAMA_CPP_RUNTIMES for each in (a, b)):
+        return DraftPairing(None, "Only two GGUF files that llama.cpp reads can be draft and target.")
     if obstacles := list(_obstacles(a, b)):
-        return Draft(False, f"llama.cpp refuses the pair as draft and target: {'; '.join(obstacles)}.")
-    return Draft(True, "llama.cpp accepts the pair as draft and target. It does not compare `pre`, merges or types.")
+        return DraftPairing(False, f"llama.cpp refuses the pair as draft and target: {'; '.join(obstacles)}.")
+    return DraftPairing(
+        True, "llama.cpp accepts the pair as draft and target. It does not compare `pre`, merges or types."
+    )
 
 
 def _obstacles(a: Tokenizer, b: Tokenizer) -> Iterator[str]:

@@ -38,23 +38,34 @@ class Vocabularies:
     relation: Relation
     size_a: int
     size_b: int
-    shared: int
+    shared: int  # Tokens that both have, at any id.
+    in_place: int  # Tokens that both have at the same id.
     added: Changes  # Only in B.
     removed: Changes  # Only in A.
     moved: Changes
     retyped: Changes
 
+    @property
+    def same_model(self) -> bool:
+        """Whether these can be two copies of one model's vocabulary, however damaged, renumbered or extended.
+
+        Most ids must mean the same token, or else nearly all tokens must be in both. Qwen's vocabulary holds 85% of
+        Llama 3's tokens, at other ids, and is another model's.
+        """
+        smaller = min(self.size_a, self.size_b)
+        return self.in_place >= 0.5 * smaller or self.shared >= 0.97 * smaller
+
 
 def compare_vocabularies(a: Vocabulary, b: Vocabulary) -> Vocabularies:
-    bytes_a, bytes_b = _bytes_of(a), _bytes_of(b)
+    bytes_a = _bytes_of(a)
+    bytes_b = _bytes_of(b)
     both = min(len(a), len(b))
     retyped = a.kinds[:both] != b.kinds[:both]
-    in_place = equal_at_each_id(bytes_a, bytes_b) | equal_at_each_id(a.spellings, b.spellings)
-    # Files fill unused ids with names of their own, or with none.
-    in_place |= (a.kinds[:both] == Kind.UNUSED) & (b.kinds[:both] == Kind.UNUSED)
+    in_place = same_token_at_each_id(a, b)
     rest_a, rest_b = (np.delete(np.arange(len(each)), np.flatnonzero(in_place)) for each in (a, b))
     places = Index.of(_identities(b, bytes_b).take(rest_b)).find(_identities(a, bytes_a).take(rest_a))
-    moved_a, moved_b = rest_a[places >= 0], rest_b[places[places >= 0]]
+    moved_a = rest_a[places >= 0]
+    moved_b = rest_b[places[places >= 0]]
     shared = int(in_place.sum()) + len(moved_a)
     relation: Relation = "renamed"
     if in_place.all():
@@ -83,11 +94,20 @@ def compare_vocabularies(a: Vocabulary, b: Vocabulary) -> Vocabularies:
         len(a),
         len(b),
         shared,
+        int(in_place.sum()),
         added=changes(None, np.setdiff1d(rest_b, moved_b)),
         removed=changes(rest_a[places < 0], None),
         moved=changes(moved_a, moved_b),
         retyped=changes(kept, kept),
     )
+
+
+def same_token_at_each_id(a: Vocabulary, b: Vocabulary) -> NDArray[np.bool_]:
+    """For each id that both have, whether it holds the same token, by its bytes or by its spelling."""
+    both = min(len(a), len(b))
+    same = equal_at_each_id(_bytes_of(a), _bytes_of(b)) | equal_at_each_id(a.spellings, b.spellings)
+    # Files fill unused ids with names of their own, or with none.
+    return same | ((a.kinds[:both] == Kind.UNUSED) & (b.kinds[:both] == Kind.UNUSED))
 
 
 def _kind(vocabulary: Vocabulary, token_id: int | None) -> str | None:
@@ -104,7 +124,7 @@ def _identities(vocabulary: Vocabulary, contents: Strings) -> Strings:
 
 
 def equal_at_each_id(a: Strings, b: Strings) -> NDArray[np.bool_]:
-    """As far as the shorter goes."""
+    """For each index that both lists have, whether they hold the same bytes there."""
     a, b = a.take(slice(len(b))), b.take(slice(len(a)))
     index = Index.of(a)
     return (index.find(a) == index.find(b)) & (a.lengths == b.lengths)

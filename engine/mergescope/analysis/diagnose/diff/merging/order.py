@@ -8,9 +8,9 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
+from mergescope.analysis.diagnose.diff.differences import Difference, any_texts
 from mergescope.analysis.diagnose.diff.merging.pairing import Pairing
-from mergescope.analysis.diagnose.diff.merging.tables import Rows, Table, is_plain, merged_alone
-from mergescope.analysis.diagnose.diff.suspects import Suspect, any_texts
+from mergescope.analysis.diagnose.diff.merging.tables import MergeTable, Rows, is_plain, merged_alone
 from mergescope.analysis.diagnose.search import disagreement
 from mergescope.analysis.merging import merges_only
 from mergescope.kernels.tables.index import joined
@@ -25,17 +25,18 @@ _MOST_TRACED = 2000
 _MOST_DISPLACED = 50
 
 
-def order_suspects(pairing: Pairing, a: Table, b: Table) -> Iterator[Suspect]:
+def order_differences(pairing: Pairing, a: MergeTable, b: MergeTable) -> Iterator[Difference]:
     """The tables have the same rows, in A's order."""
-    for can_apply in _builds, _ends_its_token:
+    for can_apply in _can_be_built, _ends_its_token:
         if np.array_equal(_places(a), _places(b)):
             return
         kept = can_apply(pairing, a, b)
-        a, b = a.take(kept), b.take(kept)
+        a = a.take(kept)
+        b = b.take(kept)
     yield from _reordered(pairing, a, b)
 
 
-def _builds(pairing: Pairing, a: Table, b: Table) -> NDArray[np.bool_]:
+def _can_be_built(pairing: Pairing, a: MergeTable, b: MergeTable) -> NDArray[np.bool_]:
     """Whether each row's result may ever be built."""
     rows = a.rows
     if not is_plain(pairing):
@@ -43,7 +44,7 @@ def _builds(pairing: Pairing, a: Table, b: Table) -> NDArray[np.bool_]:
     return (merged_alone(pairing, rows, rows[:, 2])[1] == 1) | (rows[:, 2] >= pairing.a.vocab_size)
 
 
-def _places(table: Table) -> NDArray[np.int64]:
+def _places(table: MergeTable) -> NDArray[np.int64]:
     """Each row's place in the order. Ties share one, as do neighbours with one result, since they never compete."""
     order = np.argsort(table.priorities, kind="stable")
     steps = (np.diff(table.priorities[order]) != 0) & (np.diff(table.rows[order, 2]) != 0)
@@ -52,26 +53,29 @@ def _places(table: Table) -> NDArray[np.int64]:
     return places
 
 
-def _ends_its_token(pairing: Pairing, a: Table, b: Table) -> NDArray[np.bool_]:
+def _ends_its_token(pairing: Pairing, a: MergeTable, b: MergeTable) -> NDArray[np.bool_]:
     """Where the rows of one result lie apart in the order, only the one that can apply counts."""
-    results, scattered = a.rows[:, 2], set[int]()
+    results = a.rows[:, 2]
+    scattered = set[int]()
     for places in _places(a), _places(b):
         spots = np.unique(results.astype(np.int64) * len(places) + places) // len(places)
         scattered.update(spots[1:][np.diff(spots) == 0].tolist())
     kept = np.ones(len(results), bool)
     if len(scattered) <= _MOST_TRACED and is_plain(pairing):
-        bare, rows = merges_only(pairing.a), np.flatnonzero(np.isin(results, list(scattered)))
-        workings = {result: bare.trace(pairing.symbols[result], by_word=False).steps(0) for result in scattered}
+        bare = merges_only(pairing.a)
+        rows = np.flatnonzero(np.isin(results, list(scattered)))
+        steps = {result: bare.trace(pairing.symbols[result], by_word=False).steps(0) for result in scattered}
         cuts = {
-            result: w.merges[-1].winner.middle for result, w in workings.items() if isinstance(w, Merging) and w.merges
+            result: w.merges[-1].winner.middle for result, w in steps.items() if isinstance(w, Merging) and w.merges
         }
         kept[rows] = pairing.symbols.lengths[a.rows[rows, 0]] == [cuts.get(result) for result in results[rows].tolist()]
     return kept
 
 
-def _telling_pairs(pairing: Pairing, a: Table, b: Table) -> Strings | None:
+def _pairs_that_differ(pairing: Pairing, a: MergeTable, b: MergeTable) -> Strings | None:
     """If the orders differ only over a short stretch, every pair of its tokens on which that matters."""
-    places_a, places_b = _places(a), _places(b)
+    places_a = _places(a)
+    places_b = _places(b)
     moved_from_start = places_a != places_b
     moved_from_end = places_a - places_a.max() != places_b - places_b.max()
     early = places_a < np.minimum(places_a, places_b)[moved_from_start].min()
@@ -84,13 +88,16 @@ def _telling_pairs(pairing: Pairing, a: Table, b: Table) -> Strings | None:
         return None
     columns = [each.ravel() for each in np.meshgrid(involved, involved)]
     pairs, typed = (joined(*map(texts.take, columns)) for texts in (pairing.symbols, pairing.typed))
-    differ = disagreement(_stopping(pairing.a, a, late), _stopping(pairing.b, b, late), pairing.b_to_a)
+    differ = disagreement(
+        _without_late_merges(pairing.a, a, late), _without_late_merges(pairing.b, b, late), pairing.b_to_a
+    )
     return typed.take(differ(list(pairs)))
 
 
-def _stopping(tokenizer: Tokenizer, table: Table, late: NDArray[np.bool_]) -> Tokenizer:
+def _without_late_merges(tokenizer: Tokenizer, table: MergeTable, late: NDArray[np.bool_]) -> Tokenizer:
     """The merge stage without its late merges, which could hide a difference in a short text."""
-    model, vocabulary = tokenizer.spec.model, tokenizer.spec.vocabulary
+    model = tokenizer.spec.model
+    vocabulary = tokenizer.spec.vocabulary
     assert isinstance(model, Bpe)
     if model.merges is not None:
         return merges_only(tokenizer, replace(model, merges=table.take(~late).in_order()))
@@ -98,25 +105,26 @@ def _stopping(tokenizer: Tokenizer, table: Table, late: NDArray[np.bool_]) -> To
     return merges_only(tokenizer.replace(vocabulary=replace(vocabulary, pieces=pieces)))
 
 
-def _reordered(pairing: Pairing, a: Table, b: Table) -> Iterator[Suspect]:
-    places_a, places_b = _places(a), _places(b)
+def _reordered(pairing: Pairing, a: MergeTable, b: MergeTable) -> Iterator[Difference]:
+    places_a = _places(a)
+    places_b = _places(b)
     if not (moved := places_a != places_b).any():
         return
-    telling = _telling_pairs(pairing, a, b)
-    if telling is not None and not len(telling):
+    differing = _pairs_that_differ(pairing, a, b)
+    if differing is not None and not len(differing):
         return
     displaced = a.rows[np.argsort(-np.abs(places_a - places_b), kind="stable")[: min(_MOST_DISPLACED, moved.sum())]]
     texts = chain(
-        pairing.texts_with(telling or NO_STRINGS),
-        _competing(pairing, a.rows, displaced),
+        pairing.texts_with(differing or NO_STRINGS),
+        _competing_texts(pairing, a.rows, displaced),
         any_texts(pairing.a),
         pairing.beside_tokens(pairing.typed.take(displaced[:1, 2])),
     )
     cause = partial(_order_cause, pairing, a, b, displaced)
-    yield Suspect("merge", cause(), texts, pairing.differ, retold=cause)
+    yield Difference("merge", cause(), texts, pairing.differ, cause_for=cause)
 
 
-def _competing(pairing: Pairing, rows: Rows, displaced: Rows) -> Iterator[Sequence[str]]:
+def _competing_texts(pairing: Pairing, rows: Rows, displaced: Rows) -> Iterator[Sequence[str]]:
     """Texts in which a displaced merge and another want the same symbol."""
     texts = []
     for left, right, result in displaced:
@@ -126,7 +134,7 @@ def _competing(pairing: Pairing, rows: Rows, displaced: Rows) -> Iterator[Sequen
     yield from pairing.texts_with(Strings.of(texts))
 
 
-def _order_cause(pairing: Pairing, a: Table, b: Table, displaced: Rows, text: str = "") -> str:
+def _order_cause(pairing: Pairing, a: MergeTable, b: MergeTable, displaced: Rows, text: str = "") -> str:
     for name, table in ("B", b), ("A", a):
         if (table.priorities == np.median(table.priorities)).mean() > 0.99:
             return f"{name}'s scores are all equal, so it merges from left to right"

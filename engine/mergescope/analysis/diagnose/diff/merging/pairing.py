@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope.analysis.diagnose import probes
-from mergescope.analysis.diagnose.diff.stages.equal_terms import Side
+from mergescope.analysis.diagnose.diff.stages.sides import Side, same_program
 from mergescope.analysis.diagnose.search import Test, disagreement
 from mergescope.formats.spelling import unspell, with_spaces
 from mergescope.kernels.tables.index import Index
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.spec import ByteAlphabet, Kind, Special
+from mergescope.spec import Bpe, ByteAlphabet, Kind, Special
 from mergescope.strings import NO_STRINGS, Strings
 
 _FIRST_BATCH = 200
@@ -34,9 +34,11 @@ class Pairing:
     @cached_property
     def b_to_a(self) -> NDArray[np.int32]:
         """A's id for each of B's, or a number past A's vocabulary."""
-        size_a, size_b = self.a.vocab_size, self.b.vocab_size
+        size_a = self.a.vocab_size
+        size_b = self.b.vocab_size
         numbers = self.numbers_b[:size_b]
-        contents_a, contents_b = self.a.spec.vocabulary.contents, self.b.spec.vocabulary.contents
+        contents_a = self.a.spec.vocabulary.contents
+        contents_b = self.b.spec.vocabulary.contents
         # Byte and unknown tokens may have no piece, or one that only llama.cpp matches.
         for kind in Kind.BYTE, Kind.UNKNOWN:
             ids_a, ids_b = (np.flatnonzero(each.spec.vocabulary.kinds == kind) for each in (self.a, self.b))
@@ -48,7 +50,10 @@ class Pairing:
     @cached_property
     def in_play_b(self) -> NDArray[np.bool_]:
         """B's tokens that the merge stage may give."""
-        return ~self.shadowed[self.numbers_b[: self.b.vocab_size]] | (self.b.spec.vocabulary.kinds == Kind.BYTE)
+        vocabulary = self.b.spec.vocabulary
+        # Of two tokens with one piece, only the later is used.
+        is_last = Index.of(vocabulary.pieces).find(vocabulary.pieces) == np.arange(len(vocabulary))
+        return (is_last & ~self.shadowed[self.numbers_b[: len(vocabulary)]]) | (vocabulary.kinds == Kind.BYTE)
 
     @cached_property
     def only_a(self) -> NDArray[np.int64]:
@@ -81,7 +86,8 @@ class Pairing:
 
     def found_in(self, text: str, numbers: NDArray[np.int32]) -> int:
         """The place of the longest of these symbols that the text holds, or else 0."""
-        data, symbols = f" {text}".encode(), self.typed.take(numbers)
+        data = f" {text}".encode()
+        symbols = self.typed.take(numbers)
         return int(np.argmax([len(symbol) * (symbol in data) for symbol in symbols]))
 
 
@@ -90,19 +96,38 @@ def _forms(piece: bytes) -> list[str]:
 
 
 def paired(a: Side, b: Side) -> Pairing:
-    own, theirs = (side.spec.vocabulary.pieces + getattr(side.spec.model, "symbols", NO_STRINGS) for side in (a, b))
+    own = _symbols(a)
+    theirs = _symbols(b)
     symbols = own + theirs
     in_a = Index.of(own).find(symbols)
     in_b = Index.of(theirs).find(symbols)
     numbers = np.where(in_a >= 0, in_a, np.where(in_b >= 0, len(own) + in_b, np.arange(len(symbols)))).astype(np.int32)
-    # Added tokens that only one side has are a difference of the special stage, and are reported there.
-    added = Strings.of(token.text for side in (a, b) for token in side.spec.special.tokens if not token.single_word)
-    typed = unspell(symbols) if ByteAlphabet() in a.front.cuts else with_spaces(symbols) if a.front.escapes else symbols
-    matched = Index.of(added).find(typed) >= 0
-    if a.front.dummy:  # It can supply the space that a piece starts with.
-        matched[matched] = [not text.startswith(b" ") for text in typed.take(matched)]
-    shadowed = matched | (symbols.lengths == 0)
-    front = a.front if a.front.escapes == b.front.escapes else None
+
+    typed = symbols
+    if ByteAlphabet() in a.stages.cuts:
+        typed = unspell(symbols)
+    elif a.stages.escapes:
+        typed = with_spaces(symbols)
+    shadowed = _taken_by_added_tokens(typed, a, b) | (symbols.lengths == 0)
+
+    # Both get A's earlier stages and no added tokens, so that only their merge stages can differ.
+    b_after_a = a.stages.applied_to(b.tokenizer) if a.stages.escapes == b.stages.escapes else b.tokenizer
     bare_a = a.tokenizer.replace(special=Special())
-    bare_b = (front.on(b.tokenizer) if front else b.tokenizer).replace(special=Special())
+    bare_b = b_after_a.replace(special=Special())
     return Pairing(bare_a, bare_b, symbols, typed, numbers[: len(own)], numbers[len(own) :], shadowed)
+
+
+def _symbols(side: Side) -> Strings:
+    model = side.spec.model
+    return side.spec.vocabulary.pieces + (model.symbols if isinstance(model, Bpe) else NO_STRINGS)
+
+
+def _taken_by_added_tokens(typed: Strings, a: Side, b: Side) -> NDArray[np.bool_]:
+    """Which symbols never reach the merge stage. An added token that only one side has is reported elsewhere."""
+    if a.stages.rewrites and same_program(a.original.spec, b.original.spec):
+        return np.zeros(len(typed), bool)  # A normalizer can make an added token's text out of another.
+    added = Strings.of(token.text for side in (a, b) for token in side.spec.special.tokens if not token.single_word)
+    taken = Index.of(added).find(typed) >= 0
+    if a.stages.dummy:  # It can supply the space that a piece starts with.
+        taken[taken] = [not text.startswith(b" ") for text in typed.take(taken)]
+    return taken

@@ -8,25 +8,27 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from mergescope.analysis.diagnose.diff.merging.order import order_suspects
+from mergescope.analysis.diagnose.diff.differences import Difference, and_more, any_texts
+from mergescope.analysis.diagnose.diff.merging.order import order_differences
 from mergescope.analysis.diagnose.diff.merging.pairing import Pairing
-from mergescope.analysis.diagnose.diff.merging.tables import Rows, Table, is_plain, merged_alone, table_of
-from mergescope.analysis.diagnose.diff.suspects import Suspect, any_texts
+from mergescope.analysis.diagnose.diff.merging.tables import MergeTable, Rows, is_plain, merged_alone, table_of
 from mergescope.analysis.diagnose.search import Test, both, disagreement
 from mergescope.report.prose import quoted
 from mergescope.spec import Bpe
 
 
-def merge_suspects(pairing: Pairing) -> Iterator[Suspect]:
-    a, b = table_of(pairing.a, pairing.numbers_a, pairing), table_of(pairing.b, pairing.numbers_b, pairing)
+def merge_differences(pairing: Pairing) -> Iterator[Difference]:
+    a = table_of(pairing.a, pairing.numbers_a, pairing)
+    b = table_of(pairing.b, pairing.numbers_b, pairing)
     _, in_a, in_b = np.intersect1d(a.keys, b.keys, assume_unique=True, return_indices=True)
     order = np.argsort(a.priorities[in_a], kind="stable")
-    shared_a, shared_b = a.take(in_a[order]), b.take(in_b[order])
+    shared_a = a.take(in_a[order])
+    shared_b = b.take(in_b[order])
     for table, shared, owner, other in (a, in_a, "A", "B"), (b, in_b, "B", "A"):
         extra = table.take(np.delete(np.arange(len(table.keys)), shared))
-        if len(extra.keys) and len((live := extra.take(_can_apply(pairing, shared_a.rows, extra.rows))).keys):
-            yield from _missing(pairing, table, live, owner, other)
-    yield from order_suspects(pairing, shared_a, shared_b)
+        if len(extra.keys) and len((usable := extra.take(_can_apply(pairing, shared_a.rows, extra.rows))).keys):
+            yield from _missing(pairing, table, usable, owner, other)
+    yield from order_differences(pairing, shared_a, shared_b)
 
 
 def _can_apply(pairing: Pairing, shared: Rows, extra: Rows) -> NDArray[np.bool_]:
@@ -41,30 +43,34 @@ def _can_apply(pairing: Pairing, shared: Rows, extra: Rows) -> NDArray[np.bool_]
 
 
 def _are_units(pairing: Pairing, numbers: Rows) -> NDArray[np.bool_]:
-    symbols, model = pairing.symbols, pairing.a.spec.model
+    symbols = pairing.symbols
+    model = pairing.a.spec.model
     lead = symbols.data[symbols.starts[numbers]]
     by_character = isinstance(model, Bpe) and model.unit == "character"
     return symbols.lengths[numbers] == (1 + np.searchsorted([0xC0, 0xE0, 0xF0], lead, "right") if by_character else 1)
 
 
-def _missing(pairing: Pairing, table: Table, live: Table, owner: str, other: str) -> Iterator[Suspect]:
+def _missing(pairing: Pairing, table: MergeTable, usable: MergeTable, owner: str, other: str) -> Iterator[Difference]:
     tokenizer, unshared = (pairing.a, pairing.only_a) if owner == "A" else (pairing.b, pairing.only_b)
     model = tokenizer.spec.model
     assert isinstance(model, Bpe)
 
-    def cause(some: Table, text: str = "") -> str:
+    def cause(some: MergeTable, text: str = "") -> str:
         first = pairing.found_in(text, some.rows[:, 2])
         left, right = (quoted(pairing.symbols[number]) for number in some.rows[first, :2])
-        rank = f" (rank {some.priorities[first]:.0f} in {owner})" * (model.merges is not None)
-        others = f" and {len(some.keys) - 1:,} more" * (len(some.keys) > 1)
+        rank = "" if model.merges is None else f" (rank {some.priorities[first]:.0f} in {owner})"
+        others = and_more(len(some.keys))
         return f"{other} lacks the merge {left} + {right}{rank}{others}"
 
-    def matters(some: Table) -> Test:
+    def matters(some: MergeTable) -> Test:
         rows = table.take(~np.isin(table.keys, some.keys)).in_order()
         return both(disagreement(tokenizer, tokenizer.replace(model=replace(model, merges=rows))), pairing.differ)
 
-    for_lost_token = np.isin(live.own[:, 2], unshared)
-    for some, topic in (live.take(for_lost_token), f"tokens that {other} lacks"), (live.take(~for_lost_token), None):
+    for_lost_token = np.isin(usable.own[:, 2], unshared)
+    for some, topic in (
+        (usable.take(for_lost_token), f"tokens that {other} lacks"),
+        (usable.take(~for_lost_token), None),
+    ):
         if len(some.keys):
             texts = chain(pairing.texts_with(pairing.typed.take(some.rows[:, 2])), any_texts(pairing.a))
-            yield Suspect("merge", cause(some), texts, matters(some), retold=partial(cause, some), topic=topic)
+            yield Difference("merge", cause(some), texts, matters(some), cause_for=partial(cause, some), topic=topic)

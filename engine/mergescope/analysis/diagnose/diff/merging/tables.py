@@ -20,27 +20,28 @@ from mergescope.spec import Bpe
 Rows = NDArray[np.int32]
 
 
-class Table(NamedTuple):
+class MergeTable(NamedTuple):
     rows: Rows  # In the pairing's numbers.
     priorities: NDArray[np.float64]  # A rank, or minus a score. The lowest goes first.
     keys: NDArray[np.int64]  # One number for each pair.
     own: Rows  # In its own tokenizer's numbers.
 
-    def take(self, which: NDArray[np.int64] | NDArray[np.bool_]) -> "Table":
-        return Table(self.rows[which], self.priorities[which], self.keys[which], self.own[which])
+    def take(self, which: NDArray[np.int64] | NDArray[np.bool_]) -> "MergeTable":
+        return MergeTable(self.rows[which], self.priorities[which], self.keys[which], self.own[which])
 
     def in_order(self) -> Rows:
         return self.own[np.argsort(self.priorities, kind="stable")]
 
 
-def table_of(tokenizer: Tokenizer, numbers: NDArray[np.int32], pairing: Pairing) -> Table:
-    model, scores = tokenizer.spec.model, tokenizer.spec.vocabulary.scores
+def table_of(tokenizer: Tokenizer, numbers: NDArray[np.int32], pairing: Pairing) -> MergeTable:
+    model = tokenizer.spec.model
+    scores = tokenizer.spec.vocabulary.scores
     assert isinstance(model, Bpe)
     own = _scored_rows(tokenizer) if model.merges is None else model.merges
     ranks = np.arange(len(own), dtype=np.float64)
     priorities = ranks if model.merges is not None or scores is None else -scores[own[:, 2]]
     rows = numbers[own]
-    table = Table(rows, priorities, rows[:, 0].astype(np.int64) * len(pairing.symbols) + rows[:, 1], own)
+    table = MergeTable(rows, priorities, rows[:, 0].astype(np.int64) * len(pairing.symbols) + rows[:, 1], own)
     step = -1 if model.repeated_pair == "last" else 1
     counting = np.arange(len(own))[::step][np.unique(table.keys[::step], return_index=True)[1]]
     return table.take(counting[~pairing.shadowed[rows[counting]].any(axis=1)])

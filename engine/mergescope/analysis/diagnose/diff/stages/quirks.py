@@ -5,41 +5,41 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mergescope.analysis.diagnose import probes
-from mergescope.analysis.diagnose.diff.stages.equal_terms import Side
-from mergescope.analysis.diagnose.diff.suspects import Stage, Suspect
+from mergescope.analysis.diagnose.diff.differences import Difference, Stage
+from mergescope.analysis.diagnose.diff.stages.sides import Side
 from mergescope.analysis.diagnose.search import Mask, Test, Texts, disagreement, negated
 from mergescope.analysis.inputs import ids_of
 from mergescope.report.prose import quoted
-from mergescope.spec import Unigram
+from mergescope.spec import LLAMA_CPP_RUNTIMES, TOKENIZERS_RUNTIMES, Runtime, Unigram
 
 _NEW_CHARACTERS = "\u1c89\ua7cb\U00010d50\U00010d40\U000105c0\U00016d43\U000323b0\u088f\u1df6\U0001f16c\U00011de0"
 _CONTROLS = [chr(code) for code in (*range(1, 9), *range(0x0B, 0x20), 0x7F, 0x85, 0x1680, 0x2028, 0x200B, 0xFEFF)]
 
-# Each with the runtime that has it, if it belongs to one.
-_QUIRKS: tuple[tuple[Stage, str | None, str, Sequence[str]], ...] = (
-    ("normalize", "llama2.c", "llama2.c does not take a typed `▁` for a space", ["▁", "a▁"]),
-    ("normalize", "llama2.c", "llama2.c stops reading at a NUL", ["\0", "a\0a"]),
+# Each has its stage, the runtimes that have it (none if any two may differ so), its cause, and texts to try.
+_QUIRKS: tuple[tuple[Stage, tuple[Runtime, ...], str, Sequence[str]], ...] = (
+    ("normalize", ("llama2.c",), "llama2.c does not take a typed `▁` for a space", ["▁", "a▁"]),
+    ("normalize", ("llama2.c",), "llama2.c stops reading at a NUL", ["\0", "a\0a"]),
     (
         "split",
-        None,
+        (),
         "the runtimes follow different versions of Unicode, so they class the newest characters differently",
         [frame.format(new) for new in _NEW_CHARACTERS for frame in ("{}'s", "{}.a", "{}(a", "{}123", "  {}", " {}")],
     ),
     (
         "split",
-        "llama.cpp",
+        LLAMA_CPP_RUNTIMES,
         "llama.cpp tells upper from lower case in ASCII only",
         [*(f"{start}'ſ{end}" for start in ("", "a") for end in ("t", "a", "e", "'s", "'t", ".a")), "éA", "aÉt", "оПр"],
     ),
     (
         "normalize",
-        "tokenizers",
+        TOKENIZERS_RUNTIMES,
         "tokenizers applies a character map to whole graphemes, and so loses or keeps other accents",
         ["a\u0301\u0301", "e\u0302\u0301", " \u0301", "\t\u0301"],
     ),
     (
         "merge",
-        None,
+        (),
         "the runtimes drop or replace a control character at different points",
         [frame.format(code) for code in _CONTROLS for frame in ("{}", "a{}a", ".{}.", " {}.", "a{} ")],
     ),
@@ -58,28 +58,29 @@ def tied(a: Side, b: Side) -> Test:
     return test
 
 
-def quirks(a: Side, b: Side) -> Iterator[Suspect]:
-    """A text counts only if the tokenizers agree on it once they are levelled."""
-    levelled_out = negated(disagreement(a.tokenizer, b.tokenizer))
+def quirks(a: Side, b: Side) -> Iterator[Difference]:
+    """The known quirks. A text shows one only if the two sides agree on it in their comparable form."""
+    only_a_quirk = negated(disagreement(a.tokenizer, b.tokenizer))
     for side, other in (a, b), (b, a):
         known = {token.id for token in side.original.spec.special.tokens}
         if texts := probes.valid_texts(token.text for token in side.spec.special.tokens if token.id not in known):
-            runtime, parser = side.original.spec.about.runtime, other.original.spec.about.runtime
+            runtime = side.original.spec.about.runtime
+            parser = other.original.spec.about.runtime
             cause = f"{parser} takes a typed {quoted(min(texts, key=len))} for a special token, and {runtime} does not"
-            yield Suspect("special", cause, [[min(texts, key=len)]], levelled_out)
+            yield Difference("special", cause, [[min(texts, key=len)]], only_a_quirk)
         kept = {token.text for token in side.spec.special.tokens}
         if any(token.text == "▁▁".encode() and token.text not in kept for token in side.original.spec.special.tokens):
             cause = f"{side.name} matches a typed `▁▁` before it turns spaces into `▁`"
-            yield Suspect("special", cause, [[" ▁▁", "▁▁ "]], levelled_out)
+            yield Difference("special", cause, [[" ▁▁", "▁▁ "]], only_a_quirk)
     if a.original.spec.special.order != b.original.spec.special.order:
         texts = probes.valid_texts(token.text for token in a.spec.special.tokens[:300])
         overlaps = [x + y[size:] for x in texts for y in texts for size in (1, 2) if x[-size:] == y[:size]]
         spaced = [f"\u00a0{text}\u00a0" for text in texts]
         cause = "the runtimes settle overlapping added tokens, and the whitespace around them, differently"
-        yield Suspect("special", cause, [[*overlaps[:5000], *spaced]], levelled_out)
+        yield Difference("special", cause, [[*overlaps[:5000], *spaced]], only_a_quirk)
     if a.spec.about.runtime != b.spec.about.runtime:
         cause = "the runtimes round scores differently, so a tie between two cuts can fall either way"
-        yield Suspect("merge", cause, [[unit * length for unit in "-.0=" for length in range(3, 20)]], tied(a, b))
-    for stage, owner, cause, examples in _QUIRKS:
-        if owner in (None, a.spec.about.runtime, b.spec.about.runtime):
-            yield Suspect(stage, cause, [examples], levelled_out)
+        yield Difference("merge", cause, [[unit * length for unit in "-.0=" for length in range(3, 20)]], tied(a, b))
+    for stage, owners, cause, examples in _QUIRKS:
+        if not owners or a.spec.about.runtime in owners or b.spec.about.runtime in owners:
+            yield Difference(stage, cause, [examples], only_a_quirk)

@@ -1,0 +1,93 @@
+"""Whether the same ids are shown as the same text, as a reply would be."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mergescope.analysis.diagnose import probes
+from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
+from mergescope.analysis.diagnose.diff.stages.added import retyped_on_loading
+from mergescope.analysis.diagnose.diff.stages.sides import same_program
+from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id, same_token_at_each_id
+from mergescope.analysis.inputs import chips_of, ids_of, name_of
+from mergescope.formats.stored import stored_json
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.blocks import Table
+from mergescope.report.prose import listed, quoted
+from mergescope.spec import Kind, Spec
+
+_HIDDEN_KINDS = [Kind.CONTROL, Kind.UNKNOWN]
+# These formats store no token types, so they cannot say which tokens a reply hides.
+_UNTYPED_FORMATS = ("tokenizer.bin", "tiktoken")
+
+
+def compare_decoding(a: Tokenizer, b: Tokenizer) -> Behaviour:
+    """Only ids that hold the same token in both are compared. The others are a difference of the vocabularies."""
+    shared = same_token_at_each_id(a.spec.vocabulary, b.spec.vocabulary)
+    if not shared.any():
+        return Behaviour("decode", "unknown", "no id holds the same token in both")
+    found = _hidden_in_one(a, b, shared) or _other_text(a, b, shared) or _tidied_in_one(a, b)
+    if found:
+        return found
+    scope = "every token" if shared.all() else "every token that has one id in both"
+    return Behaviour("decode", "same", f"both show {scope} alike")
+
+
+def _hidden_in_one(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Behaviour | None:
+    if a.spec.about.format in _UNTYPED_FORMATS or b.spec.about.format in _UNTYPED_FORMATS:
+        return None
+    kinds_a, kinds_b = (each.spec.vocabulary.kinds[: len(shared)] for each in (a, b))
+    # A reply never holds a token that has a role, such as EOS, and no file decides what llama.cpp retypes by name.
+    exempt = _with_roles(a.spec) | _with_roles(b.spec)
+    if not same_program(a.spec, b.spec):
+        exempt |= retyped_on_loading(a.spec, _HIDDEN_KINDS) | retyped_on_loading(b.spec, _HIDDEN_KINDS)
+    for name, other, hiding, showing in ("B", "A", kinds_b, kinds_a), ("A", "B", kinds_a, kinds_b):
+        differing = shared & np.isin(hiding, _HIDDEN_KINDS) & np.isin(showing, [Kind.NORMAL, Kind.USER_DEFINED])
+        ids = [token_id for token_id in np.flatnonzero(differing).tolist() if token_id not in exempt]
+        if ids:
+            names = listed((name_of(a, token_id) for token_id in ids[:3]), 3, len(ids))
+            return _differs(a, b, ids[:3], f"{name} leaves {names} out of a reply as special, and {other} does not")
+    return None
+
+
+def _with_roles(spec: Spec) -> set[int]:
+    return {*spec.roles.values(), *spec.about.stop_ids}
+
+
+def _other_text(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Behaviour | None:
+    first = a.spec.vocabulary
+    second = b.spec.vocabulary
+    kinds = [Kind.NORMAL, Kind.BYTE]
+    ordinary = shared & np.isin(first.kinds[: len(shared)], kinds) & np.isin(second.kinds[: len(shared)], kinds)
+    ordinary[[token_id for token_id in _with_roles(a.spec) | _with_roles(b.spec) if token_id < len(shared)]] = False
+    differing = np.flatnonzero(ordinary & ~equal_at_each_id(first.contents, second.contents))
+    if len(differing):
+        token_id = int(differing[0])
+        texts = [quoted(each.token_bytes(token_id)) for each in (a, b)]
+        others = f", and {len(differing) - 1:,} more of the tokens differ" if len(differing) > 1 else ""
+        return _differs(a, b, [token_id] * 2, f"id {token_id} decodes to {texts[0]} in A and {texts[1]} in B{others}")
+
+    # The tokens agree one by one, so only the start and the end of a text can still differ.
+    for text in probes.ORDINARY[:3]:
+        ids = ids_of(a, text)
+        if ids and ids == ids_of(b, text) and a.decode(ids) != b.decode(ids):
+            return _differs(a, b, ids, "A and B treat the dummy space differently when they decode")
+    return None
+
+
+def _tidied_in_one(a: Tokenizer, b: Tokenizer) -> Behaviour | None:
+    """Programs have defaults of their own for this, so only two files of one program are compared."""
+    tidy_a, tidy_b = (_tidies(each.spec) for each in (a, b))
+    if not same_program(a.spec, b.spec) or tidy_a == tidy_b:
+        return None
+    name, other = ("A", "B") if tidy_a else ("B", "A")
+    reason = f"{name} removes the space before punctuation when it decodes, as in `hello␣!`, and {other} does not"
+    return Behaviour("decode", "differs", reason)
+
+
+def _tidies(spec: Spec) -> bool:
+    return spec.decoding.clean_spaces or stored_json(spec).tokenizer_config.get("clean_up_tokenization_spaces") is True
+
+
+def _differs(a: Tokenizer, b: Tokenizer, ids: list[int], reason: str) -> Behaviour:
+    rows = [(f"{name} shows", quoted(each.decode(ids, skip_special=True))) for name, each in (("A", a), ("B", b))]
+    return Behaviour("decode", "differs", reason, (Table([("Tokens", chips_of(a, ids)), *rows]),))

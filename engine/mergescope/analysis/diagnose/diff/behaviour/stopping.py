@@ -1,0 +1,73 @@
+"""Whether two models stop generating at the same tokens, each in its own runtime."""
+
+from typing import NamedTuple
+
+from mergescope.analysis.diagnose.check.stop_ids import stop_ids
+from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
+from mergescope.analysis.inputs import name_of
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.blocks import Table
+from mergescope.report.prose import listed
+
+
+class _Stops(NamedTuple):
+    name: str  # "A" or "B".
+    tokenizer: Tokenizer
+    asked: frozenset[int]  # The ids at which the files ask to stop.
+    actual: frozenset[int]  # Those, and the ones that the runtime adds because it knows their names.
+    program: str | None  # None if only an EOS is known, so that the model may have further stop tokens.
+
+    def names(self, ids: frozenset[int]) -> str:
+        return listed(name_of(self.tokenizer, token_id) for token_id in sorted(ids))
+
+
+def compare_stopping(a: Tokenizer, b: Tokenizer) -> Behaviour:
+    first = _stops("A", a)
+    second = _stops("B", b)
+    if first is None or second is None:
+        silent = listed(name for name, stops in (("A", first), ("B", second)) if stops is None)
+        return Behaviour("stop", "unknown", f"the files of {silent} name no stop token")
+
+    table = Table([(f"{each.name} stops at", each.names(each.actual)) for each in (first, second)])
+    clauses = [*_missed_by(second, first), *_missed_by(first, second)] or _other_eos(first, second)
+    if clauses:
+        return Behaviour("stop", "differs", "; ".join(clauses), (table,))
+    for known, partial in (first, second), (second, first):
+        if partial.program is None and not known.asked <= partial.actual:
+            unlisted = known.names(known.asked - partial.actual)
+            reason = f"{known.name} also stops at {unlisted}, and the files of {partial.name} name only an EOS"
+            return Behaviour("stop", "unknown", reason)
+    return Behaviour("stop", "same", f"both stop at {first.names(first.asked or first.actual)}")
+
+
+def _stops(name: str, tokenizer: Tokenizer) -> _Stops | None:
+    by_program = stop_ids(tokenizer)
+    about = tokenizer.spec.about
+    # An encoder such as BERT declares no stop token, and a rank file cannot: those of its family were supplied.
+    if not by_program or not about.stop_ids or about.runtime == "tiktoken":
+        return None
+    program, actual = next(iter(by_program.items()))
+    asked = by_program.get("declared", actual) & actual
+    return _Stops(name, tokenizer, asked, actual, None if program == "declared" else program)
+
+
+def _missed_by(side: _Stops, other: _Stops) -> list[str]:
+    """A clause if the side goes on past a token at which the other asks to stop."""
+    missed = other.asked - side.actual
+    if side.program is None and (other.program is not None or not missed):
+        # This side's list may be incomplete, so only what it does list can show a difference.
+        return []
+    return [f"{other.name} stops at {other.names(missed)}, and {side.name} does not"] if missed else []
+
+
+def _other_eos(first: _Stops, second: _Stops) -> list[str]:
+    """llama.cpp may stop at both by name, but other programs that read a GGUF go by what it declares."""
+    if not first.program == second.program == "llama.cpp" or first.asked == second.asked:
+        return []
+    eos_ids = [side.tokenizer.spec.roles.get("eos") for side in (first, second)]
+    if eos_ids[0] == eos_ids[1]:
+        return []
+    return [
+        f"A declares {first.names(first.asked)} and B declares {second.names(second.asked)}, "
+        "though llama.cpp knows both by name and stops at either"
+    ]

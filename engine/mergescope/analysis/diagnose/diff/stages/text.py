@@ -1,0 +1,133 @@
+"""How two sides differ in normalizing and splitting. Each field of `TextStages` that differs gives a difference."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from mergescope.analysis.diagnose import probes
+from mergescope.analysis.diagnose.diff.differences import Difference, any_texts
+from mergescope.analysis.diagnose.diff.settings import described
+from mergescope.analysis.diagnose.diff.stages.sides import Side
+from mergescope.analysis.diagnose.diff.stages.special import texts_around
+from mergescope.analysis.diagnose.diff.stages.text_stages import TextStages
+from mergescope.analysis.diagnose.search import Test, disagreement
+from mergescope.formats.stored import lacks_pre, stored_pre
+from mergescope.patterns import distinguishing_text
+from mergescope.report.prose import listed, quoted
+from mergescope.spec import Pattern, Replace, Split
+
+_NO_SPLIT = Split(Pattern(r"[^\s\S]"))
+
+
+def text_differences(a: Side, b: Side) -> Iterator[Difference]:
+    yield from _rewrites(a, b)
+    for side, other in (a, b), (b, a):
+        yield from _spaces(side, other)
+    if a.stages.dummy != b.stages.dummy:
+        yield from list(_dummy_space(a, b)) + list(_dummy_space(b, a)) or [_other_dummy_space(a, b)]
+    if a.stages.cuts != b.stages.cuts:
+        matters = _changed_by(a, a.stages._replace(cuts=b.stages.cuts))
+        batches = any_texts(a.tokenizer, [*probes.ORDINARY, *probes.short_texts(), *_cut_differently(a, b)])
+        yield Difference("split", _split_cause(a, b), batches, matters, cause_for=partial(_split_cause, a, b))
+
+
+def _changed_by(side: Side, stages: TextStages) -> Test:
+    """Tells which texts get other ids when the side has these stages in place of its own."""
+    return disagreement(side.tokenizer, stages.applied_to(side.tokenizer))
+
+
+def _rewrites(a: Side, b: Side) -> Iterator[Difference]:
+    if a.stages.rewrites == b.stages.rewrites:
+        return
+    for side, other in (a, b), (b, a):
+        own = side.stages.rewrites
+        extra = [step for step in own if step not in other.stages.rewrites]
+        if tuple(step for step in own if step not in extra) == other.stages.rewrites:
+            # One side has all the other's steps and some more, so each of those can be named.
+            for step in extra:
+                without = side.stages._replace(rewrites=tuple(each for each in own if each != step))
+                cause = f"{side.name} {described(step)}, and {other.name} does not"
+                yield Difference("normalize", cause, _texts_to_rewrite(side, other), _changed_by(side, without))
+            return
+    matters = _changed_by(a, a.stages._replace(rewrites=b.stages.rewrites))
+    yield Difference("normalize", "A and B normalize text differently", _texts_to_rewrite(a, b), matters)
+
+
+def _texts_to_rewrite(side: Side, other: Side) -> Iterator[Sequence[str]]:
+    yield probes.short_texts()
+    patterns = [step.pattern for step in (*side.stages.rewrites, *other.stages.rewrites) if isinstance(step, Replace)]
+    matches = (distinguishing_text(Split(pattern, "removed"), _NO_SPLIT) for pattern in patterns)
+    yield probes.in_contexts(filter(None, matches))
+    yield probes.characters()
+    yield from probes.token_texts(side.spec.vocabulary.contents)
+
+
+def _spaces(side: Side, other: Side) -> Iterator[Difference]:
+    """What the side does to spaces and the other does not."""
+    if side.stages.squeezes and not other.stages.squeezes:
+        cause = f"{side.name} trims spaces and collapses runs of them, and {other.name} does not"
+        matters = _changed_by(side, side.stages._replace(squeezes=False))
+        yield Difference("normalize", cause, any_texts(side.tokenizer), matters)
+    if side.stages.escapes and not other.stages.escapes:
+        cause = f"{side.name} turns spaces into `▁`, and {other.name} does not"
+        yield Difference("normalize", cause, [["a a"]], _changed_by(side, side.stages._replace(escapes=False)))
+
+
+def _dummy_space(side: Side, other: Side) -> Iterator[Difference]:
+    """The places in which the side adds a dummy space and the other does not."""
+    own = side.stages.dummy
+    theirs = other.stages.dummy
+    if not own:
+        return
+    if not theirs:
+        cause = f"{side.name} puts a space before the text, and {other.name} does not"
+        matters = _changed_by(side, side.stages._replace(dummy=None))
+        yield Difference("normalize", cause, any_texts(side.tokenizer, ["a"]), matters)
+        return
+    if theirs.first_only and not own.first_only and side.spec.special.tokens:
+        cause = f"{side.name} adds a space after each special token, and {other.name} does not"
+        matters = _changed_by(side, side.stages._replace(dummy=replace(own, first_only=True)))
+        yield Difference("normalize", cause, [texts_around(side.spec.special.tokens)], matters)
+    if theirs.unless == "present" and own.unless != "present":
+        cause = f"{side.name} puts a space before text that already starts with one, and {other.name} does not"
+        matters = _changed_by(side, side.stages._replace(dummy=replace(own, unless="present")))
+        yield Difference("normalize", cause, any_texts(side.tokenizer, [" a"]), matters)
+
+
+def _other_dummy_space(a: Side, b: Side) -> Difference:
+    """Both add a dummy space, and none of the usual differences between two of them applies."""
+    assert a.stages.dummy and b.stages.dummy
+    # With no added token and no normalizer, the first piece of a text is the only one, and starts where the text does.
+    single_piece = not a.spec.special.tokens and not a.stages.rewrites
+    harmless = single_piece and replace(a.stages.dummy, first_only=b.stages.dummy.first_only) == b.stages.dummy
+    matters = _changed_by(a, a.stages._replace(dummy=b.stages.dummy))
+    batches = [["a", " a", *probes.short_texts()]]
+    return Difference("normalize", "A and B add the dummy space differently", batches, matters, exhaustive=harmless)
+
+
+def _cut_differently(a: Side, b: Side) -> list[str]:
+    texts = [
+        distinguishing_text(own, theirs)
+        for own, theirs in zip(a.stages.cuts, b.stages.cuts, strict=False)
+        if isinstance(own, Split) and isinstance(theirs, Split)
+    ]
+    return probes.in_contexts(filter(None, texts))
+
+
+def _what_is_cut(text: str) -> str:
+    if any(map(str.isnumeric, text)):
+        return "digits"
+    if any(unicodedata.category(character)[0] in "PS" for character in text):
+        return "punctuation"
+    return "whitespace" if any(map(str.isspace, text)) else "words"
+
+
+def _split_cause(a: Side, b: Side, witness: str = "") -> str:
+    what = _what_is_cut(witness) if witness else "text"
+    for side in b, a:
+        if lacks_pre(side.original.spec):
+            return f"{side.name} splits {what} differently because its `pre` is missing"
+    named = [f"{quoted(pre)} in {side.name}" for side in (a, b) if (pre := stored_pre(side.spec))]
+    reason = f"`pre` is {listed(named)}" if named else "the patterns differ"
+    return f"A and B split {what} differently because {reason}"

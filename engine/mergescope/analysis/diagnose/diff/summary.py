@@ -1,0 +1,96 @@
+"""The verdict on the ids, and the headline of the report."""
+
+from collections.abc import Iterator, Sequence
+
+from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour, Verdict
+from mergescope.analysis.diagnose.diff.evidence import Evidence
+from mergescope.analysis.diagnose.diff.vocabularies import Vocabularies
+from mergescope.display import counted
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.prose import listed
+from mergescope.spec import Unigram
+
+_TOPIC_NAMES = {"chat": "chat prompts", "stop": "stop tokens", "decode": "decoded texts"}
+
+
+def verdict_of(evidence: Evidence) -> Verdict:
+    if _causes(evidence):
+        return "differs"
+    return "unknown" if evidence.unproven else "same"
+
+
+def summary_of(
+    a: Tokenizer, b: Tokenizer, evidence: Evidence, vocabularies: Vocabularies, behaviours: Sequence[Behaviour]
+) -> str:
+    """A sentence or two, which start with what matters most."""
+    differing = [behaviour for behaviour in behaviours if behaviour.verdict == "differs"]
+    refusal = a.refusal or b.refusal
+    if not vocabularies.same_model and (refusal or _causes(evidence)):
+        return _other_models(vocabularies)
+    if refusal:
+        ids = f"{_opening(vocabularies)} no ids can be compared. {refusal.removesuffix('.')}."
+    elif _causes(evidence):
+        ids = f"{_opening(vocabularies)} {_main_cause(evidence)}."
+    elif evidence.unproven:
+        ids = f"{_opening(vocabularies)} {evidence.unproven[0]}, though no text was found whose ids differ."
+    elif differing:
+        first, *others = differing
+        return f"Text gets the same ids, but {first.reason}.{_also_differ(others)}"
+    else:
+        ids = " ".join(_same(a, b, evidence, vocabularies))
+    return ids + _also_differ(differing)
+
+
+def _causes(evidence: Evidence) -> list[str]:
+    return [*(witness.cause for witness in evidence.witnesses if witness.origin == "file"), *evidence.failures]
+
+
+def _other_models(vocabularies: Vocabularies) -> str:
+    smaller = min(vocabularies.size_a, vocabularies.size_b)
+    return (
+        f"A and B belong to different models: only {vocabularies.in_place:,} of their first {smaller:,} ids mean the "
+        "same token, so neither can stand in for the other."
+    )
+
+
+def _opening(vocabularies: Vocabularies) -> str:
+    gap = vocabularies.size_b - vocabularies.size_a
+    larger = "B" if gap > 0 else "A"
+    return {
+        "identical": "Same vocabulary, but",
+        "extended": f"Same vocabulary with {counted(abs(gap), 'more token')} in {larger}, but",
+        "renamed": f"The vocabularies differ at {counted(vocabularies.removed.count, 'id')}, and",
+        "moved": "The vocabularies number their tokens differently, and",
+        "unrelated": "The vocabularies are unrelated, and",
+    }[vocabularies.relation]
+
+
+def _main_cause(evidence: Evidence) -> str:
+    first, *others = _causes(evidence)
+    if others:
+        return f"{first} ({counted(len(others), 'more cause')} below)"
+    only_bos_or_eos = not evidence.failures and not evidence.unproven and evidence.witnesses[0].stage == "wrap"
+    return f"{first}; the text itself gets the same ids" if only_bos_or_eos else first
+
+
+def _also_differ(behaviours: Sequence[Behaviour]) -> str:
+    if not behaviours:
+        return ""
+    return f" Their {listed(_TOPIC_NAMES[behaviour.topic] for behaviour in behaviours)} differ too."
+
+
+def _same(a: Tokenizer, b: Tokenizer, evidence: Evidence, vocabularies: Vocabularies) -> Iterator[str]:
+    if evidence.witnesses:
+        quirks = counted(len(evidence.witnesses), "quirk")
+        yield f"A and B give the same ids for every text, apart from {quirks} of their runtimes."
+    else:
+        yield "A and B give the same ids for every text."
+    if vocabularies.relation != "identical":
+        yield "The tokens that differ never come from text."
+    first = a.spec.model
+    second = b.spec.model
+    if isinstance(first, Unigram) and isinstance(second, Unigram) and first.precision != second.precision:
+        yield "Their runtimes sum scores at different precisions, so a tie in a long text may fall either way."
+    special_in_a = {token.id: token.special for token in a.spec.special.tokens}
+    if count := sum(special_in_a.get(token.id, token.special) != token.special for token in b.spec.special.tokens):
+        yield f"With `parse_special` off, they differ on {counted(count, 'added token')}."
