@@ -100,7 +100,8 @@ def _read_place(place: Place, options: _ReadOptions) -> Spec:
 
 def _read_fetched(fetched: "Fetched", options: _ReadOptions) -> Spec:
     options = options | {"runtime": options["runtime"] or fetched.runtime}
-    return _with_about(formats.read(fetched.files, **options), name=fetched.name, source=fetched.name)
+    spec = formats.read(fetched.files, repository=fetched.name, **options)
+    return _with_about(spec, name=fetched.name, source=fetched.name)
 
 
 def _with_about(spec: Spec, **facts: object) -> Spec:

@@ -13,6 +13,7 @@ import traceback
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import sentencepiece
 import tokenizers
@@ -23,10 +24,13 @@ from mergescope import MergescopeError
 from mergescope.formats import families
 from mergescope.formats.files import MemoryFile
 from mergescope.formats.gguf.pre import PRE
+from mergescope.loading import runtimes, with_runtime
 from tests.formats import building
+from tests.formats.model_folders.folders import write
 
 SAMPLES = Path(__file__).parents[2] / "sample_models"
 TEXT = "the cat's <s> ab  1234\r\n[CLS]Café 日本 😀<|endoftext|>".encode() + b"\xff\xe2\x82 \0a"
+FOLDER_CLASSES = [f"{name}Tokenizer" for name in ("Llama", "Llama", "T5", "Bert", "Whisper", "Qwen2", "Albert")]
 _NUMBERS = [0, 1, 2, 9, 255, 256, 65535, 1 << 24, (1 << 31) - 1, (1 << 32) - 1, 0x7FC00000, 0xFF800000]
 _VALUES = [None, True, False, -1, 0, 7, 70_000, 1 << 31, 1 << 63, 1e308, 0.5, "", "a", "▁", "\0", "((", [], {}, [[]]]
 _SYNTAX = r"( ) (?: (?i: (?= (?! (?<= (?> [ [^ ] && - | * + ? {2} {0,999} {9,1} \ \1 \b \A \z $ ^ . \p{ \P{L} \x{ \u é"
@@ -91,11 +95,17 @@ def seeds():
         {"vocab.txt": b"[PAD]\n[UNK]\n[CLS]\n[SEP]\nthe\n##n\n"},
         {"tokenizer.model": small},
     ]
+    folders = []
+    for number, name in enumerate(FOLDER_CLASSES):
+        with TemporaryDirectory() as folder:
+            folders.append(
+                {path.name: path.read_bytes() for path in sorted(write(Path(folder), name, number).iterdir())}
+            )
     places = [path for path in sorted(SAMPLES.iterdir()) if path.suffix not in (".md", ".txt")]
     samples = [
         {p.name: p.read_bytes() for p in (sorted(path.iterdir()) if path.is_dir() else [path])} for path in places
     ]
-    return [{"model": data} for data in alone] + [files | sides for files in together] + samples
+    return [{"model": data} for data in alone] + [files | sides for files in together] + samples + folders
 
 
 def _damage_json(rng, value):
@@ -111,7 +121,7 @@ def _damage_json(rng, value):
 
 
 def _damage(rng, data):
-    if data.startswith(b"{") and rng.random() < 0.8:
+    if data.startswith(b"{") and data != b"{}" and rng.random() < 0.8:
         _damage_json(rng, document := json.loads(data))
         return json.dumps(document).encode()
     data = bytearray(data)
@@ -145,6 +155,7 @@ def attempt(seed):
         files[name] = _damage(rng, files[name])
     with suppress(MergescopeError):
         tokenizer = mergescope.load([MemoryFile(name, data) for name, data in files.items()], pattern=pattern)
+        tokenizer = with_runtime(tokenizer, rng.choice(runtimes(tokenizer)))
         tokenizer.decode(range(min(tokenizer.vocab_size, 600)))
         ids = tokenizer.encode(TEXT)
         assert all(0 <= token < tokenizer.vocab_size for token in ids)

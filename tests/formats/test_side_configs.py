@@ -3,6 +3,7 @@
 import pytest
 
 from mergescope import MergescopeError
+from mergescope.loading import with_runtime
 from tests.oracles.common import load
 
 DOCUMENT = {
@@ -39,6 +40,8 @@ def test_roles_templates_stop_ids_and_sizes():
 def test_a_broken_config_stops_only_a_tokenizer_whose_ids_it_decides(broken):
     tokenizer = load("tokenizer.json", DOCUMENT, tokenizer_config=broken)
     assert any("tokenizer_config.json" in note for note in tokenizer.spec.about.notes)
+    assert "tokenizer_config.json" in tokenizer.refusal
+    assert with_runtime(tokenizer, "tokenizers").encode("a").tolist() == [0]
     with pytest.raises(MergescopeError, match=r"tokenizer_config\.json"):
         load("vocab.txt", VOCAB_TXT, tokenizer_config=broken)
 

@@ -5,18 +5,37 @@ from dataclasses import replace
 from importlib import import_module
 
 from mergescope import limits
-from mergescope.formats.files import File, LocalFile, MemoryFile, check_limit, path_of
+from mergescope.formats.files import File, LocalFile, check_limit, path_of
 from mergescope.formats.folders import Choice, belonging, choose, with_neighbours
-from mergescope.formats.recognize import Content
+from mergescope.formats.recognize import Content, recognize
 from mergescope.formats.runtimes import check_runtime
 from mergescope.spec import Spec
 
+_READERS = {
+    Content.TOKENIZER_JSON: "transformers.reader",
+    Content.TEKKEN: "tiktoken.tekken",
+    Content.SENTENCEPIECE: "transformers.reader",
+    Content.TIKTOKEN: "tiktoken.reader",
+    Content.VOCAB_JSON: "transformers.reader",
+    Content.VOCAB_TXT: "transformers.reader",
+    Content.GGUF: "gguf.reader",
+    Content.TOKENIZER_BIN: "tokenizer_bin.reader",
+}
+
 
 def read(
-    files: Sequence[File], *, pre: str | None = None, pattern: str | None = None, runtime: str | None = None
+    files: Sequence[File],
+    *,
+    pre: str | None = None,
+    pattern: str | None = None,
+    runtime: str | None = None,
+    repository: str = "",
 ) -> Spec:
-    """Return the tokenizer in some files that belong together. The options are those of `mergescope.load`."""
-    return _read_choice(choose(files), pre, pattern, runtime)
+    """Return the tokenizer in some files that belong together. The options are those of `mergescope.load`.
+
+    `repository` is the name on the Hub of the model that they came from.
+    """
+    return _read_choice(choose(files)._replace(repository=repository), pre, pattern, runtime)
 
 
 def read_local(
@@ -28,14 +47,17 @@ def read_local(
 
 def read_again(spec: Spec, *, pre: str | None, pattern: str | None, runtime: str) -> Spec:
     """Return the tokenizer that another runtime makes of the files behind `spec`."""
-    from mergescope.formats.gguf.reader import from_header
-    from mergescope.formats.stored import require_gguf
+    from mergescope.formats.stored import stored_gguf, stored_json
 
     about = spec.about
-    header = require_gguf(spec).header
-    other = from_header(header, MemoryFile(about.files[0], b"", about.path), pre=pre, ollama=runtime == "ollama")
-    other = replace(other, about=replace(other.about, paths=about.paths, embedding_rows=about.embedding_rows))
-    return _with_split(other, None, pattern)
+    if stored_gguf(spec):
+        from mergescope.formats.gguf.reader import read_again as read_header_again
+
+        return _with_split(read_header_again(spec, pre=pre, ollama=runtime == "ollama"), None, pattern)
+    beside = dict(stored_json(spec).files)
+    main = beside.pop(next(iter(beside)))
+    other = _read_choice(Choice(*recognize(main), beside, repository=about.name), pre, pattern, runtime)
+    return replace(other, about=replace(other.about, paths=about.paths))
 
 
 def _read_choice(choice: Choice, pre: str | None, pattern: str | None, runtime: str | None) -> Spec:
@@ -61,10 +83,14 @@ def _with_split(spec: Spec, pre: str | None, pattern: str | None) -> Spec:
 
 def _read_format(choice: Choice, pre: str | None, runtime: str | None) -> Spec:
     """Readers are imported on demand, so that opening one format does not pay for the others."""
-    module = choice.content.value
-    if choice.content == Content.VOCAB_JSON and "merges.txt" not in choice.beside:
+    content = choice.content
+    if content == Content.VOCAB_JSON and "merges.txt" not in choice.beside:
         module = "characters.reader"
+    else:
+        module = _READERS[content]
     reader = import_module(f"{__name__}.{module}").read
-    if choice.content == Content.GGUF:
+    if module == "transformers.reader":
+        return reader(choice, runtime)
+    if content == Content.GGUF:
         return reader(choice.file, choice.beside, pre=pre, ollama=runtime == "ollama")
     return reader(choice.file, choice.beside)

@@ -13,7 +13,18 @@ import orjson
 from mergescope import limits
 from mergescope.errors import MergescopeError
 
-_USUAL_STEMS = {"tokenizer", "tekken", "vocab", "merges", "encoder", "spiece", "sentencepiece", "sentencepiece.bpe"}
+_USUAL_STEMS = {
+    "tokenizer",
+    "tekken",
+    "vocab",
+    "merges",
+    "encoder",
+    "spiece",
+    "sentencepiece",
+    "sentencepiece.bpe",
+    "spm",
+    "source",
+}
 
 
 class File(Protocol):
@@ -69,6 +80,14 @@ class MemoryFile:
 def path_of(file: File) -> str | None:
     """Where a file is on this computer, if it is."""
     return getattr(file, "path", None)
+
+
+def for_keeping(file: File) -> File:
+    """The same file in a form that a spec can hold: it pickles, and pins no memory if the file is on this computer."""
+    path = path_of(file)
+    if path and os.path.isfile(path):
+        return file if isinstance(file, LocalFile) else LocalFile(path)
+    return file if isinstance(file, MemoryFile) else MemoryFile(file.name, read_all(file))
 
 
 def has_usual_name(file: File) -> bool:

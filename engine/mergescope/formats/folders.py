@@ -19,19 +19,20 @@ SIDE_NAMES = (
     "generation_config.json",
     "config.json",
 )
-# In order of precedence. vocab.json comes before vocab.txt only when it has its merges.
-MAIN_NAMES = (
-    "tokenizer.json",
-    "tekken.json",
+SENTENCEPIECE_NAMES = (
     "tokenizer.model",
     "spiece.model",
     "sentencepiece.bpe.model",
     "sentencepiece.model",
     "spm.model",
+    "source.spm",
 )
+# In order of precedence. After these come vocab.json with its merges, vocab.txt, and vocab.json alone.
+MAIN_NAMES = ("tokenizer.json", "tekken.json", *SENTENCEPIECE_NAMES)
 TEMPLATE_FOLDER = "additional_chat_templates"  # Holds a NAME.jinja for each chat template but the default.
 _OTHER_NAMES = {"encoder.json": "vocab.json", "vocab.bpe": "merges.txt"}
 _SIDECAR = re.compile(r"(mmproj|imatrix).*\.gguf", re.IGNORECASE)
+_MAX_PARTS = 999
 _SPLIT_PART = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf", re.IGNORECASE)
 
 
@@ -40,6 +41,18 @@ class Choice(NamedTuple):
     file: File
     beside: dict[str, File]  # By their usual names, such as "merges.txt", whatever they are called.
     notes: tuple[str, ...] = ()
+    alone: bool = False  # The user named this one file, and not a folder or several files.
+    repository: str = ""  # The model's name on the Hub, if it came from there.
+
+    @property
+    def place(self) -> str:
+        """The usual name of the chosen file."""
+        usual = {
+            Content.TOKENIZER_JSON: "tokenizer.json",
+            Content.VOCAB_JSON: "vocab.json",
+            Content.VOCAB_TXT: "vocab.txt",
+        }
+        return usual.get(self.content) or usual_name(self.file.name)
 
 
 def usual_name(name: str) -> str:
@@ -94,7 +107,7 @@ def choose(files: Sequence[File]) -> Choice:
         raise MergescopeError("No file was given.")
     beside = {_usual_place(file): file for file in files}
     if len(files) == 1:
-        return _completed(*recognize(files[0]), beside)
+        return _completed(*recognize(files[0]), beside)._replace(alone=True)
     named = [beside[name] for name in MAIN_NAMES if name in beside]
     loose = ["vocab.json", "vocab.txt"] if "merges.txt" in beside else ["vocab.txt", "vocab.json"]
     if named:
@@ -102,7 +115,7 @@ def choose(files: Sequence[File]) -> Choice:
     else:
         (content, file), *others = _candidates(files, beside)
         rivals = [other for _, other in others]
-    rivals = [rival for rival in rivals if not _same_model(rival.name, file.name)]
+    rivals = [rival for rival in rivals if not _same_model(rival.name, file.name) and file.name != "source.spm"]
     passed_over = ", ".join(rival.name for rival in rivals[:3]) + (" and others" if len(rivals) > 3 else "")
     notes = (f"Read from {file.name}, in preference to {passed_over}.",) if rivals else ()
     return _completed(content, file, beside)._replace(notes=notes)
@@ -112,11 +125,10 @@ def with_neighbours(file: LocalFile) -> Choice:
     """One file on this computer, with those beside it whose names say that they belong to it."""
     folder, name = os.path.split(file.path)
     wanted = {}
-    if part := _SPLIT_PART.fullmatch(name):
-        names = (f"{part[1]}-{number:05}-of-{part[3]}{name[-5:]}" for number in range(1, min(int(part[3]), 999) + 1))
+    if names := part_names(name):
         wanted = {other.lower(): other for other in names}
     elif has_usual_name(file) or name.lower() in (*MAIN_NAMES, *SIDE_NAMES):
-        wanted = {other: other for other in (*SIDE_NAMES, "vocab.json", "merges.txt")}
+        wanted = {other: other for other in (*SIDE_NAMES, *SENTENCEPIECE_NAMES, "vocab.json", "merges.txt")}
         for path in _named_templates(Path(folder)):
             wanted[f"{TEMPLATE_FOLDER}/{path.name}"] = f"{TEMPLATE_FOLDER}/{path.name}"
     if name.lower() in _OTHER_NAMES:
@@ -124,7 +136,17 @@ def with_neighbours(file: LocalFile) -> Choice:
     elif prefixed := re.fullmatch(r"(.+)(vocab\.json|merges\.txt)", name):
         wanted |= {other: prefixed[1] + other for other in ("vocab.json", "merges.txt")}
     paths = {usual: os.path.join(folder, other) for usual, other in wanted.items()}
-    return _completed(*recognize(file), {usual: LocalFile(p) for usual, p in paths.items() if os.path.isfile(p)})
+    beside: dict[str, File] = {usual: LocalFile(path) for usual, path in paths.items() if os.path.isfile(path)}
+    return _completed(*recognize(file), beside)._replace(alone=True)
+
+
+def part_names(name: str) -> list[str]:
+    """The names of all parts of a split GGUF, given that of one. Any other name gives none."""
+    part = _SPLIT_PART.fullmatch(name)
+    if not part:
+        return []
+    count = min(int(part[3]), _MAX_PARTS)
+    return [f"{part[1]}-{number:05}-of-{part[3]}{name[-5:]}" for number in range(1, count + 1)]
 
 
 def split_parts(file: File, beside: Mapping[str, File]) -> list[File]:

@@ -46,6 +46,11 @@ class Node:
             self.fail("a whole number from 0 up")
         return number
 
+    def token_count(self, default: int) -> int:
+        if (count := self.number(default)) > limits.MAX_SPECIAL_TOKENS:
+            self.fail(f"at most {limits.MAX_SPECIAL_TOKENS:,}")
+        return count
+
     def character(self) -> str:
         if len(self.get(str)) != 1:
             self.fail("one character")

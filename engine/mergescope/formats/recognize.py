@@ -1,7 +1,7 @@
 """What a file is, judged by its content. What is no tokenizer is named for what it is."""
 
 import re
-from enum import Enum
+from enum import Enum, auto
 
 from mergescope import limits
 from mergescope.errors import MergescopeError
@@ -11,16 +11,16 @@ _HEAD_BYTES = 4096
 
 
 class Content(Enum):
-    """In order of precedence, where a folder holds several. The value is the module that reads it."""
+    """In order of precedence, where a folder holds several. The last two values are the usual names of such files."""
 
-    TOKENIZER_JSON = "huggingface.reader"
-    TEKKEN = "tiktoken.tekken"
-    SENTENCEPIECE = "sentencepiece.reader"
-    TIKTOKEN = "tiktoken.reader"
-    VOCAB_JSON = "huggingface.vocab_merges"
-    VOCAB_TXT = "huggingface.vocab_txt"
-    GGUF = "gguf.reader"
-    TOKENIZER_BIN = "tokenizer_bin.reader"
+    TOKENIZER_JSON = auto()
+    TEKKEN = auto()
+    SENTENCEPIECE = auto()
+    TIKTOKEN = auto()
+    VOCAB_JSON = auto()
+    VOCAB_TXT = auto()
+    GGUF = auto()
+    TOKENIZER_BIN = auto()
     MERGES = "merges.txt"
     CONFIG = "tokenizer_config.json"
 

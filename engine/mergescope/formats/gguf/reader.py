@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from mergescope import limits
 from mergescope.errors import MergescopeError
-from mergescope.formats.files import File, check_limit, path_of, title_of
-from mergescope.formats.folders import split_parts
+from mergescope.formats.files import File, MemoryFile, check_limit, path_of, title_of
+from mergescope.formats.folders import part_names, split_parts
 from mergescope.formats.gguf import models
 from mergescope.formats.gguf.header import Header, ValueType, read_header
 from mergescope.formats.gguf.id_pairs import id_pair_bpe
@@ -48,12 +48,38 @@ def read(file: File, beside: Mapping[str, File], *, pre: str | None = None, olla
     spec = from_header(header, file, pre=pre, ollama=ollama)
     if header.tensors and header.data_start + max(tensor.offset for tensor in header.tensors) >= file.size:
         notes.append("The file ends before its tensors do, as a partial download would. Its tokenizer is whole.")
-    rows = spec.about.embedding_rows
-    for part in parts[1:]:
+    later_parts = _later_parts(file, parts)
+    rows = [each.rows_of(_EMBEDDING) for each in (header, *later_parts.values()) if each]
+    about = replace(
+        spec.about,
+        notes=(*notes, *spec.about.notes),
+        embedding_rows=next((count for count in rows if count is not None), None),
+        stored=replace(require_gguf(spec), later_parts=later_parts),
+    )
+    return replace(spec, about=about)
+
+
+def read_again(spec: Spec, *, pre: str | None, ollama: bool) -> Spec:
+    """The tokenizer in the same file, for llama.cpp or for Ollama. The file itself is not needed again."""
+    about, stored = spec.about, require_gguf(spec)
+    other = from_header(stored.header, MemoryFile(about.files[0], b"", about.path), pre=pre, ollama=ollama)
+    stored = replace(require_gguf(other), later_parts=stored.later_parts)
+    return replace(
+        other, about=replace(other.about, paths=about.paths, embedding_rows=about.embedding_rows, stored=stored)
+    )
+
+
+def _later_parts(file: File, parts: list[File]) -> dict[str, Header | None]:
+    """The header of each other part of a split model. A file that came alone from elsewhere says nothing of them."""
+    if len(parts) < 2 and not path_of(file):
+        return {}
+    headers: dict[str, Header | None] = dict.fromkeys(name for name in part_names(file.name) if name != file.name)
+    for part in parts:
         # A part that is still being downloaded does not stop the tokenizer from loading.
         with suppress(MergescopeError):
-            rows = read_header(part).rows_of(_EMBEDDING) if rows is None else rows
-    return replace(spec, about=replace(spec.about, notes=(*notes, *spec.about.notes), embedding_rows=rows))
+            if part.name != file.name:
+                headers[part.name] = read_header(part)
+    return headers
 
 
 def from_header(header: Header, file: File, *, pre: str | None = None, ollama: bool = False) -> Spec:

@@ -1,7 +1,8 @@
-"""Hugging Face's tokenizer.json, in its versions 1.0 and 2.0. That file alone decides the ids."""
+"""Hugging Face's tokenizer.json, in its versions 1.0 and 2.0."""
 
-from collections.abc import Mapping
+import json
 from itertools import count
+from typing import Any, NamedTuple
 
 from mergescope import limits
 from mergescope.formats.files import File, check_limit
@@ -9,7 +10,7 @@ from mergescope.formats.huggingface.parts.assembly import assemble
 from mergescope.formats.huggingface.parts.models import Tokens, tokens_of
 from mergescope.formats.huggingface.parts.refusals import Remarks
 from mergescope.formats.huggingface.parts.steps import UNICODE_OF
-from mergescope.formats.huggingface.parts.tables import read_document
+from mergescope.formats.huggingface.parts.tables import Table, read_document, without_tables
 from mergescope.formats.huggingface.side_configs import SideConfigs
 from mergescope.formats.json_nodes import Node
 from mergescope.spec import AddedToken, Spec
@@ -18,16 +19,41 @@ from mergescope.strings import Strings
 _FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 
 
-def read(file: File, beside: Mapping[str, File]) -> Spec:
-    document, remarks = read_document(file), Remarks()
+class TokenizerJson(NamedTuple):
+    """A tokenizer.json, parsed."""
+
+    document: Node
+    tokens: Tokens
+    added: list[AddedToken]
+
+    @property
+    def vocabulary(self) -> Table:
+        return self.document["model"]["vocab"].value
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return without_tables(self.document)
+
+    def mentions(self, part_type: str) -> bool:
+        """Whether any stage has a part of this type, at any depth."""
+        stages = [self.document[key].value for key in ("normalizer", "pre_tokenizer", "post_processor", "decoder")]
+        return f'"{part_type}"' in json.dumps(stages)
+
+
+def parse(file: File, remarks: Remarks) -> TokenizerJson:
+    document = read_document(file)
     if (version := document["version"].get(str, "1.0")) not in UNICODE_OF:
         remarks.refusals.append(f"has the version {version!r:.20}, and mergescope knows only 1.0 and 2.0")
     if ignored := [key for key in ("truncation", "padding") if document[key]]:
         remarks.notes.append(f"The file asks for {' and '.join(ignored)}. That is ignored, since it falsifies counts.")
     tokens = tokens_of(document["model"], remarks)
-    added = _added_tokens(document["added_tokens"], tokens, remarks)
-    spec = assemble(document, tokens, added, "tokenizer.json", remarks)
-    return SideConfigs(beside, decide_ids=False).applied(spec, tokens.ids)
+    return TokenizerJson(document, tokens, _added_tokens(document["added_tokens"], tokens, remarks))
+
+
+def as_spec(parsed: TokenizerJson, configs: SideConfigs, remarks: Remarks) -> Spec:
+    """The tokenizer with the ids that `tokenizers` gives. The configs change none of them."""
+    spec = assemble(parsed.document, parsed.tokens, parsed.added, "tokenizer.json", remarks)
+    return configs.applied(spec, parsed.tokens.ids)
 
 
 def _added_tokens(listed: Node, tokens: Tokens, remarks: Remarks) -> list[AddedToken]:

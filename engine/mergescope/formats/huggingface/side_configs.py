@@ -7,19 +7,18 @@ from typing import Any
 
 from mergescope import limits
 from mergescope.errors import MergescopeError
-from mergescope.formats.files import File, MemoryFile, check_limit, read_json, read_text
+from mergescope.formats.files import File, MemoryFile, check_limit, for_keeping, read_json, read_text
 from mergescope.formats.folders import SIDE_NAMES, TEMPLATE_FOLDER, is_side_file
 from mergescope.formats.json_nodes import Node
-from mergescope.formats.stored import (
-    stored_json,
-)
+from mergescope.formats.stored import stored_json
 from mergescope.kernels.tables.index import Index
 from mergescope.spec import AddedToken, Spec
 
-ROLES = ("bos", "eos", "unk", "pad", "sep", "cls", "mask")
+ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")  # In the order in which transformers adds their tokens.
 _FLAGS = ("lstrip", "rstrip", "single_word")
 
 _CONFIG, _MAP, _ADDED = "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"
+DECIDING_IDS = (_CONFIG, _MAP, _ADDED)
 
 
 class SideConfigs:
@@ -30,18 +29,18 @@ class SideConfigs:
             name: beside[name] for name in (*SIDE_NAMES, *sorted(filter(is_side_file, beside))) if name in beside
         }
         self.stored: dict[str, Any] = {}
-        self.notes: list[str] = []
+        self.unreadable: dict[str, str] = {}
         for name, file in self._files.items():
             try:
                 self.stored[name] = _read_object(file) if name.endswith(".json") else _read_template(file)
             except MergescopeError as error:
-                if decide_ids and name in (_CONFIG, _MAP, _ADDED):
+                if decide_ids and name in DECIDING_IDS:
                     raise
-                self.notes.append(f"{error} It was passed over, since it changes no id.")
+                self.unreadable[name] = str(error)
 
     def __getitem__(self, key: str) -> Node:
         """A setting of tokenizer_config.json."""
-        return self._node(_CONFIG)[key]
+        return self.node(_CONFIG)[key]
 
     @property
     def family(self) -> str | None:
@@ -59,10 +58,6 @@ class SideConfigs:
     def tokenizer_class(self) -> str | None:
         return _content(self._get(_CONFIG, "tokenizer_class") or self._get("config.json", "tokenizer_class"))
 
-    @property
-    def model_type(self) -> str:
-        return _content(self._model_setting("model_type")) or ""
-
     def role_texts(self) -> dict[str, str]:
         """`{"eos": "</s>", ...}`."""
         texts = {role: _content(self._named(f"{role}_token").value) for role in ROLES}
@@ -71,22 +66,22 @@ class SideConfigs:
     def added_tokens(self, spellings: Index, defaults: Mapping[str, str] | None = None) -> list[AddedToken]:
         """The tokens that the files list with an id. Given `defaults`, a format's usual text for each role, also the
         tokens of the vocabulary that have a role or are named as special."""
-        named = {_encoded(_content(node.value) or ""): node for node in self._special(defaults or {})}
+        named = {encoded(_content(node.value) or ""): node for node in self._special(defaults or {})}
         tokens: dict[bytes, AddedToken] = {}
         if defaults is not None:
             for text, node in named.items():
                 if (token_id := spellings.get(text)) is not None:
                     tokens[text] = _token(node, token_id, text, special=True)
-        added = self._node(_ADDED)
+        added = self.node(_ADDED)
         for key in added.get(dict):
-            text = _encoded(key)
+            text = encoded(key)
             tokens[text] = _token(named.get(text), added[key].number(), text, special=text in named)
         listed = self["added_tokens_decoder"]
         for key in listed.get(dict, {}):
             if not (key.isdecimal() and len(key) < 10):
                 listed.fail("an object whose keys are ids")
             entry = listed[key]
-            text = _encoded(entry["content"].get(str))
+            text = encoded(entry["content"].get(str))
             tokens[text] = _token(entry, int(key), text, special=text in named or entry["special"].get(bool, False))
         tokens.pop(b"", None)
         if tokens:
@@ -115,17 +110,18 @@ class SideConfigs:
         } | dict(spec.roles)
         added = {token.text: token.id for token in spec.special.tokens}
         for role, text in self.role_texts().items():
-            if (token_id := added.get(_encoded(text))) is None:
+            if (token_id := added.get(encoded(text))) is None:
                 spellings = spellings or Index.of(spec.vocabulary.spellings)
-                token_id = spellings.get(_encoded(text))
+                token_id = spellings.get(encoded(text))
             if token_id is not None:
                 roles[role] = token_id
         eos = [roles["eos"]] if "eos" in roles else []
         rows = self._model_setting("vocab_size")
+        passed_over = [f"{reason} It was passed over." for reason in self.unreadable.values()]
         about = replace(
             spec.about,
             files=(*spec.about.files, *(self._files[name].name for name in self.stored)),
-            notes=(*spec.about.notes, *self.notes),
+            notes=(*spec.about.notes, *passed_over),
             stop_ids=tuple(dict.fromkeys([*eos, *self._ids("eos_token_id"), *spec.about.stop_ids])),
             chat_templates={**spec.about.chat_templates, **self._templates()},
             embedding_rows=rows if type(rows) is int else spec.about.embedding_rows,
@@ -136,12 +132,13 @@ class SideConfigs:
                 added_tokens=self.stored.get(_ADDED, {}),
                 generation_config=self.stored.get("generation_config.json", {}),
                 config=self.stored.get("config.json", {}),
-                files=self._files,
+                files={name: for_keeping(file) for name, file in self._files.items()},
+                unreadable=self.unreadable,
             ),
         )
         return replace(spec, about=about, roles=roles)
 
-    def _node(self, name: str) -> Node:
+    def node(self, name: str) -> Node:
         return Node(self._files.get(name) or MemoryFile(name, b""), self.stored.get(name, {}))
 
     def _get(self, name: str, key: str) -> Any:
@@ -150,13 +147,13 @@ class SideConfigs:
     def _named(self, key: str) -> Node:
         # As in transformers, the older file counts for more only while the config lists no added tokens.
         first, second = (_CONFIG, _MAP) if self["added_tokens_decoder"] else (_MAP, _CONFIG)
-        return self._node(first)[key] or self._node(second)[key]
+        return self.node(first)[key] or self.node(second)[key]
 
     def _special(self, defaults: Mapping[str, str]) -> Iterator[Node]:
         for role in ROLES:
-            yield self._named(f"{role}_token") or replace(self._node(_CONFIG), value=defaults.get(role))
+            yield self._named(f"{role}_token") or replace(self.node(_CONFIG), value=defaults.get(role))
         for key in "additional_special_tokens", "extra_special_tokens":
-            for listed in self._node(_CONFIG)[key], self._node(_MAP)[key]:
+            for listed in self.node(_CONFIG)[key], self.node(_MAP)[key]:
                 if isinstance(listed.value, dict):
                     yield from (listed[name] for name in listed.value)
                 elif listed:
@@ -213,7 +210,7 @@ def _content(token: Any) -> str | None:
     return text if isinstance(text, str) else None
 
 
-def _encoded(text: str) -> bytes:
+def encoded(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 

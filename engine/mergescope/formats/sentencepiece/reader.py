@@ -1,6 +1,6 @@
 """SentencePiece's .model files: BPE, Unigram and character models."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -37,17 +37,25 @@ from mergescope.spec import (
 from mergescope.strings import Strings
 
 _SCHEMES = {UNIGRAM: "Unigram", BPE: "Score-based BPE", WORD: "Word lookup", CHAR: "Characters"}
+_NOT_DENORMALIZED = "sentencepiece also rewrites decoded text by the file's rules. That is not done here."
 _UNKNOWN_PENALTY = np.float32(10)
 
 
-def read(file: File, beside: Mapping[str, File]) -> Spec:
+def parsed_model(file: File) -> tuple[Any, Strings, NDArray[np.float64], NDArray[np.uint8]]:
+    """The protobuf message, and the texts, scores and kinds of its pieces."""
     data = read_all(file)
     proto = _parsed(file, data)
-    trainer, normalizer = proto.trainer_spec, proto.normalizer_spec
     spellings, scores, types = piece_columns(data, proto)
-    index = Index.of(spellings)
     # As for any enum of protobuf's, a number that is not listed reads as the default.
     kinds = np.where((types >= min(Kind)) & (types <= max(Kind)), types, Kind.NORMAL).astype(np.uint8)
+    return proto, spellings, scores, kinds
+
+
+def read_alone(file: File) -> Spec:
+    """The tokenizer with the ids that sentencepiece gives."""
+    proto, spellings, scores, kinds = parsed_model(file)
+    trainer, normalizer = proto.trainer_spec, proto.normalizer_spec
+    index = Index.of(spellings)
     if trainer.byte_fallback and (null := index.get(b"\0")) is not None:
         kinds[null] = Kind.UNUSED
     byte_ids = spelling.byte_token_ids(index)
@@ -64,7 +72,7 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
             roles[role] = at
     has_denormalizer = bool(proto.denormalizer_spec.precompiled_charsmap)
     as_suffix = trainer.treat_whitespace_as_suffix
-    spec = Spec(
+    return Spec(
         About(
             name=title_of(file),
             format="sentencepiece",
@@ -72,8 +80,7 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
             scheme=_SCHEMES.get(trainer.model_type, "Unigram"),
             files=(file.name,),
             path=path_of(file),
-            notes=("sentencepiece also rewrites decoded text by the file's rules. That is not done here.",)
-            * has_denormalizer,
+            notes=(_NOT_DENORMALIZED,) if has_denormalizer else (),
             stop_ids=(roles["eos"],) if "eos" in roles else (),
         ),
         Vocabulary(spellings, pieces, spelling.with_bytes(contents, byte_ids), kinds, scores),
@@ -88,7 +95,6 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
         roles=roles,
         refusal=refusals[0]._replace(message=f"{file.name} {refusals[0].message}.") if refusals else None,
     )
-    return _with_configs(spec, index, SideConfigs(beside, decide_ids=True))
 
 
 def _parsed(file: File, data: bytes) -> Any:
@@ -173,8 +179,9 @@ def _can_be_merged(piece: bytes, index: Index) -> bool:
     return any(all(len(half) == 1 or index.get(half.encode()) is not None for half in pair) for pair in halves)
 
 
-def _with_configs(spec: Spec, index: Index, configs: SideConfigs) -> Spec:
-    """Added tokens, BOS and EOS, as transformers puts them around sentencepiece."""
+def with_configs(spec: Spec, configs: SideConfigs) -> Spec:
+    """The added tokens, BOS and EOS that configs ask for. This is for configs that name no tokenizer class."""
+    index = Index.of(spec.vocabulary.spellings)
     spellings, kinds, notes = spec.vocabulary.spellings, spec.vocabulary.kinds, []
     added = configs.added_tokens(index)
     if clash := next((token for token in added if token.id < len(kinds) and spellings[token.id] != token.text), None):

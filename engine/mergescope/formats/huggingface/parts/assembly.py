@@ -21,12 +21,10 @@ from mergescope.formats.huggingface.parts.steps import (
     piece_normalizer_steps,
     pre_tokenizer_steps,
 )
-from mergescope.formats.huggingface.parts.tables import Table
+from mergescope.formats.huggingface.parts.tables import without_tables
 from mergescope.formats.huggingface.parts.wrapping import wrap_of, wrapping_roles
 from mergescope.formats.json_nodes import Node
-from mergescope.formats.stored import (
-    StoredJson,
-)
+from mergescope.formats.stored import StoredJson
 from mergescope.spec import (
     About,
     AddedToken,
@@ -77,7 +75,6 @@ def assemble(
     if name == "BPE":
         with_bytes = "BPE with byte fallback" if fallback.byte_ids else "BPE"
         scheme = "Byte-level BPE" if ByteAlphabet() in (*normalize, *split) else with_bytes
-    settings = {key: value for key, value in model.value.items() if not isinstance(value, Table)}
     about = About(
         name=title_of(file),
         format=form,
@@ -86,7 +83,7 @@ def assemble(
         files=(file.name,),
         path=path_of(file),
         notes=tuple(remarks.notes),
-        stored=StoredJson(tokenizer=document.value | {"model": settings}),
+        stored=StoredJson(tokenizer=without_tables(document)),
     )
     decoding = decoder.decoding
     if any(_dummy_spaces((*normalize, *split))):

@@ -1,7 +1,7 @@
 """The vocabulary and the merges, read without making a Python object for each entry."""
 
 import re
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import orjson
@@ -52,6 +52,12 @@ def read_document(file: File) -> Node:
         _fail(file, "its JSON is not valid")
     document["model"].get(dict).update(tables)
     return document
+
+
+def without_tables(document: Node) -> dict[str, Any]:
+    """The settings of a tokenizer.json: everything but its vocabulary and merges."""
+    model = {key: value for key, value in document["model"].value.items() if not isinstance(value, Table)}
+    return document.value | {"model": model}
 
 
 def read_ids(file: File) -> Table:

@@ -1,0 +1,57 @@
+"""The files that came before tokenizer.json: vocab.json, vocab.txt and merges.txt. They hold no pipeline."""
+
+import re
+
+import numpy as np
+
+from mergescope import limits
+from mergescope.formats.files import File, check_limit, damaged, read_text
+from mergescope.formats.huggingface.parts.refusals import Remarks
+from mergescope.formats.huggingface.parts.tables import IDS, PAIRS, Table, read_ids
+from mergescope.strings import Strings
+
+_UNMERGED = 2000  # Room for the bytes and for special tokens, which no merge makes.
+# What Rust trims from the end of each line. Python's own idea of whitespace has four more characters.
+_WHITESPACE = " \t\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+
+
+def bpe_tables(file: File, merges_file: File, remarks: Remarks) -> dict[str, Table]:
+    """The "vocab" and "merges" of a vocab.json and its merges.txt."""
+    return _with_merges(read_ids(file), merges_file, remarks)
+
+
+def line_tables(file: File, merges_file: File | None, remarks: Remarks) -> dict[str, Table]:
+    """The "vocab" of a vocab.txt, which has a token on each line. With merges that belong to it, also those."""
+    text = read_text(file).rstrip(" \t\r\n")
+    text = re.sub(r"\r+\n", "\n", text) if "\n" in text else text.replace("\r", "\n")
+    check_limit(file, "tokens", text.count("\n") + 1, limits.MAX_TOKENS)
+    lines = [line.rstrip(_WHITESPACE).encode() for line in text.split("\n")]
+    if b"" in lines:
+        remarks.notes.append(f"Line {lines.index(b'') + 1:,} is empty. It still takes an id, as it does in tokenizers.")
+    vocabulary = Table(IDS, Strings.of(lines), np.arange(len(lines), dtype=np.float64))
+    return _with_merges(vocabulary, merges_file, remarks) if merges_file else {"vocab": vocabulary}
+
+
+def _with_merges(vocabulary: Table, merges_file: File, remarks: Remarks) -> dict[str, Table]:
+    merges = read_merges(merges_file)
+    count, size = len(merges.texts) // 2, len(vocabulary.texts)
+    if not merges_file.size:
+        remarks.refusals.append(f"comes with an empty {merges_file.name}. Download or copy that again")
+    elif count < 0.9 * size - _UNMERGED:
+        remarks.notes.append(f"{merges_file.name} has only {count:,} merges for {size:,} tokens. Is it cut short?")
+    return {"vocab": vocabulary, "merges": merges}
+
+
+def read_merges(file: File) -> Table:
+    """Tokens hold no whitespace, so any of it separates them, and empty lines count for nothing."""
+    data = re.sub(rb"(?m)^#version.*", b"", read_text(file).encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+    array = np.frombuffer(data, np.uint8)
+    breaks = array == ord("\n")
+    blanks = breaks | (array == ord(" ")) | (array == ord("\t"))
+    edges = np.flatnonzero(np.diff(blanks, prepend=True, append=True))
+    check_limit(file, "merges", len(edges) // 4, limits.MAX_MERGES)
+    starts, ends = edges[::2].copy(), edges[1::2].copy()
+    words_in_line = np.diff(np.searchsorted(starts, np.flatnonzero(breaks)), prepend=0, append=len(starts))
+    if len(bad := np.flatnonzero((words_in_line != 0) & (words_in_line != 2))):
+        raise damaged(file, f"line {bad[0] + 1:,} is not two tokens with a space between")
+    return Table(PAIRS, Strings(array, starts, ends))

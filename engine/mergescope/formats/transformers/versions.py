@@ -1,0 +1,269 @@
+"""The tokenizer that each version of transformers builds from a folder, and the one on which they agree."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import orjson
+
+from mergescope.formats.files import File, read_utf8
+from mergescope.formats.huggingface.parts.models import Tokens, scheme_of, tokens_of
+from mergescope.formats.huggingface.parts.refusals import Inexact, Remarks, RuntimeRefuses
+from mergescope.formats.huggingface.parts.steps import normalizer_steps, pre_tokenizer_steps
+from mergescope.formats.huggingface.parts.tables import IDS, LINES, Table
+from mergescope.formats.huggingface.parts.wrapping import wrap_of
+from mergescope.formats.huggingface.reader import TokenizerJson
+from mergescope.formats.huggingface.side_configs import SideConfigs, encoded
+from mergescope.formats.json_nodes import Node
+from mergescope.formats.transformers import added
+from mergescope.formats.transformers.added import ConfiguredTokens, Entry
+from mergescope.formats.transformers.classes import CLASSES, GENERIC, ONLY_IN_5, TAKING_JSON_IN_5
+from mergescope.formats.transformers.classes.base import Part, Setup, Stages, Template, TokenizerClass
+from mergescope.formats.transformers.pieces import Pieces
+from mergescope.spec import AddedToken, Kind, PairPart, Wrap
+from mergescope.strings import NO_STRINGS
+
+
+@dataclass
+class Folder:
+    """A folder's vocabulary, which is in one of three forms, and its configs."""
+
+    file: File  # The one that holds the vocabulary.
+    configs: SideConfigs
+    json: TokenizerJson | None = None
+    pieces_file: File | None = None  # A SentencePiece model. It may lie beside a tokenizer.json.
+    tables: Part = field(default_factory=dict)  # "vocab" and "merges", from vocab.txt or vocab.json and merges.txt.
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        assert self.pieces_file
+        return Pieces(self.pieces_file)
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """The parts of a tokenizer, as a tokenizer.json would hold them."""
+
+    stages: Stages
+    model: Part
+    tokens: Tokens
+    added: list[AddedToken]
+    wrap: Wrap
+    roles: dict[str, str]
+
+
+def in_version_4(folder: Folder, name: str | None, remarks: Remarks, *, keep_vocabulary: bool = False) -> Pipeline:
+    """What version 4 builds with the class of that name.
+
+    `keep_vocabulary` takes the vocabulary from tokenizer.json even where the class converts the SentencePiece model.
+    """
+    if name is None:
+        raise RuntimeRefuses("has configs that name no tokenizer class, and transformers 4 has none for its model")
+    rules = CLASSES[name]
+    config = folder.configs.node("tokenizer_config.json")
+    if name in ONLY_IN_5:
+        raise RuntimeRefuses(f"is for the class {name}, which transformers 4 does not have")
+    if isinstance(config["extra_special_tokens"].value, list):
+        raise RuntimeRefuses("comes with a list as its `extra_special_tokens`, on which transformers 4 fails")
+    if not folder.json:
+        return _converted(folder, rules, remarks)
+    json = folder.json
+    ignores_json = rules.ignores_json(config)
+    if ignores_json and not folder.pieces_file:
+        raise RuntimeRefuses("comes with `add_prefix_space` set, so transformers 4 needs the SentencePiece model")
+    if ignores_json and not keep_vocabulary:
+        return _converted(folder, rules, remarks)
+    configured = ConfiguredTokens(folder.configs, 4, json.added)
+    setup = Setup(4, config, not ignores_json, configured.role_texts(rules), _charsmap(json))
+    stages = rules.stages(setup) if ignores_json else rules.edited(_stages_of(json), setup)
+    tokens = added.entered_by_4(json.tokens, json.added, configured, rules, setup)
+    if not keep_vocabulary and stages.normalizer != _stages_of(json).normalizer:
+        _check_normalized(tokens)
+    return _pipeline(folder, rules, setup, stages, json.document["model"].value, json.tokens, tokens)
+
+
+def _converted(folder: Folder, rules: TokenizerClass, remarks: Remarks) -> Pipeline:
+    """What version 4 builds from the files that came before tokenizer.json."""
+    configured = ConfiguredTokens(folder.configs, 4, folder.json.added if folder.json else ())
+    setup = Setup(4, folder.configs.node("tokenizer_config.json"), False, configured.role_texts(rules))
+    own_entries: list[Entry] = []
+    if folder.pieces_file and rules.reads == "sentencepiece":
+        setup = replace(setup, charsmap=folder.pieces.charsmap)
+        model = folder.pieces.model(rules, setup)
+        own_entries = folder.pieces.entries(Kind.CONTROL, Kind.USER_DEFINED)
+    else:
+        model = _model_of_tables(folder, rules, setup)
+    tokens = tokens_of(Node(folder.file, model), remarks)
+    present = added.with_entries(tokens, (), own_entries)
+    added_tokens = added.entered_by_4(tokens, present, configured, rules, setup)
+    return _pipeline(folder, rules, setup, rules.stages(setup), model, tokens, added_tokens)
+
+
+def in_version_5(folder: Folder, name: str, remarks: Remarks, *, keep_vocabulary: bool = False) -> Pipeline:
+    """What version 5 builds with the class of that name. `keep_vocabulary` keeps the model of tokenizer.json."""
+    rules = CLASSES[name]
+    json = folder.json
+    configured = ConfiguredTokens(folder.configs, 5, json.added if json else ())
+    setup = Setup(5, folder.configs.node("tokenizer_config.json"), bool(json), configured.role_texts(rules))
+    present: list[AddedToken] = []
+    own_entries: list[Entry] | None = None
+    if json and name in TAKING_JSON_IN_5:
+        stages, model, present = _stages_of(json), json.document["model"].value, json.added
+    elif json:
+        setup = replace(setup, charsmap=_charsmap(json))
+        stages = rules.stages(setup)
+        model = json.document["model"].value if keep_vocabulary else _model_of_json(json, rules.model(setup))
+    elif folder.pieces_file and name == GENERIC:
+        setup = replace(setup, charsmap=folder.pieces.charsmap, roles={**folder.pieces.roles(), **setup.roles})
+        stages, model = folder.pieces.generic_stages(setup), folder.pieces.generic_model()
+        own_entries = folder.pieces.entries(Kind.CONTROL)
+        if folder.pieces.proto.normalizer_spec.add_dummy_prefix:
+            configured.listed = [entry._replace(normalized=False) for entry in configured.listed]
+    elif folder.pieces_file and rules.reads == "sentencepiece":
+        setup = replace(setup, charsmap=folder.pieces.charsmap)
+        stages, model = rules.stages(setup), folder.pieces.model(rules, setup)
+        own_entries = folder.pieces.entries(Kind.CONTROL, *([Kind.USER_DEFINED] if model["type"] == "BPE" else []))
+    else:
+        model = _model_of_tables(folder, rules, setup)
+        stages = rules.stages(setup)
+    tokens = json.tokens if json and model["vocab"] is json.vocabulary else tokens_of(Node(folder.file, model), remarks)
+    if model.get("type") == "Unigram" and model.get("unk_token"):  # Some classes look their unknown token up.
+        found = (at for at, text in enumerate(tokens.spellings) if text == encoded(model["unk_token"]))
+        model = model | {"unk_id": next(found, model["unk_id"])}
+    added_tokens = added.entered_by_5(tokens, present, configured, rules, setup, own_entries)
+    return _pipeline(folder, rules, setup, stages, model, tokens, added_tokens)
+
+
+def in_common(folder: Folder, name_4: str | None, name_5: str, remarks: Remarks) -> Pipeline:
+    """What both versions agree on. Where they differ, tokenizer.json decides, or version 5 if there is none.
+
+    If only one version can open the folder, that one decides.
+    """
+    try:
+        in_5 = in_version_5(folder, name_5, remarks, keep_vocabulary=True)
+    except Inexact:
+        return in_version_4(folder, name_4, remarks)
+    if not folder.json:
+        return in_5
+    try:
+        in_4 = in_version_4(folder, name_4, remarks, keep_vocabulary=True)
+    except Inexact:
+        return in_version_5(folder, name_5, remarks)
+    rebuilt = CLASSES[name_4 or GENERIC].ignores_json(folder.configs.node("tokenizer_config.json"))
+    return _agreed(folder.json, in_4, in_5, rebuilt_in_4=rebuilt)
+
+
+def _agreed(json: TokenizerJson, in_4: Pipeline, in_5: Pipeline, *, rebuilt_in_4: bool) -> Pipeline:
+    """tokenizer.json with each change that both versions make to it.
+
+    If both replace its stages, either's will do on a text where they agree. Those of version 4 are then the nearer to
+    the file's, unless it has `rebuilt` them from the SentencePiece model.
+    """
+    stages = _stages_of(json)
+    nearer, other = in_4, in_5
+    if not _act_alike(json.document.file, stages, in_4.stages):
+        if _act_alike(json.document.file, stages, in_5.stages):
+            nearer, other = in_5, in_4
+        elif rebuilt_in_4:
+            nearer, other = in_5, in_4
+            stages = in_5.stages
+        else:
+            stages = in_4.stages
+    wrap = in_4.wrap
+    if (wrap.before, wrap.after) != (in_5.wrap.before, in_5.wrap.after):
+        wrap = wrap_of(json.document["post_processor"])
+    tokens = added.agreed(json.added, nearer.added, other.added)
+    return Pipeline(stages, json.document["model"].value, json.tokens, tokens, wrap, {**in_5.roles, **in_4.roles})
+
+
+def _check_normalized(tokens: list[AddedToken]) -> None:
+    """Version 4 replaces the normalizer last, so it looks for added tokens as the earlier normalizer spelled them."""
+    for token in tokens:
+        if token.normalized and not (token.text.isascii() and token.text == token.text.lower()):
+            raise Inexact(
+                "has a config that contradicts its normalizer, so transformers 4 looks for the added token "
+                f"{token.text.decode(errors='replace')!r:.60} in another spelling. mergescope does not implement that"
+            )
+
+
+def _pipeline(
+    folder: Folder,
+    rules: TokenizerClass,
+    setup: Setup,
+    stages: Stages,
+    model: Part,
+    tokens: Tokens,
+    added_tokens: list[AddedToken],
+) -> Pipeline:
+    if template := rules.template(setup):
+        wrap = wrap_for(template, setup, tokens, added_tokens)
+    else:
+        assert folder.json
+        wrap = wrap_of(folder.json.document["post_processor"])
+    return Pipeline(stages, model, tokens, added_tokens, wrap, dict(setup.roles))
+
+
+def wrap_for(template: Template, setup: Setup, tokens: Tokens, added_tokens: list[AddedToken]) -> Wrap:
+    """A template with ids in place of its words."""
+    added_ids = {token.text: token.id for token in added_tokens}
+
+    def id_of(word: str) -> int:
+        text = setup.roles.get(word, word)
+        token_id = added_ids.get(encoded(text), tokens.ids.get(encoded(text)))
+        if token_id is None:
+            raise Inexact(f"lacks the token {text!r:.60}, which goes around each text")
+        return token_id
+
+    words = template.single.split()
+    pair = [
+        PairPart("A" if word == "A" else "B" if word == "B" else id_of(word), type_id)
+        for type_id, part in enumerate(template.pair.split(" / "))
+        for word in part.split()
+    ]
+    at = words.index("A")
+    return Wrap(tuple(map(id_of, words[:at])), tuple(map(id_of, words[at + 1 :])), tuple(pair))
+
+
+def _stages_of(json: TokenizerJson) -> Stages:
+    return Stages(*(json.document[key].get(dict) if json.document[key] else None for key in Stages._fields))
+
+
+def _act_alike(file: File, first: Stages, second: Stages) -> bool:
+    def steps(stages: Stages) -> list[object]:
+        return [
+            *normalizer_steps(Node(file, stages.normalizer)),
+            *pre_tokenizer_steps(Node(file, stages.pre_tokenizer)),
+        ]
+
+    return first[:2] == second[:2] or steps(first) == steps(second)
+
+
+def _charsmap(json: TokenizerJson) -> str:
+    normalizer = json.document["normalizer"]
+    if not normalizer:
+        return ""
+    parts = normalizer["normalizers"].items() if normalizer["normalizers"] else [normalizer]
+    return next((part["precompiled_charsmap"].get(str) for part in parts if part["precompiled_charsmap"]), "")
+
+
+def _model_of_tables(folder: Folder, rules: TokenizerClass, setup: Setup) -> Part:
+    given = None if not folder.tables else "vocab.json" if "merges" in folder.tables else "vocab.txt"
+    if given is None or rules.reads != given:
+        raise Inexact("is not the kind of vocabulary that its tokenizer class reads. Open its tokenizer.json")
+    return rules.model(setup) | folder.tables
+
+
+def _model_of_json(json: TokenizerJson, settings: Part) -> Part:
+    """Version 5 puts the vocabulary and merges of the file into the model of the class, whatever the file's was."""
+    stored = json.document["model"]
+    vocabulary = json.vocabulary
+    was_unigram = scheme_of(stored) == "Unigram"
+    if settings["type"] == "Unigram":
+        if not was_unigram:
+            raise RuntimeRefuses("has no scores, which its class needs, so transformers 5 refuses it")
+        # Python parses the scores here, and rounds some of them otherwise than tokenizers does.
+        entries = orjson.loads(read_utf8(stored.file))["model"]["vocab"]
+        return settings | {"vocab": vocabulary._replace(numbers=np.array([score for _, score in entries], np.float64))}
+    if was_unigram:
+        vocabulary = Table(IDS, vocabulary.texts, np.arange(len(vocabulary.texts), dtype=np.float64))
+    return settings | {"vocab": vocabulary, "merges": stored["merges"].value or Table(LINES, NO_STRINGS)}

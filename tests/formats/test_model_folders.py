@@ -1,0 +1,107 @@
+"""Model folders against what AutoTokenizer of transformers 4.57 and 5.27 gave for them."""
+
+import json
+import pickle
+
+import pytest
+
+import mergescope
+from mergescope import MergescopeError
+from mergescope.formats.files import MemoryFile
+from mergescope.loading import runtimes, with_runtime
+from tests.formats.model_folders import folders
+
+RECORDED = json.loads((folders.HERE / "recorded.json").read_text())
+# Folders that transformers opens, though a language's token is missing or an added token can no longer be found.
+REFUSED = ("lacks the token", "in another spelling", "same pieces")
+
+
+def digests(tokenizer, name):
+    return [
+        folders.digest(tokenizer.encode(text).tolist(), tokenizer.encode(text, False, False).tolist())
+        for text in folders.texts(name)
+    ]
+
+
+def folder_of(path, vocabulary, **configs):
+    """A folder with one of the prepared tokenizer.json files, and some configs."""
+    (path / "tokenizer.json").write_bytes((folders.HERE / f"{vocabulary}.tokenizer.json").read_bytes())
+    for name, content in configs.items():
+        (path / f"{name}.json").write_text(json.dumps(content))
+    return path
+
+
+@pytest.mark.parametrize(("class_name", "seed"), folders.RECORDED)
+def test_each_version_and_their_agreement(tmp_path, class_name, seed):
+    name = f"{class_name}-{seed}"
+    default = mergescope.load(folders.write(tmp_path, class_name, seed))
+    assert default.spec.about.runtime == "transformers"
+    for runtime, expected in zip(("transformers-4", "transformers-5"), RECORDED[name], strict=True):
+        tokenizer = with_runtime(default, runtime)
+        if expected is None:
+            assert tokenizer.refusal
+        elif tokenizer.refusal:
+            assert any(reason in tokenizer.refusal for reason in REFUSED)
+        else:
+            assert digests(tokenizer, name) == expected.split()
+    if all(RECORDED[name]) and not default.refusal:
+        in_4, in_5 = (recorded.split() for recorded in RECORDED[name])
+        for ours, old, new in zip(digests(default, name), in_4, in_5, strict=True):
+            assert ours == old or old != new
+
+
+def test_where_the_versions_differ_tokenizer_json_decides(tmp_path):
+    config = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": False, "legacy": False}
+    tokenizer = mergescope.load(folder_of(tmp_path, "llama", tokenizer_config=config))
+    ids = {name: with_runtime(tokenizer, name).encode("a<s>a").tolist() for name in runtimes(tokenizer)}
+    assert ids["transformers"] == ids["tokenizers"]
+    assert ids["transformers-4"] == ids["tokenizers"][1:]
+    assert ids["transformers-5"] not in (ids["tokenizers"], ids["transformers-4"])
+
+
+def test_a_tokenizer_json_named_alone_keeps_its_own_ids(tmp_path):
+    folder_of(tmp_path, "bert", tokenizer_config={"tokenizer_class": "BertTokenizer", "do_lower_case": False})
+    alone, whole = mergescope.load(tmp_path / "tokenizer.json"), mergescope.load(tmp_path)
+    assert alone.spec.about.runtime == "tokenizers"
+    assert alone.encode("It").tolist() == alone.encode("it").tolist() != whole.encode("It").tolist()
+    chosen = mergescope.load(tmp_path / "tokenizer.json", runtime="Transformers-4")
+    assert chosen.encode("It").tolist() == whole.encode("It").tolist()
+
+
+@pytest.mark.parametrize(
+    "configs", [{"tokenizer_config": {"tokenizer_class": "XLNetTokenizerFast"}}, {"config": {"model_type": "xlnet"}}]
+)
+def test_another_class_is_refused_by_name(tmp_path, configs):
+    tokenizer = mergescope.load(folder_of(tmp_path, "t5", **configs))
+    assert tokenizer.spec.refusal.code == "tokenizer-class"
+    with pytest.raises(MergescopeError, match=r"XLNetTokenizer.*`tokenizers`"):
+        tokenizer.encode("a")
+    assert mergescope.load(tmp_path, runtime="tokenizers").encode("a").size
+
+
+def test_a_runtime_that_does_not_apply_is_refused_with_the_choices(tmp_path):
+    with pytest.raises(MergescopeError, match=r"ollama does not read tokenizer\.json\. Choose tokenizers"):
+        mergescope.load(folder_of(tmp_path, "gpt2"), runtime="ollama")
+    with pytest.raises(MergescopeError, match="no runtime 'vllm'"):
+        mergescope.load(tmp_path, runtime="vllm")
+
+
+def test_uploaded_files_can_change_runtime_and_keep_their_options(tmp_path):
+    folders.write(tmp_path, "T5Tokenizer", 0)
+    files = [MemoryFile(path.name, path.read_bytes()) for path in tmp_path.iterdir()]
+    tokenizer = pickle.loads(pickle.dumps(mergescope.load(files, eos=False)))
+    for runtime in runtimes(tokenizer):
+        expected = mergescope.load(tmp_path, runtime=runtime, eos=False).encode("It is ").tolist()
+        assert with_runtime(tokenizer, runtime).encode("It is ").tolist() == expected
+
+
+def test_named_templates_hide_the_configs_and_belong_to_the_model(tmp_path):
+    folder_of(tmp_path, "gpt2", tokenizer_config={"chat_template": [{"name": "old", "template": "O"}]})
+    (tmp_path / "additional_chat_templates").mkdir()
+    (tmp_path / "additional_chat_templates" / "Tool_Use.jinja").write_text("T")
+    (tmp_path / "chat_template.jinja").write_text("D")
+    (tmp_path / "stray.jinja").write_text("S")
+    for source in tmp_path, tmp_path / "tokenizer.json":
+        about = mergescope.load(source).spec.about
+        assert about.chat_templates == {"default": "D", "Tool_Use": "T"}
+        assert len(about.paths) == 4
