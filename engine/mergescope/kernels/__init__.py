@@ -1,1 +1,1 @@
-"""Numba kernels: free functions over flat arrays."""
+"""Numba kernels: free functions over flat arrays. docs/engine.md explains them, and how to write one."""

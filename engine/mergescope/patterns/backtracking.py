@@ -28,9 +28,10 @@ def _source(node: Node) -> str:
         case Choice(options):
             return f"(?:{'|'.join(map(_source, options))})"
         case Repeat(body, least, most, lazy):
-            return f"(?:{_source(body)}){{{least},{'' if most is None else most}}}{'?' * lazy}"
+            count = f"{{{least},{'' if most is None else most}}}"
+            return f"(?:{_source(body)}){count}{'?' if lazy else ''}"
         case Look(body, negated, behind):
-            return f"(?{'<' * behind}{'!' if negated else '='}{_source(body)})"
+            return f"(?{'<' if behind else ''}{'!' if negated else '='}{_source(body)})"
         case Group(body, number):
             return f"(?>{_source(body)})" if number is None else f"(?P<group{number}>{_source(body)})"
         case Backreference(number):
@@ -65,20 +66,25 @@ def compile_pattern(pattern: Pattern) -> regex.Pattern[str]:
 
 
 def deadline_for(size: int) -> float:
+    """The time by which a text of this many bytes must be split."""
     return time.monotonic() + PATTERN_SECONDS * (1 + size / 100_000)
 
 
 def _segments(pattern: Pattern, text: str, deadline: float) -> Iterator[tuple[int, int, int]]:
     """Matches and the gaps between them, as (start, end, branch). An empty match cannot touch the match before it."""
-    search, position, done, last_end = compile_pattern(pattern).search, 0, 0, -1
+    search = compile_pattern(pattern).search
+    position = 0  # Where the search goes on.
+    done = 0
+    last_end = -1  # Of the last match.
     while position <= len(text) and (found := search(text, position, timeout=max(deadline - time.monotonic(), 1e-6))):
         start, end = found.span()
-        position = end + (start == end)
+        position = end + 1 if start == end else end
         if start < end or start != last_end:
             if done < start:
                 yield done, start, -1
             yield start, end, int(str(found.lastgroup).removeprefix("branch"))
-            done = last_end = end
+            done = end
+            last_end = end
     if done < len(text):
         yield done, len(text), -1
 

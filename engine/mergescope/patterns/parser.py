@@ -28,6 +28,7 @@ _POSIX_CLASSES = {
     "space": "White_Space",
     "upper": "Uppercase",
 }
+_SIGNS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 _MOST_REPEATS = 100_000
 
 
@@ -46,15 +47,22 @@ def parse(pattern: Pattern) -> Parsed:
 
 
 class _Parser:
+    """Recursive descent. Each method reads one construct at `self.at`, and moves past it."""
+
     def __init__(self, pattern: Pattern) -> None:
-        self.source, self.syntax, self.unicode = pattern.source, pattern.syntax, pattern.unicode
-        self.at = self.depth = self.groups = 0
+        self.source = pattern.source
+        self.syntax = pattern.syntax
+        self.unicode = pattern.unicode
+        self.at = 0
+        self.depth = 0
+        self.group_count = 0
         self.flags: frozenset[str] = frozenset()
 
     def fail(self, cause: str) -> NoReturn:
         raise MergescopeError(f"the pattern {self.source[:200]!r} cannot be run: {cause} (at character {self.at})")
 
     def take(self, shape: str) -> re.Match[str] | None:
+        """Move past a match of this regular expression, if there is one here."""
         if found := re.compile(shape, re.DOTALL).match(self.source, self.at):
             self.at = found.end()
         return found
@@ -68,9 +76,11 @@ class _Parser:
             self.fail(f"it nests more than {MAX_NESTING} deep")
 
     def alternatives(self) -> Parsed:
-        branches, names = [], []
+        branches = []
+        names = []
         while True:
-            start, parts = self.at, []
+            start = self.at
+            parts = []
             while self.source[self.at : self.at + 1] not in ("", "|", ")"):
                 parts.append(self.repeated(self.atom()))
             branches.append(Chain(tuple(parts)))
@@ -79,37 +89,38 @@ class _Parser:
                 return Parsed(tuple(branches), tuple(names))
 
     def repeated(self, node: Node) -> Node:
+        """The node with any counts that follow it, such as `+` or `{1,3}?`."""
         depth = self.depth
         while count := self.take(r"[?*+]|\{(?=,?\d)(\d{0,9})(,?)(\d{0,9})\}"):
             self.descend(1)
-            braces = count[0][0] == "{"
-            least = int(count[1] or 0) if braces else int(count[0] == "+")
-            most = (int(count[3]) if count[3] else None if count[2] else least) if braces else {"?": 1}.get(count[0])
+            least, most = _bounds(count)
             if max(least, most or 0) > _MOST_REPEATS or (most is not None and most < least):
                 self.fail(f"{count[0]} is not a usable count")
             # Oniguruma reads {n}? and {n,m}+ as a second repeat, where the others read lazy and possessive.
-            ruby = braces and self.syntax == "oniguruma"
-            lazy = not (ruby and not count[2]) and bool(self.take(r"\?"))
+            oniguruma_braces = count[0].startswith("{") and self.syntax == "oniguruma"
+            may_be_lazy = not oniguruma_braces or bool(count[2])
+            lazy = may_be_lazy and bool(self.take(r"\?"))
             node = Repeat(node, least, most, lazy)
-            if not lazy and not ruby and self.take(r"\+"):
+            if not lazy and not oniguruma_braces and self.take(r"\+"):
                 node = Group(node, None)
         self.depth = depth
         return node
 
     def atom(self) -> Node:
         char = self.expect(".", "it ends too soon")[0]
-        lines = self.syntax == "oniguruma" or "m" in self.flags
+        by_line = self.syntax == "oniguruma" or "m" in self.flags
         match char:
             case "(":
                 return self.group()
             case "[":
                 return self.bracket()
             case ".":
-                return EVERYTHING if ("m" if self.syntax == "oniguruma" else "s") in self.flags else ~_NEWLINE
+                dot_all_flag = "m" if self.syntax == "oniguruma" else "s"
+                return EVERYTHING if dot_all_flag in self.flags else ~_NEWLINE
             case "^":
-                return Choice((Anchor("start"), self.line_start())) if lines else Anchor("start")
+                return Choice((Anchor("start"), self.line_start())) if by_line else Anchor("start")
             case "$":
-                return Choice((Anchor("end"), Look(_NEWLINE))) if lines else self.end(self.syntax == "python")
+                return Choice((Anchor("end"), Look(_NEWLINE))) if by_line else self.end(self.syntax == "python")
             case "?" | "*" | "+":
                 self.fail(f"{char} has nothing to repeat")
             case "\\" if found := self.take("[AzZbB1-9]"):
@@ -129,49 +140,63 @@ class _Parser:
     def assertion(self, letter: str) -> Node:
         if letter in "bB":
             word = self.bare_word()
-            sides = [(before, before != (letter == "b")) for before in (False, True)]
+            # Whether the look to each side is negated. At a boundary, just one side is a word character.
+            sides = [(False, True), (True, False)] if letter == "b" else [(False, False), (True, True)]
             return Choice(tuple(Chain((Look(word, left, behind=True), Look(word, right))) for left, right in sides))
         if letter.isdigit():
-            if int(letter) > self.groups or "i" in self.flags:
+            if int(letter) > self.group_count or "i" in self.flags:
                 self.fail(f"\\{letter} is not supported here")
             return Backreference(int(letter))
         return Anchor("start") if letter == "A" else self.end(letter == "Z" and self.syntax != "python")
 
     def group(self) -> Node:
-        outer_flags, number = self.flags, None
-        opening = self.take(r"\?(?:<?[=!]|>|([ismu]*)(?:-([ism]+))?([:)]))")
-        if opening is None:
-            if not self.take(r"\?P?<\w+>") and self.take(r"\?"):
-                self.fail("this kind of group is not supported")
-            number = self.groups = self.groups + 1
-        elif opening[3]:
-            self.flags = (self.flags | set(opening[1])) - set(opening[2] or "")
-            if opening[3] == ")" and (self.syntax != "oniguruma" or opening.start() == 1):
-                return Chain(())
+        """What follows a `(`."""
+        if look := self.take(r"\?(<?)([=!])"):
+            return Look(self.group_body(self.flags), negated=look[2] == "!", behind=bool(look[1]))
+        if self.take(r"\?>"):
+            return Group(self.group_body(self.flags), None)
+        if switch := self.take(r"\?([ismu]*)(?:-([ism]+))?([:)])"):
+            flags = (self.flags | set(switch[1])) - set(switch[2] or "")
+            if switch[3] == ":":
+                return self.group_body(flags)
+            # In Oniguruma a bare (?i) opens a group that runs to the end of the one around it.
+            if self.syntax == "oniguruma" and switch.start() > 1:
+                return self.group_body(flags, is_closed=False)
+            self.flags = flags
+            return Chain(())
+        if not self.take(r"\?P?<\w+>") and self.take(r"\?"):
+            self.fail("this kind of group is not supported")
+        self.group_count += 1
+        number = self.group_count
+        return Group(self.group_body(self.flags), number)
+
+    def group_body(self, flags: frozenset[str], is_closed: bool = True) -> Node:
+        outer_flags = self.flags
+        self.flags = flags
         self.descend(1)
         body = Choice(self.alternatives().branches)
-        # In Oniguruma a bare (?i) opens a group that runs to the end of the one around it.
-        if opening is None or opening[3] != ")":
+        if is_closed:
             self.expect(r"\)", "a ( has no )")
         self.descend(-1)
         self.flags = outer_flags
-        if opening is None or opening[0] == "?>":
-            return Group(body, number)
-        return body if opening[3] else Look(body, opening[0][-1] == "!", "<" in opening[0])
+        return body
 
     def bracket(self) -> CharSet:
         self.descend(1)
-        negated, nests = self.take(r"\^"), self.syntax != "python"
-        allowed, members, first = EVERYTHING, [], self.at
+        negated = self.take(r"\^")
+        allowed = EVERYTHING  # The intersection of what came before each &&.
+        members = []
+        first = self.at  # A ] here is a member, and not the end.
         while self.at == first or not self.take(r"\]"):
             if posix := self.take(r"\[:(\^?)(\w+):\]"):
                 members.append(~self.posix_class(posix[2]) if posix[1] else self.posix_class(posix[2]))
             elif self.syntax == "rust" and self.take("--|~~"):
                 self.fail("set differences are not supported")
-            elif nests and self.take(r"\["):
+            elif self.syntax != "python" and self.take(r"\["):
                 members.append(self.bracket())
             elif self.take("&&"):
-                allowed, members = allowed & CharSet.union(members), []
+                allowed &= CharSet.union(members)
+                members = []
             else:
                 members.append(self.range())
         self.descend(-1)
@@ -195,7 +220,9 @@ class _Parser:
 
     def member(self) -> str | CharSet:
         char = self.expect(".", "a [ has no ]")[0]
-        return char if char != "\\" else "\b" if self.take("b") else self.escape()
+        if char != "\\":
+            return char
+        return "\b" if self.take("b") else self.escape()
 
     def escape(self) -> str | CharSet:
         digit = "[0-9a-fA-F]"
@@ -213,13 +240,17 @@ class _Parser:
                 self.fail(f"there is no property {found[3] or found[4]}")
             return ~chars if (found[1] == "P") != bool(found[2]) else chars
         if found := self.take("[sSdDwW]"):
-            kind = found[0].lower()
-            chars = WHITESPACE if kind == "s" else self.word() if kind == "w" else characters_with("Nd", self.unicode)
-            return chars if kind == found[0] else ~chars
+            chars = self.shorthand(found[0].lower())
+            return chars if found[0].islower() else ~chars
         char = self.expect(".", "it ends in a backslash")[0]
         if char.isascii() and char.isalnum() and char not in _CONTROLS:
             self.fail(f"\\{char} is not supported")
         return _CONTROLS.get(char, char)
+
+    def shorthand(self, letter: str) -> CharSet:
+        if letter == "s":
+            return WHITESPACE
+        return self.word() if letter == "w" else characters_with("Nd", self.unicode)
 
     def word(self) -> CharSet:
         word = word_characters(self.unicode)
@@ -230,6 +261,7 @@ class _Parser:
         return self.word() | CharSet.of("²³¹¼½¾") if self.syntax == "oniguruma" else self.word()
 
     def folded(self, chars: CharSet) -> CharSet:
+        """The set with the other cases of its letters, if case is being ignored."""
         if "i" not in self.flags:
             return chars
         cased = _cased_beyond_ascii(self.unicode)
@@ -237,6 +269,16 @@ class _Parser:
             self.fail("ignoring case is supported only for ASCII letters")
         touched = chars.holds(_CASE_FAMILIES).any(axis=1)
         return chars | CharSet.of("".join(map(chr, _CASE_FAMILIES[touched].flat)))
+
+
+def _bounds(count: re.Match[str]) -> tuple[int, int | None]:
+    """The least and the most repeats that `?`, `*`, `+`, `{n}`, `{n,}` or `{n,m}` allows."""
+    if count[0] in _SIGNS:
+        return _SIGNS[count[0]]
+    least, comma, most = count.groups()
+    if most:
+        return int(least or 0), int(most)
+    return int(least or 0), (None if comma else int(least))
 
 
 @cache

@@ -1,1 +1,1 @@
-"""The one pipeline: special -> normalize -> split -> merge -> wrap, and decode."""
+"""Turns a spec into a running tokenizer: compiles it into tables and steps, and runs the kernels on texts and ids."""

@@ -1,28 +1,47 @@
 """Ids back to text."""
 
 import codecs
+from array import array
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mergescope.errors import MergescopeError
-from mergescope.kernels.decode import decoded_size, join_tokens
+from mergescope.kernels.decode import SPARE, Content, DecodingTable, decode_rows, decoded_size
 from mergescope.kernels.tables.index import packed
 from mergescope.pipeline.compile.validation import check_ids, check_strings
 from mergescope.spec import Kind, Spec
 
-_SPARE = 16
-
 
 class Decoder:
+    """The tables that decode one spec's ids. Each pair of them is indexed by `skip_special`."""
+
     def __init__(self, spec: Spec) -> None:
         check_strings(spec.vocabulary.contents, len(spec.vocabulary))
-        contents, kinds = packed(spec.vocabulary.contents), spec.vocabulary.kinds
-        self.rules, self._name = spec.decoding, spec.about.name
-        self._contents = np.append(contents.data, np.zeros(_SPARE, np.uint8))
-        self._shown = contents.starts << 32 | contents.lengths
-        self._without_special = np.where((kinds == Kind.CONTROL) | (kinds == Kind.UNKNOWN), 0, self._shown)
-        self._leading = {*spec.wrap.before, *(spec.roles[role] for role in ("bos", "cls") if role in spec.roles)}
+        self.rules = spec.decoding
+        self._about = spec.about
+        self._count = len(spec.vocabulary)
+        contents = packed(spec.vocabulary.contents)
+        data = np.append(contents.data, np.zeros(SPARE, np.uint8))
+        kinds = spec.vocabulary.kinds
+        leading_ids = [*spec.wrap.before, *(spec.roles[role] for role in ("bos", "cls") if role in spec.roles)]
+        leads = np.isin(np.arange(self._count), leading_ids)
+
+        def table(skipped: NDArray[np.bool_]) -> DecodingTable:
+            rows = np.empty(self._count, Content.dtype)
+            rows["start"] = contents.starts
+            rows["size"] = np.where(skipped, 0, contents.lengths)
+            return DecodingTable(data=data, contents=rows, leads=leads | skipped)
+
+        is_special = (kinds == Kind.CONTROL) | (kinds == Kind.UNKNOWN)
+        self._plain_tables = (table(np.zeros(self._count, np.bool_)), table(is_special))
+        strips = {"strip_first_space": self.rules.strip_first_space, "strip_last_space": self.rules.strip_last_space}
+        self._stripping_tables = tuple(plain.replaced(**strips) for plain in self._plain_tables)
+        # The text of each token that a stream has met, if it is whole characters.
+        self.whole_texts: tuple[dict[int, str], ...] = ({}, {})
 
     def checked(self, ids: ArrayLike) -> NDArray[np.int32]:
         """The ids as an int32 array, if all of them exist."""
@@ -32,47 +51,141 @@ class Decoder:
             values = np.empty((0, 0))
         if values.ndim != 1 or (values.size and values.dtype.kind not in "iu"):
             raise MergescopeError(
-                f"{self._name}: ids must be a flat list of whole numbers from 0 to {len(self._shown) - 1}"
+                f"{self._about.name}: ids must be a flat list of whole numbers from 0 to {self._count - 1}"
             )
-        check_ids(values, f"{self._name}: the list", len(self._shown))
+        if values.size and not 0 <= values.min() <= values.max() < self._count:
+            self._refuse_spare_row(int(values[(values < 0) | (values >= self._count)][0]))
+            check_ids(values, f"{self._about.name}: the list", self._count)
         return np.ascontiguousarray(values, np.int32)
 
-    def join(self, ids: NDArray[np.int32], skip_special: bool) -> bytes:
-        spans = self._without_special if skip_special else self._shown
-        out = np.empty(decoded_size(spans, ids) + _SPARE, np.uint8)
-        join_tokens(spans, self._contents, ids, out)
-        return out[:-_SPARE].tobytes()
+    def content(self, token_id: int, skip_special: bool) -> bytes:
+        """The bytes of one token, if it exists."""
+        if type(token_id) is not int or not 0 <= token_id < self._count:
+            token_id = int(self.checked([token_id])[0])
+        table = self._plain_tables[bool(skip_special)]
+        start, size = table.contents[token_id : token_id + 1].item()
+        return table.data[start : start + size].tobytes()
 
     def leads(self, token: int, skip_special: bool) -> bool:
         """Whether the dummy space may still come after this token."""
-        return token in self._leading or (skip_special and not self._without_special[token])
+        return bool(self._plain_tables[bool(skip_special)].leads[token])
+
+    def join(self, ids: NDArray[np.int32], skip_special: bool) -> bytes:
+        """The tokens' bytes end to end, with no space stripped."""
+        return self._decode_rows(self._plain_tables[bool(skip_special)], ids, np.array([len(ids)]))[0].tobytes()
 
     def decode(self, ids: ArrayLike, skip_special: bool) -> bytes:
-        values = self.checked(ids)
-        data = self.join(values, skip_special)
-        if self.rules.strip_first_space:
-            first = next((at for at, token in enumerate(values) if not self.leads(token, skip_special)), 0)
-            at = len(self.join(values[:first], skip_special))
-            data = data[:at] + data[at + 1 :] if data[at : at + 1] == b" " else data
-        return data.removesuffix(b" ") if self.rules.strip_last_space else data
+        """The bytes of some ids, without the dummy space."""
+        values = _as_int32(ids)
+        if values is None:
+            values = self.checked(ids)
+        table = self._stripping_tables[bool(skip_special)]
+        return self._decode_rows(table, values, np.array([len(values)]))[0].tobytes()
+
+    def decode_batch(self, batch: Iterable[ArrayLike], skip_special: bool) -> list[str]:
+        """The text of each row of ids. All rows are decoded in one call."""
+        rows: list[Any] = list(batch)
+        if not rows:
+            return []
+        values = _flattened(rows)
+        if values is None:
+            rows = list(map(self.checked, rows))
+            values = np.concatenate(rows)
+        id_ends = np.cumsum(np.fromiter(map(len, rows), np.int64, len(rows)))
+        data, text_ends = self._decode_rows(self._stripping_tables[bool(skip_special)], values, id_ends)
+        texts = str(data, "utf-8", "replace").split("\0")
+        if len(texts) == len(rows):
+            return texts
+        # Some text holds a NUL of its own.
+        starts = [0, *(text_ends[:-1] + 1).tolist()]
+        return [str(data[start:end], "utf-8", "replace") for start, end in zip(starts, text_ends.tolist(), strict=True)]
+
+    def _decode_rows(
+        self, table: DecodingTable, ids: NDArray[np.int32], id_ends: NDArray[np.int64]
+    ) -> tuple[memoryview, NDArray[np.int64]]:
+        """The rows' texts with a NUL between each two, and where each text ends."""
+        size = decoded_size(table, ids)
+        if size < 0:
+            self.checked(ids)  # This raises the error that names the id.
+        out = np.empty(size + len(id_ends) + SPARE, np.uint8)
+        text_ends = np.empty(len(id_ends), np.int64)
+        end = decode_rows(table, ids, id_ends, out, text_ends)
+        return out.data[:end], text_ends
+
+    def _refuse_spare_row(self, token_id: int) -> None:
+        rows = self._about.embedding_rows or 0
+        if self._count <= token_id < rows:
+            raise MergescopeError(
+                f"{self._about.name}: the id {token_id} has no token. It is one of the embedding's spare rows "
+                f"({self._count} to {rows - 1}), which a model can produce, but which stand for no text"
+            )
+
+
+def _as_int32(ids: Any) -> NDArray[np.int32] | None:
+    """The quick cases: a flat int32 array, or a list of small integers. The ids may not exist."""
+    if type(ids) is np.ndarray and ids.dtype == np.int32 and ids.ndim == 1:
+        return np.ascontiguousarray(ids)
+    if type(ids) is list:
+        try:
+            return np.frombuffer(array("i", ids), np.int32)
+        except (TypeError, OverflowError):
+            return None
+    return None
+
+
+def _flattened(rows: list[Any]) -> NDArray[np.int32] | None:
+    """All the ids of a batch, if its rows are all lists or all flat arrays of integers. The ids may not exist."""
+    types = set(map(type, rows))
+    if types == {list}:
+        return _as_int32(list(chain.from_iterable(rows)))
+    if types != {np.ndarray}:
+        return None
+    try:
+        values = np.concatenate(rows)
+    except (TypeError, ValueError):
+        return None
+    if values.ndim != 1 or values.dtype.kind not in "iu":
+        return None
+    small = values.astype(np.int32, copy=False)
+    return small if small is values or np.array_equal(small, values) else None
 
 
 class StreamDecoder:
     """The texts that `step` returns, and then `finish`, add up to `decode` of all the ids."""
 
     def __init__(self, decoder: Decoder, skip_special: bool) -> None:
-        self._decoder, self._skip_special = decoder, skip_special
-        self._characters = codecs.getincrementaldecoder("utf-8")("replace")
-        self._at_start, self._held_space = decoder.rules.strip_first_space, b""
+        self._decoder = decoder
+        self._skip_special = skip_special
+        self._at_start = decoder.rules.strip_first_space  # The dummy space may still come.
+        self._held = b""  # The start of a character, or a space that is stripped if nothing follows it.
+        self._whole_texts = decoder.whole_texts[bool(skip_special)]
 
     def step(self, token_id: int) -> str:
-        """The text that this id completes, which is empty if it ends inside a character."""
-        data = self._held_space + self._decoder.join(self._decoder.checked([token_id]), self._skip_special)
-        if self._at_start and not self._decoder.leads(token_id, self._skip_special):
-            self._at_start, data = False, data.removeprefix(b" ")
-        self._held_space = b" " if self._decoder.rules.strip_last_space and data.endswith(b" ") else b""
-        return self._characters.decode(data.removesuffix(self._held_space))
+        """The text that this id completes. It is empty if the id ends inside a character."""
+        if not (self._held or self._at_start):
+            try:
+                return self._whole_texts[token_id]
+            except (KeyError, TypeError):
+                pass
+        return self._step_with_care(token_id)
 
     def finish(self) -> str:
-        """U+FFFD if the ids ended inside a character."""
-        return self._characters.decode(b"", final=True)
+        """The rest of the text: U+FFFD if the ids ended inside a character, and otherwise nothing."""
+        rest = self._held.removesuffix(b" ").decode("utf-8", "replace")
+        self._held = b""
+        return rest
+
+    def _step_with_care(self, token_id: int) -> str:
+        stands_alone = not (self._held or self._at_start)
+        data = self._held + self._decoder.content(token_id, self._skip_special)
+        if self._at_start and not self._decoder.leads(token_id, self._skip_special):
+            self._at_start = False
+            data = data.removeprefix(b" ")
+        text, used = codecs.utf_8_decode(data, "replace", False)
+        self._held = data[used:]
+        if self._decoder.rules.strip_last_space and data.endswith(b" "):
+            self._held = b" "
+            text = text[:-1]
+        if stands_alone and not self._held:
+            self._whole_texts[int(token_id)] = text
+        return text

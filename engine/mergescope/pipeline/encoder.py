@@ -1,8 +1,9 @@
-"""Encode texts: compile a spec on first use, lend each thread its working memory, and name what goes wrong."""
+"""Encode texts: compile a spec on first use, lend each call its working memory, and name what goes wrong."""
 
+import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from typing import Concatenate, Literal, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,28 +13,40 @@ from mergescope.errors import MergescopeError
 from mergescope.kernels.encode import Program
 from mergescope.kernels.models.merge import merge_chunks
 from mergescope.kernels.models.output import NoToken
+from mergescope.kernels.models.running_sum import merge_with_running_sum
 from mergescope.kernels.runtime.structs import address_of
-from mergescope.kernels.runtime.work import Work
+from mergescope.kernels.runtime.work import CONTINUES_INPUT, STARTS_INPUT, Work
 from mergescope.kernels.text.steps import Overgrown
 from mergescope.limits import MAX_GROWTH, MAX_TEXT_BYTES
 from mergescope.pipeline import settings
 from mergescope.pipeline.compile.merger import ModelTables
 from mergescope.pipeline.compile.models import model_tables
-from mergescope.pipeline.compile.program import Stage, compile_stages, entry_points, link
+from mergescope.pipeline.compile.program import Stage, compile_stages, encoding_kernel, link, link_for_trace
 from mergescope.pipeline.compile.shortcuts import idle_steps, space_alias
 from mergescope.pipeline.compile.validation import validate
 from mergescope.spec import Spec
 
 Text = str | bytes
 Ids = NDArray[np.int32]
-Wrapping = tuple[bool, bool | None, bool | None]  # add_special, bos, eos
+Wrapping = tuple[bool, bool | None, bool | None]  # The arguments add_special, bos and eos.
+# What a program is for: text that is known to be valid UTF-8, any bytes, the parts of a stream, or a trace.
+Purpose = Literal["text", "bytes", "stream", "trace"]
 
-_KEPT_WORK_BYTES = 1 << 25
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_SMALL_INPUT = 1 << 14
+_MOST_KEPT_WORK_BYTES = 1 << 25
 _idle_work: list[Work] = []
+
+# Held while a spec is compiled. A fork waits for it, since a child would inherit locks that nobody is left to release.
+_building = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_building.acquire, after_in_parent=_building.release, after_in_child=_building.release)
 
 
 def as_bytes(text: Text) -> bytes:
-    """A lone surrogate is encoded as any other code point is."""
+    """The text as UTF-8, if it is within the limit. A lone surrogate is encoded as any other code point is."""
     if not isinstance(text, str | bytes | bytearray | memoryview):
         raise MergescopeError(f"the text must be str or bytes, not {type(text).__name__}")
     check_size(len(text))
@@ -46,20 +59,27 @@ def check_size(size: int) -> None:
 
 
 class Encoder:
+    """The compiled form of one spec. Each part of it is built when it is first needed."""
+
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        self._lock = threading.RLock()
-        self._shared: list[ModelTables] = []  # Empty until built. Variants with the same model hold the same list.
+        self._shared_tables: list[ModelTables] = []  # Empty until built. Variants of one model hold the same list.
         self._stages: dict[bool, list[Stage]] = {}
-        self._programs: dict[tuple[bool, Wrapping, bool], Program] = {}
+        self._programs: dict[tuple[bool, Wrapping, Purpose], Program] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[Spec]]:
+        return Encoder, (self.spec,)
 
     def share_tables(self, other: "Encoder") -> None:
-        mine, theirs = self.spec, other.spec
+        """Use the other encoder's tables and cache, if they are right for this spec too."""
+        mine = self.spec
+        theirs = other.spec
         same_model = mine.vocabulary is theirs.vocabulary and mine.model is theirs.model
         if same_model and mine.fallback == theirs.fallback and space_alias(mine) == space_alias(theirs):
-            self._lock, self._shared = other._lock, other._shared
+            self._shared_tables = other._shared_tables
 
     def refusal(self) -> str | None:
+        """Why the spec cannot be run, or None."""
         try:
             self.stages(True)
             self.tables()
@@ -68,99 +88,126 @@ class Encoder:
         return None
 
     def tables(self) -> ModelTables:
-        with self._compiling():
-            if not self._shared:
-                validate(self.spec)
-                self._shared.append(model_tables(self.spec))
-            return self._shared[0]
+        """The tables of the merge stage."""
+        if not self._shared_tables:
+            with _building:
+                if not self._shared_tables:
+                    self._shared_tables.append(self._built(model_tables))
+        return self._shared_tables[0]
 
     def stages(self, parse_special: bool) -> list[Stage]:
+        """The steps before the merge stage."""
         if self.spec.refusal:
             raise MergescopeError(self._named(self.spec.refusal.message))
-        with self._compiling():
-            if parse_special not in self._stages:
-                validate(self.spec)
-                self._stages[parse_special] = compile_stages(self.spec, parse_special)
-            return self._stages[parse_special]
+        if parse_special not in self._stages:
+            with _building:
+                if parse_special not in self._stages:
+                    self._stages[parse_special] = self._built(compile_stages, parse_special)
+        return self._stages[parse_special]
 
-    def program(self, parse_special: bool, wrapping: Wrapping, valid_utf8: bool) -> Program:
-        key = parse_special, wrapping, valid_utf8
-        if program := self._programs.get(key):
-            return program
-        stages, wrap = self.stages(bool(parse_special)), settings.wrapping(self.spec, *wrapping)
-        self._encode_texts = entry_points()[0]
-        merger, skipped = self.tables().merger, idle_steps(self.spec, valid_utf8)
-        needed = [stage for stage in stages if not any(stage.source is step for step in skipped)]
-        return self._programs.setdefault(key, link(needed, address_of(merge_chunks), merger, wrap, valid_utf8))
+    def program(self, parse_special: bool, wrapping: Wrapping, purpose: Purpose) -> Program:
+        """The steps, the merge stage and the wrapping ids, as one struct for a kernel to run."""
+        key = (parse_special, wrapping, purpose)
+        program = self._programs.get(key)
+        if program is None:
+            with _building:
+                program = self._linked(bool(parse_special), wrapping, purpose)
+            self._programs[key] = program
+        return program
 
     def merges(self) -> Ids:
+        """BPE's (left, right, result) rows, best first. Other models have none."""
         rules = self.tables().rules
         return np.empty((0, 3), np.int32) if rules is None else rules
 
-    def encode_one(self, text: str, parse_special: bool, wrapping: Wrapping) -> Ids:
-        """The same as `encode_flat`, less everything that would take longer than a sentence does."""
-        program = self._programs.get((parse_special, wrapping, True)) or self.program(parse_special, wrapping, True)
-        try:
-            work = _idle_work.pop()
-        except IndexError:
-            work = Work.empty()
-        try:
-            count = self._encode_texts(program, work, text.encode("utf-8", "surrogatepass"), 0)
-        except Exception as error:
-            raise self._explained(error, work) from None
-        ids = work.ids[:count].copy()
-        _idle_work.append(work)
-        return ids
+    def encode_short(self, text: str, parse_special: bool, wrapping: Wrapping) -> Ids:
+        """The ids of one text, with as little Python as possible, since a sentence takes only a microsecond."""
+        program = self._programs.get((parse_special, wrapping, "text")) or self.program(parse_special, wrapping, "text")
+        data = text.encode("utf-8", "surrogatepass")
+        return self.with_work(len(data), encode_one, program, data, STARTS_INPUT)
 
     def encode_flat(
         self, texts: Sequence[Text], parse_special: bool, wrapping: Wrapping, continued: bool = False
     ) -> tuple[Ids, NDArray[np.int64]]:
-        program = self.program(parse_special, wrapping, all(isinstance(text, str) for text in texts))
+        """The ids of all the texts in one array, and where each text's ids end."""
         self.renew_full_cache()
-        return self.run(program, texts, continued)
-
-    def renew_full_cache(self) -> None:
-        if any(program.merger.cache.full for program in list(self._programs.values())):  # type: ignore[attr-defined]
-            self.tables().renew_cache()
-            self._programs.clear()
+        encoded, valid_utf8 = _encoded(texts)
+        program = self.program(parse_special, wrapping, "text" if valid_utf8 else "bytes")
+        return self._run_encoded(program, encoded, continued)
 
     def run(self, program: Program, texts: Sequence[Text], continued: bool = False) -> tuple[Ids, NDArray[np.int64]]:
-        if not (encoded := list(map(as_bytes, texts))):
-            return np.empty(0, np.int32), np.empty(0, np.int64)
-        with self.working() as work:
-            work.ends = ends = np.cumsum(list(map(len, encoded)))
-            work.continued = continued
-            count = entry_points()[0](program, work, b"".join(encoded), len(ends))
-            return work.ids[:count].copy(), ends
+        """`encode_flat` with a program of the caller's own."""
+        return self._run_encoded(program, _encoded(texts)[0], continued)
 
-    @contextmanager
-    def working(self) -> Iterator[Work]:
-        """Working memory. It is reused unless it failed or grew large."""
+    def renew_full_cache(self) -> None:
+        """Swap a full cache of chunks for an empty one, so that it follows the text."""
+        if any(program.merger.cache.full for program in list(self._programs.values())):  # type: ignore[attr-defined]
+            self.tables().renew_full_caches()
+            self._programs.clear()
+
+    def with_work(
+        self,
+        input_size: int,
+        job: Callable[Concatenate[Work, Arguments], Result],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Result:
+        """Call `job` with working memory, which its result must not point into. A kernel's failure becomes a message.
+
+        The memory is kept for the next call, unless it has grown large, or the job was stopped and left it half done.
+        """
         try:
             work = _idle_work.pop()
         except IndexError:
             work = Work.empty()
         try:
-            yield work
-        except Exception as error:
+            result = job(work, *arguments, **keywords)
+        except (NoToken, Overgrown, MemoryError, MergescopeError) as error:
             raise self._explained(error, work) from None
-        work.continued = work.tracing = work.explaining = False
-        if work.held_bytes() < _KEPT_WORK_BYTES:
+        if input_size < _SMALL_INPUT or work.held_bytes() < _MOST_KEPT_WORK_BYTES:
             _idle_work.append(work)
+        return result
 
-    @contextmanager
-    def _compiling(self) -> Iterator[None]:
-        with self._lock:
-            try:
-                yield
-            except Exception as error:
-                raise self._explained(error, None) from None
+    def _linked(self, parse_special: bool, wrapping: Wrapping, purpose: Purpose) -> Program:
+        stages = self.stages(parse_special)
+        wrap = settings.wrapping(self.spec, *wrapping)
+        tables = self.tables()
+        if purpose == "trace":
+            return link_for_trace(stages, address_of(merge_chunks), tables.merger, wrap)
+        valid_utf8 = purpose == "text"
+        idle = idle_steps(self.spec, valid_utf8)
+        needed = [stage for stage in stages if not any(stage.source is step for step in idle)]
+        running = tables.running_merger
+        if running is not None and (purpose == "stream" or running.model.single_precision):
+            program = link(needed, address_of(merge_with_running_sum), running, wrap, valid_utf8)
+        else:
+            program = link(needed, address_of(merge_chunks), tables.merger, wrap, valid_utf8)
+        program.runs_texts_together = not program.tracks_head
+        return program
+
+    def _run_encoded(self, program: Program, texts: list[bytes], continued: bool) -> tuple[Ids, NDArray[np.int64]]:
+        continuation = CONTINUES_INPUT if continued else STARTS_INPUT
+        if not texts:
+            return np.empty(0, np.int32), np.empty(0, np.int64)
+        if len(texts) == 1:
+            ids = self.with_work(len(texts[0]), encode_one, program, texts[0], continuation)
+            return ids, np.array([len(ids)], np.int64)
+        data = b"\n".join([*texts, b""])
+        text_ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)) + 1) - 1
+        return self.with_work(len(data), _encode_batch, program, data, text_ends, continuation)
+
+    def _built(self, build: Callable[..., Result], *arguments: object) -> Result:
+        try:
+            validate(self.spec)
+            return build(self.spec, *arguments)
+        except (Overgrown, MemoryError, MergescopeError) as error:
+            raise self._explained(error, None) from None
 
     def _named(self, cause: str) -> str:
         name = self.spec.about.name
         return cause if name in cause else f"{name}: {cause}"
 
-    def _explained(self, error: BaseException, work: Work | None) -> BaseException:
+    def _explained(self, error: Exception, work: Work | None) -> MergescopeError:
         match error:
             case NoToken() if work is not None:
                 text = work.text.data[work.failed_start : work.failed_end][:40].tobytes()
@@ -169,8 +216,31 @@ class Encoder:
                 cause = f"its normalizer makes this text more than {MAX_GROWTH} times longer, which is the limit"
             case MemoryError():
                 cause = "there is not enough memory for this text. Divide it"
-            case MergescopeError():
-                cause = str(error)
             case _:
-                return error
+                cause = str(error)
         return MergescopeError(self._named(cause))
+
+
+def encode_one(work: Work, program: Program, data: bytes, continuation: int) -> Ids:
+    """A job for `with_work`: the ids of one text."""
+    count = encoding_kernel()(program, work, data, False, continuation)
+    return work.ids[:count].copy()
+
+
+def _encode_batch(
+    work: Work, program: Program, data: bytes, text_ends: NDArray[np.int64], continuation: int
+) -> tuple[Ids, NDArray[np.int64]]:
+    work.text_ends = text_ends
+    count = encoding_kernel()(program, work, data, True, continuation)
+    return work.ids[:count].copy(), work.id_ends[: len(text_ends)].copy()
+
+
+def _encoded(texts: Sequence[Text]) -> tuple[list[bytes], bool]:
+    """The texts as UTF-8, and whether they are all known to be valid."""
+    try:
+        # Most batches hold only plain strings, and this way no Python runs for each.
+        encoded = list(map(str.encode, texts))  # type: ignore[arg-type]
+    except (TypeError, UnicodeEncodeError):
+        return list(map(as_bytes, texts)), all(isinstance(text, str) for text in texts)
+    check_size(max(map(len, encoded), default=0))
+    return encoded, True

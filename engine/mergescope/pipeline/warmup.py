@@ -1,4 +1,4 @@
-"""Compile the engine's kernels ahead of need, the most used first. Later runs find them in Numba's cache."""
+"""Compile the engine's kernels ahead of need, the most used first. Later runs find them in the kernel cache."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from mergescope.strings import SINGLE_BYTES, Strings
 
 
 def warm_up() -> None:
+    """Run a tiny tokenizer of each kind, so that every kernel that encodes, decodes or traces is ready."""
     tokens = SINGLE_BYTES + Strings.of([b"ab", b"<s>"])
     vocabulary = spec.Vocabulary(tokens, tokens, tokens, np.ones(len(tokens), np.uint8), np.zeros(len(tokens)))
     start = (spec.AddedToken(len(tokens) - 1, b"<s>"),)
@@ -25,7 +26,7 @@ def warm_up() -> None:
         words,
         words.replace(model=spec.Bpe(None, "character"), special=spec.Special(start), normalize=rewrites),
         words.replace(model=spec.LongestMatch("chunk"), normalize=(spec.UnicodeForm("NFC", "16.0"),)),
-        words.replace(model=spec.Unigram(-10.0), normalize=(spec.CharsMap(b"", "longest"),)),
+        words.replace(model=spec.Unigram(-10.0, "f32"), normalize=(spec.CharsMap(b"", "longest"),)),
     ):
         tokenizer.decode(tokenizer.encode("ab ab"))
         tokenizer.trace("ab ab").steps(0)

@@ -26,7 +26,8 @@ class CharSet:
     @classmethod
     def union(cls, sets: Iterable["CharSet"]) -> "CharSet":
         edges = np.concatenate([cls().edges, *(member.edges for member in sets)])
-        starts, ends = np.sort(edges[::2]), np.sort(edges[1::2])
+        starts = np.sort(edges[::2])
+        ends = np.sort(edges[1::2])
         # A range that starts after all the earlier ones have ended opens a new run.
         opens = np.ones(len(starts), np.bool_)
         opens[1:] = starts[1:] > ends[:-1]
@@ -54,13 +55,15 @@ class CharSet:
         return bool(self.holds(ord(character)))
 
     def holds(self, codes: ArrayLike) -> NDArray[np.bool_]:
+        """Whether each of these code points is a member."""
         return np.searchsorted(self.edges, codes, "right") % 2 == 1
 
     def ranges(self) -> list[list[int]]:
-        """Half-open."""
+        """The [start, end] of each run of members. The end is not a member."""
         return self.edges.reshape(-1, 2).tolist()
 
     def paint(self, table: NDArray[Any], value: int) -> None:
+        """Set each member's entry in a table that is indexed by code point."""
         for start, end in self.ranges():
             table[start:end] = value
 

@@ -18,6 +18,7 @@ _LETTER_SYMBOLS = CharSet([0x24B6, 0x24EA, 0x1F130, 0x1F14A, 0x1F150, 0x1F16A, 0
 
 
 def table(name: str) -> Any:
+    """The contents of one of the JSON files in `data/`."""
     return orjson.loads((Path(__file__).parent / "data" / f"{name}.json").read_bytes())
 
 
@@ -36,10 +37,12 @@ def _grapheme_properties() -> dict[str, CharSet]:
 
 
 def assigned(version: UnicodeVersion) -> CharSet:
+    """The characters that this version has."""
     return ~_categories(version)["Cn"]
 
 
 def word_characters(version: UnicodeVersion) -> CharSet:
+    r"""The set that `\w` means."""
     parts = [characters_with(name, version) for name in ("L", "M", "Nd", "Nl", "Pc")]
     return CharSet.union([*parts, _LETTER_SYMBOLS, CharSet.of("\u200c\u200d")])
 

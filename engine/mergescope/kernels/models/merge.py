@@ -1,182 +1,120 @@
-"""The merge stage: chunks to ids, through the cache, the whole-chunk lookup, and the model's kernel."""
+"""The merge stage: chunks to ids.
 
-from mergescope.kernels.models.joins import Joins, cut_into_parts, cut_some, may_cut
-from mergescope.kernels.models.output import ADDED_TOKEN, WHOLE_CHUNK, emit
-from mergescope.kernels.runtime.intrinsics import copy_bytes, move_bytes
-from mergescope.kernels.runtime.jit import inline, routine, struct_kernel
-from mergescope.kernels.runtime.structs import Struct, call, reserve
-from mergescope.kernels.runtime.work import TEXT, Pieces, Work, add_piece
+Most chunks are in the cache. A long one that is not is cut into parts, which mostly are. The rest go to the model.
+"""
+
+from mergescope.kernels.models.joins import cut_into_parts, cut_some, may_cut
+from mergescope.kernels.models.misses import ALL_CHUNKS, NO_CHUNKS, Merger, add_miss, solve_misses, whole_token
+from mergescope.kernels.models.output import ADDED_TOKEN, emit
+from mergescope.kernels.runtime.jit import inline, struct_kernel
+from mergescope.kernels.runtime.records import CacheKey
+from mergescope.kernels.runtime.structs import call
+from mergescope.kernels.runtime.work import TEXT, PieceList, Work, spend
 from mergescope.kernels.tables.cache import (
     BATCH,
     FOUND,
-    LONGEST,
     PART,
     SHORT,
     UNCACHED,
-    Cache,
     copy_hits,
-    full_key,
-    prepare,
+    prepare_keys,
     recall,
     remember,
 )
-from mergescope.kernels.tables.index import Index, expect, look_up
 
-NO_CHUNKS, ALL_CHUNKS, NEWLINE_CHUNKS = range(3)
-_MISSES = 64
-_LONGEST_OF_PARTS = 48  # A longer chunk of several parts is unlikely to come again.
-# A row of `work.misses.keys`: where its ids belong, its cache key and slot, where its ids are for now, and the
-# first row that holds the same chunk.
-_PLACE, _LOW, _HIGH, _ENTRY, _FIRST_ID, _SIZE, _TWIN, _ROW = range(8)
-_MAY_BE_WHOLE = 0  # In `work.misses.tokens`, beside TEXT.
-
-
-class Merger(Struct):
-    # A kernel (model, work, chunks) that appends each chunk's ids, and puts where they end in `chunks.tokens`.
-    run: int
-    model: Struct
-    looks_up: int
-    tokens: Index
-    token_count: int
-    joins: Joins
-    cuts_first: bool  # Chunks are lines or whole texts, so only their parts are worth caching.
-    cache: Cache
-    look_up_chunks: int  # That kernel's address: it calls itself on the parts of a long chunk.
-
-
-@routine
-def _whole_token(merger: Merger, work: Work, start: int, end: int) -> int:
-    """The token that the runtime takes without merging, or -1."""
-    text = work.text.data
-    for at in range(start, end if merger.looks_up == NEWLINE_CHUNKS else start):
-        if text[at] != 0x0A:
-            return -1
-    token = look_up(merger.tokens, text, start, end) if merger.looks_up else -1
-    return token if token < merger.token_count else -1
-
-
-@routine
-def _solve_misses(merger: Merger, work: Work) -> None:
-    """Work out the chunks that were put aside, cache them, and splice their ids in."""
-    misses, unsolved, rows, settled = work.misses, work.unsolved, work.misses.keys, work.id_count
-    unsolved.count = 0
-    for miss in range(misses.count):
-        start, end, row = misses.starts[miss], misses.ends[miss], _ROW * miss
-        if rows[row + _TWIN] != row:
-            continue
-        token = _whole_token(merger, work, start, end) if misses.tokens[miss] == _MAY_BE_WHOLE else -1
-        rows[row + _FIRST_ID], rows[row + _SIZE] = work.id_count, 1 if token >= 0 else -1
-        if token >= 0:
-            emit(work, token, start, end, WHOLE_CHUNK)
-        else:
-            add_piece(unsolved, start, end, TEXT)
-    first_id, solved = work.id_count, 0
-    call(merger.run, merger.model, work, unsolved)
-    for miss in range(misses.count):
-        row = _ROW * miss
-        if rows[row + _TWIN] != row:
-            continue
-        if rows[row + _SIZE] < 0:
-            rows[row + _FIRST_ID], rows[row + _SIZE] = first_id, unsolved.tokens[solved] - first_id
-            first_id, solved = unsolved.tokens[solved], solved + 1
-        if rows[row + _ENTRY] >= 0:
-            key, ids = (rows[row + _LOW], rows[row + _HIGH]), (rows[row + _FIRST_ID], rows[row + _SIZE])
-            remember(merger.cache, work, rows[row + _ENTRY], key, misses.starts[miss], misses.ends[miss], ids)
-
-    fresh, shift, end = reserve(work, "tree", work.id_count - settled), 0, settled
-    copy_bytes(fresh, 0, work.ids, settled, 4 * (work.id_count - settled))
-    for row in range(0, _ROW * misses.count, _ROW):
-        shift += rows[rows[row + _TWIN] + _SIZE]
-    ids, work.id_count = reserve(work, "ids", settled + shift), settled + shift
-    for row in range(_ROW * (misses.count - 1), -1, -_ROW):
-        place, twin = rows[row + _PLACE], rows[row + _TWIN]
-        size = rows[twin + _SIZE]
-        move_bytes(ids, place + shift, place, 4 * (end - place))
-        shift, end = shift - size, place
-        copy_bytes(ids, place + shift, fresh, rows[twin + _FIRST_ID] - settled, 4 * size)
-    misses.count = 0
+_LONGEST_CACHED_BY_PARTS = 48  # A longer chunk of several parts is unlikely to come again.
+_MOST_IDS_PAST_A_MISS = 1 << 13  # These all have to move when the miss is put in place.
 
 
 @inline
-def _put_aside(merger: Merger, work: Work, start: int, end: int, entry: int, key: tuple[int, int], whole: bool) -> None:
-    misses, row = work.misses, _ROW * work.misses.count
-    rows = reserve(misses, "keys", _ROW * _MISSES)
-    rows[row + _PLACE], rows[row + _ENTRY], rows[row + _LOW], rows[row + _HIGH] = work.id_count, entry, key[0], key[1]
-    # A new word tends to come several times in a row. `work.recent` holds guesses, so any value in it is harmless.
-    recent, slot = reserve(work, "recent", 256), entry >> 2 & 255
-    twin = _ROW * (recent[slot] & _MISSES - 1)
-    same = twin < row and rows[twin + _LOW] == key[0] and rows[twin + _HIGH] == key[1] and end - start <= SHORT
-    rows[row + _TWIN], recent[slot] = (rows[twin + _TWIN], recent[slot]) if same else (row, misses.count)
-    add_piece(misses, start, end, _MAY_BE_WHOLE if whole else TEXT)
-    work.miss_count += 1
-    if whole:
-        expect(merger.tokens, work.text.data, start, end)
-    # A trace records its spans in order, and a long chunk needs much memory.
-    if misses.count == _MISSES or work.tracing or end - start > LONGEST:
-        _solve_misses(merger, work)
-
-
-@inline
-def _by_parts(merger: Merger, work: Work, start: int, end: int, entry: int, key: tuple[int, int]) -> bool:
-    """False if the chunk is better merged as it is."""
-    parts, first_id, miss_count = work.parts, work.id_count, work.miss_count
+def _look_up_parts(merger: Merger, work: Work, start: int, end: int, key: CacheKey, entry: int) -> bool:
+    """Append a long chunk's ids part by part. Returns False, and does nothing, if it has to be merged whole."""
     if end - start <= SHORT or not may_cut(merger.joins, work, start, end):
         return False
+    parts = work.parts
     parts.count = 0
     at = cut_into_parts(merger.joins, work.text.data, start, end, parts)
-    if (parts.count == 1 and at == end) or _whole_token(merger, work, start, end) >= 0:
+    if (parts.count == 1 and at == end) or whole_token(merger, work, start, end) >= 0:
         return False
-    while parts.count:
-        call(merger.look_up_chunks, merger, work, parts)
+    first_id = work.id_count
+    misses_before = work.total_misses
+    call(merger.look_up_chunks, merger, work, parts)
+    while at < end:
         parts.count = 0
-        at = cut_into_parts(merger.joins, work.text.data, at, end, parts) if at < end else at
-    if entry >= 0 and work.miss_count == miss_count and end - start <= _LONGEST_OF_PARTS:
-        remember(merger.cache, work, entry, key, start, end, (first_id, work.id_count - first_id))
+        at = cut_into_parts(merger.joins, work.text.data, at, end, parts)
+        call(merger.look_up_chunks, merger, work, parts)
+    # The ids are all in place only if no part was a miss.
+    if entry >= 0 and work.total_misses == misses_before and end - start <= _LONGEST_CACHED_BY_PARTS:
+        remember(merger.cache, work, entry, (key.low, key.high), start, end, first_id, work.id_count - first_id)
     return True
 
 
+@inline
+def _look_up_one(merger: Merger, work: Work, chunks: PieceList, chunk: int, key: CacheKey) -> None:
+    """Deal with a chunk that `copy_hits` stopped at."""
+    start = chunks.starts[chunk]
+    end = chunks.ends[chunk]
+    if chunks.tokens[chunk] != TEXT:
+        emit(work, chunks.tokens[chunk], start, end, ADDED_TOKEN)
+        return
+    if start == end:
+        return
+    # A trace needs each token's span, which the cache does not keep.
+    entry = UNCACHED if work.tracing else recall(merger.cache, work, key, start, end)
+    if entry == FOUND:
+        return
+    if chunks.are_parts or not _look_up_parts(merger, work, start, end, key, entry):
+        may_be_token = merger.looks_up != NO_CHUNKS and not key.high & PART
+        add_miss(merger, work, start, end, key, entry, may_be_token)
+
+
 @struct_kernel
-def look_up_chunks(merger: Merger, work: Work, chunks: Pieces) -> None:
-    """A trace needs each token's span, which the cache doesn't keep, so for it every chunk is a miss."""
-    cache, hides_tokens = merger.cache, bool(chunks.are_parts) and merger.looks_up == ALL_CHUNKS
+def look_up_chunks(merger: Merger, work: Work, chunks: PieceList) -> None:
+    """Append the ids of the chunks that are cached, and let the others wait."""
+    # A whole chunk may be taken as one token where a part with the same bytes is merged.
+    flag = PART if chunks.are_parts and merger.looks_up == ALL_CHUNKS else 0
     for first in range(0, chunks.count, BATCH):
-        size, index = min(BATCH, chunks.count - first), 0
-        prepare(cache, work, chunks, first, first + size, PART if hides_tokens else 0)
-        while True:
-            index = index if work.tracing else copy_hits(cache, work, chunks.keys, index, size)
-            if index == size:
-                break
-            start, end, token = chunks.starts[first + index], chunks.ends[first + index], chunks.tokens[first + index]
-            if token != TEXT:
-                emit(work, token, start, end, ADDED_TOKEN)
-            elif start < end:
-                entry, key = UNCACHED, (0, 0)
-                if end - start <= LONGEST and not work.tracing:
-                    key = full_key(work, chunks.keys, index, start, end)
-                    entry = recall(cache, work, key, start, end)
-                if entry != FOUND and (chunks.are_parts or not _by_parts(merger, work, start, end, entry, key)):
-                    _put_aside(merger, work, start, end, entry, key, merger.looks_up != NO_CHUNKS and not hides_tokens)
-            index += 1
+        count = min(BATCH, chunks.count - first)
+        prepare_keys(merger.cache, work, chunks, first, first + count, flag, merger.tokens)
+        index = 0
+        while index < count:
+            if not work.tracing:
+                index = copy_hits(merger.cache, work, chunks.cache_keys, index, count)
+            if index < count:
+                _look_up_one(merger, work, chunks, first + index, chunks.cache_keys[index])
+                index += 1
+        spend(work, 4 * count)
 
 
-@struct_kernel
-def merge_chunks(merger: Merger, work: Work, chunks: Pieces) -> None:
-    index, start = 0 if merger.cuts_first else chunks.count, -1
-    while index < chunks.count:
+@inline
+def _look_up_all_parts(merger: Merger, work: Work, chunks: PieceList) -> None:
+    chunk = 0
+    at = -1
+    while chunk < chunks.count:
         work.parts.count = 0
-        while index < chunks.count and work.parts.count < 4 * BATCH:
-            index, start = cut_some(merger.joins, work, chunks, index, start, work.parts)
+        while chunk < chunks.count and work.parts.count < 4 * BATCH:
+            chunk, at = cut_some(merger.joins, work, chunks, chunk, at, work.parts)
         call(merger.look_up_chunks, merger, work, work.parts)
-    if not merger.cuts_first:
-        call(merger.look_up_chunks, merger, work, chunks)
-    if work.misses.count:
-        _solve_misses(merger, work)
 
 
 @struct_kernel
-def explain_text(merger: Merger, work: Work) -> int:
-    """Run the model on the whole text as one chunk, logging its workings. Returns the whole token, or -1."""
-    work.explaining = work.tracing = True
-    work.workings.count = work.token_spans.count = 0
-    call(merger.run, merger.model, work, work.pieces)
-    return _whole_token(merger, work, 0, work.text.size)
+def merge_chunks(merger: Merger, work: Work, chunks: PieceList) -> None:
+    """Append the ids of these chunks. While a split hands over its windows, misses may wait for the next one."""
+    if merger.cuts_first:
+        _look_up_all_parts(merger, work, chunks)
+    else:
+        call(merger.look_up_chunks, merger, work, chunks)
+    if work.miss_count and (not work.merge_window or work.id_count - work.misses[0].place > _MOST_IDS_PAST_A_MISS):
+        solve_misses(merger, work)
+
+
+@struct_kernel
+def log_merges(merger: Merger, work: Work) -> int:
+    """Run the model on the whole text as one chunk, and fill `work.merge_events`.
+
+    Returns the token that the runtime would take without merging, or -1.
+    """
+    work.logs_merges = True
+    work.merge_event_count = 0
+    call(merger.run_model, merger.model, work, work.pieces)
+    return whole_token(merger, work, 0, work.text.size)

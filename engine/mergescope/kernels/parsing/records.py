@@ -1,60 +1,79 @@
 """Finding the records of a file without a Python loop: length-prefixed strings, and lines of a token and its rank."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mergescope.kernels.runtime.jit import kernel
+from mergescope.kernels.runtime.jit import inline, kernel
+from mergescope.kernels.runtime.spans import Bytes, Longs
 
-Bytes = NDArray[np.uint8]
-Offsets = NDArray[np.int64]
+_NEWLINE = ord("\n")
+_RETURN = ord("\r")
+_SPACE = ord(" ")
+_ZERO = ord("0")
+_MOST_DIGITS = 12
 
 
 @kernel
-def scan_records(data: Bytes, at: int, skip: int, width: int, big_endian: bool, starts: Offsets, ends: Offsets) -> int:
-    """A record is `skip` bytes, a length of `width` bytes, and a string of that length.
+def scan_records(data: Bytes, at: int, skip: int, width: int, big_endian: bool, starts: Longs, ends: Longs) -> int:
+    """Find the string in each record from `at` on. A record is `skip` bytes, a length of `width` bytes, and a string.
 
     Stops when the arrays are full or a record is not whole, and returns the number found.
     """
-    for i in range(len(starts)):
+    for record in range(len(starts)):
         start = at + skip + width
         if start > len(data):
-            return i
+            return record
         length = np.uint64(0)
-        for k in range(width):
-            length = length << np.uint64(8) | np.uint64(data[start - width + k if big_endian else start - 1 - k])
+        for digit in range(width):
+            place = start - width + digit if big_endian else start - 1 - digit
+            length = length << np.uint64(8) | np.uint64(data[place])
         if length > np.uint64(len(data) - start):
-            return i
+            return record
         at = start + int(np.int64(length))
-        starts[i], ends[i] = start, at
+        starts[record] = start
+        ends[record] = at
     return len(starts)
 
 
-@kernel
-def scan_ranks(data: Bytes, starts: Offsets, ends: Offsets, ranks: Offsets) -> int:
-    """A line is a word, spaces and a number, or is blank. The arrays have room for every line.
+@inline
+def _number(data: Bytes, start: int, end: int) -> int:
+    """The value of these digits, or -1 if they are not a usable number."""
+    if end - start > _MOST_DIGITS:
+        return -1
+    value = 0
+    for at in range(start, end):
+        if not _ZERO <= data[at] <= _ZERO + 9:
+            return -1
+        value = value * 10 + data[at] - _ZERO
+    return value
 
-    Returns the number of words; or, for a bad line, -1 less the place where it starts.
+
+@kernel
+def scan_ranks(data: Bytes, starts: Longs, ends: Longs, ranks: Longs) -> int:
+    """Find the word and the rank in each line, such as `IQ== 0`. Lines may be blank. The arrays have room for all.
+
+    Returns the number of words. If a line is bad, it returns -1 less the place where that line starts.
     """
-    count = at = 0
+    count = 0
+    at = 0
     while at < len(data):
-        line, words = at, 0
-        while at < len(data) and data[at] != 0x0A and data[at] != 0x0D:
+        line_start = at
+        fields = 0
+        while at < len(data) and data[at] != _NEWLINE and data[at] != _RETURN:
             start = at
-            while at < len(data) and data[at] > 0x20:
+            while at < len(data) and data[at] > _SPACE:
                 at += 1
             if at == start:
                 at += 1
                 continue
-            words += 1
-            if words == 1:
-                starts[count], ends[count], ranks[count] = start, at, 0
-                continue
-            for digit in data[start:at]:
-                if not 0x30 <= digit <= 0x39 or at - start > 12:
-                    return -1 - line
-                ranks[count] = ranks[count] * 10 + digit - 0x30
-        if words != 0 and words != 2:
-            return -1 - line
-        count += words // 2
+            fields += 1
+            if fields == 1:
+                starts[count] = start
+                ends[count] = at
+            else:
+                ranks[count] = _number(data, start, at)
+        if fields == 2 and ranks[count] >= 0:
+            count += 1
+        elif fields:
+            return -1 - line_start
         at += 1
     return count

@@ -1,16 +1,22 @@
-"""Respelling many strings at once: GPT-2's byte alphabet, RWKV's escapes and base64."""
+"""Respelling many strings at once: GPT-2's byte alphabet, RWKV's escapes and base64.
 
-import numpy as np
-from numpy.typing import NDArray
+String `i` is `data[starts[i]:ends[i]]`. The results go end to end in `out`, and `out_ends` says where each ends.
+"""
 
-from mergescope.kernels.runtime.jit import kernel
+from mergescope.kernels.runtime.jit import inline, kernel
+from mergescope.kernels.runtime.spans import Bytes, Longs
 
-Bytes = NDArray[np.uint8]
-Offsets = NDArray[np.int64]
+_NO_LETTER = 0x7FF  # A code point that is not in GPT-2's alphabet.
+_BACKSLASH = ord("\\")
+_EQUALS = ord("=")
+_LETTER_X = ord("x")
+_LETTER_T = ord("t")
+_LETTER_N = ord("n")
+_LETTER_R = ord("r")
 
 
 @kernel
-def to_alphabet(data: Bytes, starts: Offsets, ends: Offsets, letters: Offsets, out: Bytes, out_ends: Offsets) -> None:
+def to_alphabet(data: Bytes, starts: Longs, ends: Longs, letters: Longs, out: Bytes, out_ends: Longs) -> None:
     """Write each byte's letter, a code point below U+0800, as UTF-8. `out` has room for two bytes for each."""
     at = 0
     for i in range(len(starts)):
@@ -26,11 +32,13 @@ def to_alphabet(data: Bytes, starts: Offsets, ends: Offsets, letters: Offsets, o
 
 
 @kernel
-def from_alphabet(data: Bytes, starts: Offsets, ends: Offsets, values: Offsets, out: Bytes, out_ends: Offsets) -> None:
+def from_alphabet(data: Bytes, starts: Longs, ends: Longs, values: Longs, out: Bytes, out_ends: Longs) -> None:
     """The reverse. `values` has a byte or -1 for each code point below U+0800; a string with a -1 comes out empty."""
     at = 0
     for i in range(len(starts)):
-        first, position, end = at, starts[i], ends[i]
+        first = at
+        position = starts[i]
+        end = ends[i]
         while position < end:
             letter = data[position] & 0xFF
             position += 1
@@ -39,7 +47,7 @@ def from_alphabet(data: Bytes, starts: Offsets, ends: Offsets, values: Offsets, 
                     letter = (letter & 0x1F) << 6 | data[position] & 0x3F
                     position += 1
                 else:
-                    letter = 0x7FF
+                    letter = _NO_LETTER
             if values[letter] < 0:
                 at = first
                 break
@@ -49,7 +57,7 @@ def from_alphabet(data: Bytes, starts: Offsets, ends: Offsets, values: Offsets, 
 
 
 @kernel
-def first_places(data: Bytes, starts: Offsets, ends: Offsets, byte: int, skip: int, out: Offsets) -> None:
+def first_places(data: Bytes, starts: Longs, ends: Longs, byte: int, skip: int, out: Longs) -> None:
     """Where each string first has a byte, not counting its first `skip`; or else its end."""
     for i in range(len(starts)):
         position = min(starts[i] + skip, ends[i])
@@ -58,53 +66,62 @@ def first_places(data: Bytes, starts: Offsets, ends: Offsets, byte: int, skip: i
         out[i] = position
 
 
+@inline
+def _hex_digit(byte: int) -> int:
+    """As llama.cpp reads one: anything from `a` up is a letter, and anything else a digit."""
+    return byte - 0x61 + 10 if 0x61 <= byte < 0x80 else byte - 0x30
+
+
 @kernel
-def unescape(data: Bytes, starts: Offsets, ends: Offsets, out: Bytes, out_ends: Offsets) -> None:
+def unescape(data: Bytes, starts: Longs, ends: Longs, out: Bytes, out_ends: Longs) -> None:
     r"""Read `\t`, `\n`, `\r` and `\xhh`. A backslash before anything else stands for that character."""
     at = 0
     for i in range(len(starts)):
-        position, end = starts[i], ends[i]
+        position = starts[i]
+        end = ends[i]
         while position < end:
             byte = data[position] & 0xFF
             position += 1
-            if byte == 0x5C:
+            if byte == _BACKSLASH:
                 if position == end:
                     break
                 byte = data[position] & 0xFF
                 position += 1
-                if byte == 0x78:
+                if byte == _LETTER_X:
                     if position + 2 > end:
                         break
-                    byte = 0
-                    for digit in data[position : position + 2]:
-                        byte = (byte << 4) + (digit - 0x57 if 0x61 <= digit < 0x80 else digit - 0x30)
+                    byte = 16 * _hex_digit(data[position]) + _hex_digit(data[position + 1])
                     position += 2
-                elif byte == 0x74:
-                    byte = 9
-                elif byte == 0x6E:
-                    byte = 10
-                elif byte == 0x72:
-                    byte = 13
+                elif byte == _LETTER_T:
+                    byte = 0x09
+                elif byte == _LETTER_N:
+                    byte = 0x0A
+                elif byte == _LETTER_R:
+                    byte = 0x0D
             out[at] = byte & 0xFF
             at += 1
         out_ends[i] = at
 
 
 @kernel
-def from_base64(data: Bytes, starts: Offsets, ends: Offsets, values: Offsets, out: Bytes, out_ends: Offsets) -> None:
+def from_base64(data: Bytes, starts: Longs, ends: Longs, values: Longs, out: Bytes, out_ends: Longs) -> None:
     """`values` has six bits or -1 for each byte. A string that is not base64 comes out empty."""
     at = 0
     for i in range(len(starts)):
-        first, end, bits, held = at, ends[i], 0, 0
-        while end > starts[i] and data[end - 1] == 0x3D:
+        first = at
+        end = ends[i]
+        bits = 0
+        bit_count = 0
+        while end > starts[i] and data[end - 1] == _EQUALS:
             end -= 1
         for position in range(starts[i], end):
             if values[data[position]] < 0 or (ends[i] - starts[i]) % 4:
                 at = first
                 break
-            bits, held = (bits << 6 | values[data[position]]) & 0xFFFF, held + 6
-            if held >= 8:
-                held -= 8
-                out[at] = bits >> held & 0xFF
+            bits = (bits << 6 | values[data[position]]) & 0xFFFF
+            bit_count += 6
+            if bit_count >= 8:
+                bit_count -= 8
+                out[at] = (bits >> bit_count) & 0xFF
                 at += 1
         out_ends[i] = at

@@ -15,10 +15,11 @@ MASK_WIDTH = 64
 
 
 class _Code:
-    """What an operation is written with."""
+    """Helpers with which an operation writes its LLVM instructions."""
 
     def __init__(self, context: Any, builder: Any) -> None:
-        self.context, self.builder = context, builder
+        self.context = context
+        self.builder = builder
 
     def item_bytes(self, span: Any) -> int:
         return int(self.context.get_abi_sizeof(span.type.elements[0].pointee))
@@ -109,6 +110,7 @@ def widen(code: _Code, ints: Any, to: Any, text: Any, start: Any) -> None:
 def unpack_five(code: _Code, ints: Any, to: Any, longs: Any, start: Any) -> None:
     """Spread five three-byte numbers over the first five of eight items."""
     packed = code.builder.load(code.pointer(longs, start, ir.VectorType(ir.IntType(8), 16)), align=8)
+    # For each of the 32 bytes: which packed byte it takes, or 16 for a zero.
     places = [3 * (at // 4) + at % 4 if at < 20 and at % 4 < 3 else 16 for at in range(32)]
     spread = code.builder.shuffle_vector(packed, packed.type(None), ir.VectorType(I32, 32)(places))
     tagged(code.builder, code.builder.store(spread, code.pointer(ints, to, spread.type), align=1), "item")
@@ -116,12 +118,13 @@ def unpack_five(code: _Code, ints: Any, to: Any, longs: Any, start: Any) -> None
 
 @_operation
 def mask_equal(code: _Code, span: Any, index: Any, value: Any) -> Any:
-    """One bit for each of 64 items."""
+    """One bit for each of 64 items, set if it equals the value."""
     return code.mask("==", span, index, value)
 
 
 @_operation
 def mask_at_least(code: _Code, span: Any, index: Any, value: Any) -> Any:
+    """One bit for each of 64 items, set if it is at least the value."""
     return code.mask(">=", span, index, value)
 
 
@@ -133,8 +136,10 @@ def least_of_32(code: _Code, ints: Any, index: Any) -> Any:
 @_operation
 def find_among_8(code: _Code, longs: Any, index: Any, wanted: Any, ignored_bits: Any) -> Any:
     """The one word of eight that equals `wanted` but for some bits, or 0."""
-    builder, words = code.builder, code.vector(longs, index, 8)
-    masked, target = builder.or_(words, code.repeated(ignored_bits, 8)), builder.or_(wanted, ignored_bits)
+    builder = code.builder
+    words = code.vector(longs, index, 8)
+    masked = builder.or_(words, code.repeated(ignored_bits, 8))
+    target = builder.or_(wanted, ignored_bits)
     found = builder.select(builder.icmp_unsigned("==", masked, code.repeated(target, 8)), words, words.type(None))
     return code.call("llvm.vector.reduce.or.v8i64", I64, found)
 
@@ -147,7 +152,7 @@ def rarely(code: _Code, condition: Any) -> Any:
 
 @_operation
 def lowest_bit(code: _Code, word: Any) -> Any:
-    """64 if no bit is set."""
+    """The position of the lowest bit that is set, or 64 if none is."""
     return code.builder.cttz(word, cgutils.false_bit)
 
 
@@ -178,11 +183,14 @@ def choose(code: _Code, condition: Any, a: Any, b: Any) -> Any:
 
 @_operation
 def prefetch(code: _Code, span: Any, index: Any) -> None:
-    code.call("llvm.prefetch.p0", ir.VoidType(), code.raw(span, index, I64(1)), I32(0), I32(3), I32(1))
+    """Start fetching an item into the CPU's cache. Nothing is read, so the index may be out of bounds."""
+    address = code.builder.bitcast(code.builder.gep(code.builder.extract_value(span, 0), [index]), cgutils.voidptr_t)
+    code.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 
 
 @_operation
 def load_acquire(code: _Code, longs: Any, index: Any) -> Any:
+    """Read a word. All that its writer stored before `store_release` can then be read too."""
     return code.builder.load_atomic(code.pointer(longs, index, I64), "acquire", 8)
 
 
@@ -193,10 +201,12 @@ def store_release(code: _Code, longs: Any, index: Any, word: Any) -> None:
 
 @_operation
 def compare_and_swap(code: _Code, longs: Any, index: Any, expected: Any, word: Any) -> Any:
+    """Store the word if the item is as expected, in one atomic step. Gives whether it did."""
     outcome = code.builder.cmpxchg(code.pointer(longs, index, I64), expected, word, "monotonic")
     return code.builder.zext(code.builder.extract_value(outcome, 1), I64)
 
 
 @_operation
 def fetch_and_add(code: _Code, longs: Any, index: Any, amount: Any) -> Any:
+    """Add to an item in one atomic step. Gives its old value."""
     return code.builder.atomic_rmw("add", code.pointer(longs, index, I64), amount, "monotonic")

@@ -8,7 +8,7 @@ gets the exception. The structs that it was writing to are left half done, so th
 """
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, ClassVar, Self, get_args, get_origin
 
@@ -53,46 +53,65 @@ register_model(StructType)(models.OpaqueModel)
 
 
 class _Field:
-    """Keeps a Python attribute and its slots in step. An array takes two slots: address and length."""
+    """Keeps a Python attribute and its slots in step."""
 
-    def __init__(self, name: str, slot: int, annotation: Any) -> None:
+    slot_count = 1
+
+    def __init__(self, name: str, slot: int, numba_type: Any) -> None:
         self.name = name
         self.slot = slot
-        self.dtype = None  # Set only for an array.
-        if annotation in (int, bool):
-            self.type = types.int64
-        elif isinstance(annotation, type) and issubclass(annotation, Struct):
-            self.type = annotation._numba_type_
-        elif get_origin(annotation) is Rows:
-            (row,) = get_args(annotation)
-            self.dtype = row.dtype
-            self.type = row.rows_type
-        else:
-            self.dtype = np.dtype(_ITEM_TYPES[annotation])
-            self.type = SpanType(numba.from_dtype(self.dtype))
-        self.holds_struct = isinstance(self.type, StructType)
+        self.type = numba_type
 
-    def __get__(self, struct: "Struct", _: type) -> Any:
-        if self.dtype is not None:
-            return struct._held[self.name]
-        value = struct._slots[self.slot]
-        # Kernels swap struct fields, so those are found by address.
-        return struct._held[value] if self.holds_struct else value
+
+class _NumberField(_Field):
+    def __get__(self, struct: "Struct", _: type) -> int:
+        return struct._slots[self.slot]
+
+    def __set__(self, struct: "Struct", value: int) -> None:
+        struct._slots[self.slot] = int(value)
+
+
+class _StructField(_Field):
+    """Kernels may swap two of these, so the struct is found by the address in the slot."""
+
+    def __get__(self, struct: "Struct", _: type) -> "Struct":
+        return struct._children[struct._slots[self.slot]]
+
+    def __set__(self, struct: "Struct", child: "Struct") -> None:
+        previous = struct._slots[self.slot]
+        struct._children[child.address] = child
+        struct._slots[self.slot] = child.address
+        if previous not in struct._slots:
+            struct._children.pop(previous, None)
+
+
+class _ArrayField(_Field):
+    """Its slots are an address and a length. It has no `__get__`, so the array is read as a plain attribute."""
+
+    slot_count = 2
+
+    def __init__(self, name: str, slot: int, annotation: Any) -> None:
+        if get_origin(annotation) is Rows:
+            (row,) = get_args(annotation)
+            self.empty = np.empty(0, row.dtype)
+            super().__init__(name, slot, row.rows_type)
+        else:
+            self.empty = np.empty(0, _ITEM_TYPES[annotation])
+            super().__init__(name, slot, SpanType(numba.from_dtype(self.empty.dtype)))
 
     def __set__(self, struct: "Struct", value: Any) -> None:
-        if self.dtype is not None:
-            array = np.ascontiguousarray(value, self.dtype)
-            # No call comes between these two stores, so no signal handler can run while they disagree.
-            struct._slots[self.slot : self.slot + 2] = [array.__array_interface__["data"][0], array.size]
-            struct._held[self.name] = array
-        elif self.holds_struct:
-            previous = struct._slots[self.slot]
-            struct._held[value.address] = value
-            struct._slots[self.slot] = value.address
-            if previous != value.address:
-                struct._held.pop(previous, None)
-        else:
-            struct._slots[self.slot] = int(value)
+        array = np.ascontiguousarray(value, self.empty.dtype)
+        # No call comes between these two stores, so no signal handler can run while they disagree.
+        struct._slots[self.slot : self.slot + 2] = [array.__array_interface__["data"][0], array.size]
+        struct.__dict__[self.name] = array
+
+
+def _field(name: str, slot: int, annotation: Any) -> _Field:
+    if annotation in (int, bool):
+        return _NumberField(name, slot, types.int64)
+    if isinstance(annotation, type) and issubclass(annotation, Struct):
+        return _StructField(name, slot, annotation._numba_type_)
+    return _ArrayField(name, slot, annotation)
 
 
 class Struct:
@@ -100,28 +119,32 @@ class Struct:
 
     _numba_type_: ClassVar[StructType]
     _fields: ClassVar[dict[str, _Field]] = {}
+    _empty_arrays: ClassVar[dict[str, Any]]
     _slot_count: ClassVar[int]
 
     def __init_subclass__(cls) -> None:
         cls._numba_type_ = StructType(cls)
         cls._fields = {}
+        cls._empty_arrays = {}
         cls._slot_count = _FIRST_FIELD_SLOT
         for name, annotation in cls.__annotations__.items():
-            field = _Field(name, cls._slot_count, annotation)
+            field = _field(name, cls._slot_count, annotation)
             cls._fields[name] = field
-            cls._slot_count += 1 if field.dtype is None else 2
+            cls._slot_count += field.slot_count
             setattr(cls, name, field)
+            if isinstance(field, _ArrayField):
+                cls._empty_arrays[name] = field.empty
 
     def __init__(self, **values: Any) -> None:
         self._slots = (ctypes.c_int64 * self._slot_count)()
         self._slots[_OWNER_SLOT] = id(self)
-        # Keeps alive what the slots point to: arrays by name, and structs by address.
-        self._held: dict[str | int, Any] = {
-            name: np.empty(0, field.dtype) for name, field in self._fields.items() if field.dtype is not None
-        }
         self.address = ctypes.addressof(self._slots)
+        self._children: dict[int, Struct] = {}  # Keeps alive the structs that the slots point to, by address.
+        self.__dict__.update(self._empty_arrays)
         for name, value in values.items():
-            self._fields[name].__set__(self, value)
+            if name not in self._fields:
+                raise TypeError(f"{type(self).__name__} has no field {name!r}")
+            setattr(self, name, value)
 
     def __reduce__(self) -> Any:
         raise TypeError("a struct holds addresses, so it cannot be copied")
@@ -131,12 +154,14 @@ class Struct:
         kept = {name: getattr(self, name) for name, field in self._fields.items() if self._slots[field.slot]}
         return type(self)(**kept | values)
 
+    def keep_alive(self, structs: Iterable["Struct"]) -> None:
+        """Hold on to structs whose addresses this one stores in an array."""
+        self._children.update((struct.address, struct) for struct in structs)
+
     def held_bytes(self) -> int:
         """The size of its arrays, and of those in its structs."""
-        total = 0
-        for held in self._held.values():
-            total += held.held_bytes() if isinstance(held, Struct) else held.nbytes
-        return total
+        own = sum([getattr(self, name).nbytes for name in self._empty_arrays])
+        return own + sum([child.held_bytes() for child in self._children.values()])
 
     def run_python(self, argument: Any) -> None:
         """Called by `run_python` in a kernel. A subclass that is used that way overrides it."""
@@ -146,7 +171,7 @@ class Struct:
         """Called by `reserve` in a kernel."""
         if count > _MAX_ITEMS:
             raise MemoryError
-        old = self._held[name]
+        old = getattr(self, name)
         new = np.empty(min(max(count, 2 * len(old), _FIRST_SIZE), _MAX_ITEMS), old.dtype)
         new[: len(old)] = old
         setattr(self, name, new)

@@ -1,33 +1,61 @@
 """One thread's working memory, and the text and pieces that pass from step to step."""
 
-from mergescope.kernels.runtime.intrinsics import copy_bytes
+from mergescope.kernels.runtime.intrinsics import copy_bytes, rarely
 from mergescope.kernels.runtime.jit import inline, routine
+from mergescope.kernels.runtime.records import (
+    BpeChunk,
+    BpeNode,
+    BranchLabel,
+    CacheKey,
+    Edit,
+    LatticeEnd,
+    MergeEvent,
+    Miss,
+    TokenCandidate,
+    TokenSpan,
+    TracedToken,
+)
+from mergescope.kernels.runtime.rows import Rows
 from mergescope.kernels.runtime.spans import Bytes, Floats, Ints, Longs
-from mergescope.kernels.runtime.structs import Struct, reserve
+from mergescope.kernels.runtime.structs import Struct, handle_signals, reserve
 
 PADDING = 192  # Every text is followed by this much room, so that wide reads and writes need no care at its end.
-TEXT = -1  # In `Pieces.tokens`: not an added token.
+TEXT = -1  # In `PieceList.tokens`: ordinary text, and not an added token.
+
+# How a text relates to the one that was encoded before it.
+STARTS_INPUT = 0
+CONTINUES_INPUT = 1  # It follows a safe cut, so it gets no dummy space.
+CONTINUES_CHUNK = 2  # The cut was inside a Unigram chunk, whose sum of scores goes on as well.
+
+_EFFORT_BETWEEN_SIGNALS = 1 << 22  # Some tens of milliseconds. Taking the GIL can mean a wait of five.
+_SHORT_COPY = 32
 
 
 class TextBuffer(Struct):
     data: Bytes
     size: int
+    # Only in a trace: for each byte, the range of the input that it came from.
+    origin_starts: Ints
+    origin_ends: Ints
 
     def copy(self) -> Bytes:
         return self.data[: self.size].copy()
 
 
 class PieceList(Struct):
-    """Stretches of the text, in order. What lies between them has been dropped."""
+    """Ranges of the text, in order. What lies between them has been dropped."""
 
     starts: Ints
     ends: Ints
-    tokens: Ints
+    tokens: Ints  # The id of an added token, or TEXT.
     count: int
-    are_parts: bool  # Of one long chunk.
-    keys: Longs  # The merge stage's cache keys, for a batch of these pieces.
+    are_parts: bool  # True if they are the parts of a long chunk, and so cannot be cut further.
+    id_ends: Ints  # Filled by a model: where each chunk's ids end in `work.ids`.
+    cache_keys: Rows[CacheKey]  # For the batch of these pieces that is being looked up.
+    keys: Longs  # The same for a kernel that counts chunks.
 
     def columns(self) -> tuple[Ints, Ints, Ints]:
+        """Copies of the starts, the ends and the tokens."""
         return self.starts[: self.count].copy(), self.ends[: self.count].copy(), self.tokens[: self.count].copy()
 
 
@@ -35,130 +63,168 @@ Text = TextBuffer
 Pieces = PieceList
 
 
-class Log(Struct):
-    """Rows of four integers."""
-
-    rows: Ints
-    count: int
-
-    def table(self) -> Ints:
-        return self.rows[: 4 * self.count].reshape(-1, 4).copy()
-
-
 class Work(Struct):
-    text: Text
-    rewritten: Text
-    pieces: Pieces
-    found: Pieces
-    parts: Pieces
-    misses: Pieces  # Chunks that the cache lacks, put aside to be worked out together.
-    unsolved: Pieces
-    recent: Ints
-    miss_count: int  # Ever.
-    next_match: int  # In `found`, while matches are being replaced.
-    most_bytes: int  # What the text may grow to.
-    merger: Struct
-    merge: int  # While the last split runs: the kernel to which it hands each window of chunks.
+    """Everything that kernels write to while they encode. Its arrays grow on demand, and are used again."""
 
+    # The input.
+    text_ends: Longs  # For a batch: where each text ends.
+    continuation: int  # STARTS_INPUT, CONTINUES_INPUT or CONTINUES_CHUNK.
+    valid_utf8: bool  # True if the input is known to be valid UTF-8.
+    effort: int  # Roughly the bytes that were handled since signals were last let in.
+
+    # The output.
     ids: Ints
     id_count: int
-    ends: Longs
-    failed_start: int
+    id_ends: Longs  # For a batch: where each text's ids end.
+    batch_ids: Ints  # A copy of a batch's ids, while BOS and EOS are put in.
+    failed_start: int  # The text that NoToken was raised for.
     failed_end: int
 
-    head: int  # How many bytes of the text came from the input's first character, if any step needs to know.
-    continued: bool  # The input goes on from an earlier one.
-    valid_utf8: bool  # Known to be.
-    tracing: bool
-    edits: Log  # Source start and end, result start and end.
-    labels: Log  # Where a piece starts, and the pattern's branch.
-    token_spans: Log  # Start, end and cause, for each id.
-    explaining: bool
-    workings: Log  # The merge kernel's own rows.
+    # The steps before merging. A step reads `text` and `pieces`, and writes `found`, `rewritten` or both.
+    text: TextBuffer
+    pieces: PieceList
+    found: PieceList
+    rewritten: TextBuffer
+    next_match: int  # The index in `found` at which a rewrite goes on.
+    most_bytes: int  # The size past which the text may not grow.
+    head_size: int  # How many bytes of the text came from the input's first character, if any step needs to know.
+    edits: Rows[Edit]  # Those of the last step.
+    edit_count: int
 
-    # Scratch, shared by kernels that never run at the same time.
+    # Added tokens.
+    candidates: Rows[TokenCandidate]
+    claimed: Bytes  # For each byte: 1 if an added token has claimed it.
+
+    # Unicode forms.
+    code_points: Ints
+    sorted_marks: Ints
+
+    # Splitting. These hold one window of the text.
     symbols: Ints
-    backward: Ints
-    forward: Ints
+    backward_states: Ints
+    forward_states: Ints
     cuts: Ints
-    turns: Ints
-    nodes: Ints
-    tree: Ints
-    sums: Floats
-    spelling: Bytes
+    merge_window: int  # While the last split runs: the kernel to which it hands each window's chunks. Otherwise 0.
+    merger: Struct  # That kernel's first argument.
+
+    # The merge stage.
+    parts: PieceList
+    misses: Rows[Miss]
+    miss_count: int
+    total_misses: int  # Cache misses so far. Never reset.
+    recent_misses: Ints  # By a hash of its key: the index of a miss that may still be waiting.
+    unmerged: PieceList  # The misses that the model has to merge.
+    miss_ids: Ints  # The misses' ids, while they are put in place.
+
+    # BPE.
+    bpe_nodes: Rows[BpeNode]
+    bpe_chunks: Rows[BpeChunk]
+    unfinished_chunks: Ints  # Indices in `bpe_chunks`.
+    spelling: Bytes  # One unit, with its prefix and suffix.
+    queues: Ints  # The memory of priority queues. Added tokens use one too.
+
+    # Unigram.
+    lattice: Rows[LatticeEnd]
+    best_sums: Floats  # For each position in the lattice.
+    second_sums: Floats  # The same for the next best token that ends there.
+    carried_sum: Floats  # One number: the sum at the end of the last chunk, for CONTINUES_CHUNK.
+
+    # Tracing.
+    tracing: bool
+    branch_labels: Rows[BranchLabel]  # Those of the last split.
+    branch_label_count: int
+    token_spans: Rows[TokenSpan]  # One for each id.
+    characters_before: Ints  # For each byte of the input.
+    traced_tokens: Rows[TracedToken]
+    logs_merges: bool
+    merge_events: Rows[MergeEvent]
+    merge_event_count: int
 
     @classmethod
     def empty(cls) -> "Work":
         return cls(
-            text=Text(),
-            rewritten=Text(),
-            pieces=Pieces(),
-            found=Pieces(),
-            parts=Pieces(are_parts=True),
-            misses=Pieces(),
-            unsolved=Pieces(),
-            **{name: Log() for name in ("edits", "labels", "token_spans", "workings")},
+            text=TextBuffer(),
+            rewritten=TextBuffer(),
+            pieces=PieceList(),
+            found=PieceList(),
+            parts=PieceList(are_parts=True),
+            unmerged=PieceList(),
+            carried_sum=[0.0],
         )
 
 
-@routine
-def note(log: Log, a: int, b: int, c: int, d: int) -> None:
-    at = 4 * log.count
-    rows = reserve(log, "rows", at + 4)
-    rows[at], rows[at + 1], rows[at + 2], rows[at + 3] = a, b, c, d
-    log.count += 1
+@inline
+def spend(work: Work, effort: int) -> None:
+    """Count some effort, and let signals in now and then. Every loop that can run for long calls this."""
+    work.effort += effort
+    if rarely(work.effort > _EFFORT_BETWEEN_SIGNALS):
+        work.effort = 0
+        handle_signals(work)
 
 
 @routine
-def make_room(pieces: Pieces, more: int) -> None:
+def make_room(pieces: PieceList, more: int) -> None:
     reserve(pieces, "starts", pieces.count + more)
     reserve(pieces, "ends", pieces.count + more)
     reserve(pieces, "tokens", pieces.count + more)
 
 
 @inline
-def add_piece(pieces: Pieces, start: int, end: int, token: int) -> None:
+def add_piece(pieces: PieceList, start: int, end: int, token: int) -> None:
     count = pieces.count
     if count >= len(pieces.tokens):
         make_room(pieces, count + 1)
-    pieces.starts[count], pieces.ends[count], pieces.tokens[count] = start, end, token
+    pieces.starts[count] = start
+    pieces.ends[count] = end
+    pieces.tokens[count] = token
     pieces.count = count + 1
 
 
 @inline
-def append(text: Text, source: Bytes, start: int, end: int) -> None:
-    copy_bytes(reserve(text, "data", text.size + end - start + PADDING), text.size, source, start, end - start)
+def append(text: TextBuffer, source: Bytes, start: int, end: int) -> None:
+    data = reserve(text, "data", text.size + end - start + PADDING)
+    copy_bytes(data, text.size, source, start, end - start)
     text.size += end - start
 
 
 @inline
-def append_padded(text: Text, source: Bytes, start: int, end: int) -> None:
-    """`append` from a source with PADDING. A copy of a fixed size needs no call."""
-    if end - start > 32:
+def append_padded(text: TextBuffer, source: Bytes, start: int, end: int) -> None:
+    """`append` from a source that has PADDING. It is quicker, since a copy of a fixed size needs no call."""
+    if end - start > _SHORT_COPY:
         append(text, source, start, end)
     else:
-        copy_bytes(reserve(text, "data", text.size + 32 + PADDING), text.size, source, start, 32)
+        data = reserve(text, "data", text.size + _SHORT_COPY + PADDING)
+        copy_bytes(data, text.size, source, start, _SHORT_COPY)
         text.size += end - start
 
 
 @inline
-def watched_until(work: Work) -> int:
-    """Edits before this position must be logged."""
-    return work.text.size + 1 if work.tracing else work.head
+def logged_until(work: Work) -> int:
+    """The edits that start before this position must be logged."""
+    return work.text.size + 1 if work.tracing else work.head_size
 
 
 @inline
-def edited(work: Work, start: int, end: int, new_start: int, new_end: int) -> None:
-    if start < watched_until(work):
-        note(work.edits, start, end, new_start, new_end)
+def log_edit(work: Work, start: int, end: int, new_start: int, new_end: int) -> None:
+    """Record an edit, if anything needs to know of it."""
+    if start < logged_until(work):
+        edit = reserve(work, "edits", work.edit_count + 1)[work.edit_count]
+        edit.start = start
+        edit.end = end
+        edit.new_start = new_start
+        edit.new_end = new_end
+        work.edit_count += 1
 
 
 @inline
-def next_match(work: Work, start: int, end: int) -> int:
-    """The index in `found` of the next match in the piece that is being rewritten, or -1."""
-    matches, index = work.found, work.next_match
+def take_match(work: Work, start: int, end: int) -> int:
+    """The index in `work.found` of the next match inside the piece that is being rewritten, or -1."""
+    matches = work.found
+    index = work.next_match
     while index < matches.count and matches.tokens[index] != TEXT and matches.starts[index] < start:
         index += 1
-    inside = index < matches.count and matches.tokens[index] == TEXT and matches.ends[index] <= end
-    work.next_match = index + inside
-    return index if inside else -1
+    if index < matches.count and matches.tokens[index] == TEXT and matches.ends[index] <= end:
+        work.next_match = index + 1
+        return index
+    work.next_match = index
+    return -1

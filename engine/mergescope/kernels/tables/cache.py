@@ -1,7 +1,12 @@
 """A bounded cache from a chunk's bytes to its ids, shared by all threads.
 
-Entries are only ever added. A writer claims an empty slot, fills it, and publishes its key last, so readers take no
-lock. A chunk of up to 15 bytes is its own key; a longer one is found by hash, and its bytes are then compared.
+Entries are only ever added. A writer claims an empty entry, fills it, and publishes its key last, so readers take no
+lock. An entry is four words:
+
+    _KEY_LOW, _KEY_HIGH     A chunk of up to 15 bytes itself, with its length in the top byte. A longer chunk's hash
+                            and length; its bytes are kept in the arena, after its ids, and are compared.
+    _VALUE, _VALUE_HIGH     Up to five ids of three bytes each, with their count in the top byte. Or else a place in
+                            the arena, and then a count, with _IN_ARENA in the top byte.
 """
 
 import numpy as np
@@ -13,6 +18,7 @@ from mergescope.kernels.runtime.intrinsics import (
     load_acquire,
     load_word,
     prefetch,
+    rarely,
     same_bytes,
     shift_down,
     store_release,
@@ -20,145 +26,211 @@ from mergescope.kernels.runtime.intrinsics import (
     unpack_five,
 )
 from mergescope.kernels.runtime.jit import inline, routine
+from mergescope.kernels.runtime.records import CacheKey
+from mergescope.kernels.runtime.rows import Row, Rows
 from mergescope.kernels.runtime.spans import Ints, Longs, after, aligned_zeros
 from mergescope.kernels.runtime.structs import Struct, reserve
-from mergescope.kernels.runtime.work import Pieces, Work
-from mergescope.kernels.tables.index import MIXER, hash_bytes
+from mergescope.kernels.runtime.work import PieceList, Work
+from mergescope.kernels.tables.index import MIXER, Index, hash_bytes, prefetch_hash
 
-BATCH = 128
-SHORT = 15
-FOUND, UNCACHED = -1, -2
-LONGEST = 256
-_SLOT_BITS = 19
-_MOST_ENTRIES = (1 << _SLOT_BITS) * 5 // 8
+BATCH = 128  # This many chunks are fetched from memory together.
+SHORT = 15  # The longest chunk that is its own key.
+LONGEST = 256  # The longest chunk that is cached.
+
+# What `recall` gives in place of an empty entry.
+FOUND = -1
+UNCACHED = -2
+
+# Flags in the top byte of a key.
+PART = 0x40 << 56  # Keeps a part of a chunk apart from a chunk with the same bytes.
+_LONG = 0x10 << 56
+_NO_KEY = 0x11 << 56  # For a piece that is never cached.
+_CLAIMED = 0x12 << 56
+
+_KEY_LOW, _KEY_HIGH, _VALUE, _VALUE_HIGH = range(4)
+_ENTRY_WORDS = 4
+_MOST_PACKED_IDS = 5
+_IN_ARENA = 0x7F
+_MOST_IDS = 255
+_THREE_BYTES = 0xFFFFFF
+
+_ENTRY_BITS = 19
+_TABLE_WORDS = _ENTRY_WORDS << _ENTRY_BITS
+_MOST_ENTRIES = (1 << _ENTRY_BITS) * 5 // 8
 _ARENA_INTS = 1 << 22
-_OTHER_MIXER = 0x6A09E667F3BCC909
 _MOST_PROBES = 24
-# An entry is four words: two of key, then five 3-byte ids or a place in the arena, and last a byte that counts ids.
-_LOW, _HIGH, _VALUE, _COUNT, _ENTRY = 0, 1, 2, 3, 4
-_INLINE, _MOST_IDS = 5, 255
-# The top byte of a key is a short chunk's length, or one of these.
-_LONG, _ABSENT, _CLAIMED = 0x10 << 56, 0x11 << 56, 0x12 << 56
-PART = 0x40 << 56
-_ENTRIES_USED, _ARENA_USED = 0, 8
+_OTHER_MIXER = 0x6A09E667F3BCC909
+
+# Indices in `Cache.counters`, on separate cache lines.
+_ENTRIES_USED = 0
+_ARENA_USED = 8
+
+
+class _KeyMask(Row, bits=64):
+    """For chunks of one length: which bits of two words belong to the chunk, and the top byte of its key."""
+
+    low: int
+    high: int
+    tag: int
+
+
+def _key_masks() -> np.ndarray:
+    """One for each length up to SHORT, and a last one for every other piece."""
+    masks = np.zeros((SHORT + 2, 3, 8), np.uint8)
+    for length in range(1, SHORT + 1):
+        masks[length].flat[:length] = 0xFF
+        masks[length, 2, 7] = length
+    masks[[0, SHORT + 1], 2, 7] = _NO_KEY >> 56
+    return masks.reshape(-1).view(_KeyMask.dtype)
 
 
 class Cache(Struct):
     entries: Longs
     arena: Ints
-    used: Longs
-    masks: Longs  # For each length: which bits of two words belong to the chunk, and its tag.
+    counters: Longs
+    masks: Rows[_KeyMask]
 
     @classmethod
     def empty(cls) -> "Cache":
-        masks = [((1 << 8 * size) - 1 & (1 << 64) - 1, (1 << 8 * size) - 1 >> 64, size << 56, 0) for size in range(16)]
-        masks[0] = 0, 0, _ABSENT, 0
         # One block, so large that the allocator gives it back to the system when the cache is replaced.
-        memory = aligned_zeros((_ENTRY << _SLOT_BITS) + _ARENA_INTS // 2)
+        memory = aligned_zeros(_TABLE_WORDS + _ARENA_INTS // 2)
         return cls(
-            entries=memory[: _ENTRY << _SLOT_BITS],
-            arena=memory[_ENTRY << _SLOT_BITS :].view(np.int32),
-            used=np.zeros(16, np.int64),
-            masks=np.array([*masks, masks[0]], np.uint64).view(np.int64),
+            entries=memory[:_TABLE_WORDS],
+            arena=memory[_TABLE_WORDS:].view(np.int32),
+            counters=np.zeros(16, np.int64),
+            masks=_key_masks(),
         )
 
     @property
     def full(self) -> bool:
-        return bool(self.used[_ENTRIES_USED] >= _MOST_ENTRIES or self.used[_ARENA_USED] >= _ARENA_INTS)
+        return bool(self.counters[_ENTRIES_USED] >= _MOST_ENTRIES or self.counters[_ARENA_USED] >= _ARENA_INTS)
 
 
 @inline
-def _home(low: int, high: int) -> int:
-    return _ENTRY * shift_down(times(low, MIXER) + times(high, _OTHER_MIXER), 64 - _SLOT_BITS)
+def prepare_keys(cache: Cache, work: Work, chunks: PieceList, first: int, last: int, flag: int, tokens: Index) -> None:
+    """Fill `chunks.cache_keys` for a batch, and start fetching its entries. `flag` is 0 or PART.
 
-
-@inline
-def prepare(cache: Cache, work: Work, chunks: Pieces, first: int, last: int, space: int) -> None:
-    """Work out a batch's keys and start fetching their entries. `space` is 0, or PART to keep parts apart."""
-    text, masks, entries, keys = work.text.data, cache.masks, cache.entries, reserve(chunks, "keys", 3 * BATCH)
-    starts, ends, tokens = chunks.starts, chunks.ends, chunks.tokens
+    A long chunk is often missing, so its slot in `tokens` is fetched as well.
+    """
+    text = work.text.data
+    masks = cache.masks
+    entries = cache.entries
+    keys = reserve(chunks, "cache_keys", BATCH)
+    starts = chunks.starts
+    ends = chunks.ends
+    added_tokens = chunks.tokens
     for index in range(first, last):
-        start, key = starts[index], 3 * (index - first)
-        # An added token counts as very long, since TEXT is -1.
-        mask = 4 * min(np.uint32(ends[index] - start | ~tokens[index]), np.uint32(SHORT + 1))
-        low = load_word(text, start) & masks[mask]
-        high = load_word(text, start + 8) & masks[mask + 1] | masks[mask + 2] | space
-        keys[key], keys[key + 1], keys[key + 2] = low, high, _home(low, high)
-        prefetch(entries, _home(low, high))
+        start = starts[index]
+        # TEXT is -1, so this leaves the size of text as it is, and makes that of an added token huge.
+        size = int(np.uint32((ends[index] - start) | ~added_tokens[index]))
+        mask = masks[min(size, SHORT + 1)]
+        low = load_word(text, start) & mask.low
+        high = load_word(text, start + 8) & mask.high | mask.tag | flag
+        if rarely(SHORT < size <= LONGEST):
+            low = hash_bytes(text, start, start + size)
+            high = _LONG | flag | size
+            prefetch_hash(tokens, low)
+        key = keys[index - first]
+        key.low = low
+        key.high = high
+        key.home = _ENTRY_WORDS * shift_down(times(low, MIXER) + times(high, _OTHER_MIXER), 64 - _ENTRY_BITS)
+        prefetch(entries, key.home)
 
 
 @inline
-def copy_hits(cache: Cache, work: Work, keys: Longs, index: int, last: int) -> int:
-    """Append ids for as long as each key is in its home slot. Returns the first that is not."""
-    entries, count = cache.entries, work.id_count
-    ids = reserve(work, "ids", count + _INLINE * BATCH + 8)
-    while index < last:
-        entry = keys[3 * index + 2]
-        if load_acquire(entries, entry + _HIGH) ^ keys[3 * index + 1] | entries[entry + _LOW] ^ keys[3 * index]:
+def copy_hits(cache: Cache, work: Work, keys: Rows[CacheKey], index: int, count: int) -> int:
+    """Append ids for as long as each key is at home with its ids packed. Returns the index of the first that is not."""
+    entries = cache.entries
+    id_count = work.id_count
+    ids = reserve(work, "ids", id_count + _MOST_PACKED_IDS * BATCH + 8)
+    while index < count:
+        key = keys[index]
+        entry = key.home
+        if (load_acquire(entries, entry + _KEY_HIGH) ^ key.high) | (entries[entry + _KEY_LOW] ^ key.low):
             break
-        size = shift_down(entries[entry + _COUNT], 56)
-        if size > _INLINE:
+        size = shift_down(entries[entry + _VALUE_HIGH], 56)
+        if size > _MOST_PACKED_IDS:
             break
-        unpack_five(ids, count, entries, entry + _VALUE)
-        index, count = index + 1, count + size
-    work.id_count = count
+        unpack_five(ids, id_count, entries, entry + _VALUE)
+        id_count += size
+        index += 1
+    work.id_count = id_count
     return index
 
 
 @inline
-def full_key(work: Work, keys: Longs, index: int, start: int, end: int) -> tuple[int, int]:
-    if end - start <= SHORT:
-        return keys[3 * index], keys[3 * index + 1]
-    return hash_bytes(work.text.data, start, end), keys[3 * index + 1] & PART | _LONG | end - start
+def _append_ids(cache: Cache, work: Work, entry: int, start: int, end: int) -> bool:
+    """Append the ids of an entry whose key matches. Returns False if it is another long chunk with the same hash."""
+    entries = cache.entries
+    count = shift_down(entries[entry + _VALUE_HIGH], 56)
+    if count != _IN_ARENA:
+        unpack_five(reserve(work, "ids", work.id_count + 8), work.id_count, entries, entry + _VALUE)
+    else:
+        place = entries[entry + _VALUE]
+        count = entries[entry + _VALUE_HIGH] & _MOST_IDS
+        if end - start > SHORT and not same_bytes(cache.arena, place + count, work.text.data, start, end - start):
+            return False
+        ids = reserve(work, "ids", work.id_count + count + 8)
+        for offset in range(0, count, 8):
+            copy_bytes(ids, work.id_count + offset, cache.arena, place + offset, 4 * 8)
+    work.id_count += count
+    return True
 
 
 @inline
-def recall(cache: Cache, work: Work, key: tuple[int, int], start: int, end: int) -> int:
-    """Append a chunk's ids and return FOUND, or else return the empty slot where they belong, or UNCACHED."""
-    low, high = key
-    entries, entry = cache.entries, _home(low, high)
+def recall(cache: Cache, work: Work, key: CacheKey, start: int, end: int) -> int:
+    """Append a chunk's ids and return FOUND. Or else return the empty entry where they belong, or UNCACHED."""
+    if end - start > LONGEST:
+        return UNCACHED
+    entries = cache.entries
+    entry = key.home
     for _ in range(_MOST_PROBES):
-        stored = load_acquire(entries, entry + _HIGH)
-        if not stored:
+        high = load_acquire(entries, entry + _KEY_HIGH)
+        if not high:
             return entry
-        if stored == high and entries[entry + _LOW] == low:
-            size, place, long = shift_down(entries[entry + _COUNT], 56), entries[entry + _VALUE], end - start > SHORT
-            if not long or same_bytes(cache.arena, place + size, work.text.data, start, end - start):
-                ids = reserve(work, "ids", work.id_count + size + 8)
-                if long or size > _INLINE:
-                    for offset in range(0, size, 8):
-                        copy_bytes(ids, work.id_count + offset, cache.arena, place + offset, 32)
-                else:
-                    unpack_five(ids, work.id_count, entries, entry + _VALUE)
-                work.id_count += size
-                return FOUND
-        entry = (entry + _ENTRY) & ((_ENTRY << _SLOT_BITS) - 1)
+        if high == key.high and entries[entry + _KEY_LOW] == key.low and _append_ids(cache, work, entry, start, end):
+            return FOUND
+        entry = (entry + _ENTRY_WORDS) & (_TABLE_WORDS - 1)
     return UNCACHED
+
+
+@inline
+def _pack_ids(entries: Longs, entry: int, ids: Ints, count: int) -> None:
+    """The reverse of `unpack_five`. Whatever follows the last id is packed too, and is never used."""
+    entries[entry + _VALUE] = (ids[0] & _THREE_BYTES) | (ids[1] & _THREE_BYTES) << 24 | ids[2] << 48
+    last_three = (ids[2] >> 16 & 0xFF) | (ids[3] & _THREE_BYTES) << 8 | (ids[4] & _THREE_BYTES) << 32
+    entries[entry + _VALUE_HIGH] = last_three | count << 56
 
 
 @routine
 def remember(
-    cache: Cache, work: Work, entry: int, key: tuple[int, int], start: int, end: int, placed: tuple[int, int]
+    cache: Cache, work: Work, entry: int, key: tuple[int, int], start: int, end: int, first_id: int, id_count: int
 ) -> None:
-    """`placed` is where its ids are in `work.ids`, and their count."""
-    entries, (low, high), (first_id, size) = cache.entries, key, placed
+    """Store a range of `work.ids` for a chunk, in the entry that `recall` gave, if it is still empty."""
+    entries = cache.entries
+    if cache.counters[_ENTRIES_USED] >= _MOST_ENTRIES or id_count > _MOST_IDS:
+        return
+    # Room comes first, since nothing may fail between claiming an entry and publishing it.
+    ids = after(reserve(work, "ids", first_id + _MOST_PACKED_IDS), first_id)
     key_bytes = end - start if end - start > SHORT else 0
-    room = size + (key_bytes + 3) // 4 if key_bytes or size > _INLINE else 0
-    if cache.used[_ENTRIES_USED] >= _MOST_ENTRIES or size > _MOST_IDS:
+    in_arena = key_bytes > 0 or id_count > _MOST_PACKED_IDS
+    place = 0
+    if in_arena:
+        room = id_count + (key_bytes + 3) // 4
+        place = fetch_and_add(cache.counters, _ARENA_USED, room)
+        if place + room + 8 > _ARENA_INTS:
+            return
+    if not compare_and_swap(entries, entry + _KEY_HIGH, 0, _CLAIMED):
         return
-    place = fetch_and_add(cache.used, _ARENA_USED, room) if room else 0
-    if place + room + 8 > _ARENA_INTS or not compare_and_swap(entries, entry + _HIGH, 0, _CLAIMED):
-        return
-    fetch_and_add(cache.used, _ENTRIES_USED, 1)
-    if room:
-        copy_bytes(cache.arena, place, work.ids, first_id, 4 * size)
-        copy_bytes(cache.arena, place + size, work.text.data, start, key_bytes)
-        entries[entry + _VALUE], entries[entry + _COUNT] = place, size << 56
+    # Two threads may lose a count between them. That is harmless, and cheaper than an atomic addition.
+    cache.counters[_ENTRIES_USED] += 1
+    if in_arena:
+        copy_bytes(cache.arena, place, ids, 0, 4 * id_count)
+        copy_bytes(cache.arena, place + id_count, work.text.data, start, key_bytes)
+        entries[entry + _VALUE] = place
+        entries[entry + _VALUE_HIGH] = _IN_ARENA << 56 | id_count
     else:
-        ids = after(reserve(work, "ids", first_id + _INLINE), first_id)
-        entries[entry + _VALUE] = ids[0] & 0xFFFFFF | (ids[1] & 0xFFFFFF) << 24 | ids[2] << 48
-        entries[entry + _COUNT] = (
-            ids[2] >> 16 & 0xFF | (ids[3] & 0xFFFFFF) << 8 | (ids[4] & 0xFFFFFF) << 32 | size << 56
-        )
-    entries[entry + _LOW] = low
-    store_release(entries, entry + _HIGH, high)
+        _pack_ids(entries, entry, ids, id_count)
+    low, high = key
+    entries[entry + _KEY_LOW] = low
+    store_release(entries, entry + _KEY_HIGH, high)

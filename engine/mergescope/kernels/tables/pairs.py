@@ -1,60 +1,76 @@
-"""A table from a pair of numbers to a rule number. A bucket is one cache line, searched in one vector compare."""
+"""A hash table from a pair of numbers to a rule number. A bucket is one cache line, searched in one vector compare."""
 
-from mergescope.kernels.runtime.intrinsics import find_among_8, prefetch, rarely, shift_down, times
+from mergescope.kernels.runtime.intrinsics import choose, find_among_8, prefetch, rarely, shift_down, times
 from mergescope.kernels.runtime.jit import inline, struct_kernel
 from mergescope.kernels.runtime.spans import Ints, Longs, aligned_zeros
 from mergescope.kernels.runtime.structs import Struct
 from mergescope.kernels.tables.index import MIXER
 from mergescope.kernels.tables.queue import NEVER
 
-NO_SYMBOL = NEVER - 1  # In no pair. Symbols and rules are below it.
+NO_SYMBOL = NEVER - 1  # It is in no pair. Symbols and rules are below it.
+_RULE_BITS = NEVER
 _BUCKET = 8
-_AHEAD = 16
+_FETCHED_AHEAD = 16
 
 
 class PairTable(Struct):
-    entries: Longs  # 21 bits each of left, right and rule, inverted so that an empty entry is 0.
-    rows: Ints
-    last_wins: bool
+    entries: Longs  # 21 bits each of left, right and rule, inverted so that an empty entry is 0 and reads as NEVER.
+    rows: Ints  # Three numbers for each rule.
+    last_wins: bool  # Of two rules for one pair.
 
     @classmethod
     def of(cls, rows: Ints, last_wins: bool = False) -> "PairTable":
         """Each row is (left, right, anything), and its rule is its number."""
-        table = cls(entries=aligned_zeros(_BUCKET * (len(rows) * 2 // 7 + 2)), rows=rows, last_wins=last_wins)
+        buckets = len(rows) * 2 // 7 + 2  # So few are full that a search seldom needs a second one.
+        table = cls(entries=aligned_zeros(_BUCKET * buckets), rows=rows, last_wins=last_wins)
         _insert_all(table)
         return table
 
 
 @inline
-def _home(entries: Longs, left: int, right: int) -> int:
-    return shift_down(times(~(left << 42 | right << 21), MIXER), 32) * len(entries) >> 32 & -_BUCKET
+def _entry(left: int, right: int, rule: int) -> int:
+    return ~(left << 42 | right << 21 | rule)
 
 
 @inline
-def expect_pair(entries: Longs, left: int, right: int) -> None:
-    prefetch(entries, _home(entries, left, right))
+def _first_bucket(entries: Longs, left: int, right: int) -> int:
+    fraction = shift_down(times(_entry(left, right, 0), MIXER), 32)
+    bucket = (fraction * len(entries) >> 32) & -_BUCKET
+    # The ends of a chunk pair with NO_SYMBOL. All such searches go to one bucket, which stays in the CPU's cache.
+    return choose(max(left, right) == NO_SYMBOL, 0, bucket)
+
+
+@inline
+def prefetch_pair(entries: Longs, left: int, right: int) -> None:
+    """Start fetching what `find_pair` will read."""
+    prefetch(entries, _first_bucket(entries, left, right))
 
 
 @inline
 def find_pair(entries: Longs, left: int, right: int) -> int:
-    """The rule, or NEVER."""
-    bucket = _home(entries, left, right)
+    """The pair's rule, or NEVER."""
+    bucket = _first_bucket(entries, left, right)
     while True:
-        rule = ~find_among_8(entries, bucket, ~(left << 42 | right << 21), NEVER) & NEVER
-        if not rarely(entries[bucket + _BUCKET - 1]) or rule != NEVER:
+        rule = ~find_among_8(entries, bucket, _entry(left, right, 0), _RULE_BITS) & _RULE_BITS
+        is_full = rarely(entries[bucket + _BUCKET - 1])
+        if not is_full or rule != NEVER:
             return rule
         bucket = bucket + _BUCKET if bucket + _BUCKET < len(entries) else 0
 
 
 @struct_kernel
 def _insert_all(table: PairTable) -> None:
-    entries, rows = table.entries, table.rows
+    entries = table.entries
+    rows = table.rows
     count = len(rows) // 3
     for rule in range(count):
-        left, right, ahead = rows[3 * rule], rows[3 * rule + 1], min(rule + _AHEAD, count - 1)
-        expect_pair(entries, rows[3 * ahead], rows[3 * ahead + 1])
-        slot, entry = _home(entries, left, right), ~(left << 42 | right << 21 | rule)
-        while entries[slot] and entries[slot] | NEVER != entry | NEVER:
+        ahead = min(rule + _FETCHED_AHEAD, count - 1)
+        prefetch_pair(entries, rows[3 * ahead], rows[3 * ahead + 1])
+        left = rows[3 * rule]
+        right = rows[3 * rule + 1]
+        entry = _entry(left, right, rule)
+        slot = _first_bucket(entries, left, right)
+        while entries[slot] and (entries[slot] | _RULE_BITS) != (entry | _RULE_BITS):
             slot = slot + 1 if slot + 1 < len(entries) else 0
         if table.last_wins or not entries[slot]:
             entries[slot] = entry

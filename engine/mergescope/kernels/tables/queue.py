@@ -1,7 +1,8 @@
 """A priority for each position, and the leftmost position with the lowest: a tournament tree, 32 wide.
 
-Up to 32 positions need one vector minimum and no tree at all. Beyond that an update costs O(log n). A key holds its
-place within its block in the low bits, so the minimum itself says where to descend.
+Up to 32 positions need one vector minimum and no tree at all. Beyond that an update costs O(log n). The root block
+comes first, and the children of node `n` are the block at `32 * (n + 1)`. A node holds a priority, and in its low five
+bits its own place in its block. So the minimum of a block also says which of its nodes won.
 """
 
 from mergescope.kernels.runtime.intrinsics import least_of_32
@@ -11,63 +12,90 @@ from mergescope.kernels.runtime.structs import reserve
 from mergescope.kernels.runtime.work import Work
 
 NEVER = (1 << 21) - 1  # The priority of a position that is not in the queue.
+BLOCK = 32
+_PLACE_BITS = 5
+_PLACE = BLOCK - 1
 
 
 @inline
-def open_queue(work: Work, base: int, count: int) -> tuple[int, int]:
-    """Make room for a tree at `base` in `work.tree`. Returns where in it the leaves begin, and its size.
+def open_queue(work: Work, start: int, count: int) -> tuple[int, int]:
+    """Make room for a queue at `start` in `work.queues`. Returns where in the queue its leaves begin, and its size.
 
-    `put` every position, then `settle`.
+    Then `put` every position, and `settle`.
     """
-    leaves, width = 0, 32
+    leaves = 0
+    width = BLOCK
     while width < count:
-        leaves, width = leaves + width, width * 32
-    last_block = leaves + count - 1 & ~31
-    _clear_block(reserve(work, "tree", base + last_block + 32), base + last_block)
-    return leaves, last_block + 32
+        leaves += width
+        width *= BLOCK
+    last_block = _block_of(leaves + count - 1)
+    size = last_block + BLOCK
+    _clear_block(reserve(work, "queues", start + size), start + last_block)
+    return leaves, size
 
 
 @inline
-def _clear_block(tree: Ints, block: int) -> None:
-    for slot in range(32):
-        tree[block + slot] = NEVER << 5
+def _block_of(node: int) -> int:
+    return node & ~_PLACE
 
 
 @inline
-def put(tree: Ints, leaves: int, position: int, priority: int) -> None:
-    tree[leaves + position] = priority << 5 | position & 31
+def _parent_of(node: int) -> int:
+    return (node >> _PLACE_BITS) - 1
 
 
 @inline
-def _promote(tree: Ints, node: int) -> int:
-    parent = (node >> 5) - 1
-    tree[parent] = least_of_32(tree, node & ~31) & ~31 | parent & 31
+def _clear_block(queue: Ints, block: int) -> None:
+    for place in range(BLOCK):
+        queue[block + place] = NEVER << _PLACE_BITS
+
+
+@inline
+def put(queue: Ints, leaves: int, position: int, priority: int) -> None:
+    queue[leaves + position] = priority << _PLACE_BITS | position & _PLACE
+
+
+@inline
+def _update_parent(queue: Ints, node: int) -> int:
+    """Give a node's parent the lowest priority in the node's block, and return the parent."""
+    parent = _parent_of(node)
+    queue[parent] = least_of_32(queue, _block_of(node)) & ~_PLACE | parent & _PLACE
     return parent
 
 
 @routine
-def settle(tree: Ints, leaves: int, count: int) -> None:
-    first, last = leaves, leaves + count - 1
+def settle(queue: Ints, leaves: int, count: int) -> None:
+    """Fill in the levels above the leaves."""
+    first = leaves
+    last = leaves + count - 1
     while first:
-        _clear_block(tree, (last >> 5) - 1 & ~31)
-        for block in range(first, last + 1, 32):
-            _promote(tree, block)
-        first, last = (first >> 5) - 1, (last >> 5) - 1
+        _clear_block(queue, _block_of(_parent_of(last)))
+        for block in range(first, last + 1, BLOCK):
+            _update_parent(queue, block)
+        first = _parent_of(first)
+        last = _parent_of(last)
 
 
 @inline
-def refresh(tree: Ints, leaves: int, position: int) -> None:
-    """Call it after a `put` on a settled tree."""
+def refresh(queue: Ints, leaves: int, position: int) -> None:
+    """Call it after a `put` on a settled queue. One call serves all the positions in a block."""
     node = leaves + position
-    while node >= 32:
-        node = _promote(tree, node)
+    while node >= BLOCK:
+        node = _update_parent(queue, node)
 
 
 @inline
-def best(tree: Ints, leaves: int) -> tuple[int, int]:
-    """A position and its priority, which is NEVER if the queue is empty."""
-    key = least_of_32(tree, 0)
-    node = key & 31
-    while node < leaves and key >> 5 != NEVER:
-        node = 32 * (node + 1) + (least_of_32(tree, 32 * (node + 1)) & 31)
-    return node - leaves, key >> 5
+def in_one_block(position: int, other: int) -> bool:
+    return _block_of(position) == _block_of(other)
+
+
+@inline
+def best(queue: Ints, leaves: int) -> tuple[int, int]:
+    """The leftmost position with the lowest priority, and that priority, which is NEVER if the queue is empty."""
+    least = least_of_32(queue, 0)
+    priority = least >> _PLACE_BITS
+    node = least & _PLACE
+    while node < leaves and priority != NEVER:
+        block = BLOCK * (node + 1)
+        node = block + (least_of_32(queue, block) & _PLACE)
+    return node - leaves, priority

@@ -11,70 +11,100 @@ from mergescope.kernels.runtime.intrinsics import (
 from mergescope.kernels.runtime.jit import inline, struct_kernel
 from mergescope.kernels.runtime.spans import Bytes, Longs, Shorts, after
 from mergescope.kernels.runtime.structs import Struct, reserve
-from mergescope.kernels.runtime.work import PADDING, Work, append, append_padded, edited, next_match, watched_until
+from mergescope.kernels.runtime.work import (
+    CONTINUES_CHUNK,
+    CONTINUES_INPUT,
+    PADDING,
+    Work,
+    append,
+    append_padded,
+    log_edit,
+    logged_until,
+    spend,
+    take_match,
+)
 from mergescope.kernels.tables.index import Texts
 from mergescope.kernels.text import utf8
 from mergescope.kernels.text.steps import Overgrown
 
-PAD = 0xFFFF
+KEEP = 0
+PAD = 0xFFFF  # Put a space on each side.
 UNLESS_EMPTY, UNLESS_PRESENT, UNLESS_BLANK, ALWAYS = range(4)
 _BLOCK = 4096
+_SPACE = 0x20
 
 
 class CharacterMap(Struct):
-    changes: Shorts  # By code point: 0 to keep it, PAD, or which of `results` it becomes.
+    """What each character becomes, whatever stands beside it."""
+
+    changes: Shorts  # By code point: KEEP, PAD, or an index in `results`.
     results: Texts
-    ascii: Longs  # By byte, ready to store: up to seven bytes under their count. -1 beyond ASCII, or if too long.
+    ascii_words: Longs  # By byte: the result in the low seven bytes, its size in the top one. -1 if there is none.
     ascii_bytes: Bytes  # The one byte that an ASCII byte becomes, or 0x80.
-    one_to_one: bool  # For all printable ASCII.
-    widest: int
-    by_byte: bool
-    stray_change: int  # For a byte that is not UTF-8.
+    one_to_one: bool  # Every printable ASCII byte becomes one byte.
+    widest: int  # The most bytes that one byte can become.
+    by_byte: bool  # It maps bytes, and not characters.
+    stray_change: int  # The change for a byte that is not UTF-8.
 
 
 @inline
 def _translate(table: Bytes, source: Bytes, target: Bytes, count: int) -> bool:
-    """False if some byte has no one byte to become."""
+    """Map some ASCII bytes. Returns False if one of them does not become exactly one byte."""
     seen = 0
     for at in range(count):
-        target[at] = byte = table[source[at]]
+        byte = table[source[at]]
+        target[at] = byte
         seen |= byte
     return seen < 0x80
 
 
+@inline
+def _write_change(rule: CharacterMap, change: int, text: Bytes, at: int, length: int, out: Bytes, size: int) -> int:
+    """Write what the character at `at` becomes, and return the new size of the output."""
+    if change == KEEP:
+        store_word(out, size, load_word(text, at))
+        return size + length
+    if change == PAD:
+        store_word(out, size, load_word(text, at) << 8 | _SPACE)
+        out[size + length + 1] = _SPACE
+        return size + length + 2
+    results = rule.results
+    result_size = results.ends[change] - results.starts[change]
+    copy_bytes(out, size, results.data, results.starts[change], result_size)
+    return size + result_size
+
+
 @struct_kernel
 def map_characters(rule: CharacterMap, work: Work, start: int, end: int) -> None:
-    text, changes, ascii, results = work.text.data, rule.changes, rule.ascii, rule.results
-    at, size, watched = start, work.rewritten.size, watched_until(work)
+    """ASCII takes one of two quick paths, unless its edits must be logged."""
+    text = work.text.data
+    size = work.rewritten.size
+    logged = logged_until(work)
+    at = start
     while at < end:
         stop = min(at + _BLOCK, end)
+        spend(work, stop - at)
         out = reserve(work.rewritten, "data", size + (stop - at) * rule.widest + PADDING)
         while at < stop:
-            if rule.one_to_one and at >= watched and text[at] < 0x80:
+            if rule.one_to_one and at >= logged and text[at] < 0x80:
                 count = min(lowest_bit(mask_at_least(text, at, 0x80)), stop - at)
                 if _translate(rule.ascii_bytes, after(text, at), after(out, size), count):
-                    at, size = at + count, size + count
+                    at += count
+                    size += count
                     continue
-            ready = ascii[text[at]]
-            if ready >= 0 and at >= watched:
-                store_word(out, size, ready)
-                at, size = at + 1, size + (ready >> 56)
+            word = rule.ascii_words[text[at]]
+            if word >= 0 and at >= logged:
+                store_word(out, size, word)
+                at += 1
+                size += word >> 56
                 continue
             code, length = (text[at], 1) if rule.by_byte else utf8.decode(text, at, end)
-            change, first = rule.stray_change if utf8.is_stray(code, length) else changes[code], size
-            if not change:
-                store_word(out, size, load_word(text, at))
-                size += length
-            elif change == PAD:
-                store_word(out, size, load_word(text, at) << 8 | 0x20)
-                out[size + length + 1] = 0x20
-                size += length + 2
-            else:
-                size += results.ends[change] - results.starts[change]
-                copy_bytes(out, first, results.data, results.starts[change], size - first)
-            if change:
-                edited(work, at, at + length, first, size)
+            change = rule.stray_change if utf8.is_stray(code, length) else rule.changes[code]
+            new_size = _write_change(rule, change, text, at, length, out, size)
+            if change != KEEP:
+                log_edit(work, at, at + length, size, new_size)
             at += length
+            size = new_size
     work.rewritten.size = size
 
 
@@ -84,17 +114,18 @@ class Replacement(Struct):
 
 @struct_kernel
 def replace_matches(rule: Replacement, work: Work, start: int, end: int) -> None:
-    matches, out = work.found, work.rewritten
-    while True:
-        index = next_match(work, start, end)
-        if index < 0:
-            break
+    """The step's finder has put the matches in `work.found`."""
+    matches = work.found
+    out = work.rewritten
+    index = take_match(work, start, end)
+    while index >= 0:
         append(out, work.text.data, start, matches.starts[index])
-        start = matches.ends[index]
-        edited(work, matches.starts[index], start, out.size, out.size + len(rule.content))
+        log_edit(work, matches.starts[index], matches.ends[index], out.size, out.size + len(rule.content))
         append(out, rule.content, 0, len(rule.content))
         if out.size > work.most_bytes:
             raise Overgrown
+        start = matches.ends[index]
+        index = take_match(work, start, end)
     append(out, work.text.data, start, end)
 
 
@@ -102,23 +133,34 @@ class Prefix(Struct):
     text: Bytes  # With PADDING.
     size: int
     unless: int
-    first_only: bool
-    before_any_split: bool  # If so, a continued input has had its prefix already.
+    first_only: bool  # Only for the piece that starts with the input's first character.
+    before_any_split: bool
+
+
+@inline
+def _gets_prefix(rule: Prefix, work: Work, start: int, end: int) -> bool:
+    if rule.first_only and start >= work.head_size:
+        return False
+    # The first piece of a continued text may be the rest of one that has had its prefix.
+    if start == 0 and work.continuation == CONTINUES_CHUNK:
+        return False
+    if start == 0 and work.continuation == CONTINUES_INPUT and rule.before_any_split:
+        return False
+    if rule.unless == ALWAYS:
+        return True
+    text = work.text.data
+    while rule.unless == UNLESS_BLANK and start < end and text[start] == _SPACE:
+        start += 1
+    if rule.unless == UNLESS_PRESENT and end - start >= rule.size and text[start] == rule.text[0]:
+        return not same_bytes(text, start, rule.text, 0, rule.size)
+    return start < end
 
 
 @struct_kernel
 def prepend(rule: Prefix, work: Work, start: int, end: int) -> None:
-    text, size, out = work.text.data, rule.size, work.rewritten
-    filled = start
-    while rule.unless == UNLESS_BLANK and filled < end and text[filled] == 0x20:
-        filled += 1
-    present = text[start] == rule.text[0] and end - start >= size and same_bytes(text, start, rule.text, 0, size) > 0
-    if not (
-        (filled == end and rule.unless != ALWAYS)
-        or (rule.unless == UNLESS_PRESENT and present)
-        or (rule.first_only and start >= work.head)
-        or (rule.before_any_split and work.continued and start == 0)
-    ):
-        edited(work, start, start, out.size, out.size + size)
-        append_padded(out, rule.text, 0, size)
-    append_padded(out, text, start, end)
+    """Put the dummy space before a piece."""
+    out = work.rewritten
+    if _gets_prefix(rule, work, start, end):
+        log_edit(work, start, start, out.size, out.size + rule.size)
+        append_padded(out, rule.text, 0, rule.size)
+    append_padded(out, work.text.data, start, end)

@@ -1,4 +1,12 @@
-"""Cut pieces with the two DFAs of `patterns.automaton`, a window at a time, with no branch that depends on the text."""
+"""Cut pieces with the two DFAs of `patterns.automaton`, a window of the text at a time.
+
+A window goes through four loops, none of which has a branch that depends on the text:
+
+    text              a  b  ␣  c      `_classify` gives each byte a symbol
+    backward states   <-----------    what can still match from here, given all that follows
+    forward states    ----------->    the place in the pattern that takes this byte
+    cuts              0     2         `_list_cuts` finds the forward states that start a chunk
+"""
 
 import numpy as np
 
@@ -6,99 +14,127 @@ from mergescope.kernels.runtime.intrinsics import MASK_WIDTH, copy_bytes, count_
 from mergescope.kernels.runtime.jit import inline, routine, struct_kernel
 from mergescope.kernels.runtime.spans import Bytes, Ints, after, local_span
 from mergescope.kernels.runtime.structs import Struct, call, reserve, run_python
-from mergescope.kernels.runtime.work import PADDING, TEXT, Work, make_room, note
+from mergescope.kernels.runtime.work import PADDING, TEXT, Work, make_room, spend
 from mergescope.kernels.text import utf8
 
-# A symbol is an ASCII byte, a continuation byte, or a class counted from FIRST_CLASS.
-CONTINUATION, FIRST_CLASS = 128, 129
+# A symbol is an ASCII byte, CONTINUATION for a later byte of a character, or FIRST_CLASS plus a character's class.
+CONTINUATION = 128
+FIRST_CLASS = 129
 
 STRAY = 0xDC80  # A byte that is not UTF-8 is classed as `surrogateescape` would spell it.
 
-_LANES, _LANE = 8, 248
-_WINDOW = 2 * _LANES * _LANE
-_MARGIN = 24
+_LANES = 8
+_LANE_LENGTH = 248  # Not a power of two, so that the lanes do not compete for the same lines of the CPU's cache.
+_WINDOW = 2 * _LANES * _LANE_LENGTH
+_LOOKAHEAD = 24
 
 
 class Splitter(Struct):
     """A backward state is stored as the start of its row, in both tables, so a lookup needs only an addition."""
 
     classes: Bytes  # By code point.
-    opening: Ints  # For each symbol, the one that also says "a piece starts here".
+    opening_symbols: Ints  # For each symbol, the one that also says "a piece starts here".
     backward: Ints  # [backward state, symbol]
-    forward: Ints  # [backward state, forward state]. In the upper half of those, a cut precedes the character.
-    row: int
-    plain_states: int  # The backward states that are neither inside a character nor at a piece's start.
-    drops: bool
-    kept: Bytes
-    branches: Ints
+    forward: Ints  # [backward state, forward state]. In the upper half of the forward states, a chunk starts.
+    row_length: int
+    plain_states: int  # The number of backward states that are neither inside a character nor at a piece's start.
+    drops: bool  # Some chunks are not kept.
+    kept: Bytes  # By forward state: whether a chunk that starts in it is kept.
+    branches: Ints  # By forward state: the pattern's alternative, or -1.
 
 
 @inline
-def _run(table: Ints, source: Ints, states: Ints, at: int, count: int, step: int, state: int) -> int:
-    """Run a DFA over `count` items, and store each state.
-
-    One lookup waits for the last, so eight stretches run at once, each from a guessed state. Each is then redone from
-    the true state until the two agree, which takes a character or two.
-    """
+def _run_lanes(table: Ints, source: Ints, states: Ints, at: int, direction: int, state: int) -> None:
+    """Run a DFA over _LANES stretches at once, each from the same state. That is right only for the first."""
     lanes = local_span(_LANES)
-    while count >= _LANES * _LANE:
+    for lane in range(_LANES):
+        lanes[lane] = state
+    for offset in range(_LANE_LENGTH):
         for lane in range(_LANES):
-            lanes[lane] = state
-        for offset in range(_LANE):
-            for lane in range(_LANES):
-                index = at + step * (lane * _LANE + offset)
-                states[index] = lanes[lane] = table[np.uint32(source[index] + lanes[lane])]
-        index, at, count = at + step * _LANE, at + step * _LANES * _LANE, count - _LANES * _LANE
-        lane_start = index
-        while step * index < step * at:
-            state = table[source[index] + states[index - step]]
-            if state == states[index]:
-                index = lane_start = lane_start + step * _LANE * (1 + step * (index - lane_start) // _LANE)
-            else:
-                states[index] = state
-                index += step
-        state = states[at - step]
+            index = at + direction * (lane * _LANE_LENGTH + offset)
+            lanes[lane] = table[np.uint32(source[index] + lanes[lane])]
+            states[index] = lanes[lane]
+
+
+@inline
+def _correct_lanes(table: Ints, source: Ints, states: Ints, at: int, direction: int) -> None:
+    """Redo each lane from its true state until the two runs agree, which usually takes a character or two."""
+    done = _LANE_LENGTH
+    while done < _LANES * _LANE_LENGTH:
+        index = at + direction * done
+        state = table[source[index] + states[index - direction]]
+        if state == states[index]:
+            done = (done // _LANE_LENGTH + 1) * _LANE_LENGTH
+        else:
+            states[index] = state
+            done += 1
+
+
+@inline
+def _run(table: Ints, source: Ints, states: Ints, at: int, count: int, direction: int, state: int) -> int:
+    """Run a DFA over `count` items from `at`, store each state, and return the last. `direction` is 1 or -1.
+
+    Each lookup has to wait for the one before it, so several stretches run at once from a guessed state.
+    """
+    while count >= _LANES * _LANE_LENGTH:
+        _run_lanes(table, source, states, at, direction, state)
+        _correct_lanes(table, source, states, at, direction)
+        at += direction * _LANES * _LANE_LENGTH
+        count -= _LANES * _LANE_LENGTH
+        state = states[at - direction]
     for _ in range(count):
-        states[at] = state = table[source[at] + state]
-        at += step
+        state = table[source[at] + state]
+        states[at] = state
+        at += direction
     return state
 
 
 @routine
-def _classify(splitter: Splitter, work: Work, base: int, stop: int, piece: int) -> int:
-    """Write the symbols from `base` up to a character's end at or after `stop`, and return that end."""
-    text, size, classes = work.text.data, work.text.size, splitter.classes
-    symbols, at = reserve(work, "symbols", stop - base + PADDING), base
+def _classify(splitter: Splitter, work: Work, base: int, stop: int) -> int:
+    """Write the symbols from `base` up to the first end of a character at or after `stop`, and return that end."""
+    text = work.text.data
+    size = work.text.size
+    classes = splitter.classes
+    symbols = reserve(work, "symbols", stop - base + PADDING)
+    at = base
     while at < stop:
-        widen(symbols, at - base, text, at)
-        beyond_ascii = mask_at_least(text, at, 0x80)
-        block, at = at, min(at + MASK_WIDTH, stop)
+        # ASCII bytes are their own symbols, so a block is copied and then its other characters are corrected.
+        block = at
+        widen(symbols, block - base, text, block)
+        beyond_ascii = mask_at_least(text, block, 0x80)
+        at = min(block + MASK_WIDTH, stop)
         while beyond_ascii:
             lead = block + lowest_bit(beyond_ascii)
             if lead >= stop:
                 break
             code, length = utf8.decode(text, lead, size)
             symbols[lead - base] = FIRST_CLASS + classes[code if length > 1 else STRAY]
+            beyond_ascii &= beyond_ascii - 1
             for offset in range(1, length):
                 symbols[lead - base + offset] = CONTINUATION
                 beyond_ascii &= beyond_ascii - 1
-            beyond_ascii &= beyond_ascii - 1
             at = max(at, lead + length)
-    pieces = work.pieces
-    while piece < pieces.count and pieces.starts[piece] < at:
-        for edge in (pieces.starts[piece], pieces.ends[piece]):
-            if base <= edge < at:
-                symbols[edge - base] = splitter.opening[symbols[edge - base]]
-        piece += 1
     return at
 
 
+@inline
+def _mark_piece_edges(splitter: Splitter, work: Work, base: int, end: int, piece: int) -> None:
+    """Make both DFAs start afresh wherever a piece starts or ends. `piece` is the first that may reach `base`."""
+    pieces = work.pieces
+    symbols = work.symbols
+    while piece < pieces.count and pieces.starts[piece] < end:
+        for edge in (pieces.starts[piece], pieces.ends[piece]):
+            if base <= edge < end:
+                symbols[edge - base] = splitter.opening_symbols[symbols[edge - base]]
+        piece += 1
+
+
 @routine
-def _state_whatever_follows(splitter: Splitter, symbols: Ints, first: int, last: int) -> int:
-    """The backward state at `first`, if the symbols up to `last` decide it, else -1."""
+def _certain_state(splitter: Splitter, symbols: Ints, first: int, last: int) -> int:
+    """The backward state at `first`, if the symbols up to `last` decide it whatever follows them. Otherwise -1."""
     agreed = -1
     for guess in range(splitter.plain_states):
-        state = guess * splitter.row
+        state = guess * splitter.row_length
         for at in range(last - 1, first - 1, -1):
             state = splitter.backward[symbols[at] + state]
         if guess and state != agreed:
@@ -109,28 +145,35 @@ def _state_whatever_follows(splitter: Splitter, symbols: Ints, first: int, last:
 
 @routine
 def _next_window(splitter: Splitter, work: Work, base: int, piece: int) -> tuple[int, int]:
-    """Classify a window whose last backward state is certain. Returns its length and that state."""
-    length, size = _WINDOW, work.text.size
+    """Classify a window after which the backward state is certain. Returns its length and that state."""
+    length = _WINDOW
     while True:
-        classified = _classify(splitter, work, base, min(base + length + _MARGIN, size), piece) - base
-        if base + classified == size:
-            return classified, 0
+        end = _classify(splitter, work, base, min(base + length + _LOOKAHEAD, work.text.size))
+        _mark_piece_edges(splitter, work, base, end, piece)
+        if end == work.text.size:
+            return end - base, 0
         while work.symbols[length] == CONTINUATION:
             length += 1
-        for last in (length + 2, length + 6, classified):
-            state = _state_whatever_follows(splitter, work.symbols, length, last)
+        for last in (length + 2, length + 6, end - base):
+            state = _certain_state(splitter, work.symbols, length, last)
             if state >= 0:
                 return length, state
         length *= 2
 
 
 @inline
-def _list_cuts(states: Ints, length: int, first_cut_state: int, base: int, cuts: Ints, count: int) -> int:
+def _list_cuts(splitter: Splitter, work: Work, base: int, length: int) -> int:
+    """Add the window's cuts to `work.cuts`, after the one that is there. Returns how many that makes."""
+    states = work.forward_states
+    cuts = work.cuts
+    first_cutting_state = len(splitter.kept) // 2
+    count = 1
     for block in range(0, length, MASK_WIDTH):
-        bits = mask_at_least(states, block + 1, first_cut_state)
+        bits = mask_at_least(states, block + 1, first_cutting_state)
         if length - block < MASK_WIDTH:
-            bits &= (1 << length - block) - 1
-        at, count = count, count + count_bits(bits)
+            bits &= (1 << (length - block)) - 1
+        at = count
+        count += count_bits(bits)
         while bits:
             # Writing past the last cut costs less than a branch for each.
             for offset in range(8):
@@ -140,70 +183,121 @@ def _list_cuts(states: Ints, length: int, first_cut_state: int, base: int, cuts:
     return count
 
 
+@inline
+def _state_at(work: Work, base: int, cut: int) -> int:
+    """The forward state at a cut. That of a cut in an earlier window is stored first."""
+    return work.forward_states[max(cut - base + 1, 0)]
+
+
+@inline
+def _add_remaining_chunks(work: Work, cut: int, last_cut: int) -> None:
+    """Add a chunk for each cut from `cut` up to `last_cut`. This is all that most windows need."""
+    found = work.found
+    count = last_cut - cut
+    copy_bytes(found.starts, found.count, work.cuts, cut, 4 * count)
+    copy_bytes(found.ends, found.count, work.cuts, cut + 1, 4 * count)
+    for index in range(found.count, found.count + count):
+        found.tokens[index] = TEXT
+    found.count += count
+
+
+@inline
+def _add_kept_chunks(splitter: Splitter, work: Work, base: int, cut: int, stop: int) -> int:
+    """Add the kept chunks that start from this cut up to the position `stop`. Returns the next cut."""
+    found = work.found
+    cuts = work.cuts
+    count = found.count
+    while cuts[cut] < stop:
+        found.starts[count] = cuts[cut]
+        found.ends[count] = cuts[cut + 1]
+        found.tokens[count] = TEXT
+        count += splitter.kept[_state_at(work, base, cuts[cut])]
+        cut += 1
+    found.count = count
+    return cut
+
+
 @routine
-def _add_chunks(splitter: Splitter, work: Work, base: int, count: int, piece: int) -> int:
-    """Turn all cuts but the last into chunks. Returns the first piece that is not finished."""
-    pieces, found, cuts, states, kept = work.pieces, work.found, work.cuts, work.forward, splitter.kept
-    make_room(found, count + 1)
-    starts, ends, tokens, made, cut = found.starts, found.ends, found.tokens, found.count, 0
-    while piece < pieces.count:
-        start, end, token = pieces.starts[piece], pieces.ends[piece], pieces.tokens[piece]
-        while cut < count - 1 and cuts[cut] < start:
+def _add_chunks(splitter: Splitter, work: Work, base: int, last_cut: int, piece: int) -> int:
+    """Add the chunks and added tokens that end by the last cut. Returns the first piece that is not finished."""
+    pieces = work.pieces
+    found = work.found
+    cuts = work.cuts
+    window_end = cuts[last_cut]
+    next_window_piece = piece
+    while next_window_piece < pieces.count and pieces.ends[next_window_piece] <= window_end:
+        next_window_piece += 1
+    make_room(found, last_cut + next_window_piece - piece + 1)
+
+    cut = 0
+    for index in range(piece, min(next_window_piece + 1, pieces.count)):
+        end = pieces.ends[index]
+        while cut < last_cut and cuts[cut] < pieces.starts[index]:
             cut += 1
-        stop = min(end, cuts[count - 1])
-        if token == TEXT and stop == cuts[count - 1] and not splitter.drops:
-            copy_bytes(starts, made, cuts, cut, 4 * (count - 1 - cut))
-            copy_bytes(ends, made, cuts, cut + 1, 4 * (count - 1 - cut))
-            for index in range(made, made + count - 1 - cut):
-                tokens[index] = TEXT
-            made, cut = made + count - 1 - cut, count - 1
-        while token == TEXT and cuts[cut] < stop:
-            starts[made], ends[made], tokens[made] = cuts[cut], cuts[cut + 1], TEXT
-            made += kept[states[max(cuts[cut] - base + 1, 0)]]
-            cut += 1
-        if stop < end:
-            break
-        if token != TEXT:
-            found.count = made
-            make_room(found, count - cut + 1)
-            starts, ends, tokens = found.starts, found.ends, found.tokens
-            starts[made], ends[made], tokens[made] = start, end, token
-            made += 1
-        piece += 1
-    found.count = made
-    for cut in range(count - 1 if work.tracing else 0):
-        note(work.labels, cuts[cut], splitter.branches[states[max(cuts[cut] - base + 1, 0)]], 0, 0)
-    return piece
+        if pieces.tokens[index] != TEXT:
+            if end <= window_end:
+                found.starts[found.count] = pieces.starts[index]
+                found.ends[found.count] = end
+                found.tokens[found.count] = pieces.tokens[index]
+                found.count += 1
+        elif end >= window_end and not splitter.drops:
+            _add_remaining_chunks(work, cut, last_cut)
+            cut = last_cut
+        else:
+            cut = _add_kept_chunks(splitter, work, base, cut, min(end, window_end))
+    return next_window_piece
+
+
+@routine
+def _label_branches(splitter: Splitter, work: Work, base: int, last_cut: int) -> None:
+    labels = reserve(work, "branch_labels", work.branch_label_count + last_cut)
+    for cut in range(last_cut):
+        label = labels[work.branch_label_count + cut]
+        label.start = work.cuts[cut]
+        label.branch = splitter.branches[_state_at(work, base, work.cuts[cut])]
+    work.branch_label_count += last_cut
 
 
 @struct_kernel
 def find_chunks(splitter: Splitter, work: Work) -> None:
-    size, forward_states = work.text.size, len(splitter.kept)
-    base = piece = marked = state = open_state = 0
+    """Cut `work.pieces` into `work.found`, or hand each window's chunks to `work.merge_window`."""
+    pieces = work.pieces
+    base = 0  # Where the window starts.
+    state = 0  # The forward state before it.
+    unfinished_piece = 0
+    piece_at_base = 0
+    # A window's last chunk goes on into the next. This is where that chunk starts, and the forward state there.
     open_cut = -1
-    while piece < work.pieces.count:
-        while marked < work.pieces.count and work.pieces.ends[marked] < base:
-            marked += 1
-        length, last_state = _next_window(splitter, work, base, marked)
-        backward, forward = reserve(work, "backward", length + 1), reserve(work, "forward", length + PADDING)
+    open_state = 0
+    while unfinished_piece < pieces.count:
+        while piece_at_base < pieces.count and pieces.ends[piece_at_base] < base:
+            piece_at_base += 1
+        length, state_after = _next_window(splitter, work, base, piece_at_base)
+        backward = reserve(work, "backward_states", length + 1)
+        forward = reserve(work, "forward_states", length + PADDING)
         cuts = reserve(work, "cuts", length + PADDING)
-        _run(splitter.backward, work.symbols, backward, length - 1, length, -1, last_state)
-        # The chunk that the last window left open comes first, so the forward states are stored one place on.
-        cuts[0], forward[0] = open_cut, open_state
+        cuts[0] = open_cut
+        forward[0] = open_state
+        _run(splitter.backward, work.symbols, backward, length - 1, length, -1, state_after)
         state = _run(splitter.forward, backward, after(forward, 1), 0, length, 1, state)
-        count = _list_cuts(forward, length, forward_states // 2, base, cuts, 1)
-        if base + length == size:
-            cuts[count] = size
-            count += 1
-        open_cut = cuts[count - 1]
-        open_state = forward[max(open_cut - base + 1, 0)]
-        piece = _add_chunks(splitter, work, base, count, piece)
-        base += length
-        if work.merge:
-            call(work.merge, work.merger, work, work.found)
+
+        last_cut = _list_cuts(splitter, work, base, length) - 1
+        if base + length == work.text.size:
+            last_cut += 1
+            cuts[last_cut] = work.text.size
+        open_cut = cuts[last_cut]
+        open_state = _state_at(work, base, open_cut)
+        unfinished_piece = _add_chunks(splitter, work, base, last_cut, unfinished_piece)
+        if work.tracing:
+            _label_branches(splitter, work, base, last_cut)
+        if work.merge_window:
+            call(work.merge_window, work.merger, work, work.found)
             work.found.count = 0
+        base += length
+        spend(work, length)
 
 
 @struct_kernel
 def find_in_python(finder: Struct, work: Work) -> None:
+    """For a pattern that has no automaton."""
     run_python(finder, work)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope.kernels.tables.index import Texts
-from mergescope.kernels.text.rewrite import PAD, CharacterMap
+from mergescope.kernels.text.rewrite import KEEP, PAD, CharacterMap
 from mergescope.patterns.parser import parse
 from mergescope.patterns.tree import Choice, one_character
 from mergescope.spec import ByteAlphabet, Lowercase, Pad, Pattern, RepairUtf8, Replace, Step, UnicodeForm
@@ -21,20 +21,26 @@ _SHORT_CONTENT = 32
 _MOST_FUSED = 3
 
 
-class _Table(NamedTuple):
-    changes: NDArray[np.uint16]
+class _Changes(NamedTuple):
+    """What one step, or several, make of each character."""
+
+    changes: NDArray[np.uint16]  # By code point: KEEP, PAD, or an index in `results`.
     results: list[str]
 
     def result(self, code: int) -> str:
         change = self.changes[code]
-        return chr(code) if not change else f" {chr(code)} " if change == PAD else self.results[change]
+        if change == KEEP:
+            return chr(code)
+        return f" {chr(code)} " if change == PAD else self.results[change]
 
 
 def characters_of(pattern: Pattern) -> CharSet | None:
+    """The characters that a pattern matches, if it always matches exactly one."""
     return one_character(Choice(parse(pattern).branches))
 
 
 def is_by_character(step: Step) -> bool:
+    """Whether a step changes each character without regard to its neighbours."""
     match step:
         case Replace(pattern, content):
             return characters_of(pattern) is not None and len(content) <= _SHORT_CONTENT
@@ -47,26 +53,32 @@ def is_by_character(step: Step) -> bool:
 
 def can_follow(steps: list[Step], step: Step) -> bool:
     """Whether one table can do all of these and then this."""
-    grows = isinstance(last := steps[-1], Pad) or (isinstance(last, Replace) and len(last.content) > 1)
-    by_code_point = (is_by_character(one) and not isinstance(one, RepairUtf8 | ByteAlphabet) for one in (last, step))
-    return len(steps) < _MOST_FUSED and not grows and all(by_code_point)
+    last = steps[-1]
+    grows = isinstance(last, Pad) or (isinstance(last, Replace) and len(last.content) > 1)
+    return len(steps) < _MOST_FUSED and not grows and _is_by_code_point(last) and _is_by_code_point(step)
 
 
-def _table(step: Step) -> _Table:
-    changes, listed = np.zeros(CODE_POINTS, np.uint16), _listed(step)
+def _is_by_code_point(step: Step) -> bool:
+    return is_by_character(step) and not isinstance(step, RepairUtf8 | ByteAlphabet)
+
+
+def _table(step: Step) -> _Changes:
+    changes = np.zeros(CODE_POINTS, np.uint16)
+    listed = _listed(step)
     changes[database.code_points("".join(listed))] = np.arange(1, len(listed) + 1)
     match step:
         case Replace(pattern, content) if (chars := characters_of(pattern)) is not None:
             chars.paint(changes, 1)
-            return _Table(changes, ["", content])
+            return _Changes(changes, ["", content])
         case Pad(pattern) if (chars := characters_of(pattern)) is not None:
             chars.paint(changes, PAD)
         case RepairUtf8():
-            return _Table(changes, ["", "\ufffd"])
-    return _Table(changes, ["", *listed.values()])
+            return _Changes(changes, ["", "\ufffd"])
+    return _Changes(changes, ["", *listed.values()])
 
 
 def _listed(step: Step) -> Mapping[str, str]:
+    """The results of a step that is given by a list of characters."""
     match step:
         case Lowercase(version, simple):
             lower = database.mapping("lowercase", version)
@@ -81,15 +93,17 @@ def _listed(step: Step) -> Mapping[str, str]:
     return {}
 
 
-def _composed(first: _Table, second: _Table) -> _Table:
-    onward = {ord(char): second.result(ord(char)) for char in set("".join(first.results))}
-    changes, kept = second.changes, first.changes == 0
-    np.add(first.changes, len(second.results), out=changes, where=~kept)
-    return _Table(changes, [*second.results, *(result.translate(onward) for result in first.results)])
+def _composed(first: _Changes, second: _Changes) -> _Changes:
+    """The first and then the second. This uses up the second's array."""
+    by_second = {ord(char): second.result(ord(char)) for char in set("".join(first.results))}
+    results = [*second.results, *(result.translate(by_second) for result in first.results)]
+    np.add(first.changes, len(second.results), out=second.changes, where=first.changes != KEEP)
+    return _Changes(second.changes, results)
 
 
 @lru_cache(maxsize=32)
 def character_map(steps: tuple[Step, ...]) -> CharacterMap:
+    """The kernel's table for these steps, one after another."""
     table = reduce(_composed, map(_table, steps))
     results = Strings.of(result.encode("utf-8", "surrogatepass") for result in table.results)
     from_ascii = [table.result(code).encode("utf-8", "surrogatepass") for code in range(128)]
@@ -98,7 +112,7 @@ def character_map(steps: tuple[Step, ...]) -> CharacterMap:
     return CharacterMap(
         changes=table.changes,
         results=Texts.of(results),
-        ascii=words + [-1] * 128,
+        ascii_words=words + [-1] * 128,
         ascii_bytes=single_bytes,
         one_to_one=max(single_bytes[0x20:0x7F]) < 0x80,
         widest=max(results.lengths.max(), 3),

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mergescope.kernels.models import joins, output
+from mergescope.kernels.models import output
 from mergescope.kernels.models.bpe_rules import mark_characters
-from mergescope.kernels.models.merge import Merger, look_up_chunks
+from mergescope.kernels.models.joins import FILTER_BITS, JOINED, Joins
+from mergescope.kernels.models.merge import look_up_chunks
+from mergescope.kernels.models.misses import Merger
+from mergescope.kernels.models.running_sum import RunningMerger
 from mergescope.kernels.runtime.structs import Struct, address_of
 from mergescope.kernels.tables.cache import Cache
-from mergescope.kernels.tables.index import Texts
+from mergescope.kernels.tables.index import Index, Texts
 from mergescope.spec import Fallback
 from mergescope.strings import Strings
 from mergescope.unicode.charset import CODE_POINTS
@@ -24,20 +27,32 @@ _OTHERWISE = {"drop": output.DROP, "drop-bytes": output.DROP_BYTES, "error": out
 @dataclass(eq=False)
 class ModelTables:
     merger: Merger
-    rules: NDArray[np.int32] | None = None  # BPE's (left, right, result) rows, best first.
+    rules: NDArray[np.int32] | None = None  # Only for BPE: its (left, right, result) rows, best first.
+    # Only for Unigram.
+    running_merger: RunningMerger | None = None
+    characters_in_tokens: NDArray[np.uint8] | None = None  # By code point.
 
-    def renew_cache(self) -> None:
-        """Swap a full cache for an empty one. Threads that still use the old merger keep it alive."""
+    def renew_full_caches(self) -> None:
+        """Swap each full cache for an empty one. Threads that still use the old merger keep it alive."""
         if self.merger.cache.full:
             self.merger = self.merger.replaced(cache=Cache.empty())
+        if self.running_merger is not None and self.running_merger.cache.full:
+            self.running_merger = self.running_merger.replaced(cache=Cache.empty())
+
+    def lattice_scores(self) -> NDArray[np.float64]:
+        """Unigram's score for each token that its kernel logs."""
+        assert self.running_merger is not None
+        return self.running_merger.model.scores
 
 
-def new_merger(kernel: Any, model: Struct, junctions: joins.Joins) -> Merger:
+def new_merger(kernel: Any, model: Struct, joins: Joins) -> Merger:
+    """A merger that runs this kernel on this model, and looks up no whole chunks."""
     return Merger(
-        run=address_of(kernel),
+        run_model=address_of(kernel),
         model=model,
-        joins=junctions,
-        cuts_first=junctions.longest > _LONG_CHUNK,
+        tokens=Index(),
+        joins=joins,
+        cuts_first=joins.longest > _LONG_CHUNK,
         cache=Cache.empty(),
         look_up_chunks=address_of(look_up_chunks),
     )
@@ -53,17 +68,21 @@ def fallback_rule(fallback: Fallback) -> output.FallbackRule:
 
 
 def character_tables(pieces: Strings) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
-    """By code point: whether some piece holds it, and the piece that is just it, plus one."""
-    inside, symbols = np.zeros(CODE_POINTS, np.uint8), np.zeros(CODE_POINTS, np.int32)
-    mark_characters(Texts.of(pieces), inside, symbols)
-    return inside, symbols
+    """Two tables by code point: whether some piece holds it; and the piece that is just it, plus one."""
+    occurs = np.zeros(CODE_POINTS, np.uint8)
+    symbols = np.zeros(CODE_POINTS, np.int32)
+    mark_characters(Texts.of(pieces), occurs, symbols)
+    return occurs, symbols
 
 
-def no_joins(longest: int, known: NDArray[np.int32] | None) -> joins.Joins:
+def empty_joins(longest: int, known: NDArray[np.int32] | None) -> Joins:
     """A table in which nothing joins yet, except that a character that is not `known` joins with everything."""
-    byte_pairs, bits = np.zeros((256, 256), np.uint8), np.zeros(1 << joins.FILTER_BITS - 3, np.uint8)
-    junctions = joins.Joins(byte_pairs=byte_pairs, filter=bits, space_alias=0x20, longest=longest)
+    byte_pairs = np.zeros((256, 256), np.uint8)
+    bits = np.zeros((1 << FILTER_BITS) // 8, np.uint8)
+    joins = Joins(byte_pairs=byte_pairs, filter=bits, space_alias=ord(" "), longest=longest)
     if known is not None:
-        junctions.known, unknown = known, np.flatnonzero(known[:128] == 0)
-        byte_pairs[unknown, :] = byte_pairs[:, unknown] = joins.JOINED
-    return junctions
+        joins.known = known
+        unknown_ascii = np.flatnonzero(known[:128] == 0)
+        byte_pairs[unknown_ascii, :] = JOINED
+        byte_pairs[:, unknown_ascii] = JOINED
+    return joins

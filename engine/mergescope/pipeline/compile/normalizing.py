@@ -12,7 +12,7 @@ from mergescope.kernels.runtime.work import PADDING
 from mergescope.kernels.tables.pairs import PairTable
 from mergescope.kernels.tables.trie import Trie
 from mergescope.kernels.text import charsmap, forms, rewrite
-from mergescope.kernels.text.steps import Step
+from mergescope.kernels.text.steps import CompiledStep
 from mergescope.pipeline.compile.character_maps import character_map, is_by_character
 from mergescope.pipeline.compile.splitting import search_step, split_step
 from mergescope.strings import Strings
@@ -28,7 +28,8 @@ _UNLESS = {
 }
 
 
-def compile_step(step: spec.Step, after_a_split: bool) -> Step:
+def compile_step(step: spec.Step, after_a_split: bool) -> CompiledStep:
+    """The kernels and tables that run one step of a spec."""
     if is_by_character(step):
         return map_step((step,))
     match step:
@@ -37,14 +38,15 @@ def compile_step(step: spec.Step, after_a_split: bool) -> Step:
         case spec.Prepend(text, unless, first_only):
             prefix = _array(text)
             rule = rewrite.Prefix(text=np.pad(prefix, (0, PADDING)), size=len(prefix), unless=_UNLESS[unless])
-            rule.first_only, rule.before_any_split = first_only, not after_a_split
-            return _rewriting(Step(), rewrite.prepend, rule)
+            rule.first_only = first_only
+            rule.before_any_split = not after_a_split
+            return _rewriting(CompiledStep(), rewrite.prepend, rule)
         case spec.CharsMap(match=match):
-            finder = search_step(LONG_GRAPHEMES) if match == "grapheme" else Step()
+            finder = search_step(LONG_GRAPHEMES) if match == "grapheme" else CompiledStep()
             finder.keeps_head = match == "grapheme"
             return _rewriting(finder, charsmap.apply_map, compiled_map(step))
         case spec.UnicodeForm(form, version):
-            return _rewriting(Step(), forms.apply_form, form_tables(form, version))
+            return _rewriting(CompiledStep(), forms.apply_form, form_tables(form, version))
         case spec.Replace(pattern, content):
             finder = search_step(pattern)
             finder.aligns_to_end = True
@@ -52,12 +54,15 @@ def compile_step(step: spec.Step, after_a_split: bool) -> Step:
     raise MergescopeError(f"{step} needs a class of single characters")
 
 
-def map_step(steps: tuple[spec.Step, ...]) -> Step:
-    return _rewriting(Step(), rewrite.map_characters, character_map(steps))
+def map_step(steps: tuple[spec.Step, ...]) -> CompiledStep:
+    """One step that does all of these, which each go character by character."""
+    return _rewriting(CompiledStep(), rewrite.map_characters, character_map(steps))
 
 
-def _rewriting(step: Step, kernel: Any, rule: Struct) -> Step:
-    step.rewrite, step.rewriter = address_of(kernel), rule
+def _rewriting(step: CompiledStep, kernel: Any, rule: Struct) -> CompiledStep:
+    """Give a step, which may already have a finder, the kernel that rewrites and that kernel's rule."""
+    step.rewrite = address_of(kernel)
+    step.rewriter = rule
     return step
 
 
@@ -67,43 +72,49 @@ def _array(text: str) -> np.ndarray:
 
 @cache
 def form_tables(form: str, version: spec.UnicodeVersion) -> forms.Form:
-    parts = database.mapping("canonical", version)
+    """The tables for NFC, NFD, NFKC or NFKD."""
     compatible = database.mapping("compatible", version) if "K" in form else {}
-    parts |= compatible
-    sources, lengths = database.code_points("".join(parts)), np.fromiter(map(len, parts.values()), np.int64) + 1
+    parts = database.mapping("canonical", version) | compatible
+    decomposing = database.code_points("".join(parts))
+    lengths = np.fromiter(map(len, parts.values()), np.int64) + 1
     decompositions = np.zeros(CODE_POINTS, np.uint16)
-    decompositions[sources] = 1 + np.cumsum(lengths) - lengths
+    decompositions[decomposing] = 1 + np.cumsum(lengths) - lengths
 
     marks = database.mapping("combining", version)
-    orders = np.zeros(CODE_POINTS, np.uint8)
-    orders[database.code_points("".join(marks))] = list(marks.values())
+    combining_classes = np.zeros(CODE_POINTS, np.uint8)
+    combining_classes[database.code_points("".join(marks))] = list(marks.values())
 
-    triples = database.code_points(database.table("compositions")).reshape(-1, 3)
-    triples = triples[database.assigned(version).holds(triples[:, 2])]
-    checks = orders.copy()
-    checks[sources] = forms.UNSTABLE
-    if composes := form.endswith("C"):
-        checks[triples[:, 2]] = orders[triples[:, 2]]
-        checks[triples[:, 1]] = checks[database.code_points("".join(compatible))] = forms.UNSTABLE
+    compositions = database.code_points(database.table("compositions")).reshape(-1, 3)
+    compositions = compositions[database.assigned(version).holds(compositions[:, 2])]
+    firsts, seconds, composites = compositions.T
+
+    composes = form.endswith("C")
+    checks = combining_classes.copy()
+    checks[decomposing] = forms.UNSTABLE
+    if composes:
+        checks[composites] = combining_classes[composites]  # These decompose, but then compose again.
+        checks[seconds] = forms.UNSTABLE
+        checks[database.code_points("".join(compatible))] = forms.UNSTABLE
         # Since Unicode 16 a composite may begin with a character that composes with the one before it.
-        checks[triples[checks[triples[:, 0]] == forms.UNSTABLE, 2]] = forms.UNSTABLE
-        checks[forms.VOWEL : forms.VOWEL + forms.VOWELS] = forms.UNSTABLE
-        checks[forms.TRAILING + 1 : forms.TRAILING + forms.TRAILINGS] = forms.UNSTABLE
+        checks[composites[checks[firsts] == forms.UNSTABLE]] = forms.UNSTABLE
+        checks[forms.FIRST_VOWEL : forms.FIRST_VOWEL + forms.VOWEL_COUNT] = forms.UNSTABLE
+        checks[forms.NO_TRAILING + 1 : forms.NO_TRAILING + forms.TRAILING_COUNT] = forms.UNSTABLE
     else:
         database.HANGUL_SYLLABLES.paint(checks, forms.UNSTABLE)
     return forms.Form(
-        checks=checks,
-        orders=orders,
+        quick_checks=checks,
+        combining_classes=combining_classes,
         decompositions=decompositions,
         parts=database.code_points("\0".join(["", *parts.values(), ""])),
         composes=composes,
-        pairs=PairTable.of(triples),
-        composites=triples[:, 2],
+        pairs=PairTable.of(compositions),
+        composites=composites,
     )
 
 
 @lru_cache(maxsize=8)
 def compiled_map(step: spec.CharsMap) -> charsmap.CompiledMap:
+    """The data is the trie's size in four bytes, the trie, and then the replacements."""
     size = int.from_bytes(step.data[:4], "little")
     if step.data and (size % 4 or not 0 < size <= len(step.data) - 4):
         raise MergescopeError("its precompiled character map is damaged: the trie's size does not fit the data")
@@ -114,7 +125,7 @@ def compiled_map(step: spec.CharsMap) -> charsmap.CompiledMap:
         protects_partly=step.match == "longest-partial",
         by_grapheme=step.match == "grapheme",
         squeeze=step.squeeze,
-        passes=np.zeros(CODE_POINTS, np.uint8),
+        treatments=np.zeros(CODE_POINTS, np.uint8),
         ascii=np.empty(128, np.int32),
     )
     charsmap.fill_ascii(rule)

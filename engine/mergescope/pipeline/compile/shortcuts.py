@@ -8,6 +8,7 @@ _MARK = "▁"
 
 
 def idle_steps(spec: Spec, valid_utf8: bool) -> list[Step]:
+    """The spec's steps that would change no id, given whether the input is known to be valid UTF-8."""
     steps: list[Step] = [step for step in spec.normalize if valid_utf8 and isinstance(step, RepairUtf8)]
     # A broken character may swallow a part of the mark, and then its bytes matter.
     if space_alias(spec) and isinstance(spec.model, Bpe) and (valid_utf8 or spec.model.broken_utf8 == "byte"):
@@ -17,7 +18,8 @@ def idle_steps(spec: Spec, valid_utf8: bool) -> list[Step]:
 
 def space_alias(spec: Spec) -> int | None:
     """The code point of `▁`, if BPE can read a space as that, in place of a last step that rewrites every space."""
-    model, last = spec.model, spec.normalize[-1] if spec.normalize else None
+    model = spec.model
+    last = spec.normalize[-1] if spec.normalize else None
     if not (isinstance(last, Replace) and (last.pattern.source, last.content) == (" ", _MARK)):
         return None
     if last in spec.normalize[:-1]:
@@ -26,10 +28,10 @@ def space_alias(spec: Spec) -> int | None:
         return None
     if model.continuing_prefix or model.final_suffix or any(token.normalized for token in spec.special.tokens):
         return None
-    return ord(_MARK) if all(map(_is_blind_to_mark, spec.split)) and _mark_never_falls_back(spec, model) else None
+    return ord(_MARK) if all(map(_treats_mark_as_space, spec.split)) and _mark_never_falls_back(spec, model) else None
 
 
-def _is_blind_to_mark(step: Step) -> bool:
+def _treats_mark_as_space(step: Step) -> bool:
     try:
         machine = automaton(step) if isinstance(step, Split) else None
     except MergescopeError:
@@ -41,6 +43,7 @@ def _mark_never_falls_back(spec: Spec, model: Bpe) -> bool:
     """It must be a token, and so must all that it merges into. A fallback would read the bytes of the text."""
     if any(_MARK.encode() in symbol for symbol in model.symbols):
         return False
-    pieces, mark = spec.vocabulary.pieces, _MARK.encode()
+    pieces = spec.vocabulary.pieces
+    mark = _MARK.encode()
     starts = pieces.starts[pieces.lengths == len(mark)]
     return bool((pieces.data[starts[:, None] + range(len(mark))] == list(mark)).all(axis=1).any())

@@ -31,7 +31,11 @@ def check_ids(ids: ArrayLike, what: str, count: int, lowest: int = 0) -> None:
 
 
 def validate(spec: Spec) -> None:
-    count, model, fallback, scores = len(spec.vocabulary), spec.model, spec.fallback, spec.vocabulary.scores
+    """Raises MergescopeError if the spec is past a limit, or holds a number that points at nothing."""
+    count = len(spec.vocabulary)
+    model = spec.model
+    fallback = spec.fallback
+    scores = spec.vocabulary.scores
     _require(0 < count <= MAX_TOKENS, f"it has {count:,} tokens; the limit is 1 to {MAX_TOKENS:,}")
     _require(len(spec.normalize) + len(spec.split) <= MAX_STEPS, f"it has more than the limit of {MAX_STEPS} steps")
     check_strings(spec.vocabulary.pieces, count)
@@ -45,6 +49,10 @@ def validate(spec: Spec) -> None:
     if isinstance(model, Unigram) or (isinstance(model, Bpe) and model.merges is None):
         _require(scores is not None and len(scores) == count, "it merges by score, but not every token has one")
         _require(scores is not None and not np.isnan(scores).any(), "a token's score is not a number")
+    if isinstance(model, Unigram):
+        check_strings(model.unknown_pieces, len(model.unknown_piece_scores))
+        _require(count + len(model.unknown_pieces) <= MAX_TOKENS, f"it has more than {MAX_TOKENS:,} pieces")
+        _require(not np.isnan([model.unknown_score, *model.unknown_piece_scores]).any(), "a score is not a number")
     if isinstance(model, Bpe):
         check_strings(model.symbols, len(model.symbols))
         if model.merges is not None:

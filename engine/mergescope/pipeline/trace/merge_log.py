@@ -1,11 +1,13 @@
-"""Read a merge kernel's log back as `workings`."""
+"""Run the model on one chunk with its log switched on, and read that log back as `MergeSteps`."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mergescope.kernels.encode import Program
-from mergescope.kernels.models import bpe, matching
-from mergescope.kernels.models.merge import explain_text
-from mergescope.pipeline.compile.program import entry_points
+from mergescope.kernels.models import bpe, matching, unigram
+from mergescope.kernels.models.merge import log_merges
+from mergescope.kernels.models.misses import Merger
+from mergescope.kernels.runtime.work import Work
+from mergescope.pipeline.compile.program import load_plain_text
 from mergescope.pipeline.encoder import Encoder
 from mergescope.pipeline.trace.merge_steps import (
     Attempt,
@@ -13,79 +15,90 @@ from mergescope.pipeline.trace.merge_steps import (
     Lattice,
     Matching,
     Merge,
+    MergeSteps,
     Merging,
     Pair,
     Symbol,
-    Working,
 )
 from mergescope.spec import Bpe, Spec, Unigram
 
-Rows = list[list[int]]
+Events = NDArray[np.void]  # Rows of `MergeEvent`.
 
 
-def work_out(encoder: Encoder, chunk: bytes) -> Working:
-    tables, spec = encoder.tables(), encoder.spec
-    with encoder.working() as work:
-        entry_points()[1](Program(), work, chunk)
-        whole = explain_text(tables.merger, work)
-        ids, rows = tuple(work.ids[: work.id_count].tolist()), work.workings.table().tolist()
+def merge_steps(encoder: Encoder, chunk: bytes) -> MergeSteps:
+    """How the merge stage turns one chunk into ids."""
+    spec = encoder.spec
+    ids, whole_token, events = encoder.with_work(len(chunk), _run_model, encoder.tables().merger, chunk)
     if isinstance(spec.model, Bpe):
-        symbols, offers, merges = _replay(spec, encoder.merges(), rows)
-        return Merging(
-            chunk, ids if whole < 0 else (whole,), symbols, offers, merges, ids, None if whole < 0 else whole
-        )
+        symbols, offers, merges = _replay_bpe(spec, encoder.merges(), events)
+        given_ids = ids if whole_token is None else (whole_token,)
+        return Merging(chunk, given_ids, symbols, offers, merges, merged_ids=ids, whole=whole_token)
     if isinstance(spec.model, Unigram):
-        return Lattice(chunk, ids, _edges(spec, spec.model, rows, len(chunk)))
-    return Matching(chunk, ids, _attempts(rows))
+        return Lattice(chunk, ids, _edges(spec, encoder.tables().lattice_scores(), events, len(chunk)))
+    return Matching(chunk, ids, _attempts(events))
 
 
-def _replay(
-    spec: Spec, rules: np.ndarray, rows: Rows
+def _run_model(work: Work, merger: Merger, chunk: bytes) -> tuple[tuple[int, ...], int | None, Events]:
+    load_plain_text(work, chunk)
+    whole_token = log_merges(merger, work)
+    ids = tuple(work.ids[: work.id_count].tolist())
+    return ids, (whole_token if whole_token >= 0 else None), work.merge_events[: work.merge_event_count].copy()
+
+
+def _replay_bpe(
+    spec: Spec, rules: NDArray[np.int32], events: Events
 ) -> tuple[tuple[Symbol, ...], tuple[Pair, ...], tuple[Merge, ...]]:
+    """The first symbols, the pairs that they offer, and each merge."""
     scores = spec.vocabulary.scores if isinstance(spec.model, Bpe) and spec.model.merges is None else None
 
     def token(symbol: int) -> int | None:
         return symbol if symbol < len(spec.vocabulary) else None
 
-    symbols = [Symbol(start, end, token(symbol)) for kind, start, end, symbol in rows if kind == bpe.SYMBOL]
-    ends, offered = [symbol.end for symbol in symbols], dict[int, Pair]()
-    winners, offers = [], [list[Pair]()]
-    for kind, left, right, rule in rows:
+    rows = events.tolist()
+    symbols = [Symbol(start, end, token(symbol)) for kind, start, end, symbol, *_ in rows if kind == bpe.FIRST_SYMBOL]
+    ends = [symbol.end for symbol in symbols]  # By node, as the symbols grow.
+    offered: dict[int, Pair] = {}  # By left node.
+    winners: list[Pair] = []
+    offers: list[list[Pair]] = [[]]  # Before the first merge, and then after each.
+    for kind, *_, left, right, rule in rows:
         if kind == bpe.OFFER:
             result = int(rules[rule, 2])
-            rank, score = (rule, None) if scores is None else (None, float(scores[result]))
+            rank = rule if scores is None else None
+            score = None if scores is None else float(scores[result])
             offered[left] = Pair(symbols[left].start, symbols[right].start, ends[right], token(result), rank, score)
             offers[-1].append(offered[left])
         elif kind == bpe.MERGE:
             ends[left] = ends[right]
             winners.append(offered[left])
             offers.append([])
-    return tuple(symbols), tuple(offers[0]), tuple(map(Merge, winners, map(tuple, offers[1:])))
+    merges = tuple(Merge(winner, tuple(pairs)) for winner, pairs in zip(winners, offers[1:], strict=True))
+    return tuple(symbols), tuple(offers[0]), merges
 
 
-def _edges(spec: Spec, model: Unigram, rows: Rows, size: int) -> tuple[Edge, ...]:
-    """A row is (start, end, token, whether it was the best way to its end so far)."""
-    assert spec.vocabulary.scores is not None
-    scores, count = spec.vocabulary.scores, len(spec.vocabulary)
-    edges, best_into = list[Edge](), dict[int, int]()
-    for start, end, token, leads in rows:
-        score = float(scores[token]) if token < count else model.unknown_score
+def _edges(spec: Spec, scores: NDArray[np.float64], events: Events, size: int) -> tuple[Edge, ...]:
+    edges: list[Edge] = []
+    best_into: dict[int, int] = {}  # By position: the index of the best edge that ends there.
+    for kind, start, end, token, *_ in events.tolist():
+        score = float(scores[token])
         total = score + (edges[best_into[start]].total if start else 0.0)
-        if leads:
+        if kind == unigram.BEST_EDGE_SO_FAR:
             best_into[end] = len(edges)
-        edges.append(Edge(start, end, token if token < count else None, score, total, False))
-    while size:
-        edges[best_into[size]] = edges[best_into[size]]._replace(chosen=True)
-        size = edges[best_into[size]].start
+        edges.append(Edge(start, end, token if token < len(spec.vocabulary) else None, score, total, chosen=False))
+    position = size
+    while position:
+        index = best_into[position]
+        edges[index] = edges[index]._replace(chosen=True)
+        position = edges[index].start
     return tuple(edges)
 
 
-def _attempts(rows: Rows) -> tuple[Attempt, ...]:
-    attempts, matches = [], []
-    for kind, start, end, token in rows:
+def _attempts(events: Events) -> tuple[Attempt, ...]:
+    attempts = []
+    matches: list[Symbol] = []
+    for kind, start, end, token, *_ in events.tolist():
         if kind == matching.MATCH:
             matches.append(Symbol(start, end, token))
         else:
-            attempts.append(Attempt(start, tuple(matches), end))
+            attempts.append(Attempt(start, tuple(matches), reach=end))
             matches = []
     return tuple(attempts)

@@ -47,7 +47,8 @@ class Merging:
 
     def states(self) -> Iterator[State]:
         """The state before each merge, and the last one. Together they are quadratic in the chunk's length."""
-        symbols, candidates = list(self.symbols), list(self.offers)
+        symbols = list(self.symbols)
+        candidates = list(self.offers)
         for winner, offers in self.merges:
             yield State(symbols, candidates, winner)
             first = next(i for i, symbol in enumerate(symbols) if symbol.start == winner.start)

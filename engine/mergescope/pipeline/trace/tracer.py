@@ -1,125 +1,158 @@
-"""Run the pipeline one step at a time, and keep what each step did."""
+"""Make a trace. One kernel call gives its tokens. The steps are run again one at a time if their pieces are wanted."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
+from mergescope.kernels import trace as kernel
+from mergescope.kernels.encode import Program
 from mergescope.kernels.models.joins import cut_pieces
-from mergescope.kernels.models.merge import merge_chunks
+from mergescope.kernels.runtime.spans import SpanType
+from mergescope.kernels.runtime.structs import compiled
 from mergescope.kernels.runtime.work import TEXT, Work
+from mergescope.kernels.text.origins import replace_by_origins
 from mergescope.kernels.text.steps import run_step
 from mergescope.patterns.parser import parse
-from mergescope.pipeline.compile.program import Stage, entry_points
+from mergescope.pipeline.compile.program import Stage, loading_kernel
 from mergescope.pipeline.encoder import Encoder, Text, Wrapping, as_bytes
-from mergescope.pipeline.trace.merge_log import work_out
-from mergescope.pipeline.trace.result import Cause, Pieces, Trace
+from mergescope.pipeline.trace.merge_log import merge_steps
+from mergescope.pipeline.trace.merge_steps import MergeSteps
+from mergescope.pipeline.trace.result import Pieces, StageRecord, Trace
 from mergescope.spec import Bpe, Split
 from mergescope.strings import Strings
 
-Array = NDArray[np.integer]
+Positions = NDArray[np.integer]
+
 _SPACES = np.frombuffer(b" \t\n", np.uint8)
+_MARK = "▁".encode()
 
 
-def covered(starts: Array, ends: Array, size: int) -> NDArray[np.bool_]:
-    """Which of `size` positions lie in one of these ranges."""
-    return np.cumsum(np.bincount(starts, minlength=size + 1) - np.bincount(ends, minlength=size + 1))[:size] > 0
+def trace_text(encoder: Encoder, text: Text, parse_special: bool, wrapping: Wrapping, by_word: bool) -> Trace:
+    data = as_bytes(text)
+    program = encoder.program(parse_special, wrapping, "trace")
+    tokens = encoder.with_work(len(data), _traced_tokens, program, data)
+    return Trace(encoder.spec, data, tokens, _Rerun(encoder, bool(parse_special), wrapping, by_word))
+
+
+@cache
+def _tracing_kernel() -> Callable[..., int]:
+    return compiled(kernel.trace_text, Program, Work, SpanType(types.uint8))
+
+
+def _traced_tokens(work: Work, program: Program, data: bytes) -> bytes:
+    count = _tracing_kernel()(program, work, data)
+    return work.traced_tokens[:count].tobytes()
+
+
+class _Rerun(NamedTuple):
+    """Works out the rest of a trace when it is asked for. This is the `TraceSource` of every trace."""
+
+    encoder: Encoder
+    parse_special: bool
+    wrapping: Wrapping
+    by_word: bool
+
+    def stages(self, data: bytes, token_starts: Positions, token_ends: Positions) -> StageRecord:
+        return self.encoder.with_work(len(data), self._record_stages, data, token_starts, token_ends)
+
+    def steps(self, chunk: bytes) -> MergeSteps:
+        return merge_steps(self.encoder, chunk)
+
+    def _record_stages(self, work: Work, data: bytes, token_starts: Positions, token_ends: Positions) -> StageRecord:
+        stages = self.encoder.stages(self.parse_special)
+        loading_kernel()(self.encoder.program(self.parse_special, self.wrapping, "trace"), work, data, True)
+        recorder = _Recorder(work)
+        recorder.run([stage for stage in stages if stage.name == "special"])
+        fragments = recorder.pieces()
+        recorder.run([stage for stage in stages if stage.name == "normalize"])
+        normalized = recorder.pieces()
+        recorder.run([stage for stage in stages if stage.name == "split"])
+        by_word = self.by_word and _cut_into_words(self.encoder, work)
+        chunks = recorder.pieces()
+        dropped = recorder.spans(*_uncovered(chunks.texts, token_starts, token_ends).T)
+        return StageRecord(fragments, normalized, chunks, by_word, dropped)
 
 
 class _Recorder:
-    """Follows a `Work` from step to step, knowing where in the input each byte of its text came from."""
+    """Runs steps on a `Work`, and copies its pieces out."""
 
     def __init__(self, work: Work) -> None:
-        self.work, size = work, work.text.size
-        self.origins = np.arange(size, dtype=np.int32)[:, None] + np.array([0, 1], np.int32)
-        self.branches = np.full(size + 1, -1, np.int32)  # By the input position at which a match starts.
-        self.branch_names: list[str] = []
+        self._work = work
+        self._branches = np.full(work.text.size + 1, -1, np.int32)  # By the input position at which a match starts.
+        self._branch_names: list[str] = []
+        self._copy: tuple[NDArray[np.uint8], NDArray[np.int32]] | None = None  # The text and its origins.
 
-    def spans(self, starts: Array, ends: Array) -> NDArray[np.int64]:
-        """Ranges of the text as ranges of the input. An empty one lies where the next byte starts."""
-        begins = np.append(self.origins[:, 0], self.origins[-1:, 1].sum())[starts]
-        return np.stack([begins, np.where(starts < ends, np.append(self.origins[:, 1], 0)[ends - 1], begins)], 1)
+    def run(self, stages: list[Stage]) -> None:
+        for stage in stages:
+            run_step(stage.step, self._work)
+            if stage.step.rewrite:
+                self._copy = None
+            elif isinstance(stage.source, Split):
+                self._name_branches(stage.source)
 
-    def run(self, stage: Stage) -> None:
-        work = self.work
-        (starts, ends, _), size = work.pieces.columns(), work.text.size
-        run_step(stage.step, work)
-        if stage.step.rewrite:
-            self._follow_edits(covered(starts, ends, size), work.edits.table())
-        elif isinstance(stage.source, Split):
-            labels = work.labels.table()
-            labels = labels[(labels[:, 0] >= 0) & (labels[:, 1] >= 0)]
-            self.branches[self.spans(labels[:, 0], labels[:, 0])[:, 0]] = labels[:, 1] + len(self.branch_names)
-            self.branch_names += parse(stage.source.pattern).names
-
-    def _follow_edits(self, kept: NDArray[np.bool_], edits: Array) -> None:
-        starts, ends, new_starts, new_ends = edits.T
-        written = covered(new_starts, new_ends, self.work.text.size)
-        origins = np.empty((len(written), 2), np.int32)
-        origins[~written] = self.origins[kept & ~covered(starts, ends, len(kept))]
-        origins[written] = np.repeat(self.spans(starts, ends), new_ends - new_starts, axis=0)
-        self.origins = origins
+    def spans(self, starts: Positions, ends: Positions) -> NDArray[np.int64]:
+        """Ranges of the text as (start, end) rows in the input."""
+        spans = np.empty((len(starts), 2), np.int64)
+        spans[:, 0] = starts
+        spans[:, 1] = ends
+        replace_by_origins(self._work.text, spans)
+        return spans
 
     def pieces(self) -> Pieces:
-        starts, ends, tokens = self.work.pieces.columns()
-        starts, ends, tokens = (column[(starts < ends) | (tokens != TEXT)] for column in (starts, ends, tokens))
-        spans = self.spans(starts, ends)
-        return Pieces(
-            Strings(self.work.text.copy(), starts.astype(np.int64), ends.astype(np.int64)),
-            spans,
-            tokens,
-            np.where(tokens == TEXT, self.branches[spans[:, 0]], -1).astype(np.int32),
-            tuple(self.branch_names),
-            self.origins,
-        )
+        text = self._work.text
+        if self._copy is None:
+            origins = np.stack([text.origin_starts[: text.size], text.origin_ends[: text.size]], 1)
+            self._copy = (text.copy(), origins)
+        data, origins = self._copy
+        starts, ends, tokens = self._work.pieces.columns()
+        shown = (starts < ends) | (tokens != TEXT)
+        texts = Strings(data, starts[shown].astype(np.int64), ends[shown].astype(np.int64))
+        spans = self.spans(texts.starts, texts.ends)
+        branches = np.where(tokens[shown] == TEXT, self._branches[spans[:, 0]], -1).astype(np.int32)
+        return Pieces(texts, spans, tokens[shown], branches, tuple(self._branch_names), origins)
+
+    def _name_branches(self, split: Split) -> None:
+        labels = self._work.branch_labels[: self._work.branch_label_count]
+        labels = labels[(labels["start"] >= 0) & (labels["branch"] >= 0)]
+        input_starts = self.spans(labels["start"], labels["start"])[:, 0]
+        self._branches[input_starts] = labels["branch"] + len(self._branch_names)
+        self._branch_names += parse(split.pattern).names
 
 
-def cut_into_words(encoder: Encoder, work: Work) -> bool:
-    """Cut the pieces wherever a word starts and no token can span the cut. Returns whether any was."""
+def _cut_into_words(encoder: Encoder, work: Work) -> bool:
+    """Cut the pieces wherever a word starts and no token can span the cut. Returns whether any was cut."""
     model = encoder.spec.model
     if isinstance(model, Bpe) and (model.whole_chunks == "always" or (model.unit == "byte" and encoder.spec.split)):
         return False
-    before = work.pieces.columns()[0]
+    piece_starts = work.pieces.columns()[0]
     cut_pieces(encoder.tables().merger.joins, work)
-    (starts, ends, tokens), text = work.found.columns(), work.text.data
-    is_mark = (text[starts] == 0xE2) & (text[starts + 1] == 0x96) & (text[starts + 2] == 0x81)
-    opens = np.isin(starts, before) | is_mark | np.isin(text[starts], _SPACES) | (text[starts - 1] == 0x0A)
-    work.pieces.starts, work.pieces.ends, work.pieces.tokens = starts[opens], ends[np.roll(opens, -1)], tokens[opens]
-    work.pieces.count = int(opens.sum())
-    return work.pieces.count > len(before)
+    starts, ends, tokens = work.found.columns()
+    text = work.text.data
+    is_mark = (text[starts] == _MARK[0]) & (text[starts + 1] == _MARK[1]) & (text[starts + 2] == _MARK[2])
+    follows_newline = text[starts - 1] == ord("\n")
+    starts_word = np.isin(starts, piece_starts) | is_mark | np.isin(text[starts], _SPACES) | follows_newline
+    ends_word = np.roll(starts_word, -1)
+    work.pieces.starts = starts[starts_word]
+    work.pieces.ends = ends[ends_word]
+    work.pieces.tokens = tokens[starts_word]
+    work.pieces.count = int(starts_word.sum())
+    return work.pieces.count > len(piece_starts)
 
 
-def trace(encoder: Encoder, text: Text, parse_special: bool, wrapping: Wrapping, by_word: bool) -> Trace:
-    data, program = as_bytes(text), encoder.program(parse_special, wrapping, False)
-    stages, merger = encoder.stages(bool(parse_special)), encoder.tables().merger
-    with encoder.working() as work:
-        work.tracing, work.token_spans.count = True, 0
-        entry_points()[1](program, work, data)
-        recorder, after = _Recorder(work), {}
-        for name in ("special", "normalize", "split"):
-            for stage in stages:
-                if stage.name == name:
-                    recorder.run(stage)
-            by_word = by_word and (name != "split" or cut_into_words(encoder, work))
-            after[name] = recorder.pieces()
-        merge_chunks(merger, work, work.pieces)
-        ids, (starts, ends, causes, _) = work.ids[: work.id_count].copy(), work.token_spans.table().T
+def _uncovered(chunks: Strings, token_starts: Positions, token_ends: Positions) -> NDArray[np.int64]:
+    """The (start, end) of each run of bytes that is in a chunk, but in no token."""
+    size = len(chunks.data)
+    lost = _covered(chunks.starts, chunks.ends, size) & ~_covered(token_starts, token_ends, size)
+    return np.flatnonzero(np.diff(lost, prepend=False, append=False)).reshape(-1, 2)
 
-    chunks = after["split"].texts
-    lost = covered(chunks.starts, chunks.ends, len(chunks.data)) & ~covered(starts, ends, len(chunks.data))
-    lost_edges = np.flatnonzero(np.diff(lost, prepend=False, append=False)).reshape(-1, 2)
-    added = len(program.before), len(program.after)
-    return Trace(
-        encoder.spec,
-        data,
-        after["special"],
-        after["normalize"],
-        after["split"],
-        by_word,
-        np.concatenate([program.before, ids, program.after]),
-        np.pad(recorder.spans(starts, ends), (added, (0, 0)), constant_values=((0, len(data)), (0, 0))),
-        np.pad(causes.astype(np.uint8), added, constant_values=Cause.WRAP),
-        np.pad(np.searchsorted(chunks.starts, starts, "right").astype(np.int32) - 1, added, constant_values=-1),
-        recorder.spans(*lost_edges.T),
-        partial(work_out, encoder),
-    )
+
+def _covered(starts: Positions, ends: Positions, size: int) -> NDArray[np.bool_]:
+    """Which of `size` positions lie in one of these ranges."""
+    changes = np.zeros(size + 1, np.int32)
+    np.add.at(changes, starts, np.int32(1))
+    np.subtract.at(changes, ends, np.int32(1))
+    return np.cumsum(changes, out=changes)[:size] > 0
