@@ -12,7 +12,7 @@ from mergescope.analysis.chat.audit.result import Audit, audit_result
 from mergescope.analysis.chat.audit.tally import AuditTally
 from mergescope.analysis.chat.batches import BATCH_ROWS
 from mergescope.analysis.chat.rows import Conversation, read_row
-from mergescope.analysis.chat.template import JinjaSource, TemplateChoice, template_source
+from mergescope.analysis.chat.template import JinjaSource, TemplateChoice, template_for, template_source
 from mergescope.analysis.inputs import Loadable, opened
 from mergescope.corpus import Corpus, Place, Source, spread
 from mergescope.errors import MergescopeError
@@ -52,7 +52,7 @@ def audit(
         raise MergescopeError("Name one column: the one that holds each row's list of turns.")
     if template is not None:  # A file is read once, here, since an executor's workers may not have it.
         template = JinjaSource(template_source(tokenizer, template))
-    sandbox.inspect(template_source(tokenizer, template))  # An invalid template is no row's fault.
+    sandbox.inspect(template_for(tokenizer, template).source)  # An invalid template is no row's fault.
     settings = AuditSettings(tokenizer, template, context, marker, add_special)
     if executor is None:
         tally = _audit_corpus(settings, corpus, progress)
