@@ -17,27 +17,64 @@ from mergescope import Tokenizer
 SAMPLES = Path(__file__).resolve().parent.parent / "sample_models"
 SIZE = 4096
 CHAT_TOKENS = "<|endoftext|>", "<|im_start|>", "<|im_end|>"
-CHAT_TEMPLATE = """\
+CHAT_TEMPLATE = r"""{#- ChatML, with tools, documents and reasoning. It never rewrites an earlier turn. -#}
+{%- macro text_of(content) -%}
+    {%- if content is string -%}
+        {{- content -}}
+    {%- else -%}
+        {%- for part in content -%}
+            {{- part.text if part.type == 'text' else raise_exception('This model reads only text.') -}}
+        {%- endfor -%}
+    {%- endif -%}
+{%- endmacro -%}
+{%- set no_thought = '<think></think>\n' if enable_thinking is false else '' -%}
+
+{%- if tools -%}
+    {{- '<|im_start|>system\nYou may call these tools:' -}}
+    {%- for tool in tools -%}
+        {{- '\n' + tool | tojson -}}
+    {%- endfor -%}
+    {{- '<|im_end|>\n' -}}
+{%- endif -%}
+{%- for document in documents or [] -%}
+    {{- '<|im_start|>document\n' + document | tojson + '<|im_end|>\n' -}}
+{%- endfor -%}
+
 {%- for message in messages -%}
-{{ '<|im_start|>' + message['role'] + '\\n' + message['content'] + '<|im_end|>\\n' }}
+    {{- '<|im_start|>' + message.role + '\n' -}}
+    {%- if message.reasoning_content -%}
+        {{- '<think>' + message.reasoning_content + '</think>\n' -}}
+    {%- elif message.role == 'assistant' -%}
+        {{- no_thought -}}
+    {%- endif -%}
+    {{- text_of(message.content) -}}
+    {%- for call in message.tool_calls -%}
+        {{- '<call>' + (call.function or call) | tojson + '</call>' -}}
+    {%- endfor -%}
+    {{- '<|im_end|>\n' -}}
 {%- endfor -%}
 {%- if add_generation_prompt -%}
-{{ '<|im_start|>assistant\\n' }}
+    {{- '<|im_start|>assistant\n' + no_thought -}}
 {%- endif -%}
 """
 
 
 def novels(database: bytes) -> Iterator[str]:
-    """An R data file is a run of zlib streams, each a serialized vector of lines."""
+    """An R data file is a run of zlib streams, each after its length, and each a serialized vector of lines."""
     while database:
         stream = zlib.decompressobj()
-        vector, database = stream.decompress(database[4:]), stream.unused_data
-        at = 14 if vector[5] == 2 else 18 + vector[17]
-        (count,), at, lines = struct.unpack_from(">4xi", vector, at), at + 8, []
+        vector = stream.decompress(database[4:])
+        database = stream.unused_data
+        # Version 3 of the format adds the name of an encoding to the header.
+        position = 14 if vector[5] == 2 else 18 + vector[17]
+        (count,) = struct.unpack_from(">4xi", vector, position)
+        position += 8
+        lines = []
         for _ in range(count):
-            (length,) = struct.unpack_from(">4xi", vector, at)
-            lines.append(vector[at + 8 : at + 8 + length].decode())
-            at += 8 + length
+            (length,) = struct.unpack_from(">4xi", vector, position)
+            position += 8
+            lines.append(vector[position : position + length].decode())
+            position += length
         yield "\n".join(lines) + "\n"
 
 

@@ -16,11 +16,13 @@ from mergescope.display import counted
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report import Report
 from mergescope.report.blocks import Block, Chips, Heading, Table
+from mergescope.report.figures import Axis, Curve, Plot
 from mergescope.report.prose import listed, quoted
 
 Severity = Literal["error", "warning", "note"]
 
 _ROWS_NAMED = 12
+_HISTOGRAM_BARS = 50
 _PERCENTILES = {"median": 50, "p90": 90, "p99": 99}
 
 # Each finding's severity, title and explanation, in the order in which they are reported.
@@ -167,6 +169,20 @@ class Audit(Report):
                 "Every row renders whole, fits the context, trains on something and ends with a stop token. None "
                 "doubles BOS, holds a special token in its text, or has a token across the start of an answer."
             )
+
+    def length_figure(self) -> Plot:
+        """A histogram of the rows' lengths, with a line at the context if any row is longer."""
+        longest = max(self.length_counts, default=0)
+        width = longest // _HISTOGRAM_BARS + 1
+        rows = np.bincount(np.array(list(self.length_counts), int) // width, list(self.length_counts.values()))
+        middles = np.arange(len(rows)) * width + (width - 1) / 2
+        return Plot(
+            "Lengths of the conversations",
+            [Curve("Rows", middles, rows, "columns")],
+            Axis("Tokens", from_zero=True),
+            Axis("Rows", from_zero=True),
+            (self.context, "context") if self.over_context else None,
+        )
 
     def _context_summary(self) -> str:
         if not self.over_context:

@@ -1,0 +1,91 @@
+"""The Chat page's view of one conversation: a request to edit, and the tokens that the model would get."""
+
+from typing import Any
+
+import streamlit as st
+
+from mergescope import MergescopeError
+from mergescope.analysis.chat import chat, switches
+from mergescope.analysis.chat.request import parse_body
+from mergescope.analysis.chat.result import Chat
+from mergescope.analysis.chat.template import template_for
+from pages.components import layout, reports, safe
+from pages.state import kept
+from pages.views.chat import prompt_tokens, request_editor, template_editor
+from pages.views.chat.template_editor import TemplateInUse
+
+
+@layout.live
+def draw() -> None:
+    notices = st.container()
+    inputs, outputs = st.columns([2, 3], gap="medium")
+    with inputs:
+        is_typed = _choice("How to give the request", ["Turns", "JSON"], "chat-input") == "Turns"
+        # A mistake in the JSON is shown in place of the tokens, once all the inputs have been drawn.
+        mistake = None
+        try:
+            body = request_editor.turns() if is_typed else parse_body(request_editor.pasted(), "The request")
+        except MergescopeError as error:
+            body = {}
+            mistake = error
+        controls = st.container(horizontal=True, vertical_alignment="center")
+        with controls:
+            body = _with_switches(body)
+            add_special = st.toggle(
+                "Add BOS again",
+                key=kept.key("chat-add-special"),
+                help="Encode the rendered text with the file's own BOS and EOS, as a careless program would.",
+            )
+        in_use = template_editor.draw(notices, "tools" in body)
+    with outputs, layout.errors_shown():
+        if mistake:
+            raise mistake
+        with controls:
+            body = _with_thinking(body, in_use)
+        _draw_result(
+            chat(in_use.tokenizer, body, add_special=add_special or None, template=in_use.choice, shape=is_typed)
+        )
+
+
+def _choice(label: str, options: list[str], key: str) -> str:
+    return st.segmented_control(
+        label, options, default=options[0], required=True, key=kept.key(key), label_visibility="collapsed"
+    )
+
+
+def _with_switches(body: dict[str, Any]) -> dict[str, Any]:
+    """Each switch starts as the request has it, so its key names that value."""
+    has_tools = bool(body.get("tools"))
+    tools = st.toggle("Tools", has_tools, key=kept.key(f"chat-tools-{has_tools}"))
+    has_prompt = switches.has_generation_prompt(body)
+    prompt = st.toggle("Generation prompt", has_prompt, key=kept.key(f"chat-prompt-{has_prompt}"))
+    return switches.with_generation_prompt(switches.with_tools(body, tools), prompt)
+
+
+def _with_thinking(body: dict[str, Any], in_use: TemplateInUse) -> dict[str, Any]:
+    variable = switches.thinking_variable(template_for(in_use.tokenizer, in_use.choice, "tools" in body))
+    thinking = st.segmented_control(
+        "Thinking",
+        ["Thinking on", "Thinking off"],
+        key=kept.key("chat-thinking"),
+        disabled=variable is None,
+        label_visibility="collapsed",
+    )
+    return switches.with_thinking(body, variable, thinking == "Thinking on") if variable and thinking else body
+
+
+def _draw_result(result: Chat) -> None:
+    with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
+        layout.counts({"tokens": len(result.ids), "trained": sum(result.mask)})
+        painting = _choice("Show", list(prompt_tokens.PAINTINGS), "chat-painting")
+    with st.container():  # One container, so that the tokens keep their place as warnings come and go.
+        for warning in result.warnings:
+            safe.notice("warning", warning.replace("`", ""))
+    prompt_tokens.draw_chat(result, painting)
+    layout.section("Cost by part")
+    reports.draw([result.cost_table()])
+    layout.section("Prompt caches")
+    reports.draw(result.prefix.blocks(result.tokenizer))
+    with st.expander("Who added each special token"):
+        reports.draw([result.special_tokens_table()])
+    reports.offer_download(result, "chat")

@@ -1,0 +1,79 @@
+"""A prompt's tokens, painted by who wrote them or by the loss mask."""
+
+from typing import Any
+
+from mergescope import Tokenizer, display
+from mergescope.analysis.chat.audit.tally import RowExample
+from mergescope.analysis.chat.authors import Author
+from mergescope.analysis.chat.result import Chat
+from pages.components import component
+from pages.components.tokens import MOST_TOKENS, strip_data
+
+PAINTINGS = ("Authors", "Loss mask", "Text")
+
+_MOST_CHARACTERS = 200_000
+_PAINT_OF_ROLE = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_LEGEND = {
+    "system": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "other": "tool or other role",
+    "given": "tools and documents",
+    "markup": "template",
+    "wrap": "encoder",
+}
+_MASK_LEGEND = [("learned trained", "trained"), ("ignored", "not trained")]
+
+
+def draw_chat(result: Chat, painting: str) -> None:
+    authors = result.authors[:MOST_TOKENS]
+    mask = result.mask[:MOST_TOKENS]
+    data = strip_data(result.tokenizer, result.ids, slice(MOST_TOKENS))
+    if painting == "Loss mask":
+        data |= {"marks": _mask_marks(mask), "legend": _MASK_LEGEND}
+    else:
+        paints = [_paint(result, author) for author in authors]
+        data["marks"] = [f"{paint} trained" if trained else paint for paint, trained in zip(paints, mask, strict=True)]
+        data["legend"] = [
+            *((paint, name) for paint, name in _LEGEND.items() if paint in paints),
+            ("trained", "trained"),
+        ]
+    data["notes"] = [_note(author, trained) for author, trained in zip(authors, mask, strict=True)]
+    data["more"] = len(result.ids) - len(authors)
+    data["copy"] = {"the text": result.text.encode(errors="replace").decode(), "the ids": str(result.ids)}
+    if painting == "Text":
+        shortened = "…" if len(result.text) > _MOST_CHARACTERS else ""
+        data["text"] = display.safe(result.text[:_MOST_CHARACTERS]) + shortened
+    component.mount("prompt_tokens", data, key="chat-tokens")
+
+
+def draw_row(tokenizer: Tokenizer, example: RowExample, key: str) -> None:
+    """Some tokens of a dataset's row, with the loss mask. Those at fault get a red frame."""
+    data: dict[str, Any] = strip_data(tokenizer, example.ids)
+    data["marks"] = _mask_marks(example.mask)
+    data["marked"] = example.marked
+    data["notes"] = [f"Position {example.start + place:,} of the row." for place in range(len(example.ids))]
+    data["legend"] = [*_MASK_LEGEND, ("marked", "at fault")] if example.marked else _MASK_LEGEND
+    component.mount("prompt_tokens", data, key=key)
+
+
+def _mask_marks(mask: list[bool]) -> list[str]:
+    return ["learned trained" if trained else "ignored" for trained in mask]
+
+
+def _paint(result: Chat, author: Author) -> str:
+    if author.message is not None:
+        return _PAINT_OF_ROLE.get(result.request.messages[author.message]["role"], "other")
+    if author.added_by == "encoder":
+        return "wrap"
+    return "given" if author.field else "markup"
+
+
+def _note(author: Author, trained: bool) -> str:
+    if author.message is not None:
+        origin = f"From the {str(author.field).replace('_', ' ')} of {author.part}."
+    elif author.field:
+        origin = f"Written by the template, for the {author.field}."
+    else:
+        origin = f"Added by the {author.added_by}."
+    return f"{origin} {'A model is trained to write it.' if trained else 'Not trained.'}"
