@@ -8,6 +8,7 @@ from typing import Any
 
 import streamlit as st
 
+from mergescope import Tokenizer
 from mergescope.analysis.chat.audit import DEFAULT_CONTEXT, audit
 from mergescope.analysis.chat.audit.result import Audit, row_name
 from mergescope.analysis.escapes import unescape
@@ -26,7 +27,7 @@ _SAMPLE = (
     ("Why not use whole words?", "There are too many of them, and new ones appear every day."),
     ("Why not use single letters?", "The sequences would be several times as long."),
     ("What ends a turn?", "A stop token, which the model must learn to write."),
-    ("Say hello.", "\nHello!"),
+    ("Say hello.", "\n\nHello!"),
     ("Say goodbye.", "Goodbye!<|im_end|>"),
     ("Is anyone there?", None),
 )
@@ -36,8 +37,8 @@ def draw() -> None:
     """Any click stops an audit, since Streamlit then ends this run at its next update of the progress bar."""
     notices = st.container()
     sources = _sources()
-    options = _options()
     in_use = template_editor.draw(notices)
+    options = _options(in_use.tokenizer)
     with st.container(horizontal=True, vertical_alignment="center"):
         asked = st.button("Audit", type="primary", disabled=not sources)
         sampled = st.button("Try a sample dataset")
@@ -51,7 +52,7 @@ def draw() -> None:
         advice = f"Press {'Try a sample dataset' if is_sample and not sources else 'Audit'} to bring them up to date."
         with layout.result("chat-audit", stored.is_current, advice):
             if is_sample:
-                layout.section("The sample dataset", "Seven rows, of which three have a fault.")
+                layout.section("The sample dataset", "Seven rows, with faults planted in the last three.")
             _draw_result(stored.value)
 
 
@@ -67,7 +68,7 @@ def _sources() -> list[Source]:
     return sources
 
 
-def _options() -> dict[str, Any]:
+def _options(tokenizer: Tokenizer) -> dict[str, Any]:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         context = st.number_input("Context, in tokens", 1, value=DEFAULT_CONTEXT, key=kept.key("chat-context"))
         marker = st.text_input(
@@ -77,11 +78,7 @@ def _options() -> dict[str, Any]:
             key=kept.key("chat-marker"),
         )
         column = st.text_input("Column of turns", placeholder="Detect", key=kept.key("chat-column"))
-        add_special = st.toggle(
-            "Add BOS again",
-            key=kept.key("chat-dataset-add-special"),
-            help="Encode each rendered row with the file's own BOS and EOS, as some trainers do.",
-        )
+        add_special = template_editor.add_special_switch(tokenizer)
     return {"context": context, "marker": marker, "column": column.strip(), "add_special": add_special}
 
 
@@ -96,7 +93,7 @@ def _sample_file() -> io.BytesIO:
 
 
 def _audited(
-    in_use: TemplateInUse, sources: list[Source], context: int, marker: str, column: str, add_special: bool
+    in_use: TemplateInUse, sources: list[Source], context: int, marker: str, column: str, add_special: bool | None
 ) -> Audit:
     place = st.empty()
     with place.container(horizontal=True, vertical_alignment="center"):
@@ -117,7 +114,7 @@ def _audited(
             context=context,
             marker=os.fsdecode(unescape(marker.encode())) or None,
             template=in_use.choice,
-            add_special=add_special or None,
+            add_special=add_special,
             progress=progress,
         )
     finally:

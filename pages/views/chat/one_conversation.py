@@ -1,5 +1,6 @@
 """The Chat page's view of one conversation: a request to edit, and the tokens that the model would get."""
 
+from contextlib import suppress
 from typing import Any
 
 import streamlit as st
@@ -20,6 +21,9 @@ def draw() -> None:
     notices = st.container()
     inputs, outputs = st.columns([2, 3], gap="medium")
     with inputs:
+        # The switches and the template come first on the page, beside the tokens, but depend on the request.
+        controls = st.container(horizontal=True, vertical_alignment="center")
+        template_place = st.container()
         is_typed = _choice("How to give the request", ["Turns", "JSON"], "chat-input") == "Turns"
         # A mistake in the JSON is shown in place of the tokens, once all the inputs have been drawn.
         mistake = None
@@ -28,23 +32,17 @@ def draw() -> None:
         except MergescopeError as error:
             body = {}
             mistake = error
-        controls = st.container(horizontal=True, vertical_alignment="center")
-        with controls:
-            body = _with_switches(body)
-            add_special = st.toggle(
-                "Add BOS again",
-                key=kept.key("chat-add-special"),
-                help="Encode the rendered text with the file's own BOS and EOS, as a careless program would.",
-            )
+    with controls:
+        body = _with_switches(body)
+    with template_place:
         in_use = template_editor.draw(notices, "tools" in body)
+    with controls:
+        body = _with_thinking(body, in_use)
+        add_special = template_editor.add_special_switch(in_use.tokenizer)
     with outputs, layout.errors_shown():
         if mistake:
             raise mistake
-        with controls:
-            body = _with_thinking(body, in_use)
-        _draw_result(
-            chat(in_use.tokenizer, body, add_special=add_special or None, template=in_use.choice, shape=is_typed)
-        )
+        _draw_result(chat(in_use.tokenizer, body, add_special=add_special, template=in_use.choice, shape=is_typed))
 
 
 def _choice(label: str, options: list[str], key: str) -> str:
@@ -63,7 +61,9 @@ def _with_switches(body: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_thinking(body: dict[str, Any], in_use: TemplateInUse) -> dict[str, Any]:
-    variable = switches.thinking_variable(template_for(in_use.tokenizer, in_use.choice, "tools" in body))
+    variable = None
+    with suppress(MergescopeError):  # A broken template is reported in place of the tokens.
+        variable = switches.thinking_variable(template_for(in_use.tokenizer, in_use.choice, "tools" in body))
     thinking = st.segmented_control(
         "Thinking",
         ["Thinking on", "Thinking off"],

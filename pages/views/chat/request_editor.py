@@ -61,7 +61,7 @@ def _turn(numbers: list[int], place: int) -> dict[str, str]:
     role_key = f"chat-role-{number}"
     if kept.widget_value(role_key) is None:
         kept.set_widget(role_key, example["role"])
-    with st.container(horizontal=True, vertical_alignment="bottom", gap="small", key=f"chat-turn-{number}"):
+    with st.container(horizontal=True, wrap=False, gap="xsmall", key=f"chat-turn-{number}"):
         role = st.selectbox(
             f"Role of message {place + 1}", _ROLES, key=kept.key(role_key), label_visibility="collapsed", width=120
         )

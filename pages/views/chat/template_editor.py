@@ -45,6 +45,14 @@ def draw(notices: DeltaGenerator, has_tools: bool = False) -> TemplateInUse:
     return TemplateInUse(session.current(), JinjaSource(source))
 
 
+def add_special_switch(tokenizer: Tokenizer) -> bool | None:
+    """The value for `add_special`. The switch is drawn only for a tokenizer that adds something."""
+    if not (tokenizer.spec.wrap.before or tokenizer.spec.wrap.after):
+        return None
+    advice = "Encode the rendered text as any other text, even if the template has written BOS already."
+    return st.toggle("Add the file's BOS and EOS too", key=kept.key("chat-add-special"), help=advice) or None
+
+
 def _sample_with_template() -> tuple[str, Tokenizer]:
     return next((label, sample) for label, sample in session.samples().items() if sample.spec.about.chat_templates)
 

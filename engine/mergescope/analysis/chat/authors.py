@@ -71,10 +71,21 @@ def spans_with_instructions(template: ChatTemplate, request: Request, rendered: 
             changed = parting(rendered.text, other.text)[0]
             floor = max((span[1] for span in rendered.spans if span[1] <= start), default=0)
             ceiling = min((span[0] for span in rendered.spans if span[0] >= end), default=len(rendered.text))
+            changed = _slid_back(rendered.text, changed, floor, end)
             start = min(start, max(changed.start, floor))
             end = max(end, min(changed.stop, ceiling))
         widened.append((start, end, -1, own[0][3]))
     return [*widened, *rendered.spans]
+
+
+def _slid_back(text: str, inserted: range, floor: int, end: int) -> range:
+    """Putting `<turn>a` before `<turn>b` is the same as putting `a<turn>` after `<turn>`. This prefers the first."""
+    start = inserted.start
+    stop = inserted.stop
+    while floor < start < stop and stop > end and text[start - 1] == text[stop - 1]:
+        start -= 1
+        stop -= 1
+    return range(start, stop)
 
 
 def cost_by_part(request: Request, authors: Sequence[Author], mask: Sequence[bool]) -> list[PartCost]:
