@@ -29,16 +29,18 @@ def main() -> None:
     st.set_page_config(f"{page.title} · mergescope", LOGO, layout="wide")
     st.logo(LOGO, size="medium")
     component.style_page()
+    warming.wait()
+    arrival.greet()
+    kept.save_widgets()
     # One container for all notices, so that the page keeps its place, and the text box its focus, as they come and go.
     notices = st.container(key="notices")
     with notices:
-        warming.wait()
-    arrival.greet()
-    kept.save_widgets()
-    with notices:
+        arrival.reopen_after_restart()
         link.restore()
     panel.draw()
+    arrival.leave_note()
     with notices, layout.errors_shown():
+        panel.name_current()
         health.notice(pages["Diagnose"])
     with layout.errors_shown():
         page.run()

@@ -4,6 +4,7 @@ import errno
 import ipaddress
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 from mergescope.errors import MergescopeError
 
@@ -20,6 +22,9 @@ from mergescope.errors import MergescopeError
 FILES_VARIABLE = "MERGESCOPE_FILES"
 SERVE_VARIABLE = "MERGESCOPE_SERVE"
 LAUNCHER_VARIABLE = "MERGESCOPE_LAUNCHER"
+SECRET_VARIABLE = "MERGESCOPE_SECRET"
+
+SECRET_PARAMETER = "token"
 
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -31,6 +36,16 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
+def new_secret() -> str:
+    return secrets.token_hex(24)
+
+
+def address_of(host: str, port: int, secret: str | None = None) -> str:
+    """The app's address in a browser. With the secret, it makes whoever opens it the owner."""
+    address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return f"{address}/?{urlencode({SECRET_PARAMETER: secret})}" if secret else address
+
+
 def app_folder() -> Path:
     """Where app.py and the samples are: inside the package if it was installed, else at the top of the checkout."""
     package = Path(__file__).resolve().parent
@@ -38,22 +53,22 @@ def app_folder() -> Path:
 
 
 class Server(NamedTuple):
+    """The app's server, once its process has been started."""
+
     process: subprocess.Popen[bytes]
     address: str
     port: int
+    secret: str | None  # A shared server has no owner, and so none.
 
     @property
     def url(self) -> str:
         """For a browser on this computer."""
-        return self._url(_EVERYWHERE.get(self.address, self.address))
+        return address_of(_EVERYWHERE.get(self.address, self.address), self.port, self.secret)
 
     @property
     def network_url(self) -> str | None:
         """For other computers, if it listens on every interface."""
-        return self._url(socket.gethostname()) if self.address in _EVERYWHERE else None
-
-    def _url(self, host: str) -> str:
-        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+        return address_of(socket.gethostname(), self.port) if self.address in _EVERYWHERE else None
 
     def wait_until_ready(self) -> None:
         while self.process.poll() is None:
@@ -95,14 +110,19 @@ def running(sources: Sequence[str], address: str, port: int, shared: bool) -> It
     command = [sys.executable, "-P", "-m", "streamlit", "run", str(app_folder() / "app.py")]
     command += [f"--{name}={value}" for name, value in options.items()]
     environment = os.environ | {FILES_VARIABLE: json.dumps(list(sources)), LAUNCHER_VARIABLE: str(os.getpid())}
+    secret = None
     if shared:
         environment[SERVE_VARIABLE] = "1"
+    else:
+        # Other users can list a process's arguments, but not its environment.
+        secret = os.environ.get(SECRET_VARIABLE) or new_secret()
+        environment[SECRET_VARIABLE] = secret
     # In a session of its own, the server hears of Ctrl-C only from us, and so only once.
     process = subprocess.Popen(
         command, env=environment, stdin=subprocess.DEVNULL, stdout=sys.__stderr__, start_new_session=True
     )
     try:
-        yield Server(process, address, port)
+        yield Server(process, address, port, secret)
     finally:
         process.terminate()
         with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):

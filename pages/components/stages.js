@@ -1,10 +1,13 @@
-// The stages of a trace. Pointing at a piece of one lights the same span of the input in all of them.
+// A text's tokens, and under them the stages that led there. Pointing at a piece lights its span of the input in all.
 import { changed, copyButton, el, number, shown } from "./base/dom.js";
 import { cellsOf, hideCard, light, pointable, reveal, showCard } from "./base/pointing.js";
 import { drawChunks, drawText } from "./base/rows.js";
+import { drawIdList, drawRunningText } from "./running_text.js";
 import { drawTokens, showTokenCard } from "./tokens.js";
 
-const TITLES = { special: "Special tokens", normalized: "Normalized", chunks: "Chunks", tokens: "Tokens" };
+const STAGES = { special: "Special tokens", normalized: "Normalized", chunks: "Chunks" };
+const VIEWS = { compact: "Compact", detailed: "Detailed" };
+const BY_WORD = "The runtime works on longer stretches. They are shown by word, since no token spans two.";
 
 // Inserted text, such as the dummy space, has an empty span, and goes with whatever starts at its place.
 function touches(start, end, otherStart, otherEnd) {
@@ -12,43 +15,46 @@ function touches(start, end, otherStart, otherEnd) {
   return otherStart === otherEnd ? otherStart >= start && otherStart < end : otherStart < end && otherEnd > start;
 }
 
-function describe(root, stage, index, cell) {
-  const row = root.data[stage];
-  if (stage === "tokens") return showTokenCard(root, cell, row.cards, row.ids[index], row.marks[index]);
+// The list of ids has the same cells as the tokens.
+const dataOf = (root, name) => root.data[name === "ids" ? "tokens" : name];
+
+function describe(root, name, index, cell) {
+  const row = dataOf(root, name);
+  if (row.ids) return showTokenCard(root, cell, row.cards, row.ids[index], row.marks[index]);
   const [start, end] = [row.starts[index], row.ends[index]];
   const rows = [
     ["input", start === end ? "inserted" : `bytes ${number(start)} to ${number(end)}`],
     ["added token", row.added[index] >= 0 ? `${row.added[index]}` : null],
     ["matched by", row.branchNames?.[row.branches[index]]],
   ];
-  const note = row.byWord
-    ? "The runtime works on longer stretches. They are shown by word, since no token spans two."
-    : null;
-  showCard(root, cell, shown(row.labels[index].slice(0, 120)), rows, note);
+  showCard(root, cell, shown(row.labels[index].slice(0, 120)), rows, row.byWord ? BY_WORD : null);
 }
 
-function point(root, stage, index, cell) {
-  const { data, rows, pattern } = root;
+// The places in `other` that come from the same input as place `index` in `row`.
+function linked(row, index, other) {
+  if (other === row) return [index];
+  if (row.marks?.[index] === "wrap") return [];
+  const touching = (at) => touches(row.starts[index], row.ends[index], other.starts[at], other.ends[at]);
+  return [...other.starts.keys()].filter((at) => other.marks?.[at] !== "wrap" && touching(at));
+}
+
+function point(root, name, index, cell) {
   if (index === null) {
     light(root, []);
     return hideCard(root);
   }
-  const [start, end] = [data[stage].starts[index], data[stage].ends[index]];
-  const lit = [cell];
-  for (const [name, row] of Object.entries(rows)) {
-    if (name === stage || data[stage].marks?.[index] === "wrap") continue;
-    const { starts, ends, marks, branches } = data[name];
+  const lit = [];
+  for (const [otherName, row] of Object.entries(root.rows)) {
+    if (row.hidden) continue;
+    const other = dataOf(root, otherName);
+    const places = linked(dataOf(root, name), index, other);
     const cells = cellsOf(row);
-    const places = [...cells.keys()].filter(
-      (at) => marks?.[at] !== "wrap" && touches(start, end, starts[at], ends[at]),
-    );
-    if (places.length) reveal(row, cells[places[0]]);
+    if (places.length && otherName !== name) reveal(row, cells[places[0]]);
     lit.push(...places.map((at) => cells[at]));
-    if (branches) lit.push(...places.flatMap((at) => pattern.children[branches[at]] ?? []));
+    if (other.branches) lit.push(...places.flatMap((at) => root.pattern.children[other.branches[at]] ?? []));
   }
-  if (stage === "chunks") lit.push(pattern.children[data.chunks.branches[index]] ?? cell);
   light(root, lit);
-  describe(root, stage, index, cell);
+  describe(root, name, index, cell);
 }
 
 function drawPattern(root) {
@@ -64,57 +70,96 @@ function drawPattern(root) {
   pattern.replaceChildren(...data.chunks.branchNames.map(branch));
 }
 
+function buildRow(root, name, label, kind) {
+  const row = el("div", { class: `row ${kind}`, role: "group", "aria-label": label });
+  pointable(row, (index, cell) => point(root, name, index, cell));
+  return (root.rows[name] = row);
+}
+
+function buildSummary(root) {
+  const choose = (setting) => root.send("choose", setting);
+  root.counts = el("ul", { class: "counts" });
+  root.copy = el("span");
+  root.spelled = el("input", { type: "checkbox", onchange: () => choose({ spelled: root.spelled.checked }) });
+  root.views = Object.entries(VIEWS).map(([view, label]) =>
+    el("button", { class: "small", value: view, onclick: () => choose({ view }) }, label),
+  );
+  const controls = [
+    el("label", { class: "option" }, root.spelled, "Stored spelling"),
+    el("span", { class: "views", role: "group", "aria-label": "View" }, root.views),
+    root.copy,
+  ];
+  return el("div", { class: "summary" }, root.counts, el("div", { class: "controls" }, controls));
+}
+
+function buildStage(root, [stage, title], index) {
+  const row = buildRow(root, stage, title, stage === "chunks" ? "chunks" : "running");
+  root.notes[stage] = el("p", { class: "muted" });
+  const heading = el("h2", {}, el("span", { class: "order" }, `${index + 1}`), title);
+  const body = el("div", {}, row, stage === "chunks" && root.pattern);
+  return el("section", { class: `stage-${stage}` }, el("header", {}, heading, root.notes[stage]), body);
+}
+
 function build(root) {
   root.rows = {};
   root.notes = {};
-  root.counts = el("ul", { class: "counts" });
   root.pattern = el("div", {
     class: "pattern",
     title: "The branches of the split pattern. The first that matches makes the chunk.",
   });
-  root.spelled = el("input", { type: "checkbox", onchange: () => draw(root) });
-  root.copy = el("span");
-  const spelling = el("label", { class: "option" }, root.spelled, "Stored spelling");
-  const sections = Object.entries(TITLES).map(([stage, title], index) => {
-    const kind = { chunks: "chunks", tokens: "" }[stage] ?? "running";
-    const row = (root.rows[stage] = el("div", { class: `row ${kind}`, role: "group", "aria-label": title }));
-    pointable(row, (at, cell) => point(root, stage, at, cell));
-    const heading = el("h2", {}, el("span", { class: "order" }, `${index + 1}`), title);
-    const side = el("header", {}, heading, (root.notes[stage] = el("p", { class: "muted" })));
-    return el("section", { class: `stage-${stage}` }, side, el("div", {}, row, stage === "chunks" && root.pattern));
-  });
-  root.append(
-    el("div", { class: "summary" }, root.counts, spelling, root.copy),
-    el("div", { class: "stages" }, sections),
-  );
+  root.result = el("div", {}, buildRow(root, "tokens", "Tokens", "tokens"), buildRow(root, "ids", "Ids", "ids"));
+  const stages = Object.entries(STAGES).map((stage, index) => buildStage(root, stage, index));
+  root.append(buildSummary(root), root.result, el("div", { class: "stages" }, stages));
 }
 
-function draw(root) {
-  const { data, rows, notes } = root;
-  light(root, []);
-  hideCard(root);
-  const count = ([noun, value]) => el("li", {}, el("b", {}, number(value)), ` ${noun}${value === 1 ? "" : "s"}`);
-  root.counts.replaceChildren(...Object.entries(data.counts).map(count));
-  const edits = {
-    special: drawText(rows.special, data.special),
-    normalized: drawText(rows.normalized, data.normalized),
-    chunks: drawChunks(rows.chunks, data.chunks),
-    tokens: drawTokens(rows.tokens, data.tokens, root.spelled.checked),
-  };
-  drawPattern(root);
-  for (const stage of ["special", "normalized", "chunks"]) notes[stage].textContent = data[stage].note;
-  const { byte, token } = data.counts;
-  notes.tokens.textContent = byte && token ? `${(byte / token).toFixed(2)} bytes each` : "";
-  if (changed(root.copy, data.isPart)) {
-    const label = data.isPart ? "Copy this part's ids" : "Copy ids";
-    root.copy.replaceChildren(copyButton(label, () => `[${root.data.tokens.ids.join(", ")}]`));
+function drawSummary(root) {
+  const { counts, isPart, view, spelled } = root.data;
+  const item = (figure, name) => el("li", {}, el("b", {}, figure), ` ${name}`);
+  const items = Object.entries(counts).map(([noun, count]) => item(number(count), count === 1 ? noun : `${noun}s`));
+  if (counts.byte && counts.token) items.push(item((counts.byte / counts.token).toFixed(2), "bytes a token"));
+  root.counts.replaceChildren(...items);
+  root.spelled.checked = spelled;
+  for (const button of root.views) button.ariaPressed = button.value === view;
+  if (!changed(root.copy, isPart)) return;
+  const label = isPart ? "Copy this part's ids" : "Copy ids";
+  root.copy.replaceChildren(copyButton(label, () => `[${root.data.tokens.ids.join(", ")}]`));
+}
+
+// Returns the first new cell of each row.
+function drawResult(root) {
+  const { tokens, view, spelled } = root.data;
+  const { rows, result } = root;
+  if (changed(result, view)) {
+    result.className = `result ${view}`;
+    rows.tokens.replaceChildren();
+    rows.tokens.keys = [];
+    rows.ids.hidden = view !== "compact";
   }
-  // Each row follows the place where the user is typing.
-  for (const [stage, cell] of Object.entries(edits)) if (cell) reveal(rows[stage], cell);
+  if (view !== "compact") return { tokens: drawTokens(rows.tokens, tokens, spelled) };
+  return { tokens: drawRunningText(rows.tokens, tokens, spelled), ids: drawIdList(rows.ids, tokens) };
+}
+
+// A stage that changes nothing comes with no cells, and is folded to its heading.
+function drawStages({ data, rows, notes }) {
+  const edits = {};
+  for (const stage of Object.keys(STAGES)) {
+    const isFolded = !data[stage].labels;
+    notes[stage].textContent = data[stage].note;
+    rows[stage].hidden = isFolded;
+    rows[stage].closest("section").classList.toggle("folded", isFolded);
+    if (!isFolded) edits[stage] = (stage === "chunks" ? drawChunks : drawText)(rows[stage], data[stage]);
+  }
+  return edits;
 }
 
 export default function (root, data) {
-  if (!root.rows) build(root);
+  const isFirst = !root.rows;
+  if (isFirst) build(root);
   root.data = data;
-  draw(root);
+  point(root, null, null);
+  drawSummary(root);
+  drawPattern(root);
+  const edits = { ...drawResult(root), ...drawStages(root) };
+  // Each row follows the place where the user is typing.
+  for (const [name, cell] of Object.entries(edits)) if (cell && !isFirst) reveal(root.rows[name], cell);
 }

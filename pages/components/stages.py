@@ -1,6 +1,7 @@
-"""A trace's stages, one under another, linked by the spans of the input that they came from."""
+"""A trace's tokens and stages, linked by the spans of the input that they came from."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,40 @@ from numpy.typing import NDArray
 
 from mergescope import Tokenizer
 from mergescope.analysis.explore.byte_report import count_characters
-from mergescope.analysis.explore.windows import Window, cells
+from mergescope.analysis.explore.windows import Window, cells, is_unchanged
 from mergescope.display import visible
 from mergescope.pipeline.trace.result import Pieces, Trace
 from pages.components import component, tokens
+from pages.state import session
+from pages.state.visitors import Visitor
+
+_MOST_DETAILED_TOKENS = 100  # A longer text starts in the compact view.
+
+
+@dataclass
+class TokenStyle:
+    """How the visitor has chosen to see tokens."""
+
+    view: str | None = None  # "compact" or "detailed". Until they choose, it follows the text's length.
+    spelled: bool = False
+
+    def is_compact(self, trace: Trace) -> bool:
+        return self.view == "compact" if self.view else len(trace.ids) > _MOST_DETAILED_TOKENS
+
+
+def token_style(visitor: Visitor) -> TokenStyle:
+    return TokenStyle(**visitor.values.get("token-style", {}))
 
 
 def stages(tokenizer: Tokenizer, trace: Trace, view: Window, *, key: str) -> None:
-    cuts = np.sort(trace.byte_offsets[view.tokens, 0])
-    found = int((trace.fragments.added_tokens >= 0).sum())
-    special, normalized = _row(trace.fragments, view, cuts), _row(trace.normalized, view, cuts)
+    """Draw the tokens in a window of a trace, and the stages before them."""
+    visitor = session.visitor()
+    style = token_style(visitor)
+
+    def choose(choice: Any) -> None:
+        chosen = visitor.values.setdefault("token-style", {})
+        chosen.update({name: choice[name] for name in ("view", "spelled") if name in choice})
+
     data = {
         "counts": {
             "token": len(trace.ids),
@@ -26,12 +51,31 @@ def stages(tokenizer: Tokenizer, trace: Trace, view: Window, *, key: str) -> Non
             "byte": len(trace.data),
         },
         "isPart": view.start > 0 or not view.is_last,
-        "special": special | {"note": f"{found:,} found" if found else "none found"},
-        "normalized": normalized | {"note": "unchanged" if normalized["labels"] == special["labels"] else "changed"},
-        "chunks": _chunks(trace, view),
+        "view": "compact" if style.is_compact(trace) else "detailed",
+        "spelled": style.spelled,
         "tokens": tokens.strip_data(tokenizer, trace, view.tokens),
+        "special": _special(trace, view),
+        "normalized": _normalized(trace, view),
+        "chunks": _chunks(trace, view),
     }
-    component.mount("stages", data, key=key)
+    component.mount("stages", data, key=key, on_choose=choose)
+
+
+def _special(trace: Trace, view: Window) -> dict[str, Any]:
+    found = int((trace.fragments.added_tokens >= 0).sum())
+    if not found:
+        return {"note": "none found"}
+    return _row(trace.fragments, view, _token_starts(trace, view)) | {"note": f"{found:,} found"}
+
+
+def _normalized(trace: Trace, view: Window) -> dict[str, Any]:
+    if is_unchanged(trace.fragments, trace.normalized):
+        return {"note": "unchanged"}
+    return _row(trace.normalized, view, _token_starts(trace, view)) | {"note": "changed"}
+
+
+def _token_starts(trace: Trace, view: Window) -> NDArray[np.int64]:
+    return np.sort(trace.byte_offsets[view.tokens, 0])
 
 
 def chunk_picker(trace: Trace, view: Window, picked: int, on_pick: Callable[[list[int]], None], *, key: str) -> None:

@@ -1,4 +1,4 @@
-"""A text box that reports every keystroke, which `st.text_area` does not."""
+"""A text box that reports every keystroke, which `st.text_area` does not, and keeps its text for the visitor."""
 
 from typing import Any
 
@@ -16,20 +16,16 @@ def text_box(
     placeholder: str = "Type or paste any text",
     escapes: bool = True,
 ) -> bytes:
-    """The text that follows the user from page to page or, with a key, a separate one that starts as `value`.
+    """Draw the text that follows the visitor from page to page or, with a key, a separate one. Returns its bytes.
 
-    The box starts with `rows` lines, and grows with its text to a little over twice that.
+    A separate box shows `value`, an example, until it is edited. The box starts with `rows` lines, and grows with
+    its text to a little over twice that.
     """
     visitor = session.visitor()
-    if key is not None and key not in visitor.drafts:
-        visitor.drafts[key] = Draft(value)
-    draft = visitor.draft if key is None else visitor.drafts[key]
-    # An example that nobody has edited follows `value`.
-    if key is not None and draft.is_example and draft.data != as_bytes(value):
-        draft = visitor.drafts[key] = Draft(value)
+    draft = visitor.draft if key is None else _separate_draft(key, value, escapes)
 
     def on_type(typed: Any) -> None:
-        draft.type(str(typed["text"]), bool(typed["escapes"]))
+        draft.type(str(typed["text"]), bool(typed["escapes"]), str(typed["revision"]), int(typed["edit"]))
 
     data = {
         "label": label,
@@ -37,10 +33,20 @@ def text_box(
         "placeholder": placeholder,
         "offerEscapes": escapes,
         "limit": max_bytes(),
+        "visitor": visitor.id,
         **draft.for_box(),
     }
     component.mount("text_box", data, key=f"box-{key or 'text'}", on_type=on_type)
     return draft.data
+
+
+def _separate_draft(key: str, example: str | bytes, escapes: bool) -> Draft:
+    drafts = session.visitor().drafts
+    draft = drafts.get(key)
+    if draft is None or (draft.is_example and draft.data != as_bytes(example)):
+        draft = drafts[key] = Draft(example, escapes)
+    draft.escapes_allowed = escapes
+    return draft
 
 
 def is_example(key: str) -> bool:

@@ -1,83 +1,82 @@
 """Turns away, before Streamlit sees them, the requests that this server should not take."""
 
 import re
-from collections import Counter
 from collections.abc import Callable
-from typing import Any
 
-from starlette.datastructures import Headers
+from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
-from streamlit import runtime
 
 from mergescope import limits
 from mergescope.launch import is_loopback
+from pages.server import secret
+
+# Streamlit documents neither path. tests/pages/server/test_gate.py fails if one of them moves.
+SESSION_PATH = "/_stcore/stream"
+UPLOAD_PATH = "/_stcore/upload_file/"
 
 _HOST = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d+)?")
-_UPLOAD = re.compile(r"/_stcore/upload_file/([^/]+)/")
-
-Refusal = tuple[str, int]  # A message and an HTTP status.
+_NOT_LOCAL = "This mergescope answers only its own computer, at 127.0.0.1. To share it, start it with --serve."
 
 
 class Gate:
-    """A private server answers only this computer. A shared one bounds its visitors and their uploads."""
+    """A private server answers only this computer, and knows its owner by a secret. Other visitors are counted."""
 
     def __init__(self, app: ASGIApp, is_shared: Callable[[], bool]) -> None:
-        self.app, self.is_shared = app, is_shared
-        self.visitors = 0
-        self.arriving: Counter[str] = Counter()  # Bytes of uploads under way, for each session.
+        self.app = app
+        self.is_shared = is_shared
+        self.guests = 0  # The open sessions of everyone but the owner.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self.app(scope, receive, send)
-        headers, is_socket = Headers(scope=scope), scope["type"] == "websocket"
-        upload = _UPLOAD.search(scope["path"]) if scope.get("method") == "PUT" else None
-        length = headers.get("content-length", "")
-        arriving = Counter({upload[1]: int(length)} if upload and length.isdecimal() else {})
-
-        if not self.is_shared():
-            refusal = _stranger(scope, headers)
-        elif upload:
-            refusal = self._too_much(upload[1], arriving) if arriving else ("An upload must state its length.", 411)
-        elif self.visitors >= limits.MAX_VISITORS and (is_socket or "text/html" in headers.get("accept", "")):
-            refusal = f"This server is full, with {limits.MAX_VISITORS} visitors. Try again in a few minutes.", 503
-        else:
-            refusal = None
-        if refusal:
-            return await (WebSocketClose(1008) if is_socket else PlainTextResponse(*refusal))(scope, receive, send)
-
-        self.visitors += is_socket
-        self.arriving += arriving
+        request = HTTPConnection(scope)
+        is_owner = not self.is_shared() and secret.is_in(request.cookies)
+        if answer := self._own_answer(request, is_owner):
+            return await answer(scope, receive, send)
+        if is_owner or not _is_session(request):
+            return await self.app(scope, receive, send)
+        self.guests += 1
         try:
             return await self.app(scope, receive, send)
         finally:
-            self.visitors -= is_socket
-            self.arriving -= arriving
+            self.guests -= 1
 
-    def _too_much(self, session: str, arriving: Counter[str]) -> Refusal | None:
-        held = _uploaded() + self.arriving + arriving
-        if held[session] > limits.MAX_VISITOR_UPLOAD_BYTES:
-            return f"A visitor's uploads may add up to {limits.MAX_VISITOR_UPLOAD_BYTES >> 20} MB here.", 413
-        if held.total() > limits.MAX_SERVER_UPLOAD_BYTES:
-            return "The server has no room for more uploads. Try again later.", 507
+    def _own_answer(self, request: HTTPConnection, is_owner: bool) -> ASGIApp | None:
+        """A refusal or a redirect, or None to let the request through."""
+        if not self.is_shared():
+            if not _is_local(request):
+                return _refusal(request, _NOT_LOCAL, 403)
+            if request.scope["type"] == "http" and (redirect := secret.exchange_for_cookie(request)):
+                return redirect
+        if is_owner:
+            return None
+        # Streamlit would hold such a file in memory with no limit. Pages use components/uploads.py.
+        if UPLOAD_PATH in request.scope["path"]:
+            return _refusal(request, "Files are not taken at this address.", 403)
+        is_arriving = _is_session(request) or "text/html" in request.headers.get("accept", "")
+        if is_arriving and self.guests >= limits.MAX_VISITORS:
+            message = f"This server is full, with {limits.MAX_VISITORS} visitors. Try again in a few minutes."
+            return _refusal(request, message, 503)
         return None
 
 
-def _uploaded() -> Counter[str]:
-    manager: Any = runtime.get_instance().uploaded_file_mgr
-    stored = manager.file_storage.copy()
-    return Counter(
-        {session: sum(len(file.data) for file in files.copy().values()) for session, files in stored.items()}
-    )
+def _is_session(request: HTTPConnection) -> bool:
+    return request.scope["type"] == "websocket" and SESSION_PATH in request.scope["path"]
 
 
-def _stranger(scope: Scope, headers: Headers) -> Refusal | None:
+def _refusal(request: HTTPConnection, message: str, status: int) -> ASGIApp:
+    return WebSocketClose(1008) if request.scope["type"] == "websocket" else PlainTextResponse(message, status)
+
+
+def _is_local(request: HTTPConnection) -> bool:
     """The Host stops DNS rebinding, the Origin another site's script, and the peer a proxy or a wider binding."""
-    host = headers.get("host", "").lower()
-    match = _HOST.fullmatch(host)
-    peer = scope.get("client") or [None]
-    same_origin = headers.get("origin", f"http://{host}").lower() in (f"http://{host}", f"https://{host}")
-    if match and is_loopback(match[1] or match[2]) and is_loopback(peer[0]) and same_origin:
-        return None
-    return "This mergescope answers only its own computer, at 127.0.0.1. To share it, start it with --serve.", 403
+    host = request.headers.get("host", "").lower()
+    named = _HOST.fullmatch(host)
+    if not named or not is_loopback(named[1] or named[2]):
+        return False
+    if not request.client or not is_loopback(request.client.host):
+        return False
+    origin = request.headers.get("origin")
+    return origin is None or origin.lower() in (f"http://{host}", f"https://{host}")

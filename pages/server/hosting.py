@@ -1,4 +1,4 @@
-"""What visitors may do, and how much memory they may hold. docs/server.md states the rules."""
+"""What visitors may do. docs/server.md states the rules."""
 
 import json
 import os
@@ -12,17 +12,19 @@ import streamlit as st
 from starlette.middleware import Middleware
 
 from mergescope import limits
-from mergescope.launch import FILES_VARIABLE, LAUNCHER_VARIABLE, SERVE_VARIABLE, is_loopback
+from mergescope.launch import FILES_VARIABLE, LAUNCHER_VARIABLE, SERVE_VARIABLE, address_of, is_loopback
 from mergescope.pipeline.compile_notice import announce_compiling
+from pages.server import secret
 from pages.server.gate import Gate
 
 
 def is_owner() -> bool:
     """Whether this visitor may use this computer's files, model stores, tokens and network.
 
+    Only someone who has opened the address with the secret may, and on a shared server nobody.
     Ask on the script's own thread. On any other, the answer is no.
     """
-    return not is_shared()
+    return not is_shared() and secret.is_in(st.context.cookies)
 
 
 def is_shared() -> bool:
@@ -52,6 +54,9 @@ async def lifespan(_: object) -> AsyncIterator[None]:
     announce_compiling(print)
     if is_shared():
         st.set_option("client.showErrorDetails", "none")  # A traceback names the server's folders.
+    elif LAUNCHER_VARIABLE not in os.environ:  # `streamlit run app.py`, which prints an address without the secret.
+        address = address_of(st.get_option("server.address"), st.get_option("server.port"), secret.SECRET)
+        print(f"\n  To open this computer's files and models, use {address}", flush=True)
     if os.name == "posix" and LAUNCHER_VARIABLE in os.environ:
         threading.Thread(target=_stop_with_launcher, args=[int(os.environ[LAUNCHER_VARIABLE])], daemon=True).start()
     yield

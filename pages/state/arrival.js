@@ -1,4 +1,4 @@
-// Tells a new session which visitor this tab is.
+// Keeps the server's note of who this tab is and what it has open, and hands it to each new session.
 import { load, store } from "../components/base/storage.js";
 
 // A duplicated tab gets a copy of the storage, taken while the first tab is still open.
@@ -7,8 +7,8 @@ store("is-open", true);
 addEventListener("pagehide", () => store("is-open", false));
 addEventListener("pageshow", () => store("is-open", true));
 
-export default function (root, { id }, { send }) {
-  if (!id) return send("hello", { id: load("visitor"), isDuplicate });
+export default function (root, note, { send }) {
+  if (!note) return send("hello", { ...load("visitor"), isDuplicate });
   isDuplicate = false;
-  store("visitor", id);
+  store("visitor", note);
 }

@@ -13,31 +13,47 @@ def max_bytes() -> int:
 
 
 class Draft:
-    def __init__(self, text: str | bytes) -> None:
-        self.set(text)
-        self.is_example = True
+    """The server's copy of a box. The browser numbers its edits, and sends the last again until this has it."""
+
+    def __init__(self, example: str | bytes, escapes_allowed: bool = True) -> None:
+        self.escapes_allowed = escapes_allowed
+        self.set(example)
+        self.is_example = True  # Nothing has been typed or set since.
 
     def set(self, text: str | bytes) -> None:
         """Replace what is in the box."""
-        data = _checked(as_bytes(text))
+        self.data = _checked(as_bytes(text))
         self.is_example = False
-        self.data, self._escapes = data, needs_escapes(data)
-        self._typed = escape(data) if self._escapes else data.decode()
+        # The box has a sign of its own for a carriage return.
+        self._escapes = self.escapes_allowed and needs_escapes(self.data.replace(b"\r", b" "))
+        self._typed = escape(self.data) if self._escapes else self.data.decode("utf-8", "replace")
         self._revision = uuid4().hex
+        self._edit = 0
         self._just_typed = False
 
-    def type(self, typed: str, escapes: bool) -> None:
-        """Take what the box reports. It sends nothing past the limit, and says so itself."""
+    def type(self, typed: str, escapes: bool, revision: str, edit: int) -> None:
+        """Take what the box reports, unless it is older than what is here."""
+        if revision != self._revision or edit <= self._edit:
+            return
         data = _checked(as_bytes(typed))
+        self.data = unescape(data) if escapes else data
         self.is_example = False
-        self.data, self._escapes = unescape(data) if escapes else data, escapes
+        self._escapes = escapes
         self._typed = data.decode("utf-8", "replace")
+        self._edit = edit
         self._just_typed = True
 
     def for_box(self) -> dict[str, Any]:
-        """The text is not sent back to the box that it just came from."""
-        text, self._just_typed = None if self._just_typed else self._typed, False
-        return {"text": text, "escapes": self._escapes, "revision": self._revision}
+        """What text_box.js needs. The text is not sent back to the box that it just came from."""
+        text = None if self._just_typed else self._typed
+        self._just_typed = False
+        return {
+            "text": text,
+            "escapes": self._escapes,
+            "revision": self._revision,
+            "edit": self._edit,
+            "isExample": self.is_example,
+        }
 
 
 def as_bytes(text: str | bytes) -> bytes:

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 from functools import cache
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 import streamlit as st
@@ -36,7 +36,7 @@ def launched() -> tuple[dict[str, Tokenizer], list[str]]:
     for source in hosting.launch_sources():
         try:
             tokenizer = mergescope.load(source)
-            tokenizers[_free_label(tokenizer, {*tokenizers, *samples()})] = tokenizer
+            tokenizers[_free_label(Entry(tokenizer), {*tokenizers, *samples()})] = tokenizer
         except MergescopeError as error:
             problems.append(str(error))
     return tokenizers, problems
@@ -50,16 +50,25 @@ def arrive(known: Visitor | None) -> None:
     """Join this session to a visitor's earlier work, or start afresh."""
     arrived = known or _newcomer()
     arrived.is_owner = hosting.is_owner()
-    st.session_state["visitor"] = arrived
-    st.session_state["connection"] = connection = Connection()
+    if arrived.is_owner or hosting.is_shared():
+        _offer_launched(arrived)
+    connection = Connection()
     arrived.connections.add(connection)
     visitors.keep(arrived)
+    st.session_state.update(visitor=arrived, connection=connection)
 
 
 def _newcomer() -> Visitor:
-    entries = {label: Entry(tokenizer, label) for label, tokenizer in launched()[0].items()}
-    entries |= {label: Entry(tokenizer, label, chosen=False) for label, tokenizer in samples().items()}
+    entries = {label: Entry(tokenizer, label, chosen=False) for label, tokenizer in samples().items()}
     return Visitor(entries, next(iter(entries)), Draft(_FIRST_TEXT))
+
+
+def _offer_launched(visitor: Visitor) -> None:
+    """Put the files from the command line at the top of the sidebar, unless they are there already."""
+    new = {label: Entry(tokenizer, label) for label, tokenizer in launched()[0].items() if label not in visitor.entries}
+    if new and not visitor.entry.chosen:
+        visitor.label = next(iter(new))
+    visitor.entries = new | visitor.entries
 
 
 def visitor() -> Visitor:
@@ -88,6 +97,12 @@ def chosen() -> list[str]:
     return [label for label, entry in visitor().entries.items() if entry.chosen]
 
 
+def in_use() -> list[str]:
+    """The current label, then those of the others that were opened on purpose or have a switch set."""
+    others = [label for label, entry in visitor().entries.items() if entry.chosen or entry.switches]
+    return list(dict.fromkeys([current_label(), *others]))
+
+
 def switched(tokenizer: Tokenizer) -> Tokenizer:
     """One of `loaded`, with the switches that were set for it."""
     return next((entry.tokenizer for entry in visitor().entries.values() if entry.original is tokenizer), tokenizer)
@@ -112,37 +127,45 @@ def trace(tokenizer: Tokenizer | None = None, text: str | bytes | None = None) -
 
 def add(tokenizer: Tokenizer, select: bool = True, *, name: str | None = None) -> str:
     """Put a tokenizer in the sidebar, from the next rerun on, and return its label."""
-    state = visitor()
-    label = next((label for label, entry in state.entries.items() if entry.original is tokenizer), None)
+    return add_entry(visitor(), Entry(tokenizer, name), select)
+
+
+def add_entry(to: Visitor, entry: Entry, select: bool = True) -> str:
+    """The same, on any thread. A tokenizer that is there already moves to the top, and keeps its switches."""
+    label = next((label for label, other in to.entries.items() if other.original is entry.original), None)
     if label is None:
-        quotas.admit(state, tokenizer)
-        label = _free_label(tokenizer, set(state.entries))
-    entry = state.entries.pop(label, None) or Entry(tokenizer, name)
+        quotas.admit(to, entry.original)
+        label = _free_label(entry, set(to.entries))
+    entry = to.entries.get(label, entry)
     entry.chosen = True
-    state.entries = {label: entry, **state.entries}
+    to.entries = {label: entry} | to.entries
     if select:
-        state.label = label
+        to.label = label
     return label
 
 
 def is_removable(label: str) -> bool:
-    return label not in samples() and label not in launched()[0]
+    """Samples and the files from the command line stay."""
+    entry = visitor().entries.get(label)
+    permanent = [*samples().values(), *launched()[0].values()]
+    return entry is not None and not any(entry.original is tokenizer for tokenizer in permanent)
 
 
 def remove(label: str) -> None:
+    if not is_removable(label):
+        return
     state = visitor()
-    if is_removable(label):
-        state.entries.pop(label, None)
-    if state.label not in state.entries:
-        state.label = next(iter(state.entries))
+    entries = {other: entry for other, entry in state.entries.items() if other != label}
+    if state.label == label:
+        state.label = next(iter(entries))
+    state.entries = entries
 
 
-def _free_label(tokenizer: Tokenizer, taken: set[str]) -> str:
-    """The tokenizer's name; if that is taken, as when a GGUF meets its original, with its format or a number."""
-    name = " ".join(display.safe(tokenizer.name).split())[:80] or "unnamed"
-    if name in ("tokenizer", "vocab"):  # A dropped file has no folder to be named after.
-        name = f"{name} of {tokenizer.vocab_size:,}"
-    for label in (name, f"{name} ({tokenizer.spec.about.format})"):
-        if label not in taken:
-            return label
-    return next(label for number in count(2) if (label := f"{name} ({number})") not in taken)
+def _free_label(entry: Entry, taken: set[str]) -> str:
+    """The tokenizer's name. If that is taken, as when a GGUF meets its original, its format or a number is added."""
+    about = entry.original.spec.about
+    name = " ".join(display.safe(about.name).split())[:80] or "unnamed"
+    if entry.other_runtime:
+        name = f"{name} as {entry.other_runtime}"
+    numbered = (f"{name} ({number})" for number in count(2))
+    return next(label for label in chain([name, f"{name} ({about.format})"], numbered) if label not in taken)

@@ -8,12 +8,14 @@ import copy
 import secrets
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
 from mergescope import Tokenizer
+from mergescope.formats.files import File
 from mergescope.pipeline.trace.result import Trace
 from pages.state.draft import Draft
 
@@ -32,10 +34,25 @@ class Entry:
     name: str | None = None  # What a link calls it. A dropped file and a path have none.
     chosen: bool = True  # False for a sample that is only on offer.
     switches: dict[str, bool] = field(default_factory=dict)
+    path: str | None = None  # The file or folder that the owner typed.
+    files: Sequence[File] = ()  # Those of a drop, weights included. Reading one asks the browser.
     tokenizer: Tokenizer = field(init=False)  # With the switches applied.
+    first_opened: Tokenizer = field(init=False)  # The same files, under the runtime that they open with.
 
     def __post_init__(self) -> None:
         self.tokenizer = self.original
+        self.first_opened = self.original
+
+    @property
+    def other_runtime(self) -> str | None:
+        """The runtime, if the visitor chose it."""
+        return None if self.original is self.first_opened else self.original.spec.about.runtime
+
+    def under_runtime(self, tokenizer: Tokenizer) -> "Entry":
+        """An entry for what another runtime makes of the same files."""
+        entry = Entry(tokenizer, self.name, path=self.path, files=self.files)
+        entry.first_opened = self.first_opened
+        return entry
 
     def switch(self, setting: str, value: bool) -> None:
         switches = self.switches | {setting: value}

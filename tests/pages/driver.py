@@ -1,6 +1,7 @@
 """Runs the app, and uses it in Chromium as a person would."""
 
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -12,6 +13,9 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
+from mergescope.launch import SECRET_VARIABLE
+
+SECRET = secrets.token_hex(16)
 ROOT = Path(__file__).parents[2]
 PATIENCE = 180_000  # Milliseconds. The first run compiles the engine.
 
@@ -49,16 +53,19 @@ _STICKING_OUT = """() => {
 
 class Server:
     def __init__(self, url, process, log):
-        self.url, self.process, self._log = url, process, log
+        self.url = url
+        self.process = process
+        self._log = log
 
     def output(self):
         return self._log.read_text(errors="replace")
 
 
 @contextmanager
-def serve(script=ROOT / "app.py", **environment):
-    """The app on a free loopback port, with these variables set."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+def serve(script=ROOT / "app.py", port=0, **environment):
+    """The app on a loopback port, by default a free one, with these variables set."""
+    environment = {SECRET_VARIABLE: SECRET} | environment
+    with socket.create_server(("127.0.0.1", port)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "streamlit", "run", str(script), f"--server.port={port}", "--server.headless=true"]
     with tempfile.TemporaryDirectory() as folder, open(Path(folder) / "log", "wb") as log:
@@ -95,13 +102,15 @@ def chromium():
 
 
 class App:
-    """One visitor."""
+    """One visitor. The owner has opened the address with the secret."""
 
-    def __init__(self, browser, server, theme="light", size=(1366, 768), **options):
+    def __init__(self, browser, server, theme="light", size=(1366, 768), is_owner=True, **options):
         self.server = server
         viewport = {"width": size[0], "height": size[1]}
-        permissions = ["clipboard-read", "clipboard-write"]
+        permissions = ["clipboard-read", "clipboard-write"] if browser.browser_type.name == "chromium" else []
         self.context = browser.new_context(color_scheme=theme, viewport=viewport, permissions=permissions, **options)
+        if is_owner:
+            self.context.request.get(f"{server.url}/?token={SECRET}")
         self.page = self.context.new_page()
         self.errors = []
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))

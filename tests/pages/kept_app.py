@@ -24,6 +24,7 @@ def form():
 def main():
     component.style_page()
     arrival.greet()
+    arrival.leave_note()
     kept.save_widgets()
     layout.title("Kept", "")
     first, second = st.tabs(["Table", "Form"], key=kept.key("view"), on_change="rerun")

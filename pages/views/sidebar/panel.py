@@ -1,5 +1,6 @@
 """Opening tokenizers, choosing one, and its switches."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -9,18 +10,22 @@ from mergescope import MergescopeError, Tokenizer, sources
 from mergescope.display import counted
 from mergescope.formats.gguf.pre import PRE
 from mergescope.formats.overrides import with_split
+from mergescope.loading import runtimes
 from mergescope.pipeline.settings import has_dummy_space
 from pages.components import layout, safe
 from pages.server import hosting
 from pages.state import link, opening, session
+from pages.state.visitors import Visitor
 from pages.views.sidebar import drop
+
+_DOUBLE_CLICK_SECONDS = 0.6
 
 
 def draw() -> None:
     with st.sidebar:
-        # What is opened below is listed above in the same run.
-        choice, openers = st.container(gap="xsmall"), st.container(gap="xsmall")
-        with openers:
+        choice = st.container(gap="xsmall")
+        # The openers run first, so that what they open is listed above them in the same run.
+        with st.container(gap="xsmall"):
             _openers()
         with choice:
             _choice()
@@ -28,19 +33,23 @@ def draw() -> None:
         link.offer()
 
 
+def name_current() -> None:
+    """Name the current tokenizer on the page itself. page.css shows this only while the sidebar is folded away."""
+    st.html(f'<p class="current-tokenizer">Tokenizer: <b>{safe.markup(session.current_label())}</b></p>')
+
+
 def _openers() -> None:
     layout.section("Open")
-    with layout.errors_shown():
-        drop.drop_zone()
-    label = "Hugging Face name" if hosting.is_shared() else "Path or Hub name"
+    drop.drop_zone()
+    is_owner = hosting.is_owner()
     # A form, so that Enter opens the same path again after its file has changed.
     with (
         st.form("source", border=False),
         st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall", wrap=False),
     ):
-        typed = st.text_input(label, placeholder="Qwen/Qwen3-0.6B").strip()
-        source = typed if st.form_submit_button("Open") else ""
-    menus = {"Well known": sources.WELL_KNOWN, "Installed": [] if hosting.is_shared() else _local_models()}
+        typed = st.text_input("Path or Hub name" if is_owner else "Hugging Face name", placeholder="Qwen/Qwen3-0.6B")
+        source = typed.strip() if st.form_submit_button("Open") else ""
+    menus = {"Well known": sources.WELL_KNOWN, "Installed": _local_models() if is_owner else []}
     with st.container(horizontal=True, gap="xsmall"):
         for name, listed in menus.items():
             if listed and (picked := st.menu_button(name, listed, format_func=_menu_label, width="stretch")):
@@ -49,9 +58,15 @@ def _openers() -> None:
         if source:
             with layout.errors_shown():
                 opening.open_typed(source)
-        if not hosting.is_shared():  # They name the server's paths.
+        if is_owner:  # They name the server's paths.
             for problem in session.launched()[1]:
                 safe.notice("error", problem)
+        elif not hosting.is_shared():
+            safe.notice(
+                "info",
+                "You are a guest here. To open this computer's files and models, use the address with ?token= "
+                "that mergescope printed in its terminal.",
+            )
 
 
 def _menu_label(listed: sources.Listed) -> str:
@@ -65,30 +80,64 @@ def _local_models() -> list[sources.Listed]:
 
 def _choice() -> None:
     state = session.visitor()
+    picker = st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall", wrap=False)
+    details = st.container(gap="xsmall")
+    if runtime := st.session_state.pop("runtime-wanted", None):
+        with details, layout.errors_shown():
+            opening.open_runtime(state.label, runtime)
+    with picker:
+        _tokenizer_picker(state)
+    with details:
+        _details(state.entry.original)
 
+
+def _tokenizer_picker(state: Visitor) -> None:
     def choose() -> None:
         if st.session_state["tokenizer"] in state.entries:
             state.label = st.session_state["tokenizer"]
 
     st.session_state["tokenizer"] = state.label
     samples = session.samples()
-    with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall", wrap=False):
-        st.selectbox(
-            "Tokenizer",
-            list(state.entries),
-            format_func=lambda label: f"Sample: {label}" if label in samples else label,
-            key="tokenizer",
-            on_change=choose,
-        )
-        if session.is_removable(state.label):
-            st.button("Close", type="tertiary", on_click=session.remove, args=(state.label,))
-    about = state.entry.original.spec.about
-    safe.caption(f"{about.scheme}\n{counted(state.entry.original.vocab_size, 'token')} · runtime: {about.runtime}")
+    st.selectbox(
+        "Tokenizer",
+        list(state.entries),
+        format_func=lambda label: f"Sample: {label}" if label in samples else label,
+        key="tokenizer",
+        on_change=choose,
+    )
+    if session.is_removable(state.label):
+        st.button("Close", key=f"close-{state.label}", type="tertiary", on_click=_close, args=(state.label,))
+
+
+def _close(label: str) -> None:
+    """The second half of a double click would land on the next tokenizer's button."""
+    if time.monotonic() - st.session_state.get("closed-at", 0.0) > _DOUBLE_CLICK_SECONDS:
+        session.remove(label)
+    st.session_state["closed-at"] = time.monotonic()
+
+
+def _details(tokenizer: Tokenizer) -> None:
+    about = tokenizer.spec.about
+    summary = f"{about.scheme}\n{counted(tokenizer.vocab_size, 'token')}"
+    if len(runtimes(tokenizer)) > 1:
+        safe.caption(summary.replace("\n", " · "))
+        _runtime_picker(tokenizer)
+    else:
+        safe.caption(f"{summary} · runtime: {about.runtime}")
     for note in about.notes:
-        safe.notice("info", note)
-    refusal = state.entry.original.spec.refusal
+        safe.notice("info", layout.for_a_page(note))
+    refusal = tokenizer.spec.refusal
     if refusal and refusal.code == "needs-split":
-        _ask_for_pattern(state.entry.original)
+        _ask_for_pattern(tokenizer)
+
+
+def _runtime_picker(tokenizer: Tokenizer) -> None:
+    def choose() -> None:
+        st.session_state["runtime-wanted"] = st.session_state["runtime"]
+
+    st.session_state["runtime"] = tokenizer.spec.about.runtime
+    hint = "The program whose ids are shown. Another one opens beside this, so that Diagnose can diff the two."
+    st.selectbox("Runtime", runtimes(tokenizer), key="runtime", help=hint, on_change=choose, filter_mode=None)
 
 
 def _ask_for_pattern(tokenizer: Tokenizer) -> None:
@@ -108,7 +157,8 @@ def _ask_for_pattern(tokenizer: Tokenizer) -> None:
 def _switches() -> None:
     state = session.visitor()
     entry = state.entry
-    spec, original = entry.tokenizer.spec, entry.original.spec
+    spec = entry.tokenizer.spec
+    original = entry.original.spec
     for role, stand_in, place in (("bos", "cls", "before"), ("eos", "sep", "after")):
         exists = bool({role, stand_in} & set(original.roles) or getattr(original.wrap, place))
         hint = f"A token {place} the text." if exists else f"This file names no {role.upper()} token."

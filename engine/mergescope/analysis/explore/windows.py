@@ -50,6 +50,24 @@ def _cut(trace: Trace, token_starts: NDArray[np.int64], place: int, size: int) -
     return next((at for at in range(place, max(place - 4, -1), -1) if trace.data[at] & 0xC0 != 0x80), place)
 
 
+def is_unchanged(before: Pieces, after: Pieces) -> bool:
+    """Whether a stage left every byte as it was."""
+    return np.array_equal(_joined(before), _joined(after))
+
+
+def _joined(pieces: Pieces) -> NDArray[np.uint8]:
+    texts = pieces.texts
+    if len(texts) == 1:
+        return texts.data[texts.starts[0] : texts.ends[0]]
+    return texts.data[_places(texts.starts, texts.lengths)]
+
+
+def _places(starts: NDArray[np.integer], lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Every place in some ranges: starts 5 20, lengths 2 3 -> 5 6 20 21 22."""
+    firsts = np.cumsum(lengths) - lengths
+    return np.arange(lengths.sum()) + np.repeat(starts - firsts, lengths)
+
+
 def cells(pieces: Pieces, view: Window, cuts: NDArray[np.int64] | None = None) -> Iterator[Cell]:
     """The pieces in a window. With `cuts`, sorted places in the input, they are divided there too, and around any
     text that a step inserted."""
@@ -58,7 +76,7 @@ def cells(pieces: Pieces, view: Window, cuts: NDArray[np.int64] | None = None) -
     near = np.flatnonzero((spans[:, 0] < end) & (spans[:, 1] >= view.start))
     lengths = texts.lengths[near]
     owners = np.repeat(near, lengths)
-    places = np.arange(len(owners)) + np.repeat(texts.starts[near] - (np.cumsum(lengths) - lengths), lengths)
+    places = _places(texts.starts[near], lengths)
     origins = pieces.byte_spans[places]
     inside = (origins[:, 0] >= view.start) & (origins[:, 0] < end)
     owners, origins, data = owners[inside], origins[inside], texts.data[places[inside]]

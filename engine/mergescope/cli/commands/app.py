@@ -1,12 +1,16 @@
 """`mergescope [FILE...]`: opens the app."""
 
+import html
 import os
 import sys
 import threading
 import webbrowser
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from difflib import get_close_matches
 from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
@@ -29,7 +33,7 @@ def command(
 ) -> None:
     """Open the app. This is what `mergescope` does when it is given no command."""
     address = address or ("0.0.0.0" if serve else "127.0.0.1")
-    shared = serve or not launch.is_loopback(address)
+    shared = serve or bool(os.environ.get(launch.SERVE_VARIABLE)) or not launch.is_loopback(address)
     with reporting_errors(), suppress(KeyboardInterrupt):
         _refuse_mistyped_command(files)
         if window:
@@ -49,10 +53,25 @@ def command(
 
                 show_window(server.url)
                 return
-            if not (no_browser or shared or as_json) and _has_screen():
-                threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
-            if status := server.process.wait():
+            wants_browser = not (no_browser or shared or as_json) and _has_screen()
+            with _browser_opened(server.url) if wants_browser else nullcontext():
+                status = server.process.wait()
+            if status:
                 raise MergescopeError(f"The app's server stopped, with status {status}.")
+
+
+@contextmanager
+def _browser_opened(url: str) -> Iterator[None]:
+    """Opens a private file that leads to `url`. As an argument of the browser, its secret would be in process lists."""
+    # A browser that was installed as a snap, as Ubuntu's are, can read neither /tmp nor a hidden folder.
+    snaps = Path.home() / "snap"
+    parent = snaps if os.access(snaps, os.W_OK) else None
+    with TemporaryDirectory(prefix="mergescope-", dir=parent) as folder:
+        page = Path(folder, "open.html")
+        target = html.escape(url)
+        page.write_text(f'<meta http-equiv="refresh" content="0; url={target}"><a href="{target}">Open mergescope</a>')
+        threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
+        yield
 
 
 def _refuse_mistyped_command(files: tuple[str, ...]) -> None:
@@ -73,6 +92,8 @@ def _announce(server: launch.Server, shared: bool) -> None:
         click.echo(f"Others can open  {click.style(server.network_url, bold=True)}, or this computer's IP address.")
     if shared:
         note("Shared: visitors get the samples and the files named here, and cannot reach any other file.")
+    else:
+        note('Keep the token to yourself: it lets a browser open your files. "Share a link" leaves it out.')
     note("Press Ctrl-C to stop.")
 
 

@@ -1,0 +1,45 @@
+// The compact view of tokens: running text, coloured by token, beside the list of their ids.
+import { el, reconcileLines, shown } from "./base/dom.js";
+import { hues } from "./tokens.js";
+
+// A space before or after a word reads as itself. Any other whitespace keeps its sign.
+const asRunningText = (label) => (/^[␣↵⇥␍]+$/.test(label) ? label : label.replace(/^␣(?!␣)|(?<!␣)␣$/g, " "));
+
+// Fills `row` from `tokens.strip_data`. Each token is a `.cell`.
+export function drawRunningText(row, { ids, cards, characters, marks }, spelled) {
+  const colours = hues(ids);
+  const runs = new Map(spelled ? [] : characters.map(([first, count, text]) => [first, { count, text }]));
+  const labelOf = (index) => cards[ids[index]][spelled ? 1 : 0];
+  const classesOf = (index) => `cell hue-${colours[index]} ${marks[index]}`;
+  const items = [];
+  for (let index = 0; index < ids.length; ) {
+    const first = index;
+    const run = runs.get(first);
+    index += run?.count ?? 1;
+    const isNewline = cards[ids[index - 1]][0].endsWith("↵");
+    if (run) {
+      const classes = Array.from({ length: run.count }, (_, offset) => classesOf(first + offset));
+      items.push({ key: `${classes}\n${run.text}`, build: () => splitCharacter(run.text, classes), isNewline });
+    } else {
+      const build = () => el("span", { class: classesOf(first) }, shown(asRunningText(labelOf(first))));
+      items.push({ key: `${classesOf(first)}\n${labelOf(first)}`, build, isNewline });
+    }
+  }
+  return reconcileLines(row, items);
+}
+
+// Text that several tokens share, over one stripe for each of them.
+function splitCharacter(text, classes) {
+  const stripes = classes.map((names) => el("span", { class: names }));
+  return el("span", { class: "shared" }, el("span", { class: "stripes" }, stripes), el("span", {}, shown(asRunningText(text))));
+}
+
+// In blocks that end where the text's lines do, so that an edit moves only the ids of its own line.
+export function drawIdList(list, { ids, cards }) {
+  const items = ids.map((id) => ({
+    key: id,
+    build: () => el("span", { class: "cell" }, `${id}`),
+    isNewline: cards[id][0].endsWith("↵"),
+  }));
+  return reconcileLines(list, items);
+}
