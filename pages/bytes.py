@@ -22,7 +22,7 @@ def report() -> None:
     pictures.alignment(tokenizer, trace, view, key="alignment")
     left, right = st.columns(2, gap="large")
     with left:
-        layout.section("Round trip", "Encode, then decode.")
+        layout.section("Round trip", f"Encode, then decode as {tokenizer.spec.about.runtime} does.")
         pictures.round_trip(tokenizer, trace)
     with right:
         layout.section("Naive decoding", "Each token printed on its own.")

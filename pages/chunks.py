@@ -1,20 +1,23 @@
-"""Chunks: every stage from text to ids, live."""
+"""Chunks: a text's tokens, live, and every stage that led to them."""
 
 from typing import TYPE_CHECKING
 
 import streamlit as st
 
+from mergescope.analysis.explore.round_trip import text_behind
 from mergescope.analysis.explore.token_table import trace_columns
 from mergescope.analysis.ids import parse_ids
 from pages.components import downloads, layout, safe, stages, window
 from pages.components.text_box import text_box
 from pages.components.tokens import token_strip
 from pages.state import session
+from pages.state.visitors import Visitor
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 WINDOW_BYTES = 4096
+MOST_DECODED_BYTES = 20_000
 
 
 @layout.live
@@ -24,34 +27,39 @@ def encoding() -> None:
     stages.stages(session.current(), trace, window.choose(trace, WINDOW_BYTES, key="chunks-part"), key="stages")
 
 
+def offer_downloads(visitor: Visitor) -> None:
+    """Each is made on a click, from the text as it then stands."""
+
+    def table() -> "DataFrame":
+        from pandas import DataFrame
+
+        return DataFrame(trace_columns(visitor.entry.tokenizer, visitor.trace()))
+
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        downloads.table(table, "tokens", key="tokens")
+        safe.caption("Every token, with its id, bytes and offsets.")
+
+
 @layout.live
 def decoding() -> None:
-    pasted = text_box(
-        key="ids", label="Ids", rows=1, placeholder="[15496, 995], tensor([[...]]), or 1 2 3", escapes=False
-    )
+    hint = "[15496, 995], tensor([[...]]), or 1 2 3"
+    pasted = text_box(key="ids", label="Ids", rows=1, placeholder=hint, escapes=False)
     if not pasted.strip():
         return
-    tokenizer, ids = session.current(), parse_ids(pasted.decode("utf-8", "replace"))
+    tokenizer = session.current()
+    ids = parse_ids(pasted.decode("utf-8", "replace"))
     token_strip(tokenizer, ids, key="decoded")
-    text = tokenizer.decode_bytes(ids)
-    st.html(f'<p class="specimen">{safe.markup(text[:20_000])}{"…" * (len(text) > 20_000)}</p>')
-    if st.button("Use as the text"):
-        session.set_text(text)
+    decoded = tokenizer.decode_bytes(ids)
+    ellipsis = "…" if len(decoded) > MOST_DECODED_BYTES else ""
+    st.html(f'<p class="specimen">{safe.markup(decoded[:MOST_DECODED_BYTES])}{ellipsis}</p>')
+    if st.button("Use as the text", help="Without the BOS and EOS that the tokenizer adds by itself."):
+        session.set_text(text_behind(tokenizer, ids))
         st.rerun()
 
 
-def table(visitor: session.Visitor) -> "DataFrame":
-    from pandas import DataFrame
-
-    return DataFrame(trace_columns(visitor.entry.tokenizer, visitor.trace()))
-
-
-layout.title("Chunks", "How your text becomes ids, stage by stage. Point at any piece to follow it through them all.")
+layout.title("Chunks", "Your text as tokens, and how it got there. Point at any piece to follow it.")
 encoding()
 if not session.current().refusal:
-    with st.container(horizontal=True, vertical_alignment="center"):
-        visitor = session.visitor()
-        downloads.table(lambda: table(visitor), "tokens", key="tokens")
-        safe.caption("Every token, with its id, bytes and offsets.")
+    offer_downloads(session.visitor())
 layout.section("Decode", "Paste ids to see what they say.")
 decoding()

@@ -10,7 +10,7 @@ from mergescope.pipeline.trace.result import Trace
 from mergescope.spec import Bpe, LongestMatch, Lookup, Unigram
 from pages.components import layout, safe, stages, stepper, window
 from pages.components.text_box import text_box
-from pages.state import session
+from pages.state import kept, session
 
 WINDOW_BYTES = 2048
 HANDY_BYTES = 16
@@ -28,7 +28,7 @@ def picked_chunk(trace: Trace, view: Window) -> int | None:
     near = np.flatnonzero((starts < view.end + view.is_last) & ((ends > view.start) | (starts == view.start)))
     if not len(near):
         return None
-    place, nth = st.session_state.get("merges-place", (-1, 0))
+    place, nth = kept.values().get("merges-place", (-1, 0))
     here = near[(starts[near] == place) | ((starts[near] < place) & (ends[near] > place))]
     if len(here):
         return int(here[min(nth, len(here) - 1)])
@@ -38,7 +38,7 @@ def picked_chunk(trace: Trace, view: Window) -> int | None:
 
 
 def pick(place: list[int]) -> None:
-    st.session_state["merges-place"] = int(place[0]), int(place[1])
+    kept.values()["merges-place"] = int(place[0]), int(place[1])
 
 
 @layout.live
@@ -50,7 +50,8 @@ def merging() -> None:
             is_short = len(text) <= limits.MAX_STEPPED_BYTES // 2
             hint = "No rule cuts this text into words, so the runtime works on many at once. No token spans two, "
             hint += f"so the result is the same. For texts of up to {limits.MAX_STEPPED_BYTES // 2} bytes."
-            if st.toggle("True order, over the whole text", disabled=not is_short, help=hint) and is_short:
+            key = kept.key("merges-true-order")
+            if st.toggle("True order, over the whole text", key=key, disabled=not is_short, help=hint) and is_short:
                 trace = session.visitor().trace(by_word=False)
     view = window.choose(trace, WINDOW_BYTES, key="merges-part")
     chunk = picked_chunk(trace, view)
@@ -60,9 +61,9 @@ def merging() -> None:
     stages.chunk_picker(trace, view, chunk, pick, key="chunk-picker")
     if not stepper.fits(trace.chunks[chunk].data):
         return
-    working = trace.steps(chunk)
-    stepper.stepper(session.current(), working, key="stepper")
-    if working and (sentence := shortcut(working)):
+    merge_steps = trace.steps(chunk)
+    stepper.stepper(session.current(), merge_steps, key="stepper")
+    if merge_steps and (sentence := shortcut(merge_steps)):
         safe.notice("info", sentence)
 
 

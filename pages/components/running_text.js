@@ -2,8 +2,11 @@
 import { el, reconcileLines, shown } from "./base/dom.js";
 import { hues } from "./tokens.js";
 
-// A space before or after a word reads as itself. Any other whitespace keeps its sign.
-const asRunningText = (label) => (/^[␣↵⇥␍]+$/.test(label) ? label : label.replace(/^␣(?!␣)|(?<!␣)␣$/g, " "));
+// A space before or after a word reads as itself, and stays on the word's line. Other whitespace keeps its sign.
+function asRunningText(label) {
+  return /^[␣↵⇥␍]+$/.test(label) ? label : label.replace(/^␣(?!␣)/, "\u00a0").replace(/(?<!␣)␣$/, " ");
+}
+const spaced = (label) => (label.startsWith("␣") ? "spaced" : "");
 
 // Fills `row` from `tokens.strip_data`. Each token is a `.cell`.
 export function drawRunningText(row, { ids, cards, characters, marks }, spelled) {
@@ -21,7 +24,7 @@ export function drawRunningText(row, { ids, cards, characters, marks }, spelled)
       const classes = Array.from({ length: run.count }, (_, offset) => classesOf(first + offset));
       items.push({ key: `${classes}\n${run.text}`, build: () => splitCharacter(run.text, classes), isNewline });
     } else {
-      const build = () => el("span", { class: classesOf(first) }, shown(asRunningText(labelOf(first))));
+      const build = () => el("span", { class: `${classesOf(first)} ${spaced(labelOf(first))}` }, shown(asRunningText(labelOf(first))));
       items.push({ key: `${classesOf(first)}\n${labelOf(first)}`, build, isNewline });
     }
   }

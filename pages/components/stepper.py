@@ -4,21 +4,21 @@ from itertools import pairwise
 from typing import Any
 
 from mergescope import Tokenizer, limits
-from mergescope.analysis.explore.steps import Option, Step, narrate
+from mergescope.analysis.explore.steps import NarratedStep, Option, narrate
 from mergescope.display import visible
-from mergescope.pipeline.trace.merge_steps import Edge, Lattice, Merging, Pair, Working
+from mergescope.pipeline.trace.merge_steps import Edge, Lattice, MergeSteps, Merging, Pair
 from pages.components import component, safe, tokens
 
 Span = tuple[int, int]
 
 
-def stepper(tokenizer: Tokenizer, working: Working | None, *, key: str) -> None:
-    _mount("stepper", tokenizer, working, key)
+def stepper(tokenizer: Tokenizer, merge_steps: MergeSteps | None, *, key: str) -> None:
+    _mount("stepper", tokenizer, merge_steps, key)
 
 
-def merge_tree(tokenizer: Tokenizer, working: Working | None, *, key: str) -> None:
+def merge_tree(tokenizer: Tokenizer, merge_steps: MergeSteps | None, *, key: str) -> None:
     """The finished picture alone."""
-    _mount("diagram", tokenizer, working, key)
+    _mount("diagram", tokenizer, merge_steps, key)
 
 
 def fits(chunk: bytes) -> bool:
@@ -29,25 +29,29 @@ def fits(chunk: bytes) -> bool:
     return len(chunk) <= limits.MAX_STEPPED_BYTES
 
 
-def _mount(name: str, tokenizer: Tokenizer, working: Working | None, key: str) -> None:
-    if working is None:
+def _mount(name: str, tokenizer: Tokenizer, merge_steps: MergeSteps | None, key: str) -> None:
+    if merge_steps is None:
         safe.notice("info", "This is a special or added token. It is found in the text whole, and never merged.")
-    elif fits(working.chunk):
-        component.mount(name, _picture(tokenizer, working), key=key)
+    elif fits(merge_steps.chunk):
+        component.mount(name, _picture(tokenizer, merge_steps), key=key)
 
 
-def _picture(tokenizer: Tokenizer, working: Working) -> dict[str, Any]:
-    chunk, steps = working.chunk, narrate(tokenizer.spec, working)
-    nodes = _tree(working) if isinstance(working, Merging) else _bars(steps)
+def _picture(tokenizer: Tokenizer, merge_steps: MergeSteps) -> dict[str, Any]:
+    chunk, steps = merge_steps.chunk, narrate(tokenizer.spec, merge_steps)
+    nodes = _tree(merge_steps) if isinstance(merge_steps, Merging) else _bars(steps)
     for node in nodes:
         node["label"] = visible(chunk[node["start"] : node["end"]])
     node_at = {(node["start"], node["end"]): index for index, node in enumerate(nodes)}
     options = {option: index for index, option in enumerate(dict.fromkeys(o for step in steps for o in step.options))}
     characters = _characters(chunk)
     cuts = {0, len(chunk), *(edge for span in node_at for edge in span), *(start for start, _ in characters)}
-    result = tokens.strip_data(tokenizer, list(working.ids))
+    result = tokens.strip_data(tokenizer, list(merge_steps.ids))
     return {
-        "kind": "tree" if isinstance(working, Merging) else "lattice" if isinstance(working, Lattice) else "matches",
+        "kind": "tree"
+        if isinstance(merge_steps, Merging)
+        else "lattice"
+        if isinstance(merge_steps, Lattice)
+        else "matches",
         "measure": "score" if any(getattr(option, "rank", None) is None for option in options) else "rank",
         "cuts": sorted(cuts),
         "characters": [[start, end, visible(chunk[start:end])] for start, end in characters],
@@ -82,7 +86,7 @@ def _tree(merging: Merging) -> list[dict[str, Any]]:
     return nodes
 
 
-def _bars(steps: list[Step]) -> list[dict[str, Any]]:
+def _bars(steps: list[NarratedStep]) -> list[dict[str, Any]]:
     """One bar for each token that was tried. The result has the lowest level; the rest are packed, shortest first."""
     result = {symbol[:2] for symbol in steps[-1].held}
     nodes: list[dict[str, Any]] = [

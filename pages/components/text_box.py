@@ -19,7 +19,7 @@ def text_box(
     """Draw the text that follows the visitor from page to page or, with a key, a separate one. Returns its bytes.
 
     A separate box shows `value`, an example, until it is edited. The box starts with `rows` lines, and grows with
-    its text to a little over twice that.
+    its text to about twice that.
     """
     visitor = session.visitor()
     draft = visitor.draft if key is None else _separate_draft(key, value, escapes)

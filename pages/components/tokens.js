@@ -6,7 +6,7 @@ const HUES = 8;
 const NOTES = {
   whole: "The whole chunk is a token, so it was looked up without merging.",
   fallback: "Byte fallback: this text has no token, so each of its bytes gets one.",
-  unknown: "This text has no token, and is lost.",
+  unknown: "The tokens cannot spell all of this text, so it is lost.",
   added: "Found in the text as a special or added token.",
   wrap: "Added by the tokenizer. It is not in the text.",
 };

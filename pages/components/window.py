@@ -5,6 +5,7 @@ import streamlit as st
 from mergescope.analysis.explore import windows
 from mergescope.pipeline.trace.result import Trace
 from pages.components import safe
+from pages.state import kept
 
 
 def choose(trace: Trace, size: int, *, key: str) -> windows.Window:
@@ -14,8 +15,9 @@ def choose(trace: Trace, size: int, *, key: str) -> windows.Window:
     with st.container(horizontal=True, vertical_alignment="center", key=f"{key}-window"):
         if count == 1:
             return windows.window(trace, size, 0)
-        st.session_state[key] = min(st.session_state.get(key, 1), count)
-        part = st.number_input(f"Part, of {count:,}", 1, count, key=key, width=150, label_visibility="collapsed")
+        kept.set_widget(key, min(kept.widget_value(key, 1), count))
+        label = f"Part, of {count:,}"
+        part = st.number_input(label, 1, count, key=kept.key(key), width=150, label_visibility="collapsed")
         view = windows.window(trace, size, part - 1)
         place = f"bytes {view.start:,} to {view.end:,}"
         safe.caption(f"Part {part:,} of {count:,} is drawn: {place}. The counts cover the whole text.")

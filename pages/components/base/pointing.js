@@ -25,10 +25,14 @@ export function showCard(root, anchor, heading, rows, note) {
   card.style.top = `${Math.max(8, Math.min(top, innerHeight - card.offsetHeight - 8))}px`;
 }
 
-// Under the anchor, unless there is no room or that would hide something lit; then beside all that is lit.
+// Under the anchor or over it, unless there is no room or that would hide something lit; then beside all that is lit.
 function place({ offsetWidth: width, offsetHeight: height }, anchor, lit) {
-  const isLowest = lit.every((box) => box.top < anchor.bottom);
-  if (isLowest && anchor.bottom + height + 16 < innerHeight) return [anchor.left, anchor.bottom + 8];
+  const hides = (box, top) =>
+    box.right > anchor.left && box.left < anchor.left + width && box.bottom > top && box.top < top + height;
+  for (const top of [anchor.bottom + 8, anchor.top - 8 - height]) {
+    const fits = top > 8 && top + height + 8 < innerHeight;
+    if (fits && !lit.some((box) => hides(box, top))) return [anchor.left, top];
+  }
   const right = Math.max(anchor.right, ...lit.map((box) => box.right)) + 12;
   const left = Math.min(anchor.left, ...lit.map((box) => box.left)) - 12 - width;
   if (right + width + 16 < innerWidth) return [right, anchor.top];

@@ -6,7 +6,7 @@ import { chip, hues, showTokenCard } from "../../components/tokens.js";
 const MARKS = {
   split: ["split", "This character is divided between tokens."],
   fallback: ["byte fallback", "This text has no token, so each of its bytes gets one."],
-  unknown: ["unknown", "This text has no token, and becomes the unknown token."],
+  unknown: ["unknown", "The tokens cannot spell all of this text, so it becomes the unknown token."],
   dropped: ["dropped", "This text has no token, and the runtime leaves it out without a word."],
   removed: ["removed", "This text is removed before the merge stage."],
 };

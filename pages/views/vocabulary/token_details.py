@@ -34,9 +34,9 @@ def draw(tokenizer: Tokenizer, token: int, on_pick: Callable[[int], None]) -> No
 
 
 def _tree(tokenizer: Tokenizer, token: int) -> None:
-    working = on_its_own(tokenizer, token)
-    if working is None:
+    merge_steps = on_its_own(tokenizer, token)
+    if merge_steps is None:
         return
-    if token not in getattr(working, "merged_ids", working.ids):
+    if token not in getattr(merge_steps, "merged_ids", merge_steps.ids):
         safe.caption("As a chunk of its own, this token's text does not become this token:")
-    stepper.merge_tree(tokenizer, working, key="token-tree")
+    stepper.merge_tree(tokenizer, merge_steps, key="token-tree")

@@ -1,12 +1,21 @@
 """Whether decoding a text's ids gives the text back, and if not, where and why."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mergescope.analysis.explore.runtime_decoding import decode_as_runtime
+from mergescope.analysis.explore.windows import character_start
+from mergescope.display import visible
 from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.pipeline.trace.merge_steps import Matching
 from mergescope.pipeline.trace.result import Cause, Pieces, Trace
+from mergescope.spec import LongestMatch
+
+_SPACE_MARK = "▁".encode()
+_LONGEST_QUOTED = 40
 
 
 class Loss(NamedTuple):
@@ -16,38 +25,64 @@ class Loss(NamedTuple):
 
 
 def first_loss(tokenizer: Tokenizer, trace: Trace) -> Loss | None:
-    """None if the text comes back byte for byte. BOS, EOS and the like are left out."""
-    text, decoded = trace.data, tokenizer.decode_bytes(trace.ids[trace.causes != Cause.WRAP])
+    """Return where the runtime's decoding first departs from the text, or None if it gives it back byte for byte.
+
+    BOS, EOS and the like are left out.
+    """
+    text = trace.data
+    ids = trace.ids[trace.causes != Cause.WRAP]
+    decoded = decode_as_runtime(tokenizer, ids)
     if decoded == text:
         return None
-    shared = min(len(text), len(decoded))
-    differing = np.frombuffer(text, np.uint8, shared) != np.frombuffer(decoded, np.uint8, shared)
-    place = int(differing.argmax()) if differing.any() else shared
+    place = _first_difference(text, decoded)
     # `<` and `<unk>` begin alike, so an unknown token may have parted from the text a little earlier.
     unknown = np.flatnonzero((trace.causes == Cause.UNKNOWN) & (trace.byte_offsets[:, 0] < place))
     if len(unknown):
         start, end = trace.byte_offsets[unknown[-1]].tolist()
-        place = place if text[start:end] == tokenizer.token_bytes(trace.ids[unknown[-1]]) else start
-    firsts = (at for at in range(place, max(place - 4, -1), -1) if at == len(text) or text[at] & 0xC0 != 0x80)
-    start = next(firsts, place)
+        if text[start:end] != tokenizer.token_bytes(trace.ids[unknown[-1]]):
+            place = start
+    start = character_start(text, place)
+    is_tidied = decoded != tokenizer.decode_bytes(ids) and text[place : place + 1] == b" "
+    if is_tidied and decoded[place : place + 1] in (b".", b",", b"?", b"!", b"'", text[place + 1 : place + 2]):
+        return Loss(start, decoded, "decoding tidies away the space before punctuation and contractions")
     return Loss(start, decoded, _reason(trace, decoded, start, place))
 
 
-def _reason(trace: Trace, decoded: bytes, start: int, place: int) -> str:
-    def covers(spans: NDArray[np.int64]) -> bool:
-        spans = spans.reshape(-1, 2)
-        return bool(((spans[:, 0] <= place) & (spans[:, 1] > start)).any())
+def text_behind(tokenizer: Tokenizer, ids: Sequence[int]) -> bytes:
+    """Return the text to type for these ids: without the BOS and EOS that encoding it would add again."""
+    wrap = tokenizer.spec.wrap
+    inner = list(ids)
+    if wrap.before and tuple(inner[: len(wrap.before)]) == tuple(wrap.before):
+        del inner[: len(wrap.before)]
+    if wrap.after and tuple(inner[-len(wrap.after) :]) == tuple(wrap.after):
+        del inner[-len(wrap.after) :]
+    return tokenizer.decode_bytes(inner)
 
-    if covers(trace.dropped):
+
+def _first_difference(a: bytes, b: bytes) -> int:
+    shared = min(len(a), len(b))
+    differing = np.frombuffer(a, np.uint8, shared) != np.frombuffer(b, np.uint8, shared)
+    return int(differing.argmax()) if differing.any() else shared
+
+
+def _reason(trace: Trace, decoded: bytes, start: int, place: int) -> str:
+    """`place` is the first byte that differs, and `start` the first byte of its character."""
+
+    def covering(spans: NDArray[np.int64]) -> NDArray[np.bool_]:
+        spans = spans.reshape(-1, 2)
+        return (spans[:, 0] <= place) & (spans[:, 1] > start)
+
+    if covering(trace.dropped).any():
         return "it has no token, and the runtime drops it silently"
-    if covers(trace.byte_offsets[trace.causes == Cause.UNKNOWN]):
-        return "it has no token, and becomes the unknown token"
-    if trace.data.startswith("▁".encode(), start):
+    unknown = np.flatnonzero(covering(trace.byte_offsets) & (trace.causes == Cause.UNKNOWN))
+    if len(unknown):
+        return _why_unknown(trace, int(trace.token_chunks[unknown[0]]))
+    if trace.data.startswith(_SPACE_MARK, start):
         return "the tokenizer writes spaces as ▁, so a typed ▁ is read as a space"
     original = trace.data[place : place + 1]
     if original and original not in _bytes_from(trace.fragments, place):
         return "an added token beside it takes the whitespace away"
-    normalized = _bytes_from(trace.normalized, place).replace("▁".encode(), b" ")
+    normalized = _bytes_from(trace.normalized, place).replace(_SPACE_MARK, b" ")
     if original and not _bytes_from(trace.chunks, place) and normalized:
         return "the text is split there, and the separator is thrown away"
     if original and not _keeps(normalized, trace.data, start, place):
@@ -57,6 +92,21 @@ def _reason(trace: Trace, decoded: bytes, start: int, place: int) -> str:
     return "the tokens there stand for other bytes"
 
 
+def _why_unknown(trace: Trace, chunk: int) -> str:
+    """WordPiece gives up a whole word for one character, so the first character of the loss may be blameless."""
+    model = trace.spec.model
+    steps = trace.steps(chunk) if isinstance(model, LongestMatch) and model.unknown == "chunk" else None
+    if isinstance(steps, Matching):
+        word = steps.chunk.decode("utf-8", "surrogateescape").removeprefix("▁")
+        quoted = visible(word[:_LONGEST_QUOTED]) + ("…" if len(word) > _LONGEST_QUOTED else "")
+        if not steps.attempts:
+            return f"the word “{quoted}” is longer than this tokenizer will try, and becomes the unknown token"
+        rest = steps.chunk[steps.attempts[-1].start :].decode("utf-8", "surrogateescape").removeprefix("▁")
+        if len(word) > 1:
+            return f"no token fits at “{visible(rest[:1])}”, so the whole word “{quoted}” becomes the unknown token"
+    return "it has no token, and becomes the unknown token"
+
+
 def _keeps(normalized: bytes, text: bytes, start: int, place: int) -> bool:
     """Whether what the normalizer made of the byte at `place` is the text that stands there."""
     return bool(normalized) and (text.startswith(normalized, start) or text.startswith(normalized, place))
@@ -64,7 +114,8 @@ def _keeps(normalized: bytes, text: bytes, start: int, place: int) -> bool:
 
 def _bytes_from(pieces: Pieces, place: int) -> bytes:
     """What one byte of the input has become at this stage."""
-    texts, found = pieces.texts, b""
+    texts = pieces.texts
+    found = b""
     for piece in np.flatnonzero((pieces.spans[:, 0] <= place) & (pieces.spans[:, 1] > place)):
         inside = slice(texts.starts[piece], texts.ends[piece])
         origins = pieces.byte_spans[inside]

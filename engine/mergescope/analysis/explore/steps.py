@@ -15,46 +15,49 @@ from mergescope.pipeline.trace.merge_steps import (
     Edge,
     Lattice,
     Matching,
+    MergeSteps,
     Merging,
     Pair,
     State,
     Symbol,
-    Working,
 )
 from mergescope.spec import LongestMatch, Spec
 
 Option = Pair | Edge | Symbol
 
 
-class Step(NamedTuple):
+class NarratedStep(NamedTuple):
     held: list[Symbol]  # The segmentation so far.
     options: list[Option]  # Best first, so the first wins. Empty in the last step.
     reason: str
 
 
-def narrate(spec: Spec, working: Working) -> list[Step]:
+Step = NarratedStep
+
+
+def narrate(spec: Spec, merge_steps: MergeSteps) -> list[NarratedStep]:
     """One step for each choice, and a last one that says why there are no more."""
-    if isinstance(working, Merging):
-        states = map(_with_ids_as_ranks, working.states()) if is_ranked_by_id(spec) else working.states()
-        return [_merge_step(working, state) for state in states]
-    if isinstance(working, Lattice):
-        return list(_lattice_steps(working))
-    return list(_matching_steps(spec, working))
+    if isinstance(merge_steps, Merging):
+        states = map(_with_ids_as_ranks, merge_steps.states()) if is_ranked_by_id(spec) else merge_steps.states()
+        return [_merge_step(merge_steps, state) for state in states]
+    if isinstance(merge_steps, Lattice):
+        return list(_lattice_steps(merge_steps))
+    return list(_matching_steps(spec, merge_steps))
 
 
-def shortcut(working: Working) -> str | None:
+def shortcut(merge_steps: MergeSteps) -> str | None:
     """If the runtime looked the chunk up whole, a sentence on that and on what merging would have given."""
-    if not isinstance(working, Merging) or working.whole is None:
+    if not isinstance(merge_steps, Merging) or merge_steps.whole is None:
         return None
-    start = f"The runtime finds this whole chunk in the vocabulary (id {working.whole}) and never merges it."
-    if working.merged_ids == (working.whole,):
+    start = f"The runtime finds this whole chunk in the vocabulary (id {merge_steps.whole}) and never merges it."
+    if merge_steps.merged_ids == (merge_steps.whole,):
         return f"{start} Merging, shown here, would reach the same token."
-    ids = ", ".join(map(str, working.merged_ids))
-    return f"{start} Merging, shown here, would give {counted(len(working.merged_ids), 'token')} instead: {ids}."
+    ids = ", ".join(map(str, merge_steps.merged_ids))
+    return f"{start} Merging, shown here, would give {counted(len(merge_steps.merged_ids), 'token')} instead: {ids}."
 
 
-def _quoted(working: Working, start: int, end: int) -> str:
-    return f"“{visible(working.chunk[start:end])}”"
+def _quoted(merge_steps: MergeSteps, start: int, end: int) -> str:
+    return f"“{visible(merge_steps.chunk[start:end])}”"
 
 
 def _number(value: float) -> str:
@@ -72,10 +75,10 @@ def _with_ids_as_ranks(state: State) -> State:
     return State(state.symbols, list(map(ranked, state.candidates)), state.winner and ranked(state.winner))
 
 
-def _merge_step(merging: Merging, state: State) -> Step:
+def _merge_step(merging: Merging, state: State) -> NarratedStep:
     winner = state.winner
     if winner is None:
-        return Step(state.symbols, [], _why_stopped(merging, state.symbols))
+        return NarratedStep(state.symbols, [], _why_stopped(merging, state.symbols))
     rivals = sorted((pair for pair in state.candidates if pair != winner), key=_priority)
 
     def named(pair: Pair) -> str:
@@ -91,7 +94,7 @@ def _merge_step(merging: Merging, state: State) -> Step:
         why = f"{ties + 1} pairs share the {best} {measure}, {worth(winner)}, and on a tie the leftmost goes first"
     else:
         why = f"its {measure}, {worth(winner)}, is the {best}. Next is {named(rivals[0])}, at {worth(rivals[0])}"
-    return Step(state.symbols, [winner, *rivals], f"{named(winner)} wins: {why}.")
+    return NarratedStep(state.symbols, [winner, *rivals], f"{named(winner)} wins: {why}.")
 
 
 def _why_stopped(merging: Merging, symbols: list[Symbol]) -> str:
@@ -108,7 +111,7 @@ def _why_stopped(merging: Merging, symbols: list[Symbol]) -> str:
     return reason
 
 
-def _lattice_steps(lattice: Lattice) -> Iterator[Step]:
+def _lattice_steps(lattice: Lattice) -> Iterator[NarratedStep]:
     arriving = defaultdict(list)
     for edge in lattice.edges:
         arriving[edge.end].append(edge)
@@ -126,18 +129,18 @@ def _lattice_steps(lattice: Lattice) -> Iterator[Step]:
                 f"ties with {rival}" if rivals[0].total == best.total else f"{rival} gives {_number(rivals[0].total)}"
             )
             reason = f"The best way to spell {goal} ends in {last}, for a total of {_number(best.total)}; {margin}."
-        yield Step(paths[end], [best, *rivals], reason)
+        yield NarratedStep(paths[end], [best, *rivals], reason)
     chosen = sorted(edge for edge in lattice.edges if edge.chosen)
     total = _number(sum(edge.score for edge in chosen))
     reason = f"The chunk is spelled out. Of all paths, this one has the highest sum of scores, {total}."
-    yield Step([Symbol(edge.start, edge.end, edge.id) for edge in chosen], [], reason)
+    yield NarratedStep([Symbol(edge.start, edge.end, edge.id) for edge in chosen], [], reason)
 
 
-def _matching_steps(spec: Spec, matching: Matching) -> Iterator[Step]:
+def _matching_steps(spec: Spec, matching: Matching) -> Iterator[NarratedStep]:
     held: list[Symbol] = []
     for attempt in matching.attempts:
         held = [*held, *attempt.matches[-1:]]
-        yield Step(held, [*reversed(attempt.matches)], _why_matched(spec, matching, attempt))
+        yield NarratedStep(held, [*reversed(attempt.matches)], _why_matched(spec, matching, attempt))
     failed = not all(attempt.matches for attempt in matching.attempts)
     if not matching.attempts:
         reason = "The chunk is longer than this tokenizer will try, so all of it is unknown."
@@ -145,7 +148,7 @@ def _matching_steps(spec: Spec, matching: Matching) -> Iterator[Step]:
         held, reason = [], "One place had no match, so the matches are thrown away and the whole chunk is unknown."
     else:
         reason = "The end of the chunk is reached. A match, once taken, is never reconsidered."
-    yield Step(held, [], reason)
+    yield NarratedStep(held, [], reason)
 
 
 def _why_matched(spec: Spec, matching: Matching, attempt: Attempt) -> str:

@@ -1,5 +1,6 @@
 """Tokens as columns, for a table or a download."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ _CAUSES = np.array([cause.name.lower().replace("_", " ") for cause in Cause], ob
 
 
 def token_columns(tokenizer: Tokenizer, ids: NDArray[np.integer]) -> dict[str, Any]:
-    """A rank is None for a token that no merge builds."""
+    """Return one row for each id. A rank is None for a token that no merge builds."""
     words = tokenizer.spec.vocabulary
     distinct, back = np.unique(ids, return_inverse=True)
     described: dict[str, Any] = {
@@ -29,6 +30,52 @@ def token_columns(tokenizer: Tokenizer, ids: NDArray[np.integer]) -> dict[str, A
     columns = {"id": ids} | {name: np.array(values, object)[back] for name, values in described.items()}
     scores = vocabulary.scores(tokenizer)
     return columns if scores is None else columns | {"score": scores[ids]}
+
+
+def sorted_ids(tokenizer: Tokenizer, ids: NDArray[np.int64], column: str, descending: bool) -> NDArray[np.int64]:
+    """Return the ids in the order of one of `token_columns`. Ties keep their order, and tokens with no rank go last."""
+    keys = _sort_keys(tokenizer, column)
+    if keys is None:
+        return ids
+    keys = keys[ids].astype(np.float64)
+    return ids[np.argsort(-keys if descending else keys, kind="stable")]
+
+
+def _sort_keys(tokenizer: Tokenizer, column: str) -> NDArray[Any] | None:
+    """A number for each token, or None if this tokenizer has no such column. NaN sorts last."""
+    words = tokenizer.spec.vocabulary
+    match column:
+        case "id":
+            return np.arange(len(words))
+        case "token":
+            return _places_by_token(words)
+        case "stored as":
+            return _places_by_spelling(words)
+        case "bytes":
+            return _places_by_bytes(words)
+        case "type":
+            return _places([vocabulary.kind_name(kind) for kind in range(256)])[words.kinds]
+        case "script":
+            return _places(vocabulary.SCRIPTS)[vocabulary.scripts(words)]
+        case "rank":
+            ranks = vocabulary.ranks(tokenizer)
+            return None if ranks is None else np.where(ranks < 0, np.nan, ranks)
+        case "score":
+            return vocabulary.scores(tokenizer)
+    return None
+
+
+def _places(texts: Iterable[str] | Iterable[bytes]) -> NDArray[np.int64]:
+    """Each text's place in sorted order: b a c -> 1 0 2."""
+    listed: list[Any] = list(texts)
+    places = np.empty(len(listed), np.int64)
+    places[sorted(range(len(listed)), key=listed.__getitem__)] = np.arange(len(listed))
+    return places
+
+
+_places_by_token = vocabulary.per_vocabulary(lambda words: _places(vocabulary.shown(words)))
+_places_by_spelling = vocabulary.per_vocabulary(lambda words: _places(words.spellings))
+_places_by_bytes = vocabulary.per_vocabulary(lambda words: _places(words.contents))
 
 
 def trace_columns(tokenizer: Tokenizer, trace: Trace) -> dict[str, Any]:

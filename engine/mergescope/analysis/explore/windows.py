@@ -47,7 +47,15 @@ def _cut(trace: Trace, token_starts: NDArray[np.int64], place: int, size: int) -
         if len(near):
             place = int(near.max())
             break
-    return next((at for at in range(place, max(place - 4, -1), -1) if trace.data[at] & 0xC0 != 0x80), place)
+    return character_start(trace.data, place)
+
+
+def character_start(data: bytes, place: int) -> int:
+    """Return the first byte of the character that holds `place`, or `place` itself in text that is not UTF-8."""
+    for start in range(place, max(place - 4, -1), -1):
+        if start == len(data) or data[start] & 0xC0 != 0x80:
+            return start
+    return place
 
 
 def is_unchanged(before: Pieces, after: Pieces) -> bool:
