@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 import streamlit as st
 
+from mergescope.analysis.explore import windows
+from mergescope.analysis.explore.figures import token_run
 from mergescope.analysis.explore.round_trip import text_behind
 from mergescope.analysis.explore.token_table import trace_columns
 from mergescope.analysis.ids import parse_ids
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 WINDOW_BYTES = 4096
+PART = "chunks-part"
 MOST_DECODED_BYTES = 20_000
 
 
@@ -24,7 +27,7 @@ MOST_DECODED_BYTES = 20_000
 def encoding() -> None:
     text_box()
     trace = session.trace()
-    stages.stages(session.current(), trace, window.choose(trace, WINDOW_BYTES, key="chunks-part"), key="stages")
+    stages.stages(session.current(), trace, window.choose(trace, WINDOW_BYTES, key=PART), key="stages")
 
 
 def offer_downloads(visitor: Visitor) -> None:
@@ -35,9 +38,17 @@ def offer_downloads(visitor: Visitor) -> None:
 
         return DataFrame(trace_columns(visitor.entry.tokenizer, visitor.trace()))
 
+    def picture() -> str:
+        trace = visitor.trace()
+        style = stages.token_style(visitor)
+        part = min(visitor.widgets.get(PART, 1), windows.window_count(trace, WINDOW_BYTES))
+        view = windows.window(trace, WINDOW_BYTES, part - 1)
+        return token_run(trace, view, with_ids=not style.is_compact(trace), spelled=style.spelled).svg()
+
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-        downloads.table(table, "tokens", key="tokens")
-        safe.caption("Every token, with its id, bytes and offsets.")
+        downloads.button("SVG", picture, "tokens.svg", key="tokens-svg", size="medium")
+        downloads.table(table, "tokens", key="tokens", to_publish=False)
+        safe.caption("The picture above, or every token with its id, bytes and offsets.")
 
 
 @layout.live

@@ -3,9 +3,10 @@
 import streamlit as st
 
 from mergescope.analysis.explore.facts import facts, special_ids
-from pages.components import layout, safe
+from mergescope.analysis.explore.figures import overview
+from pages.components import charts, layout, safe
 from pages.state import session
-from pages.views.vocabulary import browsing, overview
+from pages.views.vocabulary import browsing
 
 MOST_TEMPLATE_CHARACTERS = 100_000
 
@@ -15,7 +16,10 @@ layout.title("Vocabulary", "What the file holds: its settings, and every token t
 if original.refusal:
     safe.notice("warning", f"{layout.for_a_page(original.refusal)} Its vocabulary can still be browsed.")
 layout.facts(facts(original.spec))
-overview.draw(original)
+columns = st.container(key="four-charts").columns(4, gap="medium")
+for column, (name, figure) in zip(columns, overview(original).items(), strict=True):
+    with column, st.container(gap="xsmall"):
+        charts.draw(figure, f"vocabulary-{name}", height=210)
 layout.section("Tokens", "Click one for the merges that build it and the tokens that it builds.")
 browsing.draw()
 if roles := special_ids(original.spec):

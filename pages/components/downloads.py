@@ -2,12 +2,16 @@
 
 import re
 import threading
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Literal
 
 import streamlit as st
 
 from mergescope.output import csv_bytes
+from mergescope.report.figures.tables import data_table
+from mergescope.report.json import json_line
+from mergescope.report.latex import latex
+from mergescope.report.markdown import markdown
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -27,21 +31,27 @@ def button(
     st.download_button(label, data, file_name, key=key, on_click="ignore", icon=":material/download:", size=size)
 
 
-def table(frame: "DataFrame | Callable[[], DataFrame]", stem: str, *, key: str) -> None:
-    """A table as CSV, in which a token such as `=SUM(` stays text, and as JSON."""
+def table(frame: "DataFrame | Callable[[], DataFrame]", stem: str, *, key: str, to_publish: bool = True) -> None:
+    """A table as CSV, in which a token such as `=SUM(` stays text, and as JSON. To publish, as Markdown and LaTeX."""
 
-    def made() -> "DataFrame":
-        return frame() if callable(frame) else frame
+    def header_and_rows() -> tuple[list[Any], Iterable[tuple[Any, ...]]]:
+        cells = (frame() if callable(frame) else frame).astype(object)
+        return list(cells.columns), cells.where(cells.notna(), None).itertuples(index=False, name=None)
 
-    def as_csv() -> bytes:
-        with _MAKING:
-            rows = made().astype(object)
-            return csv_bytes(list(rows.columns), rows.where(rows.notna(), None).itertuples(index=False, name=None))
+    def offer(label: str, ending: str, write: Callable[[list[Any], Iterable[tuple[Any, ...]]], bytes | str]) -> None:
+        def written() -> bytes | str:
+            with _MAKING:
+                return write(*header_and_rows())
 
-    def as_json() -> str:
-        with _MAKING:
-            return made().to_json(orient="records", force_ascii=False, double_precision=15)
+        button(label, written, f"{stem}.{ending}", key=f"{key}-{label.lower()}", size="medium")
 
     with st.container(horizontal=True, width="content", gap="xsmall"):
-        button("CSV", as_csv, f"{stem}.csv", key=f"{key}-csv", size="medium")
-        button("JSON", as_json, f"{stem}.json", key=f"{key}-json", size="medium")
+        offer("CSV", "csv", csv_bytes)
+        offer(
+            "JSON",
+            "json",
+            lambda header, rows: json_line([dict(zip(map(str, header), row, strict=True)) for row in rows]),
+        )
+        if to_publish:
+            offer("Markdown", "md", lambda header, rows: markdown([data_table(header, rows)]))
+            offer("LaTeX", "tex", lambda header, rows: latex([data_table(header, rows)]))

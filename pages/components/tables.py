@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def table(
     frame: "DataFrame", stem: str, *, key: str, whole: "Callable[[], DataFrame] | None" = None, **options: Any
 ) -> Any:
-    """Draw a table over its CSV and JSON downloads, which are named after `stem`.
+    """Draw a table over its downloads, which are named after `stem`.
 
     If `frame` is only a part, `whole` makes all the rows for the downloads. The options and the result are those of
     `st.dataframe`.

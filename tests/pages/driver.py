@@ -62,14 +62,14 @@ class Server:
 
 
 @contextmanager
-def serve(script=ROOT / "app.py", port=0, **environment):
-    """The app on a loopback port, by default a free one, with these variables set."""
+def serve(script=ROOT / "app.py", port=0, options=(), **environment):
+    """The app on a loopback port, by default a free one, with these options of Streamlit's and variables."""
     environment = {SECRET_VARIABLE: SECRET} | environment
     with socket.create_server(("127.0.0.1", port)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "streamlit", "run", str(script), f"--server.port={port}", "--server.headless=true"]
     with tempfile.TemporaryDirectory() as folder, open(Path(folder) / "log", "wb") as log:
-        process = subprocess.Popen(command, cwd=ROOT, env=os.environ | environment, stdout=log, stderr=log)
+        process = subprocess.Popen([*command, *options], cwd=ROOT, env=os.environ | environment, stdout=log, stderr=log)
         server = Server(f"http://127.0.0.1:{port}", process, Path(log.name))
         try:
             _wait_for(port, server)
@@ -161,6 +161,14 @@ class App:
         self.widget("drop").locator("input").set_input_files(list(paths))
         return self.settle()
 
+    def drag(self, *paths):
+        """Drop files or folders on the middle of the page, as from a file manager."""
+        protocol = self.context.new_cdp_session(self.page)
+        data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
+        for kind in ("dragEnter", "dragOver", "drop"):
+            protocol.send("Input.dispatchDragEvent", {"type": kind, "x": 700, "y": 90, "data": data})
+        return self.settle()
+
     def choose(self, label):
         """Switch to a tokenizer that is in the sidebar."""
         self.sidebar.get_by_role("combobox", name="Tokenizer").click()
@@ -168,7 +176,7 @@ class App:
         return self.settle()
 
     def widget(self, name):
-        """The components drawn by web/`name`.js."""
+        """The components drawn by `name`.js."""
         return self.page.locator(f".root[data-widget={name}]")
 
     def download(self, button):

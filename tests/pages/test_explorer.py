@@ -13,11 +13,13 @@ import mergescope
 from tests.analysis.explore import models
 
 GGUF = models.SAMPLES / "score-based.gguf"
+NOVEL = (models.SAMPLES / "pride-and-prejudice.txt").read_text("utf-8")
 FIRST = mergescope.load(models.SAMPLES / "byte-level.gguf")
 
 
 def drawn_ids(app):
-    return list(map(int, app.widget("stages").locator(".token .id").all_inner_texts()))
+    """In the detailed view or the compact one."""
+    return list(map(int, app.widget("stages").locator(".token .id, .compact .ids .cell").all_text_contents()))
 
 
 def saved(made, path):
@@ -61,12 +63,12 @@ def test_only_the_header_of_a_huge_model_leaves_the_browser(app, tmp_path):
     path = shutil.copy(GGUF, tmp_path / "huge.gguf")
     with open(path, "ab") as file:
         file.truncate(40 << 30)
-    asked = []
-    app.open().page.on("response", lambda response: "/drop/" in response.url and asked.append(response))
+    sent = []
+    app.open().page.on("websocket", lambda socket: socket.on("framesent", sent.append))
     app.drop(path).type("hello")
     path.unlink()
     assert drawn_ids(app) == mergescope.load(GGUF).encode("hello").tolist()
-    assert 0 < max(reply["end"] for response in asked if (reply := response.json())) < 4 << 20
+    assert 1 << 14 < sum(map(len, sent)) < 4 << 20
 
 
 @pytest.mark.parametrize("theme", ["light", "dark"])
@@ -74,7 +76,8 @@ def test_pointing_lights_one_span_in_every_stage(visitor, theme):
     app = visitor(theme=theme).open().type("I don't<|im_end|>")
     stages = app.widget("stages")
     stages.get_by_role("group", name="Tokens", exact=True).locator(".token").nth(2).hover()
-    expect(stages.locator(".row .lit")).to_have_text(["'t", "'t", "'t", f"'t{FIRST.token_to_id(chr(39) + 't')}"])
+    expect(stages.locator(".row .lit")).to_have_text([f"'t{FIRST.token_to_id(chr(39) + 't')}", "'t", "'t"])
+    expect(stages.locator(".folded")).to_have_text("2Normalizedunchanged")
     expect(stages.locator(".pattern .lit")).to_have_text("'t")
     app.page.mouse.move(0, 0)
     stages.get_by_role("group", name="Tokens", exact=True).press("ArrowLeft")
@@ -95,21 +98,43 @@ def test_copy_download_and_decode(app):
     expect(app.type("tensor([[5, 99999]])", "Ids").main.get_by_role("alert")).to_contain_text("99")
     other = FIRST.encode("a\r\nb").tolist()
     app.type(str(other), "Ids").main.get_by_role("button", name="Use as the text").click()
-    expect(app.settle().main.get_by_role("textbox", name="Text")).to_have_value("a\\r\nb")
+    expect(app.settle().main.get_by_role("textbox", name="Text")).to_have_value("a␍\ufe00\nb")
     assert drawn_ids(app) == other
 
 
-def test_pasted_line_ends_and_backslashes_are_kept(app):
-    box = app.open().main.get_by_role("textbox", name="Text")
-    for text in ("C:\\new\r\nline", "print('\\n')"):
-        app.page.evaluate("text => navigator.clipboard.writeText(text)", text)
-        box.press("ControlOrMeta+a")
-        box.press("ControlOrMeta+v")
-        assert drawn_ids(app.settle()) == FIRST.encode(text).tolist()
+def test_decoded_ids_become_a_text_with_one_bos(app):
+    ids = mergescope.load(GGUF).encode("she said").tolist()
+    app.open("?tokenizer=score-based.gguf").type(str(ids), "Ids")
+    app.main.get_by_role("button", name="Use as the text").click()
+    assert drawn_ids(app.settle()) == ids
+
+
+def test_a_longer_text_is_compact_with_400_tokens_on_screen(visitor):
+    text = " ".join(NOVEL[NOVEL.index("It is a truth") :][:1900].split())
+    ids = FIRST.encode(text).tolist()
+    app = visitor(size=(1440, 900)).open().type(text)
+    stages = app.widget("stages")
+    cells = stages.locator(".compact .tokens .cell")
+    assert drawn_ids(app) == ids
+    assert len(ids) > 400
+    assert cells.last.bounding_box()["y"] < 880
+    assert "".join(cells.all_text_contents()).replace("\xa0", " ").replace("␣", " ") == text
+    cells.nth(7).hover()
+    expect(stages.locator(".ids .lit")).to_have_text(str(ids[7]))
+    expect(stages.locator(".card")).to_contain_text(str(ids[7]))
+
+    def svg_texts():
+        picture = ElementTree.fromstring(app.download(app.main.get_by_role("button", name="SVG")))
+        return [node.text for node in picture.findall(".//{*}text")][1:]
+
+    assert "".join(svg_texts()).replace("␣", " ") == text
+    stages.get_by_role("button", name="Detailed").click()
+    expect(app.settle().reload().widget("stages").locator(".detailed .token")).to_have_count(len(ids))
+    assert svg_texts()[1::2] == list(map(str, ids))
 
 
 def test_a_megabyte_is_counted_whole_and_drawn_in_parts(app):
-    text = (models.SAMPLES / "pride-and-prejudice.txt").read_text("utf-8")[:100_000] * 10
+    text = NOVEL[:100_000] * 10
     ids = FIRST.encode(text).tolist()
     app.open().page.evaluate("text => navigator.clipboard.writeText(text)", text)
     box = app.main.get_by_role("textbox", name="Text")
@@ -165,10 +190,22 @@ def test_search_the_vocabulary_and_follow_a_token(app):
     expect(family).to_contain_text(f"id {FIRST.token_to_id('Ġthere')} ")
     family.get_by_role("button", name="␣the", exact=True).click()
     expect(family).to_contain_text(f"id {FIRST.token_to_id('Ġthe')} ")
-    app.type("", "Search").main.get_by_test_id("stDataFrame").click(position={"x": 100, "y": 35 * 3 + 17})
+    app.type("", "Search").widget("token_grid").locator("tbody tr").nth(2).click()
     expect(family).to_contain_text("id 2 ")
     app.main.get_by_role("radio", name="Regex").click()
     expect(app.settle().type("(", "Search").main.get_by_role("alert")).to_contain_text("not a valid pattern")
+
+
+def test_a_heading_sorts_every_match_and_the_search_is_kept(app):
+    grid = app.open("vocabulary").widget("token_grid")
+    for _ in range(2):
+        grid.get_by_role("button", name="id", exact=True).click()
+        app.settle()
+    expect(grid.locator("td").first).to_have_text(str(FIRST.vocab_size - 1))
+    app.main.get_by_role("radio", name="Id").click()
+    app.settle().type("13, 100-102, 999999", "Search").visit("Bytes").visit("Vocabulary").reload()
+    expect(grid.locator("td:first-child")).to_have_text(["102", "101", "100", "13"])
+    expect(app.main).to_contain_text(f"Not in this vocabulary: 999999. Its ids run from 0 to {FIRST.vocab_size - 1}.")
 
 
 def test_markup_in_tokens_and_names_stays_text(app, tmp_path):

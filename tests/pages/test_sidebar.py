@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 import mergescope
 from mergescope.launch import FILES_VARIABLE, SERVE_VARIABLE
 from tests.analysis.explore import models
-from tests.pages.driver import serve
+from tests.pages.driver import SECRET, serve
 from tests.pages.test_explorer import FIRST, GGUF, drawn_ids
 
 
@@ -24,6 +24,11 @@ def enter(app, label, text):
     box.fill(text)
     box.press("Enter")
     return app.settle()
+
+
+def link_of(app):
+    app.sidebar.get_by_role("button", name="Share a link").click()
+    return app.page.get_by_role("textbox", name="Link").input_value().removeprefix(f"{app.server.url}/")
 
 
 def test_a_bad_file_names_the_cause_and_loses_nothing(app, tmp_path):
@@ -52,8 +57,44 @@ def test_files_dropped_together_on_the_page_are_one_tokenizer(app, tmp_path):
         files,
     )
     app.main.dispatch_event("drop", {"dataTransfer": dragged})
-    expect(current(app)).to_have_value("vocab of 260")
+    expect(current(app)).to_have_value("Byte-level BPE vocab.json")
     assert drawn_ids(app.type("aabc ab")) == made.encode("aabc ab").ids
+
+
+def test_a_pair_dropped_together_opens_as_two_and_a_double_click_closes_one(app, tmp_path):
+    (tmp_path / "notes.pdf").write_bytes(b"%PDF-1.7")
+    (tmp_path / "config.json").write_text('{"_name_or_path": "me/my-model"}')
+    shutil.copy(models.SAMPLES / "byte-level.json", tmp_path / "tokenizer.json")
+    shutil.copy(GGUF, tmp_path / "converted.gguf")
+    app.open().drop(*tmp_path.iterdir())
+    expect(app.sidebar.get_by_role("alert")).to_contain_text("Opened my-model and converted. notes.pdf is a PDF")
+    expect(current(app)).to_have_value("my-model")
+    app.sidebar.get_by_role("button", name="Close").dblclick(delay=120)
+    expect(current(app.settle())).to_have_value("converted")
+
+
+def test_a_dropped_folder_gives_its_name_and_speaks_without_the_sidebar(app, tmp_path):
+    (folder := tmp_path / "my model").mkdir()
+    shutil.copy(models.SAMPLES / "byte-level.json", folder / "tokenizer.json")
+    (folder / "README.md").write_text("# A model")
+    app.open().sidebar.hover()
+    app.page.get_by_test_id("stSidebarCollapseButton").get_by_role("button").click()
+    expect(app.main.get_by_text("Tokenizer: byte-level.gguf")).to_be_visible()
+    expect(app.settle().drag(folder).page.locator(".drop-toast")).to_have_text("Opened my model.")
+    expect(app.page.locator(".drop-toast")).to_be_visible()
+    expect(app.main.get_by_text("Tokenizer: my model")).to_be_visible()
+    expect(app.drag(folder / "README.md").page.locator(".drop-toast")).to_contain_text("not a tokenizer")
+
+
+def test_another_runtime_opens_beside_the_first_and_travels_in_a_link(visitor):
+    app = visitor().open()
+    app.sidebar.get_by_role("combobox", name="Runtime").click()
+    app.page.get_by_role("option", name="ollama").click()
+    expect(current(app)).to_have_value("byte-level.gguf as ollama")
+    other = visitor().open(link_of(app.settle()))
+    expect(current(other)).to_have_value("byte-level.gguf as ollama")
+    expect(other.visit("Vocabulary").main.locator(".facts").first).to_contain_text("ollama")
+    expect(other.choose("Sample: byte-level.gguf").main.locator(".facts").first).to_contain_text("llama.cpp")
 
 
 def test_a_path_the_switches_and_closing(app, tmp_path):
@@ -94,11 +135,21 @@ def test_a_link_restores_the_page_the_text_and_the_tokenizer(visitor):
     text = "50% & a\\n #🦙\n"
     app = visitor().open("bytes").choose("score-based.gguf").type(text)
     app.sidebar.get_by_text("Add BOS").click()
-    app.settle().sidebar.get_by_role("button", name="Share a link").click()
-    address = app.page.get_by_role("textbox", name="Link").input_value()
-    other = visitor().open(address.removeprefix(f"{app.server.url}/"))
+    link = link_of(app.settle())
+    assert SECRET not in link
+    other = visitor(is_owner=False).open(link)
     expect(other.main.get_by_role("heading", level=1)).to_have_text("Bytes")
     assert drawn_ids(other.visit("Chunks")) == mergescope.load(GGUF, bos=False).encode(text).tolist()
+
+
+def test_a_link_keeps_the_other_tokenizers_switches_and_the_picked_chunk(visitor):
+    app = visitor().open("merges").choose("score-based.gguf").type("a neighbourhood so")
+    app.sidebar.get_by_text("Add BOS").click()
+    app.settle().choose("byte-level.json").widget("chunk_picker").get_by_text("so").click()
+    other = visitor().open(link_of(app.settle()))
+    expect(other.widget("chunk_picker").locator(".picked")).to_have_text("␣so")
+    expected = mergescope.load(GGUF, bos=False).encode("a neighbourhood so").tolist()
+    assert drawn_ids(other.visit("Chunks").choose("score-based.gguf")) == expected
 
 
 def test_a_link_never_opens_a_path(app):

@@ -115,7 +115,9 @@ def _matches(tokenizer: Tokenizer, ids: NDArray[np.int64], browsing: Browsing) -
         with st.container(horizontal=True, vertical_alignment="center"):
             page = st.pagination(-(-len(ids) // _PAGE_ROWS), max_visible_pages=5, key=kept.key("vocabulary-page"))
             safe.caption(counted(len(ids), "token"))
-            downloads.table(lambda: DataFrame(token_columns(tokenizer, ids)), "vocabulary", key="vocabulary")
+            downloads.table(
+                lambda: DataFrame(token_columns(tokenizer, ids)), "vocabulary", key="vocabulary", to_publish=False
+            )
         with table:
             columns = token_columns(tokenizer, ids[(page - 1) * _PAGE_ROWS : page * _PAGE_ROWS])
             columns["bytes"] = columns.pop("bytes")  # The widest goes last.

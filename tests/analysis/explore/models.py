@@ -28,8 +28,8 @@ def unigram():
     return made
 
 
-def word_piece():
-    words = ["[UNK]", "u", "un", "undo", "##d", "##ue", "##able", ","]
+def word_piece(extra=()):
+    words = ["[UNK]", "u", "un", "undo", "##d", "##ue", "##able", ",", *extra]
     made = tokenizers.Tokenizer(models.WordPiece({word: index for index, word in enumerate(words)}, unk_token="[UNK]"))
     made.normalizer, made.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
     made.decoder = decoders.WordPiece()

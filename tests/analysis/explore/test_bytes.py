@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
+from tokenizers import decoders
 
+import mergescope
 from mergescope.analysis.escapes import escape, unescape
 from mergescope.analysis.explore import byte_report, windows
-from mergescope.analysis.explore.round_trip import first_loss
+from mergescope.analysis.explore.round_trip import first_loss, text_behind
+from mergescope.analysis.explore.runtime_decoding import decode_as_runtime
 from tests.analysis.explore import models
 
 TEXTS = st.text("the un,abc  é寿🦙\n\u0301\0", max_size=60)
@@ -60,7 +63,10 @@ def test_windows_hold_every_character_token_and_chunk_byte_once(text, size, data
         (models.word_piece(), "un\0d", 2, "normalizer removes it"),
         (models.word_piece(), "un\nun", 2, "separator is thrown away"),
         (models.word_piece(), "un  un", 3, "separator is thrown away"),
-        (models.word_piece(), "un, un", 2, "word boundary"),
+        (models.word_piece(), "un,un", 3, "word boundary"),
+        (models.word_piece(), "un , un", 2, "tidies"),
+        (models.word_piece(), "un und🦙", 3, "no token fits at “🦙”, so the whole word “und🦙”"),
+        (models.word_piece(), "u" * 101, 0, "longer than"),
         (models.unigram(), "ab寿", 2, "unknown token"),
         (models.unigram(), "a<b", 1, "unknown token"),
         (models.unigram(), "a▁b", 1, "a typed ▁"),
@@ -78,6 +84,24 @@ def test_byte_level_bpe_loses_nothing(text):
     tokenizer = models.every_scheme()[0]
     trace = tokenizer.trace(text)
     assert (first_loss(tokenizer, trace) is None) == (tokenizer.decode(tokenizer.encode(text, False)) == text)
+
+
+@given(st.lists(st.integers(0, 14), max_size=8), st.booleans())
+def test_decoding_tidies_spaces_as_tokenizers_does(ids, cleanup):
+    made = models.word_piece(extra=[".", "?", "'", "'s", "s", "n't", "##!"])
+    made.decoder = decoders.WordPiece(cleanup=cleanup)
+    assume(not ids or not made.id_to_token(ids[0]).startswith("##"))  # No text begins so.
+    assert decode_as_runtime(models.loaded(made), ids).decode() == made.decode(ids)
+
+
+def test_bert_gives_tidy_text_back():
+    tokenizer = models.loaded(models.word_piece())
+    assert first_loss(tokenizer, tokenizer.trace("un, undo")) is None
+
+
+def test_the_text_behind_ids_has_no_bos_or_eos_to_be_doubled():
+    tokenizer = mergescope.load(models.SAMPLES / "score-based.gguf", eos=True)
+    assert text_behind(tokenizer, tokenizer.encode(" she said").tolist()) == b" she said"
 
 
 def test_the_byte_map_finds_each_byte_under_its_letter():

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,8 +6,9 @@ from hypothesis import strategies as st
 from mergescope import MergescopeError, limits
 from mergescope.analysis import vocabulary
 from mergescope.analysis.explore.facts import facts
-from mergescope.analysis.explore.token_search import search
-from mergescope.analysis.explore.token_table import trace_columns
+from mergescope.analysis.explore.token_search import ids_outside, search
+from mergescope.analysis.explore.token_table import sorted_ids, token_columns, trace_columns
+from mergescope.spec import Kind
 from tests.analysis.explore import models
 
 
@@ -44,7 +46,34 @@ def test_text_search_equals_a_plain_scan(query, data):
     words = data.draw(st.sampled_from(models.every_scheme())).spec.vocabulary
     pairs = list(zip(words.contents, words.spellings, strict=True))
     expected = [token for token, pair in enumerate(pairs) if any(query.encode() in text for text in pair)]
-    assert search(words, query).tolist() == sorted(expected, key=lambda token: query.encode() not in pairs[token])
+    exact = [token for token in expected if query.encode() in pairs[token]]
+    exact.sort(key=lambda token: words.kinds[token] == Kind.BYTE)
+    assert search(words, query).tolist() == exact + [token for token in expected if token not in exact]
+
+
+def test_a_token_is_found_first_as_the_table_spells_it():
+    for tokenizer in models.every_scheme():
+        words = tokenizer.spec.vocabulary
+        ids = np.arange(min(len(words), 400))
+        for token, label in zip(ids, token_columns(tokenizer, ids)["token"], strict=True):
+            assert token in search(words, label)[:3], label
+
+
+def test_ids_and_ranges_mix_and_those_beyond_the_end_are_named():
+    words = models.loaded(models.unigram()).spec.vocabulary
+    assert search(words, "7, 1-3 2 5..4", "id").tolist() == [7, 1, 2, 3, 4, 5]
+    assert search(words, "tensor([[3, 1]])", "id").tolist() == [3, 1]
+    assert ids_outside(len(words), "3, 6-12, 40") == ["8-12", "40"]
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_sorting_orders_all_ids_by_any_column(descending):
+    tokenizer = models.every_scheme()[0]
+    ids = np.arange(tokenizer.vocab_size)
+    for name in ("id", "bytes", "type", "script", "rank"):
+        cells = token_columns(tokenizer, sorted_ids(tokenizer, ids, name, descending))[name].tolist()
+        filled = sorted((cell for cell in cells if cell is not None), reverse=descending)
+        assert cells == filled + [None] * (len(ids) - len(filled))
 
 
 def test_search_by_regex_id_type_and_script():

@@ -9,13 +9,14 @@ import sys
 import time
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from mergescope import MergescopeError, launch, limits
+from mergescope import MergescopeError, launch
 
 posix = pytest.mark.skipif(os.name != "posix", reason="sends signals")
 
@@ -80,9 +81,26 @@ def test_a_shared_server_takes_any_host_and_does_not_outlive_its_launcher():
         port = urlsplit(said["url"]).port
         assert said["shared"]
         assert status(port, Host="classroom.test") == 200
-        assert status(port, "PUT /_stcore/upload_file/a/b", Content_Length=limits.MAX_VISITOR_UPLOAD_BYTES + 1) == 413
+        assert status(port, "PUT /_stcore/upload_file/a/b") == 403
         app.kill()
         assert eventually(lambda: not is_listening(port))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_secret_is_in_no_command_line(tmp_path):
+    browser = tmp_path / "browser"
+    browser.write_text(f'#!/bin/sh\necho "$@" > {tmp_path}/next; mv {tmp_path}/next {tmp_path}/opened\n')
+    browser.chmod(0o700)
+    environment = os.environ | {"BROWSER": str(browser), "TMPDIR": str(tmp_path), "HOME": str(tmp_path)}
+    with started("mergescope", "--port=0", env=environment) as app:
+        secret = app.stdout.readline().strip().rpartition("?token=")[2]
+        assert len(secret) >= 32
+        assert eventually((tmp_path / "opened").exists)
+        page = Path((tmp_path / "opened").read_text().strip().removeprefix("file://"))
+        assert secret in page.read_text()
+        assert page.parent.stat().st_mode & 0o077 == 0
+        server = Path(f"/proc/{app.pid}/task/{app.pid}/children").read_text().split()[0]
+        assert secret not in Path(f"/proc/{server}/cmdline").read_text() + str(page)
 
 
 def test_closing_the_window_stops_the_server(tmp_path):
@@ -91,13 +109,14 @@ def test_closing_the_window_stops_the_server(tmp_path):
         "import unittest.mock, urllib.request\n"
         "settings, create_window = {}, unittest.mock.MagicMock()\n"
         "def start(**_):\n"
-        "    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))\n"
-        "    print(opener.open(create_window.call_args.args[1]).status)\n"
+        "    cookies = urllib.request.HTTPCookieProcessor()\n"
+        "    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), cookies)\n"
+        "    print(opener.open(create_window.call_args.args[1]).status, len(cookies.cookiejar))\n"
     )
     environment = os.environ | {"PYTHONPATH": str(tmp_path), "DISPLAY": "unused"}
     with started("mergescope", "--window", "--json", "--port=0", env=environment) as app:
         said, loaded = app.communicate(timeout=300)[0].splitlines()
-        assert (loaded, app.returncode) == ("200", 0)
+        assert (loaded, app.returncode) == ("200 1", 0)
         assert not is_listening(urlsplit(json.loads(said)["url"]).port)
 
 
@@ -106,7 +125,7 @@ def test_streamlit_run_is_private_too(tmp_path):
     with started(
         "streamlit", "run", str(script), f"--server.port={port}", "--server.headless=true", cwd=tmp_path
     ) as app:
-        assert f"http://localhost:{port}" in next(line for line in app.stdout if "URL" in line)
+        assert f"http://127.0.0.1:{port}/?token=" in next(line for line in app.stdout if "this computer" in line)
         assert eventually(lambda: is_listening(port))
         assert [status(port, Host=host) for host in (f"localhost:{port}", "127.0.0.1", "[::1]:80")] == [200] * 3
         assert [status(port, Host=host) for host in ("other.test", "localhost.other.test", "")] == [403] * 3

@@ -1,7 +1,6 @@
 """Sorts files that were dropped together into the tokenizers that they hold, and names each."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePath, PurePosixPath
 
@@ -15,7 +14,7 @@ from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Spec
 
 _VOCABULARY_NAMES = (*MAIN_NAMES, "vocab.json", "vocab.txt")
-_NOT_TOKENIZERS = (".safetensors", ".md", ".jinja", ".py", ".pt", ".pth", ".onnx")
+_MODEL_ENDINGS = (".safetensors", ".index.json", ".md", ".py")
 
 
 def file_groups(files: Sequence[File], is_folder: bool = False) -> list[list[File]]:
@@ -27,46 +26,42 @@ def file_groups(files: Sequence[File], is_folder: bool = False) -> list[list[Fil
     to nothing gets a list of its own, so that loading it says what is wrong.
     """
     is_one_model = is_folder or any(is_side_file(usual_name(file.name)) for file in files)
+    groups = []
     remaining = list(files)
-    ggufs: list[list[File]] = []
-    others: list[list[File]] = []
-    while remaining:
-        try:
-            content, main, beside, *_ = choose(remaining)
-        except MergescopeError:
-            break
-        # `main` may be a copy in memory. Of two files with one name, `choose` takes the last.
-        group = [next(file for file in reversed(remaining) if file.name == main.name)]
-        if content == Content.GGUF:
-            group += [part for part in split_parts(main, beside) if part.name != main.name]
-        else:
-            group += [file for file in beside.values() if _goes_with(file, main, content, is_one_model, beside)]
-        (ggufs if content == Content.GGUF else others).append(group)
-        taken = {file.name for file in group[1:]}
-        remaining = [file for file in remaining if file is not group[0] and file.name not in taken]
-    groups = others + ggufs
+    while group := _next_group(remaining, is_one_model):
+        groups.append(group)
+        remaining = [file for file in remaining if not any(file is member for member in group)]
     if not groups:
         return [list(files)]
+    # What is left holds no tokenizer. In a folder, the first reader may still have a use for it.
     if is_folder:
+        groups[0] += [file for file in remaining if not file.name.lower().endswith(".gguf")]
         return groups
-    return groups + [[file] for file in remaining if not file.name.lower().endswith(_NOT_TOKENIZERS)]
+    unexplained = [file for file in remaining if not _is_part_of_a_model(file.name)]
+    return groups + [[file] for file in unexplained]
 
 
-def _goes_with(file: File, main: File, content: Content, is_one_model: bool, beside: dict[str, File]) -> bool:
-    """Whether a file is for the reader of `main`, and not a tokenizer of its own."""
-    if file is beside.get("merges.txt"):
-        return content == Content.VOCAB_JSON or is_one_model
-    if file.name.lower().endswith(".gguf"):
-        return False
-    if not is_one_model:
-        return file is beside.get("tokenizer_config.json")
-    if usual_name(file.name) in _VOCABULARY_NAMES:
-        return has_usual_name(main)
-    with suppress(MergescopeError):
-        if not file.name.lower().endswith(_NOT_TOKENIZERS):
-            choose([file])
-            return False
-    return True
+def _next_group(files: list[File], is_one_model: bool) -> list[File]:
+    """The tokenizer that `load` would choose, with the files that are for its reader. Empty if there is none."""
+    try:
+        choice = choose(files)
+    except MergescopeError:
+        return []
+    # The chosen file may be a copy in memory. Of two files with one name, `choose` takes the last.
+    main = next(file for file in reversed(files) if file.name == choice.file.name)
+    if choice.content == Content.GGUF:
+        return [main, *(part for part in split_parts(main, choice.beside) if part.name != main.name)]
+    group = [main]
+    for place, file in choice.beside.items():
+        is_its_merges = place == "merges.txt" and choice.content == Content.VOCAB_JSON
+        is_other_format = is_one_model and has_usual_name(main) and place in (*_VOCABULARY_NAMES, "merges.txt")
+        if is_side_file(place) or is_its_merges or is_other_format:
+            group.append(file)
+    return group
+
+
+def _is_part_of_a_model(name: str) -> bool:
+    return is_side_file(usual_name(name)) or name.lower().endswith(_MODEL_ENDINGS)
 
 
 def named_for_its_model(tokenizer: Tokenizer, folder: str | None = None) -> Tokenizer:

@@ -1,0 +1,79 @@
+"""The bounds on visitors' memory, with the limits made small."""
+
+import pytest
+
+import mergescope
+from mergescope import MergescopeError, limits
+from pages.state import quotas, session, visitors
+from pages.state.visitors import Connection, Entry, UploadedFile, Visitor
+from tests.analysis.explore.models import SAMPLES
+
+SAMPLE = SAMPLES / "byte-level.json"
+
+
+@pytest.fixture
+def arrive(monkeypatch):
+    monkeypatch.setattr(visitors, "_register", {})
+
+    def arrived(connection=None, is_owner=False):
+        visitor = Visitor({}, "", draft=None, is_owner=is_owner)
+        if connection:
+            visitor.connections.add(connection)
+        visitors.keep(visitor)
+        return visitor
+
+    return arrived
+
+
+def add(visitor):
+    return session.add_entry(visitor, Entry(mergescope.load(SAMPLE)))
+
+
+def upload(visitor, size):
+    with quotas.room_for_upload(visitor, size):
+        visitor.uploads.setdefault("files", []).append(UploadedFile("id", "name", bytes(size)))
+
+
+def test_tokenizers_are_bounded_and_the_absent_make_room(arrive, monkeypatch):
+    size = quotas.footprint(mergescope.load(SAMPLE))
+    monkeypatch.setattr(limits, "MAX_VISITOR_BYTES", 2 * size)
+    monkeypatch.setattr(limits, "MAX_SERVER_BYTES", 3 * size)
+    leaving, staying = Connection(), Connection()
+    first, second = arrive(leaving), arrive(staying)
+    add(first)
+    add(first)
+    with pytest.raises(MergescopeError, match="Remove one of yours"):
+        add(first)
+    add(second)
+    with pytest.raises(MergescopeError, match="memory is full"):
+        add(second)
+    first_id = first.id
+    del first, leaving
+    assert visitors.find(first_id)
+    add(second)
+    assert not visitors.find(first_id)
+
+
+def test_uploads_are_bounded_with_those_under_way(arrive, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_VISITOR_UPLOAD_BYTES", 100)
+    monkeypatch.setattr(limits, "MAX_SERVER_UPLOAD_BYTES", 150)
+    connection = Connection()
+    first, second = arrive(connection), arrive(connection)
+    upload(first, 50)
+    with quotas.room_for_upload(first, 50):
+        with pytest.raises(MergescopeError, match="Your uploads may add up"):
+            upload(first, 1)
+        with pytest.raises(MergescopeError, match="no room"):
+            upload(second, 51)
+    upload(second, 100)
+
+
+def test_only_so_many_absent_visitors_are_kept_and_never_at_the_owners_cost(arrive, monkeypatch):
+    monkeypatch.setattr(visitors, "MOST_ABSENT", 2)
+    connection = Connection()
+    owner, present = arrive(is_owner=True), arrive(connection)
+    absent = [arrive() for _ in range(4)]
+    assert visitors.everyone() == [owner, present, *absent[2:]]
+    absent[2].last_seen -= visitors.ABSENT_SECONDS + 1
+    newcomer = arrive(connection)
+    assert visitors.everyone() == [owner, present, absent[3], newcomer]
