@@ -55,7 +55,8 @@ def mount(name: str, data: Any, *, key: str, **handlers: Callable[[Any], None]) 
 
 
 def _deliver(key: str, event: str, handler: Callable[[Any], None]) -> None:
-    value = st.session_state[key].get(event)
+    # A late event may come from a component that the last run no longer drew.
+    value = st.session_state.get(key, {}).get(event)
     if value is not None:
         handler(value)
 

@@ -7,8 +7,23 @@ store("is-open", true);
 addEventListener("pagehide", () => store("is-open", false));
 addEventListener("pageshow", () => store("is-open", true));
 
-export default function (root, note, { send }) {
-  if (!note) return send("hello", { ...load("visitor"), isDuplicate });
-  isDuplicate = false;
-  store("visitor", note);
+let answered = null;
+let runPage = null;
+
+// After an outage, Streamlit may be given a new and empty session without running the page in it. Every part of the
+// page that reruns alone would then be dead, so the page is run here.
+const STATE = "data-test-connection-state";
+const app = document.querySelector(`[${STATE}]`);
+const onStateChange = () => app.getAttribute(STATE) === "CONNECTED" && runPage?.();
+new MutationObserver(onStateChange).observe(app, { attributeFilter: [STATE] });
+
+export default function (root, { question, note }, { send }) {
+  if (note) {
+    isDuplicate = false;
+    store("visitor", note);
+    runPage = () => send("reconnect", true);
+  } else if (question !== answered) {
+    answered = question;
+    send("hello", { ...load("visitor"), isDuplicate });
+  }
 }

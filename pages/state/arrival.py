@@ -4,6 +4,7 @@ The tab also keeps a note of what is open. If the server has restarted and knows
 """
 
 from typing import Any
+from uuid import uuid4
 
 import streamlit as st
 
@@ -28,7 +29,8 @@ def greet() -> None:
         session.arrive(None)
         return
     with st.container(key="arrival"):
-        component.mount("arrival", None, key="arrival-hello", on_hello=_on_hello)
+        question = st.session_state.setdefault("arrival-question", uuid4().hex)
+        component.mount("arrival", {"question": question}, key="arrival-hello", on_hello=_on_hello)
     st.stop()
 
 
@@ -99,4 +101,4 @@ def leave_note() -> None:
         "parseSpecial": visitor.parse_special,
     }
     with st.container(key="arrival"):
-        component.mount("arrival", note, key="arrival-note")
+        component.mount("arrival", {"note": note}, key="arrival-note", on_reconnect=lambda _: None)

@@ -42,8 +42,7 @@ def first_loss(tokenizer: Tokenizer, trace: Trace) -> Loss | None:
         if text[start:end] != tokenizer.token_bytes(trace.ids[unknown[-1]]):
             place = start
     start = character_start(text, place)
-    is_tidied = decoded != tokenizer.decode_bytes(ids) and text[place : place + 1] == b" "
-    if is_tidied and decoded[place : place + 1] in (b".", b",", b"?", b"!", b"'", text[place + 1 : place + 2]):
+    if _is_tidied_away(text, decoded, place) and decoded != tokenizer.decode_bytes(ids):
         return Loss(start, decoded, "decoding tidies away the space before punctuation and contractions")
     return Loss(start, decoded, _reason(trace, decoded, start, place))
 
@@ -57,6 +56,12 @@ def text_behind(tokenizer: Tokenizer, ids: Sequence[int]) -> bytes:
     if wrap.after and tuple(inner[-len(wrap.after) :]) == tuple(wrap.after):
         del inner[-len(wrap.after) :]
     return tokenizer.decode_bytes(inner)
+
+
+def _is_tidied_away(text: bytes, decoded: bytes, place: int) -> bool:
+    """Whether the text has a space there, beside punctuation, that the decoded text lacks."""
+    is_missing = text[place : place + 1] == b" " and decoded[place : place + 1] == text[place + 1 : place + 2]
+    return is_missing and text.startswith((b".", b",", b"?", b"!", b"'", b"n't"), place + 1)
 
 
 def _first_difference(a: bytes, b: bytes) -> int:

@@ -1,11 +1,13 @@
 """Decoding as a tokenizer's own runtime does it. Some tidy spaces afterwards, which `Tokenizer.decode` never does."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mergescope.formats.stored import stored_gguf, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.spec import Bpe, Spec
+from mergescope.spec import Bpe, Kind, LongestMatch, Spec
 
 # In each rule, the spaces at either end are dropped. They are applied in this order.
 _PUNCTUATION = (b" .", b" ?", b" !", b" ,", b" ' ")
@@ -16,9 +18,10 @@ _HUGGING_FACE = (*_PUNCTUATION, b" n't", b" 'm", b" 's", b" 've", b" 're")
 def decode_as_runtime(tokenizer: Tokenizer, ids: ArrayLike) -> bytes:
     """Return the text that the runtime gives for some ids. With BERT, `hello , world .` becomes `hello, world.`"""
     spec = tokenizer.spec
-    text = tokenizer.decode_bytes(ids)
-    if spec.decoding.clean_spaces:
-        text = _tidied(text, _LLAMA_CPP) if stored_gguf(spec) else _tidied_by_token(tokenizer, ids)
+    if _has_word_piece_decoder(spec):
+        text = _as_word_pieces(tokenizer, np.asarray(ids, np.int64).tolist())
+    else:
+        text = _tidied(tokenizer.decode_bytes(ids), _LLAMA_CPP if spec.decoding.clean_spaces else ())
     return _tidied(text, _HUGGING_FACE) if _transformers_tidies(spec) else text
 
 
@@ -28,14 +31,24 @@ def _tidied(text: bytes, rules: tuple[bytes, ...]) -> bytes:
     return text
 
 
-def _tidied_by_token(tokenizer: Tokenizer, ids: ArrayLike) -> bytes:
-    """The WordPiece decoder of `tokenizers` tidies each token alone, and only then joins them."""
-    tokens = np.asarray(ids, np.int64).tolist()
-    if not tokens:
-        return b""
-    contents = tokenizer.spec.vocabulary.contents
-    tidied = {token: _tidied(contents[token], _HUGGING_FACE) for token in set(tokens)}
-    return tokenizer.decode_bytes(tokens[:1]) + b"".join(tidied[token] for token in tokens[1:])
+def _has_word_piece_decoder(spec: Spec) -> bool:
+    is_word_piece = isinstance(spec.model, LongestMatch) and spec.decoding.strip_first_space
+    return not stored_gguf(spec) and (is_word_piece or spec.decoding.clean_spaces)
+
+
+def _as_word_pieces(tokenizer: Tokenizer, ids: list[int]) -> bytes:
+    """That decoder of `tokenizers` puts a space before [UNK] and its like too, and tidies each token on its own."""
+    spec = tokenizer.spec
+    rules = _HUGGING_FACE if spec.decoding.clean_spaces else ()
+
+    @cache
+    def piece(token: int) -> bytes:
+        content = spec.vocabulary.contents[token]
+        if spec.vocabulary.kinds[token] != Kind.NORMAL:
+            content = b" " + content.removeprefix(b" ")
+        return _tidied(content, rules)
+
+    return tokenizer.decode_bytes(ids[:1]) + b"".join(map(piece, ids[1:]))
 
 
 def _transformers_tidies(spec: Spec) -> bool:
