@@ -4,6 +4,7 @@ import streamlit as st
 
 from mergescope.analysis.explore.facts import facts, special_ids
 from mergescope.analysis.explore.figures import overview
+from mergescope.report.figures import Bars
 from pages.components import charts, layout, safe
 from pages.state import session
 from pages.views.vocabulary import browsing
@@ -19,7 +20,8 @@ layout.facts(facts(original.spec))
 columns = st.container(key="four-charts").columns(4, gap="medium")
 for column, (name, figure) in zip(columns, overview(original).items(), strict=True):
     with column, st.container(gap="xsmall"):
-        charts.draw(figure, f"vocabulary-{name}", height=210)
+        height = 10 + 20 * max(len(figure.labels), 3) if isinstance(figure, Bars) else 210
+        charts.draw(figure, f"vocabulary-{name}", height=height)
 layout.section("Tokens", "Click one for the merges that build it and the tokens that it builds.")
 browsing.draw()
 if roles := special_ids(original.spec):

@@ -3,11 +3,13 @@
 import re
 import threading
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import streamlit as st
 
 from mergescope.output import csv_bytes
+from mergescope.report.blocks import Table
 from mergescope.report.figures.tables import data_table
 from mergescope.report.json import json_line
 from mergescope.report.latex import latex
@@ -31,27 +33,41 @@ def button(
     st.download_button(label, data, file_name, key=key, on_click="ignore", icon=":material/download:", size=size)
 
 
-def table(frame: "DataFrame | Callable[[], DataFrame]", stem: str, *, key: str, to_publish: bool = True) -> None:
-    """A table as CSV, in which a token such as `=SUM(` stays text, and as JSON. To publish, as Markdown and LaTeX."""
+def table(
+    frame: "DataFrame | Callable[[], DataFrame]",
+    stem: str,
+    *,
+    key: str,
+    to_publish: bool = True,
+    printed: Table | None = None,
+) -> None:
+    """A table as CSV, in which a token such as `=SUM(` stays text, and as JSON.
 
-    def header_and_rows() -> tuple[list[Any], Iterable[tuple[Any, ...]]]:
+    With `to_publish`, it is offered as Markdown and LaTeX too. Those are made from `printed`, if that is given.
+    """
+
+    def header_and_rows() -> tuple[list[str], Iterable[tuple[Any, ...]]]:
         cells = (frame() if callable(frame) else frame).astype(object)
-        return list(cells.columns), cells.where(cells.notna(), None).itertuples(index=False, name=None)
+        return list(map(str, cells.columns)), cells.where(cells.notna(), None).itertuples(index=False, name=None)
 
-    def offer(label: str, ending: str, write: Callable[[list[Any], Iterable[tuple[Any, ...]]], bytes | str]) -> None:
-        def written() -> bytes | str:
-            with _MAKING:
-                return write(*header_and_rows())
+    def as_json() -> str:
+        header, rows = header_and_rows()
+        return json_line([dict(zip(header, row, strict=True)) for row in rows])
 
-        button(label, written, f"{stem}.{ending}", key=f"{key}-{label.lower()}", size="medium")
+    def blocks() -> list[Table]:
+        return [printed or data_table(*header_and_rows())]
+
+    def offer(label: str, ending: str, write: Callable[[], bytes | str]) -> None:
+        button(label, partial(_in_turn, write), f"{stem}.{ending}", key=f"{key}-{label.lower()}", size="medium")
 
     with st.container(horizontal=True, width="content", gap="xsmall"):
-        offer("CSV", "csv", csv_bytes)
-        offer(
-            "JSON",
-            "json",
-            lambda header, rows: json_line([dict(zip(map(str, header), row, strict=True)) for row in rows]),
-        )
+        offer("CSV", "csv", lambda: csv_bytes(*header_and_rows()))
+        offer("JSON", "json", as_json)
         if to_publish:
-            offer("Markdown", "md", lambda header, rows: markdown([data_table(header, rows)]))
-            offer("LaTeX", "tex", lambda header, rows: latex([data_table(header, rows)]))
+            offer("Markdown", "md", lambda: markdown(blocks()))
+            offer("LaTeX", "tex", lambda: latex(blocks()))
+
+
+def _in_turn(write: Callable[[], bytes | str]) -> bytes | str:
+    with _MAKING:
+        return write()
