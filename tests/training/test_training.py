@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import mergescope
 from mergescope import MergescopeError, limits
-from mergescope.training import RULES, merging, run_training, token_curve
+from mergescope.training import SPLITS, merging, run_training
 from tests.training.reference import naive_training
 from tests.training.texts import CORPUS, NOVEL, PROBES, trained
 
@@ -23,7 +23,7 @@ DOCUMENTS = st.lists(st.text("aaabbs  1'.\né語", min_size=1, max_size=60), min
 
 
 def leaders_of(training):
-    return [[pair for pair in step if pair[2]] for step in training.leaders.tolist()]
+    return [[list(pair[:3]) for pair in step if pair[2]] for step in training.leaders.tolist()]
 
 
 @pytest.mark.parametrize("split", PATTERNS)
@@ -32,13 +32,13 @@ def test_merges_leaders_curve_and_ids_are_the_naive_ones(split, texts, wanted):
     offset = 4 if split == "id-pair" else 0
     chunks = [[offset + byte for byte in c.encode()] for text in texts for c in regex.findall(PATTERNS[split], text)]
     steps = list(naive_training(chunks, offset + 256, wanted))
-    training = run_training(texts, offset + 256 + wanted, split, shown=4)
+    training = run_training(texts, split, offset + 256 + wanted, shown=4)
 
     assert leaders_of(training) == [ranked[:4] for ranked, _ in steps]
     assert training.exhausted == (len(steps) < wanted)
     assert training.tokenizer.vocab_size == offset + 256 + len(steps)
     states = [chunks, *(state for _, state in steps)]
-    assert token_curve(training, texts).tolist() == [sum(map(len, state)) for state in states]
+    assert training.token_curve(texts).tolist() == [sum(map(len, state)) for state in states]
     ids = [token for text in texts for token in training.tokenizer.encode(text).tolist()]
     assert ids == [token for chunk in states[-1] for token in chunk]
 
@@ -49,7 +49,7 @@ def test_sentencepiece_style_merges_are_the_naive_ones(texts, wanted):
     ids = {character: 259 + place for place, character in enumerate(sorted(set("".join(marked)) - {"\n"}))}
     words = [word for text in marked for word in regex.findall(r"▁?[absé語]+|▁?['.\n]+|.", text)]
     steps = list(naive_training([[ids.get(c) for c in word] for word in words], 259 + len(ids), wanted))
-    training = run_training(texts, 259 + len(ids) + wanted, "sentencepiece", shown=3)
+    training = run_training(texts, "sentencepiece", 259 + len(ids) + wanted, shown=3)
 
     assert leaders_of(training) == [ranked[:3] for ranked, _ in steps]
     if steps:
@@ -64,7 +64,7 @@ def test_rounds_and_the_floor_change_no_merge(monkeypatch, seed):
     words = ["".join(rng.choices("abcdefg", [9, 5, 3, 2, 1, 1, 1], k=rng.randint(1, 9))) for _ in range(200)]
     texts = rng.choices(words, [1 / (rank + 1) for rank in range(200)], k=1000)
     expected = [ranked[:5] for ranked, _ in naive_training([list(text.encode()) for text in texts], 256, 250)]
-    assert leaders_of(run_training(texts, 506, "none", shown=5)) == expected
+    assert leaders_of(run_training(texts, "none", 506, shown=5)) == expected
 
 
 def test_a_tie_goes_to_the_smaller_ids_whatever_the_order_of_the_text():
@@ -88,7 +88,7 @@ def test_no_token_grows_past_what_a_file_may_hold(tmp_path):
     assert tokenizer.spec.vocabulary.spellings.lengths.max() == limits.MAX_TOKEN_BYTES
 
 
-@pytest.mark.parametrize("split", [name for name in RULES if name != "characters"])
+@pytest.mark.parametrize("split", [name for name in SPLITS if name != "characters"])
 @given(text=st.text().filter(lambda text: "▁" not in text))
 def test_trained_tokenizers_round_trip(split, text):
     tokenizer = trained(split)
@@ -96,13 +96,13 @@ def test_trained_tokenizers_round_trip(split, text):
     assert tokenizer.decode(tokenizer.encode(text, add_special=False, parse_special=False)) == text
 
 
-@pytest.mark.parametrize("split", RULES)
+@pytest.mark.parametrize("split", SPLITS)
 def test_invalid_utf8_can_be_trained_on(split):
     tokenizer = mergescope.train([b"ab\xff\xfeab \xe2\x82", b"\xacab", "x\ud800"], 300, split=split)
     assert tokenizer.decode(tokenizer.encode("ab", add_special=False)) == "ab"
 
 
-@pytest.mark.parametrize("split", RULES)
+@pytest.mark.parametrize("split", SPLITS)
 def test_special_tokens_come_last_and_are_not_learned_from(split):
     tokenizer = mergescope.train("ab<|stop|>" * 50, 400, split=split, special_tokens=["<|stop|>", "<|stop|>"])
     assert tokenizer.encode("<|stop|>", add_special=False).tolist() == [tokenizer.vocab_size - 1]
@@ -121,7 +121,7 @@ def test_a_character_vocabulary_keeps_the_commonest():
 
 
 def test_the_curve_of_unseen_text_is_what_shorter_training_gives():
-    curve = token_curve(run_training(CORPUS, 700, "gpt2"), PROBES)
+    curve = run_training(CORPUS, "gpt2", 700).token_curve(PROBES)
     for merges in 0, 1, 50, 444:
         shorter = mergescope.train(CORPUS, 256 + merges)
         assert curve[merges] == sum(len(shorter.encode(text)) for text in PROBES)

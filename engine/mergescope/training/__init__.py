@@ -1,7 +1,24 @@
-"""Trains BPE tokenizers and character vocabularies."""
+"""Trains BPE, WordPiece, Unigram and character vocabularies, and extends a BPE vocabulary."""
 
-from mergescope.training.curve import token_curve
-from mergescope.training.rules import RULES, Rule
-from mergescope.training.trainer import DEFAULT_SIZE, Training, run_training, smallest_size, train
+from mergescope.training.recipes import COURSES, MODELS, RECIPES, SPLITS, TIE_RULES, Recipe, recipe_for
+from mergescope.training.results import MergeTraining, Training, UnigramTraining
+from mergescope.training.texts import TrainingTexts, read_word_counts
+from mergescope.training.trainer import DEFAULT_SIZE, run_training, train
 
-__all__ = ["DEFAULT_SIZE", "RULES", "Rule", "Training", "run_training", "smallest_size", "token_curve", "train"]
+__all__ = [
+    "COURSES",
+    "DEFAULT_SIZE",
+    "MODELS",
+    "RECIPES",
+    "SPLITS",
+    "TIE_RULES",
+    "MergeTraining",
+    "Recipe",
+    "Training",
+    "TrainingTexts",
+    "UnigramTraining",
+    "read_word_counts",
+    "recipe_for",
+    "run_training",
+    "train",
+]

@@ -1,56 +1,104 @@
-"""The training loop: the most frequent pair wins, and on a tie the smaller pair of ids."""
+"""Learns merges, for BPE and WordPiece. It runs the kernel in rounds, and gives it room between them."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mergescope.kernels.training.bpe import CELL, PAIR, count_pairs, merge_pairs
+from mergescope.kernels.tables.index import Index, packed
+from mergescope.kernels.training import ranking
+from mergescope.kernels.training.merges import LEADER, MergeSettings, merge_pairs
+from mergescope.kernels.training.pairs import CELL, PAIR, Records, count_pairs
 from mergescope.limits import MAX_TOKEN_BYTES
 from mergescope.progress import Progress
+from mergescope.strings import NO_STRINGS, Strings
+from mergescope.training.alphabet import CONTINUING_PREFIX, SpelledChunks
+from mergescope.training.recipes import TieRule
 
 _ROUND = 2048  # Merges between two reports of progress, unless the vocabulary is huge.
 _LONGEST = MAX_TOKEN_BYTES // 2  # GPT-2's alphabet takes two bytes to spell some bytes.
+_TIE_RULES = {
+    "smallest-ids": ranking.SMALLEST_IDS,
+    "first-seen": ranking.FIRST_SEEN,
+    "greatest": ranking.GREATEST_TEXTS,
+}
+
+
+class MergeRules(NamedTuple):
+    tie_rule: TieRule = "smallest-ids"
+    least_count: int = 1  # A rarer pair is never merged.
+    wordpiece: bool = False  # A pair's count is divided by its symbols' counts, and the right symbol loses its `##`.
+    first_floor: int = 1  # For WordPiece: a rarer pair waits. This is halved whenever no other pair is left.
+    taken: Strings = NO_STRINGS  # Texts that no merge may spell, besides the alphabet's.
+
+
+class LearnedMerges(NamedTuple):
+    texts: Strings  # The alphabet, and then what each merge made.
+    leaders: Records  # For each merge, a row of LEADER: the best pairs, the winner first. A count of 0 is padding.
 
 
 def learn_merges(
-    symbols: NDArray[np.int32],
-    ends: NDArray[np.int64],
-    weights: NDArray[np.int64],
-    lengths: NDArray[np.int64],
-    wanted: int,
-    shown: int = 1,
-    progress: Progress | None = None,
-) -> NDArray[np.int64]:
-    """For each merge, the (left, right, count) of the `shown` leading pairs, the winner first, padded with zeros.
+    chunks: SpelledChunks, wanted: int, rules: MergeRules, shown: int = 1, progress: Progress | None = None
+) -> LearnedMerges:
+    """Make `wanted` merges, or as many as there are, and record the `shown` best pairs before each.
 
-    Chunk `i` is the symbols up to `ends[i]` and occurs `weights[i]` times. `lengths` has the bytes of each starting
-    symbol, and merge `r` makes symbol `len(lengths) + r`. For `a b a b` twice, the first winner is (a, b, 4).
+    Merge `r` makes the symbol `len(alphabet) + r`. For `a b a b` twice, the first winner is (a, b) with a count of 4.
     """
-    alphabet = len(lengths)
-    possible = min(wanted, len(symbols))
-    cells = np.empty(len(symbols), CELL)
-    pairs = np.empty(min(alphabet * alphabet, len(symbols)), PAIR)
-    used = count_pairs(symbols, ends, weights, alphabet, cells, pairs)
-    lengths = np.concatenate([lengths, np.zeros(possible, np.int64)])
-    leaders = np.zeros((possible, shown, 3), np.int64)
+    alphabet_size = len(chunks.alphabet)
+    possible = min(wanted, len(chunks.symbols))
+    cells = np.empty(len(chunks.symbols), CELL)
+    pairs = np.empty(min(alphabet_size * alphabet_size, len(cells)), PAIR)
+    pair_count = count_pairs(chunks.symbols, chunks.ends, chunks.weights, alphabet_size, cells, pairs)
+    symbols = _first_symbols(chunks, possible, with_counts=rules.wordpiece)
+    taken = Index.of(chunks.alphabet + rules.taken)
+    leaders = np.zeros((possible, shown), LEADER)
+    prefix_size = len(CONTINUING_PREFIX) if rules.wordpiece else 0
 
     done = 0
+    ceiling = max(rules.first_floor if rules.wordpiece else 1 << 62, rules.least_count)  # The highest floor to use.
     while done < possible:
-        if len(pairs) < (needed := used + 2 * len(lengths)):
-            grown = np.empty(2 * needed, PAIR)
-            grown[:used] = pairs[:used]
-            pairs = grown
+        next_symbol = alphabet_size + done
+        pairs = _with_room(pairs, pair_count, 2 * len(symbols.bounds))
+        symbols = symbols._replace(text=_with_room(symbols.text, symbols.bounds[next_symbol], 2 * _LONGEST))
         rows = leaders[done : done + max(_ROUND, possible // 16)]
-        floor = _floor(pairs["count"][:used], 2 * len(rows) + shown)
-        made, used = merge_pairs(cells, pairs, used, lengths, _LONGEST, alphabet + done, floor, rows)
-        if not made:
+        floor = ceiling
+        if not rules.wordpiece:
+            contenders = _count_reached_by(pairs["count"][:pair_count], 2 * len(rows) + shown)
+            floor = max(min(contenders, ceiling), rules.least_count)
+        is_final = rules.wordpiece or floor == rules.least_count
+        settings = MergeSettings(_TIE_RULES[rules.tie_rule], prefix_size, _LONGEST, floor, is_final)
+        made, pair_count = merge_pairs(cells, pairs, pair_count, symbols, next_symbol, taken, settings, rows)
+        if not made and floor == rules.least_count:
             break
+        if not made:
+            ceiling = max(floor // 2, rules.least_count)
         done += made
         if progress:
             progress(done, wanted)
-    return leaders[:done]
+
+    bounds = symbols.bounds[: alphabet_size + done + 1]
+    return LearnedMerges(Strings(symbols.text[: bounds[-1]].copy(), bounds[:-1], bounds[1:]), leaders[:done])
 
 
-def _floor(counts: NDArray[np.int64], contenders: int) -> int:
-    """The count that so many pairs reach. Most pairs are far too rare to win soon, and stay out of the heap."""
+def _first_symbols(chunks: SpelledChunks, merges: int, *, with_counts: bool) -> ranking.Symbols:
+    """The alphabet, with room for the symbols that so many merges make."""
+    alphabet = packed(chunks.alphabet)
+    counts = np.pad(chunks.symbol_counts(), (0, merges)) if with_counts else np.empty(0, np.int64)
+    return ranking.Symbols(alphabet.data, np.pad(alphabet.ends, (1, merges)), counts)
+
+
+def _with_room(items: Records, used: int, more: int) -> Records:
+    """The array, or a larger one that starts with the same `used` items."""
+    if used + more <= len(items):
+        return items
+    grown = np.empty(2 * (used + more), items.dtype)
+    grown[:used] = items[:used]
+    return grown
+
+
+def _count_reached_by(counts: NDArray[np.int64], contenders: int) -> int:
+    """The count that so many pairs reach. Most pairs are far too rare to win soon, and need not be ranked."""
     counts = counts[counts > 1]
-    return int(np.partition(counts, -contenders)[-contenders]) if len(counts) >= contenders else 1
+    if len(counts) < contenders:
+        return 1
+    return int(np.partition(counts, -contenders)[-contenders])

@@ -1,146 +1,211 @@
-"""Training from start to finish: count the chunks, learn the merges, assemble the tokenizer."""
+"""Training from start to finish: count the chunks, spell them, learn the vocabulary, and assemble the tokenizer."""
 
-import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mergescope import limits
+from mergescope.display import counted
 from mergescope.errors import MergescopeError
-from mergescope.formats.spelling import METASPACE
-from mergescope.kernels.tables.index import packed
-from mergescope.pipeline.counting import count_chunks
+from mergescope.pipeline.counting import CountedChunks
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.progress import Progress
-from mergescope.strings import Strings
-from mergescope.training.alphabet import BYTES, Spelled, in_bytes, in_characters
-from mergescope.training.assembly import alphabet_start, assemble
-from mergescope.training.merging import learn_merges
-from mergescope.training.rules import Rule, rule_named
-
-Document = str | bytes | os.PathLike[str]
+from mergescope.spec import Spec
+from mergescope.training import assembly
+from mergescope.training.alphabet import NO_SYMBOL, SpelledChunks, least_alphabet, spell
+from mergescope.training.assembly import Blueprint
+from mergescope.training.merging import MergeRules, learn_merges
+from mergescope.training.pruning import prune
+from mergescope.training.recipes import Recipe, recipe_for
+from mergescope.training.results import MergeTraining, Training, UnigramTraining, round_spec
+from mergescope.training.seed import seed_of
+from mergescope.training.texts import TrainingTexts, chunks_of
 
 DEFAULT_SIZE = 4096
-_NO_MERGES = np.empty((0, 2), np.int64)
 
-
-@dataclass(frozen=True, eq=False)
-class Training:
-    tokenizer: Tokenizer
-    rule: Rule
-    first_merged: int  # Merge `r` made the token with id `first_merged + r`.
-    leaders: NDArray[np.int64]  # Each merge's leading (left, right, count), the winner first. A count of 0 is padding.
-    exhausted: bool  # No pair was left before the vocabulary was full.
+# By Zipf's law, the r-th commonest word of N occurs about N / (10 r) times.
+_ZIPF_FACTOR = 10
 
 
 def train(
-    texts: Document | Iterable[Document],
-    vocab_size: int = DEFAULT_SIZE,
+    texts: TrainingTexts,
+    vocab_size: int | None = None,
     *,
-    split: str = "gpt2",
+    merges: int | None = None,
+    model: str | None = None,
+    recipe: str | Recipe | None = None,
+    split: str | None = None,
+    pattern: str | None = None,
     special_tokens: Iterable[str] = (),
     name: str = "trained",
     progress: Progress | None = None,
 ) -> Tokenizer:
-    """Train BPE. The most frequent pair wins, and on a tie the smaller pair of ids, until no pair or no room is left.
+    """Train a tokenizer on some texts, and return it.
 
-    A `str` or `bytes` is text, and a `Path` is a file or folder to read. `vocab_size` counts every token. `split` is
-    gpt2, llama3, id-pair, sentencepiece, none, or characters for a vocabulary with no merges. `progress` is called
-    with the merges made and wanted.
+    A `str` or `bytes` is text, a `Path` or a `Corpus` is read, and a dict gives words with their counts. The size is
+    `vocab_size`, which counts every token and is 4,096 by default, or else a number of `merges`.
+
+    `model` is bpe, wordpiece or unigram. `recipe` gives a course's own result: cs336, minbpe-basic, minbpe-regex,
+    subword-nmt, huggingface or textbook. Without one, `split` is gpt2 (the default), llama3, id-pair, sentencepiece,
+    none, or characters for a vocabulary with no merges. `pattern` splits by a regular expression instead.
+    `progress` is called with the steps done and wanted.
+
+    >>> train({"low": 5, "lower": 2, "widest": 3, "newest": 6}, merges=2, recipe="cs336").token_bytes(258)
+    b'est'
     """
-    return run_training(texts, vocab_size, split, special_tokens, name, progress).tokenizer
+    chosen = recipe_for(recipe, split=split, model=model, pattern=pattern)
+    run = run_training(
+        texts, chosen, vocab_size, merges=merges, special_tokens=special_tokens, name=name, progress=progress
+    )
+    return run.tokenizer
 
 
 def run_training(
-    texts: Document | Iterable[Document],
-    vocab_size: int,
-    split: str,
+    texts: TrainingTexts,
+    recipe: str | Recipe,
+    vocab_size: int | None = None,
+    *,
+    merges: int | None = None,
     special_tokens: Iterable[str] = (),
     name: str = "trained",
-    progress: Progress | None = None,
     shown: int = 1,
+    progress: Progress | None = None,
+    reading: Progress | None = None,
 ) -> Training:
-    """`train`, with a record of the `shown` leading pairs at each merge."""
-    rule = rule_named(split)
-    special = _special_texts(rule, special_tokens)
-    _check_size(vocab_size, smallest_size(rule) + len(special), rule)
-    start = alphabet_start(rule)
-    room = int(vocab_size) - start - len(special)
+    """As `train`, but returns the record of the run too, with the `shown` best pairs before each merge.
 
-    bare = assemble(rule, _least_alphabet(rule), _NO_MERGES, special, name)
-    chunks, weights = count_chunks(replace(bare, split=rule.split), _documents(texts))
-    alphabet, symbols, ends = _spelled(rule, _checked(chunks), weights, room)
-    wanted = 0 if rule.scheme == "characters" else room - len(alphabet)
-    lengths = np.array([len(symbol) for symbol in alphabet], np.int64)
-    leaders = learn_merges(symbols, ends, weights, lengths, wanted, shown, progress)
-    leaders[:, :, :2] += start
-
-    spec = assemble(rule, alphabet, leaders[:, 0, :2], special, name)
-    if exhausted := len(leaders) < wanted:
-        note = f"No pair was left to merge, so training stopped at {len(spec.vocabulary):,} of {vocab_size:,} tokens."
-        spec = replace(spec, about=replace(spec.about, notes=(note,)))
-    return Training(Tokenizer(spec), rule, start + len(alphabet), leaders, exhausted)
+    `reading` is called with the bytes of a corpus that have been read, and its size.
+    """
+    blueprint = blueprint_for(recipe_for(recipe), special_tokens, name)
+    if vocab_size is None and merges is None:
+        vocab_size = DEFAULT_SIZE
+    _check_size(blueprint, vocab_size, merges)
+    chunks = chunks_of(assembly.chunking_spec(blueprint), texts, reading)
+    return train_on_chunks(blueprint, chunks, vocab_size, merges, shown, progress)
 
 
-def smallest_size(rule: Rule) -> int:
-    """The tokens that exist before any merge, whatever the text."""
-    return alphabet_start(rule) + max(len(_least_alphabet(rule)), 1)
+def train_on_chunks(
+    blueprint: Blueprint,
+    chunks: CountedChunks,
+    vocab_size: int | None,
+    merges: int | None,
+    shown: int = 1,
+    progress: Progress | None = None,
+) -> Training:
+    """The part of `run_training` that follows the reading. One of the two sizes is given."""
+    room = int(vocab_size or limits.MAX_TOKENS) - len(blueprint.fixed_tokens)
+    spelled = spell(blueprint.recipe, chunks, room)
+    if not len(spelled.alphabet):
+        raise MergescopeError("The text has no character to train on. Give some text in UTF-8.")
+    if blueprint.recipe.model == "unigram":
+        return _train_by_pruning(blueprint, spelled, room, progress)
+    wanted = room - len(spelled.alphabet)
+    if merges is not None:
+        wanted = min(int(merges), wanted)
+    if blueprint.recipe.model == "characters":
+        wanted = 0
+    return _train_by_merging(blueprint, spelled, wanted, shown, progress)
 
 
-def _least_alphabet(rule: Rule) -> list[bytes]:
-    return {"scores": [METASPACE.encode()], "characters": []}.get(rule.scheme, BYTES)
-
-
-def _spelled(rule: Rule, chunks: Strings, weights: NDArray[np.int64], room: int) -> Spelled:
-    if rule.scheme in ("ranks", "id-pairs"):
-        return in_bytes(chunks)
-    return in_characters(chunks, weights, room, always=METASPACE if rule.scheme == "scores" else "")
-
-
-def _documents(texts: Document | Iterable[Document]) -> Iterator[str | bytes]:
-    for text in texts if isinstance(texts, Iterable) and not isinstance(texts, str | bytes) else [texts]:
-        if isinstance(text, str | bytes):
-            yield text
-        elif isinstance(text, os.PathLike):
-            from mergescope.corpus import Corpus
-
-            corpus = Corpus(text)
-            yield from corpus
-            if corpus.malformed.count:
-                raise MergescopeError(
-                    f"{corpus.malformed.listed[0]}. Mend it, or use `mergescope train`, which leaves out such rows."
-                )
-        else:
-            raise MergescopeError(f"Training takes str, bytes or a Path, not {type(text).__name__}.")
-
-
-def _special_texts(rule: Rule, tokens: Iterable[str]) -> list[bytes]:
+def blueprint_for(recipe: Recipe, special_tokens: Iterable[str] = (), name: str = "trained") -> Blueprint:
+    """Checks the special tokens, and drops those that are repeated or that the recipe has already."""
     texts = []
-    for token in [tokens] if isinstance(tokens, str) else tokens:
+    for token in [special_tokens] if isinstance(special_tokens, str) else special_tokens:
         if not isinstance(token, str) or not 0 < len(token) <= 1000 or not token.isprintable():
             raise MergescopeError(f"{token!r:.60} cannot be a special token. Give a short name such as <|end|>.")
         texts.append(token.encode())
-    return [text for text in dict.fromkeys(texts) if text not in rule.reserved]
+    return Blueprint(recipe, [text for text in dict.fromkeys(texts) if text not in recipe.reserved], name)
 
 
-def _check_size(size: int, smallest: int, rule: Rule) -> None:
-    if not isinstance(size, Integral) or not smallest <= size <= limits.MAX_TOKENS:
-        raise MergescopeError(
-            f"The vocabulary size must be a whole number from {smallest:,} to {limits.MAX_TOKENS:,}, not {size!r:.20}. "
-            f"It counts every token, and with the rule {rule.name!r} there are {smallest:,} before any merge."
+def smallest_size(blueprint: Blueprint) -> int:
+    """The number of tokens that exist before anything is learned, whatever the text."""
+    recipe = blueprint.recipe
+    has_two_forms = recipe.model == "wordpiece" or recipe.end_of_word is not None
+    return len(blueprint.fixed_tokens) + max(len(least_alphabet(recipe)), 2 if has_two_forms else 1)
+
+
+def _train_by_merging(
+    blueprint: Blueprint, chunks: SpelledChunks, wanted: int, shown: int, progress: Progress | None
+) -> MergeTraining:
+    recipe = blueprint.recipe
+    notes = []
+    # WordPiece's score is highest for two symbols that occur once, side by side. On a real text it would fill the
+    # vocabulary with typing errors, so it starts with the pairs that are about as common as the words that fit.
+    first_floor = 1
+    if recipe.least_count is None:
+        first_floor = max(int(chunks.weights.sum()) // (_ZIPF_FACTOR * (len(chunks.alphabet) + wanted)), 1)
+    if first_floor > 1:
+        notes.append(f"Pairs that occur fewer than {first_floor:,} times waited until the others were used up.")
+    is_wordpiece = recipe.model == "wordpiece"
+    rules = MergeRules(recipe.tie_rule, recipe.least_count or 1, is_wordpiece, first_floor, blueprint.fixed_tokens)
+    texts, leaders = learn_merges(chunks, wanted, rules, shown, progress)
+
+    leaders["left"] += blueprint.alphabet_start
+    leaders["right"] += blueprint.alphabet_start
+    pairs = np.column_stack([leaders["left"][:, 0], leaders["right"][:, 0]])
+    spec = assembly.merging_spec(blueprint, texts, pairs)
+    exhausted = len(leaders) < wanted
+    if exhausted:
+        often_enough = f" that occurs {rules.least_count:,} times" if rules.least_count > 1 else ""
+        notes.append(
+            f"No pair was left to merge{often_enough}, so training stopped after {len(leaders):,} of "
+            f"{counted(wanted, 'merge')}, at {counted(len(spec.vocabulary), 'token')}."
         )
+    replayer = Tokenizer(_with_notes(spec, notes + _lost_characters(blueprint, chunks)))
+    tokenizer = Tokenizer(assembly.longest_match_spec(replayer.spec)) if is_wordpiece else replayer
+    return MergeTraining(
+        tokenizer, recipe, exhausted, replayer, blueprint.alphabet_start + len(chunks.alphabet), leaders
+    )
 
 
-def _checked(chunks: Strings) -> Strings:
-    size = int(chunks.lengths.sum())
-    if not size:
-        raise MergescopeError("There is no text to train on. Give some, besides any special tokens.")
-    if size > limits.MAX_TRAINING_BYTES:
-        raise MergescopeError(
-            f"The text's distinct chunks come to {size:,} bytes, and the limit is {limits.MAX_TRAINING_BYTES:,}. "
-            "Train on a part of it, or with a rule that splits it into words."
+def _train_by_pruning(
+    blueprint: Blueprint, chunks: SpelledChunks, wanted: int, progress: Progress | None
+) -> UnigramTraining:
+    pruning = blueprint.recipe.pruning
+    assert pruning is not None
+    seed = seed_of(chunks, pruning, wanted, blueprint.fixed_tokens)
+    rounds = prune(seed, len(chunks.alphabet), wanted, pruning, progress)
+    spec = round_spec(blueprint, seed.pieces, rounds[-1])
+    notes = _lost_characters(blueprint, chunks)
+    exhausted = len(seed.pieces) < wanted
+    if exhausted:
+        notes.append(
+            f"The text has too few substrings for that size, so all were kept: {len(spec.vocabulary):,} tokens."
         )
-    return packed(chunks)
+    return UnigramTraining(
+        Tokenizer(_with_notes(spec, notes)), blueprint.recipe, exhausted, seed.pieces, rounds, blueprint
+    )
+
+
+def _lost_characters(blueprint: Blueprint, chunks: SpelledChunks) -> list[str]:
+    """A note, if the training text has characters that the tokenizer will give as unknown."""
+    if blueprint.recipe.units != "characters":
+        return []
+    lost = int(chunks.symbol_weights()[chunks.symbols == NO_SYMBOL].sum())
+    return [f"The vocabulary has no token for {counted(lost, 'character')} of the text."] if lost else []
+
+
+def _with_notes(spec: Spec, notes: list[str]) -> Spec:
+    return replace(spec, about=replace(spec.about, notes=tuple(notes)))
+
+
+def _check_size(blueprint: Blueprint, vocab_size: int | None, merges: int | None) -> None:
+    recipe = blueprint.recipe
+    smallest = smallest_size(blueprint)
+    if merges is None:
+        if not isinstance(vocab_size, Integral) or not smallest <= vocab_size <= limits.MAX_TOKENS:
+            raise MergescopeError(
+                f"The vocabulary size must be a whole number from {smallest:,} to {limits.MAX_TOKENS:,}, not "
+                f"{vocab_size!r:.20}. It counts every token, and {recipe.name!r} has {smallest:,} before it learns any."
+            )
+    elif vocab_size is not None:
+        raise MergescopeError("Give a vocabulary size or a number of merges, not both.")
+    elif not recipe.makes_merges:
+        raise MergescopeError(f"The recipe {recipe.name!r} makes no merges. Give a vocabulary size instead.")
+    elif not isinstance(merges, Integral) or not 0 <= merges <= limits.MAX_TOKENS - smallest:
+        raise MergescopeError(
+            f"The number of merges must be a whole number from 0 to {limits.MAX_TOKENS - smallest:,}, "
+            f"not {merges!r:.20}."
+        )

@@ -1,4 +1,4 @@
-// Tokens against merges, with a cursor. Texts differ in length, so each is drawn as a share of what it starts with.
+// Tokens against steps, with a cursor. Texts differ in length, so each is drawn as a share of the most that it takes.
 import { el, number, svg } from "../../components/base/dom.js";
 
 const [WIDTH, HEIGHT] = [460, 190];
@@ -11,13 +11,14 @@ function ticks(last) {
   return Array.from({ length: Math.floor(last / stride) + 1 }, (_, index) => index * stride);
 }
 
-// `curves` maps a name to the tokens after each merge. Returns the chart, which has `show(merges)`.
-export function curve(curves, last) {
-  const x = (merges) => LEFT + ((RIGHT - LEFT) * merges) / last;
+// `curves` maps a name to the tokens after each step. Returns the chart, which has `show(step)`.
+export function curve(curves, last, unit) {
+  const x = (step) => LEFT + ((RIGHT - LEFT) * step) / last;
   const y = (share) => BOTTOM - (BOTTOM - TOP) * share;
   const series = Object.entries(curves).map(([name, tokens], index) => ({
     name,
     tokens,
+    most: tokens.reduce((most, count) => Math.max(most, count)),
     line: svg("polyline", { class: `series-${index}` }),
     dot: svg("circle", { class: `series-${index}`, r: 4 }),
     figure: el("b"),
@@ -28,10 +29,10 @@ export function curve(curves, last) {
     svg("text", { x: LEFT - 6, y: y(share) + 4, "text-anchor": "end" }, `${share * 100}%`),
   ]);
   const marks = ticks(last).map((at) => svg("text", { x: x(at), y: BOTTOM + 15, "text-anchor": "middle" }, number(at)));
-  const axis = svg("text", { x: (LEFT + RIGHT) / 2, y: HEIGHT - 3, "text-anchor": "middle" }, "merges");
+  const axis = svg("text", { x: (LEFT + RIGHT) / 2, y: HEIGHT - 3, "text-anchor": "middle" }, unit);
   const picture = svg(
     "svg",
-    { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": "Tokens against merges" },
+    { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": `Tokens against ${unit}` },
     grid,
     marks,
     axis,
@@ -40,16 +41,16 @@ export function curve(curves, last) {
   const legend = series.map(({ name, key, figure }) => el("span", {}, key, `${name}: `, figure));
   const chart = el("div", { class: "curve" }, el("p", { class: "legend" }, legend), picture);
 
-  chart.show = (merges) => {
-    const count = Math.min(merges, MOST_POINTS);
+  chart.show = (current) => {
+    const count = Math.min(current, MOST_POINTS);
     // Closer together at the start, where the curve bends.
-    const spread = (index) => (merges > MOST_POINTS ? Math.round(merges * (index / count) ** 2) : index);
+    const spread = (index) => (current > MOST_POINTS ? Math.round(current * (index / count) ** 2) : index);
     const steps = Array.from({ length: count + 1 }, (_, index) => spread(index));
-    for (const { tokens, line, dot, figure } of series) {
-      line.setAttribute("points", steps.map((step) => `${x(step)},${y(tokens[step] / tokens[0])}`).join(" "));
-      dot.setAttribute("cx", x(merges));
-      dot.setAttribute("cy", y(tokens[merges] / tokens[0]));
-      figure.textContent = number(tokens[merges]);
+    for (const { tokens, most, line, dot, figure } of series) {
+      line.setAttribute("points", steps.map((step) => `${x(step)},${y(tokens[step] / most)}`).join(" "));
+      dot.setAttribute("cx", x(current));
+      dot.setAttribute("cy", y(tokens[current] / most));
+      figure.textContent = number(tokens[current]);
     }
   };
   return chart;

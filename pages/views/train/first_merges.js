@@ -7,7 +7,7 @@ export default function (root, data) {
   if (!changed(root, data)) return;
   const { frames, cards, total } = data;
   const stops = [...new Set([...frames.map((frame) => frame.merges), total])];
-  const row = frameRow(root, cards);
+  const row = frameRow(root);
   const field = el("input", { type: "number", min: 0, max: total, "aria-label": "Merges kept" });
   const count = el("b");
   const reason = el("p", { class: "muted", "aria-live": "polite" });
@@ -16,7 +16,7 @@ export default function (root, data) {
   const show = (merges) => {
     const index = frameAt(frames, merges);
     const frame = frames[index];
-    row.show(frame, index && frame.merges === merges ? changes(frames[index - 1], frame).made : []);
+    row.show({ ...frame, cards }, index && frame.merges === merges ? changes(frames[index - 1], frame).made : []);
     count.textContent = `${number(frame.ids.length)} token${frame.ids.length === 1 ? "" : "s"}`;
     if (!frame.joined) reason.replaceChildren("No merge applies yet: these are the units that BPE starts from.");
     else {

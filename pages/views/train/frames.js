@@ -20,18 +20,18 @@ export function changes(earlier, later) {
   return made.length === extra ? { parts, made } : { parts: [], made: [] };
 }
 
-// Returns the row, which has `show(frame, marked)`.
-export function frameRow(root, cards) {
+// Returns the row, which has `show(frame, marked)`. A frame has the `cards` of its tokens.
+export function frameRow(root, spelled = false) {
   const row = el("div", { role: "group", "aria-label": "Tokens", class: "strip" });
   row.show = (frame, marked) => {
     const point = (index, cell) => {
       light(root, cell ? [cell] : []);
-      if (cell) showTokenCard(root, cell, cards, frame.ids[index]);
+      if (cell) showTokenCard(root, cell, frame.cards, frame.ids[index]);
       else hideCard(root);
     };
     point(null);
     pointable(row, point);
-    drawTokens(row, { ...frame, cards, marked });
+    drawTokens(row, { ...frame, marked }, spelled);
   };
   return row;
 }

@@ -1,0 +1,351 @@
+"""What a training run is told to do: the chunks, the units, the end of a word, the tie rule and the layout of ids.
+
+`SPLITS` holds the recipes that are named after a way of splitting, and `COURSES` those that give the result of one
+course or program. `recipe_for` picks one and applies a user's changes.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from mergescope.errors import MergescopeError
+from mergescope.formats.families import GPT2_PATTERN, LLAMA3_PATTERN
+from mergescope.formats.gguf import id_pairs
+from mergescope.formats.spelling import METASPACE
+from mergescope.spec import Pattern, Prepend, Replace, Split, Step
+
+ModelName = Literal["bpe", "wordpiece", "unigram", "characters"]
+TieRule = Literal["smallest-ids", "first-seen", "greatest"]
+# With `characters+bytes`, the rarest characters are left to 256 byte tokens, as in SentencePiece.
+Units = Literal["bytes", "characters", "characters+bytes"]
+
+MODELS: dict[ModelName, str] = {"bpe": "BPE", "wordpiece": "WordPiece", "unigram": "Unigram"}
+# Each completes the sentence "A tie goes to ...".
+TIE_RULES: dict[TieRule, str] = {
+    "smallest-ids": "the pair with the smallest ids",
+    "first-seen": "the pair that comes first in the text as it now stands",
+    "greatest": "the pair that sorts last, by its left part and then its right",
+}
+
+
+class EndOfWord(NamedTuple):
+    """The mark on the end of every word. `low` starts as `l o w</w>` if it is attached, and else as `l o w </w>`."""
+
+    text: str
+    attached: bool
+
+
+class Pruning(NamedTuple):
+    """How Unigram gets from its seed vocabulary to the final one."""
+
+    seed_size: int  # The most pieces to start from, single characters included.
+    share_removed: float  # In each round.
+    estimates: bool  # Each round estimates the probabilities anew by EM, and the last stops at the very size wanted.
+    whole_words: bool = True  # If not, a word is a seed only where it is part of a longer one.
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything about a training run but its text and its size. Change one with `dataclasses.replace`."""
+
+    name: str
+    title: str
+    summary: str
+    model: ModelName = "bpe"
+
+    # The chunks. No token is learned across two of them.
+    normalize: tuple[Step, ...] = ()
+    split: tuple[Step, ...] = ()
+    splits_when_encoding: bool = True
+
+    units: Units = "bytes"
+    end_of_word: EndOfWord | None = None
+
+    tie_rule: TieRule = "smallest-ids"
+    least_count: int | None = 1  # A rarer pair is never merged. With None, it follows from the size of the text.
+    pruning: Pruning | None = None
+
+    # The ids: the reserved tokens, any byte tokens, the units, the learned tokens, and the user's special tokens.
+    reserved: tuple[bytes, ...] = ()
+    special_first: bool = False  # The user's special tokens follow the reserved ones instead.
+    gpt2_byte_order: bool = False  # The bytes are in the order of the characters that GPT-2 spells them with.
+    stored_as: Literal["ranks", "id-pairs", "scores"] = "ranks"  # How a BPE tokenizer of this family holds its merges.
+    whole_chunks: Literal["never", "always"] = "never"  # Changes no id, since merges reach every trained token.
+
+    @property
+    def makes_merges(self) -> bool:
+        return self.model in ("bpe", "wordpiece")
+
+    @property
+    def takes_pattern(self) -> bool:
+        """An end-of-word symbol of its own stands for whitespace, so there the words can be nothing else."""
+        return self.end_of_word is None or self.end_of_word.attached
+
+    @property
+    def tie_sentence(self) -> str:
+        return f"A tie goes to {TIE_RULES[self.tie_rule]}."
+
+
+def _cut_at(pattern: str) -> tuple[Step, ...]:
+    """Each match is a chunk, and so is the text between two matches."""
+    return (Split(Pattern(pattern, "oniguruma")),)
+
+
+def _only(pattern: str) -> tuple[Step, ...]:
+    """Each match is a chunk, and the text between them is dropped."""
+    return (Split(Pattern(pattern, "oniguruma"), "removed", invert=True),)
+
+
+_MARK_SPACES = (Prepend(METASPACE), Replace(Pattern(" ", "literal"), METASPACE))
+# Whether this cuts depends only on the two neighbours, so no token spans a cut, and encoding needs no split at all.
+_MARKED_WORDS = r"▁?[\p{L}\p{M}]+|▁?[^▁\p{L}\p{M}\p{N}]+|[\p{N}▁]"
+_BERT_WORDS = (Split(Pattern(r"[^\s\p{P}$+<=>^`|~]+|[\p{P}$+<=>^`|~]", "oniguruma"), "removed", invert=True),)
+_UNKNOWN = (b"<unk>",)
+_END_OF_TEXT = (b"<|endoftext|>",)
+
+_GPT2 = Recipe(
+    "gpt2", "GPT-2", "Letters, digits and signs stay apart; a space joins what follows.", split=_cut_at(GPT2_PATTERN)
+)
+_SENTENCEPIECE = Recipe(
+    "sentencepiece",
+    "SentencePiece-style",
+    "Merges characters, writes a space as ▁, and falls back to bytes for rare characters.",
+    normalize=_MARK_SPACES,
+    split=_cut_at(_MARKED_WORDS),
+    splits_when_encoding=False,
+    units="characters+bytes",
+    reserved=(b"<unk>", b"<s>", b"</s>"),
+    stored_as="scores",
+)
+_WORDPIECE = Recipe(
+    "wordpiece",
+    "BERT-style",
+    "Splits at spaces and punctuation, and keeps case. In a large text, rare pairs wait until the others are used up.",
+    "wordpiece",
+    split=_BERT_WORDS,
+    units="characters",
+    tie_rule="first-seen",
+    least_count=None,
+    reserved=(b"[PAD]", b"[UNK]", b"[CLS]", b"[SEP]", b"[MASK]"),
+)
+_UNIGRAM = replace(
+    _SENTENCEPIECE,
+    name="unigram",
+    summary="Starts from the repeated substrings. Each round estimates their probabilities, and removes a quarter.",
+    model="unigram",
+    split=_cut_at(r"▁?[\p{L}\p{M}]+|▁?\p{N}+|▁?[^▁\p{L}\p{M}\p{N}]+|▁+(?![^▁])"),
+    pruning=Pruning(seed_size=1_000_000, share_removed=0.25, estimates=True),
+)
+
+_SPLITS = (
+    _GPT2,
+    Recipe(
+        "llama3",
+        "Llama 3",
+        "As GPT-2, but at most three digits in a chunk.",
+        split=_cut_at(LLAMA3_PATTERN),
+        whole_chunks="always",
+    ),
+    Recipe(
+        "id-pair",
+        "Id-pair byte classes",
+        "Runs of letters, spaces or signs, told apart by their bytes; digits stand alone.",
+        split=(Split(Pattern(id_pairs.PATTERN)),),
+        reserved=(b"<unk>", b"<|endoftext|>", b"<|user|>", b"<|assistant|>"),
+        stored_as="id-pairs",
+    ),
+    _SENTENCEPIECE,
+    Recipe("none", "No splitting", "Any two neighbours may merge, so tokens grow across words."),
+    Recipe(
+        "characters",
+        "Characters only",
+        "One token for each character of the text, and no merges.",
+        "characters",
+        split=_cut_at(r"[\s\S]"),
+        splits_when_encoding=False,
+        units="characters",
+        reserved=(b"<pad>", b"<s>", b"</s>", b"<unk>"),
+    ),
+)
+
+_COURSES = (
+    Recipe(
+        "cs336",
+        "Stanford CS336",
+        "Bytes, split by GPT-2's pattern, with the special tokens cut out first.",
+        split=_GPT2.split,
+        tie_rule="greatest",
+        reserved=_END_OF_TEXT,
+        special_first=True,
+    ),
+    Recipe("minbpe-basic", "minbpe, basic", "Bytes, with no split.", tie_rule="first-seen"),
+    Recipe(
+        "minbpe-regex",
+        "minbpe, regex",
+        "Bytes, split by GPT-4's pattern.",
+        split=_cut_at(LLAMA3_PATTERN),  # It cuts exactly as minbpe's spelling of GPT-4's pattern does.
+        tie_rule="first-seen",
+    ),
+    Recipe(
+        "subword-nmt",
+        "subword-nmt",
+        "The characters of each word, the last with </w> attached. A pair must occur twice.",
+        split=_only(r"[^ \r\n]+"),
+        units="characters",
+        end_of_word=EndOfWord("</w>", attached=True),
+        tie_rule="greatest",
+        least_count=2,
+        reserved=_UNKNOWN,
+    ),
+    Recipe(
+        "huggingface",
+        "Hugging Face tokenizers",
+        "Bytes, split by GPT-2's pattern, and numbered in the order of GPT-2's alphabet.",
+        split=_GPT2.split,
+        special_first=True,
+        gpt2_byte_order=True,
+    ),
+    Recipe(
+        "textbook",
+        "Textbook",
+        "The characters of each word, then an end-of-word symbol of its own.",
+        split=_only(r"\S+"),
+        units="characters",
+        end_of_word=EndOfWord("</w>", attached=False),
+        tie_rule="first-seen",
+        reserved=_UNKNOWN,
+    ),
+    Recipe(
+        "hf-course-bpe",
+        "Hugging Face course",
+        "Bytes, split by GPT-2's pattern.",
+        split=_GPT2.split,
+        tie_rule="first-seen",
+        reserved=_END_OF_TEXT,
+        special_first=True,
+        gpt2_byte_order=True,
+    ),
+    replace(
+        _WORDPIECE,
+        name="hf-course-wordpiece",
+        title="Hugging Face course",
+        summary="Splits at spaces and punctuation. The score alone decides, however rare the pair.",
+        least_count=1,
+    ),
+    Recipe(
+        "hf-course-unigram",
+        "Hugging Face course",
+        "Starts from 300 substrings, with probabilities from their counts. Each round removes a tenth.",
+        "unigram",
+        normalize=_MARK_SPACES,
+        split=_cut_at(r"▁[^▁]*"),
+        units="characters",
+        pruning=Pruning(seed_size=300, share_removed=0.1, estimates=False),
+        reserved=_UNKNOWN,
+    ),
+    Recipe(
+        "hf-course-unigram-words",
+        "Hugging Face course, by hand",
+        "Bare words. It starts from their strict substrings, with probabilities from their counts.",
+        "unigram",
+        split=_only(r"\S+"),
+        units="characters",
+        pruning=Pruning(seed_size=300, share_removed=0.1, estimates=False, whole_words=False),
+        reserved=_UNKNOWN,
+    ),
+)
+
+SPLITS = {recipe.name: recipe for recipe in _SPLITS}
+COURSES = {recipe.name: recipe for recipe in _COURSES}
+RECIPES = {**SPLITS, "wordpiece": _WORDPIECE, "unigram": _UNIGRAM, **COURSES}
+
+# What a recipe's name means when it comes with another model.
+_COUNTERPARTS = {
+    ("sentencepiece", "unigram"): "unigram",
+    ("huggingface", "wordpiece"): "hf-course-wordpiece",
+    ("huggingface", "unigram"): "hf-course-unigram",
+    ("textbook", "wordpiece"): "hf-course-wordpiece",
+    ("textbook", "unigram"): "hf-course-unigram-words",
+}
+
+
+def recipe_for(
+    recipe: str | Recipe | None = None,
+    *,
+    split: str | None = None,
+    model: str | None = None,
+    pattern: str | None = None,
+    tie_rule: str | None = None,
+    end_of_word: str | None = None,
+    least_count: int | None = None,
+) -> Recipe:
+    """The recipe that `recipe` or `split` names, or else the usual one for `model`, with the other settings applied.
+
+    With `pattern`, each match is a chunk. `tie_rule` is one of `TIE_RULES`. `end_of_word` respells the recipe's
+    end-of-word symbol, and `least_count` is how often a pair must occur to be merged.
+    """
+    chosen = _chosen(recipe, split, model)
+    if pattern is not None:
+        chosen = _with_pattern(chosen, pattern)
+    if end_of_word is not None:
+        chosen = _with_end_of_word(chosen, end_of_word)
+    if (tie_rule is not None or least_count is not None) and not chosen.makes_merges:
+        raise MergescopeError(f"The recipe {chosen.name!r} merges no pairs, so it has no tie rule or least count.")
+    if tie_rule is not None:
+        chosen = replace(chosen, tie_rule=_named(tie_rule, list(TIE_RULES), "tie rule"))  # type: ignore[arg-type]
+    if least_count is not None:
+        if not isinstance(least_count, int) or not 1 <= least_count < 1 << 60:
+            raise MergescopeError(f"The least count must be a whole number from 1 up, not {least_count!r:.20}.")
+        chosen = replace(chosen, least_count=least_count)
+    return chosen
+
+
+def _chosen(recipe: str | Recipe | None, split: str | None, model: str | None) -> Recipe:
+    model = None if model is None else _named(model, list(MODELS), "model")
+    if recipe is not None and split is not None:
+        raise MergescopeError("A recipe has its own split. Name only one of the two, or give the recipe a pattern.")
+    if split is not None:
+        chosen = SPLITS[_named(split, list(SPLITS), "split rule")]
+    elif recipe is None:
+        chosen = RECIPES.get(model or "", _GPT2)
+    else:
+        chosen = recipe if isinstance(recipe, Recipe) else RECIPES[_named(recipe, list(RECIPES), "recipe")]
+    if model is None or model == chosen.model:
+        return chosen
+    if counterpart := _COUNTERPARTS.get((chosen.name, model)):
+        return RECIPES[counterpart]
+    fitting = ", ".join(name for name, other in RECIPES.items() if other.model == model)
+    raise MergescopeError(f"The recipe {chosen.name!r} does not train the model {model!r}. These do: {fitting}.")
+
+
+def _with_pattern(recipe: Recipe, pattern: str) -> Recipe:
+    if not isinstance(pattern, str) or not pattern:
+        raise MergescopeError("The pattern is empty. Give a regular expression that matches each chunk.")
+    # Where a word's end is marked, what lies between the words is not wanted. Elsewhere no text may be lost.
+    marks_words = recipe.end_of_word is not None or recipe.model == "wordpiece"
+    split = Split(Pattern(pattern), "removed", invert=True) if marks_words else Split(Pattern(pattern))
+    if not recipe.takes_pattern:
+        raise MergescopeError(
+            f"The recipe {recipe.name!r} ends a word at whitespace, and takes no pattern. Try subword-nmt or cs336."
+        )
+    stored_as = "ranks" if recipe.stored_as == "id-pairs" else recipe.stored_as
+    return replace(recipe, split=(split,), splits_when_encoding=True, stored_as=stored_as)
+
+
+def _with_end_of_word(recipe: Recipe, text: str) -> Recipe:
+    if recipe.end_of_word is None:
+        raise MergescopeError(f"The recipe {recipe.name!r} has no end-of-word symbol. textbook and subword-nmt do.")
+    if not isinstance(text, str) or not 0 < len(text) <= 20 or not text.isprintable() or " " in text:
+        raise MergescopeError(f"{text!r:.40} cannot be an end-of-word symbol. Give a short one such as </w> or _.")
+    return replace(recipe, end_of_word=recipe.end_of_word._replace(text=text))
+
+
+def _named(name: str, choices: list[str], noun: str) -> str:
+    """The choice that a name means. `GPT-2` and `gpt2` are one name."""
+    for choice in choices:
+        if _folded(choice) == _folded(str(name)):
+            return choice
+    raise MergescopeError(f"There is no {noun} called {name!r}. Choose one of {', '.join(choices)}.")
+
+
+def _folded(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
