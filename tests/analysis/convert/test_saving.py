@@ -27,7 +27,7 @@ def run(*arguments, **options):
         (lambda: trained("id-pair", "<|extra|>"), "copy.gguf"),
         (lambda: trained("sentencepiece"), "copy.tiktoken"),
         (lambda: trained("sentencepiece", "<|extra|>"), "copy.bin"),
-        (lambda: trained("gpt2"), "vocab.json"),
+        (lambda: trained("sentencepiece"), "vocab.json"),
     ],
 )
 def test_what_a_format_cannot_express_is_refused_with_a_text(tmp_path, source, name):
@@ -39,6 +39,25 @@ def test_what_a_format_cannot_express_is_refused_with_a_text(tmp_path, source, n
     witness = conversion.witnesses[0]
     assert (tmp_path / name).read_bytes() == next(iter(conversion.files.values()))
     assert source().encode(witness.text).tolist() == list(witness.ids_a) != witness.ids_b
+
+
+def test_a_copy_that_opens_with_a_bos_says_so():
+    source = trained("llama3", "<|begin_of_text|>")
+    assert source.spec.wrap.before == ()
+    assert "when it is opened it adds `<|begin_of_text|>`" in convert(source, "bin").summary
+
+
+def test_a_missing_eos_is_named_as_the_reason():
+    assert "needs an EOS" in convert(trained("gpt2"), "bin").loss
+
+
+def test_no_part_of_a_split_model_is_replaced(tmp_path):
+    first, second = (tmp_path / f"model-0000{number}-of-00002.gguf" for number in (1, 2))
+    first.write_bytes((SAMPLES / "byte-level.gguf").read_bytes())
+    second.write_bytes(b"GGUF and the weights")
+    result = run("convert", first, "-o", second, "--force")
+    assert (result.exit_code, second.read_bytes()) == (2, b"GGUF and the weights")
+    assert "this is an input" in result.output
 
 
 def test_nothing_is_overwritten_silently_and_the_source_never(tmp_path):
@@ -77,7 +96,7 @@ def test_a_full_disk_leaves_nothing(tmp_path, monkeypatch):
     ("name", "to", "message"),
     [
         ("copy", None, "does not say which format"),
-        ("copy.model", None, "does not say which format"),
+        ("copy.onnx", None, "does not say which format"),
         ("copy.json", "onnx", "no format called 'onnx'"),
         ("letters.json", "characters", "Call it vocab.json"),
         ("missing/copy.json", None, "no folder"),

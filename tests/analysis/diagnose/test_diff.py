@@ -149,8 +149,10 @@ def test_another_models_vocabulary_is_said_to_be_that():
 
 
 def test_a_report_ends_with_the_command_that_makes_it():
-    result = mergescope.diff(mergescope.load(JSON, bos=False), mergescope.load(GGUF, bos=False, pre="qwen2"))
-    assert result.markdown().endswith("mergescope diff byte-level.json byte-level.gguf --no-bos\n```\n")
+    result = mergescope.diff(
+        mergescope.load(JSON, dummy_space=True), mergescope.load(GGUF, dummy_space=True, pre="qwen2")
+    )
+    assert result.markdown().endswith("mergescope diff byte-level.json byte-level.gguf --dummy-space\n```\n")
     assert "B was also given `--pre=qwen2`" in result.markdown()
 
 

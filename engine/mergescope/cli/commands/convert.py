@@ -1,3 +1,5 @@
+"""`mergescope convert`."""
+
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -7,12 +9,14 @@ from mergescope.cli.common import force_option, open_tokenizer, override_options
 if TYPE_CHECKING:
     from mergescope.analysis.convert import Conversion
 
+_FORMATS = "json, gguf, bin, tiktoken, sentencepiece, merges, minbpe, subword-nmt or characters"
+
 
 def format_options(function: Any) -> Any:
     """How `convert` and `train` write."""
     function = force_option(function)
     function = click.option("--lossy", is_flag=True, help="Write the copy even if it gives other ids.")(function)
-    return click.option("--to", metavar="FORMAT", help="json, gguf, bin, tiktoken or characters.")(function)
+    return click.option("--to", metavar="FORMAT", help=f"One of {_FORMATS}.")(function)
 
 
 def output_options(function: Any) -> Any:
@@ -29,8 +33,9 @@ def command(
 ) -> None:
     """Write a tokenizer in another format.
 
-    OUT's name picks the format: .json, .gguf, .bin, .tiktoken, or vocab.json for a character vocabulary. The copy is
-    read back and compared with FILE first, and is refused if it would give other ids.
+    OUT's name picks the format: .json, .gguf, .bin, .tiktoken, .model (SentencePiece's, or minbpe's for byte-level
+    BPE), .codes, merges.txt or vocab.json. The copy is read back and compared with FILE first, and is refused if it
+    would give other ids.
     """
     from mergescope.analysis.convert import save
 
@@ -39,11 +44,12 @@ def command(
 
 def report(conversion: "Conversion", as_json: bool, **facts: Any) -> None:
     if as_json:
-        names = "format", "paths", "verdict", "loss", "witnesses", "notes", "arguments"
+        names = "format", "paths", "verdict", "summary", "loss", "witnesses", "notes", "arguments"
         print_json(facts | {name: getattr(conversion, name) for name in names})
         return
     from mergescope.report.console import show
+    from mergescope.report.prose import listed
 
-    show(f"Wrote {' and '.join(map(str, conversion.paths))}.", conversion.summary, *conversion.notes)
+    show(f"Wrote {listed(map(str, conversion.paths))}.", conversion.summary, *conversion.notes)
     for name, value in conversion.arguments.items():
         click.echo(f"{name}={value!a}")  # Not wrapped, so that it can be pasted.

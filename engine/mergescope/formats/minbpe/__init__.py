@@ -1,0 +1,1 @@
+"""The .model files of minbpe, Andrej Karpathy's teaching tokenizer."""
