@@ -7,6 +7,7 @@ from mergescope.errors import MergescopeError
 
 if TYPE_CHECKING:
     from mergescope.analysis.chat import chat
+    from mergescope.analysis.chat.audit import audit
     from mergescope.analysis.compare import compare
     from mergescope.analysis.diagnose.check import check
     from mergescope.analysis.diagnose.diff import diff
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Corpus": "corpus",
     "Tokenizer": "pipeline.tokenizer",
+    "audit": "analysis.chat.audit",
     "chat": "analysis.chat",
     "check": "analysis.diagnose.check",
     "compare": "analysis.compare",
@@ -35,6 +37,7 @@ __all__ = [
     "Corpus",
     "MergescopeError",
     "Tokenizer",
+    "audit",
     "chat",
     "check",
     "compare",
