@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from mergescope.analysis.diagnose.diff import diff
     from mergescope.analysis.diagnose.explain import explain
     from mergescope.analysis.diagnose.fix import fix
+    from mergescope.analysis.teaching.extending import extend
+    from mergescope.analysis.teaching.homework import check_homework
     from mergescope.corpus import Corpus
     from mergescope.loading import load
     from mergescope.pipeline.tokenizer import Tokenizer
@@ -25,9 +27,11 @@ _HOMES = {
     "audit": "analysis.chat.audit",
     "chat": "analysis.chat",
     "check": "analysis.diagnose.check",
+    "check_homework": "analysis.teaching.homework",
     "compare": "analysis.compare",
     "diff": "analysis.diagnose.diff",
     "explain": "analysis.diagnose.explain",
+    "extend": "analysis.teaching.extending",
     "fix": "analysis.diagnose.fix",
     "load": "loading",
     "train": "training",
@@ -40,9 +44,11 @@ __all__ = [
     "audit",
     "chat",
     "check",
+    "check_homework",
     "compare",
     "diff",
     "explain",
+    "extend",
     "fix",
     "load",
     "train",

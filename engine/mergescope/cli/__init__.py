@@ -22,6 +22,7 @@ SUBCOMMANDS = (
     "chat",
     "compare",
     "train",
+    "homework",
     "convert",
 )
 
