@@ -3,26 +3,27 @@
 import streamlit as st
 
 from pages.components import layout
-from pages.views.chat import conversation
-from pages.views.diagnose import check, diff, explain, fix
-from pages.views.diagnose.choice import Choice
+from pages.server import hosting
+from pages.state import kept
+from pages.views.diagnose import check, diff, explain, fix, sweep
+from pages.views.diagnose.choice import CHECK_VIEW, DIFF_VIEW, FIX_VIEW, VIEW_WIDGET, Choice
 
-VIEWS = {
-    "Diff two": diff.diff_view,
-    "Check one": check.check_view,
+views = {
+    DIFF_VIEW: diff.diff_view,
+    CHECK_VIEW: check.check_view,
+    "Check installed": sweep.sweep_view,
     "Explain ids": explain.explain_view,
-    "Fix a GGUF": fix.fix_view,
-    "Chat": conversation.chat_view,
+    FIX_VIEW: fix.fix_view,
 }
+if not hosting.is_owner():
+    del views["Check installed"]
 
 layout.title("Diagnose", "Find out why the ids are wrong, see the shortest text that proves it, and repair the file.")
 choice = Choice()
+# Only the first view depends on what is open. After that it changes when the visitor says so.
+if kept.widget_value(VIEW_WIDGET) not in views:
+    kept.set_widget(VIEW_WIDGET, DIFF_VIEW if choice.has_pair else CHECK_VIEW)
 view = st.segmented_control(
-    "What to do",
-    list(VIEWS),
-    default="Diff two" if choice.has_pair else "Check one",
-    required=True,
-    key=f"diagnose-view-{choice.has_pair}",
-    label_visibility="collapsed",
+    "What to do", list(views), required=True, key=kept.key(VIEW_WIDGET), label_visibility="collapsed"
 )
-VIEWS[view](choice)
+views[view or CHECK_VIEW](choice)

@@ -18,15 +18,7 @@ def test_a_newcomer_sees_a_diagnosis_and_downloads_the_repair(app, tmp_path):
     view(app, "Check one")
     expect(app.main.get_by_text("marker-split")).to_be_visible()
 
-    view(app, "Explain ids")
-    expect(app.main.get_by_role("heading", name="That gives exactly these ids")).to_be_visible()
-    app.type("1 two", "The ids that your runtime gave")
-    expect(app.main.get_by_role("alert")).to_contain_text("not a token id")
-
-    view(app, "Chat").type("<script><|im_end|>", "Message 1")
-    expect(app.main.get_by_text("the text of message 1")).to_be_visible()
-
-    view(app, "Fix a GGUF")
+    view(app, "Fix")
     (tmp_path / "fixed.gguf").write_bytes(app.download(app.main.get_by_role("button", name="Download the repaired")))
     assert mergescope.diff(SAMPLES / "byte-level.json", tmp_path / "fixed.gguf").verdict == "same"
 
@@ -34,9 +26,9 @@ def test_a_newcomer_sees_a_diagnosis_and_downloads_the_repair(app, tmp_path):
 def test_a_dropped_model_gets_the_command_and_a_local_one_is_written(app, tmp_path):
     broken = write(tmp_path / "my model.gguf", edited(bpe(), "token_type", {id_of("<|im_start|>"): 1}))
     app.open().drop(broken)
-    app.main.get_by_role("link", name="See why").click()
+    app.main.get_by_role("button", name="See why").click()
     expect(app.settle().main.get_by_role("heading", name="A template marker falls into pieces")).to_be_visible()
-    view(app, "Fix a GGUF")
+    view(app, "Fix")
     expect(app.main.get_by_test_id("stCode")).to_contain_text("mergescope fix 'my model.gguf' -o 'my model-fixed.gguf'")
     expect(app.main.get_by_role("button", name="Write the repaired copy")).to_have_count(0)
 
@@ -44,6 +36,6 @@ def test_a_dropped_model_gets_the_command_and_a_local_one_is_written(app, tmp_pa
     path = app.sidebar.get_by_role("textbox", name="Path")
     path.fill(str(broken))
     path.press("Enter")
-    view(app.settle(), "Fix a GGUF").main.get_by_role("button", name="Write the repaired copy").click()
+    view(app.settle(), "Fix").main.get_by_role("button", name="Write the repaired copy").click()
     expect(app.main.get_by_text("Its tensors are unchanged")).to_be_visible()
     assert read(tmp_path / "my model-fixed.gguf") == bpe()

@@ -1,21 +1,40 @@
-"""Well-known vocabularies, recognised by their ordinary tokens. A rank file needs this, since it holds nothing else."""
+"""Well-known vocabularies, and what the models that use them need. They are recognised by their ordinary tokens.
+
+There are two ways to recognise one. A rank file holds nothing but tokens and gets its ids from its family, so it must
+match a hash of them all. Diagnosis must know a vocabulary even when a few tokens are damaged, so it uses a sketch.
+"""
 
 import hashlib
+import heapq
+import zlib
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from mergescope.kernels.tables.index import packed
-from mergescope.spec import Vocabulary
+from mergescope.spec import Kind, Vocabulary
 from mergescope.strings import Strings
+
+_SKETCH_LENGTH = 16
 
 
 class Family(NamedTuple):
     name: str
-    ranks: int  # How many ordinary tokens it has.
-    fingerprint: str
-    pre: str  # llama.cpp's name for its pattern.
-    pattern: str  # As tiktoken reads it.
-    special_tokens: Callable[[], dict[int, str]]
+    size: int = 0  # The number of tokens of the type `normal`.
+    sketch: str = ""  # What `sketch` gives for those tokens.
+    pres: tuple[str, ...] = ()  # llama.cpp's names for its pattern: the usual one, then others that models rightly use.
+    bos: str | None = None  # The token that must come before each text, if there is one.
+    eos: str | None = None  # The token that must come after each text, if there is one.
+    dummy_space: bool | None = None  # Whether a space goes before the text. None if its models differ.
+    # The rest is known only for vocabularies that are published as rank files.
+    ranks: int = 0  # The number of tokens in that file.
+    fingerprint: str = ""  # What `fingerprint` gives for them.
+    pattern: str = ""  # As tiktoken reads it.
+    special_tokens: Callable[[], dict[int, str]] = dict
+
+    @property
+    def pre(self) -> str | None:
+        """The usual value of `tokenizer.ggml.pre`, or None if this vocabulary is not split by a pattern."""
+        return self.pres[0] if self.pres else None
 
 
 _SUFFIX = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
@@ -77,28 +96,238 @@ def _llama4() -> dict[int, str]:
     )
 
 
-# Largest first, since Llama 3 begins with all of cl100k, and p50k with all of GPT-2.
+# Those with ranks come largest first, since Llama 3 begins with all of cl100k, and p50k with all of GPT-2.
 FAMILIES = (
-    Family("Llama 4", 200000, "3abb13d592f57660", "llama4", O200K_PATTERN, _llama4),
-    Family("o200k", 199998, "f2929b2254fb87b0", "gpt-4o", O200K_PATTERN, _o200k),
-    Family("Qwen", 151643, "830a6e66fe4a3647", "qwen2", QWEN_PATTERN, _qwen),
-    Family("Llama 3", 128000, "db19e012e1f5d3fe", "llama-bpe", LLAMA3_PATTERN, _llama3),
-    Family("cl100k", 100256, "6ee860e1ed2e05c1", "dbrx", CL100K_PATTERN, _cl100k),
-    Family("p50k", 50281, "36b0cf7e828577e1", "gpt-2", GPT2_PATTERN, _gpt2),
-    Family("GPT-2", 50256, "59673ab759512986", "gpt-2", GPT2_PATTERN, _gpt2),
+    Family(
+        "Llama 4",
+        size=200000,
+        sketch="1176 65e3 1be92 2153e 299ef 2e11c 2f36c 34290 35892 36353 44c67 482e4 4afe6 4cf0a 4dfdc 5daae",
+        pres=("llama4",),
+        bos="<|begin_of_text|>",
+        dummy_space=False,
+        ranks=200000,
+        fingerprint="3abb13d592f57660",
+        pattern=O200K_PATTERN,
+        special_tokens=_llama4,
+    ),
+    Family(
+        "o200k",
+        size=199998,
+        sketch="1176 462e 4907 65e3 1bc64 1be92 2153e 2ce11 34290 44c67 482e4 4afe6 4cf0a 4dfdc 5269f 5daae",
+        pres=("gpt-4o",),
+        dummy_space=False,
+        ranks=199998,
+        fingerprint="f2929b2254fb87b0",
+        pattern=O200K_PATTERN,
+        special_tokens=_o200k,
+    ),
+    Family(
+        "Qwen",
+        size=151642,
+        sketch="4907 65e3 1be92 2153e 2725d 27884 34290 44c67 4afe6 4bca7 4cf0a 4dfdc 5daae 5eb6e 66708 75473",
+        pres=("qwen2", "qwen35"),
+        dummy_space=False,
+        ranks=151643,
+        fingerprint="830a6e66fe4a3647",
+        pattern=QWEN_PATTERN,
+        special_tokens=_qwen,
+    ),
+    Family(
+        "Llama 3",
+        size=128000,
+        sketch="4907 65e3 1be92 27884 34290 44c67 4afe6 4cf0a 4dfdc 5daae 5eb6e 75473 7728a 7891c 7b5d2 81566",
+        pres=("llama-bpe", "smaug-bpe"),
+        bos="<|begin_of_text|>",
+        dummy_space=False,
+        ranks=128000,
+        fingerprint="db19e012e1f5d3fe",
+        pattern=LLAMA3_PATTERN,
+        special_tokens=_llama3,
+    ),
+    Family(
+        "cl100k",
+        size=100256,
+        sketch="4907 65e3 1be92 27884 34290 44c67 4cf0a 4dfdc 5daae 5eb6e 75473 7891c 7b5d2 81566 86288 86bba",
+        pres=("dbrx", "stablelm2", "llama-bpe", "granite-docling"),
+        ranks=100256,
+        fingerprint="6ee860e1ed2e05c1",
+        pattern=CL100K_PATTERN,
+        special_tokens=_cl100k,
+    ),
+    Family(
+        "p50k",
+        pres=("gpt-2",),
+        ranks=50281,
+        fingerprint="36b0cf7e828577e1",
+        pattern=GPT2_PATTERN,
+        special_tokens=_gpt2,
+    ),
+    Family(
+        "GPT-2",
+        size=50256,
+        sketch="65e3 44c67 5eb6e 81566 8af36 b5c09 bb965 c9f77 d63ed e8dc5 f6a70 fb21f fbef7 11acd6 12d20a 164577",
+        pres=("gpt-2",),
+        ranks=50256,
+        fingerprint="59673ab759512986",
+        pattern=GPT2_PATTERN,
+        special_tokens=_gpt2,
+    ),
+    Family(
+        "GPT-NeoX",
+        size=50252,
+        sketch="65e3 44c67 5eb6e 6d356 81566 86bba 8af36 9b006 bb965 c9f77 e8dc5 f6a70 fb21f 11799a 11acd6 12d20a",
+        pres=("mpt",),
+    ),
+    Family(
+        "SmolLM",
+        size=49135,
+        sketch="65e3 44c67 5eb6e 8af36 9b006 bb965 d63ed e8dc5 f6a70 fb21f fbef7 11acd6 14566d 164577 16c1f8 18e9bc",
+        pres=("smollm",),
+    ),
+    Family(
+        "StarCoder",
+        size=49114,
+        sketch="65e3 48122 4dfdc 6d356 86288 8af36 df25c f6a70 fa46c 11799a 1385bd 14186c 143f42 164577 16c1f8 18e9bc",
+        pres=("starcoder",),
+    ),
+    Family(
+        "Falcon",
+        size=65012,
+        sketch="65e3 44c67 5daae 5eb6e 81566 86288 86bba 8af36 9b006 bb965 c5984 c9f77 d63ed f6a70 fb21f fbef7",
+        pres=("falcon",),
+    ),
+    Family(
+        "Command R",
+        size=254992,
+        sketch="1176 65e3 8a92 b74f 2153e 26dfc 29a32 2ce11 2f36c 35892 36353 37c17 41c92 44c67 482e4 4afe6",
+        pres=("command-r",),
+        bos="<BOS_TOKEN>",
+    ),
+    Family(
+        "DeepSeek Coder",
+        size=32000,
+        sketch="65e3 6d356 8af36 d63ed f6a70 fa4f7 fb21f fcf7b 1375a8 14186c 164577 18e9bc 22b42c 2715f4 274fdf 299829",
+        pres=("deepseek-coder",),
+        bos="<｜begin▁of▁sentence｜>",
+    ),
+    Family(
+        "DeepSeek LLM",
+        size=100000,
+        sketch="65e3 b74f 2725d 44c67 4bca7 4dfdc 5daae 5eb6e 6d356 8af36 92d69 9b006 b5c09 bb965 c9f77 d23af",
+        pres=("deepseek-llm",),
+        bos="<｜begin▁of▁sentence｜>",
+    ),
+    Family(
+        "DeepSeek V3",
+        size=127997,
+        sketch="4907 65e3 1be92 2153e 2725d 44c67 4afe6 4bca7 4fdf8 5daae 5eb6e 66855 6d356 7728a 7caf1 81566",
+        pres=("deepseek-v3",),
+        bos="<｜begin▁of▁sentence｜>",
+    ),
+    Family(
+        "Tekken",
+        size=130072,
+        sketch="1176 462e 65e3 12cb3 1be92 2153e 299ef 29a32 34290 45d52 4afe6 4bca7 5269f 5eb6e 66708 6a839",
+        pres=("tekken",),
+        bos="<s>",
+    ),
+    Family(
+        "Llama 2",
+        size=31741,
+        sketch="65e3 12cb3 299ef 6d356 86288 86bba 8af36 f6a70 11acd6 164577 16c1f8 18e9bc 2715f4 29bf9d 2bcd21 2daad4",
+        bos="<s>",
+    ),
+    Family(
+        "Mistral",
+        size=31741,
+        sketch="65e3 6d356 86288 8af36 f6a70 fb21f 11799a 11acd6 "
+        "14186c 164577 18e9bc 22b42c 2715f4 274fdf 299829 29bf9d",
+        bos="<s>",
+    ),
+    Family(
+        "Gemma",
+        size=255528,
+        sketch="1176 65e3 b1f5 1d5d3 299c8 299ef 2f36c 35892 3d163 44c67 4a59c 4bca7 4dfdc 5269f 5d79a 5daae",
+        bos="<bos>",
+        dummy_space=False,
+    ),
+    Family(
+        "Gemma 3",
+        size=255474,
+        sketch="1176 462e 65e3 b1f5 2153e 26dfc 28435 299ef 29a32 2f36c 30614 35892 3907b 3d163 44c67 482e4",
+        bos="<bos>",
+        dummy_space=False,
+    ),
+    Family(
+        "T5",
+        size=31997,
+        sketch="44c67 86bba 8af36 b5fbb f6a70 fb21f 11acd6 12d20a "
+        "164577 16c1f8 19d46f 1c6a38 1da488 207b79 219271 22b42c",
+        eos="</s>",
+    ),
+    Family(
+        "XLM-RoBERTa",
+        size=249997,
+        sketch="1176 5480 65e3 1bc64 1ed6d 2153e 26dfc 2725d 30112 33975 341f9 40638 41c92 442c7 482e4 4afe6",
+        bos="<s>",
+        eos="</s>",
+    ),
+    Family(
+        "BERT",
+        size=30517,
+        sketch="65e3 2d54a 5eb6e 86288 8af36 bb965 d09ef f6a70 fb21f 11acd6 164577 16c1f8 16f3e3 18d0ea 18d2c6 1d19ec",
+        bos="[CLS]",
+        eos="[SEP]",
+    ),
+    Family(
+        "BERT cased",
+        size=28991,
+        sketch="65e3 2d54a 5eb6e 8af36 f6a70 fb21f fbef7 11acd6 "
+        "164577 16c1f8 1da488 24b72b 24bd13 263044 2715f4 276b07",
+        bos="[CLS]",
+        eos="[SEP]",
+    ),
 )
 
 
 def fingerprint(tokens: Strings) -> str:
+    """Return a hash of some tokens and their order."""
     return hashlib.sha256(tokens.lengths.astype("<u4").tobytes() + packed(tokens).data.tobytes()).hexdigest()[:16]
 
 
+def sketch(tokens: Strings) -> str:
+    """Return the lowest CRCs of some tokens, in hex. Changing a few tokens seldom changes more than one of them."""
+    return " ".join(f"{crc:x}" for crc in heapq.nsmallest(_SKETCH_LENGTH, map(zlib.crc32, tokens)))
+
+
 def family_of_ranks(tokens: Strings) -> Family | None:
-    """The family that has exactly these ordinary tokens."""
-    return next((f for f in FAMILIES if f.ranks == len(tokens) and f.fingerprint == fingerprint(tokens)), None)
+    """Return the family whose rank file has exactly these tokens."""
+    for family in FAMILIES:
+        if family.ranks == len(tokens) and family.fingerprint == fingerprint(tokens):
+            return family
+    return None
 
 
 def family_of(vocabulary: Vocabulary) -> Family | None:
-    """The largest family whose ordinary tokens begin this vocabulary, in whatever format."""
-    starts = (vocabulary.contents.take(slice(family.ranks)) for family in FAMILIES if family.ranks <= len(vocabulary))
-    return next(filter(None, map(family_of_ranks, starts)), None)
+    """Return the largest family whose rank file is the start of this vocabulary, which may be of any format."""
+    for family in FAMILIES:
+        start = vocabulary.contents.take(slice(family.ranks))
+        if found := family_of_ranks(start):
+            return found
+    return None
+
+
+def family_resembling(vocabulary: Vocabulary) -> Family | None:
+    """Return the family that has nearly the same ordinary tokens. Fine-tuning leaves those alone.
+
+    A vocabulary that extends a known one by much, as Llama 3 does cl100k, may have other rules, and gives None.
+    """
+    ordinary = vocabulary.contents.take(vocabulary.kinds == Kind.NORMAL)
+    candidates = [family for family in FAMILIES if abs(family.size - len(ordinary)) <= family.size // 100]
+    if not candidates:
+        return None
+    crcs = set(sketch(ordinary).split())
+    for family in candidates:
+        if len(crcs.intersection(family.sketch.split())) >= _SKETCH_LENGTH - 1:
+            return family
+    return None

@@ -1,13 +1,22 @@
 """The Diagnose page's view of check."""
 
-from mergescope.analysis.diagnose.check import check
+import streamlit as st
+
+from mergescope.analysis.diagnose.check import Checkup, check
 from pages.components.reports import cards, draw, offer_download
-from pages.views.diagnose.choice import Choice
+from pages.views.diagnose.choice import Choice, show_fix
 
 
 def check_view(choice: Choice) -> None:
     checkup = choice.remembered(check, choice.one("Tokenizer"))
-    summary, *findings = checkup.blocks()
+    draw_checkup(checkup)
+    with st.container(horizontal=True):
+        if any(finding.edits for finding in checkup.findings):
+            st.button("See the repair", type="primary", icon=":material/build:", on_click=show_fix)
+        offer_download(checkup, "check")
+
+
+def draw_checkup(checkup: Checkup) -> None:
+    summary, *rest = checkup.blocks()
     draw([summary])
-    cards(findings)
-    offer_download(checkup, "check")
+    cards(rest)

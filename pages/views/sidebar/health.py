@@ -9,6 +9,7 @@ from mergescope.analysis.diagnose.check import check
 from mergescope.display import counted
 from pages.components import safe
 from pages.state import session
+from pages.views.diagnose.choice import show_check
 
 _errors: WeakKeyDictionary[Tokenizer, list[str]] = WeakKeyDictionary()
 
@@ -22,4 +23,6 @@ def notice(diagnose: st.Page) -> None:
         listed = "; ".join(titles[:3]) + ("; …" if len(titles) > 3 else "")
         with st.container(horizontal=True, vertical_alignment="center", wrap=False):
             safe.notice("error", f"{session.current_label()} has {counted(len(titles), 'error')}: {listed}")
-            st.page_link(diagnose, label="See why", icon=":material/arrow_forward:")
+            if st.button("See why", type="tertiary", icon=":material/arrow_forward:"):
+                show_check(session.current_label())
+                st.switch_page(diagnose)

@@ -8,6 +8,9 @@ from pathlib import Path
 import gguf
 import numpy as np
 
+import mergescope
+from mergescope.formats import families
+
 SAMPLES = Path(__file__).parents[3] / "sample_models"
 PREFIX = "tokenizer.ggml."
 
@@ -93,3 +96,12 @@ def folder(path, tokenizer=None, **side_files):
 def added(token_id, text, **flags):
     plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
     return {"id": token_id, "content": text, **plain, **flags}
+
+
+def sample_family(monkeypatch, sample="byte-level.gguf", **facts):
+    """Makes a sample's vocabulary the one known family."""
+    vocabulary = mergescope.load(SAMPLES / sample).spec.vocabulary
+    ordinary = vocabulary.contents.take(vocabulary.kinds == 1)
+    family = families.Family("Sample", len(ordinary), families.sketch(ordinary), **facts)
+    monkeypatch.setattr(families, "FAMILIES", (family,))
+    return family

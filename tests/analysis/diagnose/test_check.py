@@ -6,7 +6,6 @@ import pytest
 import tokenizers
 
 import mergescope
-from mergescope.analysis.diagnose.check import fingerprints
 from tests.analysis.diagnose.planted import (
     SAMPLES,
     added,
@@ -15,6 +14,7 @@ from tests.analysis.diagnose.planted import (
     edited,
     folder,
     id_of,
+    sample_family,
     spm,
     with_template,
     write,
@@ -70,8 +70,8 @@ def test_the_samples_are_healthy(name):
     "keys",
     [
         lambda: with_template("<|im_start|>", "[INST] <think></think> <b>"),
-        lambda: bpe() | {"chat_template": "{# <|old|> #}{% for m in messages %}### {{ m.content }}\n{% endfor %}"},
-        lambda: bpe() | {"chat_template": "{{ raise_exception('Only images') }}"},
+        lambda: bpe() | {"chat_template": "{# <|old|> #}{% for m in messages %}### {{ m.content }}\n\n{% endfor %}"},
+        lambda: bpe() | {"chat_template": "chatml"},
         lambda: bpe() | {"eos_token_id": id_of("<|endoftext|>"), "eot_token_id": id_of("<|im_end|>")},
         lambda: bpe() | {"scores": [-1000.0] * len(bpe()["tokens"])},
         lambda: edited(spm(), "tokens", {id_of("<0xFF>", spm()): "<a>", id_of("<0x65>", spm()): "<b>"}),
@@ -109,9 +109,8 @@ def test_the_other_byte_order_is_refused(tmp_path):
 
 def test_a_known_vocabulary_names_its_pre_even_when_damaged(tmp_path, monkeypatch):
     healthy = mergescope.load(SAMPLES / "byte-level.gguf")
-    family = fingerprints.Family("Sample", ("gpt-2",), *fingerprints.fingerprint(healthy.spec.vocabulary))
-    assert family.lowest[0] == min(zlib.crc32(healthy.token_bytes(i)) for i in range(family.size))
-    monkeypatch.setattr(fingerprints, "FAMILIES", (family,))
+    family = sample_family(monkeypatch, pres=("gpt-2",))
+    assert int(family.sketch.split()[0], 16) == min(zlib.crc32(healthy.token_bytes(i)) for i in range(family.size))
     assert not loud(write(tmp_path / "alias.gguf", bpe() | {"pre": "olmo"}))
     wrong = write(tmp_path / "wrong.gguf", edited(bpe(), "tokens", {3000: "damaged"}) | {"pre": "qwen2"})
     evidence = loud(wrong)["pre-tokenizer"].evidence
@@ -125,7 +124,7 @@ def test_side_configs(tmp_path):
     assert list(loud(folder(tmp_path / "a", tokenizer_config=config))) == ["stop-token"]
     stops = {"eos_token_id": [id_of("<|im_end|>")]}
     assert not loud(folder(tmp_path / "b", tokenizer_config=config, generation_config=stops))
-    assert list(loud(folder(tmp_path / "c", generation_config={"eos_token_id": [1, 50256]}))) == ["id-out-of-range"]
+    assert list(loud(folder(tmp_path / "c", generation_config={"eos_token_id": [id_of("<|im_end|>"), 50256]}))) == ["id-out-of-range"]
     for config in {"tokenizer_class": "LlamaTokenizerFast"}, {"add_bos_token": True, "bos_token": "<|endoftext|>"}:
         assert list(loud(folder(tmp_path / "d", tokenizer_config=config))) == ["loader-class"]
     assert not loud(folder(tmp_path / "d", tokenizer_config={"tokenizer_class": "GPT2Tokenizer"}))

@@ -148,8 +148,9 @@ def test_refusals(broken, tmp_path):
     for cause, arguments, options in [
         ("exists", (broken, taken), {}),
         ("is an input", (broken, broken), {"overwrite": True}),
-        ("not a GGUF", (SAMPLES / "byte-level.json",), {}),
-        ("under half", (broken,), {"like": other}),
+        ("not a GGUF", (SAMPLES / "byte-level.json",), {"pre": "qwen2"}),
+        ("nothing in it to repair", (SAMPLES / "tokenizer.bin",), {}),
+        ("another model", (broken,), {"like": other}),
         ("no pre-tokenizer", (broken,), {"pre": "made-up"}),
         ("not a file on this computer", (uploaded, tmp_path / "out.gguf"), {}),
     ]:

@@ -1,25 +1,54 @@
 """`mergescope check`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from mergescope.cli.common import FINE, FOUND, open_tokenizer, override_options, print_report, subcommand
+from mergescope.cli.common import (
+    FINE,
+    FOUND,
+    markdown_option,
+    note,
+    open_tokenizer,
+    override_options,
+    print_report,
+    subcommand,
+)
 
-markdown_option = click.option("--markdown", "as_markdown", is_flag=True, help="Print Markdown, for a bug report.")
+if TYPE_CHECKING:
+    from mergescope.analysis.diagnose.check.findings import Severity
 
 
 @subcommand
-@click.argument("file")
+@click.argument("places", metavar="FILE_OR_FOLDER...", nargs=-1, required=True)
+@click.option(
+    "--fail-on",
+    type=click.Choice(["error", "warning", "note"], case_sensitive=False),
+    default="error",
+    show_default=True,
+    help="The least severe finding that makes the status 1.",
+)
 @override_options
 @markdown_option
-def command(file: str, as_json: bool, as_markdown: bool, **overrides: Any) -> int:
-    """Look for the known faults in one tokenizer.
+def command(places: tuple[str, ...], fail_on: "Severity", as_json: bool, as_markdown: bool, **overrides: Any) -> int:
+    """Look for the known faults in one model or many.
 
-    It reads the chat template, the side configs and the embedding's size too. The status is 1 if there are errors.
+    Folders are searched at any depth. One model gets a full report, with evidence and repairs. Several get one table.
     """
-    from mergescope.analysis.diagnose.check import check
+    from mergescope.analysis.diagnose.check import check, sweep
+    from mergescope.analysis.diagnose.check.models import find_models
+    from mergescope.report import console
 
-    checkup = check(open_tokenizer(file, **overrides))
-    print_report(checkup, as_json, as_markdown)
-    return FOUND if checkup.errors else FINE
+    sources, passed_over = find_models(places)
+    if len(sources) == 1:
+        for path, reason in passed_over.items():
+            note(f"{path} was passed over, since {reason}.")
+        checkup = check(open_tokenizer(sources[0], **overrides))
+        print_report(checkup, as_json, as_markdown)
+        return FOUND if checkup.fails(fail_on) else FINE
+    with console.progress("Checking") as progress:
+        result = sweep(places, progress=progress, **overrides)
+    print_report(result, as_json, as_markdown)
+    if result.fails("note") and not (as_json or as_markdown):
+        note("Check one model by itself to see its evidence and repairs.")
+    return FOUND if result.fails(fail_on) else FINE

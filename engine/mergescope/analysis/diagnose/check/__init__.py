@@ -1,40 +1,26 @@
-"""Looks for the known faults in one tokenizer, even one too broken to run."""
+"""Looks for the known faults in a tokenizer, even one too broken to run."""
 
-from mergescope.analysis.diagnose.check import loaders, merges, splitting, template, tokens
-from mergescope.analysis.diagnose.check.findings import Checkup, Finding
+import os
+from dataclasses import replace
+
+from mergescope.analysis.diagnose.check.examination import examine
+from mergescope.analysis.diagnose.check.findings import Checkup, Finding, Unexamined
+from mergescope.analysis.diagnose.check.models import find_models
+from mergescope.analysis.diagnose.check.sweeping import Sweep, sweep
 from mergescope.analysis.inputs import Loadable, opened
+from mergescope.display import counted
 
-__all__ = ["Checkup", "Finding", "check"]
-
-_FIND_ERRORS = (
-    loaders.refusals,
-    tokens.special_ids,
-    tokens.embedding_rows,
-    tokens.duplicates,
-    merges.missing_merges,
-    merges.invalid_merges,
-    merges.flat_scores,
-    splitting.unknown_pre,
-    template.template_faults,
-)
-_FIND_THE_REST = (
-    splitting.wrong_pre,
-    tokens.byte_coverage,
-    loaders.loader_class,
-    loaders.lossy_decoding,
-    merges.unreachable_tokens,
-)
+__all__ = ["Checkup", "Finding", "Sweep", "check", "sweep"]
 
 
 def check(source: Loadable, *, errors_only: bool = False) -> Checkup:
-    """Every fault that one tokenizer shows by itself. `errors_only` is quicker."""
-    tokenizer = opened(source)
-    findings = [finding for look in _FIND_ERRORS for finding in look(tokenizer)]
-    if not any(finding.severity == "error" for finding in findings):
-        findings += loaders.cannot_run(tokenizer)
-    if errors_only:
-        findings = [finding for finding in findings if finding.severity == "error"]
-    else:
-        findings += [finding for look in _FIND_THE_REST for finding in look(tokenizer)]
-    findings.sort(key=lambda finding: ("error", "warning", "note").index(finding.severity))
-    return Checkup(tokenizer.name, tuple(findings))
+    """Look for every fault that one tokenizer shows by itself. `source` is a tokenizer, or anything that `load` takes.
+
+    Returns a `Checkup` with its `findings`, and with what was `examined` and `not_examined`. `errors_only` leaves out
+    warnings and notes, and is quicker. For a folder of several models, use `sweep`.
+    """
+    checkup = examine(opened(source), errors_only=errors_only)
+    if isinstance(source, str | os.PathLike) and (others := len(find_models([source]).sources) - 1) > 0:
+        rest = Unexamined(f"folder's {counted(others, 'other model')}", "`check` takes one. `sweep` takes them all")
+        return replace(checkup, not_examined=(*checkup.not_examined, rest))
+    return checkup

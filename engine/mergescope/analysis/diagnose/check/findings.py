@@ -3,23 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+from mergescope.analysis.diagnose.check.edits import Edit
 from mergescope.display import counted
 from mergescope.report import Report
 from mergescope.report.blocks import Block, Chips, Heading, Table
 from mergescope.report.prose import listed, quoted
+from mergescope.report.provenance import Provenance
 
 Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
-FROM_REFERENCE = "with `mergescope fix FILE --like ORIGINAL -o OUT`"
-BY_FIX = "`mergescope fix` does this."
-MOST_LISTED = 100
+MOST_LISTED = 100  # The most items in one list of a finding's evidence.
 
 
 @dataclass(frozen=True)
 class Finding:
-    """An error means that the file's own runtime refuses it, or surely gives the model wrong ids."""
+    """One fault. An error means that the file's own runtime refuses it, or surely gives the model wrong ids."""
 
     code: str
     severity: Severity
@@ -27,7 +28,8 @@ class Finding:
     message: str  # What the user will see, and why.
     repair: str
     evidence: dict[str, Any]
-    shown: tuple[tuple[str, str | Chips], ...] = field(default=(), repr=False)  # The evidence, for people.
+    shown: tuple[tuple[str, str | Chips], ...] = field(default=(), repr=False)  # The evidence, as rows for people.
+    edits: tuple[Edit, ...] = field(default=(), repr=False)  # What `fix` does about it, if it needs no reference.
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(self.title, self.severity, self.severity.capitalize())
@@ -35,10 +37,24 @@ class Finding:
         yield Table([*self.shown, ("Repair", self.repair), ("Code", f"`{self.code}`")])
 
 
+class CannotExamine(Exception):
+    """Raised by a search for faults that lacks what it needs. The message says what that is."""
+
+
+class Unexamined(NamedTuple):
+    topic: str
+    reason: str
+
+
 @dataclass(frozen=True)
 class Checkup(Report):
+    """The faults of one tokenizer, with what was examined to find them and what could not be."""
+
     name: str
     findings: tuple[Finding, ...]  # Errors first, then warnings, then notes.
+    examined: tuple[str, ...] = ()
+    not_examined: tuple[Unexamined, ...] = ()
+    origin: Provenance | None = field(default=None, repr=False)
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -46,11 +62,29 @@ class Checkup(Report):
 
     @property
     def summary(self) -> str:
+        if not self.findings:
+            return f"No fault was found in {quoted(self.name)}."
         counts = Counter(finding.severity for finding in self.findings)
-        found = listed(counted(count, severity) for severity, count in counts.items())
-        return f"{quoted(self.name)} has {found}." if counts else f"Nothing is wrong with {quoted(self.name)}."
+        return f"{quoted(self.name)} has {listed(counted(count, severity) for severity, count in counts.items())}."
+
+    def fails(self, fail_on: Severity = "error") -> bool:
+        """Return whether there is a finding of this severity, or of a worse one."""
+        failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
+        return any(finding.severity in failing for finding in self.findings)
+
+    def provenance(self) -> Provenance | None:
+        return self.origin
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(self.summary)
         for finding in self.findings:
             yield from finding.blocks()
+        yield from self.scope_blocks()
+
+    def scope_blocks(self) -> Iterator[Block]:
+        """What the result rests on."""
+        if self.examined:
+            yield Heading("What was examined")
+            yield f"The {listed(self.examined, most=len(self.examined))}."
+        for topic, reason in self.not_examined:
+            yield f"Not examined: the {topic}, since {reason}."

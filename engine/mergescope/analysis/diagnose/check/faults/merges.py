@@ -6,27 +6,29 @@ from dataclasses import replace
 import numpy as np
 
 from mergescope.analysis.diagnose import probes
-from mergescope.analysis.diagnose.check.findings import FROM_REFERENCE, MOST_LISTED, Finding
+from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
+from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.diagnose.search import disagreement, passing
 from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
 from mergescope.analysis.merging import has_affixes, unreachable_ids
 from mergescope.display import counted
-from mergescope.formats.stored import (
-    stored_refusals,
-)
+from mergescope.formats.stored import stored_refusals
 from mergescope.kernels.tables.index import Index
-from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, quoted
-from mergescope.spec import Bpe, Kind, Spec, Unigram
+from mergescope.spec import TOKENIZERS_RUNTIMES, Bpe, Kind, Spec, Unigram
 from mergescope.strings import Strings
 
+# Healthy vocabularies have up to a few hundredths of their tokens out of the merges' reach.
+_MOST_UNREACHABLE_SHARE = 0.1
 
-def missing_merges(tokenizer: Tokenizer) -> Iterator[Finding]:
-    spec = tokenizer.spec
+
+def missing_merges(subject: Subject) -> Iterator[Finding]:
+    tokenizer = subject.tokenizer
+    spec = subject.spec
     refused = any(refusal.code == "merges-missing" for refusal in stored_refusals(spec))
     if not isinstance(spec.model, Bpe) or spec.model.merges is None or len(spec.model.merges):
         return
-    longer = _longer_tokens(spec)
+    longer = _count_longer_tokens(spec)
     # Without a refusal, a few long tokens may be markers that something else matches.
     if refused or (longer > 16 and not tokenizer.refusal):
         outcome = f"{spec.about.runtime} refuses the file" if refused else "Text falls apart into single characters"
@@ -35,20 +37,23 @@ def missing_merges(tokenizer: Tokenizer) -> Iterator[Finding]:
             "error",
             "The merges are missing",
             f"{counted(longer, 'token')} can be built only by merging, but the file lacks the merges. {outcome}.",
-            f"Copy them from the original, {FROM_REFERENCE}.",
+            subject.copy_from_original("the merges"),
             {"merges": 0, "tokens_needing_merges": longer},
         )
 
 
-def _longer_tokens(spec: Spec) -> int:
+def _count_longer_tokens(spec: Spec) -> int:
+    """The number of ordinary tokens that are more than one byte, or one character, and so need a merge."""
     pieces = spec.vocabulary.pieces.take(spec.vocabulary.kinds == Kind.NORMAL)
     if isinstance(spec.model, Bpe) and spec.model.unit == "byte":
         return int((pieces.lengths > 1).sum())
     return sum(len(as_text(piece)) > 1 for piece in pieces)
 
 
-def invalid_merges(tokenizer: Tokenizer) -> Iterator[Finding]:
-    spec, size = tokenizer.spec, tokenizer.vocab_size
+def invalid_merges(subject: Subject) -> Iterator[Finding]:
+    tokenizer = subject.tokenizer
+    spec = subject.spec
+    size = tokenizer.vocab_size
     if not isinstance(spec.model, Bpe) or spec.model.merges is None:
         return
     ranks = np.flatnonzero((spec.model.merges >= size).any(axis=1))
@@ -58,14 +63,16 @@ def invalid_merges(tokenizer: Tokenizer) -> Iterator[Finding]:
     # llama.cpp's converter respells an added `▁▁` with spaces. It is matched first, so its merges are never needed.
     added = Index.of(Strings.of(token.text.replace(b" ", "▁".encode()) for token in spec.special.tokens))
     rows = spec.model.merges[ranks]
-    spare = added.find(symbols.take(rows.ravel())).reshape(-1, 3) >= 0
-    ranks = ranks[((rows >= size) & ~spare).any(axis=1)]
+    is_added = added.find(symbols.take(rows.ravel())).reshape(-1, 3) >= 0
+    ranks = ranks[((rows >= size) & ~is_added).any(axis=1)]
     if not len(ranks):
         return
     first = spec.model.merges[ranks[0]]
-    left, right, absent = (symbols[i] for i in (*first[:2], first[first >= size][0]))
+    left = symbols[first[0]]
+    right = symbols[first[1]]
+    absent = symbols[first[first >= size][0]]
     example = f"joins {quoted(left)} and {quoted(right)}, and there is no token {quoted(absent)}"
-    refused = spec.about.runtime == "tokenizers"
+    refused = spec.about.runtime in TOKENIZERS_RUNTIMES
     outcome = "tokenizers refuses the file." if refused else "Words that need them are split oddly, or lose letters."
     yield Finding(
         "merge-invalid",
@@ -73,21 +80,22 @@ def invalid_merges(tokenizer: Tokenizer) -> Iterator[Finding]:
         "Merges name tokens that do not exist",
         f"Merge {ranks[0]} {example if left and right else 'is not two tokens with a space between'}. "
         f"The file has {counted(len(ranks), 'such merge')}. {outcome}",
-        f"Copy the merges and tokens from the original, {FROM_REFERENCE}.",
+        subject.copy_from_original("the merges and tokens"),
         {"count": len(ranks), "ranks": ranks[:MOST_LISTED].tolist()},
         (("Ranks", listed(map(str, ranks[:10]), 10, len(ranks))),),
     )
 
 
-def flat_scores(tokenizer: Tokenizer) -> Iterator[Finding]:
-    spec = tokenizer.spec
+def flat_scores(subject: Subject) -> Iterator[Finding]:
+    tokenizer = subject.tokenizer
+    spec = subject.spec
     by_score = isinstance(spec.model, Unigram) or (isinstance(spec.model, Bpe) and spec.model.merges is None)
     if not by_score or spec.vocabulary.scores is None:
         return
     scores = spec.vocabulary.scores[spec.vocabulary.kinds == Kind.NORMAL]
     # Added tokens that were typed as normal may have a score of their own.
     commonest = float(np.median(scores)) if len(scores) else 0.0
-    if (scores == commonest).sum() < 0.99 * len(scores) or _longer_tokens(spec) < 2:
+    if (scores == commonest).sum() < 0.99 * len(scores) or _count_longer_tokens(spec) < 2:
         return
     evidence: dict[str, object] = {"score": commonest, "tokens": int((scores == commonest).sum())}
     shown = []
@@ -97,7 +105,8 @@ def flat_scores(tokenizer: Tokenizer) -> Iterator[Finding]:
         by_id = tokenizer.replace(vocabulary=scored)
         words = ["Boulter", *" ".join(probes.ORDINARY).split()]
         for text in passing(words, [disagreement(tokenizer, by_id)])[:1]:
-            ids, likely = ids_of(tokenizer, text) or [], ids_of(by_id, text) or []
+            ids = ids_of(tokenizer, text) or []
+            likely = ids_of(by_id, text) or []
             evidence |= {"text": text, "ids": ids, "ids_merged_by_id": likely}
             shown = [(f"{quoted(text)} is now", chips_of(tokenizer, ids)), ("In id order", chips_of(by_id, likely))]
     yield Finding(
@@ -107,17 +116,34 @@ def flat_scores(tokenizer: Tokenizer) -> Iterator[Finding]:
         f"Scores decide how this file cuts a word, but {evidence['tokens']:,} of its {len(scores):,} ordinary tokens "
         f"score {commonest:g}. Words get ids that the model never saw for them, so its answers get worse with no "
         "warning. Converting from a tokenizer.json without its tokenizer.model does this.",
-        f"Copy the scores from the original, {FROM_REFERENCE}.",
+        subject.copy_from_original("the scores"),
         evidence,
         tuple(shown),
     )
 
 
-def unreachable_tokens(tokenizer: Tokenizer) -> Iterator[Finding]:
+def unreachable_tokens(subject: Subject) -> Iterator[Finding]:
+    tokenizer = subject.tokenizer
     model = tokenizer.spec.model
-    if not isinstance(model, Bpe) or has_affixes(model) or tokenizer.refusal:
+    if not isinstance(model, Bpe) or has_affixes(model):
         return
-    if not len(ids := unreachable_ids(tokenizer)):
+    subject.require_ids()
+    ids = unreachable_ids(tokenizer)
+    if not len(ids):
+        return
+    examples = listed((name_of(tokenizer, token_id) for token_id in ids[:5]), 5, len(ids))
+    evidence = {"count": len(ids), "ids": ids[: 10 * MOST_LISTED].tolist()}
+    ordinary = int((subject.spec.vocabulary.kinds == Kind.NORMAL).sum())
+    if model.merges is not None and len(model.merges) and len(ids) > _MOST_UNREACHABLE_SHARE * ordinary:
+        yield Finding(
+            "merges-missing",
+            "warning",
+            "Many merges are missing or out of order",
+            f"The merges never build {len(ids):,} of the {ordinary:,} ordinary tokens, such as {examples}. A merge "
+            "list that was cut short or sorted does this, and so does appending another vocabulary.",
+            subject.copy_from_original("the merges"),
+            evidence,
+        )
         return
     outcome = "No text encodes to them, though the model can still write them."
     if model.whole_chunks == "always":
@@ -126,7 +152,7 @@ def unreachable_tokens(tokenizer: Tokenizer) -> Iterator[Finding]:
         "unreachable-token",
         "note",
         f"Merges never build {counted(len(ids), 'token')}",
-        f"This file's merges never lead to {listed((name_of(tokenizer, i) for i in ids[:5]), 5, len(ids))}. {outcome}",
+        f"This file's merges never lead to {examples}. {outcome}",
         "None is needed, unless the original reaches them. `mergescope diff` would show that.",
-        {"count": len(ids), "ids": ids[: 10 * MOST_LISTED].tolist()},
+        evidence,
     )

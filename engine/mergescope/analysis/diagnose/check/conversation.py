@@ -1,0 +1,95 @@
+"""A few short conversations as a chat template writes them, which is how `check` learns what the template does."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+from mergescope.analysis.chat.template import ChatTemplate
+from mergescope.analysis.chat.worker.records import Request
+from mergescope.pipeline.tokenizer import Tokenizer
+
+SYSTEM, QUESTION, ANSWER, NEXT_QUESTION = "Be brief", "How many", "Forty-two", "Why so"
+
+MARKER = re.compile(r"<[^\s<>'\"{}]{1,60}>|\[/?[A-Za-z_]{3,30}\]")  # Such as <|im_end|>, </think> or [INST].
+_MOST_MARKERS = 500
+
+# Some templates take only one way of writing a request. They are tried in this order.
+Style = Literal["plain", "parts", "reasoning", "tools", "image"]
+_STYLES: tuple[Style, ...] = ("plain", "parts", "reasoning", "tools", "image")
+
+_TEXT_OF = {"S": ("system", SYSTEM), "Q": ("user", QUESTION), "A": ("assistant", ANSWER), "N": ("user", NEXT_QUESTION)}
+# The turns and `add_generation_prompt` for each text of `Conversations`.
+_REQUESTS = (("Q", True), ("Q", False), ("QA", False), ("QAN", True), ("SQ", True))
+_TOOL = {
+    "type": "function",
+    "function": {
+        "name": "count",
+        "description": "Count things.",
+        "parameters": {"type": "object", "properties": {"what": {"type": "string", "description": "The things."}}},
+    },
+}
+
+
+class Conversations(NamedTuple):
+    """Each text is None if the template turned that conversation down."""
+
+    prompt: str | None = None  # QUESTION, with the generation prompt.
+    question: str | None = None  # QUESTION, without it.
+    answered: str | None = None  # QUESTION and ANSWER.
+    continued: str | None = None  # QUESTION, ANSWER and NEXT_QUESTION, with the generation prompt.
+    with_system: str | None = None  # SYSTEM and QUESTION, with the generation prompt.
+    style: Style = "plain"
+    error: str | None = None  # Why the first conversation was turned down, if it was.
+
+    @property
+    def texts(self) -> list[str]:
+        return [text for text in (self.prompt, self.answered, self.continued, self.with_system) if text is not None]
+
+
+def rendered_conversations(tokenizer: Tokenizer, template: str) -> Conversations:
+    """Return the conversations in the first style that the template takes best. Raises if it is not valid Jinja."""
+    chat_template = ChatTemplate(tokenizer, template)
+    attempts = []
+    for style in _STYLES:
+        results = chat_template.render([_request(turns, prompt, style) for turns, prompt in _REQUESTS])
+        prompt, question, answered, continued, with_system = (None if each.error else each.text for each in results)
+        attempts.append(Conversations(prompt, question, answered, continued, with_system, style, results[0].error))
+        if all(_completeness(attempts[-1])):
+            break
+    return max(attempts, key=_completeness)
+
+
+def markers_in(texts: Iterable[str]) -> list[str]:
+    """Return each marker in some texts once: "<s>[INST] Hi [/INST]" gives <s>, [INST] and [/INST]."""
+    found = (marker for text in texts for marker in MARKER.findall(text))
+    return list(dict.fromkeys(found))[:_MOST_MARKERS]
+
+
+def text_between(text: str | None, start: str, end: str = "") -> str | None:
+    """Return what follows the last `start`, up to `end` if one is given. None if either is not in the text."""
+    _, has_start, rest = (text or "").rpartition(start)
+    if not has_start or end not in rest:
+        return None
+    return rest.partition(end)[0] if end else rest
+
+
+def _completeness(conversations: Conversations) -> tuple[bool, bool, bool]:
+    texts = conversations.texts
+    return any(QUESTION in text for text in texts), any(ANSWER in text for text in texts), bool(texts)
+
+
+def _request(turns: str, add_generation_prompt: bool, style: Style) -> Request:
+    messages = [_message(*_TEXT_OF[turn], style) for turn in turns]
+    tools = [_TOOL] if style == "tools" else None
+    return Request(messages, tools, add_generation_prompt=add_generation_prompt)
+
+
+def _message(role: str, text: str, style: Style) -> dict[str, Any]:
+    message: dict[str, Any] = {"role": role, "content": text}
+    if style in ("parts", "image"):
+        message["content"] = [{"type": "text", "text": text}]
+    if style == "image" and role == "user":
+        message["content"].insert(0, {"type": "image"})
+    if style == "reasoning" and role == "assistant":
+        message["reasoning_content"] = "Let me count."
+    return message

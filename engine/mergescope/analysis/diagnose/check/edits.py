@@ -1,0 +1,40 @@
+"""The changes that repair a finding. `check` proposes them, and `fix` makes them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from mergescope.spec import Kind
+
+
+class SetKey(NamedTuple):
+    """Set a key of a GGUF, named in full or without `tokenizer.ggml.`. The value None removes it."""
+
+    key: str
+    value: Any
+    reason: str
+
+
+class Retype(NamedTuple):
+    """Give some tokens of a GGUF other types."""
+
+    kinds: Mapping[int, Kind]
+    reason: str
+
+
+class Resize(NamedTuple):
+    """Cut a GGUF's vocabulary short, or pad it with unused tokens."""
+
+    size: int
+    reason: str
+
+
+class SetJson(NamedTuple):
+    """Set a value in one of a folder's JSON files. A `path` such as ("added_tokens", 2, "normalized") leads to it."""
+
+    file: str
+    path: tuple[str | int, ...]
+    value: Any
+    reason: str
+
+
+Edit = SetKey | Retype | Resize | SetJson

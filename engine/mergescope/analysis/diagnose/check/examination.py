@@ -1,0 +1,181 @@
+"""Runs each search for faults on one tokenizer, and records which could not be made."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from mergescope.analysis.diagnose.check.edits import SetJson
+from mergescope.analysis.diagnose.check.faults import (
+    container,
+    decoding,
+    ends,
+    loaders,
+    markers,
+    merges,
+    pre_tokenizer,
+    special_ids,
+    spelling,
+    stopping,
+    template,
+    tokens,
+)
+from mergescope.analysis.diagnose.check.findings import SEVERITIES, CannotExamine, Checkup, Finding, Unexamined
+from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.inputs import provenance_of
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.spec import Bpe, Unigram
+
+Search = Callable[[Subject], Iterator[Finding]]
+
+
+class _Topic(NamedTuple):
+    name: str  # It is shown after "the".
+    applies: Callable[[Subject], object]
+    for_errors: tuple[Search, ...]  # The searches that can find an error.
+    for_the_rest: tuple[Search, ...] = ()
+
+
+def _always(subject: Subject) -> bool:
+    return True
+
+
+def _is_gguf(subject: Subject) -> bool:
+    return subject.gguf is not None
+
+
+def _is_not_gguf(subject: Subject) -> bool:
+    return subject.gguf is None
+
+
+def _has_configs(subject: Subject) -> bool:
+    stored = subject.json
+    return bool(
+        stored.tokenizer_config or stored.config or stored.generation_config or stored.added_tokens or stored.unreadable
+    )
+
+
+def _has_merges_or_scores(subject: Subject) -> bool:
+    return isinstance(subject.spec.model, Bpe | Unigram)
+
+
+def _is_byte_level(subject: Subject) -> bool:
+    return isinstance(subject.spec.model, Bpe) and (subject.spec.model.unit == "byte" or _is_gguf(subject))
+
+
+_TOPICS = (
+    _Topic("header", _is_gguf, (container.refused_header,)),
+    _Topic("completeness of the download", _is_gguf, (container.incomplete_download,)),
+    _Topic("config files", _has_configs, (container.unreadable_configs,), (loaders.unloadable_config,)),
+    _Topic("list of tokens", _always, (spelling.wrong_scheme, tokens.duplicates), (spelling.wrong_case,)),
+    _Topic("special ids", _always, (special_ids.out_of_range,), (special_ids.conflicting_ids, special_ids.pad_is_eos)),
+    _Topic("embedding's size", _always, (tokens.embedding_rows,)),
+    _Topic(
+        "merges or scores",
+        _has_merges_or_scores,
+        (merges.missing_merges, merges.invalid_merges, merges.flat_scores),
+        (merges.unreachable_tokens,),
+    ),
+    _Topic(
+        "split pattern",
+        _is_byte_level,
+        (pre_tokenizer.unknown_pre,),
+        (pre_tokenizer.wrong_split, pre_tokenizer.merges_not_ignored),
+    ),
+    _Topic("chat template", _always, (), (template.broken_template,)),
+    _Topic("special tokens", _always, (markers.split_markers, markers.missed_after_text), (markers.missing_markers,)),
+    _Topic("stop tokens", _always, (stopping.stop_tokens,)),
+    _Topic(
+        "tokens added around a text",
+        _always,
+        (ends.missing_ends,),
+        (ends.appended_eos, ends.double_bos, ends.unwanted_dummy_space),
+    ),
+    _Topic("coverage of bytes", _has_merges_or_scores, (), (tokens.byte_coverage,)),
+    _Topic("length settings", lambda subject: subject.has_tokenizer_json, (), (loaders.fixed_length,)),
+    _Topic("agreement of transformers 4 and 5", _has_configs, (), (loaders.loader_class,)),
+    _Topic(
+        "decoding",
+        _always,
+        (),
+        (
+            decoding.wrong_decoder,
+            decoding.cleaned_spaces,
+            decoding.garbled_added_tokens,
+            decoding.misspelled_tokens,
+            decoding.hidden_tokens,
+        ),
+    ),
+)
+# With the wrong scheme these always follow, and their advice would mislead.
+_SYMPTOMS_OF_WRONG_SCHEME = (
+    "flat-scores",
+    "byte-coverage",
+    "unreachable-token",
+    "merges-missing",
+    "lossy-decode",
+    "pre-tokenizer",
+)
+
+
+def examine(tokenizer: Tokenizer, *, errors_only: bool = False) -> Checkup:
+    """Return the faults of one tokenizer. With `errors_only`, warnings and notes are not looked for."""
+    subject = Subject(tokenizer)
+    findings: list[Finding] = []
+    examined = []
+    not_examined = {}
+    for topic in _TOPICS:
+        searches = topic.for_errors if errors_only else topic.for_errors + topic.for_the_rest
+        if not searches or not topic.applies(subject):
+            continue
+        for search in searches:
+            try:
+                for finding in search(subject):
+                    findings.append(finding)  # One by one, since a search may raise after it has found something.
+            except CannotExamine as reason:
+                not_examined[topic.name] = Unexamined(topic.name, str(reason))
+        if topic.name not in not_examined:
+            examined.append(topic.name)
+    if not any(finding.severity == "error" for finding in findings):
+        findings += container.cannot_run(subject)
+    if errors_only:
+        findings = [finding for finding in findings if finding.severity == "error"]
+    findings = [_with_advice(subject, finding) for finding in _without_symptoms(findings)]
+    findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+    origin = provenance_of("check", tokenizer)
+    return Checkup(tokenizer.name, tuple(findings), tuple(examined), tuple(not_examined.values()), origin)
+
+
+def _without_symptoms(findings: list[Finding]) -> list[Finding]:
+    """Leave out what only follows from another finding, and a note where there is worse of the same kind."""
+    worse = {finding.code for finding in findings if finding.severity != "note"}
+    symptoms = _SYMPTOMS_OF_WRONG_SCHEME if "wrong-scheme" in worse else ()
+    kept = [finding for finding in findings if finding.code not in symptoms]
+    return [finding for finding in kept if finding.severity != "note" or finding.code not in worse]
+
+
+def _with_advice(subject: Subject, finding: Finding) -> Finding:
+    """A finding points to `fix` exactly when `fix` can make its edits."""
+    unreadable = subject.json.unreadable
+    is_possible = not any(isinstance(edit, SetJson) and edit.file in unreadable for edit in finding.edits)
+    if finding.edits and finding.severity != "note" and is_possible and why_not_repairable(subject.tokenizer) is None:
+        advice = "" if "`mergescope fix`" in finding.repair else " `mergescope fix` does this."
+        return replace(finding, repair=finding.repair + advice)
+    return replace(finding, edits=())
+
+
+def why_not_repairable(tokenizer: Tokenizer) -> str | None:
+    """Return why `fix` cannot write a copy of a tokenizer's files, as the rest of a sentence that names it."""
+    subject = Subject(tokenizer)
+    if not subject.gguf:
+        if subject.has_tokenizer_json or _has_configs(subject):
+            return None
+        return (
+            "holds a vocabulary and no settings, so there is nothing in it to repair. If it is damaged, get it again "
+            "from the original model, or write it anew with `mergescope convert`."
+        )
+    header = subject.gguf.header
+    if container.has_big_endian_tensors(header):
+        return "is big-endian, and so are its tensors. Convert it with `gguf-convert-endian FILE little`."
+    if header.file_size < container.least_file_size(header):
+        return "is cut off before the end of its tensors, so a copy would be too. Download it again."
+    return None

@@ -1,0 +1,171 @@
+"""Faults that turn the right ids into the wrong text."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mergescope.analysis.diagnose.check.edits import Edit, Retype, SetJson, SetKey
+from mergescope.analysis.diagnose.check.faults.spelling import space_mark
+from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
+from mergescope.analysis.inputs import as_text, ids_of, name_of
+from mergescope.formats import spelling
+from mergescope.formats.gguf.keys import PREFIX
+from mergescope.report.prose import listed, quoted
+from mergescope.spec import Bpe, Kind, LongestMatch
+from mergescope.strings import Strings
+
+# Programs look for these in a reply, to find its reasoning and its tool calls.
+_REPLY_TAG = re.compile(r"</?(think|thinking|reasoning|tool_calls?|function|param|parameter)>")
+_PLAIN_WORD = re.compile(r" ?[^\W\d_][\w' -]*[^\W\d_]")
+_FEWEST_HIDDEN_WORDS = 3  # A model may have a control token or two that look like words.
+
+
+def cleaned_spaces(subject: Subject) -> Iterator[Finding]:
+    tokenizer = subject.tokenizer
+    in_config = subject.json.tokenizer_config.get("clean_up_tokenization_spaces") is True
+    # WordPiece loses the spaces around punctuation while encoding, so there the clean-up is meant.
+    if not (in_config or subject.spec.decoding.clean_spaces) or isinstance(subject.spec.model, LongestMatch):
+        return
+    ids = ids_of(tokenizer, "hello !")
+    if ids is None or not tokenizer.decode(ids).endswith(" !") or ids == ids_of(tokenizer, "hello!"):
+        return
+    is_asked_for = in_config or subject.key("clean_spaces") is not None
+    cause = "as the file asks" if is_asked_for else "by default for this `pre`"
+    reason = "It removes spaces from decoded text."
+    edit: Edit
+    if in_config:
+        program = "transformers 4"
+        repair = f"Set `clean_up_tokenization_spaces` to false in {TOKENIZER_CONFIG}."
+        edit = SetJson(TOKENIZER_CONFIG, ("clean_up_tokenization_spaces",), False, reason)
+    else:
+        program = "llama.cpp's `llama_detokenize`"
+        repair = f"Set `{PREFIX}clean_spaces` to false."
+        edit = SetKey("clean_spaces", False, reason)
+    yield Finding(
+        "lossy-decode",
+        "warning" if is_asked_for else "note",
+        "Decoding removes spaces before punctuation",
+        f"{program} tidies the text that it decodes, {cause}: the right ids of `hello␣!` come back as `hello!`. "
+        "Decoding token by token, as in streaming, is not affected.",
+        repair,
+        {"text": "hello !", "ids": ids, "decoded": "hello!"},
+        edits=(edit,) if is_asked_for else (),
+    )
+
+
+def wrong_decoder(subject: Subject) -> Iterator[Finding]:
+    """The decoder of a tokenizer.json does not undo what its pre-tokenizer does."""
+    if not subject.has_tokenizer_json:
+        return
+    steps = _decoder_steps(subject)
+    types = {step.get("type") for step in steps}
+    model = subject.spec.model
+    edits: tuple[Edit, ...] = ()
+    if isinstance(model, Bpe) and model.unit == "byte":
+        if "ByteLevel" in types:
+            return
+        lacking, symptom = "ByteLevel", "`Ġ` for each space and `Ċ` for each newline"
+        decoder = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True, "use_regex": True}
+        if not model.final_suffix:
+            edits = (SetJson(TOKENIZER_JSON, ("decoder",), decoder, "The vocabulary is byte-level."),)
+    elif not types & {"Metaspace", "Replace"} and space_mark(subject) == "▁":
+        lacking, symptom = "Metaspace", "`▁` for each space"
+    elif subject.spec.fallback.byte_ids and max(subject.spec.fallback.byte_ids) >= 0 and "ByteFallback" not in types:
+        lacking, symptom = "ByteFallback", "names such as `<0xF0>` for rare characters"
+    else:
+        return
+    yield Finding(
+        "lossy-decode",
+        "warning",
+        "The decoder does not fit the vocabulary",
+        f"The `decoder` of tokenizer.json has no {lacking} step, so decoded text shows {symptom}.",
+        f"Give the decoder a {lacking} step." if edits else subject.copy_from_original("the decoder"),
+        {"decoder": sorted(map(str, types)), "lacks": lacking},
+        edits=edits,
+    )
+
+
+def _decoder_steps(subject: Subject) -> list[dict[str, Any]]:
+    pending = [subject.json.tokenizer.get("decoder")]
+    steps = []
+    while pending:
+        if isinstance(step := pending.pop(), dict):
+            steps.append(step)
+            pending += step.get("decoders") or []
+    return steps
+
+
+def garbled_added_tokens(subject: Subject) -> Iterator[Finding]:
+    spec = subject.spec
+    if not any(step.get("type") == "ByteLevel" for step in _decoder_steps(subject)):
+        return
+    added = [token for token in spec.special.tokens if spec.vocabulary.kinds[token.id] == Kind.USER_DEFINED]
+    decoded = spelling.unspell(Strings.of(token.text for token in added))
+    garbled = {token: back for token, back in zip(added, decoded, strict=True) if back and back != token.text}
+    if not garbled:
+        return
+    token, back = next(iter(garbled.items()))
+    yield Finding(
+        "lossy-decode",
+        "warning",
+        "Added tokens are garbled by decoding",
+        f"tokenizers reads {listed(quoted(each.text) for each in garbled)} as if spelled in GPT-2's "
+        f"byte alphabet, so {quoted(token.text)} encodes to {token.id} and comes back as {quoted(back)}.",
+        "Decode these ids by their text, or add the words as merged tokens in their byte-level spelling.",
+        {"ids": [each.id for each in garbled][:MOST_LISTED], "text": as_text(token.text), "decoded": as_text(back)},
+    )
+
+
+def misspelled_tokens(subject: Subject) -> Iterator[Finding]:
+    """An added word in a byte-level GGUF that is typed `normal`, though it is not in GPT-2's alphabet."""
+    model = subject.spec.model
+    vocabulary = subject.spec.vocabulary
+    if not subject.gguf or subject.gguf.model != "gpt2" or not isinstance(model, Bpe) or model.unit != "byte":
+        return
+    unreadable = spelling.unspell(vocabulary.spellings).lengths == 0
+    ids = np.flatnonzero(unreadable & (vocabulary.kinds == Kind.NORMAL)).tolist()
+    if not ids:
+        return
+    names = listed((f"{quoted(vocabulary.spellings[i])} ({i})" for i in ids[:3]), 3, len(ids))
+    yield Finding(
+        "lossy-decode",
+        "warning",
+        "Some tokens decode to `[UNK_BYTE_…]`",
+        f"{names} should be spelled in GPT-2's byte alphabet, as every token of the type `normal` must be. No text "
+        "encodes to them, and llama.cpp writes `[UNK_BYTE_0x…]` when the model does.",
+        "If they are added tokens, give them the type `user-defined`.",
+        {"count": len(ids), "ids": ids[:MOST_LISTED]},
+    )
+
+
+def hidden_tokens(subject: Subject) -> Iterator[Finding]:
+    """Tags and words that belong in a reply, typed so that decoding leaves them out."""
+    kinds = subject.spec.vocabulary.kinds
+    control = {text: token_id for text, token_id in subject.added_ids.items() if kinds[token_id] == Kind.CONTROL}
+    tags = [control[text] for text in subject.markers if text in control and _REPLY_TAG.fullmatch(text)]
+    roles = set(subject.spec.roles.values())
+    words = [i for text, i in control.items() if "_" not in text and _PLAIN_WORD.fullmatch(text) and i not in roles]
+    hidden = tags + (words if len(words) >= _FEWEST_HIDDEN_WORDS else [])
+    if not hidden or not subject.may_generate:
+        return
+    names = listed((name_of(subject.tokenizer, token_id) for token_id in hidden[:4]), 4, len(hidden))
+    if subject.gguf:
+        cause = f"{names} have the type `control`, and llama.cpp leaves such tokens out of a reply"
+        repair = "Give them the type `user-defined`."
+    else:
+        cause = f"{names} are marked `special`, so `skip_special_tokens`, which servers use, leaves them out of a reply"
+        repair = "Set `special` to false for these tokens, or decode replies without skipping special tokens."
+    outcome = "Reasoning runs into the answer, and tool calls are not recognised." if tags else "Words go missing."
+    yield Finding(
+        "hidden-token",
+        # In transformers the caller chooses whether special tokens are shown.
+        "warning" if subject.gguf else "note",
+        "Tokens vanish from the model's replies",
+        f"{cause}. {outcome}",
+        repair,
+        {"count": len(hidden), "ids": hidden[:MOST_LISTED]},
+        edits=(Retype(dict.fromkeys(hidden, Kind.USER_DEFINED), "It must show in a reply."),) if subject.gguf else (),
+    )

@@ -1,0 +1,165 @@
+"""Faults that give a model folder other ids in one program than in another."""
+
+from collections.abc import Iterator
+
+from mergescope.analysis.diagnose import probes
+from mergescope.analysis.diagnose.check.edits import Edit, SetJson
+from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
+from mergescope.analysis.diagnose.search import disagreement, passing, shortest
+from mergescope.analysis.inputs import as_text, chips_of, ids_of
+from mergescope.loading import runtimes, with_runtime
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.prose import listed, parting, quoted
+
+_GENERIC_CLASS = "PreTrainedTokenizerFast"
+_PROGRAMS = {"transformers-4": "transformers 4", "transformers-5": "transformers 5", "tokenizers": "tokenizers"}
+# A difference is shown on the first of these that has it, since they are easier to read than the shortest text.
+_READABLE_TEXTS = ("Hello", "Hello world", "Hello ", " Hello", "Hello  world", "Hello\nworld", "Hello\n", "In 2024")
+
+
+def loader_class(subject: Subject) -> Iterator[Finding]:
+    """transformers 4 mostly runs tokenizer.json as it is. Version 5 builds the pipeline from the class."""
+    if not {"transformers-4", "transformers-5"} <= set(runtimes(subject.tokenizer)):
+        return
+    loaded = {name: with_runtime(subject.tokenizer, name) for name in _PROGRAMS if name in runtimes(subject.tokenizer)}
+    version_4 = loaded["transformers-4"]
+    version_5 = loaded["transformers-5"]
+    if version_4.refusal or version_5.refusal:
+        raise CannotExamine("mergescope cannot run this tokenizer's class as both versions do")
+    finding = _disagreement(subject, version_4, version_5)
+    alone = loaded.get("tokenizers")
+    if finding is None and alone and not alone.refusal:
+        finding = _disagreement(subject, alone, version_5)
+    if finding:
+        yield finding
+
+
+def _disagreement(subject: Subject, first: Tokenizer, second: Tokenizer) -> Finding | None:
+    text, is_ordinary = _differing_text(subject, first, second)
+    if text is None:
+        return None
+    ids = ids_of(first, text, add_special=True) or []
+    other_ids = ids_of(second, text, add_special=True) or []
+    differing, other_differing = parting(ids, other_ids)
+    against_the_file = first.spec.about.runtime == "tokenizers"
+    names = ("tokenizer.json alone", "transformers") if against_the_file else ("transformers 4", "transformers 5")
+    if against_the_file:
+        cause = f"transformers applies {TOKENIZER_CONFIG} on top of tokenizer.json, and programs that read only "
+        cause += "tokenizer.json do not"
+        repair = "Make both files say what the model was trained with. Saving the tokenizer with transformers does so."
+    else:
+        cause = (
+            f"The two versions make different pipelines of these files for {quoted(subject.json.tokenizer_class or '')}"
+        )
+        repair = "Use the version that the model was trained with."
+        if subject.has_tokenizer_json:
+            repair += f" To make both take tokenizer.json as it is, set `tokenizer_class` to `{_GENERIC_CLASS}`."
+    return Finding(
+        "loader-class",
+        "warning" if is_ordinary else "note",
+        f"{names[0]} and {names[1]} give different ids",
+        f"{cause}. That changes the ids of {quoted(text)}.",
+        repair,
+        {
+            "class": subject.json.tokenizer_class,
+            "text": text,
+            "runtimes": [first.spec.about.runtime, second.spec.about.runtime],
+            "ids": ids,
+            "class_ids": other_ids,
+        },
+        ((names[0], chips_of(first, ids, differing)), (names[1], chips_of(second, other_ids, other_differing))),
+    )
+
+
+def _differing_text(subject: Subject, first: Tokenizer, second: Tokenizer) -> tuple[str | None, bool]:
+    """A text whose ids differ, and whether it is the kind of text that people really write."""
+    if (first.spec.wrap.before, first.spec.wrap.after) != (second.spec.wrap.before, second.spec.wrap.after):
+        return _READABLE_TEXTS[0], True
+    if _have_same_steps(first, second):
+        return None, False
+    differs = disagreement(first, second)
+    eos = subject.spec.roles.get("eos")
+    tokens = [as_text(token.text) for token in first.spec.special.tokens if token.id == eos]
+    tokens += [*subject.marker_ids][:20]
+    around_tokens = [frame.format(token) for token in tokens for frame in ("{}Hello", "Hello{}", "Hello {} world")]
+    if readable := passing([*_READABLE_TEXTS, *around_tokens], [differs]):
+        return readable[0], True
+    if (text := shortest([probes.ORDINARY], differs)) is not None:
+        return text, True
+    other_tokens = {as_text(token.text) for each in (first, second) for token in each.spec.special.tokens[:500]}
+    return shortest([probes.short_texts(), [f"a {token} a" for token in sorted(other_tokens)]], differs), False
+
+
+def _have_same_steps(first: Tokenizer, second: Tokenizer) -> bool:
+    """True spares building the tables of a second tokenizer, which takes long for a large vocabulary."""
+    a = first.spec
+    b = second.spec
+    same_stages = (a.special, a.normalize, a.split, a.fallback) == (b.special, b.normalize, b.split, b.fallback)
+    return same_stages and _settings(a.model) == _settings(b.model)
+
+
+def _settings(model: object) -> dict[str, object]:
+    return {name: value for name, value in vars(model).items() if name not in ("merges", "symbols")}
+
+
+def unloadable_config(subject: Subject) -> Iterator[Finding]:
+    """Settings at which one version of transformers, or both, stop with an error."""
+    config = subject.json.tokenizer_config
+    name = config.get("tokenizer_class")
+    edits: tuple[Edit, ...] = ()
+    if name == "TokenizersBackend":
+        problem = "names the class `TokenizersBackend`, which only transformers 5 has"
+        repair = f"Set `tokenizer_class` to `{_GENERIC_CLASS}`, which both versions know."
+        edits = (SetJson(TOKENIZER_CONFIG, ("tokenizer_class",), _GENERIC_CLASS, "Both versions know this name."),)
+    elif name == "LLaMATokenizer":
+        problem = "names the class `LLaMATokenizer`, which is spelled `LlamaTokenizer`"
+        repair = "Correct `tokenizer_class`."
+        edits = (SetJson(TOKENIZER_CONFIG, ("tokenizer_class",), "LlamaTokenizer", "That is its spelling."),)
+    elif isinstance(extra := config.get("extra_special_tokens"), list) and extra:
+        problem = (
+            "has a list as `extra_special_tokens`, as transformers 5 saves it, and version 4 needs an object there"
+        )
+        repair = "Rename the list to `additional_special_tokens`, which both versions read."
+        reason = "transformers 4 reads a list only as `additional_special_tokens`."
+        if not config.get("additional_special_tokens"):
+            edits = (
+                SetJson(TOKENIZER_CONFIG, ("additional_special_tokens",), extra, reason),
+                SetJson(TOKENIZER_CONFIG, ("extra_special_tokens",), {}, reason),
+            )
+    else:
+        return
+    yield Finding(
+        "loader-class",
+        "warning",
+        "transformers 4 cannot load this tokenizer",
+        f"{TOKENIZER_CONFIG} {problem}. Loading it with version 4 ends in an error.",
+        repair,
+        {"class": name},
+        edits=edits,
+    )
+
+
+def fixed_length(subject: Subject) -> Iterator[Finding]:
+    truncation = subject.json.tokenizer.get("truncation")
+    padding = subject.json.tokenizer.get("padding")
+    strategy = padding.get("strategy") if isinstance(padding, dict) else None
+    lengths = {
+        "truncation": truncation.get("max_length") if isinstance(truncation, dict) else None,
+        "padding": strategy.get("Fixed") if isinstance(strategy, dict) else None,
+    }
+    lengths = {key: length for key, length in lengths.items() if isinstance(length, int)}
+    if not lengths:
+        return
+    verbs = {"truncation": "cut every text off at", "padding": "pad every text to"}
+    effects = listed(f"{verbs[key]} {length:,} tokens" for key, length in lengths.items())
+    yield Finding(
+        "fixed-length",
+        "warning",
+        f"tokenizer.json asks for {listed(lengths)}",
+        f"Programs that use the tokenizers library directly will {effects}, and say nothing of it. transformers "
+        "ignores this. Saving a tokenizer after it was used for training leaves these settings behind.",
+        f"Set {listed(f'`{key}`' for key in lengths)} to null in tokenizer.json.",
+        lengths,
+        edits=tuple(SetJson(TOKENIZER_JSON, (key,), None, "It changes every text's length.") for key in lengths),
+    )

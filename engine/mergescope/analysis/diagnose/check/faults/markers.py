@@ -1,0 +1,179 @@
+"""Markers and special tokens that do not reach the model as one token."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from mergescope.analysis.diagnose.check.conversation import markers_in
+from mergescope.analysis.diagnose.check.edits import Edit, Retype, SetJson
+from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding, Severity
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
+from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
+from mergescope.report.blocks import Chips
+from mergescope.report.prose import listed, quoted
+from mergescope.spec import AddedToken, Kind
+
+_BARRED = re.compile(r"<[|｜][^\s<>|｜'\"{}]{1,60}[|｜]>")  # Such as <|user|>, which is never meant as ordinary text.
+_MOST_TRIED = 2000
+_MOST_SHOWN = 5
+
+
+def split_markers(subject: Subject) -> Iterator[Finding]:
+    """The template writes a token of the vocabulary that is not marked as special."""
+    tokenizer = subject.tokenizer
+    kinds = subject.spec.vocabulary.kinds
+    broken = {}
+    for marker, token_id in subject.marker_ids.items():
+        if kinds[token_id] not in (Kind.NORMAL, Kind.UNUSED) or marker in subject.added_ids:
+            continue
+        pieces = ids_of(tokenizer, f"\n{marker}")
+        # If nothing can be encoded, only a marker's shape can show that it is meant to be special.
+        is_broken = bool(_BARRED.fullmatch(marker)) if pieces is None else token_id not in pieces
+        if is_broken:
+            broken[marker] = ids_of(tokenizer, marker) or []
+    if not broken:
+        return
+    ids = {marker: subject.marker_ids[marker] for marker in broken}
+    yield Finding(
+        "marker-split",
+        "error",
+        "A template marker falls into pieces",
+        f"The template writes {listed(name_of(tokenizer, token_id) for token_id in ids.values())}, which the file does "
+        "not mark as special. Such a marker is encoded as ordinary text, so the model never sees the token that it "
+        "was trained on, and answers with garbage.",
+        "Give it the type `control`." if subject.gguf else "List it as an added token.",
+        {"markers": [{"text": text, "id": ids[text], "pieces": pieces} for text, pieces in broken.items()]},
+        _becomes(subject, broken),
+        tuple(_marking(subject, ids)),
+    )
+
+
+def _becomes(subject: Subject, pieces: dict[str, list[int]]) -> tuple[tuple[str, Chips], ...]:
+    shown = list(pieces.items())[:_MOST_SHOWN]
+    return tuple((f"{quoted(text)} becomes", chips_of(subject.tokenizer, ids)) for text, ids in shown if ids)
+
+
+def _marking(subject: Subject, ids: dict[str, int]) -> Iterator[Edit]:
+    reason = "The template writes it as a marker."
+    # A control token is left out of a reply, and programs need to see tags such as <think>.
+    kinds = {token_id: Kind.USER_DEFINED if _is_tag(subject, text) else Kind.CONTROL for text, token_id in ids.items()}
+    if subject.gguf:
+        yield Retype(kinds, reason)
+    elif subject.has_tokenizer_json:
+        flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+        new = [{"id": i, "content": text, **flags, "special": kinds[i] == Kind.CONTROL} for text, i in ids.items()]
+        yield SetJson(
+            TOKENIZER_JSON, ("added_tokens",), [*(subject.json.tokenizer.get("added_tokens") or ()), *new], reason
+        )
+
+
+def _is_tag(subject: Subject, text: str) -> bool:
+    """Whether this is one of a pair such as <think> and </think>."""
+    other = text.replace("</", "<") if "/" in text else text.replace("<", "</")
+    return other != text and text not in ("<s>", "</s>") and subject.tokenizer.token_to_id(other) is not None
+
+
+def missed_after_text(subject: Subject) -> Iterator[Finding]:
+    """With `normalized`, a token is looked for with the dummy space before it. With `single_word`, only as a word."""
+    tokenizer = subject.tokenizer
+    flagged = [token for token in subject.spec.special.tokens if token.normalized or token.single_word]
+    missed: dict[AddedToken, list[int]] = {}
+    for token in flagged[:_MOST_TRIED]:
+        if token.special or as_text(token.text) in subject.marker_ids:
+            ids = ids_of(tokenizer, b"Hi" + token.text)
+            if ids is not None and token.id not in ids:
+                missed[token] = ids
+    if not missed:
+        return
+    # Those that a chat needs come first, and after them EOS, which training data puts right after a text.
+    in_chat = [token for token in missed if _is_missed_in_chat(subject, token)]
+    tokens = sorted(missed, key=lambda token: (token not in in_chat, token.id != subject.spec.roles.get("eos")))
+    flags = [flag for flag in ("normalized", "single_word") if any(getattr(token, flag) for token in tokens)]
+    names = listed(f"`{flag}`" for flag in flags)
+    severity: Severity = "error" if in_chat else "warning"
+    yield Finding(
+        "marker-split",
+        severity,
+        "A special token is missed after text",
+        f"{listed((name_of(tokenizer, token.id) for token in tokens), 3)} can be found alone, but not right after a "
+        f"word, because of the flag {names}. There it falls into pieces"
+        f"{', as it does in every chat' if in_chat else ', so a model that is trained on such text never sees it'}.",
+        f"Set {names} to false for these tokens.",
+        {"markers": [{"text": as_text(t.text), "id": t.id, "pieces": missed[t]} for t in tokens[:MOST_LISTED]]},
+        _becomes(subject, {f"Hi{as_text(token.text)}": missed[token] for token in tokens[:2]}),
+        tuple(_clearing_flags(subject, {as_text(token.text) for token in tokens})),
+    )
+
+
+def _is_missed_in_chat(subject: Subject, token: AddedToken) -> bool:
+    text = subject.conversations.continued or ""
+    written = text.count(as_text(token.text))
+    return written > 0 and (ids_of(subject.tokenizer, text) or []).count(token.id) < written
+
+
+def _clearing_flags(subject: Subject, texts: set[str]) -> Iterator[Edit]:
+    """A token's flags stand in up to three files, and transformers lets the configs overrule tokenizer.json."""
+    stored = subject.json
+    listed_in_config = stored.tokenizer_config.get("added_tokens_decoder")
+    places = [
+        (TOKENIZER_JSON, ("added_tokens",), dict(enumerate(stored.tokenizer.get("added_tokens") or ()))),
+        (TOKENIZER_CONFIG, ("added_tokens_decoder",), listed_in_config if isinstance(listed_in_config, dict) else {}),
+        (TOKENIZER_CONFIG, (), stored.tokenizer_config),
+        ("special_tokens_map.json", (), stored.special_tokens_map),
+    ]
+    for file, path, entries in places:
+        for key, entry in entries.items():
+            if isinstance(entry, dict) and isinstance(entry.get("content"), str) and entry["content"] in texts:
+                for flag in ("normalized", "single_word"):
+                    if entry.get(flag):
+                        yield SetJson(file, (*path, key, flag), False, "The token is missed after text otherwise.")
+
+
+def missing_markers(subject: Subject) -> Iterator[Finding]:
+    """The template writes what looks like a marker, and no token has that text."""
+    tokenizer = subject.tokenizer
+    absent = [marker for marker in markers_in(subject.conversations.texts) if marker not in subject.marker_ids]
+    if not absent:
+        return
+    by_folded_text = {_folded(text): text for text in subject.added_ids}
+    missing = {}
+    for marker in absent[:MOST_LISTED]:
+        if any(marker in text for text in subject.added_ids) or len(ids_of(tokenizer, marker) or ()) == 1:
+            continue
+        # `[INST]` and `<think>` are often meant as plain text. `<start_of_turn>`, which has no closing tag, is not.
+        is_unpaired = marker[0] == "<" and "/" not in marker and f"</{marker[1:]}" not in subject.markers
+        is_like_others = is_unpaired and "_" in marker and len(absent) < len(subject.markers)
+        if _BARRED.fullmatch(marker) or _folded(marker) in by_folded_text or is_like_others:
+            missing[marker] = [
+                by_folded_text[key] for key in get_close_matches(_folded(marker), by_folded_text, 1, 0.85)
+            ]
+    if not missing:
+        return
+    shown: list[tuple[str, str | Chips]] = []
+    for marker, near in list(missing.items())[:_MOST_SHOWN]:
+        shown += _becomes(subject, {marker: ids_of(tokenizer, marker) or []})
+        shown += [("Nearest token", quoted(other) + _code_points(marker, other)) for other in near]
+    yield Finding(
+        "marker-missing",
+        "warning",
+        "A template marker is not in the vocabulary",
+        f"The template writes {listed(map(quoted, missing))}, and no token has that text. Unless the model was trained "
+        "on the pieces, it cannot tell the turns apart and talks to itself.",
+        "Use the template that was made for this vocabulary, or correct the marker's spelling.",
+        {"markers": [{"text": marker, "near": near} for marker, near in missing.items()]},
+        tuple(shown),
+    )
+
+
+def _folded(text: str) -> str:
+    """A form in which markers that look alike are equal."""
+    return unicodedata.normalize("NFKC", text).casefold().replace("▁", "_")
+
+
+def _code_points(marker: str, token: str) -> str:
+    """A clause that names the characters in which two look-alikes differ, if there are only a few."""
+    pairs = dict.fromkeys(pair for pair in zip(token, marker, strict=False) if pair[0] != pair[1])
+    if len(marker) != len(token) or len(pairs) > 3:
+        return ""
+    return ", which has " + listed(f"{quoted(a)} U+{ord(a):04X} for {quoted(b)} U+{ord(b):04X}" for a, b in pairs)

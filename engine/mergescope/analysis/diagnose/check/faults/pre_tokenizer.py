@@ -1,0 +1,217 @@
+"""Faults in the pattern that cuts text into chunks: a GGUF's `pre`, or the pre-tokenizer of a tokenizer.json."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+from mergescope.analysis.diagnose import probes
+from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
+from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON, Subject
+from mergescope.analysis.diagnose.search import disagreement, passing, shortest
+from mergescope.analysis.inputs import chips_of, ids_of
+from mergescope.formats.families import Family
+from mergescope.formats.gguf.keys import PREFIX
+from mergescope.formats.gguf.pre import PRE
+from mergescope.formats.stored import lacks_pre, stored_pre
+from mergescope.pipeline.settings import has_dummy_space
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.blocks import Chips
+from mergescope.report.prose import parting, quoted
+from mergescope.spec import Bpe, Pattern, Split, Step
+
+_OUTCOME = "The model gets chunks that it was not trained on, so answers are worse and texts take more tokens."
+_UNKNOWN_FAMILY = "this vocabulary is not one that mergescope knows. `diff` with the original would show a wrong one"
+
+_Example = tuple[dict[str, Any], tuple[tuple[str, Chips], ...]]  # Evidence for programs, and rows for people.
+
+
+def unknown_pre(subject: Subject) -> Iterator[Finding]:
+    name = stored_pre(subject.spec)
+    if name is None or name in PRE:
+        return
+    yield Finding(
+        "pre-tokenizer",
+        "error",
+        "The pre-tokenizer is unknown",
+        f"`pre` is {quoted(name)}, and llama.cpp refuses to load a file with a name that it does not know. "
+        "The file may come from a fork, or from a newer version.",
+        _pre_advice(subject),
+        {"pre": name, "fits": subject.family and subject.family.pre},
+        edits=_pre_edits(subject),
+    )
+
+
+def wrong_split(subject: Subject) -> Iterator[Finding]:
+    model = subject.spec.model
+    name = stored_pre(subject.spec)
+    if not isinstance(model, Bpe) or model.unit != "byte" or (name is not None and name not in PRE):
+        return
+    family = subject.family
+    if family and family.pres:
+        yield from _wrong_pre(subject, family, name) if name else _wrong_pattern(subject, family)
+    elif lacks_pre(subject.spec):
+        yield _missing_pre(subject)
+    else:
+        raise CannotExamine(_UNKNOWN_FAMILY)
+
+
+def _wrong_pre(subject: Subject, family: Family, name: str) -> Iterator[Finding]:
+    tokenizer = subject.tokenizer
+    rules = PRE[name]
+    if any((PRE[fit].split, PRE[fit].whole_chunks) == (rules.split, rules.whole_chunks) for fit in family.pres):
+        return
+    is_missing = lacks_pre(subject.spec)
+    example: _Example = ({}, ())
+    if not tokenizer.refusal:
+        right = _with_pre(tokenizer, family.pres[0])
+        batches = chain([probes.ORDINARY, probes.short_texts()], probes.token_texts(subject.spec.vocabulary.contents))
+        text = shortest(batches, disagreement(tokenizer, right))
+        if text is not None:
+            example = _side_by_side(tokenizer, right, text, f"With `{family.pre}`")
+        elif not is_missing:
+            return
+    cause = "The file has no `pre`, so llama.cpp splits text by a default rule" if is_missing else f"`pre` is `{name}`"
+    yield Finding(
+        "pre-tokenizer",
+        "warning",
+        f"The pre-tokenizer is {'missing' if is_missing else 'wrong'}",
+        f"{cause}, but this is the vocabulary of {family.name}, which needs `{family.pre}`. {_OUTCOME}",
+        _pre_advice(subject),
+        {"pre": None if is_missing else name, "fits": family.pre, **example[0]},
+        example[1],
+        _pre_edits(subject),
+    )
+
+
+def _with_pre(tokenizer: Tokenizer, name: str) -> Tokenizer:
+    """The tokenizer that splits text, and looks whole chunks up, as llama.cpp does for a `pre`."""
+    model = tokenizer.spec.model
+    assert isinstance(model, Bpe)
+    return tokenizer.replace(split=PRE[name].split, model=replace(model, whole_chunks=PRE[name].whole_chunks))
+
+
+def _missing_pre(subject: Subject) -> Finding:
+    """No `pre`, in a vocabulary of which the right one is not known."""
+    tokenizer = subject.tokenizer
+    text = None if tokenizer.refusal else _token_that_is_cut(tokenizer)
+    ids = [] if text is None else ids_of(tokenizer, text) or []
+    return Finding(
+        "pre-tokenizer",
+        "warning",
+        "The pre-tokenizer is missing",
+        "The file has no `pre`, so llama.cpp splits text by a default rule, which fits few models. If it does not fit "
+        "this one, answers are worse.",
+        _pre_advice(subject),
+        {"pre": None, "fits": None} | ({} if text is None else {"text": text, "ids": ids}),
+        () if text is None else ((f"It cuts the token {quoted(text)}", chips_of(tokenizer, ids)),),
+    )
+
+
+def _token_that_is_cut(tokenizer: Tokenizer) -> str | None:
+    """Trained tokens lie within chunks, so one that the split cuts is a sign that it is the wrong split."""
+    is_cut = disagreement(tokenizer, tokenizer.replace(split=()))
+    for batch in probes.token_texts(tokenizer.spec.vocabulary.contents):
+        readable = [text for text in batch if text.strip() and text.isascii() and "`" not in text]
+        if cut := passing(readable, [is_cut]):
+            return cut[0]
+    return None
+
+
+def _pre_advice(subject: Subject) -> str:
+    family = subject.family
+    if family and family.pre:
+        return f"Set `{PREFIX}pre` to `{family.pre}`, which fits {family.name}."
+    return f"mergescope does not know this vocabulary. {subject.copy_from_original('the value')}"
+
+
+def _pre_edits(subject: Subject) -> tuple[Edit, ...]:
+    family = subject.family
+    return (SetKey("pre", family.pre, "It is the value that fits this vocabulary."),) if family and family.pre else ()
+
+
+def _wrong_pattern(subject: Subject, family: Family) -> Iterator[Finding]:
+    """A file that spells out its pattern, and splits otherwise than every model of its family."""
+    tokenizer = subject.tokenizer
+    sources = [step.pattern.source for step in subject.spec.split if isinstance(step, Split)]
+    if sources == [family.pattern]:
+        return
+    subject.require_ids()
+    # llama.cpp's patterns equal the originals only in ASCII.
+    texts = [text for text in probes.short_texts() if text.isascii()]
+    rights = [_with_split(tokenizer, split) for split in _splits_of(family)]
+    if not all(disagreement(tokenizer, right)(texts).any() for right in rights):
+        return
+    ordinary = [text for text in probes.ORDINARY if text.isascii()]
+    text = shortest([ordinary, texts], disagreement(tokenizer, rights[0]))
+    assert text is not None
+    evidence, shown = _side_by_side(tokenizer, rights[0], text, "It should be")
+    edits = _pattern_edits(subject, family)
+    yield Finding(
+        "pre-tokenizer",
+        "warning",
+        "The split pattern is wrong",
+        f"This is the vocabulary of {family.name}, but the file does not split text as {family.name} does. Unless "
+        f"this model was trained with its own pattern, it gets chunks that it has never seen, and answers are worse.",
+        f"Use the pattern of {family.name}." if edits else subject.copy_from_original("the pre-tokenizer"),
+        {"family": family.name, "fits": family.pre, "patterns": sources, **evidence},
+        shown,
+        edits,
+    )
+
+
+def _splits_of(family: Family) -> list[tuple[Step, ...]]:
+    """Each way in which models of a family rightly split text, the usual one first."""
+    own: list[tuple[Step, ...]] = [(Split(Pattern(family.pattern)),)] if family.pattern else []
+    return list(dict.fromkeys([*own, *(PRE[name].split for name in family.pres)]))
+
+
+def _with_split(tokenizer: Tokenizer, split: tuple[Step, ...]) -> Tokenizer:
+    """The tokenizer with other patterns. Its other steps, such as the dummy space, stay."""
+    others = tuple(step for step in tokenizer.spec.split if not isinstance(step, Split))
+    return tokenizer.replace(split=(*others, *split))
+
+
+def _pattern_edits(subject: Subject, family: Family) -> tuple[Edit, ...]:
+    if not subject.has_tokenizer_json or not family.pattern or has_dummy_space(subject.spec):
+        return ()
+    split = {"type": "Split", "pattern": {"Regex": family.pattern}, "behavior": "Isolated", "invert": False}
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": False}
+    steps = {"type": "Sequence", "pretokenizers": [split, byte_level]}
+    return (SetJson(TOKENIZER_JSON, ("pre_tokenizer",), steps, f"It is the pattern of {family.name}."),)
+
+
+def merges_not_ignored(subject: Subject) -> Iterator[Finding]:
+    """Llama 3 looks each chunk up before merging. Saving with an old version of tokenizers loses that setting."""
+    model = subject.spec.model
+    family = subject.family
+    if not subject.has_tokenizer_json or not isinstance(model, Bpe) or model.whole_chunks == "always":
+        return
+    if not family or not family.pre or PRE[family.pre].whole_chunks != "always" or subject.tokenizer.refusal:
+        return
+    right = subject.tokenizer.replace(model=replace(model, whole_chunks="always"))
+    for text in passing([" Việt", " nhiều", " jeho"], [disagreement(subject.tokenizer, right)])[:1]:
+        evidence, shown = _side_by_side(subject.tokenizer, right, text, "It should be")
+        yield Finding(
+            "pre-tokenizer",
+            "warning",
+            "`ignore_merges` is off",
+            f"This is the vocabulary of {family.name}, which has tokens that no merge builds. They are found only with "
+            "`ignore_merges`, so some words, most of them not English, get ids that the model was not trained on.",
+            "Set the model's `ignore_merges` to true in tokenizer.json.",
+            {"family": family.name, "fits": family.pre, **evidence},
+            shown,
+            (SetJson(TOKENIZER_JSON, ("model", "ignore_merges"), True, f"{family.name} needs it."),),
+        )
+
+
+def _side_by_side(tokenizer: Tokenizer, right: Tokenizer, text: str, label: str) -> _Example:
+    ids = ids_of(tokenizer, text) or []
+    right_ids = ids_of(right, text) or []
+    differing, right_differing = parting(ids, right_ids)
+    rows = (
+        (f"{quoted(text)} is now", chips_of(tokenizer, ids, differing)),
+        (label, chips_of(right, right_ids, right_differing)),
+    )
+    return {"text": text, "ids": ids, "right_ids": right_ids}, rows

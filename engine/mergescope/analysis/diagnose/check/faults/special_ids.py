@@ -1,0 +1,199 @@
+"""Faults in the ids that keys and configs give to special tokens."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
+from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
+from mergescope.analysis.diagnose.check.stop_ids import configured_ids
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
+from mergescope.analysis.inputs import name_of
+from mergescope.display import counted
+from mergescope.formats.gguf.keys import PREFIX
+from mergescope.formats.gguf.tokens import ROLE_KEYS
+from mergescope.report.prose import quoted
+from mergescope.spec import Kind
+
+
+class _DeclaredId(NamedTuple):
+    key: str  # Where it is declared, such as "config.json:eos_token_id".
+    id: int
+    role: str = ""
+    file: str = ""  # The model config that declares it, if one does.
+
+
+class _Listing(NamedTuple):
+    """A file's claim that a token has an id."""
+
+    file: str
+    text: str
+    id: int
+
+
+def out_of_range(subject: Subject) -> Iterator[Finding]:
+    size = subject.tokenizer.vocab_size
+    rows = subject.spec.about.embedding_rows or 0
+    for declared in _declared_ids(subject):
+        if 0 <= declared.id < size:
+            continue
+        is_spare_row = size <= declared.id < rows
+        message = f"{quoted(declared.key)} is {declared.id}, but the tokens end at id {size - 1}. "
+        if is_spare_row:
+            message += f"That id is one of the embedding's {counted(rows - size, 'spare row')}, which have no token. "
+        if subject.gguf:
+            message += "llama.cpp ignores it and uses a default, so it may start or stop at the wrong token."
+        elif is_spare_row:
+            message += "The model accepts the id, but no text encodes to it, and it decodes to nothing."
+        else:
+            message += "A program may crash, or start and stop at the wrong token."
+        yield Finding(
+            "id-out-of-range",
+            "warning" if is_spare_row and declared.file and declared.role == "pad" else "error",
+            "A special id points at a spare row" if is_spare_row else "A special id lies beyond the vocabulary",
+            message,
+            "Set it to the token that the model was trained with.",
+            {"key": declared.key, "id": declared.id, "size": size, "spare_row": is_spare_row},
+            edits=_range_edits(subject, declared),
+        )
+
+
+def _declared_ids(subject: Subject) -> Iterator[_DeclaredId]:
+    if subject.gguf:
+        for role, names in ROLE_KEYS.items():
+            for name in names:
+                if type(value := subject.key(name)) is int:
+                    yield _DeclaredId(PREFIX + name, value, role)
+        return
+    for role in ("bos", "eos", "pad"):
+        if configured := configured_ids(subject.json, role):
+            for token_id in configured.ids:
+                yield _DeclaredId(f"{configured.file}:{role}_token_id", token_id, role, configured.file)
+    for token_id in (*subject.spec.wrap.before, *subject.spec.wrap.after):
+        yield _DeclaredId("post_processor", token_id)
+
+
+def _range_edits(subject: Subject, declared: _DeclaredId) -> tuple[Edit, ...]:
+    size = subject.tokenizer.vocab_size
+    if subject.gguf:
+        usual = subject.usual_token(declared.role)
+        outcome = "llama.cpp ignored it" if usual is None else "this token has the usual name"
+        return (SetKey(declared.key, usual, f"The id was beyond the vocabulary, and {outcome}."),)
+    configured = configured_ids(subject.json, declared.role)
+    if not configured:
+        return ()
+    valid = [token_id for token_id in configured.ids if token_id < size]
+    roles = subject.spec.roles
+    value = valid or (roles[declared.role] if declared.role in roles else subject.usual_token(declared.role))
+    if value is None:
+        return ()
+    return (SetJson(declared.file, (f"{declared.role}_token_id",), value, "The id was beyond the vocabulary."),)
+
+
+def conflicting_ids(subject: Subject) -> Iterator[Finding]:
+    yield from _conflicting_listings(subject)
+    for role in ("bos", "pad"):
+        yield from _conflicting_role(subject, role)
+
+
+def _conflicting_listings(subject: Subject) -> Iterator[Finding]:
+    tokenizer = subject.tokenizer
+    conflicts = []
+    for listing in _listings(subject):
+        actual = subject.added_ids.get(listing.text)
+        if actual is None and not listing.text.isascii():
+            continue  # It may be spelled otherwise in the vocabulary, or hold a surrogate.
+        if actual is None:
+            actual = tokenizer.token_to_id(listing.text)
+        if actual != listing.id:
+            conflicts.append((listing, actual))
+    if not conflicts:
+        return
+    listing, actual = conflicts[0]
+    truth = "the vocabulary has no such token" if actual is None else f"it is encoded as {actual}"
+    message = f"{listing.file} gives {quoted(listing.text)} the id {listing.id}, but {truth}. "
+    if 0 <= listing.id < tokenizer.vocab_size:
+        message += f"That id belongs to {name_of(tokenizer, listing.id)}. "
+    if len(conflicts) > 1:
+        message += f"There are {len(conflicts):,} such conflicts. "
+    yield Finding(
+        "id-conflict",
+        "warning",
+        "The files give one token two ids",
+        f"{message}Programs that read different files give the model different ids.",
+        f"Every file must give the id used in training. {subject.copy_from_original('the added tokens')}",
+        {
+            "conflicts": [
+                {"text": each.text, "file": each.file, "listed_id": each.id, "id": token_id}
+                for each, token_id in conflicts[:MOST_LISTED]
+            ],
+            "vocabulary_file": subject.spec.about.files[0],
+        },
+    )
+
+
+def _listings(subject: Subject) -> Iterator[_Listing]:
+    stored = subject.json
+    for key, entry in _items(stored.tokenizer_config.get("added_tokens_decoder")):
+        if key.isdecimal() and len(key) < 10 and isinstance(entry, dict):
+            yield from _listing(TOKENIZER_CONFIG, entry.get("content"), int(key))
+    for text, token_id in stored.added_tokens.items():
+        yield from _listing("added_tokens.json", text, token_id)
+    for entry in stored.tokenizer.get("added_tokens") or ():
+        yield from _listing(f"`added_tokens` in {TOKENIZER_JSON}", entry.get("content"), entry.get("id"))
+    processor = stored.tokenizer.get("post_processor") or {}
+    for step in processor.get("processors") or [processor]:
+        for _, entry in _items(step.get("special_tokens")):
+            for text, token_id in zip(entry.get("tokens", ()), entry.get("ids", ()), strict=False):
+                yield from _listing(f"`post_processor` in {TOKENIZER_JSON}", text, token_id)
+
+
+def _items(value: Any) -> list[tuple[str, Any]]:
+    return list(value.items()) if isinstance(value, Mapping) else []
+
+
+def _listing(file: str, text: Any, token_id: Any) -> Iterator[_Listing]:
+    if isinstance(text, str) and text and type(token_id) is int:
+        yield _Listing(file, text, token_id)
+
+
+def _conflicting_role(subject: Subject, role: str) -> Iterator[Finding]:
+    """The model's config and the tokenizer's name different tokens for BOS or PAD."""
+    tokenizer = subject.tokenizer
+    key = f"{role}_token"
+    configured = configured_ids(subject.json, role)
+    named = subject.spec.roles.get(role)
+    is_named = subject.json.tokenizer_config.get(key) or subject.json.special_tokens_map.get(key)
+    if not configured or not is_named or named is None or not subject.continues_text:
+        return
+    token_id = configured.ids[0]
+    if token_id == named or token_id >= tokenizer.vocab_size:
+        return
+    is_ordinary = subject.spec.vocabulary.kinds[token_id] == Kind.NORMAL
+    if role == "pad" and not is_ordinary:  # `generate` may pad finished rows with any special token.
+        return
+    yield Finding(
+        "id-conflict",
+        "warning" if is_ordinary else "note",
+        f"The model and the tokenizer disagree on {role.upper()}",
+        f"`{key}_id` in {configured.file} is {name_of(tokenizer, token_id)}, but the tokenizer's `{key}` is "
+        f"{name_of(tokenizer, named)}. `generate`, and converters that read the model's config, use the first.",
+        f"Set `{key}_id` to {named} in {configured.file}.",
+        {"role": role, "file": configured.file, "listed_id": token_id, "id": named},
+        edits=(SetJson(configured.file, (f"{key}_id",), named, f"It is the tokenizer's `{key}`."),),
+    )
+
+
+def pad_is_eos(subject: Subject) -> Iterator[Finding]:
+    roles = subject.spec.roles
+    if "pad" not in roles or roles["pad"] != roles.get("eos") or not subject.may_generate:
+        return
+    yield Finding(
+        "pad-is-eos",
+        "note",
+        "PAD and EOS are the same token",
+        f"{name_of(subject.tokenizer, roles['pad'])} both pads a batch and ends a text. A trainer that leaves padding "
+        "out of the loss by its id leaves EOS out too, and the fine-tuned model never learns to stop. Many healthy "
+        "files are like this, and it does no harm to inference.",
+        "Before fine-tuning, make another special token PAD, or mask padding by the attention mask.",
+        {"pad": roles["pad"], "eos": roles["eos"]},
+    )

@@ -1,0 +1,321 @@
+"""Whether generation stops where a text or a turn ends, and nowhere else, in each program that runs the model."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from mergescope.analysis.diagnose.check.conversation import ANSWER, MARKER, NEXT_QUESTION, QUESTION, text_between
+from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
+from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
+from mergescope.analysis.diagnose.check.stop_ids import (
+    StoppingProgram,
+    configured_ids,
+    known_to_llama_cpp,
+    stop_ids,
+)
+from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.inputs import name_of
+from mergescope.formats.gguf.tokens import ROLE_KEYS
+from mergescope.report.prose import listed, quoted
+from mergescope.spec import Kind
+
+_SOUNDS_LIKE_AN_END = re.compile("end|eo[st]", re.IGNORECASE)
+_LONGEST_ENDING = 1000  # Characters after an answer that are searched for tokens.
+# Tokens that can never end a text, each with the token that does so in vocabularies that have both.
+_RIGHT_END_FOR = {
+    "<s>": "</s>",
+    "<unk>": "</s>",
+    "<bos>": "<eos>",
+    "<|begin_of_text|>": "<|end_of_text|>",
+    "<|startoftext|>": "<|endoftext|>",
+    "<｜begin▁of▁sentence｜>": "<｜end▁of▁sentence｜>",
+    "<|im_start|>": "<|im_end|>",
+    "<start_of_turn>": "<end_of_turn>",
+    "<|start_header_id|>": "<|eot_id|>",
+}
+_PROGRAM_NAMES = {"declared": "Programs that go by the declared ids"}
+
+
+class _TurnEnd(NamedTuple):
+    """What the template writes after the assistant's answer."""
+
+    text: str
+    ids: list[int]  # The special tokens in it that the model would write. It could be stopped at any.
+    terminator: int | None  # The one that is meant to end the turn.
+    is_closed: bool  # Whether a conversation's last turn is closed too. If not, the model may stop in another way.
+
+
+def stop_tokens(subject: Subject) -> Iterator[Finding]:
+    """At most one finding, since the first fault usually brings the later ones with it."""
+    if not subject.may_generate:
+        return
+    end = _turn_end(subject)
+    finding = _stops_at_text(subject, end) or _eos_is_no_end(subject)
+    if finding is None:
+        finding = _turn_never_ends(subject, end) if end else _eos_not_configured(subject)
+    if finding:
+        yield finding
+    elif not stop_ids(subject.tokenizer):
+        raise CannotExamine("the files declare none")
+    elif subject.template and not end:
+        raise CannotExamine("the chat template does not show how an answer ends")
+
+
+def _turn_end(subject: Subject) -> _TurnEnd | None:
+    conversations = subject.conversations
+    at_the_end = text_between(conversations.answered, ANSWER)
+    before_next = text_between(conversations.continued, ANSWER, NEXT_QUESTION)
+    if at_the_end is None and before_next is None:
+        return None
+    closing = _ids_from_the_start(subject, at_the_end or "")
+    between = _ids_from_the_start(subject, before_next or "")
+    if between:
+        # Phi-3 writes `<|end|>`, and then EOS after the last turn only. In a chat, the model never reaches that EOS.
+        closing = closing[:1] + [token_id for token_id in closing[1:] if token_id in between]
+    terminator = _terminator(subject, closing or between)
+    ids = [*closing, *_special_ids(subject, before_next or "")]
+    return _TurnEnd(before_next or at_the_end or "", ids, terminator, bool(closing))
+
+
+def _ids_from_the_start(subject: Subject, text: str) -> list[int]:
+    """The special tokens in a text that starts with one. If words come first, they belong to the next turn."""
+    ids = _special_ids(subject, text)
+    return ids if ids and text.lstrip().startswith(subject.tokenizer.id_to_token(ids[0]).lstrip()) else []
+
+
+def _special_ids(subject: Subject, text: str) -> list[int]:
+    """The added tokens and markers in a text, in order. This works on a tokenizer that cannot be run."""
+    text = text[:_LONGEST_ENDING]
+    ids = {token: i for token, i in (subject.added_ids | subject.marker_ids).items() if token.strip() and token in text}
+    if not ids:
+        return []
+    longest_first = sorted(ids, key=len, reverse=True)
+    return [ids[token] for token in re.findall("|".join(map(re.escape, longest_first)), text)]
+
+
+def _terminator(subject: Subject, candidates: list[int]) -> int | None:
+    """Of `<|END_RESPONSE|><|END_OF_TURN_TOKEN|><|START_OF_TURN_TOKEN|>`, the second."""
+    known = known_to_llama_cpp(subject.tokenizer)
+    named = [token_id for token_id in candidates if token_id in known]
+    ends = [token_id for token_id in candidates if _SOUNDS_LIKE_AN_END.search(subject.tokenizer.id_to_token(token_id))]
+    control = [token_id for token_id in candidates if subject.spec.vocabulary.kinds[token_id] == Kind.CONTROL]
+    return next(iter(named or ends[-1:] or control or candidates), None)
+
+
+def _programs(subject: Subject) -> dict[StoppingProgram, frozenset[int]]:
+    programs = stop_ids(subject.tokenizer) or {"declared": frozenset()}
+    if "declared" in programs and "eos" in subject.spec.roles:  # A GGUF without the key has a default EOS.
+        programs["declared"] |= {subject.spec.roles["eos"]}
+    return programs
+
+
+def _all_stop_ids(subject: Subject) -> list[int]:
+    ids = frozenset().union(*_programs(subject).values())
+    return sorted(token_id for token_id in ids if token_id < subject.tokenizer.vocab_size)
+
+
+def _is_ordinary_text(subject: Subject, token_id: int) -> bool:
+    if subject.spec.vocabulary.kinds[token_id] not in (Kind.NORMAL, Kind.BYTE):
+        return False
+    return not MARKER.fullmatch(subject.tokenizer.decode([token_id]).strip())
+
+
+def _stops_at_text(subject: Subject, end: _TurnEnd | None) -> Finding | None:
+    tokenizer = subject.tokenizer
+    ordinary = [token_id for token_id in _all_stop_ids(subject) if _is_ordinary_text(subject, token_id)]
+    # RWKV's turns really end with a blank line, and so may those of any template that has no markers.
+    if (end and not end.ids and not subject.template_writes("eos")) or (subject.gguf and subject.gguf.model == "rwkv"):
+        ordinary = [token_id for token_id in ordinary if tokenizer.token_bytes(token_id) != b"\n\n"]
+    if not ordinary:
+        return None
+    wrong = ordinary[0]
+    right = end.terminator if end and not subject.template_writes("eos") else None
+    if right is None:
+        right = _right_eos(subject, ordinary)
+    programs = [name for name, ids in _programs(subject).items() if wrong in ids]
+    is_default = bool(subject.gguf and wrong == subject.spec.roles.get("eos") and subject.key("eos_token_id") != wrong)
+    cause = "The file declares no valid EOS, so llama.cpp takes" if is_default else "The files declare"
+    return Finding(
+        "stop-token",
+        # A bare vocabulary with no special token at all has nothing better to declare.
+        "warning" if is_default and not subject.added_ids else "error",
+        "A stop token is ordinary text",
+        f"{cause} {name_of(tokenizer, wrong)} as a stop token. {_named(programs)} will cut each answer off at its "
+        f"first {quoted(tokenizer.token_bytes(wrong))}.",
+        f"Stop at {name_of(tokenizer, right)} instead."
+        if right is not None
+        else "Set EOS to the token that the model was trained to end a text with.",
+        {"terminator": right, "stop_ids": _all_stop_ids(subject), "ordinary": ordinary, "runtimes": programs},
+        edits=() if right is None else tuple(_replacing(subject, ordinary, right, "The old one is ordinary text.")),
+    )
+
+
+def _right_eos(subject: Subject, wrong: list[int]) -> int | None:
+    """The tokenizer's own EOS if only a config is wrong, and otherwise the token that has the usual name."""
+    eos = subject.spec.roles.get("eos")
+    return subject.usual_token("eos") if eos is None or eos in wrong else eos
+
+
+def _eos_is_no_end(subject: Subject) -> Finding | None:
+    """EOS is a token that starts a text or a turn, or the unknown token, though the vocabulary has a real end token."""
+    tokenizer = subject.tokenizer
+    configured = configured_ids(subject.json, "eos")
+    # A list may rightly hold the start of the next turn as well.
+    declared = [subject.spec.roles.get("eos"), *(configured.ids if configured and len(configured.ids) == 1 else ())]
+    for text, right_text in _RIGHT_END_FOR.items():
+        wrong = tokenizer.token_to_id(text)
+        right = tokenizer.token_to_id(right_text)
+        if wrong is None or right is None or wrong not in declared:
+            continue
+        is_eos = wrong == subject.spec.roles.get("eos")
+        in_input = is_eos and (subject.template_writes("eos") or wrong in subject.spec.wrap.after)
+        rescued = right in known_to_llama_cpp(tokenizer)
+        message = f"EOS is {name_of(tokenizer, wrong)}, but this vocabulary ends with {name_of(tokenizer, right)}. "
+        if in_input:
+            message += "The model's input gets the wrong token wherever EOS is written. "
+        if rescued:
+            message += "llama.cpp knows the right one by name and stops anyway. Other programs run on past the end."
+        else:
+            message += "Generation does not stop at the end of the text."
+        return Finding(
+            "stop-token",
+            "warning" if rescued and not in_input else "error",
+            "EOS is the same as BOS" if wrong == subject.spec.roles.get("bos") else "EOS is not an end token",
+            message,
+            f"Make {name_of(tokenizer, right)} EOS.",
+            {"terminator": right, "stop_ids": _all_stop_ids(subject), "rescued_by_llama_cpp": rescued},
+            edits=tuple(_replacing(subject, [wrong], right, "It is this vocabulary's end token.")),
+        )
+    return None
+
+
+def _turn_never_ends(subject: Subject, end: _TurnEnd) -> Finding | None:
+    tokenizer = subject.tokenizer
+    programs = _programs(subject)
+    running_on = [name for name, ids in programs.items() if not ids.intersection(end.ids)]
+    if not running_on:
+        return None
+    after_question = text_between(subject.conversations.answered, QUESTION, ANSWER) or ""
+    closes_questions = set(_special_ids(subject, after_question)).intersection(_all_stop_ids(subject))
+    if end.terminator is None or (closes_questions and not end.is_closed):
+        return _template_writes_no_end(subject, end)
+    rescued = bool(programs.get("llama.cpp", known_to_llama_cpp(tokenizer)).intersection(end.ids))
+    stopping = [name for name in programs if name not in running_on]
+    declared = sorted(programs[running_on[-1] if subject.gguf else running_on[0]])
+    message = (
+        f"The template ends the assistant's answer with {name_of(tokenizer, end.terminator)}, but "
+        f"{_declaration(subject, running_on[0])} {_names(subject, declared)}. "
+        f"{_named(running_on)} will run on past the answer."
+    )
+    if "vLLM" in stopping:
+        message += " vLLM also reads the tokenizer's `eos_token`, and stops."
+    if rescued:
+        message += " llama.cpp knows the token by name, and stops."
+    # Less is known of a template that closes no turn, or that takes only unusual requests.
+    is_sure = end.is_closed and subject.conversations.style in ("plain", "parts")
+    edits = tuple(_adding(subject, end.terminator, "The template ends a turn with it."))
+    return Finding(
+        "stop-token",
+        "error" if is_sure and not rescued and not stopping else "warning",
+        "The token that ends a turn is not a stop token",
+        message,
+        _adding_advice(subject, end.terminator),
+        {"terminator": end.terminator, "stop_ids": declared, "rescued_by_llama_cpp": rescued, "runtimes": running_on},
+        edits=edits,
+    )
+
+
+def _template_writes_no_end(subject: Subject, end: _TurnEnd) -> Finding | None:
+    stops = _all_stop_ids(subject)
+    if not stops or any(end.text.startswith(subject.tokenizer.decode([token_id]) or "\0") for token_id in stops):
+        return None
+    return Finding(
+        "stop-token",
+        # Programs that run such a model stop at the blank line, or at the next "User:".
+        "note" if end.text.startswith("\n\n") and not end.ids else "warning",
+        "The template writes no stop token after an answer",
+        f"The assistant's answer is followed by {quoted(end.text)}, and by none of {_names(subject, stops)}. A model "
+        "that is fine-tuned with this template never learns to stop, and earlier answers in a chat look unfinished.",
+        "Make the template write `eos_token`, or the model's end-of-turn token, after each of the assistant's turns.",
+        {"terminator": None, "stop_ids": stops, "after_answer": end.text[:_LONGEST_ENDING]},
+    )
+
+
+def _eos_not_configured(subject: Subject) -> Finding | None:
+    """With no template to go by, training texts end with the tokenizer's EOS, so transformers must stop there."""
+    configured = stop_ids(subject.tokenizer).get("transformers")
+    eos = subject.spec.roles.get("eos")
+    if configured is None or eos is None or eos in configured or not subject.continues_text:
+        return None
+    return Finding(
+        "stop-token",
+        "warning",
+        "transformers does not stop at the tokenizer's EOS",
+        f"The tokenizer's `eos_token` is {name_of(subject.tokenizer, eos)}, but {_stop_file(subject)} declares "
+        f"{_names(subject, configured)}. A model that was trained to end its texts with EOS runs on in transformers.",
+        _adding_advice(subject, eos),
+        {"terminator": eos, "stop_ids": sorted(configured), "runtimes": ["transformers"]},
+        edits=tuple(_adding(subject, eos, "It is the tokenizer's EOS.")),
+    )
+
+
+def _named(programs: list[StoppingProgram]) -> str:
+    if "llama.cpp" in programs:
+        return "llama.cpp"
+    return listed(_PROGRAM_NAMES.get(name, name) for name in programs)
+
+
+def _names(subject: Subject, ids: Iterable[int]) -> str:
+    names = [name_of(subject.tokenizer, token_id) for token_id in sorted(ids)]
+    return listed(names) if names else "no stop token"
+
+
+def _declaration(subject: Subject, program: StoppingProgram) -> str:
+    if program == "transformers":
+        return f"{_stop_file(subject)} declares"
+    return "the file declares" if subject.gguf else "the files declare"
+
+
+def _stop_file(subject: Subject) -> str:
+    """The file from which transformers takes its stop ids."""
+    configured = configured_ids(subject.json, "eos")
+    return configured.file if configured and not subject.json.generation_config else "generation_config.json"
+
+
+def _adding_advice(subject: Subject, token_id: int) -> str:
+    if subject.gguf:
+        return f"Make {token_id} the EOS or EOT id."
+    return f"Add {token_id} to `eos_token_id` in {_stop_file(subject)}."
+
+
+def _adding(subject: Subject, token_id: int, reason: str) -> Iterator[Edit]:
+    """The edits that make generation stop at one more token."""
+    spec = subject.spec
+    if not subject.gguf:
+        ids = sorted({token_id, *spec.about.stop_ids})
+        yield SetJson(_stop_file(subject), ("eos_token_id",), ids, reason)
+    elif spec.wrap.after or subject.template_writes("eos"):
+        # EOS is also written into the input, so changing it would change the ids.
+        yield SetKey("eot_token_id", token_id, reason)
+    else:
+        yield SetKey("eos_token_id", token_id, reason)
+        old = subject.key("eos_token_id")
+        was_marker = old in spec.about.stop_ids and spec.vocabulary.kinds[old] == Kind.CONTROL
+        if was_marker and old not in known_to_llama_cpp(subject.tokenizer) and subject.key("eot_token_id") is None:
+            yield SetKey("eot_token_id", old, "Generation stopped at it before, and still should.")
+
+
+def _replacing(subject: Subject, wrong: list[int], right: int, reason: str) -> Iterator[Edit]:
+    """The edits that make generation stop at `right`, and at none of `wrong`."""
+    roles = subject.spec.roles
+    if subject.gguf:
+        for role in ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep"):
+            if roles.get(role) in wrong:
+                yield SetKey(ROLE_KEYS[role][0], right if role == "eos" else None, reason)
+        return
+    if roles.get("eos") in wrong and subject.json.tokenizer_config:
+        yield from subject.role_edits("eos", right, reason)
+    configured = configured_ids(subject.json, "eos")
+    if configured and set(configured.ids).intersection(wrong):
+        ids = sorted({right, *configured.ids}.difference(wrong))
+        yield SetJson(configured.file, ("eos_token_id",), ids if len(ids) > 1 else right, reason)

@@ -1,0 +1,161 @@
+"""The tokenizer that is being checked, with the facts that several searches for faults share."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+from mergescope.analysis.chat.sandbox import BrokenTemplateError
+from mergescope.analysis.diagnose.check.conversation import Conversations, markers_in, rendered_conversations
+from mergescope.analysis.diagnose.check.edits import SetJson
+from mergescope.analysis.diagnose.check.findings import CannotExamine
+from mergescope.analysis.diagnose.check.stop_ids import model_configs
+from mergescope.analysis.inputs import as_text
+from mergescope.formats.families import Family, family_resembling
+from mergescope.formats.gguf.keys import PREFIX
+from mergescope.formats.stored import stored_gguf, stored_json
+from mergescope.pipeline.tokenizer import Tokenizer
+
+TOKENIZER_JSON = "tokenizer.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+
+_JINJA_COMMENT = re.compile(r"\{#.*?(?:#\}|\Z)", re.DOTALL)
+_TEMPLATE_NAME = re.compile(r"[\w.-]{1,40}")
+_DECODER_CLASSES = ("CausalLM", "LMHeadModel")
+# For each role, the texts that its token usually has.
+_USUAL_TEXTS = {
+    "bos": ("<s>", "<bos>", "<|begin_of_text|>", "<|startoftext|>", "<｜begin▁of▁sentence｜>", "<|endoftext|>"),
+    "eos": ("<eos>", "<|end_of_text|>", "<|endoftext|>", "<｜end▁of▁sentence｜>", "</s>"),
+    "unk": ("<unk>", "[UNK]"),
+    "pad": ("<pad>", "[PAD]"),
+    "sep": ("[SEP]",),
+    "mask": ("<mask>", "[MASK]"),
+}
+
+
+class Subject:
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.tokenizer = tokenizer
+        self.spec = tokenizer.spec
+        self.gguf = stored_gguf(tokenizer.spec)
+        self.json = stored_json(tokenizer.spec)
+        self.has_tokenizer_json = tokenizer.spec.about.format == TOKENIZER_JSON
+
+    def key(self, name: str, prefix: str = PREFIX) -> Any:
+        """A GGUF key's value as the runtime sees it, which for Ollama is not always the file's. None if absent."""
+        if not self.gguf:
+            return None
+        return self.gguf.rewritten.get(prefix + name, self.gguf.header.values.get(prefix + name))
+
+    def require_ids(self) -> None:
+        """Stop a search that needs to encode, if this tokenizer cannot."""
+        if self.tokenizer.refusal:
+            raise CannotExamine("this tokenizer cannot be run")
+
+    @cached_property
+    def family(self) -> Family | None:
+        return family_resembling(self.spec.vocabulary)
+
+    @cached_property
+    def added_ids(self) -> dict[str, int]:
+        """The id of each token that is matched before the text is split, by its text."""
+        return {as_text(token.text): token.id for token in self.spec.special.tokens}
+
+    def usual_token(self, role: str) -> int | None:
+        """The token whose name says that it has a role, such as `</s>` for "eos"."""
+        return next((self.added_ids[text] for text in _USUAL_TEXTS.get(role, ()) if text in self.added_ids), None)
+
+    # The model that the tokenizer belongs to.
+
+    @cached_property
+    def architecture(self) -> str:
+        """Such as "llama". Empty if the files do not say."""
+        name = self.key("architecture", "general.") if self.gguf else self.json.config.get("model_type")
+        return name if isinstance(name, str) else ""
+
+    @cached_property
+    def continues_text(self) -> bool:
+        """Whether the files show a model that goes on from its prompt, unlike an embedding model or a translator."""
+        if self.gguf:
+            is_encoder = "bert" in self.architecture or self.key("attention.causal", f"{self.architecture}.") is False
+            pools = self.key("pooling_type", f"{self.architecture}.") in (1, 2, 3, 4)
+            return self.gguf.model not in ("bert", "t5") and not is_encoder and not pools
+        if self.json.config.get("is_encoder_decoder"):
+            return False
+        classes = self._model_classes()
+        if any(name.endswith(_DECODER_CLASSES) for name in classes):
+            return True
+        return bool(self.template) and (not classes or bool(self.json.generation_config))
+
+    @cached_property
+    def may_generate(self) -> bool:
+        """Whether stop tokens can matter. Configs of models that never generate often hold meaningless ids."""
+        if self.gguf:
+            return self.continues_text or self.architecture == "t5"
+        classes = self._model_classes()
+        generating = any(name.endswith((*_DECODER_CLASSES, "Generation")) for name in classes)
+        return generating or not classes or bool(self.json.generation_config or self.template)
+
+    def _model_classes(self) -> list[str]:
+        classes = model_configs(self.json)["config.json"].get("architectures")
+        return [str(name) for name in classes] if isinstance(classes, list) else []
+
+    # The chat template.
+
+    @cached_property
+    def template(self) -> str:
+        """The source of the usual chat template, or "" if there is none."""
+        templates = self.spec.about.chat_templates
+        return templates.get("default") or next(iter(templates.values()), "")
+
+    @cached_property
+    def names_built_in_template(self) -> bool:
+        """Whether a GGUF holds, in place of Jinja, the name of a template that llama.cpp has, such as "chatml"."""
+        return bool(self.gguf and _TEMPLATE_NAME.fullmatch(self.template))
+
+    @cached_property
+    def rendering(self) -> Conversations | BrokenTemplateError:
+        """The conversations that the template writes, or why it cannot be rendered at all."""
+        if not self.template or self.names_built_in_template:
+            return Conversations()
+        try:
+            return rendered_conversations(self.tokenizer, self.template)
+        except BrokenTemplateError as error:
+            return error
+
+    @property
+    def conversations(self) -> Conversations:
+        """The same, with no texts if the template cannot be rendered."""
+        return self.rendering if isinstance(self.rendering, Conversations) else Conversations()
+
+    @cached_property
+    def markers(self) -> list[str]:
+        """The markers that the templates write, also in branches for tools or images that `check` does not take."""
+        sources = [_JINJA_COMMENT.sub("", source) for source in self.spec.about.chat_templates.values()]
+        return markers_in([*self.conversations.texts, *sources])
+
+    @cached_property
+    def marker_ids(self) -> dict[str, int]:
+        """The ids of those markers that are tokens."""
+        found = {marker: self.tokenizer.token_to_id(marker) for marker in self.markers}
+        return {marker: token_id for marker, token_id in found.items() if token_id is not None}
+
+    def template_writes(self, role: str) -> bool:
+        """Whether a template uses the variable of a role, such as `eos_token`."""
+        return any(f"{role}_token" in source for source in self.spec.about.chat_templates.values())
+
+    # Repairs.
+
+    def copy_from_original(self, what: str) -> str:
+        """The advice to take something, such as "the merges", from the tokenizer that the model was trained with."""
+        if self.gguf or self.has_tokenizer_json:
+            return f"Copy {what} from the original tokenizer, with `mergescope fix FILE --like ORIGINAL -o OUT`."
+        return "Get this file again from the original model, or write it anew with `mergescope convert ORIGINAL`."
+
+    def role_edits(self, role: str, token_id: int, reason: str) -> list[SetJson]:
+        """The edits that give a role to a token in a folder's tokenizer configs."""
+        key = f"{role}_token"
+        text = self.tokenizer.id_to_token(token_id)
+        files = [TOKENIZER_CONFIG, "special_tokens_map.json"]
+        return [
+            SetJson(file, (key,), text, reason) for file in files[: 2 if key in self.json.special_tokens_map else 1]
+        ]

@@ -1,0 +1,101 @@
+"""A model folder's tokenizer and config files while they are being repaired."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import orjson
+
+from mergescope.analysis.diagnose.check.edits import Edit, SetJson
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON
+from mergescope.analysis.diagnose.fix.change import Change, shown_value
+from mergescope.formats.files import File, LocalFile, MemoryFile, read_all, read_text
+from mergescope.formats.folders import usual_name
+from mergescope.formats.stored import stored_json
+from mergescope.loading import load
+from mergescope.pipeline.tokenizer import Tokenizer
+
+_Path = tuple[str | int, ...]
+
+
+def model_files(tokenizer: Tokenizer) -> dict[str, File]:
+    """Return the tokenizer and config files of a model that is not a GGUF, by their usual names."""
+    about = tokenizer.spec.about
+    files = dict(stored_json(tokenizer.spec).files)
+    kept_names = {file.name for file in files.values()}
+    for file in map(LocalFile, about.paths):
+        if file.name not in kept_names:
+            is_tokenizer_json = about.format == TOKENIZER_JSON and file.path == about.path
+            files[TOKENIZER_JSON if is_tokenizer_json else usual_name(file.name)] = file
+    return files
+
+
+class FolderDraft:
+    """A file that no edit touches is copied byte for byte."""
+
+    def __init__(self, original: Tokenizer) -> None:
+        self.original = original
+        self.revision = 0  # Goes up with each change.
+        self.sources = model_files(original)
+        self._contents: dict[str, Any] = {}  # The files that were read: parsed JSON, or the text of a template.
+        self._changed: set[str] = set()
+        self._changes: dict[tuple[str, _Path], Change] = {}
+
+    def get(self, file: str, *path: str | int) -> Any:
+        """The value at a place in a JSON file, or the text of a template. None if there is none."""
+        if file not in self._contents:
+            text = read_text(self.sources[file]) if file in self.sources else None
+            self._contents[file] = json.loads(text or "{}") if file.endswith(".json") else text
+        value = self._contents[file]
+        for step in path:
+            value = value.get(step) if isinstance(value, dict) else value and value[step]
+        return value
+
+    def set(self, file: str, path: _Path, value: Any, reason: str) -> None:
+        """With an empty `path`, this replaces the whole file."""
+        old = self.get(file, *path)
+        if old == value:
+            return
+        if path:
+            self.get(file, *path[:-1])[path[-1]] = value
+        else:
+            self._contents[file] = value
+        place = f"{file}: {'.'.join(map(str, path))}" if path else file
+        self._changes[file, path] = Change(place, _described(old, value), reason)
+        self._changed.add(file)
+        self.revision += 1
+
+    def apply(self, edit: Edit) -> None:
+        assert isinstance(edit, SetJson)
+        self.set(*edit)
+
+    def files(self) -> dict[str, bytes]:
+        """All the files of the copy."""
+        files = {name: read_all(file) for name, file in self.sources.items() if name not in self._changed}
+        return files | {name: _serialized(name, self._contents[name]) for name in sorted(self._changed)}
+
+    def tokenizer(self) -> Tokenizer:
+        """What the copy will be, read back from the very bytes that would be written."""
+        about = self.original.spec.about
+        files = [MemoryFile(name.rpartition("/")[2], data) for name, data in self.files().items()]
+        runtime = about.overrides.get("runtime")
+        spec = load(files, runtime=runtime if isinstance(runtime, str) else None).spec
+        return Tokenizer(replace(spec, about=replace(spec.about, name=f"{about.name}-fixed")))
+
+    def changes(self, copy: Tokenizer) -> list[Change]:
+        return list(self._changes.values())
+
+
+def _described(old: Any, new: Any) -> str:
+    before = shown_value(old)
+    after = "null" if new is None else shown_value(new)
+    return f"{before} → {after}" if before != after else "replaced"
+
+
+def _serialized(name: str, content: Any) -> bytes:
+    if isinstance(content, str):
+        return content.encode(errors="replace")
+    if name == TOKENIZER_JSON:  # It may have 30 MB, and Python's own writer is slow when it indents.
+        return orjson.dumps(content, option=orjson.OPT_INDENT_2)
+    # A config may hold what only Python writes, such as Infinity or an integer of 30 digits.
+    return json.dumps(content, indent=2, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"

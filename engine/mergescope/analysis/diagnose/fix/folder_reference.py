@@ -1,0 +1,88 @@
+"""Takes a model folder's settings from a reference. Those that already behave like the reference's are kept."""
+
+from typing import Any
+
+import orjson
+
+from mergescope.analysis.convert import convert
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
+from mergescope.analysis.diagnose.diff import diff
+from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft, model_files
+from mergescope.analysis.diagnose.fix.reference import REASON, takes_role
+from mergescope.formats.files import read_json
+from mergescope.formats.stored import stored_json
+from mergescope.pipeline.tokenizer import Tokenizer
+
+_STAGES = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
+# The settings of tokenizer_config.json that change ids.
+_ID_SETTINGS = ("tokenizer_class", "add_bos_token", "add_eos_token", "add_prefix_space", "legacy", "do_lower_case")
+
+
+def copy_to_folder(draft: FolderDraft, reference: Tokenizer) -> None:
+    """Change a draft so that it tokenizes, chats and stops as the reference does."""
+    if TOKENIZER_JSON in draft.sources:
+        _copy_stages(draft, reference)
+    config = stored_json(reference.spec).tokenizer_config
+    for key in _ID_SETTINGS:
+        if key in config:
+            draft.set(TOKENIZER_CONFIG, (key,), config[key], REASON)
+    _copy_roles(draft, reference)
+    _copy_template(draft, reference)
+    if stop_ids := stored_json(reference.spec).generation_config.get("eos_token_id"):
+        draft.set("generation_config.json", ("eos_token_id",), stop_ids, REASON)
+
+
+def _copy_stages(draft: FolderDraft, reference: Tokenizer) -> None:
+    if reference.spec.about.format == TOKENIZER_JSON:
+        document = read_json(model_files(reference)[TOKENIZER_JSON])
+    elif draft.original.refusal or diff(reference, draft.original).verdict != "same":
+        document = orjson.loads(next(iter(convert(reference, "json").files.values())))
+    else:
+        return
+    # A bare SentencePiece or tiktoken file does not say whether to add BOS.
+    is_silent = reference.spec.about.format in ("sentencepiece", "tiktoken") and not reference.spec.wrap.before
+    for stage in _STAGES:
+        if stage != "post_processor" or not is_silent:
+            draft.set(TOKENIZER_JSON, (stage,), document.get(stage), REASON)
+    # A fine-tuned model keeps the tokens that were added after the reference's.
+    added = document.get("added_tokens") or []
+    texts = {entry["content"] for entry in added}
+    own = draft.get(TOKENIZER_JSON, "added_tokens") or []
+    added += [entry for entry in own if entry.get("id", 0) >= reference.vocab_size and entry["content"] not in texts]
+    draft.set(TOKENIZER_JSON, ("added_tokens",), added, REASON)
+    _list_in_configs(draft, added)
+
+
+def _list_in_configs(draft: FolderDraft, added: list[dict[str, Any]]) -> None:
+    """The configs that list the added tokens too must agree with tokenizer.json."""
+    reason = f"As in {TOKENIZER_JSON}."
+    if draft.get(TOKENIZER_CONFIG, "added_tokens_decoder"):
+        by_id = {str(entry["id"]): {key: value for key, value in entry.items() if key != "id"} for entry in added}
+        draft.set(TOKENIZER_CONFIG, ("added_tokens_decoder",), by_id, reason)
+    if listed := draft.get("added_tokens.json"):
+        ids = {entry["content"]: entry["id"] for entry in added if entry["content"] in listed}
+        draft.set("added_tokens.json", (), ids, reason)
+
+
+def _copy_roles(draft: FolderDraft, reference: Tokenizer) -> None:
+    subject = Subject(draft.original)
+    for role in ("bos", "eos"):
+        wanted = reference.spec.roles.get(role)
+        own = draft.original.spec.roles.get(role)
+        is_named = f"{role}_token" in subject.json.tokenizer_config and own is not None
+        if wanted is None or wanted == own or wanted >= draft.original.vocab_size:
+            continue
+        if is_named and takes_role(draft.original, reference, role):
+            for edit in subject.role_edits(role, wanted, REASON):
+                draft.apply(edit._replace(value=reference.id_to_token(wanted)))
+
+
+def _copy_template(draft: FolderDraft, reference: Tokenizer) -> None:
+    template = reference.spec.about.chat_templates.get("default")
+    if template is None or template == draft.original.spec.about.chat_templates.get("default"):
+        return
+    in_config = draft.get(TOKENIZER_CONFIG, "chat_template")
+    if isinstance(in_config, str):
+        draft.set(TOKENIZER_CONFIG, ("chat_template",), template, REASON)
+    if "chat_template.jinja" in draft.sources or not isinstance(in_config, str):
+        draft.set("chat_template.jinja", (), template, REASON)

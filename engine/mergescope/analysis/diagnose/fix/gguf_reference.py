@@ -1,0 +1,122 @@
+"""Takes a GGUF's tokenizer keys from a reference. Keys that already behave like the reference's are kept."""
+
+from typing import Any
+
+import numpy as np
+
+from mergescope import limits
+from mergescope.analysis.convert import gguf_keys
+from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id
+from mergescope.analysis.diagnose.fix.gguf_draft import GgufDraft
+from mergescope.analysis.diagnose.fix.reference import REASON, takes_role
+from mergescope.formats.gguf.keys import PREFIX
+from mergescope.formats.gguf.pre import PRE
+from mergescope.formats.gguf.tokens import ROLE_KEYS
+from mergescope.formats.spelling import with_spaces
+from mergescope.formats.stored import stored_gguf, stored_pre
+from mergescope.formats.writing import repeated
+from mergescope.kernels.tables.index import joined
+from mergescope.pipeline.settings import has_dummy_space
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.spec import Kind
+
+_COLUMNS = ("tokens", "token_type", "scores")
+_ROLE_OF_KEY = {key: role for role, keys in ROLE_KEYS.items() for key in keys}
+
+
+def copy_to_gguf(draft: GgufDraft, reference: Tokenizer) -> None:
+    """Change a draft so that it tokenizes, chats and stops as the reference does."""
+    gguf = stored_gguf(reference.spec)
+    stored = gguf.header.values if gguf else gguf_keys(reference)
+    keys = {name.removeprefix(PREFIX): value for name, value in stored.items() if name.startswith("tokenizer.")}
+    if (draft.get("model"), keys["model"]) == ("gemma4", "llama") and not (gguf or has_dummy_space(reference.spec)):
+        keys = _as_gemma4(keys, reference)
+    _copy_columns(draft, keys, exactly=bool(gguf))
+    for name, value in keys.items():
+        if name not in _COLUMNS and _is_writable(value) and (gguf or _is_needed(draft, reference, name, value)):
+            draft.set(name, value, REASON)
+    _match_defaults(draft, reference)
+
+
+def _is_writable(value: Any) -> bool:
+    """Whether a value has one of the types that tokenizer keys are written in."""
+    return 0 <= value < 1 << 32 if isinstance(value, int) else not isinstance(value, float | list)
+
+
+def _as_gemma4(keys: dict[str, Any], reference: Tokenizer) -> dict[str, Any]:
+    """The keys with merges in place of scores. Scores that are worked out from merges may give other ids."""
+    pieces = reference.spec.vocabulary.pieces
+    rows = reference.merges()
+    rows = rows[(rows < len(pieces)).all(axis=1)]
+    merges = joined(pieces.take(rows[:, 0]), repeated(b" ", len(rows)), pieces.take(rows[:, 1]))
+    return {name: value for name, value in keys.items() if name != "scores"} | {"model": "gemma4", "merges": merges}
+
+
+def _copy_columns(draft: GgufDraft, keys: dict[str, Any], exactly: bool) -> None:
+    """Copy tokens, types and scores. A shorter reference leaves the file's last tokens, and a longer one is cut."""
+    tokens = keys["tokens"]
+    size = max(len(draft.get("tokens")), len(tokens))
+    # Tokens without a row could never be used. Padding up to the rows is left to `check`, which knows who needs it.
+    size = min(size, draft.original.spec.about.embedding_rows or size, limits.MAX_TOKENS)
+    if size != len(draft.get("tokens")):
+        draft.resize(size, REASON)
+    own = draft.get("tokens")
+    types = draft.types()
+    count = min(len(own), len(tokens))
+    wanted = keys["token_type"][:count] if "token_type" in keys else np.full(count, Kind.NORMAL)
+    renamed = ~equal_at_each_id(own, tokens)
+    retyped = wanted != types[:count]
+    if not exactly:
+        # Formats name their gaps differently, and llama.cpp's converter has its own view of which tokens to hide.
+        renamed &= (wanted != Kind.UNUSED) & ~equal_at_each_id(own, with_spaces(tokens))
+        retyped &= renamed | (_matched_as(wanted) != _matched_as(types[:count]))
+    draft.set("tokens", own.replaced(np.flatnonzero(renamed), tokens.take(np.flatnonzero(renamed))), REASON)
+    if retyped.any() or (not np.array_equal(types, draft.get("token_type")) and draft.get("token_type") is not None):
+        types[:count][retyped] = wanted[retyped]
+        draft.set("token_type", types, REASON)
+    if "scores" in keys:
+        scores = draft.column("scores", 0, np.float32)
+        taken = np.flatnonzero(exactly | (wanted == Kind.NORMAL))
+        scores[taken] = keys["scores"][taken]
+        draft.set("scores", scores, REASON)
+
+
+def _matched_as(types: np.ndarray) -> np.ndarray:
+    """How each token is found in a text: 1 as an added token, 2 as a byte, and 0 as ordinary text."""
+    is_added = np.isin(types, [Kind.UNKNOWN, Kind.CONTROL, Kind.USER_DEFINED])
+    return np.select([is_added, types == Kind.BYTE], [1, 2])
+
+
+def _is_needed(draft: GgufDraft, reference: Tokenizer, name: str, value: Any) -> bool:
+    """Other formats leave much unsaid, and what they do not say must not overrule the file."""
+    own = draft.get(name)
+    if name == "pre":
+        rules = PRE.get(own) if isinstance(own, str) else None
+        return not rules or (rules.split, rules.whole_chunks) != (PRE[value].split, PRE[value].whole_chunks)
+    if name in _ROLE_OF_KEY:
+        spec = reference.spec
+        role = _ROLE_OF_KEY[name]
+        if role == "bos" and "bos" not in spec.roles and not spec.wrap.before:
+            return False
+        is_invalid = type(own) is not int or own >= len(draft.get("tokens"))
+        return (
+            is_invalid or value in (*spec.wrap.before, *spec.wrap.after) or takes_role(draft.original, reference, role)
+        )
+    return name not in ("add_bos_token", "add_eos_token", "add_space_prefix", "clean_spaces")
+
+
+def _match_defaults(draft: GgufDraft, reference: Tokenizer) -> None:
+    """An absent flag has a default that depends on the model and on `pre`, so flags are compared by their effect."""
+    own = draft.tokenizer().spec
+    wanted = reference.spec
+    # A bare SentencePiece or tiktoken file does not say whether to add BOS, so the file's own choice stands.
+    is_silent = wanted.about.format in ("sentencepiece", "tiktoken") and not (wanted.wrap.before or wanted.wrap.after)
+    ends = draft.original.spec.wrap if is_silent else wanted.wrap
+    if bool(own.wrap.before) != bool(ends.before):
+        draft.set("add_bos_token", bool(ends.before), REASON)
+    if bool(own.wrap.after) != bool(ends.after):
+        draft.set("add_eos_token", bool(ends.after), REASON)
+    if draft.get("model") in ("llama", "t5") and has_dummy_space(own) != has_dummy_space(wanted):
+        draft.set("add_space_prefix", has_dummy_space(wanted), REASON)
+    if stored_pre(own) not in (None, "default") and stored_pre(wanted) == "default":
+        draft.set("pre", "default", REASON)

@@ -1,0 +1,50 @@
+"""The Diagnose page's check of every model on this computer."""
+
+from collections import Counter
+
+import streamlit as st
+
+from mergescope import sources
+from mergescope.analysis.diagnose.check import Sweep, sweep
+from mergescope.display import counted
+from pages.components import layout, safe
+from pages.components.reports import draw, offer_download
+from pages.state import kept
+from pages.views.diagnose.check import draw_checkup
+from pages.views.diagnose.choice import Choice
+
+
+def sweep_view(choice: Choice) -> None:
+    models = _installed_models()
+    if not models:
+        safe.notice("info", "No model of Ollama, LM Studio, llama.cpp or the Hugging Face cache is on this computer.")
+        return
+    safe.caption(
+        "These are the models of Ollama, LM Studio, llama.cpp and the Hugging Face cache. No weights are read."
+    )
+    if st.button(f"Check {counted(len(models), 'model')}", type="primary"):
+        bar = st.progress(0.0)
+        result = sweep(models, progress=lambda done, _: bar.progress(done / len(models), f"{done} of {len(models)}"))
+        kept.store("diagnose-sweep", models, result)
+        bar.empty()
+    if last := kept.stored("diagnose-sweep", models):
+        with layout.result("sweep", last.is_current, "Models were installed or removed since. Check them again."):
+            _draw_sweep(last.value)
+
+
+def _installed_models() -> dict[str, str]:
+    """The source of each, by a label. Two stores may have a model of the same name."""
+    found = sources.local_models()
+    uses = Counter(model.label for model in found)
+    labels = [model.label if uses[model.label] == 1 else f"{model.label} ({model.source})" for model in found]
+    return {label: model.source for label, model in zip(labels, found, strict=True)}
+
+
+def _draw_sweep(result: Sweep) -> None:
+    draw(result.blocks())
+    offer_download(result, "check-installed")
+    worst_first = sorted(result.models, key=lambda model: (not model.fails("error"), not model.fails("warning")))
+    checkups = {model.name: model for model in worst_first}
+    with st.container(width=420):
+        name = st.selectbox("The findings of", list(checkups), key=kept.key("diagnose-sweep-model"))
+    draw_checkup(checkups[name])
