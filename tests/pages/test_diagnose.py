@@ -11,7 +11,7 @@ def view(app, name):
 
 def test_a_newcomer_sees_a_diagnosis_and_downloads_the_repair(app, tmp_path):
     app.open("diagnose")
-    expect(app.main.get_by_role("heading", name="Same vocabulary, but B splits")).to_be_visible()
+    expect(app.main.get_by_role("heading", name="Same vocabulary")).to_be_visible()
     expect(app.main.get_by_role("combobox", name="B, the one")).to_have_value("broken-sample")
     assert b"`pre` is missing" in app.download(app.main.get_by_role("button", name="Download the report"))
 

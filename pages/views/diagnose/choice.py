@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 import streamlit as st
-from mergescope.analysis.diagnose.pairing import is_related, more_suspect
 
 import mergescope
 from mergescope import Tokenizer
+from mergescope.analysis.diagnose.fix.pairing import is_related, more_suspect
 from mergescope.formats.files import MemoryFile
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.gguf.rewrite import rewritten

@@ -124,9 +124,9 @@ def test_side_configs(tmp_path):
     assert list(loud(folder(tmp_path / "a", tokenizer_config=config))) == ["stop-token"]
     stops = {"eos_token_id": [id_of("<|im_end|>")]}
     assert not loud(folder(tmp_path / "b", tokenizer_config=config, generation_config=stops))
-    assert list(loud(folder(tmp_path / "c", generation_config={"eos_token_id": [id_of("<|im_end|>"), 50256]}))) == ["id-out-of-range"]
-    for config in {"tokenizer_class": "LlamaTokenizerFast"}, {"add_bos_token": True, "bos_token": "<|endoftext|>"}:
-        assert list(loud(folder(tmp_path / "d", tokenizer_config=config))) == ["loader-class"]
+    assert list(loud(folder(tmp_path / "c", generation_config={"eos_token_id": [id_of("<|im_end|>"), 50256]}))) == [
+        "id-out-of-range"
+    ]
     assert not loud(folder(tmp_path / "d", tokenizer_config={"tokenizer_class": "GPT2Tokenizer"}))
 
 

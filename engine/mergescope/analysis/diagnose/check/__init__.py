@@ -21,6 +21,6 @@ def check(source: Loadable, *, errors_only: bool = False) -> Checkup:
     """
     checkup = examine(opened(source), errors_only=errors_only)
     if isinstance(source, str | os.PathLike) and (others := len(find_models([source]).sources) - 1) > 0:
-        rest = Unexamined(f"folder's {counted(others, 'other model')}", "`check` takes one. `sweep` takes them all")
+        rest = Unexamined(f"folder's {counted(others, 'other model')}", "`check` takes one (`sweep` takes them all)")
         return replace(checkup, not_examined=(*checkup.not_examined, rest))
     return checkup

@@ -22,6 +22,7 @@ from mergescope.analysis.diagnose.check.faults import (
 from mergescope.analysis.diagnose.check.findings import SEVERITIES, CannotExamine, Checkup, Finding, Unexamined
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.inputs import provenance_of
+from mergescope.loading import runtimes, with_runtime
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Bpe, Unigram
 
@@ -43,10 +44,6 @@ def _is_gguf(subject: Subject) -> bool:
     return subject.gguf is not None
 
 
-def _is_not_gguf(subject: Subject) -> bool:
-    return subject.gguf is None
-
-
 def _has_configs(subject: Subject) -> bool:
     stored = subject.json
     return bool(
@@ -65,7 +62,7 @@ def _is_byte_level(subject: Subject) -> bool:
 _TOPICS = (
     _Topic("header", _is_gguf, (container.refused_header,)),
     _Topic("completeness of the download", _is_gguf, (container.incomplete_download,)),
-    _Topic("config files", _has_configs, (container.unreadable_configs,), (loaders.unloadable_config,)),
+    _Topic("config files", _has_configs, (container.unreadable_configs,)),
     _Topic("list of tokens", _always, (spelling.wrong_scheme, tokens.duplicates), (spelling.wrong_case,)),
     _Topic("special ids", _always, (special_ids.out_of_range,), (special_ids.conflicting_ids, special_ids.pad_is_eos)),
     _Topic("embedding's size", _always, (tokens.embedding_rows,)),
@@ -119,7 +116,7 @@ _SYMPTOMS_OF_WRONG_SCHEME = (
 
 def examine(tokenizer: Tokenizer, *, errors_only: bool = False) -> Checkup:
     """Return the faults of one tokenizer. With `errors_only`, warnings and notes are not looked for."""
-    subject = Subject(tokenizer)
+    subject = Subject(_runnable(tokenizer))
     findings: list[Finding] = []
     examined = []
     not_examined = {}
@@ -143,6 +140,14 @@ def examine(tokenizer: Tokenizer, *, errors_only: bool = False) -> Checkup:
     findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
     origin = provenance_of("check", tokenizer)
     return Checkup(tokenizer.name, tuple(findings), tuple(examined), tuple(not_examined.values()), origin)
+
+
+def _runnable(tokenizer: Tokenizer) -> Tokenizer:
+    """A model with a tokenizer class of its own, which mergescope cannot run, is checked by its tokenizer.json."""
+    refusal = tokenizer.spec.refusal
+    if refusal and refusal.code == "tokenizer-class" and "tokenizers" in runtimes(tokenizer):
+        return with_runtime(tokenizer, "tokenizers")
+    return tokenizer
 
 
 def _without_symptoms(findings: list[Finding]) -> list[Finding]:

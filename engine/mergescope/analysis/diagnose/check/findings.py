@@ -85,6 +85,6 @@ class Checkup(Report):
         """What the result rests on."""
         if self.examined:
             yield Heading("What was examined")
-            yield f"The {listed(self.examined, most=len(self.examined))}."
-        for topic, reason in self.not_examined:
-            yield f"Not examined: the {topic}, since {reason}."
+            yield f"The {', the '.join(self.examined)}."
+        if self.not_examined:
+            yield f"Not examined: {'; '.join(f'the {topic}, since {reason}' for topic, reason in self.not_examined)}."

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from mergescope.analysis.diagnose import probes
 from mergescope.analysis.diagnose.check.edits import Edit, SetJson
-from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
+from mergescope.analysis.diagnose.check.findings import MOST_LISTED, CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.search import disagreement, passing, shortest
-from mergescope.analysis.inputs import as_text, chips_of, ids_of
+from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
 from mergescope.loading import runtimes, with_runtime
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, parting, quoted
@@ -20,19 +20,67 @@ _READABLE_TEXTS = ("Hello", "Hello world", "Hello ", " Hello", "Hello  world", "
 
 def loader_class(subject: Subject) -> Iterator[Finding]:
     """transformers 4 mostly runs tokenizer.json as it is. Version 5 builds the pipeline from the class."""
-    if not {"transformers-4", "transformers-5"} <= set(runtimes(subject.tokenizer)):
+    if "transformers-5" not in runtimes(subject.tokenizer):
+        yield from filter(None, [_ignored_switch(subject, subject.tokenizer)])
+        raise CannotExamine("no config leads transformers to a tokenizer class")
+    if subject.json.unreadable.keys() - {"generation_config.json"}:
+        raise CannotExamine("a config cannot be read")
+    if finding := _known_load_failure(subject):
+        yield finding
         return
     loaded = {name: with_runtime(subject.tokenizer, name) for name in _PROGRAMS if name in runtimes(subject.tokenizer)}
     version_4 = loaded["transformers-4"]
     version_5 = loaded["transformers-5"]
+    for version in version_4, version_5:
+        refusal = version.spec.refusal
+        if refusal and refusal.code == "runtime-refuses" and not subject.spec.refusal:
+            yield _cannot_load(
+                version.spec.about.runtime, refusal.message, "Use the other version, or correct the files."
+            )
+            return
     if version_4.refusal or version_5.refusal:
         raise CannotExamine("mergescope cannot run this tokenizer's class as both versions do")
     finding = _disagreement(subject, version_4, version_5)
     alone = loaded.get("tokenizers")
-    if finding is None and alone and not alone.refusal:
-        finding = _disagreement(subject, alone, version_5)
-    if finding:
+    if alone and not alone.refusal:
+        finding = _invented_tokens(alone, version_5) or finding or _disagreement(subject, alone, version_5)
+    if finding := finding or _ignored_switch(subject, version_5):
         yield finding
+
+
+def _ignored_switch(subject: Subject, loaded: Tokenizer) -> Finding | None:
+    """The config asks for BOS or EOS, and neither version of transformers adds it."""
+    config = subject.json.tokenizer_config
+    for role, added in ("bos", loaded.spec.wrap.before), ("eos", loaded.spec.wrap.after):
+        key = f"add_{role}_token"
+        if config.get(key) is True and config.get(f"{role}_token") and not added:
+            return Finding(
+                "loader-class",
+                "warning",
+                f"The files disagree on adding {role.upper()}",
+                f"`{key}` is true in {TOKENIZER_CONFIG}, but transformers goes by tokenizer.json, which adds none. "
+                "Programs that read the config, such as llama.cpp's converter, add it.",
+                "Make both say what the model was trained with.",
+                {"key": key, "config": True, "ids": ids_of(loaded, "", add_special=True)},
+            )
+    return None
+
+
+def _invented_tokens(alone: Tokenizer, configured: Tokenizer) -> Finding | None:
+    """transformers silently makes a new token of a text that a config names and tokenizer.json lacks."""
+    ids = range(alone.vocab_size, configured.vocab_size)
+    if not ids:
+        return None
+    return Finding(
+        "id-conflict",
+        "warning",
+        "A config names a token that tokenizer.json lacks",
+        f"transformers adds {listed((name_of(configured, token_id) for token_id in ids[:5]), total=len(ids))} to the "
+        "vocabulary as it loads. Programs that read only tokenizer.json take such a token for ordinary text, and the "
+        "model has never seen its id unless it was trained this way.",
+        f"If the model was trained with it, add it to {TOKENIZER_JSON}. Otherwise correct {TOKENIZER_CONFIG}.",
+        {"ids": list(ids[:MOST_LISTED]), "texts": [configured.id_to_token(i) for i in ids[:MOST_LISTED]]},
+    )
 
 
 def _disagreement(subject: Subject, first: Tokenizer, second: Tokenizer) -> Finding | None:
@@ -85,8 +133,8 @@ def _differing_text(subject: Subject, first: Tokenizer, second: Tokenizer) -> tu
     around_tokens = [frame.format(token) for token in tokens for frame in ("{}Hello", "Hello{}", "Hello {} world")]
     if readable := passing([*_READABLE_TEXTS, *around_tokens], [differs]):
         return readable[0], True
-    if (text := shortest([probes.ORDINARY], differs)) is not None:
-        return text, True
+    if ordinary := passing(probes.ORDINARY, [differs]):
+        return shortest([ordinary], differs), len(ordinary) > 1 or ordinary[0].isascii()
     other_tokens = {as_text(token.text) for each in (first, second) for token in each.spec.special.tokens[:500]}
     return shortest([probes.short_texts(), [f"a {token} a" for token in sorted(other_tokens)]], differs), False
 
@@ -103,8 +151,8 @@ def _settings(model: object) -> dict[str, object]:
     return {name: value for name, value in vars(model).items() if name not in ("merges", "symbols")}
 
 
-def unloadable_config(subject: Subject) -> Iterator[Finding]:
-    """Settings at which one version of transformers, or both, stop with an error."""
+def _known_load_failure(subject: Subject) -> Finding | None:
+    """A setting at which transformers 4 stops with an error, and for which there is a repair."""
     config = subject.json.tokenizer_config
     name = config.get("tokenizer_class")
     edits: tuple[Edit, ...] = ()
@@ -128,16 +176,13 @@ def unloadable_config(subject: Subject) -> Iterator[Finding]:
                 SetJson(TOKENIZER_CONFIG, ("extra_special_tokens",), {}, reason),
             )
     else:
-        return
-    yield Finding(
-        "loader-class",
-        "warning",
-        "transformers 4 cannot load this tokenizer",
-        f"{TOKENIZER_CONFIG} {problem}. Loading it with version 4 ends in an error.",
-        repair,
-        {"class": name},
-        edits=edits,
-    )
+        return None
+    return _cannot_load("transformers-4", f"{TOKENIZER_CONFIG} {problem}.", repair, edits)
+
+
+def _cannot_load(runtime: str, reason: str, repair: str, edits: tuple[Edit, ...] = ()) -> Finding:
+    title = f"{_PROGRAMS[runtime]} cannot load this tokenizer"
+    return Finding("loader-class", "warning", title, reason, repair, {"runtimes": [runtime]}, edits=edits)
 
 
 def fixed_length(subject: Subject) -> Iterator[Finding]:

@@ -22,7 +22,7 @@ from mergescope.report.prose import parting, quoted
 from mergescope.spec import Bpe, Pattern, Split, Step
 
 _OUTCOME = "The model gets chunks that it was not trained on, so answers are worse and texts take more tokens."
-_UNKNOWN_FAMILY = "this vocabulary is not one that mergescope knows. `diff` with the original would show a wrong one"
+_UNKNOWN_FAMILY = "this vocabulary is not one that mergescope knows (`diff` with the original shows a wrong one)"
 
 _Example = tuple[dict[str, Any], tuple[tuple[str, Chips], ...]]  # Evidence for programs, and rows for people.
 

@@ -150,9 +150,7 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
             SetJson(TOKENIZER_JSON, ("model", "byte_fallback"), True, "The byte tokens are never used otherwise."),
         )
     else:
-        repair = (
-            f"If the original lacks them too, avoid such text. Otherwise: {subject.copy_from_original('the tokens')}"
-        )
+        repair = f"{subject.copy_from_original('the tokens')} If the original lacks them too, avoid such text."
     yield Finding(
         "byte-coverage",
         "warning",
