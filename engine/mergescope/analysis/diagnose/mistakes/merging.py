@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope.analysis.diagnose.mistakes.chunk_encoders import Cutter, Cutters
-from mergescope.analysis.diagnose.mistakes.variant import Change, Mistake, MistakeKind, Variant, setting
+from mergescope.analysis.diagnose.mistakes.variant import Change, Mistake, MistakeKind, setting
 from mergescope.analysis.merging import has_affixes
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Bpe, LongestMatch, Unigram
@@ -43,15 +43,9 @@ def merging_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
             yield from _word_piece_mistakes(model, cutters)
 
 
-def without_merges(lost: NDArray[np.bool_]) -> Change:
-    """The change that removes some rows from the reference's list of merges."""
-
-    def apply(variant: Variant) -> Variant:
-        model = variant.tokenizer.spec.model
-        assert isinstance(model, Bpe) and model.merges is not None
-        return variant.with_spec(model=replace(model, merges=model.merges[~lost]))
-
-    return apply
+def with_merges(merges: NDArray[np.int32]) -> Change:
+    """The change that gives BPE another list of merges."""
+    return _changing_model(merges=np.ascontiguousarray(merges))
 
 
 def _changing_model(**fields: Any) -> Change:
@@ -100,18 +94,17 @@ def _lost_merges(tokenizer: Tokenizer, model: Bpe) -> Iterator[Mistake]:
     """The slips of a program that reads merges.txt."""
     if model.merges is None or not len(model.merges):
         return
-    ranks = np.arange(len(model.merges))
     advice = "Skip the first line only if it starts with `#version`, and do not take rank 0 for a missing merge."
-    yield LOST_MERGES("lost the first merge", without_merges(ranks == 0), advice=advice)
+    yield LOST_MERGES("lost the first merge", with_merges(model.merges[1:]), advice=advice)
     advice = "Read the last line too, even if no newline follows it."
-    yield LOST_MERGES("lost the last merge", without_merges(ranks == ranks[-1]), advice=advice)
+    yield LOST_MERGES("lost the last merge", with_merges(model.merges[:-1]), advice=advice)
 
     symbols = tokenizer.spec.vocabulary.pieces + model.symbols
     starts_with_hash = np.array([symbol.startswith(b"#") for symbol in symbols])
     if (comments := starts_with_hash[model.merges[:, 0]]).any():
         clause = "skipped the merges that start with `#`, as if they were comments"
         advice = "Only the first line of merges.txt, `#version`, is not a merge."
-        yield LOST_MERGES(clause, without_merges(comments), advice=advice)
+        yield LOST_MERGES(clause, with_merges(model.merges[~comments]), advice=advice)
 
 
 def _unigram_algorithms(cutters: Cutters) -> Iterator[Mistake]:

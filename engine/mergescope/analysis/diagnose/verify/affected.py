@@ -1,0 +1,131 @@
+"""What can be said about failures that no known mistake accounts for."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import regex
+
+from mergescope.analysis.diagnose.mistakes.departure import Departure, departure
+from mergescope.analysis.diagnose.mistakes.variant import Stage
+from mergescope.analysis.diagnose.verify.differences import Differences
+from mergescope.analysis.inputs import as_text, name_of
+from mergescope.analysis.vocabulary import ranks
+from mergescope.display import counted
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.prose import listed, quoted
+
+_MOST_LISTED = 100
+_LONG_BYTES = 16
+_CLASSES = {
+    "whitespace": r"\s",
+    "digits": r"\p{N}",
+    "capital letters": r"\p{Lu}",
+    "combining marks": r"\p{M}",
+    "control or format characters": r"\p{C}",
+    "Chinese characters": r"\p{Han}",
+    "letters": r"\p{L}",
+    "punctuation": r"\p{P}",
+    "symbols": r"\p{S}",
+}
+
+
+@dataclass(frozen=True)
+class Affected:
+    """The lists are cut short, and the sentences give the full counts."""
+
+    stages: list[Stage]
+    characters: list[str]  # Went wrong every time that they were sent.
+    tokens: list[int]  # The reference built them, and the target never did.
+    ranks: tuple[int, int] | None  # The lowest and highest rank among those tokens' merges.
+    shortest_bytes: int  # Of the failing texts that were found.
+    sentences: list[str]
+
+
+def locate(tokenizer: Tokenizer, text: str, differences: Differences) -> Departure:
+    """Where one answer goes wrong, with what the other answers add to that."""
+    trace = tokenizer.trace(text)
+    found = departure(tokenizer, trace, differences.answers[text])
+    if found.unmerged and _is_a_split(tokenizer, *found.unmerged, differences):
+        return departure(tokenizer, trace, differences.answers[text], "split")
+    return found
+
+
+def _is_a_split(tokenizer: Tokenizer, left: bytes, right: bytes, joined: int | None, differences: Differences) -> bool:
+    """Whether the target keeps two symbols apart because it ends a chunk between them, and not in merging."""
+    meeting = (_class_of(as_text(left)[-1]), _class_of(as_text(right)[0]))
+    if None in meeting or not tokenizer.spec.split:
+        return False
+    if joined is not None and differences.given[joined]:
+        # It has this merge, and something in the context stops it. Patterns count digits and spaces.
+        return meeting[0] != meeting[1] or meeting[0] in ("digits", "whitespace")
+    # It never builds this token. If it joins no such two kinds of character at all, a pattern is the cause.
+    contents = tokenizer.spec.vocabulary.contents.take([i for i in differences.given if 0 <= i < tokenizer.vocab_size])
+    both = regex.compile(_CLASSES[meeting[0] or ""] + _CLASSES[meeting[1] or ""])
+    border = as_text(left)[-1] + as_text(right)[0]
+    alike = (match[0] for content in contents if (match := both.search(as_text(content))))
+    return not any(pair.isascii() == border.isascii() for pair in alike)
+
+
+def _class_of(character: str) -> str | None:
+    if "\udc80" <= character <= "\udcff":
+        return None
+    return next((name for name, pattern in _CLASSES.items() if regex.match(pattern, character)), None)
+
+
+def affected(tokenizer: Tokenizer, differences: Differences, stages: list[Stage], shortest: str) -> Affected:
+    """`stages` has the stage of each shrunk failure."""
+    tokens = [i for i in differences.never_built if 0 <= i < tokenizer.vocab_size]
+    rank_of = ranks(tokenizer)
+    lost_ranks = [] if rank_of is None else [rank for rank in rank_of[tokens].tolist() if rank >= 0]
+    rank_range = (min(lost_ranks), max(lost_ranks)) if lost_ranks else None
+    size = len(shortest.encode())
+
+    sentences = [f"{len(differences.expected):,} of the {counted(len(differences.answers), 'answer')} are wrong."]
+    if size > _LONG_BYTES:
+        sentences.append(f"The shortest failing text that was found has {size:,} bytes, so length may matter.")
+    elif differences.characters:
+        sentences.append(_about_characters(differences.characters))
+    sentences += _about_places(differences)
+    if tokens and size <= _LONG_BYTES:
+        sentences.append(_about_tokens(tokenizer, tokens, rank_range))
+    by_count = [stage for stage, _ in Counter(stages).most_common()]
+    return Affected(by_count, differences.characters[:_MOST_LISTED], tokens[:_MOST_LISTED], rank_range, size, sentences)
+
+
+def _about_characters(characters: list[str]) -> str:
+    names = (f"{quoted(each)} (U+{ord(each):04X})" for each in characters[:5])
+    sentence = f"{counted(len(characters), 'character')} went wrong every time: {listed(names, 5, len(characters))}."
+    if len(characters) < 3:
+        return sentence
+    traits = [f"lie between U+{ord(characters[0]):04X} and U+{ord(characters[-1]):04X}"]
+    categories = sorted({unicodedata.category(each) for each in characters})
+    if len(categories) <= 3:
+        traits.append(f"are in Unicode's category {' or '.join(categories)}")
+    if len(widths := {len(each.encode()) for each in characters}) == 1:
+        traits.append(f"take {counted(widths.pop(), 'byte')} in UTF-8")
+    return f"{sentence} They all {listed(traits)}."
+
+
+def _about_places(differences: Differences) -> Iterator[str]:
+    parts = {text[span.start : span.stop] for text, span in differences.spans}
+    if len(parts) < 5:
+        return
+    for name, pattern in _CLASSES.items():
+        if name != "letters" and all(map(regex.compile(pattern).search, parts)):
+            yield f"Each of the {len(parts):,} different places that went wrong holds {name}."
+    if not any(part.isascii() for part in parts):
+        yield "No place that went wrong is plain ASCII."
+
+
+def _about_tokens(tokenizer: Tokenizer, tokens: list[int], rank_range: tuple[int, int] | None) -> str:
+    names = listed((name_of(tokenizer, i) for i in tokens[:5]), 5, len(tokens))
+    sentence = f"It never built {counted(len(tokens), 'token')} that the reference did: {names}."
+    if len(tokens) == 1:
+        return sentence + (f" Its merge has rank {rank_range[0]:,}." if rank_range else "")
+    lengths = tokenizer.spec.vocabulary.contents.lengths[tokens]
+    traits = [f"ids from {tokens[0]:,} to {tokens[-1]:,}", f"{lengths.min()} to {lengths.max()} bytes"]
+    if rank_range:
+        traits.append(f"merges of rank {rank_range[0]:,} to {rank_range[1]:,}")
+    return f"{sentence} They have {listed(traits)}."

@@ -1,0 +1,161 @@
+"""Tests a target's ids for texts: the survey, then the diagnosis, and what they come to."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from mergescope.analysis.diagnose.mistakes.departure import departure
+from mergescope.analysis.diagnose.mistakes.ends import usual_ends
+from mergescope.analysis.diagnose.mistakes.variant import Cause
+from mergescope.analysis.diagnose.verify.affected import affected, locate
+from mergescope.analysis.diagnose.verify.diagnosis import Diagnosis
+from mergescope.analysis.diagnose.verify.result import Failure, Findings
+from mergescope.analysis.diagnose.verify.session import Session
+from mergescope.analysis.diagnose.verify.survey import Covered, Survey
+from mergescope.analysis.diagnose.verify.targets.base import NoAnswer
+from mergescope.analysis.diagnose.verify.targets.recorded import Recorded
+from mergescope.analysis.diagnose.verify.vocabulary_texts import VocabularyCoverage
+from mergescope.analysis.inputs import ids_of
+from mergescope.display import counted
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.progress import Progress
+from mergescope.report.prose import listed, quoted
+
+_VERBS = {"crash": "failed on", "hang": "hung on", "bad-reply": "gave no ids for"}
+_ADVICE = {
+    "crash": "Run it on that text in a debugger.",
+    "hang": "Look for a loop that does not advance on that text. If it is only slow, allow it more time.",
+    "bad-reply": "Print only ids, and anything else on standard error.",
+}
+_UNSTABLE = Cause(
+    "unstable",
+    None,
+    "gave two different answers for one text",
+    "Look for state that outlives a call: a cache with too short a key, a buffer that is not cleared, or dropout.",
+)
+
+
+def examine_live(
+    file: Tokenizer, session: Session, corpus: Iterable[bytes] | None, seconds: float, progress: Progress | None
+) -> Findings:
+    """Test a target that can be asked anything."""
+    findings = Findings()
+    tokenizer = _with_usual_ends(file, session.greet(), findings)
+    survey = Survey(tokenizer, session, progress)
+    session.allow(seconds)
+    survey.run(corpus)
+    findings.cases = survey.cases
+    findings.coverage += survey.coverage
+    if not survey.is_complete:
+        reason = "it kept failing" if survey.crashes.are_too_many or session.has_ended else "the time ran out"
+        findings.notes.append(f"Not every text was sent, since {reason}.")
+    if session.most_bytes < session.target.most_bytes:
+        findings.notes.append(f"Long texts got no answer, so later ones were kept to {session.most_bytes:,} bytes.")
+
+    session.allow(seconds)
+    _add_crashes(tokenizer, survey.crashes.shortest, findings)
+    wrong = sorted(_wrong_texts(tokenizer, session), key=len)
+    second_answers = {text: session.ask_again(text) for text in wrong[:3]}
+    changed = {text: ids for text, ids in second_answers.items() if ids is not None and ids != session.answers[text]}
+    _diagnose(tokenizer, session, changed, findings)
+    return findings
+
+
+def examine_recorded(file: Tokenizer, session: Session, recorded: Recorded) -> Findings:
+    """Judge answers that were given elsewhere."""
+    findings = Findings(cases=recorded.count, notes=recorded.notes())
+    for text, answer in recorded.answers.items():
+        if isinstance(answer, NoAnswer):
+            session.unanswered[text] = answer
+        else:
+            session.answers[text] = answer
+    plain = (ids for text, ids in session.answers.items() if text[:1].isalnum() and text[-1:].isalnum())
+    tokenizer = _with_usual_ends(file, next(plain, []), findings)
+
+    vocabulary = VocabularyCoverage(tokenizer)
+    judged = [text for text in session.answers if ids_of(tokenizer, text) is not None]
+    for text in judged:
+        vocabulary.record(text)
+    if skipped := len(session.answers) - len(judged):
+        findings.notes.append(f"{counted(skipped, 'text')} could not be judged, since the reference fails on them.")
+    findings.coverage.append(Covered("Recorded cases", recorded.count - skipped, recorded.count))
+    findings.coverage.append(Covered(vocabulary.name, vocabulary.covered(), vocabulary.total))
+    _add_crashes(tokenizer, session.unanswered, findings)
+    _diagnose(tokenizer, session, dict(recorded.changeable), findings)
+    return findings
+
+
+def _with_usual_ends(file: Tokenizer, ids: list[int], findings: Findings) -> Tokenizer:
+    tokenizer = usual_ends(file, ids)
+    if tokenizer is not file:
+        findings.notes.append("This file does not say whether to add BOS and EOS, so one of each counts as right.")
+    return tokenizer
+
+
+def _wrong_texts(tokenizer: Tokenizer, session: Session) -> Iterator[str]:
+    for text, ids in session.answers.items():
+        if ids_of(tokenizer, text, add_special=True) not in (None, ids):
+            yield text
+
+
+def _add_crashes(tokenizer: Tokenizer, unanswered: dict[str, NoAnswer], findings: Findings) -> None:
+    for code, verb in _VERBS.items():
+        texts = sorted((text for text, failure in unanswered.items() if failure.code == code), key=len)[:8]
+        if not texts:
+            continue
+        names = (quoted(text) if len(text) < 40 else f"a text of {len(text.encode()):,} bytes" for text in texts)
+        cause = Cause(code, None, f"{verb} {listed(dict.fromkeys(names), 3)}", _ADVICE[code])
+        findings.causes.append(cause)
+        for text in texts:
+            right = ids_of(tokenizer, text, add_special=True) or []
+            findings.failures.append(Failure(text, None, right, None, f"It {unanswered[text].detail}.", cause))
+
+
+def _diagnose(tokenizer: Tokenizer, session: Session, changed: dict[str, list[int]], findings: Findings) -> None:
+    """`changed` has the second answer for each text that got two."""
+
+    def failure(text: str, ids: list[int], cause: Cause) -> Failure:
+        trace = tokenizer.trace(text)
+        found = departure(tokenizer, trace, ids, cause.stage)
+        return Failure(text, ids, trace.ids.tolist(), cause.stage or found.stage, found.sentence, cause)
+
+    if changed:
+        text = min(changed, key=len)
+        answers = (session.answers[text], changed[text])
+        wrong = next(ids for ids in answers if ids != ids_of(tokenizer, text, add_special=True))
+        findings.causes.append(_UNSTABLE)
+        findings.failures.append(failure(text, wrong, _UNSTABLE))
+        return
+    if next(_wrong_texts(tokenizer, session), None) is None:
+        return
+
+    diagnosis = Diagnosis(tokenizer, session)
+    diagnosis.run()
+    is_settled = not diagnosis.unexplained and not diagnosis.rivals
+    named = findings.causes if is_settled else findings.suspects
+    for mistake in diagnosis.mistakes:
+        named.append(mistake.cause)
+        text = diagnosis.witnesses[mistake]
+        if session.answers[text] != ids_of(tokenizer, text, add_special=True):
+            findings.failures.append(failure(text, session.answers[text], mistake.cause))
+    for rival, text in diagnosis.rivals:
+        clauses = listed(mistake.cause.clause for mistake in rival)
+        findings.notes.append(f"It fits as well that it {clauses}. Its answer for {quoted(text)} would tell.")
+    if diagnosis.unexplained:
+        _add_unexplained(tokenizer, diagnosis, findings)
+
+
+def _add_unexplained(tokenizer: Tokenizer, diagnosis: Diagnosis, findings: Findings) -> None:
+    differences = diagnosis.differences()
+    variant = differences.variant
+    # Each failure is placed against the suspects' own encoding, so that it points at what they leave unexplained.
+    nearest = variant.tokenizer.replace(wrap=replace(tokenizer.spec.wrap, before=variant.before, after=variant.after))
+    stages = []
+    for text in diagnosis.unexplained:
+        ids = differences.answers[text]
+        right = ids_of(tokenizer, text, add_special=True) or []
+        if ids != right:
+            is_telling = ids_of(nearest, text, add_special=True) not in (None, ids)
+            found = locate(nearest if is_telling else tokenizer, text, differences)
+            stages.append(found.stage)
+            findings.failures.append(Failure(text, ids, right, found.stage, found.sentence))
+    findings.affected = affected(tokenizer, differences, stages, min(diagnosis.unexplained, key=len))

@@ -1,0 +1,1 @@
+"""What `verify` can test: a function, a program, a server, or answers that were recorded."""
