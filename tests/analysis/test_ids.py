@@ -1,7 +1,7 @@
 import pytest
 
 from mergescope import MergescopeError
-from mergescope.analysis.ids import parse_ids
+from mergescope.analysis.ids import parse_ids, parse_long_run
 
 
 @pytest.mark.parametrize(
@@ -91,3 +91,10 @@ def test_commas_that_cannot_group_digits_separate_ids():
     assert parse_ids("[15,496]") == parse_ids("15, 496") == parse_ids("15,496", from_program=True) == [15, 496]
     assert parse_ids("64,220,220") == [64, 220, 220]
     assert parse_ids("[0, 5,\n 1, 7]") == [0, 5, 1, 7]
+
+
+def test_a_long_run_is_read_as_a_short_one_is():
+    ids = list(range(200_000))
+    for text in str(ids), " ".join(map(str, ids)), "\r\n".join(map(str, ids)):
+        assert parse_long_run(text.encode()).tolist() == ids
+    assert parse_long_run("".join(f"{i} {i}\n" for i in ids).encode()) is None

@@ -2,6 +2,9 @@
 
 import re
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mergescope.errors import MergescopeError
 
 # llama-tokenize prints `  9906 -> 'Hello'` for each token, among its log lines.
@@ -30,6 +33,13 @@ _MOST_HEADER_LINES = 3
 _THOUSANDS = re.compile(r"(?<![\d,])[1-9]\d{0,2},\d{3}(?!,?\d)")
 _COMPACT_LIST = re.compile(r"\[[\d,]+\]")
 
+# A long run of ids with one separator throughout, as `encode`, `encode --json` and Python print them.
+_LONG_RUNS = {
+    " ": rb"\s*+(\d{1,18}+(?: \d{1,18}+)*+|\d{1,18}+(?:\r?\n\d{1,18}+)*+)\s*+",
+    ",": rb'\s*+(?:\{"ids": )?\[(\d{1,18}+(?:, ?\d{1,18}+)*+)\](?:, "count": [^\[\]]*+)?\s*+',
+}
+_LONG_INPUT_BYTES = 1 << 20
+
 
 def parse_ids(text: str, *, from_program: bool = False) -> list[int]:
     """Return the ids in a list, a printed tensor or encoding, llama-tokenize's output, a table or bare numbers.
@@ -52,6 +62,15 @@ def parse_ids(text: str, *, from_program: bool = False) -> list[int]:
     if _BARE_NUMBERS.fullmatch(text):  # This is the quick way, for millions of ids from a pipe.
         return list(map(int, text.translate(_SEPARATORS).split()))
     return [_number(word) for word in _WORD.findall(_list_in(text.strip()))]
+
+
+def parse_long_run(data: bytes) -> NDArray[np.int64] | None:
+    """Return millions of plainly printed ids with no Python object for each, or None if `parse_ids` is needed."""
+    if len(data) > _LONG_INPUT_BYTES:
+        for separator, shape in _LONG_RUNS.items():
+            if found := re.fullmatch(shape, data):
+                return np.fromstring(found[1], np.int64, sep=separator)
+    return None
 
 
 def is_from_llama_cpp(text: str) -> bool:

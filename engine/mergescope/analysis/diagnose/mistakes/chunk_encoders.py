@@ -74,7 +74,7 @@ class Cutters:
 
     def merged(self, chunk: bytes, priority: Priority, rightmost: bool = False) -> list[bytes]:
         """BPE with any priority. A merged symbol keeps the place of its left half, and the right half is emptied."""
-        symbols = self._units(chunk)
+        symbols = self.units(chunk)
         following = list(range(1, len(symbols) + 1))
         preceding = list(range(-1, len(symbols)))
         queue: list[tuple[float, int, int, bytes, bytes]] = []
@@ -104,7 +104,7 @@ class Cutters:
     def left_to_right(self, chunk: bytes, priority: Priority, look_back: bool) -> list[bytes]:
         """Each unit joins the symbol before it if it can. With `look_back`, the result may join the one before that."""
         symbols: list[bytes] = []
-        for unit in self._units(chunk):
+        for unit in self.units(chunk):
             while symbols and priority(symbols[-1], unit) is not None:
                 unit = symbols.pop() + unit
                 if not look_back:
@@ -114,7 +114,7 @@ class Cutters:
 
     def in_sweeps(self, chunk: bytes, priority: Priority) -> list[bytes]:
         """Each sweep joins every pair that it meets, whatever its rank, until a sweep joins none."""
-        symbols = self._units(chunk)
+        symbols = self.units(chunk)
         while True:
             swept: list[bytes] = []
             just_joined = False
@@ -126,7 +126,7 @@ class Cutters:
             symbols = swept
 
     def longest_matches(self, chunk: bytes) -> list[bytes]:
-        units = self._units(chunk)
+        units = self.units(chunk)
         parts = []
         start = 0
         while start < len(units):
@@ -149,7 +149,7 @@ class Cutters:
         self, chunk: bytes, score: Callable[[bytes], float], is_better: Callable[[float, float], bool]
     ) -> list[bytes]:
         """Viterbi's algorithm. `starts[end]` is where the last part of the best path to `end` starts."""
-        units = self._units(chunk)
+        units = self.units(chunk)
         totals = [0.0] + [-math.inf] * len(units)
         starts = [0] * len(totals)
         for start in range(len(units)):
@@ -169,7 +169,7 @@ class Cutters:
         """WordPiece that keeps the pieces before an unknown character, and then stops or skips that character."""
         assert isinstance(self._model, LongestMatch)
         unknown_id = self._tokenizer.spec.fallback.unknown_id or 0
-        units = self._units(chunk)
+        units = self.units(chunk)
         if len(units) > (self._model.max_characters or len(units)):
             return [unknown_id]
         ids = []
@@ -197,7 +197,8 @@ class Cutters:
                 break
         return lengths
 
-    def _units(self, chunk: bytes) -> list[bytes]:
+    def units(self, chunk: bytes) -> list[bytes]:
+        """The bytes or characters that a chunk starts as."""
         if isinstance(self._model, Bpe) and self._model.unit == "byte":
             return [chunk[at : at + 1] for at in range(len(chunk))]
         return [as_data(character) for character in as_text(chunk)]

@@ -139,6 +139,7 @@ def _pattern_edits(splits: list[Split]) -> Iterator[tuple[MistakeKind, str, Sour
         "split numbers into groups of three digits": "{1,3}",
         "split numbers into groups of two digits": "{1,2}",
         "split numbers into groups of four digits": "{1,4}",
+        "split numbers into groups of five digits": "{1,5}",
         "grouped digits in threes from the right": r"{1,3}(?=(?:\p{N}{3})*(?!\p{N}))",
     }.items():
         yield _DIGITS, clause, partial(_substitute_matches, _DIGIT_RUN, r"\p{N}" + count)

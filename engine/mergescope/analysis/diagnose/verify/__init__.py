@@ -19,6 +19,7 @@ from mergescope.analysis.diagnose.verify.targets.base import Function, NoAnswer,
 from mergescope.analysis.diagnose.verify.targets.programs import LineByLine, ProcessPerText
 from mergescope.analysis.diagnose.verify.targets.recorded import Cases, Recorded
 from mergescope.analysis.diagnose.verify.targets.servers import Server, connect
+from mergescope.analysis.diagnose.verify.vocabulary_texts import MERGES, TOKENS
 from mergescope.analysis.inputs import Loadable, opened
 from mergescope.display import counted
 from mergescope.errors import MergescopeError
@@ -152,9 +153,12 @@ def _verification(tokenizer: Tokenizer, session: Session, findings: Findings) ->
 
 def _summary(noun: str, findings: Findings, failures: list[Failure]) -> str:
     if not failures:
-        share = [each for each in findings.coverage if each.what.startswith(("Merges", "Tokens that"))]
-        covering = "".join(f", which use {each.tested:,} of the {each.total:,} {each.what.lower()}" for each in share)
-        return f"The {noun} gave the right answer in all {counted(findings.cases, 'case')}{covering}."
+        summary = f"The {noun} gave the right answer in all {counted(findings.cases, 'case')}."
+        for covered in findings.coverage:
+            if covered.what in (MERGES, TOKENS):
+                share = "all" if covered.tested == covered.total else f"{covered.tested:,} of the"
+                summary += f" They cover {share} {covered.total:,} {covered.what.lower()}."
+        return summary
     sentences = []
     if findings.causes:
         sentences.append(f"The {noun} {listed(cause.clause for cause in findings.causes)}.")

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import regex
@@ -23,9 +23,9 @@ _CLASSES = {
     "digits": r"\p{N}",
     "capital letters": r"\p{Lu}",
     "combining marks": r"\p{M}",
-    "control or format characters": r"\p{C}",
+    "control or format characters": r"[\p{Cc}\p{Cf}]",
     "Chinese characters": r"\p{Han}",
-    "letters": r"\p{L}",
+    "letters": r"[^\P{L}\p{Lu}\p{Han}]",
     "punctuation": r"\p{P}",
     "symbols": r"\p{S}",
 }
@@ -60,12 +60,28 @@ def _is_a_split(tokenizer: Tokenizer, left: bytes, right: bytes, joined: int | N
     if joined is not None and differences.given[joined]:
         # It has this merge, and something in the context stops it. Patterns count digits and spaces.
         return meeting[0] != meeting[1] or meeting[0] in ("digits", "whitespace")
-    # It never builds this token. If it joins no such two kinds of character at all, a pattern is the cause.
-    contents = tokenizer.spec.vocabulary.contents.take([i for i in differences.given if 0 <= i < tokenizer.vocab_size])
-    both = regex.compile(_CLASSES[meeting[0] or ""] + _CLASSES[meeting[1] or ""])
-    border = as_text(left)[-1] + as_text(right)[0]
-    alike = (match[0] for content in contents if (match := both.search(as_text(content))))
-    return not any(pair.isascii() == border.isascii() for pair in alike)
+    # It never builds this token. A pattern is the cause if it never joins any such pair of characters.
+    last = as_text(left)[-1]
+    first = as_text(right)[0]
+    classes = [_same_kind_as(character) for character in (last, first)]
+    borders = [classes[0] + classes[1]]
+    if last != first and "letters" not in meeting:
+        borders.append(f"{regex.escape(last)}(?!{regex.escape(last)}){classes[1]}")
+        borders.append(f"(?!{regex.escape(first)}){classes[0]}{regex.escape(first)}")
+    built = _spelled_apart(tokenizer, differences.given)
+    lost = _spelled_apart(tokenizer, differences.never_built)
+    return any(not regex.search(border, built) and len(set(regex.findall(border, lost))) > 1 for border in borders)
+
+
+def _same_kind_as(character: str) -> str:
+    side = "=" if character.isascii() else "!"
+    return rf"(?{side}[\x00-\x7f]){_CLASSES[_class_of(character) or '']}"
+
+
+def _spelled_apart(tokenizer: Tokenizer, ids: Iterable[int]) -> str:
+    """The tokens' texts, with a stray byte between them that no class holds."""
+    contents = tokenizer.spec.vocabulary.contents.take([i for i in ids if 0 <= i < tokenizer.vocab_size])
+    return as_text(b"\xff".join(contents))
 
 
 def _class_of(character: str) -> str | None:
@@ -81,17 +97,23 @@ def affected(tokenizer: Tokenizer, differences: Differences, stages: list[Stage]
     lost_ranks = [] if rank_of is None else [rank for rank in rank_of[tokens].tolist() if rank >= 0]
     rank_range = (min(lost_ranks), max(lost_ranks)) if lost_ranks else None
     size = len(shortest.encode())
+    # When much goes wrong, some rare characters are always caught up in it by chance.
+    characters = differences.characters
+    suspicious = set(characters)
+    with_one = sum(not suspicious.isdisjoint(text[span.start : span.stop]) for text, span in differences.spans)
+    if 2 * with_one < len(differences.spans):
+        characters = []
 
     sentences = [f"{len(differences.expected):,} of the {counted(len(differences.answers), 'answer')} are wrong."]
     if size > _LONG_BYTES:
         sentences.append(f"The shortest failing text that was found has {size:,} bytes, so length may matter.")
-    elif differences.characters:
-        sentences.append(_about_characters(differences.characters))
+    elif characters:
+        sentences.append(_about_characters(characters))
     sentences += _about_places(differences)
     if tokens and size <= _LONG_BYTES:
         sentences.append(_about_tokens(tokenizer, tokens, rank_range))
     by_count = [stage for stage, _ in Counter(stages).most_common()]
-    return Affected(by_count, differences.characters[:_MOST_LISTED], tokens[:_MOST_LISTED], rank_range, size, sentences)
+    return Affected(by_count, characters[:_MOST_LISTED], tokens[:_MOST_LISTED], rank_range, size, sentences)
 
 
 def _about_characters(characters: list[str]) -> str:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from mergescope import limits
 from mergescope.analysis.diagnose.verify.session import Session
-from mergescope.analysis.diagnose.verify.survey import Covered, Survey
+from mergescope.analysis.diagnose.verify.survey import Survey
 from mergescope.analysis.diagnose.verify.targets.base import Function
+from mergescope.analysis.diagnose.verify.vocabulary_texts import Covered
 from mergescope.analysis.inputs import Loadable, opened
 
 _SAMPLE = 400

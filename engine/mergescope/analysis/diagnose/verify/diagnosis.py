@@ -23,6 +23,7 @@ _MOST_UNEXPLAINED = 8
 _SHORT = 40
 _SAMPLED_CHARACTERS = 60_000
 _MOST_RIVALS = 8
+_LEAST_SHARE_MENDED = 0.7
 _LEAST_ANSWERS_TO_LEARN_FROM = 30
 _FRAMES = ("{0}{0}", "a{0}", "{0}a", " {0} ", "1{0}1", ".{0}.", "\n{0}\n", "the {0}s of")
 
@@ -35,6 +36,7 @@ class Diagnosis:
         self._suspects = Suspects(tokenizer, session.target.is_llama_cpp)
         self._separator = Separator(tokenizer)
         self._distances: dict[tuple[Account, str], int] = {}
+        self._guesses: set[Mistake] = set()  # Those that were fitted to the answers.
         self.mistakes: Account = ()
         self.witnesses: dict[Mistake, str] = {}  # The shortest text that shows each mistake.
         self.rivals: list[tuple[Account, str]] = []  # Others that fit too, each with a text that would tell.
@@ -42,17 +44,20 @@ class Diagnosis:
 
     def run(self) -> None:
         while len(self.mistakes) < _MOST_MISTAKES and (differences := self.differences()).expected:
-            self.unexplained = []
-            for witness in islice(self._new_witnesses(differences), _MOST_UNEXPLAINED):
-                if account := self._best_account(witness):
-                    self._adopt(account, witness)
-                    break
-                self.unexplained.append(witness)
-            else:
-                return
-        self.unexplained = sorted(self.differences().expected, key=len)[:_MOST_UNEXPLAINED]
-        if not self.unexplained:
+            if not self._explain_one_failure(differences):
+                break
+        if self._total(self.mistakes, self._answers):
+            self._drop_doubtful_mistakes()
+            self.unexplained = list(islice(self._new_witnesses(self.differences()), _MOST_UNEXPLAINED))
+        else:
             self._drop_needless_mistakes()
+
+    def _explain_one_failure(self, differences: Differences) -> bool:
+        for witness in islice(self._new_witnesses(differences), _MOST_UNEXPLAINED):
+            if account := self._best_account(witness):
+                self._adopt(account, witness)
+                return True
+        return False
 
     def differences(self) -> Differences:
         """What the mistakes found so far do not account for."""
@@ -67,9 +72,7 @@ class Diagnosis:
             theirs = self._answers[text]
             if ours is None and self._suspects.variant(()).encode(text) is None:
                 ours = theirs  # The reference has no ids for this text, so no answer is wrong.
-            surplus = Counter(() if ours == theirs else ours)
-            surplus.subtract(() if ours == theirs else theirs)
-            self._distances[account, text] = (ours != theirs) + sum(map(abs, surplus.values()))
+            self._distances[account, text] = _distance_between(ours or [], theirs)
         return self._distances[account, text]
 
     def _is_unexplained(self, text: str) -> bool:
@@ -118,6 +121,7 @@ class Diagnosis:
         guesses = [
             (mistake,) for mistake in learned_mistakes(self.differences(), witness) if mistake.group not in taken
         ]
+        self._guesses.update(mistake for (mistake,) in guesses)
         return [guess for guess in guesses if not self._distance((*self.mistakes, *guess), witness)]
 
     def _closest(self, accounts: list[Account]) -> list[Account]:
@@ -164,12 +168,35 @@ class Diagnosis:
         shortest = witness if witness in mended or not mended else min(mended, key=lambda text: (not text, len(text)))
         self.witnesses.update(dict.fromkeys(account, shortest))
 
+    def _drop_doubtful_mistakes(self) -> None:
+        """With some answers unexplained, a mistake stays a suspect only if nearly all that it changes comes right."""
+        texts = _sample(sorted(self._answers, key=len))
+        kept: Account = ()
+        for mistake in self.mistakes:
+            before = self._suspects.variant(kept)
+            after = self._suspects.variant((*kept, mistake))
+            changed = sum(_distance_between(before.encode(text) or [], after.encode(text) or []) for text in texts)
+            gained = self._total(kept, texts) - self._total((*kept, mistake), texts)
+            if mistake not in self._guesses and gained >= _LEAST_SHARE_MENDED * changed:
+                kept = (*kept, mistake)
+        self.mistakes = kept
+        self.rivals = []
+
     def _drop_needless_mistakes(self) -> None:
         """A later, wider mistake may cover all that an earlier one did."""
         for mistake in self.mistakes[:-1]:
             others = tuple(other for other in self.mistakes if other is not mistake)
             if not any(self._distance(others, text) for text in sorted(self._answers, key=len)):
                 self.mistakes = others
+
+
+def _distance_between(ours: list[int], theirs: list[int]) -> int:
+    """How many ids one list has and the other lacks, and at least 1 unless the two are equal."""
+    if ours == theirs:
+        return 0
+    surplus = Counter(ours)
+    surplus.subtract(theirs)
+    return max(sum(map(abs, surplus.values())), 1)
 
 
 def _sample(by_length: list[str]) -> list[str]:

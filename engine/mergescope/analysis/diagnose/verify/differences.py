@@ -70,6 +70,15 @@ class Differences:
         return sorted(character for character, count in wrong.items() if count >= sent[character] > 1)
 
     @cached_property
+    def never_spelled(self) -> list[str]:
+        """The characters that the variant's ids spell, and the target's never do."""
+        tokenizer = self.variant.tokenizer
+        if not all(0 <= i < tokenizer.vocab_size for ids in (self.given, *self.expected.values()) for i in ids):
+            return []
+        ours = {character for ids in self.expected.values() for character in tokenizer.decode(ids)}
+        return sorted(ours.difference(*map(tokenizer.decode, self.answers.values())))
+
+    @cached_property
     def renumbered(self) -> dict[int, int] | None:
         """The id that the target gives in place of each id that it gets wrong, if that is all that is wrong."""
         numbers: dict[int, int] = {}

@@ -10,10 +10,10 @@ from mergescope.analysis.diagnose.verify.affected import affected, locate
 from mergescope.analysis.diagnose.verify.diagnosis import Diagnosis
 from mergescope.analysis.diagnose.verify.result import Failure, Findings
 from mergescope.analysis.diagnose.verify.session import Session
-from mergescope.analysis.diagnose.verify.survey import Covered, Survey
+from mergescope.analysis.diagnose.verify.survey import Survey
 from mergescope.analysis.diagnose.verify.targets.base import NoAnswer
 from mergescope.analysis.diagnose.verify.targets.recorded import Recorded
-from mergescope.analysis.diagnose.verify.vocabulary_texts import VocabularyCoverage
+from mergescope.analysis.diagnose.verify.vocabulary_texts import Covered, VocabularyCoverage
 from mergescope.analysis.inputs import ids_of
 from mergescope.display import counted
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -78,7 +78,7 @@ def examine_recorded(file: Tokenizer, session: Session, recorded: Recorded) -> F
     if skipped := len(session.answers) - len(judged):
         findings.notes.append(f"{counted(skipped, 'text')} could not be judged, since the reference fails on them.")
     findings.coverage.append(Covered("Recorded cases", recorded.count - skipped, recorded.count))
-    findings.coverage.append(Covered(vocabulary.name, vocabulary.covered(), vocabulary.total))
+    findings.coverage.append(vocabulary.covered())
     _add_crashes(tokenizer, session.unanswered, findings)
     _diagnose(tokenizer, session, dict(recorded.changeable), findings)
     return findings

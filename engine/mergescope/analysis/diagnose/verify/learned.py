@@ -52,6 +52,7 @@ def learned_mistakes(differences: Differences, witness: str) -> Iterator[Mistake
     yield from _newer_characters(differences)
     yield from _length_limits(tokenizer, witness)
     yield from _changed_characters(tokenizer, witness, differences.answers[witness])
+    yield from _dropped_characters(differences)
     yield from _lost_tokens(tokenizer, differences.never_built)
     yield from _wrong_ids(tokenizer, differences.renumbered or {})
 
@@ -68,7 +69,9 @@ def _unmatched_added_tokens(tokenizer: Tokenizer, never_built: list[int]) -> Ite
 
 def _newer_characters(differences: Differences) -> Iterator[Mistake]:
     """For the versions of Unicode that we have no tables for, the characters that went wrong stand in."""
-    wrong = {character for text, span in differences.spans for character in text[span.start : span.stop]}
+    wrong = {
+        character for text, span in differences.spans for character in text[max(span.start - 1, 0) : span.stop + 1]
+    }
     letters = {character for character in wrong if not character.isascii()}
     for version in "9.0", "8.0", "3.2":
         if version == "3.2":
@@ -87,45 +90,55 @@ def _length_limits(tokenizer: Tokenizer, witness: str) -> Iterator[Mistake]:
     size = len(witness.encode())
     if size <= _SHORTEST_LIMIT:
         return
+    cutters = Cutters(tokenizer)
     for unit, length in ("bytes", size), ("characters", len(witness)):
         power = 1 << (length.bit_length() - 1)
         round_number = 10 ** (len(str(length)) - 1)
         guesses = (length - 1, power, power - 1, length // round_number * round_number, length - 2, length, length - 3)
         for limit in dict.fromkeys(guess for guess in guesses if guess >= _SHORTEST_LIMIT):
-            cut = partial(_in_blocks, size=limit, in_bytes=unit == "bytes")
-            first_block = editing_text(partial(_first_block, cut))
-            yield _TRUNCATED_INPUT(f"read only the first {limit:,} {unit} of the text", first_block)
-            yield _BLOCKS(f"encoded the text in blocks of {limit:,} {unit}", setting(cut_text=cut))
-            if unit == "bytes":
-                yield from _chunk_limits(Cutters(tokenizer), limit)
+            amount = f"{limit:,} {unit}"
+            # A cut inside a character leaves stray bytes, which a program may keep, drop or replace.
+            for errors in ("ignore", "surrogateescape", "replace") if unit == "bytes" else (None,):
+                cut = partial(_in_blocks, size=limit, errors=errors)
+                yield _TRUNCATED_INPUT(f"read only the first {amount} of the text", editing_text(partial(_first, cut)))
+                yield _BLOCKS(f"encoded the text in blocks of {amount}", setting(cut_text=cut))
+            cut = partial(_in_blocks, size=limit, errors="surrogateescape" if unit == "bytes" else None)
+            yield from _chunk_limits(cutters, cut, amount)
 
 
-def _in_blocks(text: str, size: int, in_bytes: bool) -> list[str]:
-    if not in_bytes:
+def _in_blocks(text: str, size: int, errors: str | None) -> list[str]:
+    """Blocks of characters or, with `errors`, of bytes."""
+    if errors is None:
         return [text[at : at + size] for at in range(0, len(text) or 1, size)]
     data = as_data(text)
-    return [as_text(data[at : at + size]) for at in range(0, len(data) or 1, size)]
+    return [data[at : at + size].decode(errors=errors) for at in range(0, len(data) or 1, size)]
 
 
-def _first_block(cut: Callable[[str], list[str]], text: str) -> str:
+def _first(cut: Callable[[str], list[str]], text: str) -> str:
     return cut(text)[0]
 
 
-def _chunk_limits(cutters: Cutters, limit: int) -> Iterator[Mistake]:
+def _chunk_limits(cutters: Cutters, cut: Callable[[str], list[str]], amount: str) -> Iterator[Mistake]:
     def in_parts(chunk: bytes) -> list[int]:
-        return [i for at in range(0, len(chunk), limit) for i in cutters.rightly(chunk[at : at + limit])]
+        return [i for part in cut(as_text(chunk)) for i in cutters.rightly(as_data(part))]
 
     def shortened(chunk: bytes) -> list[int]:
-        return cutters.rightly(chunk[:limit])
+        return cutters.rightly(as_data(cut(as_text(chunk))[0]))
 
     def unmerged(chunk: bytes) -> list[int]:
-        if len(chunk) <= limit:
-            return cutters.rightly(chunk)
-        return [i for at in range(len(chunk)) for i in cutters.rightly(chunk[at : at + 1])]
+        parts = [chunk] if len(cut(as_text(chunk))) == 1 else cutters.units(chunk)
+        return [i for part in parts for i in cutters.rightly(part)]
 
-    yield LENGTH_LIMIT(f"merged each chunk in parts of {limit:,} bytes", setting(encode_chunk=in_parts))
-    yield LENGTH_LIMIT(f"kept only the first {limit:,} bytes of each chunk", setting(encode_chunk=shortened))
-    yield LENGTH_LIMIT(f"did not merge chunks of more than {limit:,} bytes", setting(encode_chunk=unmerged))
+    yield LENGTH_LIMIT(f"merged each chunk in parts of {amount}", setting(encode_chunk=in_parts))
+    yield LENGTH_LIMIT(f"kept only the first {amount} of each chunk", setting(encode_chunk=shortened))
+    yield LENGTH_LIMIT(f"did not merge chunks of more than {amount}", setting(encode_chunk=unmerged))
+
+
+def _dropped_characters(differences: Differences) -> Iterator[Mistake]:
+    if lost := differences.never_spelled:
+        names = listed((f"{quoted(each)} (U+{ord(each):04X})" for each in lost[:3]), 3, len(lost))
+        table = dict.fromkeys(map(ord, lost))
+        yield DROPPED_TEXT(f"dropped {names}", editing_text(lambda text: text.translate(table)))
 
 
 def _changed_characters(tokenizer: Tokenizer, witness: str, given: list[int]) -> Iterator[Mistake]:
@@ -133,7 +146,6 @@ def _changed_characters(tokenizer: Tokenizer, witness: str, given: list[int]) ->
         return
     for character in dict.fromkeys(witness):
         category = unicodedata.category(character)
-        yield DROPPED_TEXT(f"dropped each {quoted(character)}", _replacing(character, ""))
         for prefix in category, category[0]:
             clause = f"dropped the characters of Unicode's category {prefix}, such as {quoted(character)}"
             yield DROPPED_TEXT(clause, editing_text(partial(_without_category, prefix)))
@@ -181,10 +193,10 @@ def _lost_tokens(tokenizer: Tokenizer, never_built: list[int]) -> Iterator[Mista
     for byte in sorted(shared)[:3] if len(missing) > 2 else ():
         part = bytes([byte])
         rules[f"the tokens that hold {quoted(part)}"] = np.array([part in content for content in vocabulary.contents])
-    for name, lost in rules.items():
-        yield kind(f"never built {name}", _losing(tokenizer, lost))
     if isinstance(tokenizer.spec.model, Bpe) and tokenizer.spec.model.merges is not None:
         yield from _lost_ranks(tokenizer, missing, kind)
+    for name, lost in rules.items():
+        yield kind(f"never built {name}", _losing(tokenizer, lost))
     if roots := _first_lost(tokenizer, missing.tolist()):
         clause = f"never built {_names(tokenizer, roots)}"
         yield kind(clause + _ranks_of(tokenizer, roots), _losing(tokenizer, np.isin(ids, roots)))

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from mergescope.analysis.diagnose.mistakes.evidence import Row, id_rows, text_rows
 from mergescope.analysis.diagnose.mistakes.variant import Cause, Stage
 from mergescope.analysis.diagnose.verify.affected import Affected
-from mergescope.analysis.diagnose.verify.survey import Covered
+from mergescope.analysis.diagnose.verify.vocabulary_texts import Covered
 from mergescope.analysis.inputs import provenance_of
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report import Report

@@ -12,8 +12,8 @@ from mergescope.analysis.diagnose.mistakes.variant import Cause
 from mergescope.analysis.diagnose.probes import ORDINARY
 from mergescope.analysis.diagnose.verify.result import Failure, Findings
 from mergescope.analysis.diagnose.verify.session import Session
-from mergescope.analysis.diagnose.verify.survey import Covered
 from mergescope.analysis.diagnose.verify.targets.servers import Body, Refused, Server
+from mergescope.analysis.diagnose.verify.vocabulary_texts import Covered
 from mergescope.analysis.inputs import ids_of
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, parting, quoted

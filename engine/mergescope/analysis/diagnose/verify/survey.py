@@ -3,13 +3,12 @@
 import random
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from mergescope import limits
 from mergescope.analysis.diagnose.mistakes import telling_texts
 from mergescope.analysis.diagnose.verify.crashes import Crashes
 from mergescope.analysis.diagnose.verify.session import Session
-from mergescope.analysis.diagnose.verify.vocabulary_texts import SEPARATOR, VocabularyCoverage
+from mergescope.analysis.diagnose.verify.vocabulary_texts import SEPARATOR, Covered, VocabularyCoverage
 from mergescope.analysis.inputs import ids_of
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.progress import Progress
@@ -25,13 +24,6 @@ _RUN_LENGTHS = (99, 100, 101, 201, 300, 600, 1100)
 _LONGEST_TEXT_BYTES = 70_000
 _SLOW_CALL_SECONDS = 0.5
 _CORPUS_PART = 2000
-
-
-@dataclass(frozen=True)
-class Covered:
-    what: str
-    tested: int
-    total: int
 
 
 class Survey:
@@ -135,7 +127,7 @@ class Survey:
                 if not self._session.is_open or self.crashes.are_too_many:
                     break
                 self._send_packed(self._usable(texts), SEPARATOR)
-        self.coverage.append(Covered(self._vocabulary.name, self._vocabulary.covered(), self._vocabulary.total))
+        self.coverage.append(self._vocabulary.covered())
 
     def _random_texts(self) -> list[str]:
         """Tokens, spaces and signs that meet in ways that nobody planned."""

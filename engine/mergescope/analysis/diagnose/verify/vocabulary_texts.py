@@ -1,6 +1,7 @@
 """Texts that make the reference use each token and each merge, and a count of those that were really used."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,13 +16,22 @@ from mergescope.pipeline.trace.result import Cause
 from mergescope.spec import Bpe, Kind
 
 SEPARATOR = "\n"
+MERGES = "Merges that can apply"
+TOKENS = "Tokens that can occur"
 
 # What to put around a token that is not built when it stands alone: because it is looked up whole, joins its
 # neighbours, or only continues a word.
 _FRAMES = (
-    *("{}", "{}q", "{}龘", "{}\x01", "q{}", "1{}", "{}1", "龘{}", "ж{}", "{}ж", "~{}", "{}~", "\x01{}", "x{}x"),
-    *("{} a", "a{}\ta", "{}\x0b\x0b", "\x0b{}", "{}٣", "zq{}", "ω{}", "{}'"),
+    *("{}", "{}q", "{}龘", "{}\x01", "q{}", "1{}", "{}1", "龘{}", "ж{}", "{}ж", "~{}", "{}~", "\x01{}x", "x{}x"),
+    *("{}\rx", "{}\r\rx", "{}\n\rx", "{} a", "a{}\ta", "{}\x0b\x0b", "\x0b{}x", "{}٣", "zq{}", "ω{}", "{}'"),
 )
+
+
+@dataclass(frozen=True)
+class Covered:
+    what: str
+    tested: int
+    total: int
 
 
 class VocabularyCoverage:
@@ -31,7 +41,7 @@ class VocabularyCoverage:
         self._tokenizer = tokenizer
         self._vocabulary = tokenizer.spec.vocabulary
         model = tokenizer.spec.model
-        self.name = "Merges that can apply" if isinstance(model, Bpe) else "Tokens that the reference can give"
+        self._name = MERGES if isinstance(model, Bpe) else TOKENS
         self._ordinary = (self._vocabulary.kinds == Kind.NORMAL) & (self._vocabulary.pieces.lengths > 0)
         self._wanted = self._ordinary.copy()
         if isinstance(model, Bpe):
@@ -39,10 +49,8 @@ class VocabularyCoverage:
             if not has_affixes(model):
                 self._wanted[unreachable_ids(tokenizer)] = False
         self._built = np.zeros(tokenizer.vocab_size, np.bool_)
-
-    @property
-    def total(self) -> int:
-        return int(self._wanted.sum())
+        self._has_text = self._built.copy()  # Some text is known to build it.
+        self._frames_left = list(_FRAMES)
 
     def token_texts(self) -> list[str]:
         """Every ordinary token that is text by itself, whether or not merging can build it."""
@@ -56,7 +64,14 @@ class VocabularyCoverage:
         results = self._tokenizer.merges()[:, 2]
         results = results[results < self._tokenizer.vocab_size]
         unreachable = np.flatnonzero(self._ordinary & ~self._wanted & (contents.lengths > 4))
-        chosen: list[NDArray[np.integer]] = [results[:each], results[-each:], wanted[:each], wanted[-each:], longest, unreachable[:each]]
+        chosen: list[NDArray[np.integer]] = [
+            results[:each],
+            results[-each:],
+            wanted[:each],
+            wanted[-each:],
+            longest,
+            unreachable[:each],
+        ]
         return list(dict.fromkeys(valid_texts(contents.take(np.concatenate(chosen)))))
 
     def tie_texts(self) -> list[str]:
@@ -68,24 +83,36 @@ class VocabularyCoverage:
     def rounds(self) -> Iterator[list[str]]:
         """Texts for the tokens not built yet, in one frame after another. Call `record` between the rounds."""
         for frame in _FRAMES:
-            yield self._texts_that_build(np.flatnonzero(self._wanted & ~self._built), frame)
+            yield self._texts_that_build(self._wanted & ~self._built, frame)
+            self._frames_left.remove(frame)
+        # A text may have failed to build its token because of its neighbours in a pack.
+        for frame in _FRAMES:
+            yield self._texts_that_build(self._has_text & ~self._built, frame)
 
     def record(self, text: str) -> None:
         """Note what the reference builds in a text that the target answered."""
         trace = self._tokenizer.trace(text)
         self._built[trace.ids[trace.causes == Cause.MODEL]] = True
 
-    def covered(self) -> int:
-        """How many were built, as a final token or on the way to one."""
-        built = self._built.copy()
+    def covered(self) -> Covered:
+        """Out of the tokens that some text was found to build. The split keeps some others from ever being built."""
+        for frame in self._frames_left:
+            self._texts_that_build(self._wanted & ~self._built & ~self._has_text, frame)
+        built = self._with_parts(self._built)
+        possible = self._with_parts(self._built | self._has_text)
+        return Covered(self._name, int((built & self._wanted).sum()), int(((possible | built) & self._wanted).sum()))
+
+    def _with_parts(self, tokens: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The tokens, and those that merging builds on the way to them."""
+        built = tokens.copy()
         model = self._tokenizer.spec.model
-        if isinstance(model, Bpe) and not has_affixes(model) and built.any():
-            for parent in self._parents_of(self._wanted & ~built, built):
+        if isinstance(model, Bpe) and not has_affixes(model):
+            for parent in self._parents_of(self._wanted & ~tokens, tokens):
                 built[self._built_inside(parent)] = True
-        return int((built & self._wanted).sum())
+        return built
 
     def _parents_of(self, missing: NDArray[np.bool_], built: NDArray[np.bool_]) -> list[int]:
-        """Built tokens that may be made from a missing one, directly or through other missing ones."""
+        """Built tokens that may be made from a missing one."""
         merges = self._tokenizer.merges()
         merges = merges[(merges < self._tokenizer.vocab_size).all(axis=1)]
         if missing.sum() > len(missing) // 20:
@@ -102,12 +129,13 @@ class VocabularyCoverage:
     def _merge_stage(self) -> Tokenizer:
         return merges_only(self._tokenizer)
 
-    def _texts_that_build(self, tokens: NDArray[np.int64], frame: str) -> list[str]:
+    def _texts_that_build(self, chosen: NDArray[np.bool_], frame: str) -> list[str]:
         """For each token, the first text in this frame in which the reference builds it, if there is one."""
+        tokens = np.flatnonzero(chosen)
         owners = []
         texts = []
         for token, content in zip(tokens.tolist(), self._vocabulary.contents.take(tokens), strict=True):
-            for text in completions(content) if content else ():
+            for text in _texts_holding(content):
                 owners.append(token)
                 texts.append(frame.format(text))
         if not texts:
@@ -120,5 +148,13 @@ class VocabularyCoverage:
         starts = np.cumsum([0, *(len(text.encode()) + len(SEPARATOR) for text in texts)])
         text_of_token = np.searchsorted(starts, (trace.byte_offsets[:, 1] - 1).clip(0), "right") - 1
         is_wanted = (trace.causes == Cause.MODEL) & (np.array(owners)[text_of_token] == trace.ids)
-        _, first = np.unique(trace.ids[is_wanted], return_index=True)
+        found, first = np.unique(trace.ids[is_wanted], return_index=True)
+        self._has_text[found] = True
         return [texts[at] for at in text_of_token[is_wanted][first].tolist()]
+
+
+def _texts_holding(content: bytes) -> list[str]:
+    try:
+        return [content.decode()]
+    except UnicodeDecodeError:
+        return completions(content)
