@@ -7,6 +7,7 @@ import json
 import math
 import sys
 import unicodedata
+from itertools import pairwise
 from pathlib import Path
 
 import regex
@@ -28,7 +29,7 @@ PATTERN_SLIPS = {
 def merged(symbols, rank_of, mistake):
     rounds = 0
     while len(symbols) > 1 and not (mistake == "ten-rounds" and rounds == 10):
-        ranks = [rank_of(pair) for pair in zip(symbols, symbols[1:], strict=False)]
+        ranks = [rank_of(pair) for pair in pairwise(symbols)]
         if mistake == "last-pair-unseen" and len(ranks) > 1:
             ranks[-1] = math.inf
         best = min(ranks)

@@ -15,7 +15,7 @@ from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.merge_steps import Merging
 from mergescope.pipeline.trace.result import Cause, Trace
 from mergescope.report.prose import listed, parting, quoted
-from mergescope.spec import Kind
+from mergescope.spec import Kind, Unigram
 
 _CONTEXT_BYTES = 8
 _SHOWN = 40
@@ -197,6 +197,12 @@ def _in_cuts(
     our_cuts = {start - our_starts[first] for start in our_starts[first:last]}
     if stage == "split" and (extra := cuts - our_cuts):
         return Departure("split", f"They cut the chunk {quoted(chunk)} after {quoted(chunk[: min(extra)])}.")
+    scores = tokenizer.spec.vocabulary.scores
+    if isinstance(tokenizer.spec.model, Unigram) and scores is not None:
+        their_starts = accumulate(lengths[theirs].tolist(), initial=0)
+        inside = [i for i, at in zip(theirs, their_starts, strict=False) if our_starts[first] <= at < our_starts[last]]
+        sums = f"{scores[inside].sum():.6g}, and the right ones to {scores[body[first:last]].sum():.6g}"
+        return Departure("merge", f"In {quoted(chunk)}, the scores of their tokens add up to {sums}.")
     return _in_merging(trace, places[first], chunk, cuts)
 
 

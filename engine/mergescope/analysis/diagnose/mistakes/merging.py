@@ -19,6 +19,7 @@ _BEST_PATH = "Take the segmentation whose scores have the highest sum, as Viterb
 
 LOST_MERGES = MistakeKind("lost-merges", "merge", "Load every merge, and compare their count with the file's.")
 LENGTH_LIMIT = MistakeKind("length-limit", "merge", "Remove the limit, or make it the reference's.")
+ROUNDING = MistakeKind("rounding", "merge", "Both cuts have the same score, so there is nothing to change.")
 _WHOLE_CHUNKS = MistakeKind("whole-chunks", "merge", "Follow the file's `ignore_merges`.")
 _TIES = MistakeKind(
     "tie-order", "merge", "Of two equal pairs, merge the left one: compare with `<`, not `<=`.", "merge"
@@ -38,6 +39,7 @@ def merging_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
                 yield from _bpe_algorithms(cutters)
             yield from _lost_merges(tokenizer, model)
         case Unigram():
+            yield from _other_rounding(tokenizer)
             yield from _unigram_algorithms(cutters)
         case LongestMatch(unknown="chunk") as model:
             yield from _word_piece_mistakes(model, cutters)
@@ -105,6 +107,19 @@ def _lost_merges(tokenizer: Tokenizer, model: Bpe) -> Iterator[Mistake]:
         clause = "skipped the merges that start with `#`, as if they were comments"
         advice = "Only the first line of merges.txt, `#version`, is not a merge."
         yield LOST_MERGES(clause, with_merges(model.merges[~comments]), advice=advice)
+
+
+def _other_rounding(tokenizer: Tokenizer) -> Iterator[Mistake]:
+    """`---` `-` and `-` `---` have the same score, so the last bit of a sum picks one. The real runtimes differ too."""
+    vocabulary = tokenizer.spec.vocabulary
+    assert vocabulary.scores is not None
+    exact = replace(vocabulary, scores=vocabulary.scores.astype(np.float32).astype(np.float64))
+
+    def summing_in(precision: str) -> Change:
+        return lambda variant: _changing_model(precision=precision)(variant.with_spec(vocabulary=exact))
+
+    yield ROUNDING("summed scores in 64 bits, which breaks some ties the other way", summing_in("f64"))
+    yield ROUNDING("summed scores in 32 bits, which breaks some ties the other way", summing_in("f32"))
 
 
 def _unigram_algorithms(cutters: Cutters) -> Iterator[Mistake]:

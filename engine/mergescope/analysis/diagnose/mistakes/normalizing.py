@@ -34,13 +34,17 @@ def dummy_space_mistakes(spec: Spec) -> Iterator[Mistake]:
     dummy = next(filter(_is_dummy_space, (*spec.normalize, *spec.split)), None)
     if not isinstance(dummy, Prepend):
         advice = "Put no space before the text. In `tokenizers`, this is `add_prefix_space`."
+        space = METASPACE if any(map(_escapes_spaces, spec.normalize)) else " "
         additions = {
-            "put a space before the text": Prepend(" "),
-            "put a space before the text, unless it starts with one": Prepend(" ", "present"),
-            "put a space before the start of the text": Prepend(" ", first_only=True),
+            "put a space before the text": Prepend(space),
+            "put a space before the text, unless it starts with one": Prepend(space, "present"),
+            "put a space before the text, but none after a special token": Prepend(space, first_only=True),
+            "put a space before the text, unless it starts with one or follows a special token": Prepend(
+                space, "present", first_only=True
+            ),
         }
         for clause, step in additions.items():
-            yield _DUMMY_SPACE(clause, _adding_first(step), advice=advice)
+            yield _DUMMY_SPACE(clause, _adding_before_the_split(step), advice=advice)
         return
 
     advice = f"Put {quoted(dummy.text)} before the text, as the reference does."
@@ -167,3 +171,7 @@ def _adding_first(step: Step) -> Change:
         return variant.with_spec(normalize=(step, *variant.tokenizer.spec.normalize))
 
     return apply
+
+
+def _adding_before_the_split(step: Step) -> Change:
+    return lambda variant: variant.with_spec(split=(step, *variant.tokenizer.spec.split))

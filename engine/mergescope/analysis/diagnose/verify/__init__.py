@@ -153,7 +153,8 @@ def _verification(tokenizer: Tokenizer, session: Session, findings: Findings) ->
 
 def _summary(noun: str, findings: Findings, failures: list[Failure]) -> str:
     if not failures:
-        summary = f"The {noun} gave the right answer in all {counted(findings.cases, 'case')}."
+        exception = f", apart from {findings.exception}" if findings.exception else ""
+        summary = f"The {noun} gave the right answer in all {counted(findings.cases, 'case')}{exception}."
         for covered in findings.coverage:
             if covered.what in (MERGES, TOKENS):
                 share = "all" if covered.tested == covered.total else f"{covered.tested:,} of the"

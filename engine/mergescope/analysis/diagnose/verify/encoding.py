@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from mergescope.analysis.diagnose.mistakes.departure import departure
 from mergescope.analysis.diagnose.mistakes.ends import usual_ends
+from mergescope.analysis.diagnose.mistakes.merging import ROUNDING
 from mergescope.analysis.diagnose.mistakes.variant import Cause
 from mergescope.analysis.diagnose.verify.affected import affected, locate
 from mergescope.analysis.diagnose.verify.diagnosis import Diagnosis
@@ -133,8 +134,12 @@ def _diagnose(tokenizer: Tokenizer, session: Session, changed: dict[str, list[in
     is_settled = not diagnosis.unexplained and not diagnosis.rivals
     named = findings.causes if is_settled else findings.suspects
     for mistake in diagnosis.mistakes:
-        named.append(mistake.cause)
         text = diagnosis.witnesses[mistake]
+        if mistake.cause.code == ROUNDING.code:
+            findings.exception = "ties that rounding decides"
+            findings.notes.append(f"It {mistake.cause.clause}, as in {quoted(text)}. {mistake.cause.advice}")
+            continue
+        named.append(mistake.cause)
         if session.answers[text] != ids_of(tokenizer, text, add_special=True):
             findings.failures.append(failure(text, session.answers[text], mistake.cause))
     for rival, text in diagnosis.rivals:

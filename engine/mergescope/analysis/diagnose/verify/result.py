@@ -43,6 +43,7 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     affected: Affected | None = None
     cases: int = 0
+    exception: str = ""  # A difference that is nobody's fault, and leaves the verdict alone.
 
 
 @dataclass(frozen=True)
