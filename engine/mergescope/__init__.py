@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mergescope.analysis.diagnose.diff import diff
     from mergescope.analysis.diagnose.explain import explain
     from mergescope.analysis.diagnose.fix import fix
+    from mergescope.analysis.diagnose.verify import vectors, verify
     from mergescope.analysis.teaching.extending import extend
     from mergescope.analysis.teaching.homework import check_homework
     from mergescope.corpus import Corpus
@@ -35,6 +36,8 @@ _HOMES = {
     "fix": "analysis.diagnose.fix",
     "load": "loading",
     "train": "training",
+    "vectors": "analysis.diagnose.verify",
+    "verify": "analysis.diagnose.verify",
 }
 
 __all__ = [
@@ -52,6 +55,8 @@ __all__ = [
     "fix",
     "load",
     "train",
+    "vectors",
+    "verify",
 ]
 
 

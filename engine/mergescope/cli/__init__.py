@@ -19,6 +19,8 @@ SUBCOMMANDS = (
     "diff",
     "explain",
     "fix",
+    "verify",
+    "vectors",
     "chat",
     "compare",
     "train",
