@@ -113,7 +113,9 @@ def _fetch(source: Place) -> "Fetched":
 
     if isinstance(source, str) and sources.is_name(source):
         return sources.fetch(source)
-    raise MergescopeError(f"There is no file or folder called {os.fspath(source)!r}. Check the path.")
+    meant = sources.suggestion(source) if isinstance(source, str) else None
+    advice = f"Did you mean {meant}?" if meant else "Check the path."
+    raise MergescopeError(f"There is no file or folder called {os.fspath(source)!r}. {advice}")
 
 
 def _file(item: object) -> File:

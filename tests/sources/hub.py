@@ -5,9 +5,10 @@ import re
 import threading
 from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 TOKEN = "hf_test"
+PAGE = 1000
 
 
 class Hub(ThreadingHTTPServer):
@@ -19,6 +20,7 @@ class Hub(ThreadingHTTPServer):
         self.gated, self.private = set(), set()
         self.honours_ranges = True
         self.failure = None
+        self.busy = []  # For each of the next requests, the headers of a 429, or None to answer it.
         self.tokens, self.downloads, self.sent = set(), [], 0
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -46,6 +48,10 @@ class _Handler(BaseHTTPRequestHandler):
         hub, path = self.server, unquote(urlsplit(self.path).path)
         token = self.headers.get("Authorization")
         hub.tokens.add(token)
+        if hub.busy and (headers := hub.busy.pop(0)) is not None:
+            return self.answer(429, **headers)
+        if tree := re.fullmatch(r"/api/models/([^/]+/[^/]+)/tree/\w+", path):
+            return self.send_page(path, sorted(hub.repos[tree[1]]))
         route = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)(?:/(?:revision|resolve)/([^/]+)(?:/(.+))?)?", path)
         if hub.failure or not route:
             return self.answer(hub.failure or 404)
@@ -58,7 +64,7 @@ class _Handler(BaseHTTPRequestHandler):
         if revision not in ("main", commit):
             return self.answer(404, X_Error_Code="RevisionNotFound")
         if name is None:
-            listing = {"id": repo, "sha": commit, "siblings": [{"rfilename": each} for each in files]}
+            listing = {"id": repo, "sha": commit, "siblings": [{"rfilename": each} for each in files][:PAGE]}
             return self.answer(200, json.dumps(listing).encode())
         if repo in hub.gated and not signed_in:
             return self.answer(401, X_Error_Code="GatedRepo")
@@ -67,6 +73,12 @@ class _Handler(BaseHTTPRequestHandler):
         return self.send_file(name, files[name], commit)
 
     do_HEAD = do_GET
+
+    def send_page(self, path, names):
+        first = int(parse_qs(urlsplit(self.path).query).get("cursor", [0])[0])
+        entries = [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in names[first : first + PAGE]]
+        more = {"Link": f'<{self.server.url}{path}?cursor={first + PAGE}>; rel="next"'}
+        self.answer(200, json.dumps(entries).encode(), **(more if first + PAGE < len(names) else {}))
 
     def send_file(self, name, data, commit):
         hub = self.server

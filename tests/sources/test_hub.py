@@ -4,12 +4,13 @@ import threading
 from hashlib import sha256
 
 import pytest
+import tiktoken.model
 from huggingface_hub import constants, hf_hub_download
 from tiktoken_ext import openai_public
 
 import mergescope
 from mergescope import MergescopeError, limits, sources
-from mergescope.sources import encodings
+from mergescope.sources import encodings, transfer
 from mergescope.sources.hub import needed
 from mergescope.sources.names import HubName, parse_hub_name
 from tests.sources.hub import TOKEN
@@ -28,6 +29,7 @@ def ids(source):
         ("a/b", ("a/b",)),
         ("a/b/", ("a/b",)),
         ("gpt2", ("openai-community/gpt2",)),
+        ("bert-base-uncased", ("google-bert/bert-base-uncased",)),
         ("hf:bert-base-uncased", ("bert-base-uncased",)),
         ("hf.co/a/b-GGUF:Q8_0", ("a/b-GGUF", "main", "", "Q8_0")),
         ("a/b@v1.0/sub/x.gguf", ("a/b", "v1.0", "sub/x.gguf")),
@@ -46,6 +48,7 @@ def test_names(text, parts):
         "",
         "llama",
         "models/x.gguf",
+        "gpt-oss-20b.gguf",
         "./a/b",
         "/a/b",
         "~/a",
@@ -67,7 +70,14 @@ def test_every_well_known_name_is_one():
 @pytest.mark.parametrize(
     ("name", "paths", "wanted"),
     [
-        ("a/b", "tokenizer.model tokenizer.json config.json x.gguf", "config.json tokenizer.json"),
+        ("a/b", "tokenizer.model tokenizer.json config.json x.gguf", "config.json tokenizer.model tokenizer.json"),
+        ("a/b", "source.spm target.spm vocab.json", "vocab.json source.spm"),
+        ("a/b", "additional_chat_templates/x.jinja y.jinja vocab.txt", "additional_chat_templates/x.jinja vocab.txt"),
+        ("hf.co/a/b:latest", "tokenizer.json x-F16.gguf x-Q8_0.gguf", "x-Q8_0.gguf"),
+        ("hf.co/a/b:X-f16.gguf", "x-F16.gguf x-Q4_K_M.gguf", "x-F16.gguf"),
+        ("a/b", "mtp-x-Q4_K_M.gguf DFlash-x-Q4_K_M.gguf x-eagle3-Q4_K_M.gguf x-F16.gguf", "x-F16.gguf"),
+        ("a/b:Q8_0", "dspark-x-Q8_0.gguf x-F16.gguf", ""),
+        ("a/b/mtp-x.gguf", "mtp-x.gguf x.gguf", "mtp-x.gguf"),
         ("a/b/tokenizer.model", "tokenizer.model tokenizer.json", "tokenizer.model"),
         ("a/b", "vocab.json merges.txt vocab.txt", "merges.txt vocab.json"),
         ("a/b/merges.txt", "tokenizer.json vocab.json merges.txt", "merges.txt vocab.json"),
@@ -228,3 +238,74 @@ def test_an_encoding_is_checked_and_kept(hub, home, monkeypatch):
     (home / "cache/tiktoken/cl100k_base.tiktoken").write_bytes(ranks[:-9])
     with pytest.raises(MergescopeError, match="Connect to the internet"):
         sources.fetch("cl100k_base")
+
+
+def test_model_names_are_tiktokens():
+    versions = [f"{start}2025-01-01" for start in tiktoken.model.MODEL_PREFIX_TO_ENCODING]
+    for name in {*tiktoken.model.MODEL_TO_ENCODING, *versions} - {"gpt2", "gpt-2"}:
+        assert encodings.encoding_of(name) == tiktoken.encoding_name_for_model(name)
+    assert set(encodings.ENCODINGS) == set(openai_public.ENCODING_CONSTRUCTORS) - {"gpt2"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("o200k", "o200k_base"), ("gpt4o", "gpt-4o"), ("Bert-Base-Uncased", "bert-base-uncased")]
+)
+def test_a_near_miss_gets_the_right_name(home, typed, meant):
+    with pytest.raises(MergescopeError, match=f"Did you mean {meant}"):
+        mergescope.load(typed)
+
+
+@pytest.mark.parametrize("name", ["a/b", "a/gguf"])
+@pytest.mark.parametrize("answered", range(3))
+def test_a_429_at_any_step_is_retried(hub, home, name, answered):
+    hub.repos = {"a/b": {"tokenizer.json": JSON}, "a/gguf": {"x.gguf": write_gguf(home / "x").read_bytes()}}
+    hub.busy = [*[None] * answered, {"Retry_After": 0}]
+    assert ids(name) == IDS
+    assert not hub.busy
+
+
+def test_a_long_or_lasting_429_is_left_to_the_user(hub, monkeypatch):
+    hub.repos["a/b"] = REPO
+    pauses = []
+    monkeypatch.setattr(transfer.time, "sleep", pauses.append)
+    hub.busy = [{"RateLimit": '"api";r=0;t=3'}, {}, {"RateLimit": '"api";r=0;t=250'}]
+    with pytest.raises(MergescopeError, match=r"429 .*in 250 seconds"):
+        mergescope.load("a/b")
+    hub.failure = 429
+    with pytest.raises(MergescopeError, match=r"429 .*later"):
+        mergescope.load("a/b")
+    assert pauses == [3, 2, 1, 2, 4]
+
+
+def test_a_large_repository_is_listed_page_by_page(hub):
+    hub.repos["a/b"] = {f"samples/{number}.wav": b"" for number in range(2500)} | {"tokenizer.json": JSON}
+    assert ids("a/b") == IDS
+
+
+def test_weights_on_the_hub_are_read_by_range(hub):
+    shards = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"]
+    described = ["model.safetensors.index.json", "config.json"]
+    hub.repos["a/b"] = REPO | dict.fromkeys([*shards, *described, "consolidated.safetensors"], b"0123456789")
+    hub.claimed_sizes[shards[1]] = 60 << 20
+    files = sources.weight_files("a/b")
+    assert [file.name for file in files] == shards + described
+    assert (files[0].read(7, 100), files[1].read(50 << 20, 3), files[1].size) == (b"789", bytes(3), 60 << 20)
+    assert hub.sent < 100
+    hub.repos["a/b"] = REPO | {"pytorch_model.bin": b""}
+    with pytest.raises(MergescopeError, match="pickle"):
+        sources.weight_files("a/b")
+
+
+def test_weights_on_this_computer(tmp_path):
+    for name in "x-00001-of-00002.gguf", "x-00002-of-00002.gguf", "mtp-x.gguf":
+        write_gguf(tmp_path / name)
+    for source in tmp_path, tmp_path / "x-00002-of-00002.gguf":
+        assert [file.name[2:7] for file in sources.weight_files(source)] == ["00001", "00002"]
+    for name in "tokenizer.json", "model.safetensors", "config.json":
+        (tmp_path / name).write_bytes(b"{}")
+    assert [file.name for file in sources.weight_files(tmp_path / "tokenizer.json")] == [
+        "model.safetensors",
+        "config.json",
+    ]
+    with pytest.raises(MergescopeError, match="not a model"):
+        sources.weight_files(tmp_path, anonymous=True)

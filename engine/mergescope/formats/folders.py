@@ -31,7 +31,10 @@ SENTENCEPIECE_NAMES = (
 MAIN_NAMES = ("tokenizer.json", "tekken.json", *SENTENCEPIECE_NAMES)
 TEMPLATE_FOLDER = "additional_chat_templates"  # Holds a NAME.jinja for each chat template but the default.
 _OTHER_NAMES = {"encoder.json": "vocab.json", "vocab.bpe": "merges.txt"}
-_SIDECAR = re.compile(r"(mmproj|imatrix).*\.gguf", re.IGNORECASE)
+# GGUFs that come with a model and are not it: vision or audio parts, importance matrices and draft models.
+_SIDECAR = re.compile(
+    r"(?i:mmproj|imatrix.gguf|^(imatrix|mtp-|dflash-|eagle3-|dspark-))|[-_.](mtp|dflash|eagle3|dspark)-"
+)
 _MAX_PARTS = 999
 _SPLIT_PART = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf", re.IGNORECASE)
 
@@ -140,6 +143,12 @@ def with_neighbours(file: LocalFile) -> Choice:
     return _completed(*recognize(file), beside)._replace(alone=True)
 
 
+def is_model_gguf(path: str) -> bool:
+    """Whether a name or a path is that of a GGUF, and not of a sidecar."""
+    name = path.rpartition("/")[2]
+    return name.lower().endswith(".gguf") and not _SIDECAR.search(name)
+
+
 def part_names(name: str) -> list[str]:
     """The names of all parts of a split GGUF, given that of one. Any other name gives none."""
     part = _SPLIT_PART.fullmatch(name)
@@ -179,7 +188,7 @@ def _candidates(files: Sequence[File], beside: dict[str, File]) -> list[tuple[Co
         order.insert(order.index(Content.VOCAB_TXT), order.pop(order.index(Content.VOCAB_JSON)))
     if found:
         found.sort(key=lambda pair: (order.index(pair[0]), not has_usual_name(pair[1]), pair[1].name))
-        return [pair for pair in found if not _SIDECAR.search(pair[1].name)] or found
+        return [pair for pair in found if pair[0] != Content.GGUF or not _SIDECAR.search(pair[1].name)] or found
     if "merges.txt" in beside:
         return [(Content.MERGES, beside["merges.txt"])]
     place = f"in {os.path.dirname(path)}" if (path := path_of(files[0])) else f"among these {len(files)} files"

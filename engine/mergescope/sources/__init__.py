@@ -8,9 +8,11 @@ from mergescope.progress import Progress
 from mergescope.sources import encodings, hub, ollama
 from mergescope.sources.listing import WELL_KNOWN, Listed, local_models
 from mergescope.sources.names import parse_hub_name
+from mergescope.sources.suggestions import suggestion
+from mergescope.sources.weights import weight_files
 from mergescope.spec import Runtime
 
-__all__ = ["WELL_KNOWN", "Fetched", "Listed", "fetch", "is_name", "local_models"]
+__all__ = ["WELL_KNOWN", "Fetched", "Listed", "fetch", "is_name", "local_models", "suggestion", "weight_files"]
 
 
 class Fetched(NamedTuple):
@@ -23,7 +25,7 @@ class Fetched(NamedTuple):
 
 def is_name(text: str) -> bool:
     """Whether a text has the shape of a name. Nothing is looked up."""
-    return text in encodings.HASHES or text.startswith(ollama.PREFIX) or parse_hub_name(text) is not None
+    return bool(encodings.encoding_of(text) or text.startswith(ollama.PREFIX) or parse_hub_name(text))
 
 
 def fetch(name: str, *, progress: Progress | None = None, anonymous: bool = False) -> Fetched:
@@ -32,12 +34,16 @@ def fetch(name: str, *, progress: Progress | None = None, anonymous: bool = Fals
     `anonymous` is for a name that a stranger gave: it uses no Hub token, and no model that is on this computer.
     """
     name = name.strip()
-    if name in encodings.HASHES:
-        return Fetched(name, [encodings.fetch(name, progress)])
+    if encoding := encodings.encoding_of(name):
+        return Fetched(name, [encodings.fetch(encoding, progress)])
     if name.startswith(ollama.PREFIX):
         if anonymous:
             raise MergescopeError(f"{name}: a shared server does not open its own models. Drop the file here instead.")
         return Fetched(name, [LocalFile(ollama.find(name))], "ollama")
     if place := parse_hub_name(name):
-        return Fetched(str(place), hub.fetch(place, progress, anonymous))
-    raise MergescopeError(f"{name[:200]!r} is not a name. Names look like openai-community/gpt2 or o200k_base.")
+        # A tokenizer.json that is named by itself gives its own ids, as it does on this computer.
+        runtime: Runtime | None = "tokenizers" if f"/{place.path}".endswith("/tokenizer.json") else None
+        return Fetched(str(place), hub.fetch(place, progress, anonymous), runtime)
+    meant = suggestion(name, anonymous=anonymous)
+    advice = f"Did you mean {meant}?" if meant else "Names look like openai-community/gpt2 or o200k_base."
+    raise MergescopeError(f"{name[:200]!r} is not a name. {advice}")

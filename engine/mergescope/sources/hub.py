@@ -7,22 +7,34 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
+from inspect import signature
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import quote
 
 from mergescope import limits
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import File, LocalFile, MemoryFile, read_all, read_json
-from mergescope.formats.folders import MAIN_NAMES, is_side_file
+from mergescope.formats.folders import MAIN_NAMES, is_model_gguf, is_side_file
 from mergescope.progress import Progress
 from mergescope.sources.hub_errors import explained
-from mergescope.sources.hub_header import RemoteFile, kept_headers
+from mergescope.sources.hub_files import HeaderFile, RangeFile, kept_headers, size_at
 from mergescope.sources.names import HubName
-from mergescope.sources.transfer import TIMEOUT_SECONDS, cache_folder, check_size, keep
+from mergescope.sources.transfer import TIMEOUT_SECONDS, cache_folder, check_size, keep, patiently
 
-_GROUPS = (*([name] for name in MAIN_NAMES), ["merges.txt", "vocab.json"], ["vocab.txt"], ["vocab.json"])
+# The files that make a tokenizer, in order of precedence.
+_GROUPS = (
+    ["vocab.json", "source.spm"],
+    *([name] for name in MAIN_NAMES),
+    ["merges.txt", "vocab.json"],
+    ["merges.txt", "vocab.txt"],
+    ["vocab.txt"],
+    ["vocab.json"],
+)
+# Some configs make transformers 4 convert one of these, although there is a tokenizer.json.
+_READ_DESPITE_JSON = ("tokenizer.model", "spiece.model")
+_USUAL_QUANTS = ("Q4_K_M", "Q8_0")
+_PAGE_SIZE = 1000
 _OTHER_ENDINGS = (".tiktoken", ".model", "tokenizer.bin")
 _PART = re.compile(r"-\d{5}(?=-of-\d{5}\.gguf$)")
 
@@ -38,9 +50,18 @@ def fetch(name: HubName, progress: Progress | None, anonymous: bool) -> list[Fil
         return files
 
 
-def is_model_gguf(path: str) -> bool:
-    name = PurePosixPath(path).name.lower()
-    return name.endswith(".gguf") and "mmproj" not in name and not name.startswith("imatrix")
+def listing(name: HubName, anonymous: bool) -> tuple[str, set[str]]:
+    """The commit that a name stands for, and the paths of the repository's files."""
+    from huggingface_hub import list_repo_files, model_info
+
+    token = False if anonymous else None
+    info = patiently(lambda: model_info(name.repo, revision=name.revision, token=token, timeout=TIMEOUT_SECONDS))
+    commit = info.sha or name.revision
+    paths = [sibling.rfilename for sibling in info.siblings or ()]
+    if not 0 < len(paths) < _PAGE_SIZE:
+        # That one answer is not sure to list a large repository whole. The tree is, page by page.
+        paths = patiently(lambda: list_repo_files(name.repo, revision=commit, token=token))
+    return commit, set(paths)
 
 
 def needed(name: HubName, paths: Collection[str]) -> list[str]:
@@ -55,37 +76,48 @@ def needed(name: HubName, paths: Collection[str]) -> list[str]:
     if one_file and not name.path.lower().endswith(".gguf"):
         whole = [*(group for group in whole if name.path in group), [name.path]]
     elif one_file or name.quant or not whole:
-        return _gguf_parts(name, [name.path] if one_file else list(filter(is_model_gguf, inside)), inside)
+        return gguf_parts(name, paths)
     sides = [path for path in inside if is_side_file(path.removeprefix(prefix)) and path != name.path]
+    if whole[0] == [prefix + "tokenizer.json"] and not one_file:
+        sides += [prefix + other for other in _READ_DESPITE_JSON if prefix + other in paths]
     return [*sides, *whole[0]]
 
 
-def _gguf_parts(name: HubName, choices: list[str], paths: list[str]) -> list[str]:
-    tag = re.compile(rf"(?<![a-z0-9]){re.escape(name.quant or 'Q4_K_M')}[-./]", re.IGNORECASE)
-    choices = list(filter(tag.search, choices)) or ([] if name.quant else choices)
-    return [path for path in paths if choices and _PART.sub("", path) == _PART.sub("", choices[0])]
+def gguf_parts(name: HubName, paths: Collection[str]) -> list[str]:
+    """All parts of the GGUF that a name picks, as llama.cpp and Ollama pick it. A sidecar is taken only by its path."""
+    prefix = f"{name.path}/" if name.path else ""
+    models = sorted(path for path in paths if path.startswith(prefix) and is_model_gguf(path))
+    if name.path in paths:
+        choices = [name.path]
+    elif name.quant.lower().endswith(".gguf"):
+        choices = [path for path in sorted(paths) if PurePosixPath(path).name.lower() == name.quant.lower()]
+    elif name.quant.lower() in ("", "latest"):
+        choices = [*(path for quant in _USUAL_QUANTS for path in _of_quant(quant, models)), *models]
+    else:
+        choices = _of_quant(name.quant, models)
+    return [path for path in sorted(paths) if choices and _PART.sub("", path) == _PART.sub("", choices[0])]
+
+
+def _of_quant(quant: str, paths: list[str]) -> list[str]:
+    return list(filter(re.compile(rf"(?<![a-z0-9]){re.escape(quant)}[-./]", re.IGNORECASE).search, paths))
 
 
 def _from_hub(name: HubName, progress: Progress | None, anonymous: bool) -> list[File]:
-    from huggingface_hub import model_info
-
-    info = model_info(name.repo, revision=name.revision, token=False if anonymous else None, timeout=TIMEOUT_SECONDS)
-    paths = {sibling.rfilename for sibling in info.siblings or ()}
+    commit, paths = listing(name, anonymous)
     wanted = needed(name, paths)
     if not wanted:
         raise MergescopeError(_nothing_there(name, paths))
     if wanted[0].lower().endswith(".gguf"):
-        return [RemoteFile(name, path, info.sha or name.revision, progress, anonymous) for path in wanted]
+        return [HeaderFile(name, path, commit, progress, anonymous) for path in wanted]
     if not anonymous:
         copies = [_download(name, path, progress, limits.MAX_FILE_BYTES) for path in wanted]
         keep(_record(name), json.dumps(copies).encode())
         return [LocalFile(copy) for copy in copies]
     files: list[File] = []
-    with TemporaryDirectory() as folder:
-        for path in wanted:
-            room = limits.MAX_VISITOR_UPLOAD_BYTES - sum(file.size for file in files)
-            copy = LocalFile(_download(name, path, progress, room, token=False, cache_dir=folder))
-            files.append(MemoryFile(copy.name, read_all(copy)))
+    for path in wanted:
+        remote = RangeFile(name, path, commit, progress, anonymous)
+        check_size(f"{name.repo}/{path}", remote.size, limits.MAX_VISITOR_UPLOAD_BYTES - sum(f.size for f in files))
+        files.append(MemoryFile(remote.name, read_all(remote)))
     return files
 
 
@@ -98,9 +130,20 @@ def _nothing_there(name: HubName, paths: Collection[str]) -> str:
     return f"{name}: the repository holds no tokenizer files. Open the model that it is based on."
 
 
-def _download(name: HubName, path: str, progress: Progress | None, room: int, **options: Any) -> str:
-    from huggingface_hub import hf_hub_download
+def _download(name: HubName, path: str, progress: Progress | None, room: int) -> str:
+    """Fetch a file into the Hugging Face cache, unless it is there, and return its path."""
+    from huggingface_hub import hf_hub_download, hf_hub_url
     from huggingface_hub.utils import tqdm
+
+    download = partial(hf_hub_download, name.repo, path, revision=name.revision)
+    if "tqdm_class" not in signature(hf_hub_download).parameters:
+        # Older versions report neither the size nor any progress.
+        size = size_at(hf_hub_url(name.repo, path, revision=name.revision), anonymous=False)
+        check_size(f"{name.repo}/{path}", size, room)
+        copy = str(patiently(download))
+        if progress:
+            progress(size, size)
+        return copy
 
     bars: list[tqdm] = []
 
@@ -113,12 +156,12 @@ def _download(name: HubName, path: str, progress: Progress | None, room: int, **
             super().__init__(**settings | {"leave": False} | unseen)
             bars.append(self)
 
-    download = partial(hf_hub_download, name.repo, path, revision=name.revision, tqdm_class=Bar, **options)
+    download = partial(download, tqdm_class=Bar)
     if not progress:
-        return str(download())
+        return str(patiently(download))
     # The library updates its bar from threads of its own, and a page can only be drawn from the caller's.
     with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(download)
+        future = pool.submit(patiently, download)
         while True:
             finished = wait([future], timeout=0.1).done
             if bars:
@@ -149,4 +192,4 @@ def _from_cache(name: HubName) -> list[File]:
     ):
         return [LocalFile(snapshot / path) for path in wanted]
     commits = kept_headers(name)
-    return [RemoteFile(name, path, commits[path], None, False) for path in needed(name, commits)]
+    return [HeaderFile(name, path, commits[path], None, False) for path in needed(name, commits)]

@@ -11,6 +11,7 @@ from platformdirs import user_cache_path, user_config_path
 
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import LocalFile, read_json, read_text
+from mergescope.formats.folders import is_model_gguf
 from mergescope.sources import hub, ollama
 from mergescope.sources.names import HubName
 
@@ -49,9 +50,7 @@ def local_models() -> list[Listed]:
 
 def _ggufs(folder: Path, pattern: str) -> list[Path]:
     paths = sorted(folder.glob(pattern))
-    return [
-        path for path in paths if hub.is_model_gguf(path.name) and not _LATER_PART.search(path.name) and path.is_file()
-    ]
+    return [path for path in paths if is_model_gguf(path.name) and not _LATER_PART.search(path.name) and path.is_file()]
 
 
 def _lm_studio_roots() -> Iterator[Path]:

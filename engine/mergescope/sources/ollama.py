@@ -20,7 +20,7 @@ _DEFAULTS = re.compile(r"^(?:(?:registry\.ollama\.ai|ollama\.com)/)?(?:library/)
 
 def _short(name: str) -> str:
     """`registry.ollama.ai/library/llama3.2:latest` is `llama3.2`."""
-    return _DEFAULTS.sub("", name)
+    return _DEFAULTS.sub("", re.sub(r"^huggingface\.co/", "hf.co/", name))
 
 
 def _manifests() -> dict[str, tuple[Path, Path]]:
@@ -68,7 +68,13 @@ def _model_file(name: str, root: Path, manifest: Path) -> Path:
     return blob
 
 
+def has(name: str) -> bool:
+    """Whether Ollama has pulled a model of this name."""
+    return _short(name.lower()) in map(str.lower, _manifests())
+
+
 def find(name: str) -> Path:
+    """The GGUF of a model, given `ollama:` and its name as Ollama prints it."""
     wanted = _short(name.removeprefix(PREFIX).strip().lower())
     manifests = {short.lower(): place for short, place in _manifests().items()}
     if wanted in manifests:

@@ -48,7 +48,7 @@ def read(file: File, beside: Mapping[str, File], *, pre: str | None = None, olla
     spec = from_header(header, file, pre=pre, ollama=ollama)
     if header.tensors and header.data_start + max(tensor.offset for tensor in header.tensors) >= file.size:
         notes.append("The file ends before its tensors do, as a partial download would. Its tokenizer is whole.")
-    later_parts = _later_parts(file, parts)
+    later_parts = _later_parts(file, header, parts)
     rows = [each.rows_of(_EMBEDDING) for each in (header, *later_parts.values()) if each]
     about = replace(
         spec.about,
@@ -69,16 +69,25 @@ def read_again(spec: Spec, *, pre: str | None, ollama: bool) -> Spec:
     )
 
 
-def _later_parts(file: File, parts: list[File]) -> dict[str, Header | None]:
-    """The header of each other part of a split model. A file that came alone from elsewhere says nothing of them."""
+def _later_parts(file: File, header: Header, parts: list[File]) -> dict[str, Header | None]:
+    """The header of each other part of a split model, or None if that part is absent or cannot be read.
+
+    Where each read is a download, parts are read only until the embedding is found, and the rest are left out.
+    """
     if len(parts) < 2 and not path_of(file):
-        return {}
+        return {}  # A part that was uploaded alone says nothing about the others.
     headers: dict[str, Header | None] = dict.fromkeys(name for name in part_names(file.name) if name != file.name)
+    has_embedding = header.rows_of(_EMBEDDING) is not None
     for part in parts:
+        if part.name == file.name:
+            continue
+        if has_embedding and not path_of(part) and not isinstance(part, MemoryFile):
+            headers.pop(part.name, None)
+            continue
         # A part that is still being downloaded does not stop the tokenizer from loading.
         with suppress(MergescopeError):
-            if part.name != file.name:
-                headers[part.name] = read_header(part)
+            headers[part.name] = part_header = read_header(part)
+            has_embedding |= part_header.rows_of(_EMBEDDING) is not None
     return headers
 
 
