@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from mergescope.analysis.chat import chat
     from mergescope.analysis.chat.audit import audit
     from mergescope.analysis.compare import compare
-    from mergescope.analysis.diagnose.check import check
+    from mergescope.analysis.diagnose.check import check, sweep
     from mergescope.analysis.diagnose.diff import diff
     from mergescope.analysis.diagnose.explain import explain
     from mergescope.analysis.diagnose.fix import fix
@@ -35,6 +35,7 @@ _HOMES = {
     "extend": "analysis.teaching.extending",
     "fix": "analysis.diagnose.fix",
     "load": "loading",
+    "sweep": "analysis.diagnose.check",
     "train": "training",
     "vectors": "analysis.diagnose.verify",
     "verify": "analysis.diagnose.verify",
@@ -54,6 +55,7 @@ __all__ = [
     "extend",
     "fix",
     "load",
+    "sweep",
     "train",
     "vectors",
     "verify",
