@@ -15,6 +15,7 @@ PAGES = {
     "Bytes": "pages/bytes.py",
     "Vocabulary": "pages/vocabulary.py",
     "Diagnose": "pages/diagnose.py",
+    "Chat": "pages/chat.py",
     "Compare": "pages/compare.py",
     "Train": "pages/train.py",
     "Learn": "pages/learn.py",

@@ -4,7 +4,6 @@ import { load, store } from "./base/storage.js";
 import { LONG, TextField } from "./text_field.js";
 
 const ESCAPES = "Read \\r, \\n, \\t, \\0, \\xFF and \\u200B as the bytes that they name";
-const LONG_PAUSE_MS = 250;
 const RESEND_MS = 2500;
 const SAVE_MS = 300;
 
@@ -29,7 +28,7 @@ function remember(key, copy) {
 class TextBox {
   edit = 0; // The number of the last edit. The server's data says which it has.
   timer = null;
-  isPausing = false;
+  sent = 0; // The number of the last edit that was sent.
   // Ticked by the user, and not by a text from the server that needed it.
   wantsEscapes = false;
 
@@ -47,7 +46,7 @@ class TextBox {
       pasted: (text, replacesAll) => this.pasted(text, replacesAll),
       mode: { get: () => this.escapes.checked, set: (checked) => (this.escapes.checked = checked) },
     });
-    this.field.area.onblur = () => this.isPausing && this.report();
+    this.field.area.onblur = () => this.sent < this.edit && this.report();
     const option = el("label", { class: "option", title: ESCAPES }, this.escapes, "Escapes");
     const box = el("div", { class: "box" }, this.field.area, data.offerEscapes && option);
     root.append(box, this.field.note, this.warning);
@@ -69,21 +68,14 @@ class TextBox {
   changed() {
     this.edit++;
     this.keepCopy();
-    this.isPausing = this.copy.text.length > LONG;
-    if (this.isPausing) this.later(() => this.report(), LONG_PAUSE_MS);
-    else this.report();
-  }
-
-  later(action, milliseconds) {
-    clearTimeout(this.timer);
-    this.timer = setTimeout(() => this.root.isConnected && action(), milliseconds);
+    // A long text waits until the server has taken the one before, so that no queue of them builds up.
+    if (this.copy.text.length <= LONG || this.sent <= this.data.edit) this.report();
   }
 
   report() {
     const { text, escapes, revision, edit } = this.copy;
     const { limit } = this.data;
     const size = text.length * 3 > limit ? new Blob([text]).size : 0;
-    this.isPausing = false;
     clearTimeout(this.timer);
     if (size > limit) {
       this.warning.textContent =
@@ -92,7 +84,9 @@ class TextBox {
       return;
     }
     this.root.send("type", { text, escapes, revision, edit });
-    this.later(() => {
+    this.sent = edit;
+    this.timer = setTimeout(() => {
+      if (!this.root.isConnected) return;
       this.warning.textContent = "Waiting for the server. The results below are for the text as it was.";
       this.report();
     }, RESEND_MS);
@@ -104,9 +98,10 @@ class TextBox {
     Object.assign(this.field.area, { ariaLabel: data.label, placeholder: data.placeholder, rows: data.rows });
     this.field.area.style.setProperty("--rows", data.rows);
     if (isNewText) this.takeText(data);
-    if (data.edit < this.edit) return;
+    if (data.edit < this.sent) return;
     clearTimeout(this.timer);
     this.warning.textContent = "";
+    if (data.edit < this.edit) this.report();
   }
 
   takeText(data) {
@@ -119,6 +114,7 @@ class TextBox {
     this.field.text = source.text;
     this.escapes.checked = source.escapes;
     this.edit = wasMissed ? copy.edit : data.edit;
+    this.sent = data.edit;
     if (isAhead) this.changed();
     else if (data.isExample) remember(this.key, null);
     else this.keepCopy();
