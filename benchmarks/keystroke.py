@@ -96,8 +96,9 @@ def main(source: str, text_file: Path, sizes: tuple[int, ...], keys: int) -> Non
             times = _measure(echo, app, tokenizer, text, keys)
             floor = median(times["bare echo"])
             for name, values in times.items():
-                figures = [f"{median(values):.1f}", f"{quantiles(values, n=10)[-1]:.1f}", f"{median(values) / floor:.2f}x"]
-                rows.append([f"{size:,} bytes, {name}", *figures])
+                usual = median(values)
+                slow = quantiles(values, n=10)[-1]
+                rows.append([f"{size:,} bytes, {name}", f"{usual:.1f}", f"{slow:.1f}", f"{usual / floor:.2f}x"])
     print_table(["Text", "Median, ms", "90th percentile, ms", "Against the echo"], rows)
 
 
