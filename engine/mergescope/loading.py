@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypedDict, cast
+
+import numpy as np
 
 from mergescope import formats
 from mergescope.errors import MergescopeError
@@ -72,7 +74,25 @@ def with_runtime(tokenizer: Tokenizer, runtime: str) -> Tokenizer:
     switches = {name: value for name, value in about.overrides.items() if isinstance(value, bool)}
     spec = formats.read_again(tokenizer.spec, pre=texts.get("pre"), pattern=texts.get("pattern"), runtime=runtime)
     spec = _with_about(spec, name=about.name, source=about.source, overrides=texts | {"runtime": runtime})
-    return Tokenizer(spec).configured(**switches)
+    settings = {field.name: getattr(spec, field.name) for field in fields(spec)}
+    for name in "vocabulary", "model":
+        # These are seldom different. If they are the same objects, the two tokenizers share their tables.
+        if _is_equal(settings[name], getattr(tokenizer.spec, name)):
+            del settings[name]
+    return tokenizer.replace(**settings).configured(**switches)
+
+
+def _is_equal(first: object, second: object) -> bool:
+    """Whether two parts of a spec hold the same data, which may be in arrays."""
+    if first is second:
+        return True
+    if type(first) is not type(second):
+        return False
+    if isinstance(first, np.ndarray):
+        return np.array_equal(first, cast(np.ndarray, second))
+    if is_dataclass(first):
+        return all(_is_equal(getattr(first, field.name), getattr(second, field.name)) for field in fields(first))
+    return first == second
 
 
 def _read(source: Source, options: _ReadOptions) -> Spec:

@@ -13,7 +13,7 @@ from tests.formats.model_folders import folders
 
 RECORDED = json.loads((folders.HERE / "recorded.json").read_text())
 # Folders that transformers opens, though a language's token is missing or an added token can no longer be found.
-REFUSED = ("lacks the token", "in another spelling", "same pieces")
+REFUSED = ("lacks the token", "in another spelling")
 
 
 def digests(tokenizer, name):

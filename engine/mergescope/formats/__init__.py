@@ -55,8 +55,10 @@ def read_again(spec: Spec, *, pre: str | None, pattern: str | None, runtime: str
 
         return _with_split(read_header_again(spec, pre=pre, ollama=runtime == "ollama"), None, pattern)
     beside = dict(stored_json(spec).files)
-    main = beside.pop(next(iter(beside)))
-    other = _read_choice(Choice(*recognize(main), beside, repository=about.name), pre, pattern, runtime)
+    place = next(iter(beside))
+    main = beside.pop(place)
+    content, main = (Content.TOKENIZER_JSON, main) if place == "tokenizer.json" else recognize(main)
+    other = _read_choice(Choice(content, main, beside, repository=about.name), pre, pattern, runtime)
     return replace(other, about=replace(other.about, paths=about.paths))
 
 

@@ -63,7 +63,7 @@ class LocalFile:
             raise MergescopeError(f"{self.path}: {error.strerror}.") from None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MemoryFile:
     name: str
     data: bytes = field(repr=False)

@@ -1,11 +1,15 @@
 """Hugging Face's tokenizer.json, in its versions 1.0 and 2.0."""
 
 import json
+from copy import copy
+from dataclasses import replace
 from itertools import count
+from operator import itemgetter
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from mergescope import limits
-from mergescope.formats.files import File, check_limit
+from mergescope.formats.files import File, check_limit, for_keeping
 from mergescope.formats.huggingface.parts.assembly import assemble
 from mergescope.formats.huggingface.parts.models import Tokens, tokens_of
 from mergescope.formats.huggingface.parts.refusals import Remarks
@@ -17,6 +21,9 @@ from mergescope.spec import AddedToken, Spec
 from mergescope.strings import Strings
 
 _FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
+_FIELDS_OF = itemgetter("content", *_FLAGS)
+_TokenFields = tuple[str, bool, bool, bool, bool, bool]
+_PARSED: "WeakKeyDictionary[File, tuple[TokenizerJson, Remarks]]" = WeakKeyDictionary()
 
 
 class TokenizerJson(NamedTuple):
@@ -25,6 +32,7 @@ class TokenizerJson(NamedTuple):
     document: Node
     tokens: Tokens
     added: list[AddedToken]
+    file: File | None = None  # In the form that a spec keeps.
 
     @property
     def vocabulary(self) -> Table:
@@ -41,6 +49,20 @@ class TokenizerJson(NamedTuple):
 
 
 def parse(file: File, remarks: Remarks) -> TokenizerJson:
+    """Parse a tokenizer.json. The result lasts as long as its `file` does, for any other runtime that reads that."""
+    if file not in _PARSED:
+        own_remarks = Remarks()
+        parsed = _parse(file, own_remarks)
+        file = for_keeping(file)
+        # A copy of the file stands in the document, since an entry that held its own key would never be dropped.
+        _PARSED[file] = parsed._replace(document=replace(parsed.document, file=copy(file))), own_remarks
+    parsed, own_remarks = _PARSED[file]
+    remarks.notes += own_remarks.notes
+    remarks.refusals += own_remarks.refusals
+    return parsed._replace(file=file)
+
+
+def _parse(file: File, remarks: Remarks) -> TokenizerJson:
     document = read_document(file)
     if (version := document["version"].get(str, "1.0")) not in UNICODE_OF:
         remarks.refusals.append(f"has the version {version!r:.20}, and mergescope knows only 1.0 and 2.0")
@@ -56,41 +78,44 @@ def as_spec(parsed: TokenizerJson, configs: SideConfigs, remarks: Remarks) -> Sp
     return configs.applied(spec, parsed.tokens.ids)
 
 
+def well_formed_token(value: Any) -> _TokenFields | None:
+    """The text and flags of an added token that has them all. There may be thousands, so this way is quick."""
+    try:
+        fields = _FIELDS_OF(value)
+    except (KeyError, TypeError):
+        return None
+    return fields if tuple(map(type, fields)) == (str, bool, bool, bool, bool, bool) else None
+
+
 def _added_tokens(listed: Node, tokens: Tokens, remarks: Remarks) -> list[AddedToken]:
     """`tokenizers` ignores the ids in the file. A token that the model lacks gets the next after the model's count."""
-    check_limit(listed.file, "added tokens", len(listed.get(list, [])), limits.MAX_TOKENS)
-    entries = [_fields(listed, place) for place in range(len(listed.get(list, [])))]
-    texts = [entry["content"].encode() for entry in entries]
+    entries = listed.get(list, [])
+    check_limit(listed.file, "added tokens", len(entries), limits.MAX_TOKENS)
+    fields = [well_formed_token(entry) or _completed(listed, place) for place, entry in enumerate(entries)]
+    texts = [content.encode() for content, *_ in fields]
+    ids_in_model = tokens.ids.find(Strings.of(texts)).tolist()
+    free_ids = count(tokens.size)
     added: dict[bytes, AddedToken] = {}
-    fresh, moved = count(tokens.size), []
-    for entry, text, known in zip(entries, texts, tokens.ids.find(Strings.of(texts)).tolist(), strict=True):
+    moved = []
+    for entry, (content, special, *flags), text, token_id in zip(entries, fields, texts, ids_in_model, strict=True):
         if not text:
             continue
-        earlier = added.get(text)
-        token_id = earlier.id if earlier else known if known >= 0 else next(fresh)
-        special = entry["special"] or bool(earlier and earlier.special)
-        added[text] = AddedToken(
-            token_id, text, special, entry["lstrip"], entry["rstrip"], entry["single_word"], entry["normalized"]
-        )
+        if earlier := added.get(text):
+            token_id = earlier.id
+            special |= earlier.special
+        elif token_id < 0:
+            token_id = next(free_ids)
+        added[text] = AddedToken(token_id, text, special, *flags)
         if entry.get("id", token_id) != token_id:
-            moved.append(f"{entry['content']!r:.40} gets {token_id}, not {entry['id']!r:.20}")
+            moved.append(f"{content!r:.40} gets {token_id}, not {entry['id']!r:.20}")
     if moved:
         remarks.notes.append(f"tokenizers gives {len(moved):,} of the added tokens other ids than listed: {moved[0]}.")
     return list({token.id: token for token in added.values()}.values())
 
 
-def _fields(listed: Node, place: int) -> dict:
-    """An entry with its text and every flag. There may be thousands, so a well-formed one is passed quickly."""
-    match entry := listed.value[place]:
-        case {
-            "content": str(),
-            "special": True | False,
-            "lstrip": True | False,
-            "rstrip": True | False,
-            "single_word": True | False,
-            "normalized": True | False,
-        }:
-            return entry
-    node = Node(listed.file, entry, f"{listed.place}[{place}]")
-    node["content"].get(str)
-    return entry | {flag: node[flag].get(bool, flag == "normalized" and not entry.get("special")) for flag in _FLAGS}
+def _completed(listed: Node, place: int) -> _TokenFields:
+    """The fields of an entry that lacks some flags. One of the wrong type is an error."""
+    node = Node(listed.file, listed.value[place], f"{listed.place}[{place}]")
+    content = node["content"].get(str)
+    special, lstrip, rstrip, single_word = (node[flag].get(bool, False) for flag in _FLAGS[:4])
+    return content, special, lstrip, rstrip, single_word, node["normalized"].get(bool, not special)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mergescope.formats.huggingface.parts.models import Tokens
+from mergescope.formats.huggingface.reader import well_formed_token
 from mergescope.formats.huggingface.side_configs import ROLES, SideConfigs, encoded
 from mergescope.formats.json_nodes import Node
 from mergescope.formats.transformers.classes.base import Setup, TokenizerClass, Version
@@ -31,18 +32,8 @@ def _bare(text: str) -> Entry:
 
 
 def _entry(node: Node) -> Entry:
-    match node.value:
-        case str(text):
-            return _bare(text)
-        case {  # There may be thousands, so a well-formed one is passed quickly.
-            "content": str(text),
-            "special": bool(special),
-            "lstrip": bool(lstrip),
-            "rstrip": bool(rstrip),
-            "single_word": bool(single_word),
-            "normalized": bool(normalized),
-        }:
-            return Entry(text, special, lstrip, rstrip, single_word, normalized)
+    if isinstance(node.value, str):
+        return _bare(node.value)
     special, lstrip, rstrip, single_word = (node[flag].get(bool, False) for flag in Entry._fields[1:5])
     entry = Entry(node["content"].get(str), special, lstrip, rstrip, single_word)
     return entry._replace(normalized=node["normalized"].get(bool)) if node["normalized"] else entry
@@ -75,6 +66,7 @@ class ConfiguredTokens:
 
         by_id = self._decoder(config) if has_decoder else {token.id: _entry_of(token) for token in in_json}
         older = {} if has_decoder else self._added_tokens_json(configs)
+        self.stated_ids = {entry.text: token_id for token_id, entry in (older | by_id).items()}
         self.listed = [entry for _, entry in sorted((older | by_id).items())]
         # A token that has a role takes its flags from these. Version 4 overlooks added_tokens.json there.
         self._with_flags = {entry.text: entry for entry in (self.listed if version == 5 else by_id.values())}
@@ -139,7 +131,11 @@ class ConfiguredTokens:
         listed = config["added_tokens_decoder"]
         if not all(key.isdecimal() and len(key) < 10 for key in listed.get(dict, {})):
             listed.fail("an object whose keys are ids")
-        return {int(key): _entry(listed[key]) for key in listed.get(dict, {})}
+        entries = {}
+        for key, value in listed.get(dict, {}).items():
+            fields = well_formed_token(value)
+            entries[int(key)] = Entry(*fields) if fields else _entry(listed[key])
+        return entries
 
     def _added_tokens_json(self, configs: SideConfigs) -> dict[int, Entry]:
         others = self._extra if self._version == 5 else self._additional

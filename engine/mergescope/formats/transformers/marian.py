@@ -6,19 +6,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from mergescope import limits
 from mergescope.formats import spelling
 from mergescope.formats.added_tokens import with_added
-from mergescope.formats.files import File
+from mergescope.formats.files import File, check_limit
 from mergescope.formats.huggingface.parts.models import Tokens, tokens_of
-from mergescope.formats.huggingface.parts.refusals import Remarks
+from mergescope.formats.huggingface.parts.refusals import Remarks, RuntimeRefuses
 from mergescope.formats.huggingface.parts.tables import read_ids
 from mergescope.formats.huggingface.side_configs import SideConfigs, encoded
 from mergescope.formats.json_nodes import Node
 from mergescope.formats.spelling import METASPACE
-from mergescope.formats.transformers.added import ConfiguredTokens, entered_by_4
-from mergescope.formats.transformers.classes.base import Setup, TokenizerClass
+from mergescope.formats.transformers.added import ConfiguredTokens, entered_by_4, entered_by_5
+from mergescope.formats.transformers.classes.base import Setup, TokenizerClass, Version
 from mergescope.kernels.tables.index import Index
 from mergescope.spec import (
+    AddedToken,
     Fallback,
     Kind,
     PairPart,
@@ -44,7 +46,7 @@ class _Marian(TokenizerClass):
     roles: Mapping[str, str] = {"eos": "</s>", "unk": "<unk>", "pad": "<pad>"}
 
 
-def read(source: Spec, beside: Mapping[str, File], configs: SideConfigs) -> Spec:
+def read(source: Spec, beside: Mapping[str, File], configs: SideConfigs, version: Version) -> Spec:
     """The tokenizer, given source.spm as sentencepiece reads it."""
     remarks = Remarks()
     if "vocab.json" not in beside or not isinstance(source.model, Unigram) or source.about.format != "sentencepiece":
@@ -53,9 +55,11 @@ def read(source: Spec, beside: Mapping[str, File], configs: SideConfigs) -> Spec
     file = beside["vocab.json"]
     tokens = tokens_of(Node(file, {"vocab": read_ids(file)}), remarks)
     rules = _Marian()
-    configured = ConfiguredTokens(configs, 4, ())
-    setup = Setup(4, configs.node("tokenizer_config.json"), False, configured.role_texts(rules))
-    added = entered_by_4(tokens, (), configured, rules, setup)
+    configured = ConfiguredTokens(configs, version, ())
+    setup = Setup(version, configs.node("tokenizer_config.json"), False, configured.role_texts(rules))
+    if version == 4 and tokens.ids.get(encoded(setup.roles.get("pad", ""))) is None:
+        remarks.refuse(RuntimeRefuses("lacks the pad token, so transformers 4 refuses it"))
+    added = _added_tokens(file, tokens, configured, setup)
     ids = {token.text: token.id for token in added}
     roles = {role: ids[encoded(text)] for role, text in setup.roles.items()}
     if roles.get("unk", tokens.size) >= tokens.size or "eos" not in roles:
@@ -65,15 +69,20 @@ def read(source: Spec, beside: Mapping[str, File], configs: SideConfigs) -> Spec
     codes = {token_id: text for token_id, text in enumerate(tokens.spellings) if _LANGUAGE_CODE.fullmatch(text)}
     vocabulary = _vocabulary(source.vocabulary, tokens, codes, roles["unk"])
     without_id = (tokens.ids.find(source.vocabulary.pieces) < 0) & (source.vocabulary.pieces.lengths > 0)
-    extra = vocabulary.pieces.take(Index.of(source.vocabulary.pieces).find(vocabulary.pieces) < 0)
-    if without_id.any() or any(len(text.decode(errors="replace")) == 1 for text in extra):
-        remarks.refusals.append("does not list the same pieces as source.spm, which mergescope does not implement")
+    assert source.vocabulary.scores is not None
+    model = replace(
+        source.model,
+        unknown_pieces=source.vocabulary.pieces.take(without_id),
+        unknown_piece_scores=tuple(source.vocabulary.scores[without_id].tolist()),
+    )
     end = PairPart(roles["eos"])
     spec = replace(
         source,
         about=replace(source.about, files=source.about.files[:1], stop_ids=(), notes=()),
         vocabulary=with_added(vocabulary, added),
-        special=Special(tuple(token._replace(normalized=False) for token in added)),
+        model=model,
+        # With `split_special_tokens`, this class reads every added token as text.
+        special=Special(tuple(token._replace(special=True, normalized=False) for token in added)),
         normalize=(*_marking_steps(list(codes.values())), *source.normalize),
         split=(Split(Pattern(rf"\A{METASPACE}\x00>>[^<]*<<", "oniguruma")), Prepend(METASPACE, "present")),
         fallback=Fallback(unknown_id=roles["unk"], fuse_unknown=True, otherwise="error"),
@@ -82,6 +91,17 @@ def read(source: Spec, beside: Mapping[str, File], configs: SideConfigs) -> Spec
         refusal=source.refusal or remarks.refusal(file.name),
     )
     return configs.applied(spec, tokens.ids)
+
+
+def _added_tokens(file: File, tokens: Tokens, configured: ConfiguredTokens, setup: Setup) -> list[AddedToken]:
+    """Unlike the classes that run on tokenizers, this one believes the ids in the configs."""
+    if setup.version == 4:
+        entered = entered_by_4(tokens, (), configured, _Marian(), setup)
+    else:
+        entered = entered_by_5(tokens, (), configured, _Marian(), setup, None)
+    stated = {encoded(text): token_id for text, token_id in configured.stated_ids.items()}
+    check_limit(file, "tokens", max(stated.values(), default=0) + 1, limits.MAX_TOKENS)
+    return [token._replace(id=stated.get(token.text, token.id)) for token in entered]
 
 
 def _vocabulary(source: Vocabulary, tokens: Tokens, codes: dict[int, bytes], unknown_id: int) -> Vocabulary:

@@ -39,6 +39,7 @@ def read(choice: Choice, runtime: str | None) -> Spec:
     configs = SideConfigs(beside, decide_ids=content != Content.TOKENIZER_JSON and runtime != "sentencepiece")
     remarks = Remarks()
     folder = _folder(choice, configs, remarks)
+    choice = choice._replace(file=folder.file)
     name_4 = auto.class_in_version_4(configs)
     byte_level = bool(folder.json and folder.json.mentions("ByteLevel"))
     name_5 = auto.class_in_version_5(configs, byte_level=byte_level, repository=choice.repository or title_of(file))
@@ -62,7 +63,9 @@ def read(choice: Choice, runtime: str | None) -> Spec:
     elif MARIAN in (name_4, name_5):
         from mergescope.formats.transformers import marian
 
-        spec = marian.read(_by_library(folder, content, remarks), beside, configs)
+        spec = marian.read(
+            _by_library(folder, content, remarks), beside, configs, 4 if chosen == "transformers-4" else 5
+        )
     else:
         spec = _by_transformers(folder, content, chosen, name_4, name_5 or GENERIC, remarks)
     spec = replace(spec, about=replace(spec.about, runtime=chosen))
@@ -73,7 +76,8 @@ def _folder(choice: Choice, configs: SideConfigs, remarks: Remarks) -> Folder:
     file, beside = choice.file, choice.beside
     match choice.content:
         case Content.TOKENIZER_JSON:
-            return Folder(file, configs, json_reader.parse(file, remarks), _sentencepiece_file(beside))
+            parsed = json_reader.parse(file, remarks)
+            return Folder(parsed.file or file, configs, parsed, _sentencepiece_file(beside))
         case Content.SENTENCEPIECE:
             return Folder(file, configs, pieces_file=file)
         case Content.VOCAB_JSON:

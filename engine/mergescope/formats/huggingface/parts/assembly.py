@@ -28,6 +28,7 @@ from mergescope.formats.stored import StoredJson
 from mergescope.spec import (
     About,
     AddedToken,
+    Bpe,
     ByteAlphabet,
     Fallback,
     Format,
@@ -68,8 +69,10 @@ def assemble(
     vocabulary = _vocabulary(tokens, fallback, decoder, on_bytes)
     vocabulary = with_added(vocabulary, added, partial(_added_contents, decoder, normalize))
     merging = models.model_of(model, tokens, on_bytes, remarks)
-    if (merges := getattr(merging, "merges", None)) is not None and remarks.refusals:
-        merges[merges >= len(tokens.spellings)] += len(vocabulary) - len(tokens.spellings)
+    if isinstance(merging, Bpe) and merging.merges is not None and len(merging.symbols):
+        # Symbols that are not tokens are numbered after the vocabulary, which the added tokens have made longer.
+        shift = np.where(merging.merges >= len(tokens.spellings), len(vocabulary) - len(tokens.spellings), 0)
+        merging = replace(merging, merges=(merging.merges + shift).astype(np.int32))
 
     scheme = {"WordLevel": "Word lookup"}.get(name := models.scheme_of(model), name[:40])
     if name == "BPE":

@@ -1,6 +1,6 @@
 """The four models: BPE, Unigram, WordPiece and WordLevel."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,8 @@ _UNTYPED = {
 }
 
 
-class Tokens(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Tokens:
     """A model's own tokens, by id. An id that none has is empty."""
 
     spellings: Strings
@@ -34,6 +35,8 @@ class Tokens(NamedTuple):
     ids: Index  # Of `usable`.
     scores: NDArray[np.float64] | None
     size: int  # As `tokenizers` counts it. The first added token gets this id.
+    # The rows made of each list of merges, by that list and the continuing prefix. Each runtime asks for them again.
+    merge_rows: dict[tuple[Strings, bytes], tuple[NDArray[np.int32], Strings]] = field(default_factory=dict)
 
 
 def tokens_of(model: Node, remarks: Remarks) -> Tokens:
@@ -122,11 +125,7 @@ def _bpe(model: Node, tokens: Tokens, on_bytes: bool, remarks: Remarks) -> Bpe:
     if dropout := model["dropout"].value:
         remarks.refusals.append(f"has a BPE dropout of {dropout!r:.20}, which makes its ids random; set that to null")
     prefix = model["continuing_subword_prefix"].get(str, "").encode()
-    left, right = _merge_parts(model["merges"])
-    bare_right = (
-        Strings(right.data, np.minimum(right.starts + len(prefix), right.ends), right.ends) if prefix else right
-    )
-    merges, symbols = merge_rows(tokens.ids, len(tokens.spellings), left, right, joined(left, bare_right))
+    merges, symbols = _merge_rows(model["merges"], tokens, prefix)
     if len(symbols):
         rank, column = divmod(int(np.argmax(merges >= len(tokens.spellings))), 3)
         absent = _quoted(symbols[merges[rank, column] - len(tokens.spellings)])
@@ -142,9 +141,21 @@ def _bpe(model: Node, tokens: Tokens, on_bytes: bool, remarks: Remarks) -> Bpe:
     )
 
 
-def _merge_parts(merges: Node) -> tuple[Strings, Strings]:
-    if not isinstance(table := merges.value, Table):
+def _merge_rows(merges: Node, tokens: Tokens, prefix: bytes) -> tuple[NDArray[np.int32], Strings]:
+    if not isinstance(merges.value, Table):
         merges.fail("a list")
+    key = merges.value.texts, prefix
+    if key not in tokens.merge_rows:
+        left, right = _merge_parts(merges)
+        # `##a` and `##b` join into `##ab`, so the right part loses its prefix.
+        starts = np.minimum(right.starts + len(prefix), right.ends) if prefix else right.starts
+        results = joined(left, Strings(right.data, starts, right.ends))
+        tokens.merge_rows[key] = merge_rows(tokens.ids, len(tokens.spellings), left, right, results)
+    return tokens.merge_rows[key]
+
+
+def _merge_parts(merges: Node) -> tuple[Strings, Strings]:
+    table = merges.value
     texts = table.texts
     if table.shape == PAIRS:
         return texts.take(slice(0, None, 2)), texts.take(slice(1, None, 2))
