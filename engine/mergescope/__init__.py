@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mergescope.analysis.diagnose.verify import vectors, verify
     from mergescope.analysis.teaching.extending import extend
     from mergescope.analysis.teaching.homework import check_homework
+    from mergescope.analysis.untrained import untrained
     from mergescope.corpus import Corpus
     from mergescope.loading import load
     from mergescope.pipeline.tokenizer import Tokenizer
@@ -37,6 +38,7 @@ _HOMES = {
     "load": "loading",
     "sweep": "analysis.diagnose.check",
     "train": "training",
+    "untrained": "analysis.untrained",
     "vectors": "analysis.diagnose.verify",
     "verify": "analysis.diagnose.verify",
 }
@@ -57,6 +59,7 @@ __all__ = [
     "load",
     "sweep",
     "train",
+    "untrained",
     "vectors",
     "verify",
 ]

@@ -9,6 +9,7 @@ MAX_FILE_BYTES = 256 << 20  # A tokenizer file that is read whole; a GGUF may ha
 MAX_HEADER_BYTES = 256 << 20  # Of a GGUF.
 MAX_HEADER_ENTRIES = 200_000  # Its keys, tensors and nested arrays.
 MAX_NESTING = 64
+MAX_EMBEDDING_WIDTH = 131_072
 MAX_STEPS = 256
 MAX_GROWTH = 64
 MAX_PATTERN_CHARS = 100_000

@@ -23,6 +23,7 @@ SUBCOMMANDS = (
     "vectors",
     "chat",
     "compare",
+    "untrained",
     "train",
     "homework",
     "convert",

@@ -1,0 +1,1 @@
+"""Reads a model's embeddings from GGUF or safetensors files, a block of rows at a time."""
