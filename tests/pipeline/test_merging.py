@@ -90,8 +90,8 @@ def test_only_a_whole_chunk_is_looked_up():
     model = tokenizer([*BYTES, b"ab"], Bpe(np.empty((0, 3), np.int32), "byte", whole_chunks="always"))
     model = model.replace(split=(Split(Pattern(",")),))
     assert model.encode("ab," + "ab" * 10).tolist() == [256, 44] + [97, 98] * 10
-    working = model.trace("ab").steps(0)
-    assert (working.whole, working.ids, working.merged_ids) == (256, (256,), (97, 98))
+    steps = model.trace("ab").steps(0)
+    assert (steps.whole, steps.ids, steps.merged_ids) == (256, (256,), (97, 98))
 
 
 def test_chunks_that_differ_late_do_not_share_ids():

@@ -1,4 +1,5 @@
 import random
+from functools import reduce
 
 import pytest
 import regex
@@ -8,7 +9,8 @@ from hypothesis import strategies as st
 from mergescope import MergescopeError
 from mergescope.patterns import distinguishing_text, equivalent
 from mergescope.patterns.automaton import automaton
-from mergescope.spec import Pattern, Split
+from mergescope.patterns.composition import composed
+from mergescope.spec import Pattern, Prepend, Split
 from tests.pipeline.reference import tokenizer
 
 LLAMA3 = r"(?i:'s|'t|'re)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -67,6 +69,31 @@ def test_generated_patterns_cut_as_regex_does(sources, text):
 def test_long_texts_cut_as_regex_does(sources, seed):
     assert all(automaton(Split(Pattern(source))) for source in sources)
     assert chunks(long_text(seed), *sources) == expected(long_text(seed), *sources)
+
+
+behaviors = st.sampled_from(["isolated", "removed", "merged_with_previous", "merged_with_next", "contiguous"])
+splits = st.builds(Split, st.builds(Pattern, branches), behaviors, st.booleans())
+
+
+def encoded_chunks(text, split):
+    """The chunks as `encode` makes them, where splits in a row share one automaton."""
+    marked = tokenizer(split=(*split, Prepend("|")))
+    return bytes(marked.encode(text).tolist()).decode().split("|")[1:]
+
+
+@given(st.lists(splits, min_size=2, max_size=3), st.text(CHARACTERS, max_size=30))
+def test_splits_in_one_pass_cut_as_they_do_one_after_another(split, text):
+    traced = tokenizer(split=tuple(split)).trace(text, by_word=False).chunks
+    assert encoded_chunks(text, split) == [chunk.data.decode() for chunk in traced]
+
+
+@pytest.mark.parametrize(
+    "sources", [[FROM_THE_RIGHT, LLAMA3], [r"\p{N}{1,3}", "語+", LLAMA3], [LLAMA3, r"[\s\S]{1,3}"]]
+)
+def test_splits_in_one_pass_cut_a_long_text_as_regex_does(sources):
+    split = [Split(Pattern(source)) for source in sources]
+    assert reduce(composed, map(automaton, split)) is not None
+    assert encoded_chunks(long_text(0), split) == expected(long_text(0), *sources)
 
 
 def test_a_chunk_names_its_branch():

@@ -1,3 +1,4 @@
+import dataclasses
 import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -49,15 +50,15 @@ def test_replaying_a_trace_gives_the_ids_of_encode(name, text, by_word):
     tokenizer = sample(name)
     trace, replayed = tokenizer.trace(text, by_word=by_word), []
     for index, chunk in enumerate(trace.chunks):
-        working = trace.steps(index)
-        replayed += working.ids if working else [chunk.added_token]
-        if isinstance(working, Merging):
-            *steps, last = working.states()
-            for state in steps:
+        steps = trace.steps(index)
+        replayed += steps.ids if steps else [chunk.added_token]
+        if isinstance(steps, Merging):
+            *states, last = steps.states()
+            for state in states:
                 assert state.winner == min(state.candidates, key=lambda pair: (pair.rank or 0, -(pair.score or 0)))
             assert not last.candidates
             if all(symbol.id is not None for symbol in last.symbols):
-                assert tuple(symbol.id for symbol in last.symbols) == working.merged_ids
+                assert tuple(symbol.id for symbol in last.symbols) == steps.merged_ids
     assert trace.ids.tolist() == tokenizer.encode(text).tolist()
     assert replayed == trace.ids[trace.causes != Cause.WRAP].tolist()
 
@@ -177,6 +178,73 @@ def test_nothing_after_a_nul_is_cut_off_from_it():
 def test_a_model_with_no_split_is_traced_word_by_word(name):
     words = [chunk.data.decode().replace("▁", " ") for chunk in sample(name).trace("a 🦙 paid.\nIn").chunks]
     assert words == [" a", " 🦙", " paid.", "\n", "In"]
+
+
+@pytest.mark.parametrize("name", ALL)
+@given(data=st.data(), skip=st.booleans(), form=st.sampled_from([list, tuple, np.array, np.int32]))
+def test_a_batch_decodes_as_its_rows_do(name, data, skip, form):
+    rows = data.draw(st.lists(st.lists(st.integers(0, min(sample(name).vocab_size - 1, 400)), max_size=6), max_size=5))
+    assert sample(name).decode_batch(map(form, rows), skip) == [sample(name).decode(row, skip) for row in rows]
+
+
+@pytest.mark.parametrize("row", [[-1], [10**6], [2**32], [1.5], [[1], [2]], np.array([2**32 + 5]), np.array([[5]]), 5])
+def test_a_bad_row_in_a_batch_is_an_error(row):
+    good = np.array([5]) if isinstance(row, np.ndarray) else [5]
+    with pytest.raises(MergescopeError, match="id"):
+        sample("id-pair.gguf").decode_batch([good, row])
+
+
+@pytest.mark.parametrize("token_id", [-1, 10**6, 5.0, "5", None, [5]])
+def test_a_bad_id_in_a_stream_is_an_error(token_id):
+    decoder = sample("id-pair.gguf").stream_decoder()
+    decoder.step(5)
+    with pytest.raises(MergescopeError, match="id"):
+        decoder.step(token_id)
+
+
+def test_an_id_in_the_spare_rows_is_called_that():
+    count = sample("byte-level.json").vocab_size
+    about = dataclasses.replace(sample("byte-level.json").spec.about, embedding_rows=count + 10)
+    padded = sample("byte-level.json").replace(about=about)
+    for decode in (
+        padded.decode,
+        lambda ids: padded.decode_batch([ids]),
+        lambda ids: padded.stream_decoder().step(ids[1]),
+    ):
+        with pytest.raises(
+            MergescopeError, match=rf"id {count + 9} has no token.* spare rows \({count} to {count + 9}\)"
+        ):
+            decode([1, count + 9])
+        with pytest.raises(MergescopeError, match=f"the ids run from 0 to {count - 1}"):
+            decode([1, count + 10])
+
+
+@pytest.mark.parametrize("read_first", [False, True])
+def test_a_trace_pickles(read_first):
+    trace = sample("score-based.gguf").trace("It is 🦙")
+    chunks = list(trace.chunks) if read_first else None
+    copy = pickle.loads(pickle.dumps(trace))
+    assert (copy.tokens, list(copy.chunks), copy.steps(1)) == (
+        trace.tokens,
+        chunks or list(trace.chunks),
+        trace.steps(1),
+    )
+
+
+def test_a_batch_of_traces_has_offsets_in_characters():
+    traces = sample("id-pair.gguf").trace_batch(["é!", ""])
+    assert [trace.offsets.tolist() for trace in traces] == [[[0, 1], [0, 1], [1, 2]], []]
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_many_short_texts_are_encoded_as_each_is_alone(name):
+    lines = [*PROSE[:40_000].splitlines(), "<s>", " ", "", "a\n", "\n"]
+    batch = sample(name).encode_batch(lines)
+    assert [ids.tolist() for ids in batch] == [sample(name).encode(line).tolist() for line in lines]
+
+
+def test_switches_are_recorded_as_overrides():
+    assert sample("score-based.gguf").configured(bos=False).spec.about.overrides["bos"] is False
 
 
 def test_a_batch_decodes_to_its_texts():

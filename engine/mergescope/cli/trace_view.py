@@ -10,7 +10,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from mergescope import limits
-from mergescope.analysis.explore.steps import Step, narrate, shortcut
+from mergescope.analysis.explore.steps import NarratedStep, narrate, shortcut
 from mergescope.analysis.vocabulary import shown
 from mergescope.display import counted, visible
 from mergescope.pipeline.trace.result import Cause, Pieces, Trace
@@ -155,7 +155,7 @@ def _show_steps(trace: Trace, index: int) -> None:
         console.show(table)
 
 
-def _state(chunk: bytes, step: Step) -> Text:
+def _state(chunk: bytes, step: NarratedStep) -> Text:
     """What is held, with colour on the pieces that this step chooses, or at the end on all of them."""
     start, end = (step.options[0].start, step.options[0].end) if step.options else (0, len(chunk))
     return Text(" ").join(

@@ -4,6 +4,7 @@ import codecs
 from array import array
 from collections.abc import Iterable
 from itertools import chain
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -164,7 +165,7 @@ class StreamDecoder:
         """The text that this id completes. It is empty if the id ends inside a character."""
         if not (self._held or self._at_start):
             try:
-                return self._whole_texts[token_id]
+                return self._whole_texts[index(token_id)]
             except (KeyError, TypeError):
                 pass
         return self._step_with_care(token_id)
