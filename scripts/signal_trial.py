@@ -11,6 +11,7 @@ import random
 import signal
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -40,15 +41,15 @@ class Alarm:
     """Raises KeyboardInterrupt on the main thread after a delay, as Ctrl-C does."""
 
     def __init__(self) -> None:
-        self.has_rung = False
+        self.rang_at: list[str] = []  # The innermost frames that it interrupted. Empty if it has not rung.
         signal.signal(signal.SIGALRM, self._ring)
 
     def set(self, seconds: float) -> None:
-        self.has_rung = False
+        self.rang_at = []
         signal.setitimer(signal.ITIMER_REAL, seconds)
 
     def _ring(self, number: int, frame: FrameType | None) -> None:
-        self.has_rung = True
+        self.rang_at = traceback.format_stack(frame, limit=4)
         raise KeyboardInterrupt
 
 
@@ -104,7 +105,9 @@ def interrupt(job: Job, signals: int, rng: random.Random, outcomes: Outcomes) ->
             if rng.random() < 0.5:
                 outcomes.wrong_results += job() != expected
         else:
-            outcomes.swallowed += alarm.has_rung
+            if alarm.rang_at:
+                outcomes.swallowed += 1
+                print("A signal was swallowed at:\n", *alarm.rang_at, sep="", file=sys.stderr)
             outcomes.wrong_results += result != expected
             duration = min(duration, time.perf_counter() - started)
     outcomes.wrong_results += job() != expected

@@ -10,8 +10,8 @@ from mergescope import MergescopeError
 from mergescope.patterns import distinguishing_text, equivalent
 from mergescope.patterns.automaton import automaton
 from mergescope.patterns.composition import composed
-from mergescope.spec import Pattern, Prepend, Split
-from tests.pipeline.reference import tokenizer
+from mergescope.spec import LongestMatch, Pattern, Prepend, Split
+from tests.pipeline.reference import BYTES, tokenizer
 
 LLAMA3 = r"(?i:'s|'t|'re)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 FROM_THE_RIGHT = r"\P{N}*\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N}))|\P{N}+"
@@ -94,6 +94,14 @@ def test_splits_in_one_pass_cut_a_long_text_as_regex_does(sources):
     split = [Split(Pattern(source)) for source in sources]
     assert reduce(composed, map(automaton, split)) is not None
     assert encoded_chunks(long_text(0), split) == expected(long_text(0), *sources)
+
+
+@given(st.lists(splits, min_size=1, max_size=2), st.integers(0, 10**6))
+def test_a_safe_cut_holds_for_any_split(split, seed):
+    rng, model = random.Random(seed), tokenizer([*BYTES, b"aa", b"a1"], LongestMatch("byte"), split=tuple(split))
+    text, more = ("".join(rng.choices(CHARACTERS, [6, 2, 3, 1, 1, 1, 1, 1, 1], k=size)) for size in (60, 10))
+    if cut := model.safe_cut(text):
+        assert [*model.encode(text[:cut]), *model.encode(text[cut:] + more)] == model.encode(text + more).tolist()
 
 
 def test_a_chunk_names_its_branch():

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope.patterns.automaton import END_OF_PIECE, MOST_CLASSES, Automaton
+from mergescope.patterns.minimizing import minimized, row_keys
 
 Array = NDArray[np.int64]
 
@@ -37,11 +38,8 @@ def composed(first: Automaton, second: Automaton) -> Automaton | None:
     states, backward = found
     forward, opening = _forward_tables(first, second, states)
     kept = np.outer(first.kept, second.kept).ravel()
-    forward, opening, kept = _merge_equal_places(forward, opening, kept)
-    backward, forward, opening = _merge_equal_states(backward, forward, opening)
-    return Automaton(
-        edges, classes.astype(np.uint8), backward, forward, opening, np.full(len(kept), -1, np.int32), kept
-    )
+    no_branches = np.full(len(kept), -1, np.int32)
+    return minimized(Automaton(edges, classes.astype(np.uint8), backward, forward, opening, no_branches, kept))
 
 
 def _backward_states(
@@ -70,7 +68,7 @@ def _backward_states(
         second_states = np.where(cuts[own], END_OF_PIECE, state[next_places[own]])
         earlier[:, -1] = first_steps[own]
         earlier[:, :-1] = second_steps[second_states].T * possible[first_steps[own]]
-        for earlier_key in _row_keys(earlier):
+        for earlier_key in row_keys(earlier):
             if earlier_key not in numbers:
                 numbers[earlier_key] = len(states)
                 states.append(earlier_key)
@@ -95,48 +93,3 @@ def _forward_tables(first: Automaton, second: Automaton, states: Array) -> tuple
     first_states = states[:, -1]
     forward = np.concatenate([after(moves) for moves in first.forward[:, first_states]])
     return forward, after(first.opening[first_states])[0]
-
-
-def _merge_equal_places(
-    forward: Array, opening: Array, kept: NDArray[np.bool_]
-) -> tuple[Array, Array, NDArray[np.bool_]]:
-    """Drop the places that are never entered, and merge those from which every text is cut alike."""
-    count = len(kept)
-    entered = np.union1d(forward % count, opening % count)
-    renumbered = np.zeros(count, np.int64)
-    renumbered[entered] = np.arange(len(entered))
-    cuts, places = np.divmod(forward[entered], count)
-    groups, members = _equal_rows(np.column_stack([kept[entered], cuts]), renumbered[places])
-    new_places = groups[renumbered]
-    new_states = np.concatenate([new_places, new_places + len(members)])
-    return new_states[forward[entered[members]]], new_states[opening], kept[entered[members]]
-
-
-def _merge_equal_states(backward: Array, forward: Array, opening: Array) -> tuple[Array, Array, Array]:
-    """Merge the backward states that the forward DFA cannot tell apart, here or further left."""
-    is_end = np.arange(len(backward)) == END_OF_PIECE
-    groups, members = _equal_rows(np.column_stack([is_end, opening, forward.T]), backward)
-    return groups[backward[members]], forward[:, members], opening[members]
-
-
-def _equal_rows(outputs: Array, steps: Array) -> tuple[Array, Array]:
-    """Minimize a DFA as Moore does: group its states by their outputs, and split groups until their steps agree.
-
-    Returns each state's group, and the first state in each group. State 0 is in group 0.
-    """
-    groups = _number_rows(outputs)
-    while True:
-        finer = _number_rows(np.column_stack([groups, groups[steps]]))
-        if finer.max() == groups.max():
-            return groups, np.unique(groups, return_index=True)[1]
-        groups = finer
-
-
-def _number_rows(rows: Array) -> Array:
-    """A number for each distinct row, in order of first appearance."""
-    numbers: dict[bytes, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in _row_keys(rows)])
-
-
-def _row_keys(rows: Array) -> list[bytes]:
-    return np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel().tolist()

@@ -14,6 +14,7 @@ from mergescope.kernels.runtime.work import Work
 from mergescope.kernels.text.charsmap import continues_a_key, list_inner_nodes
 from mergescope.patterns.automaton import END_OF_PIECE, Automaton, automaton
 from mergescope.patterns.instructions import GAP
+from mergescope.patterns.minimizing import minimized
 from mergescope.patterns.parser import parse
 from mergescope.patterns.tree import can_be_empty
 from mergescope.pipeline.compile.character_maps import is_by_character
@@ -172,8 +173,11 @@ def _forward_states(machine: Automaton, sides: Sides) -> _ForwardStates | None:
 
 def _after_split(split: Split, sides: Sides) -> Sides | None:
     machine = automaton(split)
-    states = _forward_states(machine, sides) if machine else None
-    if machine is None or states is None:
+    if machine is None:
+        return None
+    machine = minimized(machine)  # So that it does not matter which of two like branches has matched.
+    states = _forward_states(machine, sides)
+    if states is None:
         return None
     if not states.runs_on:
         return SEPARATED if states.cuts else None

@@ -20,12 +20,16 @@ def command(file: str, ids: tuple[str, ...], skip_special: bool, as_json: bool, 
     Give them in any usual form, as arguments or on standard input: numbers, a list, tensor([[...]]), or the output of
     llama-tokenize or of `mergescope encode`. A pipe gets the exact bytes; a terminal gets control characters as signs.
     """
-    from mergescope.analysis.ids import parse_ids
+    import numpy as np
+
+    from mergescope.analysis.ids import parse_ids, parse_long_run
     from mergescope.formats.files import as_utf8
 
     tokenizer = common.open_tokenizer(file, **overrides)
     pasted = common.read_input(" ".join(ids) if ids else None, "ids")
-    numbers = parse_ids(as_utf8(pasted).decode("utf-8", "replace"))
+    numbers = parse_long_run(pasted)
+    if numbers is None:
+        numbers = np.array(parse_ids(as_utf8(pasted).decode("utf-8", "replace")), np.int64)
     data = tokenizer.decode_bytes(numbers, skip_special)
     if as_json:
         common.print_json({"text": data.decode("utf-8", "replace"), "hex": data.hex(), "count": len(numbers)})
