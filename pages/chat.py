@@ -4,9 +4,9 @@ import streamlit as st
 
 from pages.components import layout
 from pages.state import kept
-from pages.views.chat import dataset, one_conversation
+from pages.views.chat import conversation, dataset
 
-VIEWS = {"One conversation": one_conversation.draw, "A dataset": dataset.draw}
+VIEWS = {"One conversation": conversation.draw, "A dataset": dataset.draw}
 
 layout.title("Chat", "See the tokens that a model really gets for a conversation, and those it is trained to write.")
 view = st.segmented_control(

@@ -1,53 +1,91 @@
-"""The Diagnose page's chat view: a conversation to edit, and the tokens that the model would get."""
+"""The Chat page's view of one conversation: a request to edit, and the tokens that the model would get."""
+
+from contextlib import suppress
+from typing import Any
 
 import streamlit as st
 
-from mergescope import Tokenizer
-from mergescope.analysis.chat import EXAMPLE, chat
-from mergescope.analysis.chat.template import template_source
-from mergescope.analysis.inputs import as_text
-from pages.components import layout, safe
-from pages.components.reports import draw, offer_download
-from pages.components.text_box import text_box
-from pages.components.tokens import token_strip
-from pages.views.diagnose.choice import Choice
-
-_ROLES = ("system", "user", "assistant", "tool")
-_MOST_MESSAGES = 20
-
-
-def chat_view(choice: Choice) -> None:
-    _conversation(choice.one("Tokenizer"))
+from mergescope import MergescopeError
+from mergescope.analysis.chat import chat, switches
+from mergescope.analysis.chat.request import parse_body
+from mergescope.analysis.chat.result import Chat
+from mergescope.analysis.chat.template import template_for
+from pages.components import layout, reports, safe
+from pages.state import kept
+from pages.views.chat import prompt_tokens, request_editor, template_editor
+from pages.views.chat.template_editor import TemplateInUse
 
 
 @layout.live
-def _conversation(tokenizer: Tokenizer) -> None:
-    names = list(tokenizer.spec.about.chat_templates)
-    name = st.selectbox("Template", names, width=420) if len(names) > 1 else next(iter(names), "default")
-    template = template_source(tokenizer, name)
-    roles: list[str] = st.session_state.setdefault("chat-roles", [message["role"] for message in EXAMPLE])
-    messages = [_message(roles, place) for place in range(len(roles))]
-    with st.container(horizontal=True, vertical_alignment="center"):
-        following = "assistant" if roles[-1] == "user" else "user"
-        st.button("Add a message", on_click=roles.append, args=[following], disabled=len(roles) >= _MOST_MESSAGES)
-        st.button("Remove the last", on_click=roles.__delitem__, args=[-1], disabled=len(roles) == 1)
-        prompt = st.toggle("Open the assistant's turn", True)
-        add_special = st.toggle("Let the encoder add BOS and EOS", True)
-    result = chat(tokenizer, messages, add_generation_prompt=prompt, add_special=add_special, template=name)
-    layout.section("What the model gets", f"{len(result.ids):,} tokens. Point at one for its details.")
-    token_strip(tokenizer, result.trace, key="chat-tokens")
-    draw([*result.warnings, result.special_tokens_table()])
-    with st.expander("The template"):
-        st.html(f'<p class="specimen">{safe.markup(template[:50_000])}</p>')
-    offer_download(result, "chat")
+def draw() -> None:
+    notices = st.container()
+    inputs, outputs = st.columns([2, 3], gap="medium")
+    with inputs:
+        # The switches and the template come first on the page, beside the tokens, but depend on the request.
+        controls = st.container(horizontal=True, vertical_alignment="center")
+        template_place = st.container()
+        is_typed = _choice("How to give the request", ["Turns", "JSON"], "chat-input") == "Turns"
+        # A mistake in the JSON is shown in place of the tokens, once all the inputs have been drawn.
+        mistake = None
+        try:
+            body = request_editor.turns() if is_typed else parse_body(request_editor.pasted(), "The request")
+        except MergescopeError as error:
+            body = {}
+            mistake = error
+    with controls:
+        body = _with_switches(body)
+    with template_place:
+        in_use = template_editor.draw(notices, "tools" in body)
+    with controls:
+        body = _with_thinking(body, in_use)
+        add_special = template_editor.add_special_switch(in_use.tokenizer)
+    with outputs, layout.errors_shown():
+        if mistake:
+            raise mistake
+        _draw_result(chat(in_use.tokenizer, body, add_special=add_special, template=in_use.choice, shape=is_typed))
 
 
-def _message(roles: list[str], place: int) -> dict[str, str]:
-    left, right = st.columns([1, 5], vertical_alignment="bottom")
-    label = f"Message {place + 1}"
-    st.session_state.setdefault(key := f"chat-role-{place}", roles[place])
-    roles[place] = left.selectbox(f"Role of {label.lower()}", _ROLES, key=key, label_visibility="collapsed")
-    with right:
-        first = EXAMPLE[place]["content"] if place < len(EXAMPLE) else ""
-        content = text_box(key=f"chat-{place}", value=first, label=label, rows=1, escapes=False)
-    return {"role": roles[place], "content": as_text(content)}
+def _choice(label: str, options: list[str], key: str) -> str:
+    return st.segmented_control(
+        label, options, default=options[0], required=True, key=kept.key(key), label_visibility="collapsed"
+    )
+
+
+def _with_switches(body: dict[str, Any]) -> dict[str, Any]:
+    """Each switch starts as the request has it, so its key names that value."""
+    has_tools = bool(body.get("tools"))
+    tools = st.toggle("Tools", has_tools, key=kept.key(f"chat-tools-{has_tools}"))
+    has_prompt = switches.has_generation_prompt(body)
+    prompt = st.toggle("Generation prompt", has_prompt, key=kept.key(f"chat-prompt-{has_prompt}"))
+    return switches.with_generation_prompt(switches.with_tools(body, tools), prompt)
+
+
+def _with_thinking(body: dict[str, Any], in_use: TemplateInUse) -> dict[str, Any]:
+    variable = None
+    with suppress(MergescopeError):  # A broken template is reported in place of the tokens.
+        variable = switches.thinking_variable(template_for(in_use.tokenizer, in_use.choice, "tools" in body))
+    thinking = st.segmented_control(
+        "Thinking",
+        ["Thinking on", "Thinking off"],
+        key=kept.key("chat-thinking"),
+        disabled=variable is None,
+        label_visibility="collapsed",
+    )
+    return switches.with_thinking(body, variable, thinking == "Thinking on") if variable and thinking else body
+
+
+def _draw_result(result: Chat) -> None:
+    with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
+        layout.counts({"tokens": len(result.ids), "trained": sum(result.mask)})
+        painting = _choice("Show", list(prompt_tokens.PAINTINGS), "chat-painting")
+    with st.container():  # One container, so that the tokens keep their place as warnings come and go.
+        for warning in result.warnings:
+            safe.notice("warning", warning.replace("`", ""))
+    prompt_tokens.draw_chat(result, painting)
+    layout.section("Cost by part")
+    reports.draw([result.cost_table()])
+    layout.section("Prompt caches")
+    reports.draw(result.prefix.blocks(result.tokenizer))
+    with st.expander("Who added each special token"):
+        reports.draw([result.special_tokens_table()])
+    reports.offer_download(result, "chat")

@@ -1,72 +1,193 @@
-from dataclasses import replace
+"""Requests, their ids, and who wrote each token. The expected texts are those of transformers 5.27."""
+
+import json
+import shutil
+from dataclasses import dataclass
 
 import pytest
 
 import mergescope
-from mergescope import MergescopeError, limits
-from mergescope.analysis.chat import chat
-from tests.analysis.diagnose.planted import SAMPLES
+from mergescope import MergescopeError, chat
+from mergescope.analysis.chat.battery import EXAMPLE_TOOL, battery
+from tests.analysis.chat.templates import (
+    CHATML,
+    INSTRUCTIONS,
+    ONLY_PARTS,
+    PLAIN,
+    REASONING,
+    SAMPLES,
+    assistant,
+    templated,
+    text_where,
+    user,
+)
 
 
-def templated(template):
-    tokenizer = mergescope.load(SAMPLES / "score-based.gguf")
-    return tokenizer.replace(about=replace(tokenizer.spec.about, chat_templates={"default": template}))
-
-
-def user(text):
-    return {"role": "user", "content": text}
-
-
-def test_each_special_token_has_its_author():
-    tokenizer = templated("{{ bos_token }}{% for m in messages %}é {{ m.content | trim }}{{ eos_token }}{% endfor %}")
-    result = chat(tokenizer, [user("ünï"), user(" </s> "), user("")], add_special=True)
-    assert result.text == "<s>é ünï</s>é </s></s>é </s>"
-    assert result.ids == tokenizer.encode(result.text).tolist()
-    assert [(token.text, token.added_by, token.message) for token in result.special_tokens] == [
-        ("<s>", "encoder", None),
-        ("<s>", "template", None),
-        ("</s>", "template", None),
-        ("</s>", "message", 1),
-        ("</s>", "template", None),
-        ("</s>", "template", None),
-    ]
-    assert len(result.warnings) == 2
+def folder(tmp_path, **config):
+    shutil.copy(SAMPLES / "byte-level.json", tmp_path / "tokenizer.json")
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    return mergescope.load(tmp_path)
 
 
 def test_templates_render_as_in_transformers():
     template = (
         "{% for m in messages %}\n  {% generation %}{{ m | tojson }}{% endgeneration %}\n{% break %}{% endfor %}"
-        "{{ strftime_now('%%') }}{% if add_generation_prompt %}>{% endif %}"
+        "{{ strftime_now('%%') }}{{ tools is none }}{% if add_generation_prompt %}>{% endif %}"
     )
-    assert chat(templated(template), [user("<é>"), user("b")]).text == '{"role": "user", "content": "<é>"}%>'
+    messages = [user("<é>") | {"name": None, "reasoning": "r"}, user("b")]
+    assert chat(templated(template), messages).text == (
+        '{"thinking": "r", "role": "user", "content": "<é>", "reasoning": "r", "reasoning_content": "r"}%True>'
+    )
+
+
+def test_the_sample_renders_the_whole_battery_without_loss():
+    for request in battery().values():
+        result = chat(CHATML, request)
+        assert (result.warnings, result.prefix.stable) == ((), True)
+        assert sum(part.tokens for part in result.cost) == len(result.ids) == len(result.mask)
+
+
+@pytest.mark.parametrize(("template", "ending"), [(PLAIN, "assistant\nSo far "), (INSTRUCTIONS, "[/INST] So far")])
+def test_a_final_message_is_continued(template, ending):
+    result = chat(templated(template), {"messages": [user("Hi"), assistant("So far ")], "continue_final_message": True})
+    assert result.text.endswith(ending)
+    assert result.mask[-1]
+
+
+def test_tools_choose_the_named_template():
+    tokenizer = templated("plain", tool_use="{{ tools[0].function.name }}", rag="rag")
+    assert chat(tokenizer, [user("a")]).text == "plain"
+    assert chat(tokenizer, {"messages": [user("a")], "tools": [EXAMPLE_TOOL]}).text == "get_weather"
+    assert chat(tokenizer, template="rag").text == "rag"
+    with pytest.raises(MergescopeError, match="It has default, tool_use and rag"):
+        chat(tokenizer, template="other")
+
+
+def test_a_template_can_be_a_file_but_a_request_cannot_name_one(tmp_path):
+    path = tmp_path / "own.jinja"
+    path.write_bytes(b"\xef\xbb\xbfa\r\n{{ messages[0].content }}\r\n")
+    assert chat(SAMPLES / "tokenizer.bin", [user("b")], template=str(path)).text == "a\nb"
+    assert chat(CHATML, {"messages": [user("b")], "chat_template": str(path)}).text == str(path)
+
+
+def test_a_folders_own_special_tokens_reach_the_template(tmp_path):
+    tokenizer = folder(
+        tmp_path,
+        chat_template="{{ bos_token is defined }} {{ eos_token }} {{ image_token }} {{ turn_token }}",
+        bos_token=None,
+        eos_token={"content": "<|im_end|>", "__type": "AddedToken"},
+        turn_token="<|im_start|>",
+        extra_special_tokens={"image_token": "<|endoftext|>"},
+    )
+    assert chat(tokenizer).text == "False <|im_end|> <|endoftext|> <|im_start|>"
+
+
+def test_bos_is_added_as_the_runtime_adds_it(tmp_path):
+    def start(tokenizer, **options):
+        result = chat(tokenizer, [user("Hi")], **options)
+        assert result.ids == result.trace.ids.tolist()
+        return [(token.text, token.added_by) for token in result.special_tokens if token.position < 2], result.warnings
+
+    writes_bos = templated(INSTRUCTIONS, "score-based.gguf")
+    assert start(writes_bos) == ([("<s>", "template")], ())
+    assert start(templated("{{ messages[0].content }}", "score-based.gguf")) == ([("<s>", "encoder")], ())
+    tokens, warnings = start(writes_bos, add_special=True)
+    assert tokens == [("<s>", "encoder"), ("<s>", "template")]
+    assert "comes twice" in warnings[0]
+    in_transformers = folder(tmp_path, chat_template="{{ messages[0].content }}", bos_token="<|endoftext|>")
+    assert start(in_transformers.configured(bos=True)) == ([], ())
+
+
+def test_each_special_token_has_its_author():
+    template = "{% for m in messages %}é {{ m.content | trim }}{{ eos_token }}{% endfor %}"
+    result = chat(templated(template, "score-based.gguf"), [user("ünï"), user(" </s> "), user("")])
+    assert result.text == "é ünï</s>é </s></s>é </s>"
+    assert [(token.text, token.added_by, token.message) for token in result.special_tokens] == [
+        ("<s>", "encoder", None),
+        ("</s>", "template", None),
+        ("</s>", "message", 1),
+        ("</s>", "template", None),
+        ("</s>", "template", None),
+    ]
+    assert result.warnings == ("The request's own text holds `</s>`, which the model cannot tell from the template's.",)
+
+
+def test_tags_that_a_template_rewrites_stay_with_their_message():
+    result = chat(templated(REASONING), [user("user"), assistant("<think>Hm</think> assistant")])
+    assert text_where(result, [author.message == 0 for author in result.authors]) == ["user"]
+    assert text_where(result, [author.message == 1 for author in result.authors]) == ["<think>\nHm\n</think> assistant"]
 
 
 @pytest.mark.parametrize(
-    ("template", "cause"),
+    "written",
     [
-        ("{% if %}", "line 1 is not valid Jinja"),
-        ("{{ raise_exception('Roles must alternate') }}", "Roles must alternate"),
-        ("{{ messages.__class__.__name__ }}", "unsafe"),
-        ("{% for i in range(99999) %}{{ 'x' * 1000 }}{% endfor %}", "more than 2,000,000 characters"),
-        ("{% set text = 'x' * 10**9 %}{{ text | length }}", "memory"),
-        ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "recursion"),
+        "{{ m.content | length }} {{ m.content }}",
+        "{{ m.content if m.content | length < 12 else raise_exception('Too long') }}",
     ],
 )
-def test_a_bad_template_is_stopped(template, cause):
-    with pytest.raises(MergescopeError, match=cause):
-        chat(templated(template))
+def test_authors_are_found_when_the_template_measures_the_text(written):
+    result = chat(templated(PLAIN.replace("{{ m.content }}", written)), [user("Elizabeth"), assistant("Darcy")])
+    found = [text_where(result, [author.message == index for author in result.authors]) for index in (0, 1)]
+    assert [[text.strip() for text in texts] for texts in found] == [["Elizabeth"], ["Darcy"]]
 
 
-def test_a_slow_template_is_stopped(monkeypatch):
-    monkeypatch.setattr(limits, "TEMPLATE_SECONDS", 0.5)
-    with pytest.raises(MergescopeError, match="seconds"):
-        chat(templated("{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}"))
+def test_the_cost_of_tools_is_what_they_add():
+    messages = [{"role": "system", "content": "Be brief."}, user("Hi")]
+    result = chat(CHATML, {"messages": messages, "tools": [EXAMPLE_TOOL]})
+    cost = {part.part: part.tokens for part in result.cost}
+    assert list(cost) == ["tools", "message 1", "message 2", "markup"]
+    assert cost["tools"] == len(result.ids) - len(chat(CHATML, messages).ids)
 
 
-@pytest.mark.parametrize("messages", [[], "Hello", ["Hello"], None, [{"role": "user", "content": b"bytes"}]])
+def test_what_the_template_drops_is_named():
+    request = battery()["a turn after a tool's result"] | {"chat_template_kwargs": {"enable_thinking": False}}
+    request["messages"] = [*request["messages"], assistant("Yes", reasoning_content="Hm")]
+    assert [warning.partition(", so")[0] for warning in chat(templated(PLAIN), request).warnings] == [
+        "The template leaves out the tool calls of message 2",
+        "The template leaves out the reasoning of message 6",
+        "The template leaves out the tools",
+        "The template never reads `enable_thinking`",
+    ]
+
+
+def test_text_is_shaped_only_when_asked():
+    tokenizer = templated(ONLY_PARTS)
+    assert "list of parts" in chat(tokenizer, [user("Hi")]).warnings[0]
+    assert chat(tokenizer, [user("Hi")], shape=True).text == chat(templated(PLAIN), [user("Hi")]).text
+    assert "prints the list" in chat(templated(PLAIN), battery()["content as parts"]).warnings[0]
+
+
+def test_a_template_that_rewrites_earlier_turns_is_not_stable():
+    messages = [user("Hi"), assistant("<think>Hm</think>Hello"), user("Why?")]
+    result = chat(templated(REASONING), messages)
+    assert "the reasoning of message 2" in result.warnings[0]
+    assert not result.prefix.stable
+    assert result.prefix.steps[0].kept == len(chat(templated(REASONING), messages[:1]).ids)
+    assert chat(templated(PLAIN), messages).prefix.stable
+
+
+def test_a_servers_keys_are_used_or_refused():
+    tokenizer = templated("{{ effort }} {{ reasoning_effort }}")
+    body = {"model": "m", "temperature": 0, "tool_choice": "auto", "messages": [user("a")], "effort": 1}
+    assert chat(tokenizer, body | {"extra_body": {"reasoning_effort": "low"}}).text == "1 low"
+    for key, value in {"tool_choice": "required", "functions": [{}], "system": "Be brief", "tols": []}.items():
+        with pytest.raises(MergescopeError, match=f"`{key}`"):
+            chat(tokenizer, body | {key: value})
+
+
+def test_messages_may_be_objects():
+    @dataclass
+    class Message:
+        role: str
+        content: str | None
+
+    assert chat(CHATML, (Message("user", "Hi"),)).ids == chat(CHATML, [user("Hi")]).ids
+
+
+@pytest.mark.parametrize("messages", [[], "Hello", ["Hello"], None, {}, [{"role": "user", "content": b"bytes"}]])
 def test_bad_conversations(messages):
     with pytest.raises(MergescopeError, match="conversation"):
-        chat(SAMPLES / "byte-level.gguf", messages)
+        chat(CHATML, messages)
 
 
 def test_a_file_without_a_template():

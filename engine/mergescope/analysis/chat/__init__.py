@@ -3,7 +3,7 @@
 The sandbox's child process imports this package, so the engine is imported only inside `chat`.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from mergescope.analysis.chat.request import RequestLike
@@ -44,9 +44,3 @@ def chat(
     from mergescope.analysis.inputs import opened
 
     return render_chat(opened(source), request, add_generation_prompt, add_special, template, shape)
-
-
-def token_variables(tokenizer: Any) -> dict[str, str]:
-    from mergescope.analysis.chat.template import token_variables
-
-    return {"bos_token": "", "eos_token": ""} | token_variables(tokenizer)

@@ -1,7 +1,9 @@
 """Turns a dataset's rows into requests: `messages`, ShareGPT, Alpaca, and prompt with completion."""
 
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from mergescope.analysis.chat.request import read_messages, read_objects
@@ -20,6 +22,7 @@ _PAIR_COLUMNS: tuple[tuple[str, str, RowFormat], ...] = (
     ("question", "answer", "prompt/completion"),
     ("question", "response", "prompt/completion"),
 )
+_JSON_MESSAGES = re.compile(r'\[\s*\{\s*"(role|content)"\s*:')
 _SHAREGPT_ROLES = {
     "human": "user",
     "gpt": "assistant",
@@ -124,6 +127,10 @@ def _alpaca_prompt(instruction: Any, cells: dict[str, Any]) -> list[Message]:
 
 
 def _as_turns(role: str, value: Any) -> Sequence[Any]:
+    """A prompt or a completion is a text, or a list of messages, which a CSV file holds as JSON."""
+    if isinstance(value, str) and _JSON_MESSAGES.match(value):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
     return value if isinstance(value, list) else [_turn(role, value)]
 
 

@@ -58,12 +58,6 @@ def run(source: str, requests: Sequence[Request], settings: Mapping[str, Any]) -
     return results
 
 
-def render(template: str, variables: Sequence[Mapping[str, Any]]) -> list[Rendered]:
-    """One result for each set of variables."""
-    requests = [Request(each["messages"], None, None, dict(each), each["add_generation_prompt"]) for each in variables]
-    return run(template, requests, {"variables": {}, "markers": None, "now": time.time()})
-
-
 def _too_slow() -> BrokenTemplateError:
     return BrokenTemplateError(f"it took more than {limits.TEMPLATE_SECONDS:g} seconds")
 

@@ -91,7 +91,7 @@ class TurnFinder:
                 start = _after_opening(frame, text, cursor, run[0].first_mark if run else limit)
                 if run or start is not None:
                     start = run[0].start if start is None else start
-                    last = run[-1].end if run else start
+                    last = max(run[-1].end, start) if run else start
                     cursor = last + self._closing_length(frame, text[last:limit])
                     answers.append((start, cursor))
             elif run:
@@ -217,7 +217,9 @@ def _runs(spans: list[Span], messages: list[Message]) -> list[tuple[int, list[Sp
 
 def _after_opening(frame: _Frame, text: str, start: int, end: int) -> int | None:
     for opening in frame.openings:
-        found = text.find(opening, start, end)
+        # An answer's own text may begin with the `<think>` that ends the generation prompt.
+        overlap = len(opening) - 1 if opening.rstrip().endswith(">") else 0
+        found = text.find(opening, start, end + overlap)
         if found >= 0:
             return found + len(opening)
     return None

@@ -1,0 +1,165 @@
+"""Auditing a dataset."""
+
+import csv
+import json
+import random
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from mergescope import MergescopeError, chat, limits
+from mergescope.analysis.chat.audit import audit
+from tests.analysis.chat.templates import (
+    ALPACA,
+    CHATML,
+    INSTRUCTIONS,
+    ONLY_PARTS,
+    PLAIN,
+    SAMPLES,
+    assistant,
+    templated,
+    user,
+)
+
+GOOD = {"messages": [user("Hi"), assistant("Hello")]}
+
+
+def write(path, rows):
+    path.write_text("\n".join(row if isinstance(row, str) else json.dumps(row) for row in rows))
+    return path
+
+
+def found(result):
+    return {finding.code: [place.line for place in finding.rows] for finding in result.findings}
+
+
+def novel_rows(count):
+    lines = [line for line in (SAMPLES / "pride-and-prejudice.txt").read_text("utf-8").splitlines() if line]
+    chance = random.Random(0)
+    for _ in range(count):
+        turns = (user, assistant) * chance.randint(1, 3)
+        yield {"messages": [turn(chance.choice(["", "é ", "\n\n"]) + chance.choice(lines)) for turn in turns]}
+
+
+def test_totals_equal_those_of_transformers(tmp_path):
+    """Recorded from transformers 5.27, with byte-level.json and this template's answers in generation tags."""
+    result = audit(templated(PLAIN), write(tmp_path / "rows.jsonl", novel_rows(600)))
+    assert (result.conversations, result.tokens, result.trained_tokens) == (600, 56_763, 22_209)
+
+
+@pytest.mark.parametrize("template", [INSTRUCTIONS, ALPACA])
+def test_totals_equal_those_of_each_row_alone(tmp_path, template):
+    tokenizer = templated(template, "score-based.gguf")
+    rows = list(novel_rows(40))
+    alone = [chat(tokenizer, row, add_generation_prompt=False) for row in rows]
+    result = audit(tokenizer, write(tmp_path / "rows.jsonl", rows), context=50)
+    assert result.tokens == sum(len(each.ids) for each in alone)
+    assert result.trained_tokens == sum(sum(each.mask) for each in alone)
+    assert result.trained_tokens_lost == sum(sum(each.mask[50:]) for each in alone)
+    assert result.lengths["max"] == max(len(each.ids) for each in alone)
+
+
+def test_every_row_format_and_file_format_gives_the_same_conversation(tmp_path):
+    messages = [{"role": "system", "content": "Be brief"}, user("Add\n\n1 and 2"), assistant("3")]
+    speakers = ("system", "Human", "gpt")
+    rows = [
+        {"messages": messages},
+        {
+            "conversations": [
+                {"from": by, "value": each["content"]} for by, each in zip(speakers, messages, strict=True)
+            ]
+        },
+        {"System": "Be brief", "Instruction": "Add", "Input": "1 and 2", "Output": "3"},
+        {"prompt": messages[:2], "completion": messages[2:]},
+        {"system": "Be brief", "prompt": "Add\n\n1 and 2", "completion": "3"},
+    ]
+    expected = chat(CHATML, messages, add_generation_prompt=False)
+    for row in rows:
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), tmp_path / "row.parquet")
+        with open(tmp_path / "row.csv", "w", newline="", encoding="utf-8-sig") as file:
+            cells = [cell if isinstance(cell, str) else json.dumps(cell) for cell in row.values()]
+            csv.writer(file).writerows([row, cells])
+        for path in (write(tmp_path / "row.jsonl", [row]), tmp_path / "row.parquet", tmp_path / "row.csv"):
+            result = audit(CHATML, path)
+            assert (result.first_row.ids, result.first_row.mask, result.findings) == (expected.ids, expected.mask, [])
+
+
+def test_each_fault_is_listed_with_its_rows(tmp_path):
+    template = "{% if messages[0].role == 'assistant' %}{{ raise_exception('Ask first') }}{% endif %}" + PLAIN
+    rows = [
+        GOOD | {"source": "a book"},
+        "{not JSON",
+        {"text": "No turns"},
+        {"messages": [assistant("Hello")]},
+        {"messages": [user("Hi")]},
+        {"messages": [user("Hi<|endoftext|>"), assistant("Hello")]},
+        {"messages": [user("Hi"), assistant("\n\nHello")]},
+        {"messages": [user("Hi"), assistant("Hello " * 50)]},
+        {"messages": [user("Hi " * 50), assistant("Hello")]},
+        {"messages": [user("Hi"), assistant("Hello", reasoning_content="Hm")], "tools": [{"name": "look"}]},
+    ]
+    result = audit(templated(template), write(tmp_path / "rows.jsonl", rows), context=40)
+    assert found(result) == {
+        "unreadable": [2, 3],
+        "refused": [4],
+        "nothing-trained": [5],
+        "special-token-in-text": [6],
+        "border-token": [7],
+        "answer-cut": [8],
+        "answer-removed": [9],
+        "text-dropped": [10],
+        "reasoning-dropped": [10],
+    }
+    assert (result.conversations, result.answers_cut, result.answers_removed) == (7, 1, 1)
+    assert result.unused_columns == ["source"]
+    assert "Ask first" in result.markdown()
+    assert "**`<|endoftext|>` 4093**" in result.markdown()
+
+
+def test_stop_tokens_and_bos(tmp_path):
+    path = write(tmp_path / "rows.jsonl", [GOOD])
+    assert found(audit(templated(PLAIN.replace("<|im_end|>", "")), path)) == {"no-stop-token": [1]}
+    tokenizer = templated(INSTRUCTIONS, "score-based.gguf")
+    assert found(audit(tokenizer, path)) == {}
+    assert found(audit(tokenizer, path, add_special=True)) == {"double-bos": [1]}
+
+
+def test_a_marker_may_have_other_ids_in_a_row(tmp_path):
+    path = write(tmp_path / "rows.jsonl", [GOOD])
+    with_dummy_space = audit(templated(ALPACA, "score-based.gguf"), path, marker="### Response:")
+    assert "marker-differs" in found(with_dummy_space)
+    assert found(audit(CHATML, path, marker="<|im_start|>assistant\n")) == {}
+    assert found(audit(CHATML, path, marker="### Response:")) == {"marker-missing": [1]}
+
+
+def test_rows_without_a_shape_get_the_templates(tmp_path):
+    path = write(tmp_path / "rows.jsonl", [{"prompt": "Hi", "completion": "Hello"}, GOOD])
+    assert found(audit(templated(ONLY_PARTS), path))["text-dropped"] == [2]
+
+
+def test_a_row_past_a_limit_does_not_stop_the_rest(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_RENDERED_CHARS", 1000)
+    path = write(tmp_path / "rows.jsonl", [GOOD, {"messages": [user("a" * 2000)]}, *[GOOD] * 50])
+    result = audit(templated(PLAIN + "{# A process of its own, with this limit. #}"), path)
+    assert (result.conversations, found(result)) == (51, {"refused": [2]})
+
+
+def test_what_stops_an_audit(tmp_path):
+    with pytest.raises(MergescopeError, match=r"No row holds a conversation.*`text`"):
+        audit(CHATML, write(tmp_path / "text.jsonl", [{"text": "a"}]))
+    for template, cause in (("{% if", "not valid Jinja"), ("{{ messages[0].role * 10**9 }}", "memory")):
+        with pytest.raises(MergescopeError, match=cause):
+            audit(templated(template), write(tmp_path / "rows.jsonl", [GOOD] * 3))
+
+
+def test_a_dask_cluster_gives_one_processs_result(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    rows = [*novel_rows(300), "{not JSON"]
+    for number in range(4):
+        write(tmp_path / f"{number}.jsonl", rows[number::4])
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        spread = audit(CHATML, tmp_path, context=60, executor=client.get_executor())
+    assert spread.to_dict() == audit(CHATML, tmp_path, context=60).to_dict()
+    assert {"unreadable", "answer-cut"} <= found(spread).keys()

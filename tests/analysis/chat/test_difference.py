@@ -1,0 +1,45 @@
+"""Templates are compared by what they do."""
+
+import pytest
+
+from mergescope.analysis.chat.difference import diff_templates
+from tests.analysis.chat.templates import CHATML, PLAIN, sample, templated, user
+
+
+def test_spelling_is_no_difference():
+    respelled = "{# A comment. #}" + PLAIN.replace("m.content", "m['content']").replace("m.role", "m.get('role')")
+    assert diff_templates(templated(PLAIN), templated(respelled)).verdict == "same"
+
+
+@pytest.mark.parametrize(
+    ("extra", "key", "value"),
+    [
+        ("!", "messages", [user("Hi")]),
+        ("{% if mood == 'grim' %}!{% endif %}", "chat_template_kwargs", {"mood": "grim"}),
+        ("{% if '/brief' in messages[0].content and loop is undefined %}!{% endif %}", "messages", None),
+        ("{% if messages[-1].prefix %}!{% endif %}", "add_generation_prompt", False),
+        ("{% if tools and tools | length > 1 %}!{% endif %}", "tools", None),
+        ("{% if messages[0].role == 'system' %}{{ raise_exception('No') }}{% endif %}", "messages", None),
+    ],
+)
+def test_a_change_in_any_branch_is_found(extra, key, value):
+    difference = diff_templates(templated(PLAIN), templated(PLAIN + extra))
+    assert (difference.verdict, difference.cause) == ("differs", "template")
+    assert value in (None, difference.request[key])
+    assert "**`!` 33**" in difference.markdown() or "Refuses it: `No`" in difference.markdown()
+
+
+def test_a_missing_template_differs_only_where_the_format_can_hold_one():
+    assert diff_templates(sample(CHATML.name), sample("score-based.gguf")).cause == "missing"
+    assert diff_templates(sample(CHATML.name), sample("byte-level.json")).verdict == "unknown"
+    assert diff_templates(templated(PLAIN), templated(PLAIN, rag="a")).cause == "missing"
+
+
+def test_nothing_is_claimed_of_templates_that_cannot_be_run():
+    refusing = templated("{{ raise_exception('No') }}")
+    assert diff_templates(refusing, refusing).verdict == "unknown"
+    assert diff_templates(templated("{% if"), templated(PLAIN)).cause == "broken"
+
+
+def test_the_same_text_may_get_other_ids():
+    assert diff_templates(templated(PLAIN), templated(PLAIN).configured(bos=True)).cause == "encoding"

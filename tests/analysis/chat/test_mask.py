@@ -1,0 +1,86 @@
+"""The loss mask, on templates with and without `{% generation %}` tags."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mergescope import chat
+from mergescope.analysis.chat.battery import battery
+from tests.analysis.chat.templates import (
+    ALPACA,
+    CHATML,
+    INSTRUCTIONS,
+    PLAIN,
+    REASONING,
+    assistant,
+    templated,
+    text_where,
+    user,
+)
+
+TURNS = [{"role": "system", "content": "Be brief"}, user("Hi"), assistant("Olé"), user("Why"), assistant("So")]
+TAGGED = PLAIN.replace(
+    "{{ m.content }}<|im_end|>",
+    "{% if m.role == 'assistant' %}{% generation %}{{ m.content }}<|im_end|>{% endgeneration %}"
+    "{% else %}{{ m.content }}<|im_end|>{% endif %}",
+)
+
+
+def trained(tokenizer, messages=TURNS):
+    result = chat(tokenizer, messages, add_generation_prompt=False)
+    return text_where(result, result.mask)
+
+
+@pytest.mark.parametrize(
+    ("template", "answers"),
+    [
+        (PLAIN, ["Olé<|im_end|>", "So<|im_end|>"]),
+        (PLAIN.replace("if add_generation_prompt", "if true"), ["Olé<|im_end|>", "So<|im_end|>"]),
+        (PLAIN.replace("assistant{{ '\\n' }}", "assistant\n<think>"), ["Olé<|im_end|>", "So<|im_end|>"]),
+        (PLAIN.replace("<|im_end|>", "<a>x<b>") + "<c>", ["Olé<a>x<b>", "So<a>x<b>"]),
+        (
+            PLAIN.replace("<|im_end|>", "{{ '<last>' if loop.last and m.role == 'assistant' else '<end>' }}"),
+            ["Olé<end>", "So<last>"],
+        ),
+        (PLAIN.replace("<|im_end|>", "{{ '' if loop.last else '<end>' }}"), ["Olé<end>", "So"]),
+        (INSTRUCTIONS, [" Olé<|im_end|>", " So<|im_end|>"]),
+        (ALPACA, [" Olé<|im_end|>", " So<|im_end|>"]),
+        (TAGGED.replace("<|im_end|>{% endgeneration %}", "{% endgeneration %}<|im_end|>"), ["Olé", "So"]),
+    ],
+)
+def test_each_answer_is_trained_through_its_terminator(template, answers):
+    assert trained(templated(template)) == answers
+
+
+def test_a_dummy_space_does_not_shift_the_mask():
+    assert trained(templated(INSTRUCTIONS, "score-based.gguf")) == [" Olé</s>", " So</s>"]
+
+
+def test_reasoning_is_trained_where_it_is_kept():
+    messages = [user("Hi"), assistant("<think>A</think>B")] * 2
+    assert trained(templated(REASONING), messages) == ["B<|im_end|>", "<think>\nA\n</think>B<|im_end|>"]
+
+
+def test_a_tag_that_the_generation_prompt_writes_is_not_trained():
+    template = PLAIN.replace("assistant{{ '\\n' }}", "assistant\n<think>")
+    assert trained(templated(template), [user("Hi"), assistant("<think>A</think>B")]) == ["A</think>B<|im_end|>"]
+
+
+def test_calls_are_trained_and_their_results_are_not():
+    assert trained(CHATML, battery()["a turn after a tool's result"]) == [
+        '<call>{"name": "get_weather", "arguments": {"city": "Köln", "days": 2}}</call><|im_end|>',
+        "Hello.<|im_end|>",
+    ]
+
+
+WITHOUT_TAGS = templated(PLAIN)
+WITH_TAGS = templated(TAGGED)
+PIECES = ["a", "user", "assistant", " ", "\n", "é🙂", "<|im_end|>", "<|im_start|>assistant\n", "<think>", "~"]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=4).map("".join)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=4))
+def test_the_mask_without_tags_equals_that_with_them(exchanges):
+    messages = [message for question, answer in exchanges for message in (user(question), assistant(answer))]
+    assert chat(WITHOUT_TAGS, messages).mask == chat(WITH_TAGS, messages).mask
