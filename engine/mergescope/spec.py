@@ -6,7 +6,7 @@ differ is a setting here. Change one with `dataclasses.replace`.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import EnumType, IntEnum
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -58,7 +58,17 @@ LLAMA_CPP_RUNTIMES: tuple[Runtime, ...] = ("llama.cpp", "ollama")  # Ollama runs
 TOKENIZERS_RUNTIMES: tuple[Runtime, ...] = ("tokenizers", "transformers", "transformers-4", "transformers-5")
 
 
-class Kind(IntEnum):
+class _ArrayEnumType(EnumType):
+    # NumPy probes the class of every operand for special attributes, and discards any exception that this raises. In
+    # Python 3.11 an enum answers with Python code, so a Ctrl-C that arrived just then would be lost.
+    __getattr__ = type.__getattribute__
+
+
+class ArrayEnum(IntEnum, metaclass=_ArrayEnumType):
+    """An IntEnum whose members are stored in arrays and compared with them."""
+
+
+class Kind(ArrayEnum):
     """A token's type, numbered as in GGUF and SentencePiece."""
 
     NORMAL = 1

@@ -32,7 +32,7 @@ class Target(NamedTuple):
     title: str
     format: Format
     file_names: tuple[str, ...]  # The main file first. `{}` stands for the tokenizer's name.
-    usual_split: str  # The rule to train with when none is named.
+    usual_split: str  # The split or recipe to train with when none is named.
     write: Callable[[Tokenizer], bytes | Files]
     holds_wrap: bool = True  # False if the program that reads the file decides on BOS and EOS.
 
@@ -109,7 +109,7 @@ _ALL_TARGETS = (
         "minbpe",
         "minbpe",
         ("{}.model",),
-        "gpt2",
+        "minbpe-regex",
         lambda source: minbpe_writer.write(source.spec, _merges(source)),
     ),
     Target(
@@ -117,7 +117,7 @@ _ALL_TARGETS = (
         "subword-nmt",
         "subword-nmt",
         ("{}.codes",),
-        "characters",
+        "subword-nmt",
         lambda source: subword_nmt_writer.write(source.spec, _merges(source)),
     ),
     Target(
