@@ -19,7 +19,7 @@ _BEST_PATH = "Take the segmentation whose scores have the highest sum, as Viterb
 
 LOST_MERGES = MistakeKind("lost-merges", "merge", "Load every merge, and compare their count with the file's.")
 LENGTH_LIMIT = MistakeKind("length-limit", "merge", "Remove the limit, or make it the reference's.")
-ROUNDING = MistakeKind("rounding", "merge", "Both cuts have the same score, so there is nothing to change.")
+_ROUNDING = MistakeKind("rounding", "merge", "Both cuts have the same score, so there is nothing to change.")
 _WHOLE_CHUNKS = MistakeKind("whole-chunks", "merge", "Follow the file's `ignore_merges`.")
 _TIES = MistakeKind(
     "tie-order", "merge", "Of two equal pairs, merge the left one: compare with `<`, not `<=`.", "merge"
@@ -118,8 +118,8 @@ def _other_rounding(tokenizer: Tokenizer) -> Iterator[Mistake]:
     def summing_in(precision: str) -> Change:
         return lambda variant: _changing_model(precision=precision)(variant.with_spec(vocabulary=exact))
 
-    yield ROUNDING("summed scores in 64 bits, which breaks some ties the other way", summing_in("f64"))
-    yield ROUNDING("summed scores in 32 bits, which breaks some ties the other way", summing_in("f32"))
+    yield _ROUNDING("summed scores in 64 bits, which breaks some ties the other way", summing_in("f64"))
+    yield _ROUNDING("summed scores in 32 bits, which breaks some ties the other way", summing_in("f32"))
 
 
 def _unigram_algorithms(cutters: Cutters) -> Iterator[Mistake]:

@@ -2,14 +2,18 @@
 
 import re
 import string
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
+from typing import Literal
 
 from mergescope.analysis.diagnose.mistakes.variant import (
     Change,
     Mistake,
     MistakeKind,
+    TextEdit,
     Variant,
     editing_body,
     editing_steps,
@@ -18,7 +22,19 @@ from mergescope.analysis.diagnose.mistakes.variant import (
 )
 from mergescope.formats.spelling import METASPACE
 from mergescope.report.prose import quoted
-from mergescope.spec import CharsMap, Lowercase, Pad, Pattern, Prepend, Replace, Spec, Split, Step, UnicodeForm
+from mergescope.spec import (
+    CharsMap,
+    Lowercase,
+    Pad,
+    Pattern,
+    Prepend,
+    Replace,
+    Spec,
+    Split,
+    Step,
+    UnicodeForm,
+    UnicodeVersion,
+)
 
 _DUMMY_SPACE = MistakeKind("dummy-space", "normalize", "Put a space before the text only where the reference does.")
 _NORMALIZER = MistakeKind(
@@ -28,6 +44,9 @@ _SPACES = replace(_NORMALIZER, advice="Treat whitespace as the reference does.",
 
 _ESCAPE_SPACES = Replace(Pattern(" ", "literal"), METASPACE)
 _MOST_STEPS = 12
+_FORMS: tuple[Literal["NFC", "NFKC", "NFD", "NFKD"], ...] = ("NFC", "NFKC", "NFD", "NFKD")
+_FORM_VERSIONS: tuple[UnicodeVersion, ...] = ("16.0", "9.0")  # `tokenizers` normalizes by Unicode 9.
+_FINAL_SIGMA = re.compile(r"(?<=[^\W\d_])Σ(?![^\W\d_])")
 
 
 def dummy_space_mistakes(spec: Spec) -> Iterator[Mistake]:
@@ -77,22 +96,38 @@ def normalizer_mistakes(spec: Spec) -> Iterator[Mistake]:
         yield _NORMALIZER("skipped the normalizer", _replacing({step: [] for step in rewriting}))
     for step in steps:
         yield from _substitutes(step)
-    for step in UnicodeForm("NFC", "16.0"), UnicodeForm("NFKC", "16.0"), UnicodeForm("NFD", "16.0"), Lowercase("16.0"):
-        yield _NORMALIZER(f"applied {_name(step)}, which the reference does not", _adding_first(step))
+    for form in _FORMS:
+        clause = f"applied {form} normalization, which the reference does not"
+        for version in _FORM_VERSIONS:
+            yield _NORMALIZER(clause, _adding_first(UnicodeForm(form, version)))
+        yield _NORMALIZER(clause, editing_text(partial(unicodedata.normalize, form)))
+    for change in _adding_first(Lowercase("16.0")), editing_text(str.lower):
+        yield _NORMALIZER("lowercased the text, which the reference does not", change)
     yield from _whitespace_mistakes(spec)
 
 
 def _substitutes(step: Step) -> Iterator[Mistake]:
     """What ports put in the place of a step that is hard to write."""
     if isinstance(step, UnicodeForm | CharsMap):
-        for form in "NFC", "NFKC", "NFD", "NFKD":
-            other = UnicodeForm(form, step.unicode if isinstance(step, UnicodeForm) else "16.0")
-            if other != step:
-                yield _NORMALIZER(f"applied {form} in place of {_name(step)}", _replacing({step: [other]}))
+        for form in _FORMS:
+            if form != getattr(step, "form", None):
+                clause = f"applied {form} in place of {_name(step)}"
+                for version in _FORM_VERSIONS:
+                    yield _NORMALIZER(clause, _replacing({step: [UnicodeForm(form, version)]}))
+                yield _NORMALIZER(clause, _in_python(step, partial(unicodedata.normalize, form)))
     if isinstance(step, Lowercase):
         by_letter: list[Step] = [Replace(Pattern(upper, "literal"), upper.lower()) for upper in string.ascii_uppercase]
         advice = "Lowercase every letter, by Unicode's rules."
         yield _NORMALIZER("lowercased only ASCII letters", _replacing({step: by_letter}), advice=advice)
+        clause = "lowercased whole words, which turns a last `Σ` into `ς`"
+        yield _NORMALIZER(
+            clause, editing_text(partial(_FINAL_SIGMA.sub, "ς")), advice="Lowercase one character at a time."
+        )
+
+
+def _in_python(step: Step, edit: TextEdit) -> Change:
+    """Python's own functions follow its Unicode version, which may be one that we have no tables for."""
+    return lambda variant: editing_text(edit)(_replacing({step: []})(variant))
 
 
 def _whitespace_mistakes(spec: Spec) -> Iterator[Mistake]:

@@ -11,7 +11,9 @@ from mergescope.spec import AddedToken, Kind, Spec
 AS_TEXT = MistakeKind(
     "special-as-text", "special", "Cut every added token out of the text first, and give it its own id.", "special"
 )
-_PARSED = MistakeKind("special-parsed", "special", "Encode the names of special tokens as ordinary text.", "special")
+_PARSED = MistakeKind(
+    "special-parsed", "special", "The two differ only on a text that holds the name of such a token.", "special"
+)
 _ORDER = MistakeKind("added-token-order", "special", "Where several added tokens match, take the longest.", "special")
 _STRIPPING = MistakeKind("strip-flags", "special", "Follow each added token's `lstrip`, `rstrip` and `single_word`.")
 

@@ -79,6 +79,7 @@ def verify(
     with closing(target):
         session = Session(target, timeout)
         if isinstance(target, Recorded):
+            session.allow(seconds)
             findings = examine_recorded(tokenizer, session, target)
         elif isinstance(target, Server):
             findings = _examine_server(tokenizer, target, session, corpus, seconds, progress)
@@ -143,6 +144,7 @@ def _verification(tokenizer: Tokenizer, session: Session, findings: Findings) ->
         causes=findings.causes,
         suspects=findings.suspects,
         failures=failures,
+        tolerated=findings.tolerated,
         affected=findings.affected,
         coverage=findings.coverage,
         notes=findings.notes,
@@ -153,7 +155,7 @@ def _verification(tokenizer: Tokenizer, session: Session, findings: Findings) ->
 
 def _summary(noun: str, findings: Findings, failures: list[Failure]) -> str:
     if not failures:
-        exception = f", apart from {findings.exception}" if findings.exception else ""
+        exception = ", apart from the habits below" if findings.tolerated else ""
         summary = f"The {noun} gave the right answer in all {counted(findings.cases, 'case')}{exception}."
         for covered in findings.coverage:
             if covered.what in (MERGES, TOKENS):

@@ -54,6 +54,8 @@ class Diagnosis:
 
     def _explain_one_failure(self, differences: Differences) -> bool:
         for witness in islice(self._new_witnesses(differences), _MOST_UNEXPLAINED):
+            if not self._session.has_time:
+                break
             if account := self._best_account(witness):
                 self._adopt(account, witness)
                 return True

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from mergescope.analysis.diagnose.mistakes.departure import departure
 from mergescope.analysis.diagnose.mistakes.ends import usual_ends
-from mergescope.analysis.diagnose.mistakes.merging import ROUNDING
 from mergescope.analysis.diagnose.mistakes.variant import Cause
 from mergescope.analysis.diagnose.verify.affected import affected, locate
 from mergescope.analysis.diagnose.verify.diagnosis import Diagnosis
@@ -21,6 +20,7 @@ from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.progress import Progress
 from mergescope.report.prose import listed, quoted
 
+_LEAST_DIAGNOSIS_SECONDS = 60.0
 _VERBS = {"crash": "failed on", "hang": "hung on", "bad-reply": "gave no ids for"}
 _ADVICE = {
     "crash": "Run it on that text in a debugger.",
@@ -52,7 +52,7 @@ def examine_live(
     if session.most_bytes < session.target.most_bytes:
         findings.notes.append(f"Long texts got no answer, so later ones were kept to {session.most_bytes:,} bytes.")
 
-    session.allow(seconds)
+    session.allow(max(seconds, _LEAST_DIAGNOSIS_SECONDS))
     _add_crashes(tokenizer, survey.crashes.shortest, findings)
     wrong = sorted(_wrong_texts(tokenizer, session), key=len)
     second_answers = {text: session.ask_again(text) for text in wrong[:3]}
@@ -135,13 +135,13 @@ def _diagnose(tokenizer: Tokenizer, session: Session, changed: dict[str, list[in
     named = findings.causes if is_settled else findings.suspects
     for mistake in diagnosis.mistakes:
         text = diagnosis.witnesses[mistake]
-        if mistake.cause.code == ROUNDING.code:
-            findings.exception = "ties that rounding decides"
-            findings.notes.append(f"It {mistake.cause.clause}, as in {quoted(text)}. {mistake.cause.advice}")
-            continue
-        named.append(mistake.cause)
-        if session.answers[text] != ids_of(tokenizer, text, add_special=True):
-            findings.failures.append(failure(text, session.answers[text], mistake.cause))
+        is_wrong = session.answers[text] != ids_of(tokenizer, text, add_special=True)
+        shown = [failure(text, session.answers[text], mistake.cause)] if is_wrong else []
+        if mistake.cause.code in ("rounding", *session.target.habits):
+            findings.tolerated += shown
+        else:
+            named.append(mistake.cause)
+            findings.failures += shown
     for rival, text in diagnosis.rivals:
         clauses = listed(mistake.cause.clause for mistake in rival)
         findings.notes.append(f"It fits as well that it {clauses}. Its answer for {quoted(text)} would tell.")

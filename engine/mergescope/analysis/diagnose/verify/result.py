@@ -16,7 +16,7 @@ from mergescope.report.json import json_line
 from mergescope.report.prose import quoted
 from mergescope.report.provenance import Provenance
 
-_SHOWN_FOR_A_CAUSE = 3
+_SHOWN_FOR_A_CAUSE = 2
 _SHOWN_CHARACTERS = 80
 
 
@@ -43,7 +43,7 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     affected: Affected | None = None
     cases: int = 0
-    exception: str = ""  # A difference that is nobody's fault, and leaves the verdict alone.
+    tolerated: list[Failure] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Verification(Report):
     causes: list[Cause]  # Together, they reproduce every answer.
     suspects: list[Cause]  # Mistakes that account for only some of the answers, or that have a rival.
     failures: list[Failure]  # The shortest first.
+    tolerated: list[Failure]  # Differences that belong to the runtime, and leave the verdict alone.
     affected: Affected | None  # What is known about the failures that have no cause.
     coverage: list[Covered]
     notes: list[str]
@@ -70,11 +71,15 @@ class Verification(Report):
             title = f"It {cause.clause}." if cause in self.causes else f"It may be that it {cause.clause}."
             yield Heading(title, "error" if cause in self.causes else "warning", cause.code)
             yield cause.advice
-            yield from self._examples(cause)
+            yield from self._examples(self.failures, cause)
         if any(failure.cause is None for failure in self.failures):
             yield Heading("Failures that no known mistake accounts for", "error", "unexplained")
             yield from self.affected.sentences if self.affected else ()
-            yield from self._examples(None)
+            yield from self._examples(self.failures, None)
+        for habit in dict.fromkeys(each.cause for each in self.tolerated if each.cause):
+            yield Heading(f"It {habit.clause}.", "note", habit.code)
+            yield f"{habit.advice} This does not change the verdict."
+            yield from self._examples(self.tolerated, habit)
         yield Heading("What was tested")
         rows = [(covered.what, f"{covered.tested:,}", f"{covered.total:,}") for covered in self.coverage]
         yield Table(rows, ("", "Tested", "Of"), numeric=True)
@@ -82,14 +87,14 @@ class Verification(Report):
     def provenance(self) -> Provenance | None:
         return None if self.arguments is None else provenance_of("verify", self.tokenizer, *self.arguments)
 
-    def _examples(self, cause: Cause | None) -> Iterator[Block]:
-        for failure in [each for each in self.failures if each.cause == cause][:_SHOWN_FOR_A_CAUSE]:
+    def _examples(self, failures: list[Failure], cause: Cause | None) -> Iterator[Block]:
+        for failure in [each for each in failures if each.cause == cause][:_SHOWN_FOR_A_CAUSE]:
             yield Table(self._rows(failure))
 
     def _rows(self, failure: Failure) -> list[Row]:
         rows: list[Row] = []
         if failure.request is not None:
-            rows.append(("Request", quoted(json_line(failure.request).strip(), 400).replace("␣", " ")))
+            rows.append(("Request", quoted(json_line(failure.request).strip(), 160).replace("␣", " ")))
         if failure.printed is not None:
             rows += text_rows(failure.text, failure.printed, "Its text")
         else:

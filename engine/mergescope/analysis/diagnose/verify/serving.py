@@ -1,7 +1,9 @@
 """What only a server can be asked: ids without special tokens, decoding, and chat prompts."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
+from difflib import SequenceMatcher
 
 from mergescope.analysis.chat.battery import battery
 from mergescope.analysis.chat.template import prompt_ids, render_requests, token_variables
@@ -16,9 +18,11 @@ from mergescope.analysis.diagnose.verify.targets.servers import Body, Refused, S
 from mergescope.analysis.diagnose.verify.vocabulary_texts import Covered
 from mergescope.analysis.inputs import ids_of
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.report.prose import listed, parting, quoted
+from mergescope.report.prose import listed, quoted
 from mergescope.spec import Wrap
 
+_WORDS = re.compile(r"<[^<>\s]+>|\w+|.", re.DOTALL)
+_COMPARED_CHARACTERS = 10_000
 _BARE_TEXTS = (GREETING, " a", "a\n", "é 🦙")
 _DECODED_TEXTS = ("a", " a", "a b ", "a , b . I 'm", "🦙", "a\nb", *ORDINARY)
 _ALWAYS_ADDED = Cause(
@@ -128,8 +132,13 @@ def check_chat(tokenizer: Tokenizer, server: Server, session: Session, findings:
         findings.notes.append(f"Chat prompts were not tested, since {server.product} shows none.")
     if failures:
         cause = _chat_cause(tokenizer, server, session, len(failures), tested)
-        findings.causes.append(cause)
-        findings.failures += [replace(failure, cause=cause) for failure in failures]
+        failures = [replace(failure, cause=cause) for failure in failures]
+        # With the right template, and the plainest prompt right, what is left is how the server treats any model.
+        if cause.code == "chat-rendering" and failures[0].request != next(iter(requests.values())):
+            findings.tolerated += failures
+        else:
+            findings.causes.append(cause)
+            findings.failures += failures
 
 
 def _prompt_failures(
@@ -147,11 +156,19 @@ def _prompt_failures(
         printed = tokenizer.decode(known)
         if printed == tokenizer.decode(right_ids):
             return  # The prompt is right. If its ids are not, the texts have shown that.
-    if ids != right_ids:
-        ours, theirs = parting(right, printed)
-        our_part, their_part = right[ours.start : ours.stop], printed[theirs.start : theirs.stop]
+    if ids != right_ids and printed != right:
+        our_part, their_part = _first_difference(right, printed)
         detail = f"For {name}, it writes {_part(their_part)} where the reference writes {_part(our_part)}."
         yield Failure(right, ids, right_ids, "chat", detail, printed=printed, request=request)
+
+
+def _first_difference(right: str, printed: str) -> tuple[str, str]:
+    """Compared word by word, so that letters which two words happen to share do not cut a difference up."""
+    ours, theirs = (_WORDS.findall(text[:_COMPARED_CHARACTERS]) for text in (right, printed))
+    for tag, our_start, our_end, their_start, their_end in SequenceMatcher(None, ours, theirs, False).get_opcodes():
+        if tag != "equal":
+            return "".join(ours[our_start:our_end]), "".join(theirs[their_start:their_end])
+    return right[_COMPARED_CHARACTERS:], printed[_COMPARED_CHARACTERS:]
 
 
 def _part(text: str) -> str:
@@ -169,5 +186,5 @@ def _chat_cause(tokenizer: Tokenizer, server: Server, session: Session, wrong: i
             "Start it with the reference's template, or repair the file: `mergescope fix MODEL.gguf --like ORIGINAL`."
         )
         return Cause("chat-template", "chat", f"used another chat template, which changes {share}", advice)
-    advice = "The server changes these requests before it renders them, or reads the template in another way."
+    advice = "The server changes these requests before it renders them, or sets the template's variables itself."
     return Cause("chat-rendering", "chat", f"rendered the reference's own template differently for {share}", advice)

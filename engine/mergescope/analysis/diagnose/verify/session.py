@@ -38,8 +38,13 @@ class Session:
         self._deadline = time.monotonic() + seconds
 
     @property
+    def has_time(self) -> bool:
+        return time.monotonic() < self._deadline
+
+    @property
     def is_open(self) -> bool:
-        return not self.has_ended and self.calls < limits.MAX_VERIFY_CALLS and time.monotonic() < self._deadline
+        """Whether a new text may be sent."""
+        return self.has_time and not self.has_ended and self.calls < limits.MAX_VERIFY_CALLS
 
     def greet(self) -> list[int]:
         """The ids of a first, harmless text. A target that fails on this one cannot be tested."""

@@ -31,6 +31,7 @@ class Target:
     description = ""
     arguments: tuple[str, ...] | None = None  # The command's arguments that name it, if there are any.
     is_llama_cpp = False
+    habits: tuple[str, ...] = ()  # The codes of the mistakes that it makes by design.
     unicode: UnicodeVersion | None = None  # Its Unicode version, if it is known and no setting can change it.
     most_bytes = 1 << 17  # Of one text.
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from mergescope.errors import MergescopeError
 
 # People paste the address that they give to a client.
 _ENDPOINTS = ("/tokenize", "/chat/completions", "/completions", "/v1", "/api/chat", "/api")
+_HOST = re.compile(r"[\w.:-]+")
 _BUSY = (429, 503)
 _RETRY_SECONDS = (0.25, 1.0, 2.0)
 
@@ -98,7 +100,7 @@ def _address(url: str) -> str:
         parsed = httpx2.URL()
     if parsed.userinfo or parsed.query:
         raise MergescopeError(f"Give the address without a password or a query. A key belongs in {API_KEY_VARIABLE}.")
-    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) > 0xFFFF:
+    if parsed.scheme not in ("http", "https") or not _HOST.fullmatch(parsed.host) or (parsed.port or 0) > 0xFFFF:
         raise MergescopeError("That is not a server's address. It should look like http://127.0.0.1:8080.")
     address = str(parsed.copy_with(fragment=None)).rstrip("/")
     for endpoint in _ENDPOINTS:

@@ -22,6 +22,7 @@ class Server(Target):
     noun = "server"
     product = ""
     tokenizes = True
+    habits = ("special-parsed",)  # A chat prompt needs its special tokens, so every server looks for them.
     # The keys of a chat request that it passes on to its template.
     chat_keys = frozenset({"messages", "tools", "chat_template_kwargs"})
 
