@@ -191,6 +191,7 @@ class Unigram(Port):
 
         self.library = tokenizers.Tokenizer.from_file(str(path))
         self.pieces = {piece: (i, score) for i, (piece, score) in enumerate(self.file["model"]["vocab"])}
+        self.longest = max(map(len, self.pieces))
         self.unknown = (self.file["model"]["unk_id"], min(score for _, score in self.pieces.values()) - 10)
 
     def wrap(self, ids):
@@ -206,7 +207,7 @@ class Unigram(Port):
     def best_path(self, word):
         best = [(0.0, [])] + [(-math.inf, [])] * len(word)
         for start in range(len(word)):
-            ends = range(start + 1, min(start + (6 if self.has("six-characters") else 24), len(word)) + 1)
+            ends = range(start + 1, min(start + (6 if self.has("six-characters") else self.longest), len(word)) + 1)
             options = [(end, self.pieces[word[start:end]]) for end in ends if word[start:end] in self.pieces]
             if word[start] not in self.pieces:
                 options.insert(0, (start + 1, self.unknown))

@@ -30,8 +30,6 @@ def test_a_missing_pre_is_named(tmp_path):
 
 
 def test_a_changed_template_is_named(tmp_path):
-    result = run(
-        tmp_path, SAMPLES / "byte-level.gguf", bpe() | {"chat_template": "Be kind.\n" + bpe()["chat_template"]}
-    )
+    result = run(tmp_path, SAMPLES / "byte-level.gguf", bpe() | {"chat_template": "Be kind." + bpe()["chat_template"]})
     assert [cause.code for cause in result.causes] == ["chat-template"]
-    assert "`Be␣kind.↵`" in result.failures[0].detail
+    assert "`Be␣kind.`" in result.failures[0].detail

@@ -17,7 +17,7 @@ from mergescope.pipeline.trace.result import Cause, Trace
 from mergescope.report.prose import listed, parting, quoted
 from mergescope.spec import Kind, Unigram
 
-_CONTEXT_BYTES = 8
+_CONTEXT_CHARACTERS = 8
 _SHOWN = 40
 
 
@@ -110,7 +110,8 @@ def _in_added_tokens(tokenizer: Tokenizer, body: list[int], theirs: list[int]) -
         return None
     if not ours:
         return Departure(
-            "special", f"They have the added token {name_of(tokenizer, their_added[others.start])} once too often."
+            "special",
+            f"They have the added token {name_of(tokenizer, their_added[others.start])} where the text has none.",
         )
     missing = name_of(tokenizer, our_added[ours.start])
     if not others:
@@ -130,10 +131,21 @@ def _in_spelling(tokenizer: Tokenizer, body: list[int], theirs: list[int]) -> De
 
     our_text = as_text(_spelled(tokenizer, body))
     their_text = as_text(_spelled(tokenizer, theirs))
-    start = max(parting(our_text, their_text)[0].start - _CONTEXT_BYTES, 0)
-    shown = [quoted(text[start:], _SHOWN) if text else "nothing" for text in (their_text, our_text)]
+    start = max(parting(our_text, their_text)[0].start - _CONTEXT_CHARACTERS, 0)
+    texts = (their_text, our_text)
+    shown = [quoted(text[start:], _SHOWN) if text else "nothing" for text in texts]
+    if unicodedata.normalize("NFC", shown[0]) == unicodedata.normalize("NFC", shown[1]):
+        shown = [
+            f"{each} ({_code_points(text, other)})" for each, text, other in zip(shown, texts, texts[::-1], strict=True)
+        ]
     where = f"From character {start:,} they" if start else "They"
     return Departure(stage, f"{where} spell {shown[0]}, and the right ids spell {shown[1]}.")
+
+
+def _code_points(text: str, other: str) -> str:
+    """Those of the part that differs, for two texts that look alike."""
+    part = parting(text, other)[0]
+    return " ".join(f"U+{ord(character):04X}" for character in text[part.start : part.stop][:4])
 
 
 def _stage_of_respelling(tokenizer: Tokenizer, ours: list[int], theirs: list[int], around: list[int]) -> Stage:

@@ -90,6 +90,8 @@ def _bpe_algorithms(cutters: Cutters) -> Iterator[Mistake]:
     for clause, order in orders.items():
         yield _ORDER(clause, _cutting(cutters, partial(cutters.merged, priority=order)))
     yield _ORDER("cut each chunk into the fewest tokens", _cutting(cutters, cutters.fewest_tokens))
+    advice = "Check that the merges were loaded, and that their tokens are spelled as in the vocabulary."
+    yield replace(LOST_MERGES, group="merge")("made no merges at all", _cutting(cutters, cutters.units), advice=advice)
 
 
 def _lost_merges(tokenizer: Tokenizer, model: Bpe) -> Iterator[Mistake]:

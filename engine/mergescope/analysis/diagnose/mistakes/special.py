@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mergescope.analysis.diagnose.mistakes.variant import Change, Mistake, MistakeKind, Variant, setting, setting_spec
+from mergescope.report.prose import quoted
 from mergescope.spec import AddedToken, Kind, Spec
 
 AS_TEXT = MistakeKind(
@@ -39,6 +40,12 @@ def without_tokens(ids: Iterable[int]) -> Change:
     """The change after which these added tokens are not looked for."""
     left_out = set(ids)
     return _editing_tokens(lambda tokens: [token for token in tokens if token.id not in left_out])
+
+
+def extra_token_mistake(token_id: int, text: str) -> Mistake:
+    """llama.cpp does this to some tokens because of their names, such as Qwen's `</s>`."""
+    change = _editing_tokens(lambda tokens: [*tokens, AddedToken(token_id, text.encode())])
+    return replace(_PARSED, group=text)(f"matched the ordinary token {quoted(text)} as a special token", change)
 
 
 def _editing_tokens(edit: Callable[[tuple[AddedToken, ...]], list[AddedToken]]) -> Change:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mergescope.analysis.diagnose.mistakes.chunk_encoders import Cutters
 from mergescope.analysis.diagnose.mistakes.merging import LENGTH_LIMIT, LOST_MERGES, with_merges
-from mergescope.analysis.diagnose.mistakes.special import AS_TEXT, without_tokens
+from mergescope.analysis.diagnose.mistakes.special import AS_TEXT, extra_token_mistake, without_tokens
 from mergescope.analysis.diagnose.mistakes.splitting import OLDER_UNICODE, without_letters
 from mergescope.analysis.diagnose.mistakes.text import DROPPED_TEXT
 from mergescope.analysis.diagnose.mistakes.variant import (
@@ -49,6 +49,8 @@ def learned_mistakes(differences: Differences, witness: str) -> Iterator[Mistake
     """`witness` is a text that the target gets wrong, shrunk as far as it goes."""
     tokenizer = differences.variant.tokenizer
     yield from _unmatched_added_tokens(tokenizer, differences.never_built)
+    if witness.startswith(("<", "[")) and (token_id := tokenizer.token_to_id(witness)) is not None:
+        yield extra_token_mistake(token_id, witness)
     yield from _newer_characters(differences)
     yield from _length_limits(tokenizer, witness)
     yield from _changed_characters(tokenizer, witness, differences.answers[witness])
@@ -179,7 +181,7 @@ def _lost_tokens(tokenizer: Tokenizer, never_built: list[int]) -> Iterator[Mista
     kind = replace(kind, group="learned-tokens")
 
     rules: dict[str, NDArray[np.bool_]] = {}
-    if len(missing) > _MOST_LISTED:
+    if len(missing) > 2:
         rules[f"the tokens from id {missing.min():,} on"] = ids >= missing.min()
         lengths = {"bytes": vocabulary.pieces.lengths, "bytes, as the file spells them": vocabulary.spellings.lengths}
         lengths["characters"] = np.array([len(as_text(spelling)) for spelling in vocabulary.spellings])
@@ -219,12 +221,14 @@ def _ranks_of(tokenizer: Tokenizer, tokens: list[int]) -> str:
     if not isinstance(model, Bpe) or model.merges is None:
         return ""
     ranks = np.flatnonzero(np.isin(model.merges[:, 2], tokens)).tolist()
-    return f": the merges of rank {listed(f'{rank:,}' for rank in ranks)} are lost"
+    return f", having lost the merge{'s' if ranks[1:] else ''} of rank {listed(f'{rank:,}' for rank in ranks)}"
 
 
 def _first_lost(tokenizer: Tokenizer, missing: list[int]) -> list[int]:
     """The few tokens whose loss would keep all the missing ones from being built. Empty if it takes more."""
     pieces = tokenizer.spec.vocabulary.pieces
+    if not isinstance(tokenizer.spec.model, Bpe):
+        return missing if len(missing) <= _MOST_LISTED else []
     roots: list[int] = []
     remaining = sorted(missing, key=lambda token: (len(pieces[token]), token))
     while remaining and len(roots) < _MOST_LISTED:

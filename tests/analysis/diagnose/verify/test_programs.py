@@ -1,0 +1,98 @@
+"""Programs as child processes: both protocols, and all the ways in which one can misbehave."""
+
+import sys
+
+import psutil
+import pytest
+
+from mergescope import MergescopeError, limits
+from mergescope.analysis.diagnose.verify import verify
+from tests.analysis.diagnose.planted import SAMPLES
+from tests.analysis.diagnose.verify import ports
+
+BYTE_LEVEL = SAMPLES / "byte-level.json"
+# The sample's first 256 ids are the bytes, so this is a tokenizer that never merges.
+BYTES = (
+    "import sys, json, time\nfor line in sys.stdin:\n text = json.loads(line)\n {}\n print(*text.encode(), flush=True)"
+)
+
+
+def python(code, *arguments):
+    return [sys.executable, "-S", "-X", "utf8", "-c", code, *arguments]
+
+
+@pytest.fixture(autouse=True)
+def no_child_is_left():
+    before = set(psutil.Process().children(recursive=True))
+    yield
+    assert set(psutil.Process().children(recursive=True)) <= before
+
+
+def test_line_by_line():
+    result = verify(BYTE_LEVEL, [sys.executable, ports.__file__, BYTE_LEVEL, "no-lookahead"], lines=True)
+    assert [cause.code for cause in result.causes] == ["no-lookahead"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        python("import sys; print(list(sys.stdin.buffer.read()))"),
+        python("import sys; print('ids:', *sys.argv[1][2:].encode())", "p={}"),
+    ],
+    ids=["standard input", "argument"],
+)
+def test_one_process_for_each_text(command, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_VERIFY_CALLS", 15)
+    result = verify(BYTE_LEVEL, command)
+    assert result.verdict == "differs"
+    assert result.calls <= 15
+    assert all(failure.ids == list(failure.text.encode()) for failure in result.failures)
+    assert "Not every text was sent" in result.notes[0]
+
+
+def test_a_crash_and_a_hang_are_shrunk():
+    crash = verify(BYTE_LEVEL, python(BYTES.format("assert '%' not in text, 'no percent'")), lines=True)
+    failure = next(failure for failure in crash.failures if failure.ids is None)
+    assert (failure.text, failure.cause.code) == ("%", "crash")
+    assert "no percent" in failure.detail
+
+    hang = verify(BYTE_LEVEL, python(BYTES.format("time.sleep(60 * ('\\r' in text))")), lines=True, timeout=1)
+    failure = next(failure for failure in hang.failures if failure.ids is None)
+    assert (failure.text, failure.cause.code) == ("\r", "hang")
+
+
+@pytest.mark.parametrize(
+    ("command", "lines", "message"),
+    [
+        (["./no such program"], False, "could not be run"),
+        (python("raise SystemExit('no model')"), True, "status 1: no model"),
+        (python("print('Loading, please wait')"), False, "other than ids"),
+        (python("pass"), False, "no ids"),
+        (python("while True: print('1 ' * 9999, end='')"), True, "more than 1 MB"),
+        (python(BYTES.format("print(1, 2, '\\n', end='')")), True, "more than one line"),
+        (python("pass", "{}"), True, "leave {} out"),
+    ],
+)
+def test_a_program_that_cannot_be_tested(command, lines, message, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_REPLY_BYTES", 1 << 20)
+    with pytest.raises(MergescopeError, match=message):
+        verify(BYTE_LEVEL, command, lines=lines)
+
+
+def test_a_silent_program_is_stopped_with_its_children(tmp_path):
+    code = "import subprocess, sys; child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(60)']);"
+    code += "open(sys.argv[1], 'w').write(str(child.pid)); child.wait()"
+    with pytest.raises(MergescopeError, match=r"within 1\.5 seconds.*flush"):
+        verify(BYTE_LEVEL, python(code, tmp_path / "pid"), lines=True, timeout=0.5)
+    try:
+        grandchild = psutil.Process(int((tmp_path / "pid").read_text()))
+        assert not psutil.wait_procs([grandchild], 1)[1] or grandchild.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        pass
+
+
+def test_a_program_gets_no_shell_and_no_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("MERGESCOPE_API_KEY", "secret")
+    code = "import os, sys; sys.exit(os.environ.get('MERGESCOPE_API_KEY', 'no key') + sys.argv[1])"
+    with pytest.raises(MergescopeError, match=r"status 1: no key; \$HOME"):
+        verify(BYTE_LEVEL, python(code, "; $HOME"))
