@@ -41,7 +41,6 @@ def main() -> None:
     panel.draw()
     arrival.leave_note()
     with notices, layout.errors_shown():
-        panel.name_current()
         health.notice(pages["Diagnose"])
     with layout.errors_shown():
         page.run()

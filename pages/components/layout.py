@@ -9,12 +9,16 @@ import streamlit as st
 from mergescope import MergescopeError
 from mergescope.formats.overrides import ASK_FOR_SPLIT
 from pages.components import safe
+from pages.state import session
 
 Arguments = ParamSpec("Arguments")
 
 
 def title(name: str, sentence: str) -> None:
-    st.html(f'<header class="title"><h1>{safe.markup(name)}</h1><p>{safe.markup(sentence)}</p></header>')
+    parts = f"<h1>{safe.markup(name)}</h1><p>{safe.markup(sentence)}</p>"
+    if session.has_arrived():
+        parts += f'<p class="current-tokenizer">Tokenizer: <b>{safe.markup(session.current_label())}</b></p>'
+    st.html(f'<header class="title">{parts}</header>')
 
 
 def section(name: str, sentence: str = "") -> None:
@@ -54,9 +58,9 @@ def errors_shown() -> Iterator[None]:
 @contextmanager
 def result(key: str, is_current: bool, advice: str) -> Iterator[None]:
     """Draw a result inside. If it belongs to other inputs than those on screen, it is faded, under a notice."""
-    with st.container(key=f"result-{key}"):
+    with st.container(key=f"result-{key}" if is_current else f"outdated-{key}"):
         if is_current:
-            st.empty()  # Keeps the result in its place, so that it is not drawn anew when the notice comes.
+            st.empty()  # Holds the notice's place, so that the result's parts keep theirs.
         else:
             message = safe.markup(f"These results are for earlier inputs. {advice}")
             st.html(f'<p class="notice warning outdated" role="status">{message}</p>')

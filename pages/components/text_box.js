@@ -1,5 +1,5 @@
 // A text box that sends every change, and keeps sending the last until the server has it.
-import { el, number } from "./base/dom.js";
+import { changed, el, number } from "./base/dom.js";
 import { load, store } from "./base/storage.js";
 import { LONG, TextField } from "./text_field.js";
 
@@ -39,10 +39,10 @@ class TextBox {
     this.escapes = el("input", { type: "checkbox" });
     this.escapes.onchange = () => {
       this.wantsEscapes = this.escapes.checked;
-      this.changed();
+      this.edited();
     };
     this.field = new TextField({
-      onChange: () => this.changed(),
+      onChange: () => this.edited(),
       pasted: (text, replacesAll) => this.pasted(text, replacesAll),
       mode: { get: () => this.escapes.checked, set: (checked) => (this.escapes.checked = checked) },
     });
@@ -65,7 +65,7 @@ class TextBox {
     remember(this.key, this.copy);
   }
 
-  changed() {
+  edited() {
     this.edit++;
     this.keepCopy();
     // A long text waits until the server has taken the one before, so that no queue of them builds up.
@@ -95,8 +95,8 @@ class TextBox {
   update(data) {
     const isNewText = data.revision !== this.data?.revision;
     this.data = data;
-    Object.assign(this.field.area, { ariaLabel: data.label, placeholder: data.placeholder, rows: data.rows });
-    this.field.area.style.setProperty("--rows", data.rows);
+    const look = { ariaLabel: data.label, placeholder: data.placeholder, rows: data.rows };
+    if (changed(this.field.area, look)) Object.assign(this.field.area, look).style.setProperty("--rows", data.rows);
     if (isNewText) this.takeText(data);
     if (data.edit < this.sent) return;
     clearTimeout(this.timer);
@@ -115,7 +115,7 @@ class TextBox {
     this.escapes.checked = source.escapes;
     this.edit = wasMissed ? copy.edit : data.edit;
     this.sent = data.edit;
-    if (isAhead) this.changed();
+    if (isAhead) this.edited();
     else if (data.isExample) remember(this.key, null);
     else this.keepCopy();
   }

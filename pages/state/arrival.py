@@ -28,9 +28,8 @@ def greet() -> None:
     if "Mozilla" not in st.context.headers.get("User-Agent", ""):  # A program, which would never answer.
         session.arrive(None)
         return
-    with st.container(key="arrival"):
-        question = st.session_state.setdefault("arrival-question", uuid4().hex)
-        component.mount("arrival", {"question": question}, key="arrival-hello", on_hello=_on_hello)
+    question = st.session_state.setdefault("arrival-question", uuid4().hex)
+    component.mount("arrival", {"question": question}, key="arrival-hello", on_hello=_on_hello)
     st.stop()
 
 
@@ -100,5 +99,4 @@ def leave_note() -> None:
         "label": visitor.label,
         "parseSpecial": visitor.parse_special,
     }
-    with st.container(key="arrival"):
-        component.mount("arrival", {"note": note}, key="arrival-note", on_reconnect=lambda _: None)
+    component.mount("arrival", {"note": note}, key="arrival-note", on_reconnect=lambda _: None)

@@ -11,8 +11,6 @@ from mergescope import MergescopeError, Tokenizer, limits
 from pages.state import visitors
 from pages.state.visitors import Visitor
 
-_MOST_UPLOADS = 2000  # For one visitor.
-
 # A tokenizer counts for as long as it lives, since a result may hold one that has left the sidebar.
 _tokenizers: WeakKeyDictionary[Tokenizer, tuple[str, int]] = WeakKeyDictionary()  # The visitor's id, and the bytes.
 _arriving: Counter[str] = Counter()  # The bytes of uploads under way, by visitor's id.
@@ -70,8 +68,8 @@ def room_for_upload(visitor: Visitor, size: int) -> Iterator[None]:
     with _lock:
         if size + _upload_bytes(visitor) > max_upload_bytes(visitor):
             raise MergescopeError(f"Your uploads may add up to {max_upload_bytes(visitor) >> 20} MB. Remove one first.")
-        if len(visitor.uploaded_files()) >= _MOST_UPLOADS:
-            raise MergescopeError(f"You may upload {_MOST_UPLOADS:,} files. Put them in one archive.")
+        if len(visitor.uploaded_files()) >= limits.MAX_UPLOADS:
+            raise MergescopeError(f"You may upload {limits.MAX_UPLOADS:,} files. Put them in one archive.")
         if not _make_room(visitor, server_has_room):
             raise MergescopeError("The server has no room for more uploads. Try again later.")
         _arriving[visitor.id] += size

@@ -14,13 +14,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
-from mergescope import Tokenizer
+from mergescope import Tokenizer, limits
 from mergescope.formats.files import File
 from mergescope.pipeline.trace.result import Trace
 from pages.state.draft import Draft
 
-MOST_ABSENT = 200
-ABSENT_SECONDS = 24 * 3600
 # Tracing briefly takes about a hundred times a text's size, so visitors with long texts take turns.
 _LONG_TEXT = 1 << 16
 _LONG_TRACES = threading.Semaphore(2)
@@ -147,7 +145,9 @@ def keep(visitor: Visitor) -> None:
         _register[visitor.id] = visitor
         absent = _absent(including_owner=visitor.is_owner)
         for place, other in enumerate(absent):
-            if len(absent) - place > MOST_ABSENT or time.time() - other.last_seen > ABSENT_SECONDS:
+            is_one_too_many = len(absent) - place > limits.MAX_ABSENT_VISITORS
+            is_long_gone = not other.is_owner and time.time() - other.last_seen > limits.ABSENT_VISITOR_SECONDS
+            if is_one_too_many or is_long_gone:
                 del _register[other.id]
 
 

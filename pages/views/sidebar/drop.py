@@ -17,8 +17,6 @@ from pages.server.browser_files import CHANNELS, Allowance, BrowserFile, Buffere
 from pages.state import session, visitors
 from pages.state.visitors import Entry, Visitor
 
-_MOST_FILES = 500
-_MOST_TOKENIZERS = 8
 _GREETING_SECONDS = 10
 _READING = asyncio.Semaphore(3)  # Reading a file takes several times its size in memory.
 
@@ -37,16 +35,17 @@ def _open_drop(visitor: Visitor, folder: str | None, files: list[BrowserFile]) -
     allowance = Allowance(2 * limits.MAX_FILE_BYTES if visitor.is_owner else limits.MAX_VISITOR_UPLOAD_BYTES)
     groups = file_groups([BufferedFile(file, allowance) for file in files], is_folder=folder is not None)
     outcome = Outcome([], [])
+    most = limits.MAX_DROPPED_TOKENIZERS
     # The last one added becomes the current one.
-    for group in reversed(groups[:_MOST_TOKENIZERS]):
+    for group in reversed(groups[:most]):
         try:
             tokenizer = named_for_its_model(mergescope.load(group), folder)
             entry = Entry(tokenizer, files=_files_of(tokenizer.spec.about.files, files))
             outcome.opened.insert(0, session.add_entry(visitor, entry))
         except MergescopeError as error:
             outcome.problems.insert(0, layout.for_a_page(str(error)))
-    if extra := [group[0].name for group in groups[_MOST_TOKENIZERS:]]:
-        outcome.problems.append(f"One drop opens {_MOST_TOKENIZERS} tokenizers. Not opened: {', '.join(extra)}.")
+    if extra := [group[0].name for group in groups[most:]]:
+        outcome.problems.append(f"One drop opens {most} tokenizers. Not opened: {', '.join(extra)}.")
     return outcome
 
 
@@ -62,7 +61,7 @@ def _listed_files(visitor: Visitor, listing: Any) -> tuple[str | None, list[Brow
     """The folder's name, if it was one, and the files."""
     match listing:
         case {"folder": str() | None as folder, "files": list(items)}:
-            if len(items) > _MOST_FILES:
+            if len(items) > limits.MAX_DROPPED_FILES:
                 raise MergescopeError(f"That is {len(items):,} files. Drop only the tokenizer's own.")
             return folder and folder[:255], [_listed_file(visitor, item) for item in items]
     raise MergescopeError("The browser did not describe the files. Drop them again.")

@@ -33,11 +33,6 @@ def draw() -> None:
         link.offer()
 
 
-def name_current() -> None:
-    """Name the current tokenizer on the page itself. page.css shows this only while the sidebar is folded away."""
-    st.html(f'<p class="current-tokenizer">Tokenizer: <b>{safe.markup(session.current_label())}</b></p>')
-
-
 def _openers() -> None:
     layout.section("Open")
     drop.drop_zone()

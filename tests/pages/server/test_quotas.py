@@ -69,11 +69,11 @@ def test_uploads_are_bounded_with_those_under_way(arrive, monkeypatch):
 
 
 def test_only_so_many_absent_visitors_are_kept_and_never_at_the_owners_cost(arrive, monkeypatch):
-    monkeypatch.setattr(visitors, "MOST_ABSENT", 2)
+    monkeypatch.setattr(limits, "MAX_ABSENT_VISITORS", 2)
     connection = Connection()
     owner, present = arrive(is_owner=True), arrive(connection)
     absent = [arrive() for _ in range(4)]
     assert visitors.everyone() == [owner, present, *absent[2:]]
-    absent[2].last_seen -= visitors.ABSENT_SECONDS + 1
+    absent[2].last_seen -= limits.ABSENT_VISITOR_SECONDS + 1
     newcomer = arrive(connection)
     assert visitors.everyone() == [owner, present, absent[3], newcomer]
