@@ -7,12 +7,11 @@ from mergescope.analysis.explore.figures import overview
 from mergescope.report.figures import Bars
 from pages.components import charts, layout, safe
 from pages.state import session
-from pages.views.vocabulary import browsing
+from pages.views.vocabulary import browsing, untrained
 
 MOST_TEMPLATE_CHARACTERS = 100_000
 
-entry = session.visitor().entry
-original = entry.original
+original = session.visitor().entry.original
 layout.title("Vocabulary", "What the file holds: its settings, and every token that it can give.")
 if original.refusal:
     safe.notice("warning", f"{layout.for_a_page(original.refusal)} Its vocabulary can still be browsed.")
@@ -24,6 +23,7 @@ for column, (name, figure) in zip(columns, overview(original).items(), strict=Tr
         charts.draw(figure, f"vocabulary-{name}", height=height)
 layout.section("Tokens", "Click one for the merges that build it and the tokens that it builds.")
 browsing.draw()
+untrained.draw()
 if roles := special_ids(original.spec):
     layout.section("Special ids")
     layout.facts(roles)

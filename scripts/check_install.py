@@ -61,7 +61,7 @@ def check_app(program: Path) -> int:
             browser = driver.chromium.launch(
                 executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
             )
-            page = browser.new_page()
+            page = browser.new_page(viewport={"width": 1600, "height": 900})  # Wide enough to show every page's link.
             page.set_default_timeout(300_000)
             page.goto(json.loads(app.stdout.readline())["url"])
             links = page.locator("[data-testid=stTopNavLink], [data-testid=stSidebarNavLink]")
@@ -69,9 +69,10 @@ def check_app(program: Path) -> int:
             addresses = {link.get_attribute("href") or "" for link in links.all()}
             for address in addresses:
                 page.goto(address)
-                page.locator("[data-testid=stMain] [data-testid=stElementContainer]").first.wait_for(state="attached")
+                page.locator("[data-testid=stMain] .title h1").wait_for()
                 page.locator("[data-test-script-state=notRunning]").wait_for()
                 expect(page.get_by_test_id("stException")).to_have_count(0)
+                expect(page.get_by_text("BidiComponent Error")).to_have_count(0)
             return len(addresses)
         finally:
             app.terminate()

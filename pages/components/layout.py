@@ -1,5 +1,6 @@
 """The parts that every page is built from."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import ParamSpec
@@ -43,8 +44,10 @@ def _figure(value: int | float | str) -> str:
 
 
 def for_a_page(message: str) -> str:
-    """The library's messages speak of its options."""
-    return message.replace(ASK_FOR_SPLIT, "Give the model's split pattern in the sidebar.")
+    """A message of the library, with the page's own controls in place of the library's options."""
+    return message.replace(ASK_FOR_SPLIT, "Give the model's split pattern in the sidebar.").replace(
+        "with `mergescope fix --like`", "on the Diagnose page"
+    )
 
 
 @contextmanager
@@ -58,12 +61,14 @@ def errors_shown() -> Iterator[None]:
 @contextmanager
 def result(key: str, is_current: bool, advice: str) -> Iterator[None]:
     """Draw a result inside. If it belongs to other inputs than those on screen, it is faded, under a notice."""
-    with st.container(key=f"result-{key}" if is_current else f"outdated-{key}"):
+    name = re.sub(r"[^\w-]", "-", f"result-{key}", flags=re.ASCII)  # Streamlit makes a class of it.
+    with st.container(key=name):
         if is_current:
-            st.empty()  # Holds the notice's place, so that the result's parts keep theirs.
+            st.empty()  # Holds the notice's place, so that the result is not drawn anew when that comes.
         else:
             message = safe.markup(f"These results are for earlier inputs. {advice}")
-            st.html(f'<p class="notice warning outdated" role="status">{message}</p>')
+            fading = f"<style>.st-key-{name} > :not(:first-child) {{ opacity: 0.5 }}</style>"
+            st.html(f'<p class="notice warning outdated" role="status">{message}</p>{fading}')
         yield
 
 

@@ -1,5 +1,6 @@
 // A drop zone that posts whole files, and lists those that the server holds.
 import { el, fileSize } from "./base/dom.js";
+import { load, store } from "./base/storage.js";
 
 async function post({ visitor, place, limit }, file) {
   if (file.size > limit) throw new Error(`It has ${fileSize(file.size)}, and uploads may add up to ${fileSize(limit)}.`);
@@ -37,6 +38,7 @@ function build(root) {
     zone: el("button", { class: "drop-zone", onclick: () => picker.click() }),
     list: el("ul"),
     status: el("p", { class: "muted", role: "status" }),
+    lost: el("p", { class: "muted" }),
     problems: el("div", { class: "problems", role: "alert" }),
   };
   // The rest of the page takes a dropped file for a tokenizer, so these events stop here.
@@ -50,10 +52,20 @@ function build(root) {
   return parts;
 }
 
+// The files that this place held before the server restarted, until it is given new ones.
+function lostFiles({ visitor, place, files }) {
+  const before = load(`uploads-${place}`);
+  if (before && before.visitor !== visitor && !files.length) return before.names;
+  store(`uploads-${place}`, { visitor, names: files.map((file) => file.name) });
+  return [];
+}
+
 export default function (root, data, { send }) {
   root.data = data;
   root.parts ??= build(root);
-  const { picker, zone, list } = root.parts;
+  const { picker, zone, list, lost } = root.parts;
+  const names = lostFiles(data);
+  lost.textContent = names.length ? `The server no longer has these. Drop them again: ${names.join(", ")}.` : "";
   picker.multiple = data.multiple;
   zone.replaceChildren(
     el("b", {}, data.multiple ? "Drop or choose files" : "Drop or choose a file"),

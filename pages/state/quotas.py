@@ -23,21 +23,28 @@ def admit(visitor: Visitor, tokenizer: Tokenizer) -> None:
         return
     size = footprint(tokenizer)
 
-    def visitor_has_room() -> bool:
-        return size + _tokenizer_bytes(visitor) <= limits.MAX_VISITOR_BYTES
-
     with _lock:
-        if not visitor.is_owner and not _after_collecting(visitor_has_room):
+        if not visitor.is_owner and not _has_own_room(visitor, size):
             raise MergescopeError(
                 f"{tokenizer.name} was not loaded: a visitor's tokenizers may take "
-                f"{limits.MAX_VISITOR_BYTES >> 20} MB here. Remove one of yours first."
+                f"{limits.MAX_VISITOR_BYTES >> 20} MB here. Close one of yours first."
             )
-        if not _make_room(visitor, lambda: size + _tokenizer_bytes() <= limits.MAX_SERVER_BYTES):
+        if not _make_room(visitor, _tokenizer_bytes, lambda: size + _tokenizer_bytes() <= limits.MAX_SERVER_BYTES):
             raise MergescopeError(
                 f"{tokenizer.name} was not loaded: the server's memory is full. "
-                "Remove one of your tokenizers, or try again later."
+                "Close one of your tokenizers, or try again later."
             )
         _tokenizers[tokenizer] = (visitor.id, size)
+
+
+def _has_own_room(visitor: Visitor, size: int) -> bool:
+    """If a tokenizer that was closed takes the room, the kept results are given up, since they hold on to it."""
+    most = limits.MAX_VISITOR_BYTES - size
+    if _after_collecting(lambda: _tokenizer_bytes(visitor) <= most):
+        return True
+    if sum(_tokenizers.get(entry.original, ("", 0))[1] for entry in visitor.entries.values()) <= most:
+        visitor.results.clear()
+    return _after_collecting(lambda: _tokenizer_bytes(visitor) <= most)
 
 
 def footprint(tokenizer: Tokenizer) -> int:
@@ -70,7 +77,7 @@ def room_for_upload(visitor: Visitor, size: int) -> Iterator[None]:
             raise MergescopeError(f"Your uploads may add up to {max_upload_bytes(visitor) >> 20} MB. Remove one first.")
         if len(visitor.uploaded_files()) >= limits.MAX_UPLOADS:
             raise MergescopeError(f"You may upload {limits.MAX_UPLOADS:,} files. Put them in one archive.")
-        if not _make_room(visitor, server_has_room):
+        if not _make_room(visitor, _upload_bytes, server_has_room):
             raise MergescopeError("The server has no room for more uploads. Try again later.")
         _arriving[visitor.id] += size
     try:
@@ -86,10 +93,10 @@ def _upload_bytes(visitor: Visitor) -> int:
     return _arriving[visitor.id] + sum(len(file.data) for file in visitor.uploaded_files())
 
 
-def _make_room(visitor: Visitor, has_room: Callable[[], bool]) -> bool:
-    """Forget absent visitors until there is room. Returns whether this visitor may go on."""
+def _make_room(visitor: Visitor, bytes_held: Callable[[Visitor], int], has_room: Callable[[], bool]) -> bool:
+    """Forget absent visitors who hold some of the room, until there is enough. Returns whether this one may go on."""
     while not _after_collecting(has_room):
-        if not visitors.forget_longest_absent(including_owner=visitor.is_owner):
+        if not visitors.forget_longest_absent(visitor, among=lambda other: bytes_held(other) > 0):
             return visitor.is_owner
     return True
 

@@ -8,7 +8,7 @@ import copy
 import secrets
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -151,10 +151,10 @@ def keep(visitor: Visitor) -> None:
                 del _register[other.id]
 
 
-def forget_longest_absent(including_owner: bool) -> bool:
-    """Make room. Returns False if everyone is present."""
+def forget_longest_absent(for_whom: Visitor, among: Callable[[Visitor], bool]) -> bool:
+    """Make room for a visitor. Returns False if there is nobody to forget."""
     with _lock:
-        absent = _absent(including_owner)
+        absent = list(filter(among, _absent(including_owner=for_whom.is_owner)))
         if absent:
             del _register[absent[0].id]
         return bool(absent)

@@ -10,8 +10,10 @@ from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 import mergescope
-from mergescope import MergescopeError, display, limits
+from mergescope import MergescopeError, Tokenizer, display, limits
 from mergescope.analysis.explore.file_groups import file_groups, named_for_its_model
+from mergescope.formats.files import File
+from mergescope.formats.stored import stored_gguf
 from pages.components import component, layout
 from pages.server.browser_files import CHANNELS, Allowance, BrowserFile, BufferedFile, Channel
 from pages.state import session, visitors
@@ -40,7 +42,7 @@ def _open_drop(visitor: Visitor, folder: str | None, files: list[BrowserFile]) -
     for group in reversed(groups[:most]):
         try:
             tokenizer = named_for_its_model(mergescope.load(group), folder)
-            entry = Entry(tokenizer, files=_files_of(tokenizer.spec.about.files, files))
+            entry = Entry(tokenizer, files=_model_files(tokenizer, group, files))
             outcome.opened.insert(0, session.add_entry(visitor, entry))
         except MergescopeError as error:
             outcome.problems.insert(0, layout.for_a_page(str(error)))
@@ -49,12 +51,12 @@ def _open_drop(visitor: Visitor, folder: str | None, files: list[BrowserFile]) -
     return outcome
 
 
-def _files_of(read: tuple[str, ...], dropped: list[BrowserFile]) -> list[BrowserFile]:
-    """The files that were read and, unless they are a GGUF, which has its own, the weights that came with them."""
-    if read[0].lower().endswith(".gguf"):
-        model = read[0].rsplit("-", 3)[0]  # The parts of a split one end in -00001-of-00003.gguf.
-        return [file for file in dropped if file.name in read or file.name.startswith(f"{model}-0")]
-    return [file for file in dropped if not file.name.lower().endswith(".gguf")]
+def _model_files(tokenizer: Tokenizer, group: list[File], dropped: list[BrowserFile]) -> list[BrowserFile]:
+    """A tokenizer's own files and, unless it is a GGUF, which holds its own, the weights that came with them."""
+    names = {file.name for file in group}
+    if not stored_gguf(tokenizer.spec):
+        names |= {file.name for file in dropped if ".safetensors" in file.name.lower()}
+    return [file for file in dropped if file.name in names]
 
 
 def _listed_files(visitor: Visitor, listing: Any) -> tuple[str | None, list[BrowserFile]]:

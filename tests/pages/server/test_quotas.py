@@ -42,7 +42,7 @@ def test_tokenizers_are_bounded_and_the_absent_make_room(arrive, monkeypatch):
     first, second = arrive(leaving), arrive(staying)
     add(first)
     add(first)
-    with pytest.raises(MergescopeError, match="Remove one of yours"):
+    with pytest.raises(MergescopeError, match="Close one of yours"):
         add(first)
     add(second)
     with pytest.raises(MergescopeError, match="memory is full"):
@@ -52,6 +52,14 @@ def test_tokenizers_are_bounded_and_the_absent_make_room(arrive, monkeypatch):
     assert visitors.find(first_id)
     add(second)
     assert not visitors.find(first_id)
+
+
+def test_closing_a_tokenizer_frees_its_room_even_if_a_result_held_it(arrive, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_VISITOR_BYTES", quotas.footprint(mergescope.load(SAMPLE)))
+    visitor = arrive()
+    label = add(visitor)
+    visitor.results["check"] = (visitor.entries.pop(label).original, None)
+    assert add(visitor) in visitor.entries
 
 
 def test_uploads_are_bounded_with_those_under_way(arrive, monkeypatch):

@@ -35,7 +35,8 @@ def file_groups(files: Sequence[File], is_folder: bool = False) -> list[list[Fil
         return [list(files)]
     # What is left holds no tokenizer. In a folder, the first reader may still have a use for it.
     if is_folder:
-        groups[0] += [file for file in remaining if not file.name.lower().endswith(".gguf")]
+        if not groups[0][0].name.lower().endswith(".gguf"):
+            groups[0] += [file for file in remaining if not file.name.lower().endswith(".gguf")]
         return groups
     unexplained = [file for file in remaining if not _is_part_of_a_model(file.name)]
     return groups + [[file] for file in unexplained]

@@ -32,9 +32,6 @@ class NarratedStep(NamedTuple):
     reason: str
 
 
-Step = NarratedStep
-
-
 def narrate(spec: Spec, merge_steps: MergeSteps) -> list[NarratedStep]:
     """One step for each choice, and a last one that says why there are no more."""
     if isinstance(merge_steps, Merging):
