@@ -6,25 +6,37 @@ from mergescope import Tokenizer
 from mergescope.spec import Bpe
 from pages.components import layout, safe
 from pages.components.text_box import text_box
-from pages.state import session
+from pages.state import kept, session
 from pages.views.compare import aligned, corpus, languages, vocabularies
 
-FEWEST, MOST = 2, 8
+FEWEST = 2
+MOST = 8
+
+
+def default_labels(loaded: dict[str, Tokenizer], opened: list[str]) -> list[str]:
+    """Until the visitor chooses: those that they opened, filled up with a sample of each scheme."""
+    if len(opened) >= FEWEST:
+        return opened
+    first_of_scheme: dict[str, str] = {}
+    for label, tokenizer in loaded.items():
+        # Only BPE, since a character vocabulary would disagree everywhere.
+        if label not in opened and isinstance(tokenizer.spec.model, Bpe):
+            first_of_scheme.setdefault(tokenizer.spec.about.scheme, label)
+    samples = list(first_of_scheme.values())
+    return opened + samples[:1] if opened else samples
 
 
 def picked() -> dict[str, Tokenizer]:
-    """Until the user chooses: those that they opened, or else a sample of each scheme."""
-    loaded, opened = session.loaded(), session.chosen()
-    schemes = {loaded[label].spec.about.scheme: label for label in reversed(loaded) if label not in opened}
-    # A character vocabulary would disagree everywhere.
-    samples = [label for label in loaded if label in schemes.values() and isinstance(loaded[label].spec.model, Bpe)]
-    usual = opened if len(opened) >= FEWEST else opened + (samples[:1] if opened else samples)
-    newcomers = [label for label in opened if label not in st.session_state.get("compare-seen", opened)]
-    st.session_state["compare-seen"] = opened
-    if newcomers and "compared" in st.session_state:
-        st.session_state["compared"] = list(dict.fromkeys(st.session_state["compared"] + newcomers))[-MOST:]
-    labels = [label for label in st.session_state.get("compared", usual) if label in loaded][:MOST]
-    st.session_state["compare-picker"] = labels
+    """Draws the picker. A tokenizer that the visitor opens later joins those that they chose."""
+    loaded = session.loaded()
+    opened = session.chosen()
+    values = kept.values()
+    newcomers = [label for label in opened if label not in values.get("compare-seen", opened)]
+    values["compare-seen"] = opened
+    if newcomers and "compared" in values:
+        values["compared"] = list(dict.fromkeys(values["compared"] + newcomers))[-MOST:]
+    labels = [label for label in values.get("compared", default_labels(loaded, opened)) if label in loaded][:MOST]
+    kept.set_widget("compare-picker", labels)
     st.multiselect(
         "Tokenizers",
         list(loaded),
@@ -32,7 +44,7 @@ def picked() -> dict[str, Tokenizer]:
         max_selections=MOST,
         placeholder="Choose two to eight tokenizers",
         label_visibility="collapsed",
-        on_change=lambda: st.session_state.update(compared=st.session_state["compare-picker"]),
+        on_change=lambda: values.update(compared=kept.widget_value("compare-picker")),
     )
     return {label: session.switched(loaded[label]) for label in labels}
 
@@ -51,8 +63,7 @@ VIEWS = {
 
 layout.title("Compare", "Which tokenizer suits your text? Open more in the sidebar, and see up to eight side by side.")
 tokenizers = picked()
-linked = st.query_params.get("view")
-tabs = st.tabs(list(VIEWS), default=linked if linked in VIEWS else None, key="compare-view", on_change="rerun")
+tabs = st.tabs(list(VIEWS), key=kept.key("compare-view"), on_change="rerun")
 for tab, draw in zip(tabs, VIEWS.values(), strict=True):
     with tab:
         if tab.open and len(tokenizers) < FEWEST:

@@ -1,16 +1,18 @@
 """Draws a figure of the library as a chart that one can point at, in both themes, over its SVG download."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
 
-from mergescope.report.figures import COLOURS, Axis, Bars, Figure, Plot
+from mergescope.report.figures import Axis, Bars, Figure, Plot
 from mergescope.report.figures.bars import LONGEST_LABEL
 from mergescope.report.figures.canvas import shortened
 from pages.components import downloads, safe
 
+_CONFIG = {"displaylogo": False, "modeBarButtonsToRemove": ["select2d", "lasso2d", "autoScale2d"]}
 _DASHES = ("solid", "dash", "dot", "dashdot")
 _SYMBOLS = ("circle", "square", "triangle-up", "diamond", "triangle-down", "x", "cross", "triangle-right")
 _HATCHINGS = ("", "/", "-", "\\", "|", "x", ".", "+")
@@ -23,34 +25,30 @@ def draw(figure: Bars | Plot, stem: str, *, height: int = 280, **options: Any) -
     """
     chart = _bars(figure) if isinstance(figure, Bars) else _plot(figure)
     has_legend = len(figure.series if isinstance(figure, Bars) else figure.curves) > 1
-    chart.update_layout(showlegend=has_legend)
+    chart.update_layout(
+        showlegend=has_legend,
+        height=height,
+        margin={"l": 0, "r": 8, "t": 8, "b": 0},
+        title_text="",
+        barcornerradius=3,
+        legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "title": None},
+    )
+    # The title is not Plotly's, since that cannot wrap in a narrow column.
     st.html(f'<p style="font-weight: 600; margin: 0">{safe.markup(figure.title)}</p>')
-    drawn = show(chart, key=stem, height=height, alt=figure.title, **options)
+    drawn = st.plotly_chart(chart, key=stem, config=_CONFIG, alt=figure.title, **options)
     if figure.caption:
         safe.caption(figure.caption)
     offer_svg(figure, stem)
     return drawn
 
 
-def offer_svg(figure: Figure, stem: str) -> None:
-    """The download button alone, for a figure that the page draws in its own way."""
-    downloads.button("SVG", figure.svg, f"{stem}.svg", key=f"{stem}-svg", size="medium")
+def offer_svg(figure: Figure | Callable[[], Figure], stem: str) -> None:
+    """The download button alone, for a figure that the page draws in its own way. A function is called on a click."""
 
+    def svg() -> str:
+        return (figure() if callable(figure) else figure).svg()
 
-def show(figure: go.Figure, *, key: str, height: int = 280, **options: Any) -> Any:
-    """Draw a figure whose texts have been through `safe.chart_text`. The options are those of `st.plotly_chart`."""
-    figure.update_layout(
-        colorway=COLOURS,
-        height=height,
-        margin={"l": 0, "r": 8, "t": 36 if figure.layout.title.text else 8, "b": 0},
-        title_font_size=15,
-        barcornerradius=3,
-        legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "title": None},
-    )
-    if not figure.layout.title.text:
-        figure.update_layout(title_text="")
-    config = {"displaylogo": False, "modeBarButtonsToRemove": ["select2d", "lasso2d", "autoScale2d"]}
-    return st.plotly_chart(figure, key=key, config=config, **options)
+    downloads.button("SVG", svg, f"{stem}.svg", key=f"{stem}-svg", size="medium")
 
 
 def _bars(figure: Bars) -> go.Figure:

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 import mergescope
 from mergescope.launch import SERVE_VARIABLE
 from tests.analysis.compare.models import NOVEL, SAMPLES
+from tests.corpus.uploads import as_jsonl
 from tests.pages.driver import serve
 
 FILES = [SAMPLES / "byte-level.json", SAMPLES / "score-based.gguf"]
@@ -27,6 +28,16 @@ def show(app, view):
 def press(app, name):
     app.main.get_by_role("button", name=name, exact=True).click()
     app.settle()
+
+
+def select(app, label, option):
+    app.main.get_by_role("combobox", name=label).click()
+    app.page.get_by_role("option", name=option, exact=True).click()
+    app.settle()
+
+
+def saved(app, key):
+    return app.download(app.main.locator(f".st-key-{key} button")).decode("utf-8-sig")
 
 
 def test_rows_line_up_and_disagreements_can_be_stepped_through(compare):
@@ -60,6 +71,9 @@ def test_a_cell_of_the_heat_map_opens_its_passage_and_keeps_the_typed_text(compa
     compare.type("mine")
     show(compare, "Languages")
     expect(compare.main).to_contain_text("small sample")
+    assert "–" not in compare.widget("heat_map").locator(".cell").all_inner_texts()
+    assert ">Swahili</text>" in saved(compare, "languages-svg")
+    compare.assert_no_overflow()
     names = compare.widget("heat_map").locator("thead th").all_text_contents()
     compare.widget("heat_map").locator(".cell").nth(names.index("Swahili")).click()
     expect(compare.widget("aligned").locator(".source").first).to_have_text("K")
@@ -74,10 +88,8 @@ def test_an_uploaded_corpus_is_counted_by_group_and_downloads_safely(compare, tm
     path = tmp_path / "rows.jsonl.gz"
     path.write_bytes(gzip.compress(f"{json.dumps(rows[0])}\nbroken\n{json.dumps(rows[1])}".encode()))
     show(compare, "Corpus")
-    compare.main.locator("input[type=file]").set_input_files(path)
-    compare.settle().main.get_by_role("combobox", name="Group by").click()
-    compare.page.get_by_role("option", name="kind").click()
-    compare.settle()
+    compare.upload("corpus-files", path)
+    select(compare, "Group by", "kind")
     press(compare, "Count")
     expect(compare.main).to_contain_text("rows.jsonl.gz:2: is not JSON")
     expect(compare.widget("heat_map").last).to_contain_text("<i>b</i>")
@@ -87,6 +99,42 @@ def test_an_uploaded_corpus_is_counted_by_group_and_downloads_safely(compare, tm
     assert [record["tokens"] for record in totals] == [sum(map(len, ids)) for ids in expected]
     groups = compare.download(compare.main.locator(".st-key-groups-csv button")).decode("utf-8-sig")
     assert next(csv.DictReader(io.StringIO(groups)))["group"] == "'=SUM(1)"
+
+
+def test_a_disagreement_below_the_fold_is_scrolled_to(compare):
+    aligned = compare.type(" the" * 400 + " 12345").widget("aligned")
+    aligned.get_by_role("button", name="Previous").click()
+    expect(aligned.locator(".current")).to_be_in_viewport(ratio=1)
+    expect(aligned.get_by_role("button", name="Next disagreement")).to_be_in_viewport()
+    assert saved(compare, "aligned-svg").count(">␣the</text>") >= 800
+
+
+def test_parallel_text_gives_premiums_and_the_work_is_kept(compare, tmp_path):
+    texts = {"en": "the house", "th": "บ้านหลังนี้"}
+    rows = [{"text": "no group"}] + [{"text": text, "file": language} for language, text in texts.items()] * 6
+    (tmp_path / "first.jsonl").write_bytes(as_jsonl(rows))
+    (tmp_path / "second.jsonl").write_bytes(as_jsonl(rows[1:3]))
+    show(compare, "Corpus")
+    compare.upload("corpus-files", tmp_path / "first.jsonl")
+    select(compare, "Group by", "file")
+    press(compare, "Count")
+    select(compare, "Baseline, for parallel text", "en")
+    press(compare, "Prices")
+    compare.page.get_by_role("spinbutton", name="level").fill("1000000")
+    compare.page.keyboard.press("Enter")
+    compare.settle().visit("Chunks").visit("Compare").reload()
+
+    english, thai = (len(mergescope.load(FILES[0]).encode(text, False)) for text in texts.values())
+    records = {record["group"]: record for record in json.loads(saved(compare, "premiums-json")) if record["cost"]}
+    assert (records["th"]["premium"], records["th"]["cost"]) == (thai / english, 6 * thai)
+    assert f">{thai / english:.2f}</text>" in saved(compare, "premiums-svg")
+    assert "Premium over en" in saved(compare, "comparison-html")
+    expect(compare.main).not_to_contain_text("earlier inputs")
+    compare.assert_no_overflow()
+
+    compare.upload("corpus-files", tmp_path / "second.jsonl")
+    expect(compare.main).to_contain_text("These results are for earlier inputs.")
+    expect(compare.main).to_contain_text("Counted: first.jsonl.")
 
 
 def test_a_count_can_be_cancelled(compare, tmp_path):
@@ -114,4 +162,4 @@ def test_a_shared_server_takes_only_uploads(visitor):
         expect(app.main.locator("input[type=file]")).to_have_count(1)
         expect(app.main.get_by_role("textbox")).to_have_count(0)
         press(app, "Try the sample passages")
-        expect(app.main).to_contain_text("27 documents")
+        expect(app.main).to_contain_text("69 documents")

@@ -64,6 +64,14 @@ class ColumnChoice(NamedTuple):
                 found.append(column)
         return found
 
+    def names_in_place_of_text(self, table: RowSource) -> list[str]:
+        """The one column that was named, if it is nested; or, if none was named and none is `text`, all of them."""
+        names = [column.name for column in table.columns]
+        if not self.texts:
+            return [] if self.names_text(names) else names
+        column = find_column(self.texts[0], table.columns)
+        return [column.name] if len(self.texts) == 1 and column and column.holds == "nested" else []
+
     def group_column(self, file: str, table: RowSource) -> Column | None:
         if self.group is None:
             return None

@@ -101,8 +101,8 @@ class Corpus:
     ) -> Iterator[Block]:
         """The documents in blocks of about this size, so that memory stays flat however long a text file is.
 
-        `keep_whole` is asked about each table for which no column of text was named or found. It gets the names of
-        the columns, and if it returns True, each document is a whole row as JSON.
+        `keep_whole` gets the names of the columns that a table has in place of text, if any. If it returns True,
+        each of that table's documents is a whole row, as JSON.
         """
 
         def read(file: OpenFile, kind: str, in_folder: bool) -> Iterator[Block]:
@@ -176,7 +176,8 @@ class Corpus:
         return self.group_by == BY_COLUMN and len(self.column_names) > 1
 
     @property
-    def _choice(self) -> ColumnChoice:
+    def column_choice(self) -> ColumnChoice:
+        """The columns that were named for the text and for the group."""
         if isinstance(self.group_by, ColumnName):
             return ColumnChoice(self.column_names, self.group_by.name)
         by_value = self.group_by != BY_FILE and not self._by_column
@@ -215,7 +216,7 @@ class Corpus:
         self, file: OpenFile, read: _FileReader[Item], in_folder: bool, in_archive: bool
     ) -> Iterator[Item]:
         if not is_archive(file):
-            kind = format_of(file, self._choice, self._format)
+            kind = format_of(file, self.column_choice, self._format)
             for number, item in enumerate(read(file, kind, in_folder)):
                 if number == 0:
                     self.formats[kind] += 1
@@ -227,7 +228,7 @@ class Corpus:
                 yield from self._read_file(member, read, None)
 
     def _text_blocks(self, file: OpenFile, block_bytes: int, in_folder: bool) -> Iterator[Block]:
-        column = next(iter(self.column_names), self._choice.group)
+        column = next(iter(self.column_names), self.column_choice.group)
         if column is not None and self._format is None:
             reason = f"is plain text, and has no column {column!r}"
             raise UnreadableFile(file.name, reason, "Name no column, or give the format.")
@@ -238,10 +239,9 @@ class Corpus:
     def _table_blocks(
         self, file: OpenFile, kind: str, block_bytes: int, keep_whole: Callable[[Collection[str]], bool] | None
     ) -> Iterator[Block]:
-        choice = self._choice
+        choice = self.column_choice
         with self._table(file, kind) as table:
-            names = [column.name for column in table.columns]
-            if keep_whole and not choice.texts and not choice.names_text(names) and keep_whole(names):
+            if keep_whole and keep_whole(choice.names_in_place_of_text(table)):
                 for block in in_blocks(file.name, row_documents(file.name, table, choice), block_bytes):
                     yield block._replace(whole_rows=True)
             else:
@@ -250,12 +250,12 @@ class Corpus:
 
     def _table(self, file: OpenFile, kind: str) -> AbstractContextManager[RowSource]:
         if kind == "csv":
-            return nullcontext(csv_table(file, self._choice, self.malformed))
+            return nullcontext(csv_table(file, self.column_choice, self.malformed))
         if kind == "jsonl":
             return nullcontext(json_table(file, self.malformed))
         from mergescope.corpus.parquet import parquet_table  # pyarrow is slow to import.
 
-        return parquet_table(file, self._choice, self.malformed)
+        return parquet_table(file, self.column_choice, self.malformed)
 
 
 class Documents(Corpus):

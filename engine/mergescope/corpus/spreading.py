@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -10,6 +11,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 from mergescope.corpus.blocks import Malformed, UnreadableFile
 from mergescope.corpus.files import CorpusFile
 from mergescope.corpus.reader import Corpus
+from mergescope.errors import MergescopeError
 from mergescope.progress import Progress
 
 # Each task is sent the job and has to set it up, so small files share a task.
@@ -73,6 +75,22 @@ def spread(
     corpus.check_not_empty()
     assert total is not None
     return total
+
+
+@contextmanager
+def dask_executor(address: str) -> Iterator[Executor]:
+    """An executor whose tasks run on the workers of the Dask scheduler at this address."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise MergescopeError("Dask is not installed. Run: pip install 'mergescope[cluster]'") from error
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise MergescopeError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from error
+    with client:
+        # A file may have changed since an earlier run, so Dask must not reuse a task's result.
+        yield client.get_executor(pure=False)
 
 
 def _run(job: Callable[[Corpus], Result], shard: Corpus) -> _Outcome[Result]:

@@ -1,7 +1,7 @@
 // Rows of tokens that wrap together, like staves of music. Each segment is a grid with a column for each stretch
 // between two boundaries, so a boundary that tokenizers share is a straight line.
 import { changed, el, number, reconcile, shown } from "../../components/base/dom.js";
-import { hideCard, light, pointable, reveal } from "../../components/base/pointing.js";
+import { hideCard, light, pointable } from "../../components/base/pointing.js";
 import { chip, hues, showTokenCard } from "../../components/tokens.js";
 
 // Tokens that overlap, or that have no text of their own, share a place.
@@ -82,7 +82,8 @@ function select(root, segment) {
       : "Type some text.";
   if (index === null) return;
   root.segments.children[index].classList.add("current");
-  reveal(root.score, root.segments.children[index]);
+  // The page scrolls too, since the rows may reach below the window. The buttons stick to its top meanwhile.
+  root.segments.children[index].scrollIntoView({ block: "nearest", inline: "nearest" });
   const ordinal = before + differs.slice(0, index + 1).filter(Boolean).length;
   root.status.textContent = `Disagreement ${number(ordinal)} of ${number(disagreements)}`;
 }
@@ -110,7 +111,7 @@ function setUp(root, send) {
   root.names = el("div", { class: "names", "aria-hidden": "true" });
   root.segments = el("div", { class: "segments", role: "group", "aria-label": "Aligned tokens" });
   root.score = el("div", { class: "score" }, root.names, root.segments);
-  root.append(root.counts, el("div", { class: "bar" }, root.jumps, root.status), root.score, root.pager);
+  root.append(root.counts, el("div", { class: "bar jumps" }, root.jumps, root.status), root.score, root.pager);
   pointable(root.segments, (_, cell) => point(root, cell));
   new ResizeObserver(() => drawNames(root)).observe(root.segments);
 }
@@ -122,8 +123,10 @@ export default function (root, data, { send }) {
   root.data = data;
   point(root, null);
   const most = Math.max(1, ...data.rows.map(({ count }) => count));
-  const drawCount = ({ name, count }) =>
-    el("li", { style: `--share: ${(100 * count) / most}%` }, el("b", {}, number(count)), " ", el("span", {}, name));
+  const drawCount = ({ name, count, lossy }) => {
+    const figure = el("b", {}, `${lossy ? "† " : ""}${number(count)}`);
+    return el("li", { style: `--share: ${(100 * count) / most}%` }, figure, " ", el("span", {}, name));
+  };
   root.counts.replaceChildren(...data.rows.map(drawCount));
   root.style.setProperty("--rows", data.rows.length + 1);
   const all = segments(data);

@@ -1,104 +1,58 @@
 """Compare's view of a corpus: choosing it, and counting it with a progress bar."""
 
-import io
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import streamlit as st
 
 from mergescope import MergescopeError, Tokenizer
 from mergescope.analysis.compare.counting import count
-from mergescope.analysis.compare.passages import passages
+from mergescope.analysis.compare.passages import CAVEAT, sample_corpus
 from mergescope.analysis.compare.statistics import Statistics
-from mergescope.corpus import BY_FILE, FORMATS, Corpus, Source
+from mergescope.corpus import Corpus
+from mergescope.report.prose import listed
 from pages.components import layout, safe
 from pages.server import hosting
-from pages.state import session
+from pages.state import kept, session
 from pages.views.compare import corpus_results
+from pages.views.compare.picker import pick_corpus
 
-_SHARED_THREADS = 2
+_GUEST_THREADS = 2
 _SECONDS_BETWEEN_UPDATES = 0.1
 
 
-class Run(NamedTuple):
-    settings: Any  # What was counted, and how.
+class _CountedCorpus(NamedTuple):
+    description: str  # What was counted.
     statistics: Statistics
 
 
 def draw(tokenizers: dict[str, Tokenizer]) -> None:
     """Any click stops a count, since Streamlit then ends this run at its next update of the progress bar."""
-    with layout.errors_shown():
-        sources = _sources()
-        options = _options(sources)
-        identity = [getattr(source, "file_id", source) for source in sources]
-        settings = tokenizers, identity, options, session.parse_special()
-        controls = st.container(horizontal=True, vertical_alignment="center")
-        with controls:
-            asked = st.button("Count", type="primary", disabled=not sources)
-            sample = st.button("Try the sample passages")
-        if asked or sample:
-            corpus = Corpus(sources, **options) if asked else _sample()
-            with controls:
-                st.session_state["corpus-run"] = Run(settings, _counted(tokenizers, corpus))
-        elif st.session_state.pop("corpus-counting", False):
+    choice = pick_corpus("corpus", grouping=True)
+    inputs = (list(tokenizers.items()), choice if choice.sources else None, session.parse_special())
+    controls = st.container(horizontal=True, vertical_alignment="center")
+    asked = controls.button("Count", type="primary", disabled=not choice.sources)
+    asked_for_sample = not choice.sources and controls.button("Try the sample passages")
+    with st.container(), layout.errors_shown():
+        if asked:
+            statistics = _count(tokenizers, choice.corpus())
+            kept.store("compare-corpus", inputs, _CountedCorpus(f"Counted: {listed(choice.names)}.", statistics))
+        elif asked_for_sample:
+            kept.store("compare-corpus", inputs, _CountedCorpus(CAVEAT, _count(tokenizers, sample_corpus())))
+            kept.set_widget(corpus_results.BASELINE_KEY, "English")
+        elif kept.values().pop("compare-counting", False):
             safe.notice("info", "Counting was cancelled.")
-        if (run := st.session_state.get("corpus-run")) and run.settings != settings and sources:
-            safe.notice("info", "These results are from earlier settings. Count again to bring them up to date.")
-    if run := st.session_state.get("corpus-run"):
-        corpus_results.draw(run.statistics)
+    if last := kept.stored("compare-corpus", inputs):
+        with layout.result("corpus", last.is_current, "Count again to bring them up to date."):
+            corpus_results.draw(last.value.statistics, last.value.description)
 
 
-def _sources() -> list[Source]:
-    """A shared server reads only what its visitors upload."""
-    left, right = (st.container(), None) if hosting.is_shared() else st.columns([3, 2], gap="medium")
-    label = "Text, JSON Lines, CSV or Parquet files, gzipped or not"
-    sources: list[Source] = list(left.file_uploader(label, accept_multiple_files=True, key="corpus-files"))
-    if right:
-        label = "Or a file or folder on this computer, of any size"
-        path = right.text_input(label, placeholder="~/data/corpus", key="corpus-path", persist_state="session")
-        if path := path.strip().strip("\"'"):
-            sources.append(path)
-    return sources
-
-
-def _options(sources: list[Source]) -> dict[str, Any]:
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        kind = st.selectbox(
-            "Format",
-            list(FORMATS),
-            None,
-            FORMATS.__getitem__,
-            "corpus-format",
-            placeholder="Detect",
-            persist_state="session",
-        )
-        columns = Corpus(sources, format=kind).columns() if sources else []
-        column = st.selectbox(
-            "Text column", columns, None, key="corpus-column", placeholder="Detect", accept_new_options=True
-        )
-        group_by = st.selectbox(
-            "Group by", list(dict.fromkeys([BY_FILE, *columns])), None, key="corpus-group", placeholder="Nothing"
-        )
-        lines = st.selectbox(
-            "In plain text, a document is",
-            [False, True],
-            format_func=lambda by_line: "Each line" if by_line else "The whole file",
-            key="corpus-lines",
-            persist_state="session",
-        )
-    return {"format": kind, "column": column, "group_by": group_by, "lines": lines}
-
-
-def _sample() -> Corpus:
-    files = [io.BytesIO(passage.text.encode()) for passage in passages()]
-    for file, passage in zip(files, passages(), strict=True):
-        file.name = passage.name
-    return Corpus(files, group_by=BY_FILE, format="text")
-
-
-def _counted(tokenizers: dict[str, Tokenizer], corpus: Corpus) -> Statistics:
-    cancel, bar, updated = st.empty(), st.progress(0.0, "Counting…"), 0.0
-    cancel.button("Cancel")
+def _count(tokenizers: dict[str, Tokenizer], corpus: Corpus) -> Statistics:
+    holder = st.empty()
+    with holder.container(horizontal=True, vertical_alignment="center"):
+        st.button("Cancel")
+        bar = st.progress(0.0, "Counting…")
+    updated = 0.0
 
     def progress(done: int, total: int | None) -> None:
         nonlocal updated
@@ -106,24 +60,23 @@ def _counted(tokenizers: dict[str, Tokenizer], corpus: Corpus) -> Statistics:
             updated = time.monotonic()
             bar.progress(min(done / (total or 1), 1.0), f"{done / 1e6:,.0f} of {(total or 0) / 1e6:,.0f} MB")
 
-    st.session_state["corpus-counting"] = True
+    def finish() -> None:
+        kept.values()["compare-counting"] = False
+        holder.empty()
+
+    # If Streamlit ends this run, the flag stays set, and the next run says that counting was cancelled.
+    kept.values()["compare-counting"] = True
     try:
         statistics = count(
             tokenizers,
             corpus,
             parse_special=session.parse_special(),
-            threads=_SHARED_THREADS if hosting.is_shared() else None,
+            threads=None if hosting.is_owner() else _GUEST_THREADS,
             progress=progress,
             max_text_bytes=hosting.max_text_bytes(),
         )
     except MergescopeError:
-        _finish(cancel, bar)
+        finish()
         raise
-    _finish(cancel, bar)
+    finish()
     return statistics
-
-
-def _finish(*placeholders: Any) -> None:
-    st.session_state["corpus-counting"] = False
-    for placeholder in placeholders:
-        placeholder.empty()

@@ -1,28 +1,35 @@
 """What counting a corpus found, in charts and tables."""
 
-from typing import Any
-
 import streamlit as st
 from pandas import DataFrame, json_normalize
 
-from mergescope.analysis.compare import tables
+from mergescope import display
+from mergescope.analysis.compare import Comparison
+from mergescope.analysis.compare.fairness import languages_of, parity
 from mergescope.analysis.compare.statistics import DEFAULT_CONTEXT, Statistics
-from mergescope.display import safe as safe_text
-from mergescope.display import visible
-from pages.components import charts, downloads, layout, safe
-from pages.views.compare import corpus_charts, heat_map
+from mergescope.analysis.compare.views import groups, totals, usage
+from mergescope.corpus.wording import left_out
+from mergescope.report.blocks import Table
+from pages.components import charts, downloads, layout, reports, safe, tables
+from pages.state import kept
+from pages.views.compare import heat_map
 from pages.views.compare.vocabularies import token_pages
 
-_MOST_GROUPS = 40
-_DRAWN_WORDS, _SAVED_WORDS = 15, 1000
+BASELINE_KEY = "compare-baseline"
+
+_SAVED_WORDS = 1000
+_MOST_BASELINES = 1000  # With more groups than this, they are not languages.
+_IN_TOTAL = "In the corpus"
 
 
-def draw(statistics: Statistics) -> None:
-    layout.section("Totals", f"{tables.corpus_sentence(statistics)}. BOS and EOS are not counted.")
+def draw(statistics: Statistics, description: str) -> None:
+    layout.section("Totals", f"{totals.corpus_sentence(statistics)}.")
+    safe.caption(description)
     _left_out(statistics)
-    _totals(statistics)
-    if groups := statistics.by_group():
-        _groups(statistics, DataFrame(groups))
+    comparison = _pick_settings(statistics)
+    _totals(comparison, statistics)
+    if any(statistics.groups):
+        _groups(comparison, statistics)
     layout.section("Words", "Those that cost one tokenizer more than another.")
     _words(statistics)
     layout.section("Tokens", "Frequency against rank, and the tokens that are used most, or never.")
@@ -33,111 +40,124 @@ def _left_out(statistics: Statistics) -> None:
     malformed = statistics.malformed
     if not malformed.count:
         return
-    safe.notice("warning", f"Left out: {tables.left_out(malformed)}, starting with {malformed.listed[0]}.")
-    rows = [(safe_text(place.file), place.line, safe_text(reason)) for place, reason in malformed.listed]
-    with st.expander("The rows that were left out"):
-        _table(DataFrame(rows, columns=["file", "line", "reason"]).astype({"line": "Int64"}), "left-out")
+    safe.notice("warning", f"Left out: {left_out(malformed)}, starting with {malformed.listed[0]}.")
+    rows = [(display.safe(place.file), place.line, display.safe(reason)) for place, reason in malformed.listed]
+    with st.expander("What was left out"):
+        frame = DataFrame(rows, columns=["file", "line", "reason"]).astype({"line": "Int64"})
+        tables.table(frame, "left-out", key="left-out")
 
 
-def _table(frame: DataFrame, stem: str) -> None:
-    st.dataframe(frame, hide_index=True, placeholder="")
-    downloads.table(frame, stem, key=stem)
-
-
-@layout.live
-def _totals(statistics: Statistics) -> None:
-    names = [usage.name for usage in statistics.usages]
-    left, right = st.columns(2, gap="large")
+def _pick_settings(statistics: Statistics) -> Comparison:
+    """Draws the settings that need no new count, and returns the comparison under them."""
+    baseline = None
+    prices = {}
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        context = st.number_input(
-            "Context size, in tokens",
-            1,
-            10**9,
-            DEFAULT_CONTEXT,
-            1024,
-            key="context",
-            width=200,
-            persist_state="session",
-        )
-        safe.caption("A document's length includes BOS and EOS.")
-    summary = statistics.summary(context)
+        languages = languages_of(statistics)
+        if 2 <= len(languages) <= _MOST_BASELINES:
+            label = "Baseline, for parallel text"
+            baseline = st.selectbox(label, languages, None, key=kept.key(BASELINE_KEY), placeholder="None", width=240)
+        label = "Context size, in tokens"
+        context = st.number_input(label, 1, 10**9, DEFAULT_CONTEXT, 1024, key=kept.key("compare-context"), width=200)
+        with st.popover("Prices"):
+            safe.caption("For a million tokens, in any currency.")
+            for name in statistics.names:
+                key = kept.key(f"compare-price-{name}")
+                price = st.number_input(safe.plain(name), 0.0, 1e12, None, 0.1, "%g", key=key, placeholder="No price")
+                if price is not None:
+                    prices[name] = price
+        tokenizers = {used.name: used.tokenizer for used in statistics.usages}
+        fairness = parity(statistics, baseline) if baseline else None
+        comparison = Comparison(tokenizers, None, statistics, context, fairness, prices)
+        downloads.button("Report as HTML", comparison.html, "comparison.html", key="comparison-html")
+    return comparison
+
+
+def _totals(comparison: Comparison, statistics: Statistics) -> None:
+    left, right = st.columns(2, gap="large")
     with left:
-        charts.show(corpus_charts.totals(summary), key="corpus-totals", alt="Tokens for each tokenizer")
+        charts.draw(totals.tokens_figure(statistics), "tokens", height=240)
     with right:
-        charts.show(corpus_charts.lengths(statistics, context), key="corpus-lengths", alt="Lengths of documents")
-    rows = tables.summary_rows(summary, context)
-    cells = [[heat_map.Cell(text, None) for text in row] for row in rows.values()]
-    heat_map.draw(list(rows), names, cells, key="totals-table")
-    if any(map(tables.is_flattered, summary)):
-        safe.caption(f"A †, or stripes, mean that {tables.FLATTERED}.")
-    downloads.table(lambda: json_normalize(summary), "totals", key="totals")
-    lossy = [(usage.name, safe_text(place.file), place.line) for usage in statistics.usages for place in usage.lossy]
-    if lossy:
+        charts.draw(totals.lengths_figure(statistics, comparison.context), "lengths", height=240)
+
+    def records() -> DataFrame:
+        frame = json_normalize(comparison.to_dict()["tokenizers"])
+        return frame.drop(columns=["commonest", "round_trip_failed_at"])
+
+    heat_map.draw(totals.totals_figure(statistics, comparison.context, comparison.prices), "totals", records)
+    with st.expander("What the figures mean"):
+        measures = totals.measures(statistics, comparison.context, comparison.prices)
+        reports.draw([Table([(measure.label, measure.meaning) for measure in measures])])
+    failures = [
+        (used.name, display.safe(place.file), place.line)
+        for used in statistics.usages
+        for place in used.round_trip_failed_at
+    ]
+    if failures:
         with st.expander("The documents that fail a round trip"):
             safe.caption("Decoding their tokens gives other bytes. Paste one on the Bytes page to see the first loss.")
-            _table(DataFrame(lossy, columns=["tokenizer", "file", "line"]).astype({"line": "Int64"}), "round-trip")
+            frame = DataFrame(failures, columns=["tokenizer", "file", "line"]).astype({"line": "Int64"})
+            tables.table(frame, "round-trip", key="round-trip")
 
 
-def _groups(statistics: Statistics, groups: DataFrame) -> None:
-    names = [usage.name for usage in statistics.usages]
-    drawn = groups[groups["group"].isin(groups[groups["name"] == names[0]].nlargest(_MOST_GROUPS, "bytes")["group"])]
-    more = f" These are the {_MOST_GROUPS} largest of {len(statistics.groups):,}." * (len(drawn) < len(groups))
-    layout.section("Groups", f"Tokens in each, shaded by how far they are above the row's fewest.{more}")
-    rows = {str(group): part.to_dict("records") for group, part in drawn.groupby("group", sort=False)}
-    cells = [[_group_cell(record, tables.fewest_tokens(row)) for record in row] for row in rows.values()]
-    heat_map.draw(list(rows), names, cells, key="groups", warm=True)
-    downloads.table(groups, "groups", key="groups")
+def _groups(comparison: Comparison, statistics: Statistics) -> None:
+    def records() -> DataFrame:
+        return DataFrame(comparison.to_dict()["groups"])
 
-
-def _group_cell(record: dict[Any, Any], fewest: int) -> heat_map.Cell:
-    note = (
-        f"{record['group']} with {record['name']}: {record['bytes'] / max(record['tokens'], 1):.2f} bytes per token, "
-        f"{record['byte_fallback']:,} fallback bytes, {record['unknown']:,} unknown, "
-        f"{record['split_characters']:,} split characters."
-    )
-    flattered = tables.is_flattered(record)
-    heat = 1 - fewest / record["tokens"] if 0 < fewest < record["tokens"] else None
-    return heat_map.Cell(f"{record['tokens']:,}", heat, note + f" Here {tables.FLATTERED}." * flattered, flattered)
+    if fairness := comparison.parity:
+        figure = groups.premiums_figure(statistics, fairness)
+        layout.section("Fairness", f"{figure.title}. {groups.PREMIUM_MEANING} {groups.GINI_MEANING}")
+        if fairness.misaligned:
+            safe.notice("warning", "The groups are not aligned, so these figures do not measure fairness.")
+        heat_map.draw(figure, "premiums", records)
+    figure = groups.groups_figure(statistics)
+    advice = "" if comparison.parity else " If the groups are translations, choose a baseline above."
+    layout.section("Groups", f"{figure.title}. A darker cell is further above its row's fewest.{advice}")
+    heat_map.draw(figure, "groups", records)
 
 
 @layout.live
 def _words(statistics: Statistics) -> None:
-    names = [usage.name for usage in statistics.usages]
+    names = statistics.names
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        a = st.selectbox("One", names)
-        b = st.selectbox("The other", [name for name in names if name != a])
-        in_total = "In the corpus"
-        order = st.segmented_control("Largest gap", [in_total, "In one word"], default=in_total, required=True)
-    gaps = statistics.word_gaps(names.index(a), names.index(b), _SAVED_WORDS, in_total=order == in_total)
-    if not gaps:
-        safe.notice("info", "Every word that was counted costs both the same.")
+        one = st.selectbox("One", names, key=kept.key("compare-words-one"))
+        other = st.selectbox("The other", [name for name in names if name != one], key=kept.key("compare-words-other"))
+        order = st.segmented_control(
+            "Largest gap", [_IN_TOTAL, "In one word"], default=_IN_TOTAL, required=True, key=kept.key("compare-gap")
+        )
+    a = names.index(one)
+    b = names.index(other)
+    in_total = order == _IN_TOTAL
+    figure = usage.words_figure(statistics, a, b, in_total)
+    if not figure.labels:
+        safe.notice("info", f"No word costs the two differently. {figure.caption}")
         return
-    figure = corpus_charts.word_gaps(gaps[:_DRAWN_WORDS], names.index(a), names.index(b), names, order == in_total)
-    charts.show(
-        figure, key="word-gaps", height=90 + 30 * len(gaps[:_DRAWN_WORDS]), alt="Words that differ most in cost"
-    )
-    with st.container(horizontal=True, vertical_alignment="center"):
-        longest = statistics.words.longest
-        safe.caption(f"A word is the letters that follow whitespace, up to {longest} bytes, encoded after a space.")
-        rows = [(visible(gap.word), *gap[1:]) for gap in gaps]
-        columns = ["word", "occurrences", f"tokens with {a}", f"tokens with {b}"]
-        downloads.table(lambda: DataFrame(rows, columns=columns), "words", key="words")
+
+    def records() -> DataFrame:
+        gaps = statistics.word_gaps(a, b, _SAVED_WORDS, in_total=in_total)
+        rows = [(display.visible(gap.word), gap.occurrences, gap.tokens_a, gap.tokens_b) for gap in gaps]
+        return DataFrame(rows, columns=["word", "occurrences", f"tokens with {one}", f"tokens with {other}"])
+
+    charts.draw(figure, "words", height=60 + 36 * len(figure.labels))
+    downloads.table(records, "words", key="words")
 
 
 @layout.live
 def _tokens(statistics: Statistics) -> None:
-    usages = {usage.name: usage for usage in statistics.usages}
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        usage = usages[st.selectbox("Tokens of", list(usages))]
-        which = st.segmented_control("Show", ["Commonest", "Unused"], default="Commonest", required=True)
+        name = st.selectbox("Tokens of", statistics.names, key=kept.key("compare-tokens-of"))
+        which = st.segmented_control(
+            "Show", ["Commonest", "Unused"], default="Commonest", required=True, key=kept.key("compare-tokens-shown")
+        )
+    position = statistics.names.index(name)
+    used = statistics.usages[position]
     left, right = st.columns(2, gap="large")
     with left:
-        charts.show(corpus_charts.frequencies(statistics), key="zipf", height=340, alt="Frequency against rank")
-    with right:
-        figure = corpus_charts.commonest(usage) if which == "Commonest" else corpus_charts.unused(usage)
-        figure.update_traces(marker_color=corpus_charts.colour(list(usages).index(usage.name)))
-        charts.show(figure, key="corpus-tokens", height=340, alt=f"{which} tokens")
+        charts.draw(usage.frequencies_figure(statistics), "frequencies", height=320)
     if which == "Commonest":
-        token_pages(usage.tokenizer, usage.commonest(), "commonest-tokens", usage.counts)
+        with right:
+            charts.draw(usage.commonest_figure(statistics, position), "commonest", height=320)
+        token_pages(used.tokenizer, used.commonest(), "commonest-tokens", used.counts)
     else:
-        token_pages(usage.tokenizer, usage.unused(), "unused-tokens")
+        with right:
+            charts.draw(usage.unused_figure(statistics, position), "unused", height=320)
+        token_pages(used.tokenizer, used.unused(), "unused-tokens")

@@ -10,8 +10,10 @@ export default function (root, data, { send }) {
   root.table ??= root.appendChild(el("div", { class: "scroller" })).appendChild(el("table"));
   const { table } = root;
   const mark = (column) => (column === picked ? "picked" : "");
-  const drawCell = ({ text, heat, flagged }, column) =>
-    el("td", { class: `cell ${mark(column)} ${flagged ? "flagged" : ""}`, style: `--heat: ${heat ?? 0}` }, text);
+  const drawCell = ({ text, heat, flagged }, column) => {
+    const classes = `cell ${mark(column)} ${flagged ? "flagged" : ""}`;
+    return el("td", { class: classes, style: `--heat: ${heat ?? 0}` }, flagged ? `†${text}` : text);
+  };
   const drawHeader = (name, column) => el("th", { scope: "col", class: mark(column) }, el("span", {}, name));
   const drawRow = (name, row) => el("tr", {}, el("th", { scope: "row", title: name }, name), cells[row].map(drawCell));
   table.replaceChildren(el("thead", {}, el("tr", {}, el("td"), columns.map(drawHeader))), el("tbody", {}, rows.map(drawRow)));

@@ -1,41 +1,47 @@
 """A table of figures, each shaded by its size."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
+
+import streamlit as st
+from pandas import DataFrame
 
 from mergescope import display
-from pages.components import component
-
-
-class Cell(NamedTuple):
-    text: str
-    heat: float | None  # From 0 to 1, or None for no shade.
-    note: str = ""
-    flagged: bool = False
+from mergescope.report.figures import HeatMap
+from pages.components import charts, component, downloads, safe
 
 
 def draw(
-    rows: Sequence[str],
-    columns: Sequence[str],
-    cells: Sequence[Sequence[Cell]],
+    figure: HeatMap,
+    stem: str,
+    data: Callable[[], DataFrame],
     *,
-    key: str,
-    warm: bool = False,
+    sideways: bool = False,
     picked: int | None = None,
     on_pick: Callable[[int], None] | None = None,
 ) -> None:
-    """A `warm` shade is for a cost. With `on_pick`, a click on a cell gives its column, and `picked` is framed."""
-    data = {
-        "rows": list(map(display.safe, rows)),
-        "columns": list(map(display.safe, columns)),
-        "cells": [[cell._replace(note=display.safe(cell.note))._asdict() for cell in row] for row in cells],
-        "warm": warm,
+    """Draws a heat map over its caption and its downloads, of which CSV and JSON hold `data`.
+
+    `sideways` swaps rows and columns on the screen only. With `on_pick`, a click on a cell gives its column on the
+    screen, and the column `picked` is framed.
+    """
+    shown = figure.transposed() if sideways else figure
+    message = {
+        "rows": list(map(display.safe, shown.rows)),
+        "columns": list(map(display.safe, shown.columns)),
+        "cells": [[cell._replace(note=display.safe(cell.note))._asdict() for cell in row] for row in shown.cells],
+        "warm": shown.warm,
         "picked": picked,
         "pickable": on_pick is not None,
     }
 
     def pick(column: Any) -> None:
-        if on_pick and 0 <= int(column) < len(columns):
+        if on_pick and 0 <= int(column) < len(shown.columns):
             on_pick(int(column))
 
-    component.mount("heat_map", data, key=key, on_pick=pick)
+    component.mount("heat_map", message, key=f"{stem}-map", on_pick=pick)
+    if figure.caption:
+        safe.caption(figure.caption)
+    with st.container(horizontal=True, gap="xsmall"):
+        charts.offer_svg(figure, stem)
+        downloads.table(data, stem, key=stem, printed=figure.table())

@@ -37,7 +37,7 @@ def tokenizers(libraries):
 
 
 def everything(statistics):
-    usages = [(usage.counts.tolist(), usage.lengths, usage.lossy) for usage in statistics.usages]
+    usages = [(usage.counts.tolist(), usage.lengths, usage.round_trip_failed_at) for usage in statistics.usages]
     words = dict(zip(statistics.words.words, statistics.words.counts.tolist(), strict=True))
     return statistics.size, statistics.summary(100), statistics.by_group(), usages, words, statistics.words.longest
 
@@ -148,7 +148,7 @@ def test_the_words_that_differ_most():
 def test_a_lossy_document_is_found_by_its_line():
     corpus = Corpus(upload("a.txt", "fine\n\n寿司\nfine".encode()), lines=True)
     [usage] = count({"a": mergescope.load(SAMPLES / "characters")}, corpus).usages
-    assert usage.lossy == [("a.txt", 3)]
+    assert usage.round_trip_failed_at == [("a.txt", 3)]
 
 
 @pytest.mark.parametrize("size", [1, 8, 9, 16, 17, 30])
@@ -188,3 +188,12 @@ def test_a_long_file_is_never_encoded_at_once(tokenizers):
     assert statistics.size["documents"] == 1
     with pytest.raises(MergescopeError, match="more than 10,000 bytes at once"):
         count(samples(), Corpus(io.BytesIO(b"l" * 50_000)), block_bytes=2000, max_text_bytes=10_000)
+
+
+@pytest.mark.parametrize("text", [NOVEL * 25, "the寿司" * 170_000], ids=["prose", "no spaces"])
+def test_a_unigram_model_streams_where_it_has_no_safe_cut(libraries, text):
+    tokenizer, real = libraries["sentencepiece-unigram"]
+    corpus = Corpus([io.BytesIO(text.encode()), io.BytesIO(text.encode())])
+    streamed = count({"a": tokenizer}, corpus, block_bytes=100_000, max_text_bytes=1_200_000)
+    assert streamed.usages[0].counts.tolist() == (2 * np.bincount(real(text), minlength=tokenizer.vocab_size)).tolist()
+    assert streamed.summary() == count({"a": tokenizer}, Documents([text, text])).summary()

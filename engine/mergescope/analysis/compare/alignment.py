@@ -6,9 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mergescope.analysis.compare.loss import lost_share
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Trace
+
+Spans = NDArray[np.int64]  # One (start, end) in bytes for each token.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,6 +24,7 @@ class Alignment:
     data: bytes
     traces: dict[str, Trace]  # Without BOS or EOS.
     errors: dict[str, str]  # Why the other tokenizers gave no tokens.
+    lost_shares: dict[str, float]  # How much of the text each tokenizer loses.
     cuts: NDArray[np.int64]  # Segment `i` is `data[cuts[i]:cuts[i + 1]]`.
     firsts: dict[str, NDArray[np.int64]]  # Its tokens are those from `firsts[name][i]` to `firsts[name][i + 1]`.
     differs: NDArray[np.bool_]
@@ -30,14 +34,17 @@ class Alignment:
         return np.column_stack([self.cuts[:-1], self.cuts[1:]])[self.differs]
 
     def parts(self, tokens: int) -> NDArray[np.int64]:
-        """The segments at which to cut a long text so that no row has much more than this many tokens, and the end."""
-        longest = np.max([np.diff(first) for first in self.firsts.values()], axis=0).clip(1)
-        starts = np.flatnonzero(np.diff((np.cumsum(longest) - 1) // tokens, prepend=0))
-        return np.concatenate([[0], starts[starts > 0], [len(self.differs)]])
+        """The first segment of each part, and then the end, such that a part has about this many tokens in a row."""
+        most_tokens = np.max([np.diff(first) for first in self.firsts.values()], axis=0).clip(1)
+        part_of_segment = (np.cumsum(most_tokens) - 1) // tokens
+        starts = np.flatnonzero(np.diff(part_of_segment)) + 1
+        return np.concatenate([[0], starts, [len(self.differs)]])
 
 
 def align(tokenizers: Mapping[str, Tokenizer], text: str | bytes, parse_special: bool = True) -> Alignment:
-    traces, errors = {}, {}
+    """The named tokenizers' tokens for a text, lined up. It raises only if every tokenizer fails."""
+    traces = {}
+    errors = {}
     for name, tokenizer in tokenizers.items():
         try:
             traces[name] = tokenizer.trace(text, False, parse_special)
@@ -46,28 +53,47 @@ def align(tokenizers: Mapping[str, Tokenizer], text: str | bytes, parse_special:
     if not traces:
         raise MergescopeError(next(iter(errors.values())))
     data = next(iter(traces.values())).data
+    lost_shares = {name: lost_share(tokenizers[name], data, trace.ids) for name, trace in traces.items()}
     spans = {name: _in_order(trace.byte_offsets) for name, trace in traces.items()}
     cuts = _shared_cuts(data, list(spans.values()))
     # A token with an empty span, such as a dummy space, goes with the text after it.
-    firsts = {name: np.append(np.searchsorted(rows[:, 0], cuts[:-1]), len(rows)) for name, rows in spans.items()}
-    sizes = np.array([np.diff(first) for first in firsts.values()])
-    ends = np.array([np.bincount(rows[:, 1], minlength=len(data) + 1) for rows in spans.values()])
-    unequal = np.cumsum((ends != ends[0]).any(0) & ~np.isin(np.arange(len(data) + 1), cuts, kind="table"))
-    differs = (sizes != sizes[0]).any(0) | (np.diff(unequal[cuts]) > 0)
-    return Alignment(data, traces, errors, cuts, firsts, differs)
+    firsts = {name: np.append(np.searchsorted(own[:, 0], cuts[:-1]), len(own)) for name, own in spans.items()}
+    differs = _differing_segments(cuts, list(spans.values()), list(firsts.values()))
+    return Alignment(data, traces, errors, lost_shares, cuts, firsts, differs)
 
 
-def _in_order(spans: NDArray[np.int64]) -> NDArray[np.int64]:
+def _in_order(spans: Spans) -> Spans:
     """A normalizer that reorders marks can give a token a span that starts before that of the one before it."""
-    return np.column_stack([np.minimum.accumulate(spans[::-1, 0])[::-1], np.maximum.accumulate(spans[:, 1])])
+    starts = np.minimum.accumulate(spans[::-1, 0])[::-1]
+    ends = np.maximum.accumulate(spans[:, 1])
+    return np.column_stack([starts, ends])
 
 
-def _shared_cuts(data: bytes, spans: list[NDArray[np.int64]]) -> NDArray[np.int64]:
+def _shared_cuts(data: bytes, spans: list[Spans]) -> NDArray[np.int64]:
+    """The places where some token starts or ends, and which are inside no token and no character."""
     starts, ends = np.concatenate(spans).T
-    places, wide = len(data) + 1, ends > starts
-    inside = np.cumsum(np.bincount(starts[wide] + 1, minlength=places) - np.bincount(ends[wide], minlength=places))
+    places = len(data) + 1
+    not_empty = ends > starts
+    entered = np.bincount(starts[not_empty] + 1, minlength=places)
+    left = np.bincount(ends[not_empty], minlength=places)
+    is_inside_token = np.cumsum(entered - left) > 0
+    starts_character = np.frombuffer(data, np.uint8) & 0xC0 != 0x80
     is_cut = np.zeros(places, bool)
-    is_cut[starts] = is_cut[ends] = True
-    is_cut[:-1] &= (inside[:-1] == 0) & (np.frombuffer(data, np.uint8) & 0xC0 != 0x80)
+    is_cut[starts] = True
+    is_cut[ends] = True
+    is_cut[:-1] &= starts_character & ~is_inside_token[:-1]
     is_cut[[0, -1]] = True
     return np.flatnonzero(is_cut)
+
+
+def _differing_segments(
+    cuts: NDArray[np.int64], spans: list[Spans], firsts: list[NDArray[np.int64]]
+) -> NDArray[np.bool_]:
+    """For each segment, whether the tokenizers have unequally many tokens in it, or end them at other places."""
+    token_counts = np.array([np.diff(first) for first in firsts])
+    counts_differ = (token_counts != token_counts[0]).any(axis=0)
+    ending_here = np.array([np.bincount(own[:, 1], minlength=cuts[-1] + 1) for own in spans])
+    is_disputed = (ending_here != ending_here[0]).any(axis=0)
+    is_disputed[cuts] = False
+    disputed_so_far = np.cumsum(is_disputed)
+    return counts_differ | (np.diff(disputed_so_far[cuts]) > 0)

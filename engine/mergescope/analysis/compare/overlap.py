@@ -20,17 +20,20 @@ class Overlap(NamedTuple):
 
 
 def overlap(tokenizers: Mapping[str, Tokenizer]) -> Overlap:
+    """What the tokenizers' vocabularies share, in the tokenizers' order."""
     vocabularies = [tokenizer.spec.vocabulary for tokenizer in tokenizers.values()]
-    texts = [words.contents.blanked(vocabulary.is_marker(words)) for words in vocabularies]
-    indexes = [Index.of(strings) for strings in texts]
-    shared, unique = [], []
-    for strings, own in zip(texts, indexes, strict=True):
-        ids = np.flatnonzero(own.find(strings) == np.arange(len(strings)))
-        distinct = strings.take(ids)
-        found = np.array([index.find(distinct) >= 0 for index in indexes])
-        shared.append(found.sum(1))
-        unique.append(ids[found.sum(0) == 1])
-    counts = [vocabulary.script_counts(words) for words in vocabularies]
+    contents = [each.contents.blanked(vocabulary.is_marker(each)) for each in vocabularies]
+    indexes = [Index.of(tokens) for tokens in contents]
+    shared = []
+    unique = []
+    for tokens, own_index in zip(contents, indexes, strict=True):
+        # An index holds one of the ids that have the same bytes, and none that has no bytes.
+        distinct_ids = np.flatnonzero(own_index.find(tokens) == np.arange(len(tokens)))
+        distinct = tokens.take(distinct_ids)
+        is_in_vocabulary = np.array([index.find(distinct) >= 0 for index in indexes])
+        shared.append(is_in_vocabulary.sum(axis=1))
+        unique.append(distinct_ids[is_in_vocabulary.sum(axis=0) == 1])
+    counts = [vocabulary.script_counts(each) for each in vocabularies]
     scripts = {script: [count.get(script, 0) for count in counts] for script in vocabulary.SCRIPTS}
     present = sorted((script for script in scripts if any(scripts[script])), key=lambda script: -sum(scripts[script]))
     return Overlap(np.array(shared), unique, {script: scripts[script] for script in present})

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope import limits
-from mergescope.kernels.counting import words as kernels
-from mergescope.kernels.counting.words import COUNT, LOOKAHEAD, PLACE, QUEUE, SLOT
+from mergescope.kernels.counting.table import CountTable
+from mergescope.kernels.counting.words import TextSize, WordTally, count_words
 from mergescope.kernels.tables.index import Texts, packed
 from mergescope.strings import Strings
 
-_SMALL_SLOTS = 1 << 17
+_ROOM_PAST_THE_LIMIT = 1.2  # So that the longest words are dropped now and then, and not after every batch.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,51 +28,36 @@ class WordCounts:
     longest: int
 
     def __add__(self, other: "WordCounts") -> "WordCounts":
-        both = self.words + other.words, np.concatenate([self.counts, other.counts]), min(self.longest, other.longest)
-        return WordCounter(WordCounts(*both)).result()
+        table = CountTable.empty()
+        table.add(self.words, self.counts)
+        table.add(other.words, other.counts)
+        return WordCounts(*table.result(), min(self.longest, other.longest)).bounded()
 
     def bounded(self) -> Self:
+        """Without the words that are longer than `longest`, and with that lowered until few enough are left."""
         lengths = self.words.lengths
-        up_to = np.cumsum(np.bincount(lengths, minlength=self.longest + 1))[: self.longest + 1]
-        longest = int(np.searchsorted(up_to, limits.MAX_COUNTED_WORDS, "right")) - 1
-        return type(self)(packed(self.words.take(lengths <= longest)), self.counts[lengths <= longest], longest)
+        words_up_to_length = np.cumsum(np.bincount(lengths, minlength=self.longest + 1))[: self.longest + 1]
+        longest = int(np.searchsorted(words_up_to_length, limits.MAX_COUNTED_WORDS, "right")) - 1
+        kept = lengths <= longest
+        return type(self)(packed(self.words.take(kept)), self.counts[kept], longest)
 
 
 class WordCounter:
-    def __init__(self, known: WordCounts) -> None:
-        self._table = kernels.WordTable(queue=np.empty(QUEUE * SLOT, np.int64))
-        self._fill(known)
+    """Counts the words of up to `longest` bytes."""
 
-    @classmethod
-    def empty(cls, longest: int) -> Self:
-        return cls(WordCounts(Strings.of([]), np.empty(0, np.int64), longest))
+    def __init__(self, longest: int) -> None:
+        self._tally = WordTally(table=CountTable.empty(), longest=longest)
 
-    def count(self, texts: Texts) -> NDArray[np.int64]:
-        """Add the words of some texts, and give the characters and words in each."""
-        table = self._table
-        table.sizes, table.text, table.done = np.zeros(2 * len(texts.starts), np.int64), 0, 0
-        while table.size > table.capacity or not kernels.count_words(table, texts):
-            self._fill(self.result())
-        return table.sizes.reshape(-1, 2)
+    def count(self, texts: Texts) -> NDArray[np.void]:
+        """Adds the words of some texts, and returns the `TextSize` of each."""
+        sizes = np.zeros(len(texts.starts), TextSize.dtype)
+        self._tally.sizes = sizes
+        count_words(self._tally, texts)
+        if self._tally.table.size > _ROOM_PAST_THE_LIMIT * limits.MAX_COUNTED_WORDS:
+            kept = self.result()
+            self._tally = WordTally(table=CountTable.empty(), longest=kept.longest)
+            self._tally.table.add(kept.words, kept.counts)
+        return sizes
 
     def result(self) -> WordCounts:
-        slots = self._table.slots.reshape(-1, SLOT)
-        used = np.flatnonzero(slots[:, COUNT])
-        places = slots[used, PLACE]
-        words = Strings(self._table.spelled, places >> 8, (places >> 8) + (places & 255))
-        return WordCounts(words, slots[used, COUNT], self._table.longest).bounded()
-
-    def _fill(self, known: WordCounts) -> None:
-        """Start again from these words, in a table with room for more."""
-        table, words = self._table, known.words
-        # A table that stays in the processor's cache serves most corpora. The next size is the last that one needs.
-        slots = (
-            _SMALL_SLOTS
-            if 2 * len(words) < _SMALL_SLOTS
-            else 1 << (2 * max(len(words), limits.MAX_COUNTED_WORDS)).bit_length()
-        )
-        table.slots, table.capacity = np.zeros(slots * SLOT, np.int64), slots * 5 // 8
-        table.spelled = np.empty((table.capacity + QUEUE) * kernels.LONGEST_WORD, np.uint8)
-        table.size, table.spelled_size, table.longest, table.weights = 0, 0, known.longest, known.counts
-        data = np.concatenate([words.data, np.zeros(LOOKAHEAD, np.uint8)])
-        kernels.add_words(table, Texts(data=data, starts=words.starts, ends=words.ends))
+        return WordCounts(*self._tally.table.result(), self._tally.longest).bounded()

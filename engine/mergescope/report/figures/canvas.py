@@ -38,6 +38,7 @@ class Figure:
     """A drawing. Its texts may come from a file or a user, and are escaped when it is drawn."""
 
     title: str
+    caption: str = ""
 
     def svg(self) -> str:
         """The figure as an SVG document that needs no other file."""
