@@ -1,4 +1,4 @@
-"""The merge stage by itself, which shows what a vocabulary's merges can and cannot build."""
+"""What a BPE vocabulary's merges can and cannot build."""
 
 from dataclasses import replace
 
@@ -7,16 +7,16 @@ from numpy.typing import NDArray
 
 from mergescope.analysis.diagnose.search import encode_all
 from mergescope.kernels.tables.index import Index
+from mergescope.pipeline.merge_stage import merge_stage_alone
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.spec import Bpe, Kind, Special, Wrap
+from mergescope.spec import Bpe, Kind
 
 
 def merges_only(tokenizer: Tokenizer, model: Bpe | None = None) -> Tokenizer:
     """A BPE tokenizer that takes its input as one chunk of pieces, and never looks a chunk up."""
     chosen = model or tokenizer.spec.model
     assert isinstance(chosen, Bpe)
-    merging = replace(chosen, whole_chunks="never")
-    return tokenizer.replace(special=Special(), normalize=(), split=(), model=merging, wrap=Wrap())
+    return merge_stage_alone(tokenizer).replace(model=replace(chosen, whole_chunks="never"))
 
 
 def has_affixes(model: Bpe) -> bool:

@@ -10,9 +10,10 @@ import regex
 from numpy.typing import NDArray
 
 from mergescope.kernels.tables.index import packed
+from mergescope.pipeline.merge_stage import merge_stage_alone
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.merge_steps import MergeSteps
-from mergescope.spec import Bpe, Kind, Spec, Special, Unigram, Vocabulary
+from mergescope.spec import Bpe, Kind, Spec, Unigram, Vocabulary
 from mergescope.strings import Strings
 
 Column = TypeVar("Column")
@@ -125,7 +126,8 @@ _RANKS: WeakKeyDictionary[Bpe, NDArray[np.int32]] = WeakKeyDictionary()
 
 def ranks(tokenizer: Tokenizer) -> NDArray[np.int32] | None:
     """The rank of the first merge that builds each token, or -1. None if the file has no ranks."""
-    model, size = tokenizer.spec.model, tokenizer.vocab_size
+    model = tokenizer.spec.model
+    size = tokenizer.vocab_size
     if is_ranked_by_id(tokenizer.spec):
         return np.where(tokenizer.spec.vocabulary.pieces.lengths > 1, np.arange(size, dtype=np.int32), -1)
     if not isinstance(model, Bpe) or model.merges is None:
@@ -167,12 +169,13 @@ def on_its_own(tokenizer: Tokenizer, token_id: int) -> MergeSteps | None:
 
     None for a token that cannot be a whole chunk, such as `<s>`, `<0x41>` or `##ing`.
     """
-    vocabulary, model = tokenizer.spec.vocabulary, tokenizer.spec.model
+    vocabulary = tokenizer.spec.vocabulary
+    model = tokenizer.spec.model
     piece = vocabulary.pieces[token_id]
-    prefix, suffix = getattr(model, "continuing_prefix", b""), getattr(model, "final_suffix", b"")
+    prefix = getattr(model, "continuing_prefix", b"")
+    suffix = getattr(model, "final_suffix", b"")
     is_part = (prefix and piece.startswith(prefix)) or not piece.endswith(suffix)
     if is_part or vocabulary.kinds[token_id] != Kind.NORMAL:
         return None
-    bare = tokenizer.replace(special=Special(), normalize=(), split=())
-    trace = bare.trace(piece.removesuffix(suffix), add_special=False, by_word=False)
+    trace = merge_stage_alone(tokenizer).trace(piece.removesuffix(suffix), by_word=False)
     return trace.steps(0) if len(trace.chunks) == 1 else None

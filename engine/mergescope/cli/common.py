@@ -26,7 +26,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 RUNTIME_NAMES = "transformers-4, transformers-5, tokenizers, llama.cpp or ollama"
 
-FINE, FOUND, FAILED, INTERRUPTED = 0, 1, 2, 130
+FINE = 0
+FOUND = 1
+FAILED = 2
+INTERRUPTED = 130
 
 
 def subcommand(function: Callable[..., int | None]) -> click.Command:

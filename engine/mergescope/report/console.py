@@ -71,13 +71,16 @@ class Strip:
         self.tokens = list(zip(items, ids, strict=True))
 
     def __rich_console__(self, _: Console, options: ConsoleOptions) -> Iterator[Text]:
-        tops, labels = Text(), Text(style="dim")
+        tops = Text()
+        labels = Text(style="dim")
         for position, (data, token_id) in enumerate(self.tokens):
-            top, label = token(data, position), str(token_id)
+            top = token(data, position)
+            label = str(token_id)
             size = max(top.cell_len, len(label)) + 1
             if labels and labels.cell_len + size > options.max_width:
                 yield from (tops, labels)
-                tops, labels = Text(), Text(style="dim")
+                tops = Text()
+                labels = Text(style="dim")
             tops.append(top).append(" " * (size - top.cell_len))
             labels.append(label.ljust(size))
         yield from (tops, labels)

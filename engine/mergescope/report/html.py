@@ -62,7 +62,7 @@ def _html_cell(cell: str | Chips) -> str:
     if isinstance(cell, str):
         return "".join(f"<code>{escape(part)}</code>" if code else escape(part) for part, code in runs(cell))
     chips = [
-        f'<span class="ms-chip{" ms-marked" * (i in cell.marked)}"><bdi>{escape(visible(text))}</bdi>'
+        f'<span class="{"ms-chip ms-marked" if i in cell.marked else "ms-chip"}"><bdi>{escape(visible(text))}</bdi>'
         f"{f'<small>{cell.ids[i]}</small>' if cell.ids else ''}</span>"
         for i, text in enumerate(cell.texts)
     ]

@@ -10,14 +10,19 @@ from mergescope.display import safe, visible
 def quoted(text: bytes | str, longest: int = 80) -> str:
     """A token or a short text for use in prose: b" the" -> `␣the`."""
     shown = visible(text[: 4 * longest]).replace("`", "‹60›")
-    return f"`{shown[:longest]}{'…' * (len(shown) > longest)}`" if text else "the empty text"
+    if len(shown) > longest:
+        shown = f"{shown[:longest]}…"
+    return f"`{shown}`" if text else "the empty text"
 
 
 def listed(items: Iterable[str], most: int = 5, total: int | None = None) -> str:
     """`a, b and c`, or `a, b and 7 more`. `total` counts items that were not passed."""
     names = list(items)
     more = (total or len(names)) - min(most, len(names))
-    *first, last = [*names[:most], *[f"{more:,} more"] * (more > 0)] or ["none"]
+    names = names[:most]
+    if more > 0:
+        names.append(f"{more:,} more")
+    *first, last = names or ["none"]
     return f"{', '.join(first)} and {last}" if first else last
 
 

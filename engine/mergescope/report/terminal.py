@@ -23,11 +23,13 @@ def _drawn(blocks: Iterable[Block]) -> Iterator[RenderableType]:
             yield _cell(block)
         elif isinstance(block, Heading):
             badge = (f"{block.badge}  " if block.badge else "", _STYLES[block.tone])
-            yield from [""] * bool(position)
+            if position:
+                yield ""
             yield Text.assemble(badge, _cell(block.text), style="bold")
         else:
             table = console.table(*(block.headers or ("", "")), right=block.headers[1:] if block.numeric else ())
-            table.show_header, table.columns[0].style = bool(block.headers), "dim"
+            table.show_header = bool(block.headers)
+            table.columns[0].style = "dim"
             for row in block.rows:
                 table.add_row(*map(_cell, row))
             yield Padding.indent(table, 2)

@@ -14,8 +14,8 @@ Mask = NDArray[np.bool_]
 Test = Callable[[Texts], Mask]
 
 FAILED = -2  # Stands for the ids of a text on which a tokenizer fails.
-_MOST_FAILURES = 200
-_SHRUNK = 6
+_MOST_FAILURES = 200  # After this many, a batch that fails is no longer halved to find the texts at fault.
+_SHRUNK = 6  # How many of the shortest texts that pass are shrunk further.
 
 
 def encode_all(tokenizer: Tokenizer, texts: Texts) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
@@ -76,6 +76,7 @@ def negated(test: Test) -> Test:
 
 
 def passing(texts: Sequence[str], tests: Iterable[Test]) -> list[str]:
+    """The texts that pass every test. Each test sees only those that passed the one before."""
     for test in tests:
         texts = list(compress(texts, test(texts))) if texts else texts
     return list(texts)
@@ -90,10 +91,12 @@ def shortest(batches: Iterable[Sequence[str]], *tests: Test) -> str | None:
 
 
 def _plainness(text: str) -> tuple[int, bool, int]:
+    """A sort key: the shortest text first, and of those a printable one."""
     return len(text), not text.isprintable(), len(text.encode(errors="replace"))
 
 
 def _shrunk(text: str, tests: Sequence[Test]) -> str:
+    """Keep or cut out one stretch of the text, for as long as what is left still passes."""
     while True:
         cuts = [*range(0, len(text), -(-len(text) // 24) or 1), len(text)]
         spans = [(start, end) for start in cuts for end in cuts if start < end]

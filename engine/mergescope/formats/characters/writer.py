@@ -8,7 +8,8 @@ from mergescope.spec import Lookup, Spec
 
 
 def write(spec: Spec) -> dict[str, bytes]:
-    vocabulary, mark = spec.vocabulary, space_mark(spec)
+    vocabulary = spec.vocabulary
+    mark = space_mark(spec)
     by_character = spec.model == Lookup("character")
     added = {token.id: token for token in spec.special.tokens}
     texts = [

@@ -68,7 +68,8 @@ def ranked_bpe(about: About, keys: Keys, tokens: Tokens, pre_name: str, pre: Pre
     rows, symbols = merge_rows(tokens.index, len(tokens.kinds), *split_merges(merges or NO_STRINGS))
 
     if pre.byte_level:
-        pieces, symbols = spelling.unspell(tokens.spellings), spelling.unspell(symbols)
+        pieces = spelling.unspell(tokens.spellings)
+        symbols = spelling.unspell(symbols)
         contents = spelling.where(pieces.lengths == 0, tokens.spellings, pieces)
         # What is no token is looked up by the bytes of its spelling, so only visible ASCII is found.
         byte_ids = tokens.index.find(SINGLE_BYTES)
@@ -76,7 +77,8 @@ def ranked_bpe(about: About, keys: Keys, tokens: Tokens, pre_name: str, pre: Pre
             keys.cannot_run("Its tokens are raw bytes, where llama.cpp expects GPT-2's alphabet.")
         byte_ids[:0x21] = byte_ids[0x7F:] = -1
     else:
-        pieces, byte_ids = tokens.spellings, spelling.byte_token_ids(tokens.index)
+        pieces = tokens.spellings
+        byte_ids = spelling.byte_token_ids(tokens.index)
         contents = spelling.with_spaces(pieces) if pre.metaspace else pieces
     fallback = Fallback(tuple(byte_ids.tolist()), otherwise="drop-bytes")
     if pre_name == "soprano":
@@ -113,7 +115,8 @@ def word_piece(about: About, keys: Keys, tokens: Tokens) -> Spec:
     strip_accents = keys.flag("normalizer.strip_accents", lowercase)
     marks = r"\p{M}" if strip_accents else ""
     wrap = Wrap(_required(keys, tokens, "bos"), _required(keys, tokens, "sep"))
-    first, second = (*wrap.before, "A", *wrap.after), ("B", *wrap.after)
+    first = (*wrap.before, "A", *wrap.after)
+    second = ("B", *wrap.after)
     pair = tuple(PairPart(value, half) for half, values in enumerate([first, second]) for value in values)  # type: ignore[arg-type]
     return Spec(
         replace(about, scheme="WordPiece"),

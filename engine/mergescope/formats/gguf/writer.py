@@ -110,7 +110,8 @@ def _string(text: str) -> bytes:
 
 
 def _has_id_pair_layout(spec: Spec) -> bool:
-    model, pieces = spec.model, spec.vocabulary.pieces
+    model = spec.model
+    pieces = spec.vocabulary.pieces
     return (
         isinstance(model, Bpe)
         and model.merges is not None
@@ -132,17 +133,15 @@ def _ranked(spec: Spec, merges: Merges, pre: str) -> Keys:
     pieces = spelling.spell(pieces) if on_bytes(spec) else pieces
     # llama.cpp ranks pairs of texts, so a merge may name what is no token.
     rows = merges if getattr(spec.model, "repeated_pair", "") == "first" else listed_merges(spec, merges, "first")
-    keys = {
+    keys: Keys = {
         "pre": pre,
         "tokens": token_names(spec, pieces.take(slice(len(spec.vocabulary)))),
         "token_type": _types(spec),
         "merges": joined(pieces.take(rows[:, 0]), repeated(b" ", len(rows)), pieces.take(rows[:, 1])),
     }
-    return (
-        keys
-        if PRE[pre].clean_spaces == spec.decoding.clean_spaces
-        else keys | {"clean_spaces": not PRE[pre].clean_spaces}
-    )
+    if PRE[pre].clean_spaces != spec.decoding.clean_spaces:
+        keys["clean_spaces"] = spec.decoding.clean_spaces
+    return keys
 
 
 def _scored(spec: Spec, merges: Merges, model: str) -> Keys:
@@ -194,7 +193,8 @@ def _types(spec: Spec) -> np.ndarray:
 
 
 def _ids_and_flags(spec: Spec) -> Keys:
-    before, after = spec.wrap.before, spec.wrap.after
+    before = spec.wrap.before
+    after = spec.wrap.after
     roles = dict(spec.roles)
     if spec.fallback.unknown_id is not None:
         roles["unk"] = spec.fallback.unknown_id
@@ -213,9 +213,9 @@ def _ids_and_flags(spec: Spec) -> Keys:
 
 def _templates(spec: Spec) -> Keys:
     templates = spec.about.chat_templates
-    keys: Keys = {
-        "tokenizer.chat_template" + f".{name}" * (name != "default"): text for name, text in templates.items()
-    }
+    keys: Keys = {}
+    for name, text in templates.items():
+        keys["tokenizer.chat_template" if name == "default" else f"tokenizer.chat_template.{name}"] = text
     if others := [name.encode() for name in templates if name != "default"]:
         keys["tokenizer.chat_templates"] = Strings.of(others)
     return keys

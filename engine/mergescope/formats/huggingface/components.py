@@ -109,8 +109,8 @@ def _normalizer(step: Step) -> Component | None:
             switches = {"clean_text": False, "handle_chinese_chars": True, "strip_accents": False, "lowercase": False}
             return {"type": "BertNormalizer", **switches}
         case CharsMap(data, squeeze=squeeze) if data or squeeze:
-            table = [{"type": "Precompiled", "precompiled_charsmap": base64.b64encode(data).decode()}] * bool(data)
-            return _sequence("normalizers", [*table, *_SQUEEZE * squeeze])
+            table = [{"type": "Precompiled", "precompiled_charsmap": base64.b64encode(data).decode()}] if data else []
+            return _sequence("normalizers", [*table, *(_SQUEEZE if squeeze else [])])
     return None
 
 

@@ -36,14 +36,16 @@ def write(spec: Spec, merges: Merges) -> bytes:
 
 def _with_control_tokens(spec: Spec) -> Spec:
     """Unigram finds all of its tokens in the text. As special tokens, these can at least be switched off."""
-    vocabulary, known = spec.vocabulary, {token.id for token in spec.special.tokens}
+    vocabulary = spec.vocabulary
+    known = {token.id for token in spec.special.tokens}
     ids = np.flatnonzero(np.isin(vocabulary.kinds, (Kind.UNKNOWN, Kind.CONTROL)) & (vocabulary.pieces.lengths == 0))
     added = (AddedToken(token, vocabulary.spellings[token]) for token in ids.tolist() if token not in known)
     return replace(spec, special=replace(spec.special, tokens=(*spec.special.tokens, *added)))
 
 
 def _model(spec: Spec, merges: Merges, names: list[str]) -> Component:
-    model, fallback = spec.model, spec.fallback
+    model = spec.model
+    fallback = spec.fallback
     unknown = None if fallback.unknown_id is None else names[fallback.unknown_id]
     byte_fallback = bool(fallback.byte_ids) and not on_bytes(spec) and Kind.BYTE in spec.vocabulary.kinds
     names = names[: _model_size(spec, merges)]
@@ -100,7 +102,8 @@ def _post_processor(spec: Spec, names: list[str]) -> Component | None:
             for value, type_id in parts
         ]
 
-    single, pair = wrapped("A", 0), list(spec.wrap.pair or wrapped("A", 0) + wrapped("B", 1))
+    single = wrapped("A", 0)
+    pair = list(spec.wrap.pair or wrapped("A", 0) + wrapped("B", 1))
     if not (ids := sorted({value for value, _ in single + pair if not isinstance(value, str)})):
         return None
     return {

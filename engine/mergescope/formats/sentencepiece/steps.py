@@ -12,7 +12,9 @@ _MOST_PATHS = 1000  # Real maps turn some thirty characters into a space.
 
 
 def normalizer_steps(settings: Any, as_suffix: bool, protected: tuple[bytes, ...]) -> Iterator[Step]:
-    data, squeeze, dummy = settings.precompiled_charsmap, settings.remove_extra_whitespaces, settings.add_dummy_prefix
+    data = settings.precompiled_charsmap
+    squeeze = settings.remove_extra_whitespaces
+    dummy = settings.add_dummy_prefix
     mark = METASPACE if settings.escape_whitespaces else " "
     chars_map = CharsMap(data, "longest", protected if data or squeeze else (), squeeze)
     if dummy and as_suffix:
@@ -58,7 +60,8 @@ def _blanks(data: bytes) -> str:
     if not data or not is_well_formed(data):
         return " "
     size = int.from_bytes(data[:4], "little")
-    units, pool = np.frombuffer(data, "<u4", size // 4, 4).astype(np.int64), data[4 + size :]
+    units = np.frombuffer(data, "<u4", size // 4, 4).astype(np.int64)
+    pool = data[4 + size :]
     bases = np.where(units >> 31, -1, np.arange(len(units)) ^ (units >> 10 << (units >> 6 & 8)))
     leaves = np.flatnonzero((units & 0x100 > 0) & (bases >= 0) & (bases < len(units)))
     places = (units[bases[leaves]] & 0x7FFFFFFF).tolist()

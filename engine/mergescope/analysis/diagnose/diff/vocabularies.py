@@ -1,6 +1,8 @@
 """Two vocabularies, compared as bytes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -75,30 +77,27 @@ def compare_vocabularies(a: Vocabulary, b: Vocabulary) -> Vocabularies:
     elif len(moved_a):
         relation = "moved"
 
-    def changes(ids_a: NDArray[np.int64] | None, ids_b: NDArray[np.int64] | None) -> Changes:
-        count = len(ids_b if ids_a is None else ids_a)  # type: ignore[arg-type]
-        columns = (
-            [None] * min(count, _MOST_LISTED) if ids is None else ids[:_MOST_LISTED].tolist() for ids in (ids_a, ids_b)
-        )
-        return Changes(
-            count,
-            tuple(
-                TokenChange(as_text(bytes_b[j] if i is None else bytes_a[i]), i, j, _kind(a, i), _kind(b, j))
-                for i, j in zip(*columns, strict=True)
-            ),
-        )
+    def changes(pairs: Iterable[tuple[int | None, int | None]], count: int) -> Changes:
+        """Each pair has a token's id in A and its id in B, or None for a side that lacks it."""
+        tokens = []
+        for id_a, id_b in islice(pairs, _MOST_LISTED):
+            text = bytes_a[id_a] if id_a is not None else bytes_b[id_b or 0]
+            tokens.append(TokenChange(as_text(text), id_a, id_b, _kind(a, id_a), _kind(b, id_b)))
+        return Changes(count, tuple(tokens))
 
-    kept = np.flatnonzero(in_place & retyped)
+    only_a = rest_a[places < 0].tolist()
+    only_b = np.setdiff1d(rest_b, moved_b).tolist()
+    retyped_ids = np.flatnonzero(in_place & retyped).tolist()
     return Vocabularies(
         relation,
         len(a),
         len(b),
         shared,
         int(in_place.sum()),
-        added=changes(None, np.setdiff1d(rest_b, moved_b)),
-        removed=changes(rest_a[places < 0], None),
-        moved=changes(moved_a, moved_b),
-        retyped=changes(kept, kept),
+        added=changes(((None, token_id) for token_id in only_b), len(only_b)),
+        removed=changes(((token_id, None) for token_id in only_a), len(only_a)),
+        moved=changes(zip(moved_a.tolist(), moved_b.tolist(), strict=True), len(moved_a)),
+        retyped=changes(((token_id, token_id) for token_id in retyped_ids), len(retyped_ids)),
     )
 
 

@@ -88,7 +88,7 @@ class Pairing:
         """The place of the longest of these symbols that the text holds, or else 0."""
         data = f" {text}".encode()
         symbols = self.typed.take(numbers)
-        return int(np.argmax([len(symbol) * (symbol in data) for symbol in symbols]))
+        return int(np.argmax([len(symbol) if symbol in data else 0 for symbol in symbols]))
 
 
 def _forms(piece: bytes) -> list[str]:
