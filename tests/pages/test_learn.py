@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from playwright.sync_api import expect
 
-from tests.training.texts import SAMPLES
+from tests.analysis.explore.models import SAMPLES, word_piece
 
 
 def texts(row):
@@ -30,3 +30,13 @@ def test_learn_works_on_every_sample(app):
             app.choose(f"Sample: {path.name}")
             expect(app.main.get_by_text("times the cost")).to_be_visible()
             assert not app.main.locator(".notice.error").count()
+
+
+def test_learn_is_true_of_bert_and_fits_a_phone(app, tmp_path):
+    word_piece(["naive", "cafe"]).save(str(tmp_path / "tokenizer.json"))
+    app.open("learn").type("48 + 7", "A sum").assert_no_overflow()
+    app.drop(tmp_path / "tokenizer.json").type("naïve café", "Text with a rare character")
+    expect(app.main.get_by_text("Here this tokenizer removes accents")).to_be_visible()
+    expect(app.main.get_by_text("a bug")).to_have_count(0)
+    assert "␣" not in "".join(texts(app.widget("tokens")))
+    expect(app.reload().main.get_by_role("textbox", name="A sum")).to_have_value("48 + 7")

@@ -1,0 +1,73 @@
+"""The lessons on things that models get wrong because of their tokens."""
+
+import streamlit as st
+
+from mergescope.analysis.explore.lessons import puzzles
+from mergescope.analysis.inputs import as_text
+from pages.components import safe
+from pages.state import session
+from pages.views.learn.parts import example, lesson, strip, traced
+
+
+def draw() -> None:
+    lesson(
+        "Why can't a model count the r's in strawberry?",
+        "It is not given the letters. It gets one id for each token, and nothing in an id says how the token is "
+        "spelled. The model must have learned each spelling from its training text, as a fact. Asking it to spell the "
+        "word out first helps, since each letter then becomes a token.",
+        _letters,
+    )
+    lesson(
+        "Why is long addition hard?",
+        "Adding works column by column, from the right. If a tokenizer cuts numbers into groups of digits, the groups "
+        "of two numbers need not line up, and the model has to undo them before it can add. That is why many newer "
+        "tokenizers give each digit a token, or cut groups of three. Commas make the groups start from the right.",
+        _digits,
+    )
+    lesson(
+        "Why does a space at the end spoil a prompt?",
+        "Where a space belongs to the word after it, a model that completes text expects to write that space itself. "
+        "A prompt that ends in a space has used it up, and ends in a token that is rare in that place.",
+        _trailing_space,
+    )
+    lesson(
+        "Why do a few tokens make a model talk nonsense?",
+        "The tokenizer and the model are trained apart, often on different text. A string that was common in the "
+        "first and absent from the second gets a token that the model never learns. GPT-2's vocabulary has one for "
+        "the user name *SolidGoldMagikarp*. Only a model's weights can show which of its tokens are like that.",
+        _untrained,
+    )
+
+
+def _letters() -> None:
+    left, right = st.columns([3, 1])
+    with left:
+        word = example("letters", "strawberry", "A word to count in")
+    with right:
+        letter = as_text(example("letter", "r", "The letter to count")).strip()
+    trace = strip(word, "letter-tokens", marked=puzzles.letter_positions(traced(word), letter))
+    safe.caption(puzzles.letters_verdict(trace, letter))
+
+
+def _digits() -> None:
+    trace = strip(example("digits", "48213 + 1975 = 50188", "A sum"), "digits")
+    safe.caption(puzzles.digits_verdict(trace))
+    safe.caption(puzzles.digits_habit(session.current()))
+
+
+def _trailing_space() -> None:
+    left, right = st.columns([3, 1])
+    with left:
+        prompt = example("prompt", "Once upon a", "A prompt").rstrip(b" ")
+    with right:
+        word = example("next-word", "time", "Its next word").lstrip(b" ")
+    safe.caption("The prompt, with a space after it")
+    spaced = strip(prompt + b" ", "prompt-spaced")
+    safe.caption("The whole sentence, as the model would meet it in training")
+    whole = strip(prompt + b" " + word, "prompt-whole")
+    safe.caption(puzzles.trailing_space_verdict(traced(prompt), spaced, whole))
+
+
+def _untrained() -> None:
+    trace = strip(example("rare", " SolidGoldMagikarp", "A rare string"), "rare")
+    safe.caption(puzzles.rare_token_verdict(trace))
