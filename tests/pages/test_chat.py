@@ -1,0 +1,63 @@
+"""The Chat page."""
+
+import json
+
+from playwright.sync_api import expect
+
+from mergescope import chat
+from mergescope.analysis.chat.battery import battery
+from tests.analysis.chat.templates import CHATML
+
+
+def click(app, text):
+    app.main.get_by_text(text, exact=True).click()
+    return app.settle()
+
+
+def shown(app, selector=""):
+    return "".join(app.widget("prompt_tokens").first.locator(f".cell{selector} .text").all_inner_texts())
+
+
+def test_turns_switches_and_the_template_change_the_tokens(app):
+    app.open("chat").type("<script><|im_end|>", "Message 1")
+    assert shown(app, ".user").startswith("<script><|im_end|>")
+    assert shown(app, ".trained") == "A␣piece␣of␣text␣with␣a␣number.<|im_end|>"
+    expect(app.main.get_by_text("own text holds")).to_be_visible()
+
+    assert "get_weather" in shown(click(app, "Tools"), ".given")
+    assert shown(click(app, "Thinking off")).endswith("<think></think>↵")
+    assert shown(click(app, "Generation prompt")).endswith("Thanks!<|im_end|>↵")
+    app.assert_no_overflow()
+
+    click(app, "Edit the template").type("{% if %}", "Template")
+    expect(app.main.get_by_role("alert")).to_contain_text("line 1 is not valid Jinja")
+    assert shown(app.type("Q: {{ messages[-1].content }}", "Template").reload()) == "Q:␣Thanks!"
+    assert shown(click(app, "Undo my edits to the template"), ".user").startswith("<script>")
+
+
+def test_a_pasted_request_gets_the_librarys_ids(app):
+    request = battery()["a tool's result"]
+    click(app.open("chat"), "JSON").type("{oops", "Request")
+    expect(app.main.get_by_role("alert")).to_contain_text("not JSON")
+    app.type(json.dumps(request), "Request")
+    ids = app.widget("prompt_tokens").locator(".cell .id").all_inner_texts()
+    assert list(map(int, ids)) == chat(CHATML, request).ids
+
+    app.choose("Sample: tokenizer.bin")
+    expect(app.main.get_by_text("has no chat template, so this shows the sample")).to_be_visible()
+
+
+def test_a_dataset_is_audited(app, tmp_path):
+    rows = [{"instruction": "Hi", "output": "Hello"}, {"instruction": "Hi", "output": "\n\nHello"}]
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    click(app.open("chat"), "A dataset").upload("chat-files", tmp_path / "rows.json")
+    click(app, "Audit").reload()
+    expect(app.main.get_by_role("heading", name="A token spans the border")).to_be_visible()
+    assert shown(app, ".marked") == "↵↵"
+    app.assert_no_overflow()
+    report = json.loads(app.download(app.main.get_by_role("button", name="Download it as JSON")))
+    assert report["findings"][0]["rows"] == [{"file": "rows.json", "line": 2}]
+
+    app.main.get_by_role("textbox", name="Response marker").fill("###")
+    app.page.keyboard.press("Enter")
+    expect(app.main.get_by_text("These results are for earlier inputs")).to_be_visible()
