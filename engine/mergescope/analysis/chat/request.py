@@ -115,26 +115,6 @@ def read_objects(value: Any, name: str) -> list[Any] | None:
     return value
 
 
-def to_body(request: Request) -> dict[str, Any]:
-    """A request as the JSON that `read_request` reads, without the keys that have their usual value."""
-    body: dict[str, Any] = {"messages": request.messages}
-    if request.tools is not None:
-        body["tools"] = request.tools
-    if request.documents is not None:
-        body["documents"] = request.documents
-    if request.arguments:
-        body["chat_template_kwargs"] = request.arguments
-    if not request.add_generation_prompt:
-        body["add_generation_prompt"] = False
-    if request.continue_final_message:
-        body["continue_final_message"] = request.continue_final_message
-    return body
-
-
-def to_json(request: Request, indent: int | None = None) -> str:
-    return json.dumps(to_body(request), ensure_ascii=False, indent=indent)
-
-
 def with_parts(request: Request) -> Request:
     """The same request with each message's text as a list of one part, which is what some templates need."""
     messages = [

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from mergescope.pipeline.tokenizer import Tokenizer
 
 _ONE_REQUEST_OPTIONS = ("turns", "request_path", "system", "arguments", "generation_prompt")
-_DATASET_OPTIONS = ("column", "format", "context", "marker", "escapes")
+_DATASET_OPTIONS = ("column", "format", "context", "marker", "escapes", "dask")
 
 
 @common.subcommand
@@ -38,6 +39,7 @@ _DATASET_OPTIONS = ("column", "format", "context", "marker", "escapes")
 @click.option("--context", type=click.IntRange(1), help="Where a trainer cuts a row, in tokens.  [default: 8192]")
 @click.option("--marker", metavar="TEXT", help="The text by which a trainer finds the answers.")
 @click.option("-e", "--escapes", is_flag=True, default=None, help=r"Read \n and \t in the marker as escapes.")
+@click.option("--dask", metavar="ADDRESS", help="Spread the dataset's files over this Dask scheduler's workers.")
 @common.override_options
 @common.markdown_option
 def command(
@@ -63,7 +65,9 @@ def command(
     if paths and _any_given(one_request):
         raise click.UsageError("With --corpus, the rows are the requests. Give no turns and no options for a request.")
     if not paths and _any_given(dataset):
-        raise click.UsageError("--column, --format, --context, --marker and -e are for a dataset. Give --corpus.")
+        raise click.UsageError(
+            "--column, --format, --context, --marker, -e and --dask are for a dataset. Give --corpus."
+        )
     if add_special is None and (options["bos"] or options["eos"]):
         add_special = True
     tokenizer = common.open_tokenizer(file, **options)
@@ -146,16 +150,18 @@ def _audit(
     context: int | None,
     marker: str | None,
     escapes: bool | None,
+    dask: str | None,
 ) -> "Audit":
     from mergescope.analysis.chat.audit import DEFAULT_CONTEXT, audit
     from mergescope.analysis.escapes import unescape
     from mergescope.corpus import Corpus
+    from mergescope.corpus.spreading import dask_executor
     from mergescope.report import console
 
     if marker and escapes:
         marker = os.fsdecode(unescape(os.fsencode(marker)))
     corpus = Corpus([sys.stdin.buffer if path == "-" else path for path in paths], column=column, format=format)
-    with console.progress("Auditing") as progress:
+    with dask_executor(dask) if dask else nullcontext() as executor, console.progress("Auditing") as progress:
         return audit(
             tokenizer,
             corpus,
@@ -163,5 +169,6 @@ def _audit(
             marker=marker,
             template=template,
             add_special=add_special,
+            executor=executor,
             progress=progress,
         )

@@ -127,7 +127,7 @@ def trailing_space_verdict(bare: Trace, spaced: Trace, whole: Trace) -> str:
         return "The whole sentence starts with the same ids as the prompt, space included, so here it does no harm."
     return (
         "The prompt ends in an id that the whole sentence does not have there: in training, the space was part of the "
-        "next token. After this prompt, the model must either write a second space or go on in a way it has seldom seen."
+        "next token. After this prompt, the model must write a second space, or go on in a way it has seldom seen."
     )
 
 
