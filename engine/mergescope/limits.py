@@ -28,7 +28,7 @@ MAX_TRAINING_BYTES = 1 << 27  # In the distinct chunks of a training text, which
 TEMPLATE_SECONDS = 5.0
 MAX_TEMPLATE_CHARS = 1_000_000
 MAX_TEMPLATE_MEMORY_BYTES = 512 << 20
-MAX_RENDERED_CHARS = 2_000_000
+MAX_RENDERED_CHARS = 8_000_000
 MAX_MESSAGES = 10_000
 
 # Testing another program with `verify`.

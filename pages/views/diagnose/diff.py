@@ -1,15 +1,14 @@
 """The Diagnose page's view of diff."""
 
-from typing import BinaryIO
-
 import streamlit as st
 
 from mergescope import Tokenizer
 from mergescope.analysis.diagnose.diff import Diff, diff
-from mergescope.corpus import Corpus
 from mergescope.display import counted
 from pages.components import layout, safe
 from pages.components.reports import cards, draw, offer_download
+from pages.state import kept
+from pages.views.compare.picker import CorpusChoice, pick_corpus
 from pages.views.diagnose.choice import Choice
 
 
@@ -21,11 +20,11 @@ def diff_view(choice: Choice) -> None:
     verdict = st.container()
     result = choice.remembered(diff, a, b)
     cards(result.cause_blocks())
-    with st.expander("How much of your own text is affected?"):
-        upload = st.file_uploader("A text file, CSV, JSON Lines or Parquet", key="diagnose-corpus")
-        if upload:
+    with st.expander("How much of your own text is affected?", key=kept.key("diff-own-text"), on_change="rerun"):
+        corpus = pick_corpus("diff", lines=True)
+        if corpus.sources:
             with layout.errors_shown():
-                result = choice.remembered(_diff_on, a, b, upload)
+                result = choice.remembered(_diff_on, a, b, corpus)
                 draw(result.corpus_blocks())
     with verdict:
         draw(result.verdict_blocks())
@@ -37,5 +36,5 @@ def diff_view(choice: Choice) -> None:
     offer_download(result, "diff")
 
 
-def _diff_on(a: Tokenizer, b: Tokenizer, upload: BinaryIO) -> Diff:
-    return diff(a, b, corpus=Corpus(upload, lines=True))
+def _diff_on(a: Tokenizer, b: Tokenizer, corpus: CorpusChoice) -> Diff:
+    return diff(a, b, corpus=corpus.corpus())

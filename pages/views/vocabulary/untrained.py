@@ -23,12 +23,17 @@ def draw() -> None:
         "Untrained tokens",
         "A token that training never met has a row in the weights that means nothing. Only the embedding is read.",
     )
+    if result := read_weights("untrained-read"):
+        _draw_result(result)
+
+
+def read_weights(key: str) -> Untrained | None:
+    """Draw the button that ranks the current tokenizer's tokens, and return the ranking once there is one."""
     entry = session.visitor().entry
-    if st.button("Read the weights", key="untrained-read"):
+    if st.button("Read the weights", key=key):
         kept.store("untrained", entry.original, _ranked(entry))
     stored = kept.stored("untrained", entry.original)
-    if stored and stored.is_current:
-        _draw_result(stored.value)
+    return stored.value if stored and stored.is_current else None
 
 
 def _ranked(entry: Entry) -> Untrained:

@@ -172,8 +172,8 @@ def sentence(clause: str) -> str:
 
 def _outcome(behaviour: Behaviour) -> str:
     # A difference gets a heading of its own, further down.
-    reason = "" if behaviour.verdict == "differs" else f": {behaviour.reason}"
-    return f"{_OUTCOMES[behaviour.verdict]}{reason}."
+    reason = "" if behaviour.verdict == "differs" else f" {sentence(behaviour.reason)}"
+    return f"{_OUTCOMES[behaviour.verdict]}.{reason}"
 
 
 def _described_side(tokenizer: Tokenizer) -> str:

@@ -26,4 +26,5 @@ def _named(tokenizer: Tokenizer, name: str) -> Tokenizer:
 
 
 def _as_clause(sentence: str) -> str:
-    return sentence[0].lower() + sentence[1:].removesuffix(".")
+    clause = sentence[0].lower() + sentence[1:].removesuffix(".")
+    return clause.replace("`A`", "A").replace("`B`", "B")
