@@ -1,5 +1,6 @@
-"""BPE training the slow way: count every pair again before each merge."""
+"""Training the slow way: count everything again before each step."""
 
+import math
 from collections import Counter
 from itertools import pairwise
 
@@ -22,3 +23,51 @@ def merged(chunk, pair, new):
         result.append(new if hit else chunk[at])
         at += 1 + hit
     return result
+
+
+def naive_merges(words, wanted, tie="first-seen", least=1, wordpiece=False, overlaps=True, stale=False):
+    """`words` are lists of byte strings. Returns the merges, and the words after them. The last two options are bugs."""
+    merges, counts = [], {}
+    for _ in range(wanted):
+        fresh = Counter(pair for word in words for pair in pairwise(word))
+        if not overlaps:
+            fresh = {pair: sum(len(word) - len(merged(word, pair, b"")) for word in words) for pair in fresh}
+        counts = {pair: counts.get(pair, count) if stale else count for pair, count in fresh.items()}
+        symbols = Counter(symbol for word in words for symbol in word)
+        scores = {
+            (a, b): count / (symbols[a] * symbols[b]) if wordpiece else count
+            for (a, b), count in counts.items()
+            if count >= least
+        }
+        if not scores:
+            break
+        best = max(scores.values())
+        tied = [pair for pair, score in scores.items() if score == best]
+        left, right = {"first-seen": tied[0], "greatest": max(tied), "least": min(tied)}[tie]
+        words = [merged(word, (left, right), left + right[2 * wordpiece :]) for word in words]
+        merges.append((left, right))
+    return merges, words
+
+
+def cuts(word, pieces):
+    """Every way to write a word in these pieces."""
+    if not word:
+        yield []
+    for end in range(1, len(word) + 1):
+        if word[:end] in pieces:
+            yield from ([word[:end], *rest] for rest in cuts(word[end:], pieces))
+
+
+def unigram_loss(table, scores):
+    return -sum(count * max(sum(map(scores.get, cut)) for cut in cuts(word, scores)) for word, count in table.items())
+
+
+def expected_counts(table, scores):
+    counts = dict.fromkeys(scores, 0.0)
+    for word, count in table.items():
+        paths = [(cut, math.exp(sum(map(scores.get, cut)))) for cut in cuts(word, scores)]
+        total = sum(probability for _, probability in paths)
+        for cut, probability in paths:
+            for piece in cut:
+                counts[piece] += count * probability / total
+    return counts

@@ -16,6 +16,7 @@ CONTINUING_PREFIX = b"##"  # WordPiece's mark on every symbol of a word but the 
 NO_SYMBOL = -1  # Stands for a character that the alphabet lacks. It pairs with nothing.
 
 _COVERAGE = 0.9995  # SentencePiece's default. Rarer characters are left to byte fallback.
+_CONTROLS = [*range(0x20), 0x7F]
 _STRAY_BYTES = range(0xDC80, 0xDD00)  # The code points by which Python holds bytes that are not UTF-8.
 _GPT2_BYTE_ORDER = np.argsort([ord(letter) for letter in BYTE_ALPHABET])
 
@@ -55,7 +56,9 @@ def spell(recipe: Recipe, chunks: CountedChunks, room: int) -> SpelledChunks:
     if recipe.model == "wordpiece":
         return _with_continuing_prefix(_in_characters(chunks, room // 2), keep_unused=recipe.least_count is None)
     if recipe.end_of_word is None:
-        return _in_characters(chunks, room, falls_back=recipe.units == "characters+bytes")
+        # Unigram keeps tabs and line ends, so that it can learn indentation.
+        to_bytes = _CONTROLS if recipe.model == "bpe" else [code for code in _CONTROLS if chr(code) not in "\t\n"]
+        return _in_characters(chunks, room, to_bytes if recipe.units == "characters+bytes" else None)
     if recipe.end_of_word.attached:
         return _with_attached_end(_in_characters(chunks, room // 2), recipe.end_of_word.text.encode())
     return _with_end_symbol(_in_characters(chunks, room - 1))
@@ -79,20 +82,19 @@ def character_counts(
     return counts.astype(np.float64)
 
 
-def _in_characters(chunks: CountedChunks, room: int, *, falls_back: bool = False) -> SpelledChunks:
+def _in_characters(chunks: CountedChunks, room: int, to_bytes: list[int] | None = None) -> SpelledChunks:
     """The alphabet is the commonest characters that fit in `room`, in code point order.
 
-    One that `falls_back` to bytes always has `▁`, and leaves out control characters and the very rarest.
+    With byte fallback it always has `▁`, and leaves out the code points `to_bytes` and the very rarest others.
     """
     codes, ends = code_points(chunks.texts)
     counts = character_counts(codes, ends, chunks.weights)
-    if falls_back:
-        counts[:0x20] = 0
-        counts[0x7F] = 0
+    if to_bytes is not None:
+        counts[to_bytes] = 0
         counts[ord(METASPACE)] = counts.max() + 1
     seen = np.flatnonzero(counts)
     ranked = seen[np.argsort(-counts[seen], kind="stable")]
-    if falls_back:
+    if to_bytes is not None:
         covering = int(np.searchsorted(np.cumsum(counts[ranked]), _COVERAGE * counts.sum())) + 1
         room = min(room, covering)
     kept = np.sort(ranked[:room])

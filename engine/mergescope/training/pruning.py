@@ -23,7 +23,7 @@ class PruningRound(NamedTuple):
     pieces: NDArray[np.int64]  # Places in the seed vocabulary.
     scores: Floats  # The log probability of each.
     costs: Floats  # By how much the loss would rise without each. Infinite for a single character, which always stays.
-    loss: float  # The negative log probability of the text, with each chunk cut in its best way.
+    loss: float  # The negative log probability of the text, with each chunk cut in its best way, plus the tokens' price.
     removed: NDArray[np.int64]  # Places in `pieces`, the cheapest first. Empty in the last round.
 
 
@@ -40,10 +40,10 @@ def prune(
     rounds: list[PruningRound] = []
     while True:
         if pruning.estimates:
-            counts = _estimated(seed.lattice, counts)
+            counts = _estimated(seed.lattice, counts, pruning.token_price)
         scores = _log_shares(counts)
         is_removable = pieces >= alphabet_size
-        costs, loss = removal_costs(seed.lattice, scores, is_removable)
+        costs, loss = removal_costs(seed.lattice, scores - pruning.token_price, is_removable)
         costs = np.where(is_removable, costs.round(_COST_DIGITS), np.inf)
         order = np.lexsort((scores, costs)) if pruning.estimates else np.argsort(costs, kind="stable")
         removed = order[: _number_to_remove(costs, counts, wanted, pruning)]
@@ -66,10 +66,10 @@ def _log_shares(counts: Floats) -> Floats:
     return np.log(counts / counts.sum())
 
 
-def _estimated(lattice: Lattice, counts: Floats) -> Floats:
+def _estimated(lattice: Lattice, counts: Floats, token_price: float) -> Floats:
     """Expectation-maximization: the counts give probabilities, and those give the counts to expect."""
     for _ in range(_ESTIMATES_PER_ROUND):
-        counts = expected_counts(lattice, _log_shares(counts))
+        counts = expected_counts(lattice, _log_shares(counts) - token_price)
     return counts
 
 

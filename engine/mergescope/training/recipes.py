@@ -40,6 +40,7 @@ class Pruning(NamedTuple):
     seed_size: int  # The most pieces to start from, single characters included.
     share_removed: float  # In each round.
     estimates: bool  # Each round estimates the probabilities anew by EM, and the last stops at the very size wanted.
+    token_price: float = 0.0  # Added to the loss for each token of the text, so that shorter cuts are preferred.
     whole_words: bool = True  # If not, a word is a seed only where it is part of a longer one.
 
 
@@ -132,8 +133,8 @@ _UNIGRAM = replace(
     name="unigram",
     summary="Starts from the repeated substrings. Each round estimates their probabilities, and removes a quarter.",
     model="unigram",
-    split=_cut_at(r"▁?[\p{L}\p{M}]+|▁?\p{N}+|▁?[^▁\p{L}\p{M}\p{N}]+|▁+(?![^▁])"),
-    pruning=Pruning(seed_size=1_000_000, share_removed=0.25, estimates=True),
+    split=_cut_at(r"▁?[\p{L}\p{M}]+|▁?[^▁\p{L}\p{M}]+|▁+(?![^▁])"),
+    pruning=Pruning(seed_size=1_000_000, share_removed=0.25, estimates=True, token_price=5.0),
 )
 
 _SPLITS = (

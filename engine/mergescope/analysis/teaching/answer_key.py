@@ -46,10 +46,11 @@ def answer_key(training: Training, most: int | None = None) -> AnswerKey:
 def rule_of(training: Training) -> str:
     """How the run decided each step, in a sentence or two."""
     recipe = training.recipe
-    if recipe.model == "unigram":
+    if recipe.pruning:
+        price = f", plus {recipe.pruning.token_price:g} for each token" if recipe.pruning.token_price else ""
         return (
-            "A piece's cost is the rise in the loss, the text's negative log probability, if it alone were removed. "
-            "The cheapest go first, and single characters always stay."
+            f"The loss is the text's negative log probability{price}. A piece's cost is the rise in the loss if it "
+            "alone were removed. The cheapest go first, and single characters always stay."
         )
     if recipe.model == "wordpiece":
         winner = "The pair with the highest score wins: its count, divided by the counts of its two parts."

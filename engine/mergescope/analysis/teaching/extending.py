@@ -158,10 +158,10 @@ def extension_destinations(
 ) -> tuple[str, Path]:
     """The format that `Extension.save` would write, and the path of its table. Raises if it could not write them."""
     main = Path(path).expanduser()
-    target = own_target(base.spec) if to is None and not main.suffix else target_for(path, to)
+    target = own_target(base.spec) if to is None and not main.suffix else target_for(path, to, base.spec)
     protected = [*files_of(base), *inputs]
     destinations(main, target, overwrite, protected)
-    table = main.with_name(f"{main.stem}.old_ids.json")
+    table = main.parent / f"{main.stem}.old_ids.json"
     output.check_target(table, overwrite=overwrite, inputs=protected)
     return target.name, table
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mergescope.analysis.convert import Conversion
     from mergescope.corpus import Corpus
     from mergescope.progress import Progress
-    from mergescope.training import Training
+    from mergescope.training import Recipe, Training
 
 _PRINTED_ROWS = 50
 _MOST_PRINTED_MERGES = 2000  # If their number was asked for.
@@ -163,19 +163,12 @@ def _train(
     from mergescope.training import recipe_for, run_training
 
     path, to, lossy, overwrite, as_json = destination
-    if path is not None:
-        from mergescope.analysis.convert import destinations, save, target_for
+    if path is not None and not (settings["recipe"] or settings["split"]) and settings["model"] in (None, "bpe"):
+        from mergescope.analysis.convert import target_for
 
-        target = target_for(path, to)
-        written = destinations(path, target, overwrite, [*corpus.paths()])
-        if key is not None and Path(key).resolve() in [place.resolve() for place in written]:
-            raise MergescopeError(f"{key}: the tokenizer is written there. Give the key another name.")
-        if settings["recipe"] is None and settings["split"] is None and settings["model"] in (None, "bpe"):
-            settings = settings | {"recipe": target.usual_split}
-    if key is not None:
-        output.check_target(key, overwrite=overwrite, inputs=corpus.paths())
-
+        settings = settings | {"recipe": target_for(path, to).usual_split}
     recipe = recipe_for(**settings)
+    _check_destinations(destination, key, recipe, corpus)
     with _two_stage_progress() as (reading, learning):
         training = run_training(
             word_counts_in(corpus) if counts else corpus,
@@ -189,7 +182,7 @@ def _train(
             reading=reading,
         )
     note_left_out(corpus)
-    conversion = save(training.tokenizer, path, to, lossy, overwrite) if path is not None else None
+    conversion = training.tokenizer.save(path, to, lossy, overwrite) if path is not None else None
     if key is not None:
         output.write(key, answer_key(training).csv(), overwrite=overwrite, inputs=corpus.paths())
     if not as_json:
@@ -197,6 +190,22 @@ def _train(
         if key is not None:
             click.echo(f"Wrote the answer key to {safe(key)}.")
     _finish(conversion, as_json, _facts(training) | {"malformed": corpus.malformed.count} if as_json else {})
+
+
+def _check_destinations(destination: _Destination, key: str | None, recipe: "Recipe", corpus: "Corpus") -> None:
+    """Raise before the long work if a file could not be written, or would replace one of the corpus."""
+    from mergescope import output
+    from mergescope.training.assembly import Blueprint, chunking_spec
+
+    if key is not None:
+        output.check_target(key, overwrite=destination.overwrite, inputs=corpus.paths())
+    if destination.path is not None:
+        from mergescope.analysis.convert import destinations, target_for
+
+        target = target_for(destination.path, destination.to, chunking_spec(Blueprint(recipe, [], "trained")))
+        written = destinations(destination.path, target, destination.overwrite, [*corpus.paths()])
+        if key is not None and Path(key).resolve() in [place.resolve() for place in written]:
+            raise MergescopeError(f"{key}: the tokenizer is written there. Give the key another name.")
 
 
 def _describe(training: "Training", *, with_steps: bool, all_steps: bool) -> None:
