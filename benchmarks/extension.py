@@ -21,7 +21,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 def _by_the_paper(base: Path, documents: list[str], new_tokens: int) -> tuple[Tokenizer, float]:
     """The extended tokenizer, and the seconds that learning its merges took."""
-    from tokenizer_extension.train_vocab_extension import train_vocab_extension  # type: ignore[import-not-found]
+    from tokenizer_extension.train_vocab_extension import train_vocab_extension
 
     start = time.perf_counter()
     tokenizer = Tokenizer.from_file(str(base))
@@ -63,7 +63,15 @@ def main(base: Path, text: Path, new_tokens: int) -> None:
     difference = sum(map(len, our_ids)) / sum(map(len, theirs.encode_batch_fast(unseen))) - 1
     print_table(
         ["Corpus", "mergescope", "Times as fast", "Held-out tokens against the paper's", "tokenizers gives our ids"],
-        [[text.stem, f"{our_seconds:.2f} s", f"{their_seconds / our_seconds:.1f}", f"{difference:+.2%}", "yes" if is_same else "NO"]],
+        [
+            [
+                text.stem,
+                f"{our_seconds:.2f} s",
+                f"{their_seconds / our_seconds:.1f}",
+                f"{difference:+.2%}",
+                "yes" if is_same else "NO",
+            ]
+        ],
     )
 
 

@@ -32,7 +32,7 @@ def _ours(recipe: str, text: str, merges: int) -> Merges:
 
 
 def _minbpe(class_name: str, text: str, merges: int) -> Merges:
-    import minbpe  # type: ignore[import-not-found]
+    import minbpe
 
     tokenizer = getattr(minbpe, class_name)()
     tokenizer.train(text, 256 + merges)
@@ -40,7 +40,7 @@ def _minbpe(class_name: str, text: str, merges: int) -> Merges:
 
 
 def _subword_nmt(text: str, merges: int) -> Merges:
-    from subword_nmt.learn_bpe import learn_bpe  # type: ignore[import-not-found]
+    from subword_nmt.learn_bpe import learn_bpe
 
     codes = io.StringIO()
     learn_bpe(io.StringIO(text, newline=None), codes, merges)
@@ -70,7 +70,9 @@ def _plain_loop(words: Counter[tuple[bytes, ...]], merges: int, greatest_wins: b
         for word, count in words.items():
             for pair in pairwise(word):
                 counts[pair] += count
-        best = max(counts, key=(lambda pair: (counts[pair], pair)) if greatest_wins else counts.__getitem__)
+        most = max(counts.values())
+        tied = [pair for pair, count in counts.items() if count == most]
+        best = max(tied) if greatest_wins else tied[0]
         words = Counter({_merged(word, best): count for word, count in words.items()})
         learned.append(best)
     return learned

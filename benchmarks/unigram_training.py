@@ -66,7 +66,14 @@ def _rows(path: Path, size: int, threads: int) -> Iterator[list[str]]:
         middle = time.perf_counter()
         theirs = train_peer()
         ratio = (time.perf_counter() - middle) / (middle - start)
-        yield [path.stem, model, peer, f"{middle - start:.2f} s", f"{ratio:.1f}", f"{ours(unseen) / theirs(unseen) - 1:+.1%}"]
+        yield [
+            path.stem,
+            model,
+            peer,
+            f"{middle - start:.2f} s",
+            f"{ratio:.1f}",
+            f"{ours(unseen) / theirs(unseen) - 1:+.1%}",
+        ]
 
 
 @click.command()

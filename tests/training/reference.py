@@ -26,12 +26,12 @@ def merged(chunk, pair, new):
 
 
 def naive_merges(words, wanted, tie="first-seen", least=1, wordpiece=False, overlaps=True, stale=False):
-    """`words` are lists of byte strings. Returns the merges, and the words after them. The last two options are bugs."""
+    """`words` are lists of byte strings. Returns the merges and the merged words. The last two options are bugs."""
     merges, counts = [], {}
     for _ in range(wanted):
         fresh = Counter(pair for word in words for pair in pairwise(word))
-        if not overlaps:
-            fresh = {pair: sum(len(word) - len(merged(word, pair, b"")) for word in words) for pair in fresh}
+        for pair in [] if overlaps else [(a, b) for a, b in fresh if a == b]:
+            fresh[pair] = sum(len(word) - len(merged(word, pair, b"")) for word in words)
         counts = {pair: counts.get(pair, count) if stale else count for pair, count in fresh.items()}
         symbols = Counter(symbol for word in words for symbol in word)
         scores = {

@@ -24,7 +24,8 @@ PUBLISHED = {
     "Jurafsky and Martin": "e r, er _, n e, ne w, l o, lo w, new er_, low _",
     "minbpe": "a a, aa a, aaa b",
     "Hugging Face: BPE on five words": "u g, u n, h ug",
-    "Hugging Face: WordPiece on five words": "##g ##s, h ##u, hu ##g",
+    # The course's prose has hu + ##g third, but by its own formula that scores 10 / (15 × 15), against 5 / (15 × 5).
+    "Hugging Face: WordPiece on five words": "##g ##s, h ##u, hu ##gs",
 }
 DOCUMENTS = st.lists(st.text("aaabbs,  1\né語", min_size=1, max_size=50).map("a".__add__), min_size=1, max_size=4)
 
@@ -47,7 +48,10 @@ STARTS = {
     ),
     "subword-nmt": (marked(r"\S+", lambda word: [*word[:-1], word[-1] + "</w>"]), {"tie": "greatest", "least": 2}),
     "textbook": (marked(r"\S+", lambda word: [*word, "</w>"]), {}),
-    "hf-course-wordpiece": (marked(r"\w+|,", lambda word: [word[0], *("##" + c for c in word[1:])]), {"wordpiece": True}),
+    "hf-course-wordpiece": (
+        marked(r"\w+|,", lambda word: [word[0], *("##" + c for c in word[1:])]),
+        {"wordpiece": True},
+    ),
 }
 
 
@@ -142,7 +146,7 @@ def test_a_table_trains_as_its_words_repeated(table):
     "text",
     [
         "low 5\nlower 1200",
-        "\ufeffMy words\r\nword,count\r\nlow,5\r\n,\r\n\"lower\",1200\r\n",
+        '\ufeffMy words\r\nword,count\r\nlow,5\r\n,\r\n"lower",1200\r\n',
         "low\t5\n\nlower;1,200",
         "low 5, lower 1200",
         "{low: 5, lower: 1200}",
@@ -157,7 +161,9 @@ def test_word_counts_as_people_write_them(text):
     assert list(read_word_counts(text).items()) == [("low", 5), ("lower", 1200)]
 
 
-@pytest.mark.parametrize("text", ["", "low", "low 5\nlower", "low 5\nlower -2", "low 2.5", "{'low': 5, 'a': x}", "{'low': 2.5}"])
+@pytest.mark.parametrize(
+    "text", ["", "low", "low 5\nlower", "low 5\nlower -2", "low 2.5", "{'low': 5, 'a': x}", "{'low': 2.5}"]
+)
 def test_what_is_no_table_is_refused(text):
     with pytest.raises(MergescopeError, match="table"):
         read_word_counts(text)
@@ -179,7 +185,7 @@ def test_settings_of_ones_own():
         ({"recipe": "cs999"}, "no recipe called 'cs999'"),
         ({"recipe": "cs336", "split": "gpt2"}, "only one of the two"),
         ({"recipe": "cs336", "model": "unigram"}, "These do: unigram"),
-        ({"model": "unigram", "merges": 5}, "makes no merges"),
+        ({"split": "characters", "merges": 5}, "makes no merges"),
         ({"merges": -1}, "from 0 to"),
         ({"merges": 1, "vocab_size": 300}, "not both"),
         ({"pattern": "("}, "pattern"),

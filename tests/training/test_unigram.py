@@ -81,7 +81,9 @@ def test_it_compresses_unseen_text_as_well_as_sentencepiece():
     assert len(ours.encode_flat(UNSEEN, add_special=False)[0]) < 1.02 * theirs
 
 
-@pytest.mark.parametrize("text", [CORPUS, "a", " ", "\x01", "a" * 5000, "".join(map(chr, range(0x4E00, 0x5200))), b"ab\xff" * 9])
+@pytest.mark.parametrize(
+    "text", [CORPUS, "a", " ", "\x01", "a" * 5000, "".join(map(chr, range(0x4E00, 0x5200))), b"ab\xff" * 9]
+)
 def test_no_text_is_lost(text):
     tokenizer = mergescope.train(text, 400, model="unigram")
     assert tokenizer.vocab_size <= 400
@@ -90,9 +92,9 @@ def test_no_text_is_lost(text):
         assert tokenizer.decode(tokenizer.encode(probe, add_special=False)) == probe
 
 
-def test_wordpiece_lets_rare_pairs_wait_in_a_large_text():
-    real, by_score_alone = (mergescope.train(SEEN * 5, 1000, recipe=name) for name in ("wordpiece", "hf-course-wordpiece"))
-    assert "waited" in real.spec.about.notes[0]
+def test_wordpiece_passes_over_rare_pairs_in_a_large_text():
+    real, by_score_alone = (mergescope.train(SEEN, 1000, recipe=name) for name in ("wordpiece", "hf-course-wordpiece"))
+    assert "most frequent" in real.spec.about.notes[0]
     assert len(real.encode_flat(UNSEEN)[0]) < 0.8 * len(by_score_alone.encode_flat(UNSEEN)[0])
     example = EXAMPLES["Hugging Face: WordPiece on four sentences"]
     assert run_training(example.texts, "wordpiece", merges=25).merge_list() == example.run().merge_list()

@@ -16,7 +16,9 @@ CONTINUING_PREFIX = b"##"  # WordPiece's mark on every symbol of a word but the 
 NO_SYMBOL = -1  # Stands for a character that the alphabet lacks. It pairs with nothing.
 
 _COVERAGE = 0.9995  # SentencePiece's default. Rarer characters are left to byte fallback.
-_CONTROLS = [*range(0x20), 0x7F]
+_CONTROLS = "".join(map(chr, [*range(0x20), 0x7F]))
+_BYTE_NAME_CHARACTERS = "<x>0123456789ABCDEF"
+_ROOM_TO_SPARE = 200
 _STRAY_BYTES = range(0xDC80, 0xDD00)  # The code points by which Python holds bytes that are not UTF-8.
 _GPT2_BYTE_ORDER = np.argsort([ord(letter) for letter in BYTE_ALPHABET])
 
@@ -54,11 +56,11 @@ def spell(recipe: Recipe, chunks: CountedChunks, room: int) -> SpelledChunks:
         symbols = np.argsort(_GPT2_BYTE_ORDER)[data] if recipe.gpt2_byte_order else data
         return SpelledChunks(least_alphabet(recipe), symbols.astype(np.int32), chunks.texts.ends.copy(), chunks.weights)
     if recipe.model == "wordpiece":
-        return _with_continuing_prefix(_in_characters(chunks, room // 2), keep_unused=recipe.least_count is None)
+        return _with_continuing_prefix(_in_characters(chunks, room // 2), keep_unused=recipe.prefers_frequent)
+    if recipe.units == "characters+bytes":
+        return _in_characters(chunks, room, _byte_fallback(recipe, room))
     if recipe.end_of_word is None:
-        # Unigram keeps tabs and line ends, so that it can learn indentation.
-        to_bytes = _CONTROLS if recipe.model == "bpe" else [code for code in _CONTROLS if chr(code) not in "\t\n"]
-        return _in_characters(chunks, room, to_bytes if recipe.units == "characters+bytes" else None)
+        return _in_characters(chunks, room)
     if recipe.end_of_word.attached:
         return _with_attached_end(_in_characters(chunks, room // 2), recipe.end_of_word.text.encode())
     return _with_end_symbol(_in_characters(chunks, room - 1))
@@ -82,21 +84,36 @@ def character_counts(
     return counts.astype(np.float64)
 
 
-def _in_characters(chunks: CountedChunks, room: int, to_bytes: list[int] | None = None) -> SpelledChunks:
+class _ByteFallback(NamedTuple):
+    always: str  # The characters that get a token even if the text lacks them,
+    never: str  # and those that are left to bytes however common they are.
+
+
+def _byte_fallback(recipe: Recipe, room: int) -> _ByteFallback:
+    if recipe.model == "bpe":
+        return _ByteFallback(METASPACE, _CONTROLS)
+    # `tokenizers` takes the text <0x41> for a byte token, unless Unigram has a better way to cut it.
+    always = METASPACE + _BYTE_NAME_CHARACTERS if room >= _ROOM_TO_SPARE else METASPACE
+    # With tabs and line ends as characters, it can learn indentation.
+    return _ByteFallback(always, _CONTROLS.replace("\t", "").replace("\n", ""))
+
+
+def _in_characters(chunks: CountedChunks, room: int, fallback: _ByteFallback | None = None) -> SpelledChunks:
     """The alphabet is the commonest characters that fit in `room`, in code point order.
 
-    With byte fallback it always has `▁`, and leaves out the code points `to_bytes` and the very rarest others.
+    With byte fallback it leaves out the very rarest, even if they would fit.
     """
     codes, ends = code_points(chunks.texts)
     counts = character_counts(codes, ends, chunks.weights)
-    if to_bytes is not None:
-        counts[to_bytes] = 0
+    if fallback:
+        counts[list(map(ord, fallback.never))] = 0
         counts[ord(METASPACE)] = counts.max() + 1
     seen = np.flatnonzero(counts)
     ranked = seen[np.argsort(-counts[seen], kind="stable")]
-    if to_bytes is not None:
+    if fallback:
         covering = int(np.searchsorted(np.cumsum(counts[ranked]), _COVERAGE * counts.sum())) + 1
-        room = min(room, covering)
+        always = np.array(list(map(ord, fallback.always)))
+        ranked = np.concatenate([always, np.setdiff1d(ranked[:covering], always, assume_unique=True)])
     kept = np.sort(ranked[:room])
     places = np.full(len(counts), NO_SYMBOL, np.int32)
     places[kept] = np.arange(len(kept))

@@ -118,6 +118,8 @@ def unigram_spec(blueprint: Blueprint, pieces: Strings, scores: NDArray[np.float
     spec = _with_marked_spaces(_plain_spec(blueprint, pieces, _NO_PAIRS))
     # Most formats hold a score in 32 bits, and the ids must not change on saving.
     all_scores = np.pad(scores.astype(np.float32), (blueprint.alphabet_start, len(blueprint.trailing)))
+    # A byte token scores below any way of cutting its name, so that a typed <0x41> stays text in every runtime.
+    all_scores[spec.vocabulary.kinds == Kind.BYTE] = np.floor(len("<0x41>") * all_scores.min()) - 1
     _check_special_tokens(blueprint, spec)
     return replace(
         _named_scheme(spec, "Unigram"),

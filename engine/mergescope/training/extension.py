@@ -168,6 +168,8 @@ def why_not_extendable(base: Tokenizer) -> str | None:
     elif model.continuing_prefix or model.final_suffix:
         mark = (model.continuing_prefix or model.final_suffix).decode(errors="replace")
         cause = f"it marks the parts of a word with {mark}. Only byte-level and SentencePiece-style BPE are supported"
+    elif base.spec.decoding.strip_last_space:
+        cause = "it marks the end of each word. Only byte-level and SentencePiece-style BPE are supported"
     elif len(model.symbols):
         cause = "some of its merges make or use texts that are not tokens"
     elif base.refusal:

@@ -17,6 +17,7 @@ from mergescope.training.recipes import TieRule
 
 _ROUND = 2048  # Merges between two reports of progress, unless the vocabulary is huge.
 _LONGEST = MAX_TOKEN_BYTES // 2  # GPT-2's alphabet takes two bytes to spell some bytes.
+_NO_LIMIT = 1 << 62
 _TIE_RULES = {
     "smallest-ids": ranking.SMALLEST_IDS,
     "first-seen": ranking.FIRST_SEEN,
@@ -28,7 +29,7 @@ class MergeRules(NamedTuple):
     tie_rule: TieRule = "smallest-ids"
     least_count: int = 1  # A rarer pair is never merged.
     wordpiece: bool = False  # A pair's count is divided by its symbols' counts, and the right symbol loses its `##`.
-    first_floor: int = 1  # For WordPiece: a rarer pair waits. This is halved whenever no other pair is left.
+    frequent_only: bool = False  # For WordPiece: each round considers only as many of the commonest pairs as it makes.
     taken: Strings = NO_STRINGS  # Texts that no merge may spell, besides the alphabet's.
 
 
@@ -53,25 +54,23 @@ def learn_merges(
     taken = Index.of(chunks.alphabet + rules.taken)
     leaders = np.zeros((possible, shown), LEADER)
     prefix_size = len(CONTINUING_PREFIX) if rules.wordpiece else 0
+    round_size = possible // 32 + 1 if rules.frequent_only else max(_ROUND, possible // 16)
 
     done = 0
-    ceiling = max(rules.first_floor if rules.wordpiece else 1 << 62, rules.least_count)  # The highest floor to use.
+    highest_floor = _NO_LIMIT
     while done < possible:
         next_symbol = alphabet_size + done
         pairs = _with_room(pairs, pair_count, 2 * len(symbols.bounds))
         symbols = symbols._replace(text=_with_room(symbols.text, symbols.bounds[next_symbol], 2 * _LONGEST))
-        rows = leaders[done : done + max(_ROUND, possible // 16)]
-        floor = ceiling
-        if not rules.wordpiece:
-            contenders = _count_reached_by(pairs["count"][:pair_count], 2 * len(rows) + shown)
-            floor = max(min(contenders, ceiling), rules.least_count)
+        rows = leaders[done : done + round_size]
+        floor = min(_floor(pairs["count"][:pair_count], rules, len(rows), shown), highest_floor)
         is_final = rules.wordpiece or floor == rules.least_count
         settings = MergeSettings(_TIE_RULES[rules.tie_rule], prefix_size, _LONGEST, floor, is_final)
         made, pair_count = merge_pairs(cells, pairs, pair_count, symbols, next_symbol, taken, settings, rows)
         if not made and floor == rules.least_count:
             break
-        if not made:
-            ceiling = max(floor // 2, rules.least_count)
+        # Where the commonest pairs may not merge, as when they would be too long, the next round must look lower.
+        highest_floor = _NO_LIMIT if made else max(floor // 2, rules.least_count)
         done += made
         if progress:
             progress(done, wanted)
@@ -96,9 +95,15 @@ def _with_room(items: Records, used: int, more: int) -> Records:
     return grown
 
 
-def _count_reached_by(counts: NDArray[np.int64], contenders: int) -> int:
-    """The count that so many pairs reach. Most pairs are far too rare to win soon, and need not be ranked."""
-    counts = counts[counts > 1]
+def _floor(counts: NDArray[np.int64], rules: MergeRules, merges: int, shown: int) -> int:
+    """The count that a pair needs to be ranked in a round of so many merges.
+
+    For BPE this only saves time, since most pairs are far too rare to win soon. By WordPiece's score any pair may win.
+    """
+    if rules.wordpiece and not rules.frequent_only:
+        return rules.least_count
+    contenders = merges if rules.wordpiece else 2 * merges + shown
+    counts = counts[counts > rules.least_count]
     if len(counts) < contenders:
-        return 1
+        return rules.least_count
     return int(np.partition(counts, -contenders)[-contenders])

@@ -23,7 +23,9 @@ class PruningRound(NamedTuple):
     pieces: NDArray[np.int64]  # Places in the seed vocabulary.
     scores: Floats  # The log probability of each.
     costs: Floats  # By how much the loss would rise without each. Infinite for a single character, which always stays.
-    loss: float  # The negative log probability of the text, with each chunk cut in its best way, plus the tokens' price.
+    loss: (
+        float  # The negative log probability of the text, with each chunk cut in its best way, plus the tokens' price.
+    )
     removed: NDArray[np.int64]  # Places in `pieces`, the cheapest first. Empty in the last round.
 
 

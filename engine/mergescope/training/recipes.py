@@ -62,7 +62,8 @@ class Recipe:
     end_of_word: EndOfWord | None = None
 
     tie_rule: TieRule = "smallest-ids"
-    least_count: int | None = 1  # A rarer pair is never merged. With None, it follows from the size of the text.
+    least_count: int = 1  # A rarer pair is never merged.
+    prefers_frequent: bool = False  # For WordPiece: in a large text, only the commonest pairs compete by score.
     pruning: Pruning | None = None
 
     # The ids: the reserved tokens, any byte tokens, the units, the learned tokens, and the user's special tokens.
@@ -120,12 +121,12 @@ _SENTENCEPIECE = Recipe(
 _WORDPIECE = Recipe(
     "wordpiece",
     "BERT-style",
-    "Splits at spaces and punctuation, and keeps case. In a large text, rare pairs wait until the others are used up.",
+    "Splits at spaces and punctuation, and keeps case. In a large text, only the most frequent pairs compete.",
     "wordpiece",
     split=_BERT_WORDS,
     units="characters",
     tie_rule="first-seen",
-    least_count=None,
+    prefers_frequent=True,
     reserved=(b"[PAD]", b"[UNK]", b"[CLS]", b"[SEP]", b"[MASK]"),
 )
 _UNIGRAM = replace(
@@ -230,7 +231,7 @@ _COURSES = (
         name="hf-course-wordpiece",
         title="Hugging Face course",
         summary="Splits at spaces and punctuation. The score alone decides, however rare the pair.",
-        least_count=1,
+        prefers_frequent=False,
     ),
     Recipe(
         "hf-course-unigram",

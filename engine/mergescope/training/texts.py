@@ -21,7 +21,7 @@ Document = str | bytes | Iterator[bytes]  # A long file comes as an iterator ove
 
 _MOST_WORDS = 10**15  # In a table, with their counts. Past this, a pair's count could be rounded.
 _COUNT = r"(\d{1,3}(?:,\d{3})+|\d{1,18})"
-_QUOTED_ROW = re.compile(rf"""(["'])((?:(?!\1).)+)\1\s*[,:]\s*{_COUNT}""")
+_QUOTED_ROW = re.compile(rf"""(["'])((?:(?!\1).)+)\1\s*[,:]\s*{_COUNT}(?![.\w])""")
 _WORD_FIRST = re.compile(rf"(\S+?)(?:\s*[,;:=×]\s*|\s+){_COUNT}[,;]?")
 _COUNT_FIRST = re.compile(rf"{_COUNT}(?:\s*[,;:×]\s*|\s+)(\S+)")
 

@@ -25,8 +25,7 @@ from mergescope.training.texts import TrainingTexts, chunks_of
 
 DEFAULT_SIZE = 4096
 
-# By Zipf's law, the r-th commonest word of N occurs about N / (10 r) times.
-_ZIPF_FACTOR = 10
+_SMALL_TEXT = 10_000  # In characters.
 
 
 def train(
@@ -45,7 +44,8 @@ def train(
     """Train a tokenizer on some texts, and return it.
 
     A `str` or `bytes` is text, a `Path` or a `Corpus` is read, and a dict gives words with their counts. The size is
-    `vocab_size`, which counts every token and is 4,096 by default, or else a number of `merges`.
+    `vocab_size`, which counts every token and is 4,096 by default, or else a number of `merges`. For Unigram, that
+    is the number of pieces beyond the single characters.
 
     `model` is bpe, wordpiece or unigram. `recipe` gives a course's own result: cs336, minbpe-basic, minbpe-regex,
     subword-nmt, huggingface or textbook. Without one, `split` is gpt2 (the default), llama3, id-pair, sentencepiece,
@@ -99,11 +99,11 @@ def train_on_chunks(
     spelled = spell(blueprint.recipe, chunks, room)
     if not len(spelled.alphabet):
         raise MergescopeError("The text has no character to train on. Give some text in UTF-8.")
-    if blueprint.recipe.model == "unigram":
-        return _train_by_pruning(blueprint, spelled, room, progress)
     wanted = room - len(spelled.alphabet)
     if merges is not None:
         wanted = min(int(merges), wanted)
+    if blueprint.recipe.model == "unigram":
+        return _train_by_pruning(blueprint, spelled, len(spelled.alphabet) + wanted, progress)
     if blueprint.recipe.model == "characters":
         wanted = 0
     return _train_by_merging(blueprint, spelled, wanted, shown, progress)
@@ -130,16 +130,12 @@ def _train_by_merging(
     blueprint: Blueprint, chunks: SpelledChunks, wanted: int, shown: int, progress: Progress | None
 ) -> MergeTraining:
     recipe = blueprint.recipe
-    notes = []
     # WordPiece's score is highest for two symbols that occur once, side by side. On a real text it would fill the
-    # vocabulary with typing errors, so it starts with the pairs that are about as common as the words that fit.
-    first_floor = 1
-    if recipe.least_count is None:
-        first_floor = max(int(chunks.weights.sum()) // (_ZIPF_FACTOR * (len(chunks.alphabet) + wanted)), 1)
-    if first_floor > 1:
-        notes.append(f"Pairs that occur fewer than {first_floor:,} times waited until the others were used up.")
+    # vocabulary with typing errors, so there only the commonest pairs compete.
+    frequent_only = recipe.prefers_frequent and int(chunks.symbol_weights().sum()) > _SMALL_TEXT
+    notes = ["In a text of this size, only the most frequent pairs competed for each merge."] if frequent_only else []
     is_wordpiece = recipe.model == "wordpiece"
-    rules = MergeRules(recipe.tie_rule, recipe.least_count or 1, is_wordpiece, first_floor, blueprint.fixed_tokens)
+    rules = MergeRules(recipe.tie_rule, recipe.least_count, is_wordpiece, frequent_only, blueprint.fixed_tokens)
     texts, leaders = learn_merges(chunks, wanted, rules, shown, progress)
 
     leaders["left"] += blueprint.alphabet_start
@@ -202,7 +198,7 @@ def _check_size(blueprint: Blueprint, vocab_size: int | None, merges: int | None
             )
     elif vocab_size is not None:
         raise MergescopeError("Give a vocabulary size or a number of merges, not both.")
-    elif not recipe.makes_merges:
+    elif recipe.model == "characters":
         raise MergescopeError(f"The recipe {recipe.name!r} makes no merges. Give a vocabulary size instead.")
     elif not isinstance(merges, Integral) or not 0 <= merges <= limits.MAX_TOKENS - smallest:
         raise MergescopeError(

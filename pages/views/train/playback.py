@@ -71,7 +71,7 @@ def _merges(training: MergeTraining, samples: list[Sample]) -> dict[str, Any]:
         "leaders": {column: training.leaders[column].flatten() for column in columns},
         "tieRule": training.recipe.tie_rule,
         "tieSentence": training.recipe.tie_sentence,
-        "leastCount": training.recipe.least_count or 1,
+        "leastCount": training.recipe.least_count,
         "exhausted": training.exhausted,
     }
 

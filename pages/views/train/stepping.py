@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import streamlit as st
 
 from mergescope.analysis.teaching.answer_key import answer_key, curve_figure
+from mergescope.analysis.teaching.examples import remarks_on
 from mergescope.analysis.teaching.homework import check_homework
 from mergescope.display import counted
 from mergescope.training import Training, run_training
@@ -69,7 +70,7 @@ def _trained(text: TrainingText, settings: Settings) -> TrainedRun:
         )
         curves = {"Training text": training.token_curve(source), "Unseen text": training.token_curve([text.unseen])}
         curves = {name: curve for name, curve in curves.items() if curve.any()}
-        remarks = [*training.tokenizer.spec.about.notes, *text.remarks()]
+        remarks = [*training.tokenizer.spec.about.notes, *text.remarks(), *remarks_on(settings.recipe.name, source)]
         recording = playback.recording(training, source, curves) if training.steps else None
     return TrainedRun(training, curves, recording, remarks)
 

@@ -33,7 +33,9 @@ def test_the_new_merges_are_the_plain_loops():
     assert extend(base, text, 60).new.parts.tolist() == expected
 
 
-@pytest.mark.parametrize("name", ["byte-level.json", "byte-level.gguf", "id-pair.gguf", "score-based.gguf", "tokenizer.bin"])
+@pytest.mark.parametrize(
+    "name", ["byte-level.json", "byte-level.gguf", "id-pair.gguf", "score-based.gguf", "tokenizer.bin"]
+)
 def test_old_ids_stay_and_new_ones_are_reached_and_saved(tmp_path, name):
     base = mergescope.load(SAMPLES / name)
     extension = extend(base, NEW_TEXT, 200)
@@ -91,10 +93,10 @@ def test_savings_are_what_shorter_extensions_give():
 
 
 def test_the_saving_is_not_measured_on_what_was_learned():
-    """Each word occurs in one passage only, so its token saves nothing in any other."""
-    documents = [f" {chr(0x100 + 64 * number)}" * 60 for number in range(28)]
-    extension = extend(mergescope.train("a", 256), documents, 1000)
-    assert len(extension.tokenizer.encode(documents[10])) == 60
+    """Each pair of bytes occurs once, so its token saves nothing in any other part of the text."""
+    documents = [chr(code) for code in range(0x100, 0x800)]
+    extension = extend(mergescope.train("a", 256), documents, 5000)
+    assert len(extension.tokenizer.encode("".join(documents))) == len(documents)
     assert extension.savings[-1].bytes_per_token == 1
 
 
@@ -107,7 +109,13 @@ def test_about_a_tenth_is_held_out_in_whole_characters(documents):
 
 @pytest.mark.parametrize(
     ("recipe", "cause"),
-    [("unigram", "Unigram"), ("wordpiece", "WordPiece"), ("characters", "Character"), ("subword-nmt", "</w>"), ("textbook", "end")],
+    [
+        ("unigram", "Unigram"),
+        ("wordpiece", "WordPiece"),
+        ("characters", "Character"),
+        ("subword-nmt", "</w>"),
+        ("textbook", "end"),
+    ],
 )
 def test_what_cannot_be_extended_is_named(recipe, cause):
     with pytest.raises(MergescopeError, match=f"cannot be extended: .*{cause}"):

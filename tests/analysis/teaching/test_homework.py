@@ -15,7 +15,9 @@ from mergescope.unicode.database import BYTE_ALPHABET
 from tests.training.reference import naive_merges
 from tests.training.texts import NOVEL
 
-TEXT = "<|endoftext|>".join(NOVEL[start : start + 200] + " hmmmmmm, café, 'a' = (1, 2)" for start in range(1000, 2600, 200))
+TEXT = "<|endoftext|>".join(
+    NOVEL[start : start + 200] + " hmmmmmm, café, 'a' = (1, 2)" for start in range(1000, 2600, 200)
+)
 TABLE = {"low": 5, "lower": 2, "widest": 3, "newest": 6}
 
 
@@ -116,7 +118,9 @@ def test_a_list_that_goes_on_too_long_or_uses_unmade_tokens():
     assert check_homework(TABLE, "s t, xy z", "cs336").given.count == 0
 
 
-@pytest.mark.parametrize("listed", ["", "one two three four", "(300, 1)", "(b'\\xZZ', b'a')", "(b's', b't')\n(b'e', b'st'"])
+@pytest.mark.parametrize(
+    "listed", ["", "one two three four", "(300, 1)", "(b'\\xZZ', b'a')", "(b's', b't')\n(b'e', b'st'"]
+)
 def test_what_cannot_be_read_is_refused(listed):
     with pytest.raises(MergescopeError, match="merge"):
         check_homework(TABLE, listed, "cs336")

@@ -12,6 +12,7 @@ class CourseExample(NamedTuple):
     size: int  # The number of merges, or for Unigram the size of the vocabulary.
     unseen: str  # A text to try the result on.
     end_of_word: str | None = None
+    remark: str = ""  # Where the result departs from what the course prints, and why.
 
     def run(self) -> Training:
         """Train as the course does."""
@@ -30,6 +31,10 @@ _SENTENCES = [
     "This section shows several tokenizer algorithms.",
     "Hopefully, you will be able to understand how they are trained and generate tokens.",
 ]
+_THIRD_MERGE = (
+    "The course's prose makes hug third. By its own formula, hu + ##g scores 10 ÷ (15 × 15), and loses to hu + ##gs."
+)
+_LOSS = "The course's losses are 31 higher, since its code starts each of the 31 words from a score of 1."
 _LAST_SENTENCE = "This is the Hugging Face course."
 
 EXAMPLES = {
@@ -49,11 +54,28 @@ EXAMPLES = {
         CourseExample("subword-nmt", "subword-nmt", _SENNRICH, 10, "lowest"),
         CourseExample("Hugging Face: BPE on five words", "huggingface", _HUGS, 3, "bug"),
         CourseExample("Hugging Face: BPE on four sentences", "hf-course-bpe", _SENTENCES, 19, "This is not a token."),
-        CourseExample("Hugging Face: WordPiece on five words", "hf-course-wordpiece", _HUGS, 3, "bugs"),
+        CourseExample(
+            "Hugging Face: WordPiece on five words", "hf-course-wordpiece", _HUGS, 3, "bugs", remark=_THIRD_MERGE
+        ),
         CourseExample(
             "Hugging Face: WordPiece on four sentences", "hf-course-wordpiece", _SENTENCES, 25, _LAST_SENTENCE
         ),
         CourseExample("Hugging Face: Unigram on five words", "hf-course-unigram-words", _HUGS, 10, "unhug"),
-        CourseExample("Hugging Face: Unigram on four sentences", "hf-course-unigram", _SENTENCES, 101, _LAST_SENTENCE),
+        CourseExample(
+            "Hugging Face: Unigram on four sentences",
+            "hf-course-unigram",
+            _SENTENCES,
+            101,
+            _LAST_SENTENCE,
+            remark=_LOSS,
+        ),
     )
 }
+
+
+def remarks_on(recipe: str, texts: object) -> list[str]:
+    """What a reader of the course should know, if this recipe and these texts are one of the examples."""
+    if isinstance(texts, list):
+        texts = [text.decode(errors="replace") if isinstance(text, bytes) else text for text in texts]
+    matching = [example for example in EXAMPLES.values() if example.recipe == recipe and example.texts == texts]
+    return [example.remark for example in matching if example.remark]

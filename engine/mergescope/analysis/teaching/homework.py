@@ -270,7 +270,7 @@ def _variants(blueprint: Blueprint) -> Iterator[_Variant]:
         mark = f"Your end-of-word mark is {yours}. In this recipe it is {ours}."
         yield changed("end-of-word", mark, end_of_word=EndOfWord(end.text, not end.attached))
         yield changed("end-of-word", f"You have no end-of-word mark. In this recipe it is {ours}.", end_of_word=None)
-    if recipe.least_count not in (None, 1):
+    if recipe.least_count > 1:
         rare = f"You go on merging rare pairs. This recipe stops when none occurs {recipe.least_count} times."
         yield changed("least-count", rare, least_count=1)
 

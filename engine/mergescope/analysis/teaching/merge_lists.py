@@ -21,7 +21,9 @@ from mergescope.training import Recipe
 Part = bytes | int  # A token's text, or its id.
 
 _STRING = r"""b?'(?:[^'\\\n]|\\.)+'|b?"(?:[^"\\\n]|\\.)+\""""
-_TUPLE = re.compile(rf"[(\[]\s*({_STRING}|\d{{1,9}})\s*,\s*({_STRING}|\d{{1,9}})\s*,?\s*[)\]]")
+_PART = rf"{_STRING}|\d{{1,9}}"
+# A tuple, or the start of one that is broken off, or a string that is matched only so that nothing in it is.
+_TUPLE = re.compile(rf"[(\[]\s*({_PART})\s*,(?:\s*({_PART})\s*,?\s*[)\]])?|{_STRING}")
 _QUOTED_LINE = re.compile(rf"({_STRING})\s*[,+]?\s*({_STRING})(?:\s.*)?")
 _LIST_OF_STRINGS = re.compile(rf"(?:\w+\s*=\s*)?\[\s*(?:(?:{_STRING})\s*,?\s*)+\]")
 _NUMBERING = re.compile(r"(?:(?:merge|step)\s*#?\d+(?:/\d+)?[.:)]?|\d+[.:)])\s+(?=\S+\s+\S|\()", re.IGNORECASE)
@@ -31,9 +33,11 @@ _WRITTEN_PAIRS = [
     re.compile(rf"\((\S+), (\S+)\){_RESULT}"),
     re.compile(rf"(\S+)\s+\+\s+(\S+){_RESULT}"),
     re.compile(rf"(\S+)\s+(\S+){_RESULT}"),
+    re.compile(r"([^,+\s]+)[,+]([^,+\s]+)"),
 ]
 _SIGNS = {"␣": b" ", "↵": b"\n", "⇥": b"\t", "␍": b"\r", "◌": b""}
 _SHOWN_CHARACTER = re.compile("[␣↵⇥␍]|^◌|‹([0-9A-F]{2})›|‹U\\+(10[0-9A-F]{4}|[0-9A-F]{4,5})›")
+_MOST_TITLE_LINES = 5
 _USUAL_ENDS = (b"</w>", b"_")
 
 
@@ -86,7 +90,12 @@ def _from_tuples(text: str) -> list[tuple[str | Part, ...]]:
     """Python's tuples or JSON's arrays of two, wherever they stand."""
     if _LIST_OF_STRINGS.fullmatch(text) and all(" " in string[2:-2] for string in re.findall(_STRING, text)):
         return []  # Two merges such as ['s t', 'e st'], and not one pair.
-    return [(_literal(left), _literal(right)) for left, right in _TUPLE.findall(text)]
+    tuples = [found for found in _TUPLE.finditer(text) if found[1]]
+    if not tuples or not tuples[0][2] or text.count("\n", 0, tuples[0].start()) > _MOST_TITLE_LINES:
+        return []  # Lines of merges may happen to hold something like a tuple.
+    if broken := next((found for found in tuples if not found[2]), None):
+        raise MergescopeError(f"The merge that starts {broken[0]:.60} is not a pair. Was the list cut short?")
+    return [(_literal(found[1]), _literal(found[2])) for found in tuples]
 
 
 def _from_lines(text: str) -> list[tuple[str | Part, ...]]:

@@ -24,8 +24,7 @@ def train_all_three(texts: TrainingTexts, learned_tokens: int, name: str = "trai
     texts = rereadable(texts)
     bpe = run_training(texts, "sentencepiece", merges=learned_tokens, name=f"{name}-bpe-{learned_tokens}")
     wordpiece = run_training(texts, "wordpiece", merges=learned_tokens, name=f"{name}-wordpiece-{learned_tokens}")
-    assert isinstance(bpe, MergeTraining)
-    unigram = run_training(texts, "unigram", bpe.first_merged + learned_tokens, name=f"{name}-unigram-{learned_tokens}")
+    unigram = run_training(texts, "unigram", merges=learned_tokens, name=f"{name}-unigram-{learned_tokens}")
 
     runs = (bpe, wordpiece, unigram)
     contents = [_learned_contents(run) for run in runs]

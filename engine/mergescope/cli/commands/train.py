@@ -182,7 +182,11 @@ def _train(
             reading=reading,
         )
     note_left_out(corpus)
-    conversion = training.tokenizer.save(path, to, lossy, overwrite) if path is not None else None
+    conversion = None
+    if path is not None:
+        from mergescope.analysis.convert import save
+
+        conversion = save(training.tokenizer, path, to, lossy, overwrite)
     if key is not None:
         output.write(key, answer_key(training).csv(), overwrite=overwrite, inputs=corpus.paths())
     if not as_json:
