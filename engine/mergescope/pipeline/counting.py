@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mergescope.kernels.counting.chunks import ChunkCounts, tally_chunks
+from mergescope.kernels.counting.chunks import tally_chunks
+from mergescope.kernels.counting.table import CountTable
 from mergescope.kernels.runtime.structs import address_of
-from mergescope.kernels.tables.index import packed
 from mergescope.pipeline.bulk import blocks_of
 from mergescope.pipeline.compile.program import link
 from mergescope.pipeline.cutting import safe_cuts
@@ -35,7 +35,7 @@ def count_chunks(spec: Spec, documents: Iterable[Text | Iterator[bytes]]) -> Cou
     A document may be an iterator over its bytes, in blocks that end anywhere. It is then not held whole.
     """
     encoder = Encoder(replace(spec, model=_WHOLE_CHUNKS))
-    counts = ChunkCounts.empty()
+    counts = CountTable.empty()
     program = link(encoder.stages(True), address_of(tally_chunks), counts, ((), ()), valid_utf8=False)
     for is_text, group in groupby(documents, lambda document: isinstance(document, str | bytes)):
         if is_text:
@@ -45,8 +45,7 @@ def count_chunks(spec: Spec, documents: Iterable[Text | Iterator[bytes]]) -> Cou
             for stream in group:
                 for number, part in enumerate(_parts(encoder, stream)):  # type: ignore[arg-type]
                     encoder.run(program, [part], continued=number > 0)
-    texts, weights = counts.result()
-    return CountedChunks(packed(texts), weights)
+    return CountedChunks(*counts.result())
 
 
 def _parts(encoder: Encoder, blocks: Iterator[bytes]) -> Iterator[bytes]:

@@ -18,9 +18,10 @@ from mergescope.errors import MergescopeError
 from mergescope.formats.writing import is_byte_level, space_mark
 from mergescope.kernels.tables.index import Index
 from mergescope.pipeline.counting import CountedChunks
+from mergescope.pipeline.merge_stage import merge_stage_alone
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.progress import Progress
-from mergescope.spec import Bpe, Kind, Pattern, Spec, Special, Split, Vocabulary, Wrap
+from mergescope.spec import Bpe, Kind, Pattern, Spec, Split, Vocabulary
 from mergescope.strings import NO_STRINGS, Strings
 from mergescope.training.alphabet import NO_SYMBOL, SpelledChunks, character_counts, code_points
 from mergescope.training.merging import MergeRules, learn_merges
@@ -72,9 +73,10 @@ class Extender:
     def learn(self, chunks: CountedChunks, wanted: int, progress: Progress | None = None) -> NewTokens:
         """The `wanted` tokens that save most on these chunks, or as many as there are."""
         characters = self._missing_characters(chunks, wanted)
-        spec = self.extended_spec(characters) if len(characters.pieces) else self.base.spec
+        start = Tokenizer(self.extended_spec(characters)) if len(characters.pieces) else self.base
+        spec = start.spec
         vocabulary = spec.vocabulary
-        ids, ends = self._merge_stage(spec).encode_flat(list(chunks.texts), add_special=False)
+        ids, ends = merge_stage_alone(start).encode_flat(list(chunks.texts), add_special=False)
         # Unknown tokens, and the byte tokens of a vocabulary of characters, stand for other text than they spell.
         can_merge = (vocabulary.kinds == Kind.NORMAL) | ((vocabulary.kinds == Kind.BYTE) & is_byte_level(spec))
         symbols = np.where(can_merge[ids], ids, NO_SYMBOL).astype(np.int32)
@@ -113,7 +115,7 @@ class Extender:
 
     def old_ids(self, new: NewTokens) -> dict[int, list[int]]:
         """For each new id, the ids that the base gives for the same text."""
-        merge_stage = self._merge_stage(self.base.spec)
+        merge_stage = merge_stage_alone(self.base)
         table: dict[int, list[int]] = {}
         for token, (piece, (left, right)) in enumerate(
             zip(new.pieces, new.parts.tolist(), strict=True), self.base.vocab_size
@@ -123,12 +125,6 @@ class Extender:
             else:
                 table[token] = table.get(left, [left]) + table.get(right, [right])
         return table
-
-    def _merge_stage(self, spec: Spec) -> Tokenizer:
-        """A tokenizer that takes its input as one chunk. It shares the base's tables if it can."""
-        return self.base.replace(
-            vocabulary=spec.vocabulary, model=spec.model, special=Special(), normalize=(), split=(), wrap=Wrap()
-        )
 
     def _missing_characters(self, chunks: CountedChunks, most: int) -> NewTokens:
         """The text's commonest characters that have no token. Merges cannot make those, so they are added whole."""

@@ -39,7 +39,7 @@ def stepping() -> None:
     inputs = (text, settings)
     result = kept.stored("train-run", inputs)
     is_current = result is not None and result.is_current
-    if text and not is_current and (pressed or text.is_quick):
+    if text and text.is_due(is_current, pressed):
         kept.store("train-run", inputs, _trained(text, settings))
         result = kept.stored("train-run", inputs)
     if result is None:

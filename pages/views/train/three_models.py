@@ -33,7 +33,7 @@ def three_models() -> None:
     inputs = (text, size)
     result = kept.stored("train-three", inputs)
     is_current = result is not None and result.is_current
-    if text and not is_current and (pressed or text.is_quick):
+    if text and text.is_due(is_current, pressed):
         with st.spinner("Training all three…"):
             kept.store("train-three", inputs, (train_all_three(text.checked_source(), size, text.name), text.remarks()))
         result = kept.stored("train-three", inputs)

@@ -13,10 +13,11 @@ from mergescope.analysis.compare.passages import passages
 from mergescope.corpus import Corpus
 from mergescope.corpus.wording import left_out
 from mergescope.training import read_word_counts
-from pages.components import safe, uploads
+from pages.components import safe
 from pages.components.text_box import set_box, text_box
 from pages.server import hosting
 from pages.state import kept
+from pages.views.compare.picker import pick_corpus
 
 _NOVEL = Path(__file__).parents[3] / "sample_models" / "pride-and-prejudice.txt"
 _RHYME = "the singer sang a song, the ringer rang a gong; the singing and the ringing went along and along"
@@ -43,6 +44,10 @@ class TrainingText:
     usual_merges: int
     is_quick: bool  # Small enough to train on after every change, without waiting for a button.
     about: str = ""
+
+    def is_due(self, is_current: bool, pressed: bool) -> bool:
+        """Whether to train now. Files are read again whenever the button is pressed, since they may have changed."""
+        return not is_current if self.is_quick else pressed
 
     def remarks(self) -> list[str]:
         """What the last reading of the files left out."""
@@ -116,7 +121,8 @@ def choose(beside: Callable[[], None] | None = None, *, for_extending: bool = Fa
     draw_input = {_TYPED: _typed, _COUNTS: _word_counts, _FILES: _files}[name]
     if for_extending:
         return draw_input(b"")
-    left, right = st.columns(2)
+    # The choice of files needs the whole width.
+    left, right = (st.container(), st.container()) if name == _FILES else st.columns(2)
     with right:
         label = "Text that training does not see"
         safe.caption(label)
@@ -157,15 +163,11 @@ def _word_counts(unseen: bytes) -> TrainingText:
 
 
 def _files(unseen: bytes) -> TrainingText | None:
-    files = uploads.files("Text, JSON Lines, CSV or Parquet, compressed or not", key="train-files")
-    if not files:
+    choice = pick_corpus("train")
+    if not choice.sources:
         return None
-    columns = kept.computed("train-columns", tuple(files), lambda: Corpus(files).columns())
-    chosen = []
-    if len(columns) > 1:
-        chosen = st.multiselect("Columns", columns, placeholder="Find the text", key=kept.key("train-columns"))
-    name = _short_name(files[0].name.partition(".")[0])
-    return TrainingText(name, Corpus(files, column=chosen), (tuple(files), chosen), unseen, FILE_MERGES, False)
+    name = _short_name(Path(choice.names[0]).name.partition(".")[0])
+    return TrainingText(name, choice.corpus(), choice, unseen, FILE_MERGES, is_quick=False)
 
 
 def _short_name(text: str) -> str:

@@ -124,3 +124,15 @@ def test_a_list_that_goes_on_too_long_or_uses_unmade_tokens():
 def test_what_cannot_be_read_is_refused(listed):
     with pytest.raises(MergescopeError, match="merge"):
         check_homework(TABLE, listed, "cs336")
+
+
+@pytest.mark.parametrize("recipe", ["cs336", "subword-nmt", "textbook", "sentencepiece", "hf-course-wordpiece"])
+def test_a_late_departure_is_explained_from_the_merges_around_it(recipe):
+    merges = run_training(NOVEL[:9000], recipe, merges=260).merge_list()
+    merges[250] = merges[259]
+    result = check_homework(NOVEL[:9000], repr(merges), recipe)
+    assert (result.step, result.examined) == (251, (151, 260))
+    late_tie = run_training(NOVEL[:9000], recipe, merges=251, shown=2)
+    left, right, count = late_tie.leaders[-1, 1].tolist()[:3]
+    merges[250:] = [(late_tie.token_texts()[left], late_tie.token_texts()[right])]
+    assert check_homework(NOVEL[:9000], repr(merges), recipe).given.count == count

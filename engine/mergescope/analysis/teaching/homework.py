@@ -12,7 +12,7 @@ import numpy as np
 
 from mergescope.analysis.teaching.merge_lists import ListedMerge, read_merges
 from mergescope.analysis.teaching.slips import Replay, Slip, any_tie_rule, slips_for
-from mergescope.display import counted, visible
+from mergescope.display import visible
 from mergescope.errors import MergescopeError
 from mergescope.limits import MAX_TOKEN_BYTES, MAX_TOKENS
 from mergescope.pipeline.counting import CountedChunks
@@ -20,7 +20,7 @@ from mergescope.report import Report
 from mergescope.report.blocks import Block, Heading, Table
 from mergescope.spec import Pattern, Split
 from mergescope.training import RECIPES, MergeTraining, Recipe, TrainingTexts, recipe_for
-from mergescope.training.alphabet import SpelledChunks, spell
+from mergescope.training.alphabet import spell
 from mergescope.training.assembly import Blueprint, chunking_spec
 from mergescope.training.recipes import EndOfWord
 from mergescope.training.texts import chunks_of, rereadable
@@ -29,7 +29,9 @@ from mergescope.training.trainer import blueprint_for, train_on_chunks
 Merge = tuple[bytes, bytes]
 
 _SHOWN_PAIRS = 6
-_EXAMINED_AFTER = 300  # Reasons are tested on this many merges past the first that departs.
+# Reasons are tested on so many merges before and after the first that departs.
+_EXAMINED_BEFORE = 100
+_EXAMINED_AFTER = 200
 _ENOUGH_TO_SUSPECT = 5  # A mistake that gives only a part of the list is mentioned if it gives this many more merges.
 
 
@@ -47,7 +49,7 @@ class CountedPair:
 class Reason:
     code: str  # tie-rule, overlaps, stale-counts, across-chunks, special-tokens, other-split, word-counts, ...
     explanation: str
-    merges_explained: int  # This mistake gives so many of the student's merges, from the first on.
+    merges_explained: int  # The last of the student's merges that this mistake gives.
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Homework(Report):
     expected: CountedPair | None = None  # and the recipe's. None if the recipe has stopped by then.
     leaders: tuple[CountedPair, ...] = ()  # The best pairs at that step.
     reasons: tuple[Reason, ...] = ()  # Each mistake that gives as much of the list as any does.
-    examined: int = 0  # The merges that the reasons were tested on.
+    examined: tuple[int, int] = (0, 0)  # The first and the last merge that the reasons were tested on.
 
     @property
     def summary(self) -> str:
@@ -99,12 +101,13 @@ class Homework(Report):
             yield "None of the usual mistakes gives your list. Compare your own counts at this step with those above."
             return
         explained = self.reasons[0].merges_explained
-        if explained == self.merges:
+        first, last = self.examined
+        if first == 1 and explained == self.merges:
             evidence = f"all {explained:,} of your merges" if explained > 1 else "your merge"
-        elif explained == self.examined:
-            evidence = f"your first {explained:,} merges, which is as far as it was tested"
+        elif explained == last:
+            evidence = f"your merges {first:,} to {last:,}, which are those that it was tested on"
         else:
-            evidence = f"your first {counted(explained, 'merge')} but not the next, so it is not the whole story"
+            evidence = f"your merges {first:,} to {explained:,} but not the next, so it is not the whole story"
         if len(self.reasons) == 1:
             yield f"{self.reasons[0].explanation} This mistake gives {evidence}."
         else:
@@ -137,15 +140,21 @@ def check_homework(
     if right == len(given):
         return Homework("right", recipe.name, len(given))
 
+    first = max(right - _EXAMINED_BEFORE, 0)
     examined = given[: right + 1 + _EXAMINED_AFTER]
-    names = list(training.token_texts().take(slice(blueprint.alphabet_start, training.first_merged)))
-    given_pair, reasons = _replayed(spelled, names, recipe, examined, right)
+    given_pair, reasons = _replayed(_trained(blueprint, chunks, first), chunks, examined, right)
     reasons += _mistakes_before_the_loop(blueprint, texts, chunks, examined)
     leaders = tuple(_leaders(training, right))
-    expected = leaders[0] if leaders else None
-    likeliest = _likeliest(reasons, right, len(examined))
     return Homework(
-        "departs", recipe.name, len(given), right + 1, given_pair, expected, leaders, likeliest, len(examined)
+        verdict="departs",
+        recipe=recipe.name,
+        merges=len(given),
+        step=right + 1,
+        given=given_pair,
+        expected=leaders[0] if leaders else None,
+        leaders=leaders,
+        reasons=_likeliest(reasons, right, len(examined)),
+        examined=(first + 1, len(examined)),
     )
 
 
@@ -202,18 +211,18 @@ def _leaders(training: MergeTraining, step: int) -> Iterator[CountedPair]:
 
 
 def _replayed(
-    chunks: SpelledChunks, names: list[bytes], recipe: Recipe, given: list[Merge], departure: int
+    so_far: MergeTraining, chunks: CountedChunks, given: list[Merge], departure: int
 ) -> tuple[CountedPair, list[Reason]]:
-    """Replays the student's merges. Returns their pair at the departure, and how far each slip gives their list.
+    """Replays the student's merges from where a shorter run stopped.
 
-    `names` is the alphabet as the student writes it.
+    Returns their pair at the departure, and how far each slip gives their list.
     """
-    replay = Replay(chunks, recipe)
-    symbol_of = {name: symbol for symbol, name in enumerate(names)}
-    unknown_rule = any_tie_rule(recipe)
-    reach: dict[Slip, int] = dict.fromkeys([*slips_for(recipe), unknown_rule], 0)
+    replay = Replay(so_far, chunks)
+    symbol_of = {text: symbol for symbol, text in enumerate(replay.texts)}
+    unknown_rule = any_tie_rule(so_far.recipe)
+    reach: dict[Slip, int] = dict.fromkeys([*slips_for(so_far.recipe), unknown_rule], so_far.steps)
     given_pair = CountedPair(visible(given[departure][0]), visible(given[departure][1]), 0, 0.0)
-    for step, (left, right) in enumerate(given):
+    for step, (left, right) in enumerate(given[so_far.steps :], so_far.steps):
         if left not in symbol_of or right not in symbol_of:
             break
         pair = (symbol_of[left], symbol_of[right])
@@ -225,7 +234,7 @@ def _replayed(
         if not fitting:
             break
         replay.merge(*pair)
-        symbol_of[left + right.removeprefix(replay.prefix)] = len(replay.texts) - 1
+        symbol_of[replay.texts[-1]] = len(replay.texts) - 1
 
     # An unknown tie rule explains anything that a known one does, so it counts only where it explains more.
     if sorted(reach.values())[-2] >= reach[unknown_rule]:

@@ -6,8 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mergescope.training import TIE_RULES, Recipe
-from mergescope.training.alphabet import CONTINUING_PREFIX, NO_SYMBOL, SpelledChunks
+from mergescope.pipeline.counting import CountedChunks
+from mergescope.pipeline.merge_stage import merge_stage_alone
+from mergescope.spec import Kind
+from mergescope.training import TIE_RULES, MergeTraining, Recipe
+from mergescope.training.alphabet import CONTINUING_PREFIX, NO_SYMBOL
 
 Pair = tuple[int, int]
 Longs = NDArray[np.int64]
@@ -36,13 +39,17 @@ class PairCounts(NamedTuple):
 class Replay:
     """A text to which merges are applied one by one. Its pairs are counted afresh each time, in the plainest way."""
 
-    def __init__(self, chunks: SpelledChunks, recipe: Recipe) -> None:
+    def __init__(self, so_far: MergeTraining, chunks: CountedChunks) -> None:
+        """Starts from the chunks as a run left them. The symbols are that run's ids."""
+        recipe = so_far.recipe
         self.recipe = recipe
-        self.prefix = CONTINUING_PREFIX if recipe.model == "wordpiece" else b""  # What a right part loses in a merge.
-        self.texts = list(chunks.alphabet)
+        self.texts = list(so_far.token_texts().take(slice(so_far.first_merged + so_far.steps)))
+        end = b" " if recipe.end_of_word and not recipe.end_of_word.attached else b""
+        ids, ends = merge_stage_alone(so_far.replayer).encode_flat([chunk + end for chunk in chunks.texts])
+        is_ordinary = so_far.tokenizer.spec.vocabulary.kinds[ids] == Kind.NORMAL
         # NO_SYMBOL after each chunk keeps the chunks apart.
-        self.symbols = np.insert(chunks.symbols.astype(np.int64), chunks.ends, NO_SYMBOL)
-        self.weights = np.insert(chunks.symbol_weights(), chunks.ends, 0)
+        self.symbols = np.insert(np.where(is_ordinary, ids, NO_SYMBOL).astype(np.int64), ends, NO_SYMBOL)
+        self.weights = np.insert(np.repeat(chunks.weights, np.diff(ends, prepend=0)), ends, 0)
         self.pairs = self._counted()
         self.first_counts = self.pairs.counts  # Each pair's count at the step when it first existed.
 
@@ -51,7 +58,8 @@ class Replay:
         self.symbols[places] = len(self.texts)
         self.symbols = np.delete(self.symbols, places + 1)
         self.weights = np.delete(self.weights, places + 1)
-        self.texts.append(self.texts[left] + self.texts[right].removeprefix(self.prefix))
+        prefix = CONTINUING_PREFIX if self.recipe.model == "wordpiece" else b""
+        self.texts.append(self.texts[left] + self.texts[right].removeprefix(prefix))
 
         earlier = self.pairs
         self.pairs = self._counted()
