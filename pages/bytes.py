@@ -15,7 +15,8 @@ COUNTED = ("fallback token", "split character", "unknown token", "dropped byte")
 @layout.live
 def report() -> None:
     text_box()
-    tokenizer, trace = session.current(), session.trace()
+    tokenizer = session.current()
+    trace = session.trace()
     counts = zip(COUNTED, byte_report.counts(trace), strict=True)
     layout.counts({f"{noun}{'' if count == 1 else 's'}": count for noun, count in counts})
     view = window.choose(trace, WINDOW_BYTES, key="bytes-part")

@@ -13,7 +13,7 @@ from pages.components.text_box import text_box
 from pages.state import kept, session
 
 WINDOW_BYTES = 2048
-HANDY_BYTES = 16
+EASY_BYTES = 16  # A chunk of up to this length is easy to follow.
 SENTENCES = {
     Bpe: "BPE starts from single units and keeps joining the best pair of neighbours.",
     Unigram: "Unigram does not merge: of all ways to spell a chunk, it takes the best sum of scores.",
@@ -28,13 +28,15 @@ def picked_chunk(trace: Trace, view: Window) -> int | None:
     near = np.flatnonzero((starts < view.end + view.is_last) & ((ends > view.start) | (starts == view.start)))
     if not len(near):
         return None
+    # Several chunks may start at one place, such as a dummy space and the word after it.
     place, nth = kept.values().get("merges-place", (-1, 0))
     here = near[(starts[near] == place) | ((starts[near] < place) & (ends[near] > place))]
     if len(here):
         return int(here[min(nth, len(here) - 1)])
     lengths = trace.chunks.texts.lengths[near]
-    handiness = np.where(lengths <= HANDY_BYTES, lengths, 1 / lengths.clip(1)) * (trace.chunks.added_tokens[near] < 0)
-    return int(near[handiness.argmax()])
+    preference = np.where(lengths <= EASY_BYTES, lengths, 1 / lengths.clip(1))
+    preference[trace.chunks.added_tokens[near] >= 0] = 0  # An added token has no steps.
+    return int(near[preference.argmax()])
 
 
 def pick(place: list[int]) -> None:

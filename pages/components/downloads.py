@@ -1,4 +1,4 @@
-"""Download buttons. A function given as the data runs on a click, on another thread, with no `st.session_state`."""
+"""Download buttons. A function given as the data runs on a click, on a thread that cannot use `session` or `kept`."""
 
 import re
 import threading

@@ -84,19 +84,22 @@ def chunk_picker(trace: Trace, view: Window, picked: int, on_pick: Callable[[lis
 
 
 def _row(pieces: Pieces, view: Window, cuts: NDArray[np.int64] | None = None) -> dict[str, Any]:
-    texts, starts, ends, owners = list(zip(*cells(pieces, view, cuts), strict=True)) or ((), (), (), ())
-    labels = {text: visible(text) for text in set(texts)}
+    """One list for each property of a stage's cells."""
+    found = list(cells(pieces, view, cuts))
+    labels = {text: visible(text) for text in {cell.data for cell in found}}
+    owners = [cell.piece for cell in found]
     return {
-        "labels": [labels[text] for text in texts],
-        "starts": starts,
-        "ends": ends,
+        "labels": [labels[cell.data] for cell in found],
+        "starts": [cell.start for cell in found],
+        "ends": [cell.end for cell in found],
         "pieces": owners,
-        "added": pieces.added_tokens[list(owners)],
+        "added": pieces.added_tokens[owners],
     }
 
 
 def _chunks(trace: Trace, view: Window) -> dict[str, Any]:
-    chunks, row = trace.chunks, _row(trace.chunks, view)
+    chunks = trace.chunks
+    row = _row(chunks, view)
     return row | {
         "branches": chunks.branches[list(row["pieces"])],
         "branchNames": [visible(name) for name in chunks.branch_names],

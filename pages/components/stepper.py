@@ -37,12 +37,15 @@ def _mount(name: str, tokenizer: Tokenizer, merge_steps: MergeSteps | None, key:
 
 
 def _picture(tokenizer: Tokenizer, merge_steps: MergeSteps) -> dict[str, Any]:
-    chunk, steps = merge_steps.chunk, narrate(tokenizer.spec, merge_steps)
+    """What stepper.js and diagram.js draw. Steps refer to nodes and options by their positions in those lists."""
+    chunk = merge_steps.chunk
+    steps = narrate(tokenizer.spec, merge_steps)
     nodes = _tree(merge_steps) if isinstance(merge_steps, Merging) else _bars(steps)
     for node in nodes:
         node["label"] = visible(chunk[node["start"] : node["end"]])
     node_at = {(node["start"], node["end"]): index for index, node in enumerate(nodes)}
-    options = {option: index for index, option in enumerate(dict.fromkeys(o for step in steps for o in step.options))}
+    distinct = dict.fromkeys(option for step in steps for option in step.options)
+    options = {option: index for index, option in enumerate(distinct)}
     characters = _characters(chunk)
     cuts = {0, len(chunk), *(edge for span in node_at for edge in span), *(start for start, _ in characters)}
     result = tokens.strip_data(tokenizer, list(merge_steps.ids))
@@ -120,7 +123,10 @@ def _option(chunk: bytes, option: Option) -> dict[str, Any]:
 
 
 def _characters(chunk: bytes) -> list[Span]:
-    spans, start = [], 0
+    spans = []
+    start = 0
     for character in chunk.decode("utf-8", "surrogateescape"):
-        spans.append((start, start := start + len(character.encode("utf-8", "surrogateescape"))))
+        end = start + len(character.encode("utf-8", "surrogateescape"))
+        spans.append((start, end))
+        start = end
     return spans

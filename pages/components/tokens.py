@@ -42,7 +42,7 @@ def token_strip(
 
 
 def strip_data(tokenizer: Tokenizer, tokens: Trace | ArrayLike, window: slice = slice(None)) -> dict[str, Any]:
-    """What `drawTokens` in web/tokens.js draws. An id may lie outside the vocabulary."""
+    """What `drawTokens` in tokens.js draws. An id may lie outside the vocabulary."""
     data: dict[str, Any] = {}
     if isinstance(tokens, Trace):
         ids = tokens.ids[window].tolist()
@@ -57,7 +57,8 @@ def cards(tokenizer: Tokenizer, ids: Iterable[int]) -> dict[str, list[Any]]:
     """For each id: its label, stored spelling, bytes in hex, type, rank and score."""
     words = tokenizer.spec.vocabulary
     known = np.array([token for token in set(ids) if 0 <= token < len(words)], np.int64)
-    ranks, scores = vocabulary.ranks(tokenizer), vocabulary.scores(tokenizer)
+    ranks = vocabulary.ranks(tokenizer)
+    scores = vocabulary.scores(tokenizer)
     nothing = [None] * len(known)
     described = _describer(words)
     return {
@@ -74,7 +75,10 @@ def cards(tokenizer: Tokenizer, ids: Iterable[int]) -> dict[str, list[Any]]:
 @vocabulary.per_vocabulary
 def _describer(words: Vocabulary) -> Callable[[int], tuple[str, str, str, str]]:
     # The columns, not the vocabulary, so that this cache does not keep its own key alive.
-    shown, spellings, contents, kinds = vocabulary.shown(words), words.spellings, words.contents, words.kinds
+    shown = vocabulary.shown(words)
+    spellings = words.spellings
+    contents = words.contents
+    kinds = words.kinds
 
     @lru_cache(8192)
     def described(token: int) -> tuple[str, str, str, str]:

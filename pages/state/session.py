@@ -22,7 +22,7 @@ _FIRST_TEXT = "Models don't see words, just unbelievable pieces.\nIn 2048 a naï
 
 @cache
 def samples() -> dict[str, Tokenizer]:
-    """By file name. The first is byte-level BPE."""
+    """The sample tokenizers, by file name. The first is byte-level BPE."""
     paths = [path for path in _SAMPLES.iterdir() if path.name[0] not in "._" and path.suffix not in (".md", ".txt")]
     specs = {path.name: mergescope.load(path).spec for path in sorted(paths)}
     return {name: Tokenizer(replace(spec, about=replace(spec.about, name=name))) for name, spec in specs.items()}

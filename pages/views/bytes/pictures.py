@@ -67,7 +67,7 @@ def naive_decoding(trace: Trace, view: Window) -> None:
     if broken > 0:
         safe.caption(
             f"{counted(broken, 'token')} here cannot be printed alone. A decoder must hold bytes back until their "
-            "character is complete, as Tokenizer.stream_decoder does."
+            "character is complete."
         )
     else:
         safe.caption("Every token here is whole text, so no character is broken.")
@@ -90,9 +90,9 @@ def byte_map(tokenizer: Tokenizer, *, key: str) -> None:
         )
     else:
         sentence = "The token, if any, that stands for each byte alone."
-    layout.section(
-        "The 256 bytes", f"{sentence} {f'{missing} have' if missing != 1 else 'One has'} none." if missing else sentence
-    )
+    if missing:
+        sentence += " One has none." if missing == 1 else f" {missing} have none."
+    layout.section("The 256 bytes", sentence)
     data = {
         "bytes": [[visible(bytes([byte])), *entry] for byte, entry in enumerate(entries)],
         "cards": tokens.cards(tokenizer, (token for entry in entries for token in entry if token is not None)),

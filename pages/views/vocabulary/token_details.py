@@ -11,9 +11,11 @@ _MOST_MERGES = 60
 
 
 def draw(tokenizer: Tokenizer, token: int, on_pick: Callable[[int], None]) -> None:
-    spec, runs = tokenizer.spec, not tokenizer.refusal
-    lists = family(tokenizer, token)._asdict() if runs and isinstance(spec.model, Bpe) else {}
+    spec = tokenizer.spec
+    can_run = not tokenizer.refusal
+    lists = family(tokenizer, token)._asdict() if can_run and isinstance(spec.model, Bpe) else {}
     numbers = {token, *(number for rows in lists.values() for number in rows[:_MOST_MERGES, 1:].ravel().tolist())}
+    # A merge may also name a symbol that is no token. Those are numbered on from the last id.
     symbols = getattr(spec.model, "symbols", ())
     data = {
         "id": token,
@@ -29,7 +31,7 @@ def draw(tokenizer: Tokenizer, token: int, on_pick: Callable[[int], None]) -> No
     component.mount("family", data, key="family", on_pick=on_pick)
     if not isinstance(spec.model, Bpe):
         safe.caption(f"{spec.about.scheme} has no merges, so no token is built from others.")
-    if runs:
+    if can_run:
         _tree(tokenizer, token)
 
 

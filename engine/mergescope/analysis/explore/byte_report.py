@@ -37,11 +37,12 @@ class Group(NamedTuple):
 
 
 def count_characters(data: bytes) -> int:
-    """A byte that is not UTF-8 counts as one."""
+    """Return the number of characters. A byte that is not UTF-8 counts as one."""
     return len(data.decode("utf-8", "surrogateescape"))
 
 
 def counts(trace: Trace) -> Counts:
+    """Return how often the text met byte fallback, split characters, unknown tokens and dropped bytes."""
     continuing = _continuing(trace.spec.vocabulary)[trace.ids]
     # A character in three tokens is one split, so a token that only carries on an earlier split is not counted.
     carrying_on = np.roll(continuing == _ALL_CONTINUATION, 1) & (continuing > 0)
@@ -65,7 +66,7 @@ def _continuing(vocabulary: Vocabulary) -> NDArray[np.int8]:
 
 
 def aligned(trace: Trace, view: Window) -> list[Group]:
-    """A window's characters and tokens, in order."""
+    """Return a window's characters and tokens, in order: `aé` as three tokens -> (a, [0]), (é, [1, 2])."""
     characters = _characters(trace.data, view.start, view.end)
     groups: list[tuple[list[Character], list[int]]] = []
     taken = 0
@@ -81,14 +82,19 @@ def aligned(trace: Trace, view: Window) -> list[Group]:
         groups.extend(([character], []) for character in take_until(place))
 
     continuing = _continuing(trace.spec.vocabulary)
-    owners = {character.start + k: character.start for character in characters for k in range(len(character.data))}
-    reach = view.start
+    character_of_byte = {
+        place: character.start
+        for character in characters
+        for place in range(character.start, character.start + len(character.data))
+    }
+    reach = view.start  # The end of the text that the tokens so far have covered.
     for index in range(*view.tokens.indices(len(trace.ids))):
         start, end = trace.byte_offsets[index].tolist()
-        start = owners.get(start, start)
+        start = character_of_byte.get(start, start)
         is_wrap = trace.causes[index] == Cause.WRAP
-        joins = not is_wrap and (start < reach or continuing[trace.ids[index]])
-        if not (joins and groups and groups[-1][1] and trace.causes[index - 1] != Cause.WRAP):
+        shares_text = not is_wrap and (start < reach or continuing[trace.ids[index]])
+        follows_text_token = groups and groups[-1][1] and trace.causes[index - 1] != Cause.WRAP
+        if not (shares_text and follows_text_token):
             skip_to(start)
             groups.append(([], []))
         groups[-1][0].extend(take_until(end))
@@ -110,7 +116,8 @@ def _characters(data: bytes, start: int, end: int) -> list[Character]:
 def _mark(trace: Trace, characters: list[Character], tokens: list[int]) -> Mark:
     causes = trace.causes[tokens]
     if characters:
-        start, end = characters[0].start, characters[-1].start + len(characters[-1].data)
+        start = characters[0].start
+        end = characters[-1].start + len(characters[-1].data)
         if _overlaps(trace.dropped, start, end):
             return "dropped"
         if not tokens:  # A token that began in an earlier window may reach this far.
@@ -144,8 +151,9 @@ def fallback_ids(spec: Spec) -> dict[int, int]:
 
 
 def byte_tokens(spec: Spec) -> list[ByteTokens]:
-    """For each of the 256 bytes."""
-    contents, fallbacks = spec.vocabulary.contents, fallback_ids(spec)
+    """Return the tokens that stand for each of the 256 bytes alone."""
+    contents = spec.vocabulary.contents
+    fallbacks = fallback_ids(spec)
     single = (contents.lengths == 1) & ~is_marker(spec.vocabulary)
     single[list(fallbacks.values())] = False
     ordinary = {contents[token][0]: token for token in np.flatnonzero(single).tolist()}

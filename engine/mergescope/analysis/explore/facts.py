@@ -8,8 +8,9 @@ from mergescope.spec import Bpe, Spec
 
 
 def facts(spec: Spec) -> dict[str, str]:
-    """Names and values, as plain text."""
-    about, model = spec.about, spec.model
+    """Return the settings worth showing, as names and values in plain text."""
+    about = spec.about
+    model = spec.model
     is_byte_level = isinstance(model, Bpe) and model.unit == "byte"
     rows = {
         "Scheme": about.scheme,
@@ -30,7 +31,7 @@ def facts(spec: Spec) -> dict[str, str]:
 
 
 def special_ids(spec: Spec) -> dict[str, str]:
-    """Each role, such as BOS, with its token and id."""
+    """Return each role, such as BOS, with its token and id."""
     rows = {role.upper().replace("_", " "): _named(spec, token) for role, token in spec.roles.items()}
     return rows | ({"Stops at": _named(spec, *spec.about.stop_ids[:8])} if spec.about.stop_ids else {})
 

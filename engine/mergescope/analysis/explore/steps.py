@@ -1,6 +1,6 @@
 """The merge stage's work on one chunk, told step by step, with the reason for each choice.
 
-Positions count bytes of the chunk. The choices all come from the kernel's log; only the telling is added here.
+Positions count bytes of the chunk. The choices all come from the kernel's log; only the wording is added here.
 """
 
 from collections import defaultdict
@@ -27,13 +27,13 @@ Option = Pair | Edge | Symbol
 
 
 class NarratedStep(NamedTuple):
-    held: list[Symbol]  # The segmentation so far.
+    held: list[Symbol]  # How the chunk is divided at this step.
     options: list[Option]  # Best first, so the first wins. Empty in the last step.
     reason: str
 
 
 def narrate(spec: Spec, merge_steps: MergeSteps) -> list[NarratedStep]:
-    """One step for each choice, and a last one that says why there are no more."""
+    """Return one step for each choice in a chunk's `Trace.steps`, and a last one that says why there are no more."""
     if isinstance(merge_steps, Merging):
         states = map(_with_ids_as_ranks, merge_steps.states()) if is_ranked_by_id(spec) else merge_steps.states()
         return [_merge_step(merge_steps, state) for state in states]
@@ -62,6 +62,7 @@ def _number(value: float) -> str:
 
 
 def _priority(pair: Pair) -> float:
+    """The lowest merges first."""
     return -(pair.score or 0.0) if pair.rank is None else pair.rank
 
 
@@ -81,16 +82,19 @@ def _merge_step(merging: Merging, state: State) -> NarratedStep:
     def named(pair: Pair) -> str:
         return f"{_quoted(merging, pair.start, pair.middle)} + {_quoted(merging, pair.middle, pair.end)}"
 
-    def worth(pair: Pair) -> str:
+    def rank_or_score(pair: Pair) -> str:
         return _number(-_priority(pair) if pair.rank is None else pair.rank)
 
-    measure, best = ("score", "highest") if winner.rank is None else ("rank", "lowest")
+    measure = "score" if winner.rank is None else "rank"
+    best = "highest" if winner.rank is None else "lowest"
     if not rivals:
-        why = f"it is the only pair that can merge ({measure} {worth(winner)})"
+        why = f"it is the only pair that can merge ({measure} {rank_or_score(winner)})"
     elif ties := sum(_priority(pair) == _priority(winner) for pair in rivals):
-        why = f"{ties + 1} pairs share the {best} {measure}, {worth(winner)}, and on a tie the leftmost goes first"
+        why = f"{ties + 1} pairs share the {best} {measure}, {rank_or_score(winner)}, "
+        why += "and on a tie the leftmost goes first"
     else:
-        why = f"its {measure}, {worth(winner)}, is the {best}. Next is {named(rivals[0])}, at {worth(rivals[0])}"
+        why = f"its {measure}, {rank_or_score(winner)}, is the {best}. "
+        why += f"Next is {named(rivals[0])}, at {rank_or_score(rivals[0])}"
     return NarratedStep(state.symbols, [winner, *rivals], f"{named(winner)} wins: {why}.")
 
 
@@ -98,13 +102,13 @@ def _why_stopped(merging: Merging, symbols: list[Symbol]) -> str:
     if len(symbols) > 1:
         pairs = [f"{_quoted(merging, *a[:2])} + {_quoted(merging, *b[:2])}" for a, b in pairwise(symbols[:4])]
         listed = ", ".join(pairs) + (" and so on" if len(symbols) > 4 else "")
-        reason = f"Merging stops: the tokenizer has no merge for {'any of ' * (len(pairs) > 1)}{listed}."
+        reason = f"Merging stops: the tokenizer has no merge for {'any of ' if len(pairs) > 1 else ''}{listed}."
     else:
         reason = "Merging stops: the whole chunk is one piece." if symbols else "There is nothing to merge."
-    strays = [_quoted(merging, *symbol[:2]) for symbol in symbols if symbol.id is None]
-    if strays:
-        others = f", nor for {len(strays) - 1} more" if len(strays) > 1 else ""
-        reason += f" There is no token for {strays[0]}{others}, so the fallback decides the result."
+    tokenless = [_quoted(merging, *symbol[:2]) for symbol in symbols if symbol.id is None]
+    if tokenless:
+        others = f", nor for {len(tokenless) - 1} more" if len(tokenless) > 1 else ""
+        reason += f" There is no token for {tokenless[0]}{others}, so the fallback decides the result."
     return reason
 
 
@@ -142,7 +146,8 @@ def _matching_steps(spec: Spec, matching: Matching) -> Iterator[NarratedStep]:
     if not matching.attempts:
         reason = "The chunk is longer than this tokenizer will try, so all of it is unknown."
     elif failed and isinstance(spec.model, LongestMatch) and spec.model.unknown == "chunk":
-        held, reason = [], "One place had no match, so the matches are thrown away and the whole chunk is unknown."
+        held = []
+        reason = "One place had no match, so the matches are thrown away and the whole chunk is unknown."
     else:
         reason = "The end of the chunk is reached. A match, once taken, is never reconsidered."
     yield NarratedStep(held, [], reason)
@@ -151,7 +156,7 @@ def _matching_steps(spec: Spec, matching: Matching) -> Iterator[NarratedStep]:
 def _why_matched(spec: Spec, matching: Matching, attempt: Attempt) -> str:
     if not attempt.matches:
         rest = matching.chunk[attempt.start :].decode("utf-8", "surrogateescape")
-        return f"No token matches at the start of “{visible(rest[:12])}{'…' * (len(rest) > 12)}”."
+        return f"No token matches at the start of “{visible(rest[:12])}{'…' if len(rest) > 12 else ''}”."
     longest = attempt.matches[-1]
     taken = _quoted(matching, longest.start, longest.end)
     if not isinstance(spec.model, LongestMatch):

@@ -33,7 +33,8 @@ def window(trace: Trace, size: int, index: int) -> Window:
     """The `index`th stretch of about `size` bytes. Together they hold every byte and every token once."""
     starts = np.maximum.accumulate(trace.byte_offsets[:, 0])
     is_last = index >= window_count(trace, size) - 1
-    start, end = _cut(trace, starts, index * size, size), _cut(trace, starts, (index + 1) * size, size)
+    start = _cut(trace, starts, index * size, size)
+    end = _cut(trace, starts, (index + 1) * size, size)
     first, stop = np.searchsorted(starts, [start, end]).tolist()
     return Window(start, end, slice(first, len(starts) if is_last else stop), is_last)
 
@@ -77,25 +78,33 @@ def _places(starts: NDArray[np.integer], lengths: NDArray[np.integer]) -> NDArra
 
 
 def cells(pieces: Pieces, view: Window, cuts: NDArray[np.int64] | None = None) -> Iterator[Cell]:
-    """The pieces in a window. With `cuts`, sorted places in the input, they are divided there too, and around any
-    text that a step inserted."""
-    spans, texts = pieces.spans, pieces.texts
-    end = view.end + view.is_last  # Text inserted at the very end belongs to the last window.
+    """Return the pieces in a window.
+
+    With `cuts`, which are sorted places in the input, they are divided there too, and around any inserted text.
+    """
+    spans = pieces.spans
+    texts = pieces.texts
+    end = view.end + 1 if view.is_last else view.end  # Text inserted at the very end belongs to the last window.
     near = np.flatnonzero((spans[:, 0] < end) & (spans[:, 1] >= view.start))
     lengths = texts.lengths[near]
+    # From here on there is one row for each byte: its piece, the input that it came from, and its value.
     owners = np.repeat(near, lengths)
     places = _places(texts.starts[near], lengths)
     origins = pieces.byte_spans[places]
     inside = (origins[:, 0] >= view.start) & (origins[:, 0] < end)
-    owners, origins, data = owners[inside], origins[inside], texts.data[places[inside]]
+    owners = owners[inside]
+    origins = origins[inside]
+    data = texts.data[places[inside]]
     if not len(data):
         return iter(())
     begins = np.diff(owners, prepend=-1) != 0
     if cuts is not None:
+        # Two numbers for each stretch between cuts, so that inserted text differs from the rest of it.
         groups = 2 * np.searchsorted(cuts, origins[:, 0], "right") + (origins[:, 0] == origins[:, 1])
         begins |= (np.diff(groups, prepend=-1) != 0) & (data & 0xC0 != 0x80)
     firsts = np.flatnonzero(begins)
-    joined, bounds = data.tobytes(), [*firsts.tolist(), len(data)]
+    joined = data.tobytes()
+    bounds = [*firsts.tolist(), len(data)]
     return map(
         Cell,
         (joined[bounds[index] : bounds[index + 1]] for index in range(len(firsts))),
