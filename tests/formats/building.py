@@ -178,3 +178,28 @@ def llm_c_file():
 
 def characters_file(characters=" abc中"):
     return json.dumps({text: i for i, text in enumerate(["<pad>", "<s>", "</s>", "<unk>", *characters])}).encode()
+
+
+def bare_records(tokens, length="<I"):
+    return b"".join(struct.pack(length, len(token)) + token for token in tokens)
+
+
+def july_2023_tokens():
+    """As llama2.c wrote them then: each byte's token is the character with its number."""
+    pieces = [b"ab", b" ab", b"a", b"b", b" "]
+    return [b"<unk>", b"\n<s>\n", b"\n</s>\n", *(chr(byte).encode() for byte in range(256)), *pieces]
+
+
+def july_2023_file():
+    return struct.pack("<I", 6) + records(july_2023_tokens(), [0.0] * 259 + [-1.0, -2.0, -3.0, -4.0, -5.0])
+
+
+def rwkv_text():
+    tokens = [*(bytes([byte]) for byte in range(256)), b"ab", b"it's", b" \"a' ", "é\u2028".encode(), b"abc"]
+    literals = [token.decode() if token.isascii() or len(token) > 1 else token for token in tokens]
+    lines = (f"{at} {text!r} {len(token)}\n" for at, (text, token) in enumerate(zip(literals, tokens, strict=True), 1))
+    return "".join(lines).encode()
+
+
+def clip_text():
+    return "\"bpe_simple_vocab_16e6.txt#version: 0.2\ni t</w>\nc a\nca t</w>\n' s</w>\nÃ ©</w>\n".encode()

@@ -3,6 +3,7 @@
 For a long run: NUMBA_BOUNDSCHECK=1 python -m tests.formats.fuzzing 100000
 """
 
+import gzip
 import io
 import json
 import random
@@ -30,7 +31,9 @@ from tests.formats.model_folders.folders import write
 
 SAMPLES = Path(__file__).parents[2] / "sample_models"
 TEXT = "the cat's <s> ab  1234\r\n[CLS]Café 日本 😀<|endoftext|>".encode() + b"\xff\xe2\x82 \0a"
-FOLDER_CLASSES = [f"{name}Tokenizer" for name in ("Llama", "Llama", "T5", "Bert", "Whisper", "Qwen2", "Albert")]
+FOLDER_CLASSES = [
+    f"{name}Tokenizer" for name in ("Llama", "Llama", "T5", "Bert", "Whisper", "Qwen2", "Albert", "Marian")
+]
 _NUMBERS = [0, 1, 2, 9, 255, 256, 65535, 1 << 24, (1 << 31) - 1, (1 << 32) - 1, 0x7FC00000, 0xFF800000]
 _VALUES = [None, True, False, -1, 0, 7, 70_000, 1 << 31, 1 << 63, 1e308, 0.5, "", "a", "▁", "\0", "((", [], {}, [[]]]
 _SYNTAX = r"( ) (?: (?i: (?= (?! (?<= (?> [ [^ ] && - | * + ? {2} {0,999} {9,1} \ \1 \b \A \z $ ^ . \p{ \P{L} \x{ \u é"
@@ -74,6 +77,10 @@ def seeds():
         *building.qwen_files().values(),
         *(building.llama2_file(), building.llama3_file(), building.llm_c_file()),
         *(building.rank_file(), building.tekken_file(families.O200K_PATTERN, 300)),
+        *(building.july_2023_file(), building.bare_records(building.july_2023_tokens()), building.rwkv_text()),
+        *(building.bare_records(building.ranks()), building.clip_text(), gzip.compress(building.clip_text(), mtime=0)),
+        b"minbpe v1\n\\w+|\\W\n1\n<|end|> 300\n116 104\n256 101\n",
+        b"#version: 0.2\nt h\nth e</w>\nc a\nca t</w>\n",
         *(unigram, small, bpe.to_str().encode()),
         _pipeline(tokenizers.BertWordPieceTokenizer(), normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()),
         _pipeline(tokenizers.SentencePieceUnigramTokenizer(), tidy, split),
@@ -93,6 +100,7 @@ def seeds():
         {"vocab.json": building.characters_file()},
         {"vocab.json": building.characters_file("|AB")},
         {"vocab.txt": b"[PAD]\n[UNK]\n[CLS]\n[SEP]\nthe\n##n\n"},
+        {"vocab.txt": "\n".join(tokens).encode(), "merges.txt": "\n".join(merges).encode()},
         {"tokenizer.model": small},
     ]
     folders = []

@@ -8,7 +8,7 @@ from tests.formats.fuzzing import attempt, seeds
 def test_the_undamaged_files_load():
     for files in seeds():
         tokenizer = mergescope.load([MemoryFile(name, data) for name, data in files.items()])
-        assert tokenizer.refusal is None or tokenizer.spec.about.format == "tiktoken"
+        assert tokenizer.refusal is None or tokenizer.spec.about.format in ("tiktoken", "tokenizer.bin")
 
 
 @pytest.mark.parametrize("first", range(0, 600, 200))

@@ -108,3 +108,14 @@ def test_everything_listed_opens(ollama, home, model):
         *(("Hugging Face cache", name) for name in ("a/b", "a/g/three.gguf")),
     }
     assert all(mergescope.load(source).encode(TEXT).tolist() == IDS for _, source, _ in listed)
+
+
+def test_an_ollama_name_gives_ollamas_ids_unless_told_otherwise(ollama):
+    assert mergescope.load("ollama:huggingface.co/Owner/Repo-GGUF:Q4_K_M").spec.about.runtime == "ollama"
+    assert mergescope.load("ollama:llama3.2", runtime="llama.cpp").spec.about.runtime == "llama.cpp"
+
+
+def test_a_name_as_ollama_prints_it_gets_its_prefix_suggested(ollama):
+    with pytest.raises(MergescopeError, match=r"Did you mean ollama:llama3\.2:latest"):
+        mergescope.load("llama3.2:latest")
+    assert sources.suggestion("llama3.2:latest", anonymous=True) is None

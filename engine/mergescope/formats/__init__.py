@@ -20,6 +20,10 @@ _READERS = {
     Content.VOCAB_TXT: "transformers.reader",
     Content.GGUF: "gguf.reader",
     Content.TOKENIZER_BIN: "tokenizer_bin.reader",
+    Content.RWKV: "rwkv.reader",
+    Content.CLIP: "clip.reader",
+    Content.MINBPE: "minbpe.reader",
+    Content.CODES: "subword_nmt.reader",
 }
 
 

@@ -13,6 +13,7 @@ import orjson
 from mergescope import limits
 from mergescope.errors import MergescopeError
 
+GZIP_MAGIC = b"\x1f\x8b\x08"
 _USUAL_STEMS = {
     "tokenizer",
     "tekken",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import File, LocalFile, has_usual_name, path_of
-from mergescope.formats.recognize import Content, recognize
+from mergescope.formats.recognize import Content, are_word_codes, recognize
 
 SIDE_NAMES = (
     "tokenizer_config.json",
@@ -131,7 +131,9 @@ def with_neighbours(file: LocalFile) -> Choice:
     if names := part_names(name):
         wanted = {other.lower(): other for other in names}
     elif has_usual_name(file) or name.lower() in (*MAIN_NAMES, *SIDE_NAMES):
-        wanted = {other: other for other in (*SIDE_NAMES, *SENTENCEPIECE_NAMES, "vocab.json", "merges.txt")}
+        wanted = {
+            other: other for other in (*SIDE_NAMES, *SENTENCEPIECE_NAMES, "vocab.json", "vocab.txt", "merges.txt")
+        }
         for path in _named_templates(Path(folder)):
             wanted[f"{TEMPLATE_FOLDER}/{path.name}"] = f"{TEMPLATE_FOLDER}/{path.name}"
     if name.lower() in _OTHER_NAMES:
@@ -168,16 +170,19 @@ def split_parts(file: File, beside: Mapping[str, File]) -> list[File]:
 def _candidates(files: Sequence[File], beside: dict[str, File]) -> list[tuple[Content, File]]:
     """The tokenizers among the files, best first. Side files with other names are entered in `beside`."""
     found: list[tuple[Content, File]] = []
-    errors = []
+    errors: list[str] = []
     for file in files:
         if is_side_file(_usual_place(file)) or _usual_place(file) == "merges.txt":
             continue
         try:
             content, file = recognize(file)
         except MergescopeError as error:
-            if has_usual_name(file):
+            # A damaged vocabulary is not passed over for another tokenizer. Beside BPE codes it is only a word list.
+            if usual_name(file.name) in ("vocab.json", "vocab.txt", "tokenizer.bin") and not any(
+                "codes" in name for name in beside
+            ):
                 raise
-            errors.append(str(error))
+            errors.insert(0 if has_usual_name(file) else len(errors), str(error))
             continue
         if content in (Content.MERGES, Content.CONFIG):
             beside.setdefault(content.value, file)
@@ -197,10 +202,13 @@ def _candidates(files: Sequence[File], beside: dict[str, File]) -> list[tuple[Co
 
 def _completed(content: Content, file: File, beside: dict[str, File]) -> Choice:
     if content == Content.MERGES:
-        if "vocab.json" not in beside:
-            raise MergescopeError(f"{file.name} holds only merges. Open it together with its vocab.json.")
+        vocabulary = beside.get("vocab.json") or beside.get("vocab.txt")
+        if are_word_codes(file) and not ("vocab.json" in beside and usual_name(file.name) == "merges.txt"):
+            return Choice(Content.CODES, file, {})
+        if not vocabulary:
+            raise MergescopeError(f"{file.name} holds only merges. Open it together with its vocab.json or vocab.txt.")
         beside = beside | {"merges.txt": file}
-        content, file = recognize(beside["vocab.json"])
+        content, file = recognize(vocabulary)
     if content in (Content.MERGES, Content.CONFIG):
         raise MergescopeError(
             f"{file.name} holds a tokenizer's settings, but not its vocabulary. Open it together with the "

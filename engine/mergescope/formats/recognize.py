@@ -1,11 +1,13 @@
 """What a file is, judged by its content. What is no tokenizer is named for what it is."""
 
 import re
+import zlib
 from enum import Enum, auto
 
 from mergescope import limits
 from mergescope.errors import MergescopeError
-from mergescope.formats.files import File, MemoryFile, as_utf8, path_of, read_all, read_json, read_utf8
+from mergescope.formats import impostors
+from mergescope.formats.files import GZIP_MAGIC, File, MemoryFile, as_utf8, path_of, read_all, read_json, read_utf8
 
 _HEAD_BYTES = 4096
 
@@ -21,46 +23,19 @@ class Content(Enum):
     VOCAB_TXT = auto()
     GGUF = auto()
     TOKENIZER_BIN = auto()
+    RWKV = auto()
+    CLIP = auto()
+    MINBPE = auto()
+    CODES = auto()  # subword-nmt's. They are first recognised as MERGES.
     MERGES = "merges.txt"
     CONFIG = "tokenizer_config.json"
 
 
-_WEIGHTS = "Open the tokenizer.json or tokenizer.model that came with it, or its folder."
-_UNPACK = "Unpack it and open the tokenizer inside."
-_IMPOSTORS = [
-    (
-        rb"version https://(git-lfs|hawser)",
-        "a Git LFS pointer, which stands in for the real file. Run `git lfs pull`, or download the file itself.",
-    ),
-    (rb"(\.\./)*(/annex|\.git/annex)/objects/", "a git-annex pointer. Run `git annex get`."),
-    (rb"\.\./(\.\./)*blobs/[0-9a-f]{40,64}\s*\Z", "a symbolic link saved as text. Copy the file that it points to."),
-    (
-        rb"(?i)\s*<(!doctype html|html|head|\?xml)[\s>]",
-        "an HTML or XML page, most likely an error or a sign-in page. Download the file itself: on Hugging Face, its "
-        "address has /resolve/ in place of /blob/.",
-    ),
-    (
-        rb"(Entry not found|Repository not found|Invalid username or password|Access to model \S+ is restricted"
-        rb'|40\d: \w|\{"error":\s*")[^\n]*\s*\Z',
-        "a server's error message, saved in place of the file. Check the address and your access, and get it again.",
-    ),
-    (rb'(?s).{4}\0{4}\{\s*"', f"a safetensors file, which holds weights and no tokenizer. {_WEIGHTS}"),
-    (rb"(?s)PK\x03\x04.{26,200}data\.pkl", f"a PyTorch checkpoint, which holds no tokenizer. {_WEIGHTS}"),
-    (rb"\x80[\x02-\x05][\x8a\x95c}\]]", "a Python pickle, which is never opened, since loading one runs its code."),
-    (rb"PK\x03\x04", f"a zip archive. {_UNPACK}"),
-    (rb"\x1f\x8b\x08|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY|7z\xbc\xaf", f"a compressed file. {_UNPACK}"),
-    (rb"(?s).{257}ustar", f"a tar archive. {_UNPACK}"),
-    (rb"lmgg|fmgg|tjgg", "in a GGML format from before GGUF. Convert it with llama.cpp's script for those."),
-    (
-        rb"(?s)24ka|1cja|(?:(?!\0\0)..\0\0){5}",
-        "a checkpoint for llama2.c or one of its ports, which holds no tokenizer. Open its tokenizer.bin.",
-    ),
-    (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a", "an image, not a tokenizer."),
-    (rb"%PDF-", "a PDF document, not a tokenizer."),
-    (rb"\0{64}", "filled with zeros at its start, as an unfinished download can be. Download it again."),
-]
 # After a comment or a code fence too, so that the parser points at that line.
 _JSON_START = re.compile(rb'\s*((//|/\*|```)[^\n]*\n\s*)?\{\s*("|//|/\*|\}|\Z)')
+_CLIP_TITLE = re.compile(rb'\s*"?[\w.-]+\.txt#version')  # The name of the file has slipped into its first line.
+_RANK_LINE = re.compile(rb"(?:[A-Za-z0-9+/=]{4})+\s+\d+")
+_RWKV_LINE = re.compile(rb"\d+\s+b?['\"].*['\"]\s+\d+")
 _CONFIG_KEYS = {"tokenizer_class", "added_tokens_decoder", "model_max_length", "unk_token", "eos_token", "bos_token"}
 _MODEL_KEYS = {"architectures", "model_type", "transformers_version", "eos_token_id", "hidden_size", "vocab_size"}
 
@@ -73,13 +48,15 @@ def recognize(file: File) -> tuple[Content, File]:
         return Content.GGUF, file
     head = file.read(0, _HEAD_BYTES)
     text = as_utf8(head)
-    for pattern, description in _IMPOSTORS:
-        if re.match(pattern, head) or re.match(pattern, text):
-            raise MergescopeError(f"{file.name} is {description}")
+    if _CLIP_TITLE.match(_unpacked_start(head) if head.startswith(GZIP_MAGIC) else text):
+        return Content.CLIP, file
+    if description := impostors.by_start(head) or impostors.by_start(text):
+        raise MergescopeError(f"{file.name} is {description}")
     # A SentencePiece model starts with its first piece: field 1, holding a field 1 and then a score or a type.
     if re.match(rb"(?s)\n.\n.{2,130}?[\x15\x18]", head):
         return Content.SENTENCEPIECE, file
-    if re.match(rb"(?s)\xc8\xd7\x34\x01|nktq|...\0", text) and file.size <= limits.MAX_FILE_BYTES:
+    # A tokenizer.bin starts with a magic or with a small number.
+    if re.match(rb"(?s)\xc8\xd7\x34\x01|nktq|...\0|.\0", text) and file.size <= limits.MAX_FILE_BYTES:
         return Content.TOKENIZER_BIN, file
     if b"\0" not in text[:64]:
         file = MemoryFile(file.name, read_all(file), path_of(file))
@@ -89,10 +66,31 @@ def recognize(file: File) -> tuple[Content, File]:
 
 
 def unrelated(file: File) -> MergescopeError:
+    """The error for a file in no known format."""
+    if re.search(r"(?i)(token|vocab).*\.bin$", file.name):
+        return MergescopeError(
+            f"{file.name} is not in a layout that mergescope reads. Each program lays such a file out in its own way, "
+            "and the known ones are lists of lengths and tokens. Open the tokenizer that it was exported from."
+        )
     return MergescopeError(
-        f"{file.name} is not a tokenizer file. Open a GGUF, tokenizer.json, tokenizer.model, tokenizer.bin, "
-        "tekken.json, a tiktoken rank file, vocab.json or vocab.txt."
+        f"{file.name} is not a tokenizer file in a format that mergescope reads, such as GGUF, tokenizer.json, a "
+        "SentencePiece model, a tiktoken rank file, vocab.json or vocab.txt."
     )
+
+
+def are_word_codes(file: File) -> bool:
+    """Whether a file of merges is subword-nmt's codes, which need no vocabulary beside them."""
+    name = file.name.lower()
+    if "merges" in name and name != "merges.codes":
+        return False
+    return "codes" in name or b"</w>" in read_utf8(file)
+
+
+def _unpacked_start(head: bytes) -> bytes:
+    try:
+        return zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(head, _HEAD_BYTES)
+    except zlib.error:
+        return b""
 
 
 def _json_content(file: File) -> Content:
@@ -111,30 +109,52 @@ def _json_content(file: File) -> Content:
     if _CONFIG_KEYS & document.keys():
         return Content.CONFIG
     if _MODEL_KEYS & document.keys():
-        raise MergescopeError(f"{file.name} holds a model's settings, not its tokenizer. {_WEIGHTS}")
+        raise MergescopeError(f"{file.name} {impostors.MODEL_SETTINGS}")
     if {"schemaVersion", "layers"} <= document.keys():
         raise MergescopeError(f"{file.name} is an Ollama manifest. Open the model by name, as in ollama:llama3.2.")
+    if document.get("class_name") == "Tokenizer":
+        raise MergescopeError(f"{file.name} is a Keras word index, a format that mergescope does not read.")
     languages = sum(isinstance(value, dict) and "<unk>" in value for value in document.values())
     if max(numbers, languages) > len(document) / 2:
         return Content.VOCAB_JSON
-    raise MergescopeError(f"{file.name} is JSON, but holds no tokenizer: it has no vocabulary of tokens and ids.")
+    raise MergescopeError(
+        f"{file.name} is JSON, but holds no tokenizer that mergescope reads. It is neither a tokenizer.json nor one "
+        "object of tokens and their ids."
+    )
 
 
 def _lines_content(file: File) -> Content | None:
     data = read_utf8(file)
-    lines = [line.split() for line in data[: 16 * _HEAD_BYTES].splitlines() if line.strip()]
+    lines = [line.strip() for line in data[: 16 * _HEAD_BYTES].splitlines() if line.strip()]
     if not lines:
         raise MergescopeError(f"{file.name} is empty but for whitespace. Download or copy it again.")
-    if lines[0][0].lower().startswith(b"#version"):
+    if re.match(rb"(?i)minbpe v\d", lines[0]):
+        return Content.MINBPE
+    if lines[0].lower().startswith(b"#version"):
         return Content.MERGES
-    pairs = [line for line in lines if len(line) == 2]
-    ranks = sum(rank.isdigit() and len(token) % 4 == 0 for token, rank in pairs)
-    if ranks > len(lines) / 2:
+    if sum(bool(_RWKV_LINE.fullmatch(line)) for line in lines) > len(lines) / 2:
+        return Content.RWKV
+    if description := impostors.by_lines(lines):
+        raise MergescopeError(f"{file.name} is {description}")
+    if sum(bool(_RANK_LINE.fullmatch(line)) for line in lines) > len(lines) / 2:
         return Content.TIKTOKEN
-    # Merges build on each other, which sets them apart from other lines of two words.
-    if len(pairs) > 0.9 * len(lines) and {a + b for a, b in pairs} & {part for pair in pairs for part in pair}:
+    if _are_merges(lines):
         return Content.MERGES
-    words = sum(len(line) == 1 for line in lines)
-    if words > 0.9 * len(lines) and re.search(rb"(?i)(?<![^\r\n])(\[UNK\]|<unk>|##\S+)[ \t]*(?![^\r\n])", data):
-        return Content.VOCAB_TXT
+    if impostors.nearly_all(lines, lambda line: len(line.split()) == 1):
+        is_word_piece = re.search(rb"(?i)(?<![^\r\n])(\[UNK\]|<unk>|##\S+)[ \t]*(?![^\r\n])", data)
+        is_byte_level = sum(line.startswith("Ġ".encode()) for line in lines) > 2
+        if is_word_piece or is_byte_level:
+            return Content.VOCAB_TXT
+    if description := impostors.plain_list(lines):
+        raise MergescopeError(f"{file.name} is {description}")
     return None
+
+
+def _are_merges(lines: list[bytes]) -> bool:
+    """Merges build on each other, which sets them apart from other lines of two words. fastBPE adds a count."""
+    words = [line.split() for line in lines]
+    pairs = [line[:2] for line in words if len(line) == 2 or (len(line) == 3 and line[2].isdigit())]
+    results = {left + right for left, right in pairs}
+    builds = any(part in results or part.endswith(b"</w>") for pair in pairs for part in pair)
+    are_numbered = len(pairs) > 9 and all(right.isdigit() for _, right in pairs)
+    return len(pairs) > 0.9 * len(lines) and builds and not are_numbered

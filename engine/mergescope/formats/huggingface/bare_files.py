@@ -5,19 +5,27 @@ import re
 import numpy as np
 
 from mergescope import limits
+from mergescope.errors import MergescopeError
 from mergescope.formats.files import File, check_limit, damaged, read_text
 from mergescope.formats.huggingface.parts.refusals import Remarks
 from mergescope.formats.huggingface.parts.tables import IDS, PAIRS, Table, read_ids
 from mergescope.strings import Strings
 
 _UNMERGED = 2000  # Room for the bytes and for special tokens, which no merge makes.
+_FEW_CONTINUATIONS = 0.02  # A BPE has a few tokens such as `###`. A WordPiece vocabulary has a tenth or more.
 # What Rust trims from the end of each line. Python's own idea of whitespace has four more characters.
 _WHITESPACE = " \t\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
 def bpe_tables(file: File, merges_file: File, remarks: Remarks) -> dict[str, Table]:
     """The "vocab" and "merges" of a vocab.json and its merges.txt."""
-    return _with_merges(read_ids(file), merges_file, remarks)
+    vocabulary = read_ids(file)
+    if len(vocabulary.numbers) > 100 and len(np.unique(vocabulary.numbers)) < len(vocabulary.numbers) / 2:
+        raise MergescopeError(
+            f"{file.name} holds counts and not ids, since most of its numbers are repeated. If {merges_file.name} "
+            "marks the ends of words with </w>, rename it to bpe.codes and open that by itself."
+        )
+    return _with_merges(vocabulary, merges_file, remarks)
 
 
 def line_tables(file: File, merges_file: File | None, remarks: Remarks) -> dict[str, Table]:
@@ -29,7 +37,14 @@ def line_tables(file: File, merges_file: File | None, remarks: Remarks) -> dict[
     if b"" in lines:
         remarks.notes.append(f"Line {lines.index(b'') + 1:,} is empty. It still takes an id, as it does in tokenizers.")
     vocabulary = Table(IDS, Strings.of(lines), np.arange(len(lines), dtype=np.float64))
-    return _with_merges(vocabulary, merges_file, remarks) if merges_file else {"vocab": vocabulary}
+    continuations = sum(line.startswith(b"##") for line in lines)
+    if merges_file and continuations < _FEW_CONTINUATIONS * len(lines):
+        return _with_merges(vocabulary, merges_file, remarks)
+    if merges_file:
+        remarks.notes.append(f"{merges_file.name} was passed over, since {file.name} is a WordPiece vocabulary.")
+    elif sum(line.startswith("Ġ".encode()) for line in lines) > max(2, continuations):
+        remarks.refusals.append("is a byte-level BPE's vocabulary that has lost its merges.txt. Open the two together")
+    return {"vocab": vocabulary}
 
 
 def _with_merges(vocabulary: Table, merges_file: File, remarks: Remarks) -> dict[str, Table]:

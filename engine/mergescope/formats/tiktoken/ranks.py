@@ -20,6 +20,8 @@ _ROLE_TEXTS = {
     b"<|eot_id|>": "eot",
     b"<|eot|>": "eot",
     b"<|im_end|>": "eot",
+    b"<|return|>": "eot",
+    b"<|call|>": "eom",
     b"<|eom_id|>": "eom",
     b"<|eom|>": "eom",
 }

@@ -7,11 +7,11 @@ import numpy as np
 
 from mergescope import limits
 from mergescope.errors import MergescopeError
-from mergescope.formats.families import family_of_ranks
 from mergescope.formats.files import File, check_limit, damaged, path_of, read_utf8, title_of, truncated
 from mergescope.formats.huggingface.side_configs import SideConfigs
 from mergescope.formats.overrides import ASK_FOR_SPLIT
 from mergescope.formats.spelling import from_base64
+from mergescope.formats.tiktoken import variants
 from mergescope.formats.tiktoken.ranks import SCHEME, rank_bpe, stop_ids
 from mergescope.kernels.parsing.records import scan_ranks
 from mergescope.kernels.tables.index import Index
@@ -21,18 +21,21 @@ from mergescope.strings import NO_STRINGS, Strings
 
 def read(file: File, beside: Mapping[str, File]) -> Spec:
     tokens = _tokens(file)
-    family = family_of_ranks(tokens)
+    family = variants.family_of_file(tokens)
     notes = []
     if file.name.lower().endswith(".model"):
         notes.append(f"{file.name} is a tiktoken rank file, not a SentencePiece model.")
     if family:
         notes.append(f"These are the ranks of {family.name}, so its split pattern and special tokens were supplied.")
+    if family is variants.WHISPER:
+        notes.append(variants.WHISPER_NOTE)
     about = About(title_of(file), "tiktoken", "tiktoken", SCHEME, (file.name,), path_of(file), tuple(notes))
 
     configs = SideConfigs(beside, decide_ids=True)
     listed = configs.added_tokens(Index.of(NO_STRINGS))
     taken = {value for token in listed for value in (token.id, token.text)}
-    known = [AddedToken(i, text.encode()) for i, text in family.special_tokens().items()] if family else []
+    special = variants.special_tokens(family, file.name) if family else {}
+    known = [AddedToken(token_id, text.encode()) for text, token_id in special.items()]
     added = sorted(listed + [token for token in known if token.id not in taken and token.text not in taken])
     spec = rank_bpe(about, tokens, family.pattern if family else None, added)
     spec = configs.applied(replace(spec, about=replace(about, stop_ids=stop_ids(spec))))

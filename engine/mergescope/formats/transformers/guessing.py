@@ -56,7 +56,7 @@ def _bpe_rules(tokens: Tokens, remarks: Remarks) -> TokenizerClass:
         return tokens.ids.get(text.encode())
 
     if id_of("Ġ") is None:
-        remarks.refusals.append("is not byte-level, and does not say how text is split. Open its tokenizer.json")
+        remarks.refusals.append("is not byte-level, and does not say how text is split. A tokenizer.json would")
         return CLASSES["GPT2Tokenizer"]
     contents = spelling.unspell(tokens.spellings)
     family = family_of(Vocabulary(contents, contents, contents, np.ones(len(contents), np.uint8)))

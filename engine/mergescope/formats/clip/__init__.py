@@ -1,0 +1,1 @@
+"""The list of merges that comes with OpenAI's CLIP."""

@@ -1,0 +1,1 @@
+"""The vocabulary text of the RWKV World models."""
