@@ -78,6 +78,7 @@ def test_a_right_port_agrees_on_the_whole_vocabulary(files, model):
         ("bpe", "rightmost", "tie-order", "merge"),
         ("bpe", "half-the-merges", "lost-merges", "merge"),
         ("bpe", "one-merge-lost", "lost-merges", "merge"),
+        ("bpe", "every-tenth-lost", "lost-merges", "merge"),
         ("bpe", "byte-ad", "wrong-ids", "merge"),
         ("bpe", "plus-one", "offset", "merge"),
         ("bpe", "prefix-space", "dummy-space", "normalize"),
@@ -116,15 +117,14 @@ def test_several_mistakes_are_each_named():
     assert {failure.cause for failure in result.failures} == set(result.causes)
 
 
-@pytest.mark.parametrize(("mistake", "stage"), [("every-tenth-lost", "merge"), ("case-starts-a-word", "split")])
+@pytest.mark.parametrize(("mistake", "stage"), [("ranks-in-a-byte", "merge"), ("case-starts-a-word", "split")])
 def test_an_unknown_mistake_gets_its_stage_and_no_name(mistake, stage):
     program = port(BYTE_LEVEL, mistake)
     result = verify(BYTE_LEVEL, program.encode)
     assert (result.verdict, result.causes) == ("differs", [])
     assert result.failures[0].stage == stage
     assert_failures_are_real(result, BYTE_LEVEL, program)
-    if stage == "merge":
-        assert result.affected.ranks[0] == 9
+    assert result.affected.tokens and result.affected.ranks
 
 
 def test_a_known_mistake_beside_an_unknown_one_is_only_a_suspect():

@@ -58,7 +58,8 @@ def test_a_crash_and_a_hang_are_shrunk():
 
     hang = verify(BYTE_LEVEL, python(BYTES.format("time.sleep(60 * ('\\r' in text))")), lines=True, timeout=1)
     failure = next(failure for failure in hang.failures if failure.ids is None)
-    assert (failure.text, failure.cause.code) == ("\r", "hang")
+    assert (failure.text, failure.cause.code) == ("\r", "crash")
+    assert "hung on" in hang.summary
 
 
 @pytest.mark.parametrize(

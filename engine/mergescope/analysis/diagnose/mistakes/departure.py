@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mergescope.analysis.diagnose.mistakes.evidence import token_names
 from mergescope.analysis.diagnose.mistakes.variant import Stage
 from mergescope.analysis.inputs import as_text, name_of
 from mergescope.analysis.vocabulary import is_marker
@@ -14,7 +15,7 @@ from mergescope.formats.spelling import METASPACE
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.merge_steps import Merging
 from mergescope.pipeline.trace.result import Cause, Trace
-from mergescope.report.prose import listed, parting, quoted
+from mergescope.report.prose import parting, quoted
 from mergescope.spec import Kind, Unigram
 
 _CONTEXT_CHARACTERS = 8
@@ -58,10 +59,6 @@ def _spelled(tokenizer: Tokenizer, ids: Sequence[int]) -> bytes:
     return b"".join(tokenizer.spec.vocabulary.contents.take(ids))
 
 
-def _names(tokenizer: Tokenizer, ids: Sequence[int]) -> str:
-    return listed((name_of(tokenizer, i) for i in ids), 6) if ids else "nothing"
-
-
 def _body_within(tokenizer: Tokenizer, given: list[int], body: list[int]) -> tuple[int, int]:
     """Where the text's own tokens start and end in `given`. The text may itself start or end with special tokens."""
     spec = tokenizer.spec
@@ -94,7 +91,7 @@ def _at_the_ends(tokenizer: Tokenizer, before: list[int], after: list[int]) -> D
         side, theirs, ours = ("After", after, wrap.after)
     return Departure(
         "wrap",
-        f"{side} the text they have {_names(tokenizer, theirs)}, and the right ids have {_names(tokenizer, ours)}.",
+        f"{side} the text they have {token_names(tokenizer, theirs)}, and the right ids have {token_names(tokenizer, ours)}.",
     )
 
 
@@ -127,7 +124,9 @@ def _in_spelling(tokenizer: Tokenizer, body: list[int], theirs: list[int]) -> De
     others = theirs[their_ids.start : their_ids.stop]
     stage = _stage_of_respelling(tokenizer, ours, others, body[max(our_ids.start - 1, 0) : our_ids.stop + 1])
     if stage == "merge":
-        return Departure(stage, f"They have {_names(tokenizer, others)} in place of {_names(tokenizer, ours)}.")
+        return Departure(
+            stage, f"They have {token_names(tokenizer, others)} in place of {token_names(tokenizer, ours)}."
+        )
 
     our_text = as_text(_spelled(tokenizer, body))
     their_text = as_text(_spelled(tokenizer, theirs))
@@ -192,8 +191,8 @@ def _in_cuts(
     their_cuts = {0, *accumulate(lengths[theirs].tolist())}
     our_ids, their_ids = parting(body, theirs)
     if not our_ids or their_cuts == set(our_starts):
-        ours = _names(tokenizer, body[our_ids.start : our_ids.stop])
-        others = _names(tokenizer, theirs[their_ids.start : their_ids.stop])
+        ours = token_names(tokenizer, body[our_ids.start : our_ids.stop])
+        others = token_names(tokenizer, theirs[their_ids.start : their_ids.stop])
         return Departure("merge", f"They spell the same text with {others} in place of {ours}.")
 
     spelled = _spelled(tokenizer, body)

@@ -1,16 +1,26 @@
-"""How reports draw a right answer beside a wrong one."""
+"""How reports name tokens and characters, and draw a right answer beside a wrong one."""
 
 from collections.abc import Sequence
 
-from mergescope.analysis.inputs import chips_of
+from mergescope.analysis.inputs import chips_of, name_of
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.blocks import Chips
-from mergescope.report.prose import parting, quoted
+from mergescope.report.prose import listed, parting, quoted
 
 Row = tuple[str, str | Chips]
 
 _SHOWN = 40
 _BEFORE = 6
+_NAMED = 4
+
+
+def token_names(tokenizer: Tokenizer, ids: Sequence[int]) -> str:
+    """The first few tokens by name, and a count of the rest."""
+    return listed((name_of(tokenizer, i) for i in ids[:_NAMED]), _NAMED, len(ids)) if ids else "nothing"
+
+
+def character_names(characters: Sequence[str]) -> str:
+    return listed((f"{quoted(each)} (U+{ord(each):04X})" for each in characters[:_NAMED]), _NAMED, len(characters))
 
 
 def id_rows(tokenizer: Tokenizer, right: Sequence[int], given: Sequence[int], label: str) -> list[Row]:

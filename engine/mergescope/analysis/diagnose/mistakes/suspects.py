@@ -68,6 +68,10 @@ class Suspects:
             self._variants[account] = account[-1].apply(self.variant(account[:-1]))
         return self._variants[account]
 
+    def forget(self, account: Account) -> None:
+        """Free a variant that is no longer needed. One with other merges has tables of its own."""
+        self._variants.pop(account, None)
+
     def accounts(self, text: str, given: list[int], known: Account = ()) -> list[Account]:
         """The mistakes that, added to those `known`, give exactly these ids. The likeliest account is first.
 

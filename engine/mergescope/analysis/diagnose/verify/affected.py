@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import regex
 
 from mergescope.analysis.diagnose.mistakes.departure import Departure, departure
+from mergescope.analysis.diagnose.mistakes.evidence import character_names, token_names
 from mergescope.analysis.diagnose.mistakes.variant import Stage
 from mergescope.analysis.diagnose.verify.differences import Differences
-from mergescope.analysis.inputs import as_text, name_of
+from mergescope.analysis.inputs import as_text
 from mergescope.analysis.vocabulary import ranks
 from mergescope.display import counted
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.report.prose import listed, quoted
+from mergescope.report.prose import listed
 
 _MOST_LISTED = 100
 _LONG_BYTES = 16
@@ -117,8 +118,7 @@ def affected(tokenizer: Tokenizer, differences: Differences, stages: list[Stage]
 
 
 def _about_characters(characters: list[str]) -> str:
-    names = (f"{quoted(each)} (U+{ord(each):04X})" for each in characters[:5])
-    sentence = f"{counted(len(characters), 'character')} went wrong every time: {listed(names, 5, len(characters))}."
+    sentence = f"{counted(len(characters), 'character')} went wrong every time: {character_names(characters)}."
     if len(characters) < 3:
         return sentence
     traits = [f"lie between U+{ord(characters[0]):04X} and U+{ord(characters[-1]):04X}"]
@@ -142,7 +142,7 @@ def _about_places(differences: Differences) -> Iterator[str]:
 
 
 def _about_tokens(tokenizer: Tokenizer, tokens: list[int], rank_range: tuple[int, int] | None) -> str:
-    names = listed((name_of(tokenizer, i) for i in tokens[:5]), 5, len(tokens))
+    names = token_names(tokenizer, tokens)
     sentence = f"It never built {counted(len(tokens), 'token')} that the reference did: {names}."
     if len(tokens) == 1:
         return sentence + (f" Its merge has rank {rank_range[0]:,}." if rank_range else "")

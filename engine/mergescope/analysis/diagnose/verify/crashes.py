@@ -18,7 +18,7 @@ class Crashes:
     @property
     def are_too_many(self) -> bool:
         """Every hang costs a whole timeout, so one is enough."""
-        hangs = any(failure.code == "hang" for failure in self.shortest.values())
+        hangs = any(failure.kind == "hang" for failure in self.shortest.values())
         return hangs or len(self.shortest) >= _MOST_CRASHES
 
     def would_repeat(self, text: str) -> bool:
@@ -32,7 +32,7 @@ class Crashes:
         """Find the shortest part of a text that got no answer which also gets none."""
         session = self._session
         failure = session.unanswered[text]
-        if failure.code == "hang":
+        if failure.kind == "hang":
             shortest = self._shortest_hang(text)
         else:
             shortest = shrink(text, lambda part: session.ask(part) is None and part in session.unanswered)

@@ -23,6 +23,7 @@ _MOST_UNEXPLAINED = 8
 _SHORT = 40
 _SAMPLED_CHARACTERS = 60_000
 _MOST_RIVALS = 8
+_MOST_GUESSED_FOR = 2
 _LEAST_SHARE_MENDED = 0.7
 _LEAST_ANSWERS_TO_LEARN_FROM = 30
 _FRAMES = ("{0}{0}", "a{0}", "{0}a", " {0} ", "1{0}1", ".{0}.", "\n{0}\n", "the {0}s of")
@@ -53,10 +54,11 @@ class Diagnosis:
             self._drop_needless_mistakes()
 
     def _explain_one_failure(self, differences: Differences) -> bool:
-        for witness in islice(self._new_witnesses(differences), _MOST_UNEXPLAINED):
+        for number, witness in enumerate(islice(self._new_witnesses(differences), _MOST_UNEXPLAINED)):
             if not self._session.has_time:
                 break
-            if account := self._best_account(witness):
+            # Guesses are slow, and come mostly from all the answers, so further witnesses would add little.
+            if account := self._best_account(witness, may_guess=number < _MOST_GUESSED_FOR):
                 self._adopt(account, witness)
                 return True
         return False
@@ -106,25 +108,30 @@ class Diagnosis:
             if is_long or tries > 2 * _MOST_UNEXPLAINED:
                 return
 
-    def _best_account(self, witness: str) -> Account | None:
+    def _best_account(self, witness: str, may_guess: bool) -> Account | None:
         # One id cannot show an offset, so the greeting is always tried too.
         texts = [text for text in dict.fromkeys((witness, GREETING)) if self._is_unexplained(text)]
         found = [each for text in texts for each in self._suspects.accounts(text, self._answers[text], self.mistakes)]
         best = self._closest(list(dict.fromkeys(found)))
         is_complete = best and not self._total((*self.mistakes, *best[0]), self._answers)
-        if not is_complete and len(self._answers) >= _LEAST_ANSWERS_TO_LEARN_FROM:
+        if may_guess and not is_complete and len(self._answers) >= _LEAST_ANSWERS_TO_LEARN_FROM:
             learned = self._closest(self._learned(witness))
             if learned and (not best or not self._total((*self.mistakes, *learned[0]), self._answers)):
                 best = learned
         return self._winner(best) if best else None
 
     def _learned(self, witness: str) -> list[Account]:
+        """The guesses that account for the witness."""
         taken = {mistake.group for mistake in self.mistakes}
-        guesses = [
-            (mistake,) for mistake in learned_mistakes(self.differences(), witness) if mistake.group not in taken
-        ]
-        self._guesses.update(mistake for (mistake,) in guesses)
-        return [guess for guess in guesses if not self._distance((*self.mistakes, *guess), witness)]
+        fitting: list[Account] = []
+        for guess in learned_mistakes(self.differences(), witness):
+            self._guesses.add(guess)
+            together = (*self.mistakes, guess)
+            if guess.group not in taken and not self._distance(together, witness):
+                fitting.append((guess,))
+            else:
+                self._suspects.forget(together)
+        return fitting
 
     def _closest(self, accounts: list[Account]) -> list[Account]:
         """Those that spoil no right answer and leave the least unexplained. A sample of the answers goes first."""

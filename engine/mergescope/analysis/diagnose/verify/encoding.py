@@ -21,6 +21,7 @@ from mergescope.progress import Progress
 from mergescope.report.prose import listed, quoted
 
 _LEAST_DIAGNOSIS_SECONDS = 60.0
+_MOST_CRASHES_SHOWN = 8
 _VERBS = {"crash": "failed on", "hang": "hung on", "bad-reply": "gave no ids for"}
 _ADVICE = {
     "crash": "Run it on that text in a debugger.",
@@ -99,16 +100,22 @@ def _wrong_texts(tokenizer: Tokenizer, session: Session) -> Iterator[str]:
 
 
 def _add_crashes(tokenizer: Tokenizer, unanswered: dict[str, NoAnswer], findings: Findings) -> None:
-    for code, verb in _VERBS.items():
-        texts = sorted((text for text, failure in unanswered.items() if failure.code == code), key=len)[:8]
-        if not texts:
-            continue
-        names = (quoted(text) if len(text) < 40 else f"a text of {len(text.encode()):,} bytes" for text in texts)
-        cause = Cause(code, None, f"{verb} {listed(dict.fromkeys(names), 3)}", _ADVICE[code])
-        findings.causes.append(cause)
-        for text in texts:
-            right = ids_of(tokenizer, text, add_special=True) or []
-            findings.failures.append(Failure(text, None, right, None, f"It {unanswered[text].detail}.", cause))
+    texts = sorted(unanswered, key=len)[:_MOST_CRASHES_SHOWN]
+    if not texts:
+        return
+    clauses = []
+    for kind, verb in _VERBS.items():
+        if names := [_name(text) for text in texts if unanswered[text].kind == kind]:
+            clauses.append(f"{verb} {listed(dict.fromkeys(names), 3)}")
+    cause = Cause("crash", None, listed(clauses), _ADVICE[unanswered[texts[0]].kind])
+    findings.causes.append(cause)
+    for text in texts:
+        right = ids_of(tokenizer, text, add_special=True) or []
+        findings.failures.append(Failure(text, None, right, None, f"It {unanswered[text].detail}.", cause))
+
+
+def _name(text: str) -> str:
+    return quoted(text) if len(text) < 40 else f"a text of {len(text.encode()):,} bytes"
 
 
 def _diagnose(tokenizer: Tokenizer, session: Session, changed: dict[str, list[int]], findings: Findings) -> None:

@@ -50,6 +50,7 @@ class VocabularyCoverage:
                 self._wanted[unreachable_ids(tokenizer)] = False
         self._built = np.zeros(tokenizer.vocab_size, np.bool_)
         self._has_text = self._built.copy()  # Some text is known to build it.
+        self._with_neighbours: dict[int, str] = {}  # That text, between the two that stood beside it.
         self._frames_left = list(_FRAMES)
 
     def token_texts(self) -> list[str]:
@@ -85,9 +86,8 @@ class VocabularyCoverage:
         for frame in _FRAMES:
             yield self._texts_that_build(self._wanted & ~self._built, frame)
             self._frames_left.remove(frame)
-        # A text may have failed to build its token because of its neighbours in a pack.
-        for frame in _FRAMES:
-            yield self._texts_that_build(self._has_text & ~self._built, frame)
+        # A text may have failed to build its token because it had other neighbours in a pack.
+        yield [self._with_neighbours[token] for token in np.flatnonzero(self._has_text & ~self._built).tolist()]
 
     def record(self, text: str) -> None:
         """Note what the reference builds in a text that the target answered."""
@@ -150,7 +150,10 @@ class VocabularyCoverage:
         is_wanted = (trace.causes == Cause.MODEL) & (np.array(owners)[text_of_token] == trace.ids)
         found, first = np.unique(trace.ids[is_wanted], return_index=True)
         self._has_text[found] = True
-        return [texts[at] for at in text_of_token[is_wanted][first].tolist()]
+        places = text_of_token[is_wanted][first].tolist()
+        for token, at in zip(found.tolist(), places, strict=True):
+            self._with_neighbours[token] = SEPARATOR.join(texts[max(at - 1, 0) : at + 2])
+        return [texts[at] for at in places]
 
 
 def _texts_holding(content: bytes) -> list[str]:

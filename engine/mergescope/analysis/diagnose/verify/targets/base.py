@@ -13,9 +13,9 @@ API_KEY_VARIABLE = "MERGESCOPE_API_KEY"
 class NoAnswer(Exception):
     """The target gave no ids for a text. `detail` completes "It ...", as in "exited with status 1"."""
 
-    def __init__(self, code: Literal["crash", "hang", "bad-reply"], detail: str, *, is_final: bool = False) -> None:
+    def __init__(self, kind: Literal["crash", "hang", "bad-reply"], detail: str, *, is_final: bool = False) -> None:
         super().__init__(detail)
-        self.code = code
+        self.kind = kind
         self.detail = detail
         self.is_final = is_final  # The target will not answer again.
 

@@ -76,9 +76,9 @@ class LineByLine(Target):
             self._ask(self._child, GREETING, self._start_seconds)
         except NoAnswer as failure:
             hint = (
-                ". It must print one line for each line that it reads, and flush it" if failure.code == "hang" else ""
+                ". It must print one line for each line that it reads, and flush it" if failure.kind == "hang" else ""
             )
-            raise NoAnswer(failure.code, failure.detail + hint, is_final=True) from None
+            raise NoAnswer(failure.kind, failure.detail + hint, is_final=True) from None
         return self._child
 
     def _ask(self, child: Child, text: str, seconds: float) -> list[int]:
