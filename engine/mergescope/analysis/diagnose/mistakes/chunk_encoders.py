@@ -11,8 +11,9 @@ import numpy as np
 
 from mergescope.analysis.diagnose.mistakes.variant import ChunkEncoder, as_data
 from mergescope.analysis.inputs import as_text
+from mergescope.pipeline.merge_stage import merge_stage_alone
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.spec import Bpe, LongestMatch, Special, Unigram
+from mergescope.spec import Bpe, LongestMatch, Unigram
 
 Cutter = Callable[[bytes], list[bytes]]
 Priority = Callable[[bytes, bytes], float | None]  # The lowest merges first. None if the pair cannot merge.
@@ -224,4 +225,4 @@ class Cutters:
 
     @cached_property
     def _merge_stage(self) -> Tokenizer:
-        return self._tokenizer.replace(special=Special(), normalize=(), split=())
+        return merge_stage_alone(self._tokenizer)

@@ -86,13 +86,11 @@ def _body_within(tokenizer: Tokenizer, given: list[int], body: list[int]) -> tup
 
 def _at_the_ends(tokenizer: Tokenizer, before: list[int], after: list[int]) -> Departure:
     wrap = tokenizer.spec.wrap
-    side, theirs, ours = ("Before", before, wrap.before)
-    if before == list(wrap.before):
-        side, theirs, ours = ("After", after, wrap.after)
-    return Departure(
-        "wrap",
-        f"{side} the text they have {token_names(tokenizer, theirs)}, and the right ids have {token_names(tokenizer, ours)}.",
-    )
+    is_at_start = before != list(wrap.before)
+    theirs = token_names(tokenizer, before if is_at_start else after)
+    ours = token_names(tokenizer, wrap.before if is_at_start else wrap.after)
+    side = "Before" if is_at_start else "After"
+    return Departure("wrap", f"{side} the text they have {theirs}, and the right ids have {ours}.")
 
 
 def _in_added_tokens(tokenizer: Tokenizer, body: list[int], theirs: list[int]) -> Departure | None:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
-from typing import get_args
+from functools import lru_cache, partial
+from typing import Literal, get_args
 
 from mergescope.analysis.diagnose.mistakes.variant import (
     Change,
@@ -16,6 +16,7 @@ from mergescope.analysis.diagnose.mistakes.variant import (
 )
 from mergescope.formats.gguf.pre import PRE
 from mergescope.patterns.parser import parse
+from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import quoted
 from mergescope.spec import Bpe, Pattern, Spec, Split, Step, UnicodeVersion
 from mergescope.unicode.charset import CharSet
@@ -189,23 +190,29 @@ def pre_mistakes(spec: Spec) -> Iterator[Mistake]:
     """One mistake for each way of splitting that llama.cpp knows by name. The first is a missing `pre`."""
     if not isinstance(spec.model, Bpe) or spec.model.unit != "byte":
         return
+    # Changing `whole_chunks` means building the tables again, so the names that agree on it share one tokenizer.
+    with_lookup = lru_cache(4)(_with_whole_chunks)
+
+    def with_pre(name: str, variant: Variant) -> Variant:
+        tokenizer = with_lookup(variant.tokenizer, PRE[name].whole_chunks)
+        return replace(variant, tokenizer=tokenizer.replace(split=PRE[name].split))
+
     seen = set()
     for name in (*_USUAL_PRE, *PRE):
         behaviour = (PRE[name].split, PRE[name].whole_chunks)
         if PRE[name].byte_level and behaviour not in seen:
             seen.add(behaviour)
-            yield _with_pre(name)
+            when = "when `pre` is missing" if name == "default" else f"with `pre` = `{name}`"
+            clause = f"split the text as llama.cpp does {when}"
+            yield _PRE(clause, partial(with_pre, name), far_fetched=name not in _USUAL_PRE)
 
 
-def _with_pre(name: str) -> Mistake:
-    def apply(variant: Variant) -> Variant:
-        model = variant.tokenizer.spec.model
-        if isinstance(model, Bpe) and model.whole_chunks != PRE[name].whole_chunks:
-            variant = variant.with_spec(model=replace(model, whole_chunks=PRE[name].whole_chunks))
-        return variant.with_spec(split=PRE[name].split)
-
-    when = "when `pre` is missing" if name == "default" else f"with `pre` = `{name}`"
-    return _PRE(f"split the text as llama.cpp does {when}", apply, far_fetched=name not in _USUAL_PRE)
+def _with_whole_chunks(tokenizer: Tokenizer, whole_chunks: Literal["never", "always", "newlines"]) -> Tokenizer:
+    model = tokenizer.spec.model
+    assert isinstance(model, Bpe)
+    if model.whole_chunks == whole_chunks:
+        return tokenizer
+    return tokenizer.replace(model=replace(model, whole_chunks=whole_chunks))
 
 
 def _as_code(source: str) -> str:

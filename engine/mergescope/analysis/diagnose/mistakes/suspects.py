@@ -9,6 +9,7 @@ from mergescope.analysis.diagnose.mistakes.ends import Ends, id_mistakes
 from mergescope.analysis.diagnose.mistakes.fallback import fallback_mistakes
 from mergescope.analysis.diagnose.mistakes.merging import merging_mistakes
 from mergescope.analysis.diagnose.mistakes.normalizing import dummy_space_mistakes, normalizer_mistakes
+from mergescope.analysis.diagnose.mistakes.shrinking import mismatched_spans
 from mergescope.analysis.diagnose.mistakes.special import special_mistakes
 from mergescope.analysis.diagnose.mistakes.splitting import pre_mistakes, splitting_mistakes
 from mergescope.analysis.diagnose.mistakes.text import damage_mistakes, text_mistakes
@@ -21,6 +22,10 @@ Account = tuple[Mistake, ...]
 LlamaCpp = Literal["surely", "possibly", "no"]
 
 _MOST_PAIRED = 8
+_LONG_TEXT = 4000
+_LONGEST_FOR_PAIRS = 20_000
+_EXCERPT_REACH = 600
+_EXCERPT_EDGE = 40  # So many ids at each end of an excerpt may differ, for lack of their context.
 
 
 def catalogue(tokenizer: Tokenizer, llama_cpp: LlamaCpp) -> list[Mistake]:
@@ -87,7 +92,7 @@ class Suspects:
         recut = trial.try_each(recutting) if trial.spells_given(trial.body) else {}
         if not trial.found and trial.spells_given(trial.body):
             trial.try_each([mistake for mistake in possible if mistake.far_fetched])
-        if not trial.found:
+        if not trial.found and len(text) <= _LONGEST_FOR_PAIRS:
             for pair in _pairs(trial, respelled, recutting, list(recut.values())):
                 trial.attempt(pair)
         return sorted(trial.found, key=len)
@@ -112,12 +117,19 @@ class _Trial:
         variant = suspects.variant(known)
         self.body = variant.body(text) or []
         self._ids = variant.wrapped(self.body)
+        self._excerpt = None
+        self._printed_given = _printed(given)
+        if len(text) > _LONG_TEXT and not any(map(_edits_ids, known)):
+            middle = next(mismatched_spans(variant.tokenizer, text, self._ids, given), range(0)).start
+            self._excerpt = text[max(middle - _EXCERPT_REACH, 0) : middle + _EXCERPT_REACH]
         self._keep((), ends.wrappings(self.body, given, allow_offset=True))
         self._keep((), ends.truncations(variant, self.body, given))
 
     def attempt(self, tried: Account) -> list[int] | None:
         """Note whether these mistakes give the ids. Returns their body, or None if they change nothing here."""
         variant = self._suspects.variant((*self._known, *tried))
+        if any(map(_only_cuts, tried)) and not self._fits_excerpt(variant):
+            return None
         body = variant.body(self._text)
         if body is None or variant.wrapped(body) == self._ids:
             return None
@@ -148,6 +160,13 @@ class _Trial:
         # A pattern that lacks a branch may drop what the branch matched.
         return ours == theirs or (len(theirs) < len(ours) and _drops_unmatched_text(tokenizer))
 
+    def _fits_excerpt(self, variant: Variant) -> bool:
+        """A quick test for a long text: the ids of the part around the first fault must be among those given."""
+        if self._excerpt is None:
+            return True
+        inner = (variant.body(self._excerpt) or [])[_EXCERPT_EDGE:-_EXCERPT_EDGE]
+        return _printed(inner) in self._printed_given
+
     def _keep(self, tried: Account, endings: Iterator[list[Mistake]]) -> None:
         taken = {mistake.group for mistake in self._known}
         for ending in endings:
@@ -155,6 +174,10 @@ class _Trial:
             account = (*tried, *new)
             if new and self._suspects.variant((*self._known, *account)).encode(self._text) == self._given:
                 self.found.append(account)
+
+
+def _printed(ids: list[int]) -> str:
+    return "".join(f" {i}" for i in ids) + " "
 
 
 def _edits_ids(mistake: Mistake) -> bool:

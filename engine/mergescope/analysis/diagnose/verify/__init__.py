@@ -155,7 +155,7 @@ def _verification(tokenizer: Tokenizer, session: Session, findings: Findings) ->
 
 def _summary(noun: str, findings: Findings, failures: list[Failure]) -> str:
     if not failures:
-        exception = ", apart from the habits below" if findings.tolerated else ""
+        exception = ", apart from differences that belong to its runtime" if findings.tolerated else ""
         summary = f"The {noun} gave the right answer in all {counted(findings.cases, 'case')}{exception}."
         for covered in findings.coverage:
             if covered.what in (MERGES, TOKENS):

@@ -44,13 +44,16 @@ class Affected:
     sentences: list[str]
 
 
-def locate(tokenizer: Tokenizer, text: str, differences: Differences) -> Departure:
-    """Where one answer goes wrong, with what the other answers add to that."""
-    trace = tokenizer.trace(text)
-    found = departure(tokenizer, trace, differences.answers[text])
-    if found.unmerged and _is_a_split(tokenizer, *found.unmerged, differences):
-        return departure(tokenizer, trace, differences.answers[text], "split")
-    return found
+def locate(tokenizer: Tokenizer, texts: list[str], differences: Differences) -> list[Departure]:
+    """Where each of some answers goes wrong, with what the other answers add to that."""
+    traces = {text: tokenizer.trace(text) for text in texts}
+    places = {text: departure(tokenizer, trace, differences.answers[text]) for text, trace in traces.items()}
+    # No mistake in merging makes a token that crosses the end of a chunk.
+    crosses_a_border = any(found.stage == "split" for found in places.values())
+    for text, found in places.items():
+        if found.unmerged and (crosses_a_border or _is_a_split(tokenizer, *found.unmerged, differences)):
+            places[text] = departure(tokenizer, traces[text], differences.answers[text], "split")
+    return list(places.values())
 
 
 def _is_a_split(tokenizer: Tokenizer, left: bytes, right: bytes, joined: int | None, differences: Differences) -> bool:

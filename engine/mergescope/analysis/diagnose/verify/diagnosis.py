@@ -144,6 +144,8 @@ class Diagnosis:
                 together = (*self.mistakes, *account)
                 if not any(self._distance(together, text) for text in right):
                     totals[account] = self._total(together, wrong)
+                if self._guesses.intersection(account):
+                    self._suspects.forget(together)
             least = min(totals.values(), default=0)
             accounts = [account for account, total in totals.items() if total == least][:_MOST_RIVALS]
         return accounts if least < self._total(self.mistakes, wrong) else []

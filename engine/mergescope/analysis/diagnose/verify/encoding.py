@@ -161,13 +161,11 @@ def _add_unexplained(tokenizer: Tokenizer, diagnosis: Diagnosis, findings: Findi
     variant = differences.variant
     # Each failure is placed against the suspects' own encoding, so that it points at what they leave unexplained.
     nearest = variant.tokenizer.replace(wrap=replace(tokenizer.spec.wrap, before=variant.before, after=variant.after))
-    stages = []
-    for text in diagnosis.unexplained:
-        ids = differences.answers[text]
+    wrong = [text for text in diagnosis.unexplained if differences.answers[text] != ids_of(tokenizer, text, True)]
+    is_telling = all(ids_of(nearest, text, True) not in (None, differences.answers[text]) for text in wrong)
+    places = locate(nearest if is_telling else tokenizer, wrong, differences)
+    for text, found in zip(wrong, places, strict=True):
         right = ids_of(tokenizer, text, add_special=True) or []
-        if ids != right:
-            is_telling = ids_of(nearest, text, add_special=True) not in (None, ids)
-            found = locate(nearest if is_telling else tokenizer, text, differences)
-            stages.append(found.stage)
-            findings.failures.append(Failure(text, ids, right, found.stage, found.sentence))
+        findings.failures.append(Failure(text, differences.answers[text], right, found.stage, found.sentence))
+    stages = [found.stage for found in places]
     findings.affected = affected(tokenizer, differences, stages, min(diagnosis.unexplained, key=len))

@@ -53,7 +53,7 @@ def learned_mistakes(differences: Differences, witness: str) -> Iterator[Mistake
     yield from _dropped_characters(differences)
     # Ending a chunk between two kinds of character looks just like losing every token that joins them.
     is_wrong = ids_of(tokenizer, witness, add_special=True) not in (None, differences.answers[witness])
-    if not is_wrong or locate(tokenizer, witness, differences).stage != "split":
+    if not is_wrong or locate(tokenizer, [witness], differences)[0].stage != "split":
         yield from lost_token_mistakes(tokenizer, differences.never_built)
     yield from _wrong_ids(tokenizer, differences.renumbered or {})
 
