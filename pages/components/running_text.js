@@ -2,6 +2,8 @@
 import { el, reconcileLines, shown } from "./base/dom.js";
 import { hues } from "./tokens.js";
 
+const COLUMNS = 70; // About what a laptop shows of the largest type.
+
 // A space before or after a word reads as itself, and stays on the word's line. Other whitespace keeps its sign.
 function asRunningText(label) {
   return /^[␣↵⇥␍]+$/.test(label) ? label : label.replace(/^␣(?!␣)/, "\u00a0").replace(/(?<!␣)␣$/, " ");
@@ -28,7 +30,15 @@ export function drawRunningText(row, { ids, cards, characters, marks }, spelled)
       items.push({ key: `${classesOf(first)}\n${labelOf(first)}`, build, isNewline });
     }
   }
+  row.style.setProperty("--lines", estimatedLines(ids, cards));
   return reconcileLines(row, items);
+}
+
+// In steps of four, so that the type seldom changes size while the user types.
+function estimatedLines(ids, cards) {
+  const lines = ids.map((id) => cards[id][0]).join("").split(/↵+/);
+  const count = lines.reduce((sum, line) => sum + Math.ceil(line.length / COLUMNS), 0);
+  return 4 * Math.ceil((count + 1) / 4);
 }
 
 // Text that several tokens share, over one stripe for each of them.

@@ -5,7 +5,7 @@ import { hideCard, light, pointable, showCard } from "../../components/base/poin
 const hex = (value) => value.toString(16).toUpperCase();
 const KINDS = {
   own: ["hue-4", "stored as itself"],
-  respelled: ["hue-1 respelled", "stored under another letter"],
+  respelled: ["hue-1 respelled", "stored under another spelling"],
   fallback: ["hue-2 fallback", "only a fallback token"],
   none: ["none", "no token"],
 };

@@ -89,7 +89,7 @@ def byte_map(tokenizer: Tokenizer, *, key: str) -> None:
             "bytes. So a letter can have two tokens: its own, and one such as <0x41>."
         )
     else:
-        sentence = "The token, if any, that stands for each byte alone."
+        sentence = "The token, if any, that stands for each byte alone, with no space before it."
     if missing:
         sentence += " One has none." if missing == 1 else f" {missing} have none."
     layout.section("The 256 bytes", sentence)
