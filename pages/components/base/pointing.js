@@ -25,18 +25,15 @@ export function showCard(root, anchor, heading, rows, note) {
   card.style.top = `${Math.max(8, Math.min(top, innerHeight - card.offsetHeight - 8))}px`;
 }
 
-// Under the anchor or over it, unless there is no room or that would hide something lit; then beside all that is lit.
+// Under the anchor, or over it if there is no room; then to the right or left of all that is lit, if it would hide any.
 function place({ offsetWidth: width, offsetHeight: height }, anchor, lit) {
-  const hides = (box, top) =>
-    box.right > anchor.left && box.left < anchor.left + width && box.bottom > top && box.top < top + height;
-  for (const top of [anchor.bottom + 8, anchor.top - 8 - height]) {
-    const fits = top > 8 && top + height + 8 < innerHeight;
-    if (fits && !lit.some((box) => hides(box, top))) return [anchor.left, top];
-  }
-  const right = Math.max(anchor.right, ...lit.map((box) => box.right)) + 12;
-  const left = Math.min(anchor.left, ...lit.map((box) => box.left)) - 12 - width;
-  if (right + width + 16 < innerWidth) return [right, anchor.top];
-  return left > 8 ? [left, anchor.top] : [anchor.left, anchor.top - 8 - height];
+  const top = anchor.bottom + height + 16 < innerHeight ? anchor.bottom + 8 : anchor.top - 8 - height;
+  const level = lit.filter((box) => box.bottom > top && box.top < top + height);
+  if (!level.some((box) => box.right > anchor.left && box.left < anchor.left + width)) return [anchor.left, top];
+  const right = Math.max(...level.map((box) => box.right)) + 12;
+  const left = Math.min(...level.map((box) => box.left)) - 12 - width;
+  if (right + width + 16 < innerWidth) return [right, top];
+  return [left > 8 ? left : anchor.left, top];
 }
 
 export function hideCard(root) {

@@ -32,13 +32,17 @@ def file(name):
         (["README.md+merges.txt+tokenizer.json+vocab.json", "a.gguf"], True),
         (["a-00001-of-00002.gguf+a-00002-of-00002.gguf"], False),
         (["tokenizer.json+tokenizer_config.json", "notes.doc"], False),
+        (["tokenizer.model", "merges.txt+vocab.json", "a.gguf"], False),
+        (["README.md+tokenizer.model", "a.gguf"], True),
+        (["config.json+merges.txt+vocab.json+tokenizer.model"], False),
     ],
 )
 def test_files_are_sorted_into_tokenizers(groups, is_folder):
     names = sorted(name for group in groups for name in group.split("+"))
+    expected = sorted("+".join(sorted(group.split("+"))) for group in groups)
     for order in (names, names[::-1]):
         found = file_groups([file(name) for name in order], is_folder)
-        assert sorted("+".join(sorted(each.name for each in group)) for group in found) == sorted(groups)
+        assert sorted("+".join(sorted(each.name for each in group)) for group in found) == expected
 
 
 def test_a_usual_file_name_gives_way_to_the_folder_the_config_or_the_scheme():

@@ -6,14 +6,15 @@ from pathlib import PurePath, PurePosixPath
 
 from mergescope.errors import MergescopeError
 from mergescope.formats.families import family_of
-from mergescope.formats.files import File, has_usual_name
-from mergescope.formats.folders import MAIN_NAMES, choose, is_side_file, split_parts, usual_name
+from mergescope.formats.files import File
+from mergescope.formats.folders import MAIN_NAMES, Choice, choose, is_side_file, split_parts, usual_name
 from mergescope.formats.recognize import Content
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Spec
 
 _VOCABULARY_NAMES = (*MAIN_NAMES, "vocab.json", "vocab.txt")
+_MARIAN_SOURCE = "source.spm"  # It needs the vocab.json beside it.
 _MODEL_ENDINGS = (".safetensors", ".index.json", ".md", ".py")
 
 
@@ -22,43 +23,67 @@ def file_groups(files: Sequence[File], is_folder: bool = False) -> list[list[Fil
 
     tokenizer.json, tokenizer_config.json, a.gguf -> [[tokenizer.json, tokenizer_config.json], [a.gguf]]
 
-    A model's folder often holds one vocabulary in several formats, and those stay together. A loose file that belongs
-    to nothing gets a list of its own, so that loading it says what is wrong.
+    Apart from its GGUFs, a folder is one tokenizer, as it is for `load`. A loose file that belongs to nothing gets a
+    list of its own, so that loading it says what is wrong.
     """
-    is_one_model = is_folder or any(is_side_file(usual_name(file.name)) for file in files)
+    ggufs = [file for file in files if file.name.lower().endswith(".gguf")]
+    others = [file for file in files if not file.name.lower().endswith(".gguf")]
+    if not is_folder:
+        groups = _loose_groups(others)
+    elif _choice(others) or any(usual_name(file.name) in _VOCABULARY_NAMES for file in others):
+        groups = [others]
+    else:
+        groups = []
+    groups += _loose_groups(ggufs)
+    return groups or [list(files)]
+
+
+def _loose_groups(files: list[File]) -> list[list[File]]:
+    # With a config, several vocabulary files are one model's, in several formats.
+    is_one_model = any(is_side_file(usual_name(file.name)) or file.name == _MARIAN_SOURCE for file in files)
+    unreadable = [file for file in files if usual_name(file.name) in _VOCABULARY_NAMES and not _choice([file])]
+    if is_one_model and unreadable:
+        return [files]
     groups = []
-    remaining = list(files)
-    while group := _next_group(remaining, is_one_model):
-        groups.append(group)
-        remaining = [file for file in remaining if not any(file is member for member in group)]
-    if not groups:
-        return [list(files)]
-    # What is left holds no tokenizer. In a folder, the first reader may still have a use for it.
-    if is_folder:
-        if not groups[0][0].name.lower().endswith(".gguf"):
-            groups[0] += [file for file in remaining if not file.name.lower().endswith(".gguf")]
-        return groups
+    remaining = _without(files, unreadable)
+    while choice := _choice(remaining):
+        groups.append(_group_of(choice, remaining, is_one_model))
+        remaining = _without(remaining, groups[-1])
     unexplained = [file for file in remaining if not _is_part_of_a_model(file.name)]
-    return groups + [[file] for file in unexplained]
+    return groups + [[file] for file in unreadable + unexplained]
 
 
-def _next_group(files: list[File], is_one_model: bool) -> list[File]:
-    """The tokenizer that `load` would choose, with the files that are for its reader. Empty if there is none."""
+def _choice(files: list[File]) -> Choice | None:
+    """What `load` would read among these files, or None if it would refuse them."""
     try:
-        choice = choose(files)
+        return choose(files)
     except MergescopeError:
-        return []
-    # The chosen file may be a copy in memory. Of two files with one name, `choose` takes the last.
-    main = next(file for file in reversed(files) if file.name == choice.file.name)
+        return None
+
+
+def _group_of(choice: Choice, files: list[File], is_one_model: bool) -> list[File]:
+    """The chosen file, then those that are for its reader."""
     if choice.content == Content.GGUF:
-        return [main, *(part for part in split_parts(main, choice.beside) if part.name != main.name)]
-    group = [main]
-    for place, file in choice.beside.items():
-        is_its_merges = place == "merges.txt" and choice.content == Content.VOCAB_JSON
-        is_other_format = is_one_model and has_usual_name(main) and place in (*_VOCABULARY_NAMES, "merges.txt")
-        if is_side_file(place) or is_its_merges or is_other_format:
-            group.append(file)
-    return group
+        names = {part.name for part in split_parts(choice.file, choice.beside)}
+    else:
+        names = {file.name for place, file in choice.beside.items() if _is_for_reader(place, choice, is_one_model)}
+    # The chosen file may be a copy in memory. Of two files with one name, `choose` takes the last.
+    by_name = {file.name: file for file in files}
+    main = by_name.pop(choice.file.name)
+    return [main, *(file for name, file in by_name.items() if name in names)]
+
+
+def _is_for_reader(place: str, choice: Choice, is_one_model: bool) -> bool:
+    """`place` is the usual name of a file beside the chosen one."""
+    if place == "merges.txt" and choice.content in (Content.VOCAB_JSON, Content.VOCAB_TXT):
+        return True
+    if is_one_model and usual_name(choice.file.name) in _VOCABULARY_NAMES:
+        return is_side_file(place) or place in (*_VOCABULARY_NAMES, "merges.txt", "target.spm")
+    return is_side_file(place)
+
+
+def _without(files: list[File], taken: list[File]) -> list[File]:
+    return [file for file in files if not any(file is other for other in taken)]
 
 
 def _is_part_of_a_model(name: str) -> bool:
