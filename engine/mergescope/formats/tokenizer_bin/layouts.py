@@ -32,7 +32,8 @@ class Records(NamedTuple):
     def plausible(self) -> bool:
         """Any run of zeros reads as empty records, and any small number as one long record."""
         lengths = self.tokens.lengths
-        return len(lengths) >= 3 and np.count_nonzero(lengths) > 0.75 * len(lengths) and np.median(lengths) < 64
+        few_are_empty = np.count_nonzero(lengths) > 0.75 * len(lengths)
+        return bool(len(lengths) >= 3 and few_are_empty and np.median(lengths) < 64)
 
 
 LLAMA2_C = Layout(4, "before")

@@ -46,6 +46,8 @@ def read(choice: Choice, runtime: str | None) -> Spec:
     name = name_4 or name_5
     broken = next((configs.unreadable[each] for each in DECIDING_IDS if each in configs.unreadable), None)
     if not broken and (name is None or (name in (GENERIC, GENERIC_SINCE_5) and library is None)):
+        if folder.json and not choice.alone and "tokenizer_config.json" in beside:
+            remarks.notes.append("No config names a tokenizer class, so tokenizer.json alone decides the ids.")
         return _with_facts(_without_class(folder, content, remarks), choice, ())
 
     choices = (*_TRANSFORMERS, library) if library else _TRANSFORMERS
