@@ -21,7 +21,7 @@ def report() -> None:
     layout.counts({f"{noun}{'' if count == 1 else 's'}": count for noun, count in counts})
     view = window.choose(trace, WINDOW_BYTES, key="bytes-part")
     pictures.alignment(tokenizer, trace, view, key="alignment")
-    left, right = st.columns(2, gap="large")
+    left, right = st.container(key="panes-decoding").columns(2, gap="large")
     with left:
         layout.section("Round trip", f"Encode, then decode as {tokenizer.spec.about.runtime} does.")
         pictures.round_trip(tokenizer, trace)

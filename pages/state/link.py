@@ -52,7 +52,7 @@ def _restore_tokenizers() -> None:
         with layout.errors_shown():
             labels[_compared_as(bookmark)] = bookmarks.reopen(bookmark)
     if compared := [labels[name] for name in dict.fromkeys(query.get_all("compare")) if name in labels]:
-        kept.values()["compared"] = st.session_state["compared"] = compared
+        kept.values()["compared"] = compared
 
 
 def _restore_view() -> None:

@@ -42,3 +42,11 @@ def test_a_table_has_only_the_guarded_download(app):
     expect(app.main.get_by_role("button", name="Search")).to_be_visible()
     expect(app.main.get_by_role("button", name="Download as CSV")).to_have_count(0)
     assert b"'=SUM(" in app.download(app.main.get_by_role("button", name="CSV"))
+
+
+def test_pages_use_nothing_that_loses_work_or_trusts_a_guest():
+    shared_parts = ("state", "server", "components", "sidebar")
+    pages = [path for path in ROOT.glob("pages/**/*.py") if path.parent.name not in shared_parts]
+    banned = ("file_uploader(", "persist_state", "st.dataframe(", "is_shared(")
+    assert pages
+    assert [(path.name, name) for path in pages for name in banned if name in path.read_text("utf-8")] == []

@@ -97,8 +97,7 @@ async function filesIn(folder) {
 }
 
 // A page's own drop zone, as for a corpus, stops these events before they get here.
-const isOurs = (event) =>
-  zone?.isConnected && event.dataTransfer.types.includes("Files") && !event.target.closest?.(".stFileUploader");
+const isOurs = (event) => zone?.isConnected && event.dataTransfer.types.includes("Files");
 
 document.addEventListener("dragover", (event) => {
   zone?.classList.toggle("over", Boolean(isOurs(event)));

@@ -109,7 +109,7 @@ def _matches(tokenizer: Tokenizer, ids: NDArray[np.int64], browsing: Browsing) -
     if order:
         ids = sorted_ids(tokenizer, ids, order["column"], order["descending"])
     picked = _first_token(tokenizer, ids) if browsing.picked is None else browsing.picked
-    left, right = st.columns([6, 5], gap="large")
+    left, right = st.container(key="panes-tokens").columns([6, 5], gap="large")
     with left:
         table = st.container()
         with st.container(horizontal=True, vertical_alignment="center"):
