@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import pytest
 
 import mergescope
-from mergescope import MergescopeError, chat
+from mergescope import MergescopeError, chat, limits
 from mergescope.analysis.chat.battery import EXAMPLE_TOOL, battery
+from mergescope.spec import Special
 from tests.analysis.chat.templates import (
     CHATML,
     INSTRUCTIONS,
@@ -193,3 +194,13 @@ def test_bad_conversations(messages):
 def test_a_file_without_a_template():
     with pytest.raises(MergescopeError, match="no chat template"):
         chat(SAMPLES / "tokenizer.bin")
+
+
+def test_a_marker_that_the_runtime_reads_as_text_is_named():
+    tokenizer = templated(INSTRUCTIONS, "score-based.gguf").replace(special=Special())
+    assert "writes `<s>`, but llama.cpp encodes that as ordinary text" in chat(tokenizer).warnings[0]
+
+
+def test_a_conversation_past_the_limit_is_not_the_templates_fault():
+    with pytest.raises(MergescopeError, match="conversation is too long"):
+        chat(CHATML, [user("a" * (limits.MAX_RENDERED_CHARS + 1))])

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from mergescope.analysis.chat.encoded import EncodedTexts
 from mergescope.analysis.chat.template import ChatTemplate
@@ -13,8 +13,7 @@ from mergescope.report.prose import parting
 Span = tuple[int, int, int, FieldName]  # As in `Rendered.spans`.
 
 
-@dataclass(frozen=True)
-class Author:
+class Author(NamedTuple):
     """Who put a token in the prompt. The template is the author of the tools and documents that it writes out."""
 
     added_by: Literal["encoder", "template", "message"]
@@ -90,8 +89,11 @@ def _slid_back(text: str, inserted: range, floor: int, end: int) -> range:
 
 def cost_by_part(request: Request, authors: Sequence[Author], mask: Sequence[bool]) -> list[PartCost]:
     """The tools, the documents, each message, the template's markup and the encoder. The costs add up to the whole."""
-    tokens = Counter(author.part for author in authors)
-    trained = Counter(author.part for author, is_trained in zip(authors, mask, strict=True) if is_trained)
+    tokens: Counter[str] = Counter()
+    trained: Counter[str] = Counter()
+    for (author, is_trained), count in Counter(zip(authors, mask, strict=True)).items():
+        tokens[author.part] += count
+        trained[author.part] += count if is_trained else 0
     parts: dict[str, str | None] = {}
     if request.tools:
         parts["tools"] = None

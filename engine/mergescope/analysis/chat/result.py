@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from mergescope import limits
 from mergescope.analysis.chat.authors import Author, PartCost, authors_of, cost_by_part, spans_with_instructions
 from mergescope.analysis.chat.cautions import request_warnings
 from mergescope.analysis.chat.encoded import EncodedTexts
 from mergescope.analysis.chat.prefix import PrefixStability, prefix_stability
 from mergescope.analysis.chat.request import RequestLike, as_body, read_request
+from mergescope.analysis.chat.sandbox import BrokenTemplateError
 from mergescope.analysis.chat.template import (
     ChatTemplate,
     JinjaSource,
@@ -33,7 +35,6 @@ from mergescope.report.json import plain
 from mergescope.report.prose import listed, quoted
 
 _MOST_SHOWN = 400
-_JSON_KEYS = ("text", "ids", "mask", "authors", "special_tokens", "cost", "prefix", "warnings")
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,11 @@ class Chat(Report):
         return [token for token in self.special_tokens if typed[token.position] and token.id in control]
 
     def to_dict(self) -> dict[str, Any]:
-        return plain({key: getattr(self, key) for key in _JSON_KEYS})
+        # A long prompt has many tokens and few authors, so each author is converted once.
+        authors = {author: plain(author) for author in set(self.authors)}
+        by_token = {"ids": self.ids, "mask": self.mask, "authors": [authors[author] for author in self.authors]}
+        others = {key: getattr(self, key) for key in ("special_tokens", "cost", "prefix", "warnings")}
+        return {"text": plain(self.text), **by_token, **plain(others)}
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(f"{quoted(self.tokenizer.name)} gives the model {counted(len(self.ids), 'token')}")
@@ -164,6 +169,14 @@ class Chat(Report):
                 if first.added_by == "encoder" and self._add_special:
                     warning += " Encode a rendered conversation without adding special tokens."
                 yield warning
+        for role in ("bos", "eos"):
+            text = self.template.variables.get(f"{role}_token")
+            token_id = self.tokenizer.spec.roles.get(role)
+            if text and text in self.text and token_id is not None and token_id not in self.ids:
+                yield (
+                    f"The template writes {quoted(text)}, but {self.tokenizer.spec.about.runtime} encodes that as "
+                    f"ordinary text, so the model never gets id {token_id}."
+                )
         if typed := dict.fromkeys(quoted(token.text) for token in self.typed_special_tokens):
             yield f"The request's own text holds {listed(typed)}, which the model cannot tell from the template's."
 
@@ -192,7 +205,7 @@ def render_chat(
     if shape:
         checked = template.shaped(checked)
     now = time.time()
-    [rendered] = template.render([checked], layout=True, now=now)
+    rendered = _rendered(template, checked, now)
     if rendered.error is not None:
         raise MergescopeError(_refusal(tokenizer, template, checked.messages, rendered.error))
     ids = prompt_ids(tokenizer, rendered.text, add_special)
@@ -203,6 +216,17 @@ def render_chat(
             "`sanitize_control_tokens`, which mergescope does not implement. Remove that token from the text."
         )
     return result
+
+
+def _rendered(template: ChatTemplate, request: Request, now: float) -> Rendered:
+    try:
+        return template.render([request], layout=True, now=now)[0]
+    except BrokenTemplateError:
+        if len(str(request)) < limits.MAX_RENDERED_CHARS:
+            raise
+        raise MergescopeError(
+            f"This conversation is too long: the limit is {limits.MAX_RENDERED_CHARS:,} characters. Try a part of it."
+        ) from None
 
 
 def _name_or_source(tokenizer: Tokenizer, template: Any) -> str:

@@ -32,7 +32,7 @@ class BrokenTemplateError(MergescopeError):
         self.cause = cause
 
     def __str__(self) -> str:
-        return f"The chat template cannot be rendered: {self.cause}. Take the template from the original model."
+        return f"The chat template cannot be rendered: {self.cause}. Correct it, or take the original model's."
 
 
 def inspect(source: str) -> TemplateFacts:

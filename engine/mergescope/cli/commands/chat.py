@@ -23,7 +23,12 @@ _DATASET_OPTIONS = ("column", "format", "context", "marker", "escapes", "dask")
 @common.subcommand
 @click.argument("file")
 @click.argument("turns", nargs=-1, metavar="[TURN]...")
-@click.option("--request", "request_path", metavar="PATH", help="Read the request from this JSON file.")
+@click.option(
+    "--request",
+    "request_path",
+    type=click.Path(exists=True, dir_okay=False, allow_dash=True),
+    help="Read the request from this JSON file.",
+)
 @click.option("--system", metavar="TEXT", help="Start with this system message.")
 @click.option("--set", "arguments", metavar="NAME=VALUE", multiple=True, help="An argument for the template.")
 @click.option("--template", metavar="NAME|PATH", help="One of the file's templates, or a Jinja file.")

@@ -18,6 +18,8 @@ from mergescope.analysis.chat.worker.rendering import PAST_A_LIMIT
 _TAG = r"<[^\s<>]{1,60}>|\[/?[A-Z_]{2,30}\]"
 _PROMPT_TEXT = mark(2)
 _ANSWER_TEXT = mark(3)
+_MOST_STAND_INS = 12  # From each end of a conversation.
+_LONGEST_CLOSING = 4000  # Characters that are searched for a terminator.
 _CALL_ID = "call00001"
 _TOOL = {
     "type": "function",
@@ -60,6 +62,14 @@ class _Frame(NamedTuple):
     has_calls: bool
 
 
+class _Run(NamedTuple):
+    """Consecutive spans of one message."""
+
+    message: int
+    spans: list[Span]
+    limit: int | None  # Where the next span starts.
+
+
 class TurnFinder:
     """`render` gives a request's text. `tokens` are the tokenizer's own markers, and `stops` those that end a turn."""
 
@@ -79,23 +89,24 @@ class TurnFinder:
         self._request = request
         stand_ins = [_stand_in(message, switches.get(index, ())) for index, message in enumerate(request.messages)]
         settings = (bool(request.tools), repr(request.arguments))
-        runs = _runs(spans, request.messages)
         answers = []
         cursor = 0
-        for place, (index, run) in enumerate(runs):
+        previous = -1
+        for index, own, limit in _runs(spans, request.messages):
+            limit = len(text) if limit is None else limit
             if index >= 0 and stand_ins[index].role == "assistant":
                 # Some templates write a turn's tool results before the rest of that turn.
-                prompt_end = max(index, runs[place - 1][0] + 1) if place else index
-                frame = self._frame(_window(stand_ins, prompt_end), stand_ins[index], settings)
-                limit = next((runs[i][1][0].start for i in range(place + 1, len(runs)) if runs[i][1]), len(text))
-                start = _after_opening(frame, text, cursor, run[0].first_mark if run else limit)
-                if run or start is not None:
-                    start = run[0].start if start is None else start
-                    last = max(run[-1].end, start) if run else start
-                    cursor = last + self._closing_length(frame, text[last:limit])
+                frame = self._frame(_window(stand_ins, max(index, previous + 1)), stand_ins[index], settings)
+                start = _after_opening(frame, text, cursor, own[0].first_mark if own else limit)
+                if start is None and own:
+                    start = own[0].start
+                if start is not None:
+                    last = max(own[-1].end, start) if own else start
+                    cursor = last + self._closing_length(frame, text[last : min(limit, last + _LONGEST_CLOSING)])
                     answers.append((start, cursor))
-            elif run:
-                cursor = run[-1].end
+            elif own:
+                cursor = own[-1].end
+            previous = index
         return answers
 
     def _closing_length(self, frame: _Frame, gap: str) -> int:
@@ -196,23 +207,29 @@ def _stand_in(message: Message, switches: tuple[str, ...]) -> _StandIn:
 
 
 def _window(stand_ins: list[_StandIn], end: int) -> tuple[_StandIn, ...]:
-    """The messages before `end`, without those between the first answer and the last."""
-    last = next((index for index in reversed(range(end)) if stand_ins[index].role == "assistant"), 0)
-    first = next((index for index in range(last) if stand_ins[index].role == "assistant"), last)
+    """The messages before `end` that bear on the next turn: the first few, and those from the last answer on."""
+    recent = range(end - 1, max(end - _MOST_STAND_INS, 0) - 1, -1)
+    last = next((index for index in recent if stand_ins[index].role == "assistant"), recent.stop + 1)
+    early = range(min(last, _MOST_STAND_INS))
+    first = next((index for index in early if stand_ins[index].role == "assistant"), len(early))
     return (*stand_ins[:first], *stand_ins[last:end])
 
 
-def _runs(spans: list[Span], messages: list[Message]) -> list[tuple[int, list[Span]]]:
+def _runs(spans: list[Span], messages: list[Message]) -> list[_Run]:
     """Each message with its spans, in the order of the output. An answer without any text has no spans."""
-    runs = [(index, list(run)) for index, run in groupby(spans, lambda span: span.message)]
-    located = {index for index, _ in runs}
-    for index, message in enumerate(messages):
-        if index not in located and message["role"] == "assistant":
-            place = len(runs)
-            while place and runs[place - 1][0] > index:
-                place -= 1
-            runs.insert(place, (index, []))
-    return runs
+    located = {span.message for span in spans}
+    empty = [index for index, message in enumerate(messages) if index not in located and message["role"] == "assistant"]
+    runs = []
+    limit = None
+    # Backwards, since each run needs the start of the one after it.
+    for index, group in groupby(reversed(spans), lambda span: span.message):
+        while empty and empty[-1] > index >= 0:
+            runs.append(_Run(empty.pop(), [], limit))
+        own = list(group)[::-1]
+        runs.append(_Run(index, own, limit))
+        limit = own[0].start
+    runs += [_Run(index, [], limit) for index in reversed(empty)]
+    return runs[::-1]
 
 
 def _after_opening(frame: _Frame, text: str, start: int, end: int) -> int | None:
