@@ -19,7 +19,7 @@ from pages.views.chat.template_editor import TemplateInUse
 @layout.live
 def draw() -> None:
     notices = st.container()
-    inputs, outputs = st.columns([2, 3], gap="medium")
+    inputs, outputs = st.container(key="panes-chat").columns([2, 3], gap="medium")
     with inputs:
         # The switches and the template come first on the page, beside the tokens, but depend on the request.
         controls = st.container(horizontal=True, vertical_alignment="center")

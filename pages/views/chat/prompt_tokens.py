@@ -12,7 +12,13 @@ from pages.components.tokens import MOST_TOKENS, strip_data
 PAINTINGS = ("Authors", "Loss mask", "Text")
 
 _MOST_CHARACTERS = 200_000
-_PAINT_OF_ROLE = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_PAINT_OF_ROLE = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "model": "assistant",
+}
 _LEGEND = {
     "system": "system",
     "user": "user",

@@ -17,7 +17,7 @@ _EXAMPLE_CHARACTERS = 1000
 def lesson(question: str, answer: str, draw_example: Callable[[], None]) -> None:
     """Draw the answer, which is Markdown, and beside it the example, which alone reruns on a keystroke."""
     st.divider()
-    left, right = st.columns([2, 3], gap="medium")
+    left, right = st.container(key=f"panes{draw_example.__name__}").columns([2, 3], gap="medium")
     with left:
         layout.section(question)
         st.markdown(answer)

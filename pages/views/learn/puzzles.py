@@ -4,16 +4,19 @@ import streamlit as st
 
 from mergescope.analysis.explore.lessons import puzzles
 from mergescope.analysis.inputs import as_text
-from pages.components import safe
+from pages.components import layout, safe, tokens
 from pages.state import session
 from pages.views.learn.parts import example, lesson, strip, traced
+from pages.views.vocabulary import untrained
+
+_SUSPECTS_SHOWN = 12
 
 
 def draw() -> None:
     lesson(
         "Why can't a model count the r's in strawberry?",
-        "It is not given the letters. It gets one id for each token, and nothing in an id says how the token is "
-        "spelled. The model must have learned each spelling from its training text, as a fact. Asking it to spell the "
+        "Most models are not given the letters. They get one id for each token, and nothing in an id says how the token is "
+        "spelled. A model must have learned each spelling from its training text, as a fact. Asking it to spell the "
         "word out first helps, since each letter then becomes a token.",
         _letters,
     )
@@ -33,8 +36,9 @@ def draw() -> None:
     lesson(
         "Why do a few tokens make a model talk nonsense?",
         "The tokenizer and the model are trained apart, often on different text. A string that was common in the "
-        "first and absent from the second gets a token that the model never learns. GPT-2's vocabulary has one for "
-        "the user name *SolidGoldMagikarp*. Only a model's weights can show which of its tokens are like that.",
+        "first and absent from the second gets a token that the model never learns. The famous case is the user "
+        "name *SolidGoldMagikarp*, which is one token in GPT-2's vocabulary. But models that share a vocabulary need "
+        "not share its untrained tokens: only a model's own weights can show them.",
         _untrained,
     )
 
@@ -70,4 +74,12 @@ def _trailing_space() -> None:
 
 def _untrained() -> None:
     trace = strip(example("rare", " SolidGoldMagikarp", "A rare string"), "rare")
-    safe.caption(puzzles.rare_token_verdict(trace))
+    verdict = st.empty()
+    ranking = None
+    with layout.errors_shown():  # A file without weights gets a message, and the verdict still stands.
+        ranking = untrained.read_weights("learn-read-weights")
+    with verdict:
+        safe.caption(puzzles.rare_token_verdict(trace, ranking))
+    if ranking and (suspects := [token.id for token in ranking.tokens[:_SUSPECTS_SHOWN] if token.suspect]):
+        safe.caption("These look the least trained. It is a suspicion, since no model was run.")
+        tokens.token_strip(session.current(), suspects, key="learn-suspects")

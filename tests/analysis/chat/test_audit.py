@@ -98,6 +98,7 @@ def test_each_fault_is_listed_with_its_rows(tmp_path):
         {"messages": [user("Hi"), assistant("Hello " * 50)]},
         {"messages": [user("Hi " * 50), assistant("Hello")]},
         {"messages": [user("Hi"), assistant("Hello", reasoning_content="Hm")], "tools": [{"name": "look"}]},
+        {"messages": [user("Hi"), assistant("", weight=0), {"role": "Assistant", "content": "Hello"}]},
     ]
     result = audit(templated(template), write(tmp_path / "rows.jsonl", rows), context=40)
     assert found(result) == {
@@ -110,9 +111,11 @@ def test_each_fault_is_listed_with_its_rows(tmp_path):
         "answer-removed": [9],
         "text-dropped": [10],
         "reasoning-dropped": [10],
+        "empty-answer": [11],
+        "unknown-role": [11],
     }
-    assert (result.conversations, result.answers_cut, result.answers_removed) == (7, 1, 1)
-    assert result.unused_columns == ["source"]
+    assert (result.conversations, result.answers_cut, result.answers_removed) == (8, 1, 1)
+    assert result.unused_columns == ["source", "a turn's weight"]
     assert "Ask first" in result.markdown()
     assert "**`<|endoftext|>` 4093**" in result.markdown()
 

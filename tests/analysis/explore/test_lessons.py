@@ -6,6 +6,7 @@ from tokenizers import Regex, pre_tokenizers
 import mergescope
 from mergescope.analysis.explore.lessons import basics, losses, puzzles
 from tests.analysis.explore.models import SAMPLES, byte_bpe, every_scheme, loaded, unigram, word_piece
+from tests.analysis.untrained.models import tied_rows, write_gguf
 
 BERT = loaded(word_piece(["naive", "cafe", "नमसत", "1"]))
 
@@ -101,6 +102,15 @@ def test_a_trailing_space(tokenizer, verdict):
 def test_no_token_is_called_untrained_without_weights():
     assert "does not record" in puzzles.rare_token_verdict(trace(sample("byte-level.json"), " Darcy"))
     assert "no token of its own" in puzzles.rare_token_verdict(trace(sample("byte-level.json"), " Magikarp"))
+
+
+def test_weights_show_which_tokens_look_untrained(tmp_path):
+    tokenizer = sample("byte-level.gguf")
+    darcy = trace(tokenizer, " Darcy")
+    weights = write_gguf(tmp_path / "model.gguf", {"token_embd.weight": tied_rows(darcy.ids.tolist())})
+    ranking = mergescope.untrained(weights)
+    assert f"never met id {darcy.ids[0]}" in puzzles.rare_token_verdict(darcy, ranking)
+    assert "nothing in it stands out" in puzzles.rare_token_verdict(trace(tokenizer, " the"), ranking)
 
 
 @pytest.mark.parametrize("text", ["", " ", "İ ß ﬁ 12٣ 🦙\u0301", b"\xff 7\x80"])

@@ -39,7 +39,7 @@ _SECOND_TOOL = {
         },
     },
 }
-_OTHER_ROLES = ("developer", "tool", "ipython", "function", "observation", "model", "environment")
+OTHER_ROLES = ("developer", "tool", "ipython", "function", "observation", "model", "environment")
 _PART_TYPES = ("image", "image_url", "audio", "video")
 _USUAL_MESSAGE_KEYS = ("role", "content", "tool_calls")
 
@@ -117,7 +117,7 @@ def tailored(templates: Sequence[TemplateFacts]) -> Iterator[Body]:
     yield from _rare_shapes()
     yield from _with_variables(templates)
     words = dict.fromkeys(word for facts in templates for word in facts.words)
-    for role in _OTHER_ROLES:
+    for role in OTHER_ROLES:
         if role in words:
             yield {"messages": [_message(role, "Noted."), _USER]}
             yield {"messages": [_USER, _ANSWER, _message(role, "Noted.")]}

@@ -23,6 +23,8 @@ _PAIR_COLUMNS: tuple[tuple[str, str, RowFormat], ...] = (
     ("question", "response", "prompt/completion"),
 )
 _JSON_MESSAGES = re.compile(r'\[\s*\{\s*"(role|content)"\s*:')
+# Keys by which some trainers leave a turn out of the loss. The mask does not follow them, so they are named.
+_LOSS_KEYS = ("weight", "train", "loss", "mask")
 _SHAREGPT_ROLES = {
     "human": "user",
     "gpt": "assistant",
@@ -76,7 +78,11 @@ def read_row(record: Any, column: str | None = None) -> Conversation:
         arguments,
         add_generation_prompt=False,
     )
-    return Conversation(request, row_format, [name for name, value in cells.items() if value != ""])
+    unused = [name for name, value in cells.items() if value != ""]
+    for message in request.messages:
+        if len(message) > 2:
+            unused += [f"a turn's {key}" for key in _LOSS_KEYS if key in message]
+    return Conversation(request, row_format, unused)
 
 
 def _turns(cells: dict[str, Any], column: str | None) -> tuple[list[Any], RowFormat]:

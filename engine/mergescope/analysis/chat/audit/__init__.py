@@ -69,7 +69,8 @@ def _audit_corpus(settings: AuditSettings, corpus: Corpus, progress: Progress | 
     threads = min((os.cpu_count() or 1) + 1, sandbox.MOST_PROCESSES - 1)  # One process is left for other callers.
     total = AuditTally()
     waiting: deque[Future[AuditTally]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         for batch in _batches(corpus):
             waiting.append(pool.submit(audit_batch, settings, batch))
             if len(waiting) > threads:
@@ -78,6 +79,8 @@ def _audit_corpus(settings: AuditSettings, corpus: Corpus, progress: Progress | 
                 progress(corpus.position, corpus.size)
         while waiting:
             total += waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
     return total
 
 

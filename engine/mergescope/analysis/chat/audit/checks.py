@@ -1,7 +1,7 @@
 """Renders and encodes one batch of rows, and looks for each fault in all of them at once."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,19 +9,23 @@ from numpy.typing import ArrayLike, NDArray
 
 from mergescope.analysis.chat.audit.tally import AuditTally, FaultyRows, FindingCode, RowExample
 from mergescope.analysis.chat.batches import render_conversations
+from mergescope.analysis.chat.battery import OTHER_ROLES
 from mergescope.analysis.chat.cautions import describe_dropped, prints_parts
 from mergescope.analysis.chat.encoded import EncodedTexts, Positions
 from mergescope.analysis.chat.rows import Conversation
 from mergescope.analysis.chat.template import TemplateChoice, control_ids, stop_ids
-from mergescope.analysis.chat.worker.records import Rendered
+from mergescope.analysis.chat.worker.records import ANSWER_ROLES, REASONING_KEYS, Rendered, Request
 from mergescope.corpus import Place
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.report.prose import listed
+from mergescope.report.prose import listed, quoted
 
 _TOKENS_AROUND = 14  # Drawn on each side of a fault.
 _MOST_DRAWN = 300  # Of a row whose fault has no one place.
 _TERMINATOR_TOKENS = 3  # A stop token may be followed by a newline or two that are also trained.
+
+_KNOWN_ROLES = frozenset({"system", "user", *ANSWER_ROLES, *OTHER_ROLES})
+_ANSWER_KEYS = ("content", "tool_calls", *REASONING_KEYS)
 
 _Row = tuple[Place, Conversation, Rendered]
 
@@ -96,7 +100,7 @@ class _BatchAudit:
         self.check_answers()
         self.check_context()
         self.check_special_tokens()
-        self.check_dropped()
+        self.check_messages()
         if self.settings.marker:
             self.check_marker(self.settings.marker)
         return self.tally
@@ -132,20 +136,15 @@ class _BatchAudit:
         is_control = np.isin(self.ids, list(control_ids(self.settings.tokenizer)), kind="table")
         self.report_tokens("special-token-in-text", np.flatnonzero(is_control & self.encoded.covered(firsts, stops)))
 
-    def check_dropped(self) -> None:
-        remarks: dict[FindingCode, dict[int, str]] = {"text-dropped": {}, "reasoning-dropped": {}, "parts-printed": {}}
-        for row, rendered in enumerate(self.rendered):
-            if prints_parts(self.requests[row], rendered):
-                remarks["parts-printed"][row] = ""
-            if not rendered.dropped:
-                continue
-            dropped = describe_dropped(rendered)
-            if reasoning := dropped.pop("reasoning", None):
-                remarks["reasoning-dropped"][row] = f"It lacks {reasoning}."
-            if dropped:
-                remarks["text-dropped"][row] = f"It lacks {listed(dropped.values())}."
-        for code, by_row in remarks.items():
-            self.report_rows(code, list(by_row), next(iter(by_row.values()), ""))
+    def check_messages(self) -> None:
+        faults: dict[FindingCode, list[int]] = {}
+        first_remarks: dict[FindingCode, str] = {}
+        for row, (request, rendered) in enumerate(zip(self.requests, self.rendered, strict=True)):
+            for code, remark in dict(_message_faults(request, rendered)).items():
+                faults.setdefault(code, []).append(row)
+                first_remarks.setdefault(code, remark)
+        for code, rows in faults.items():
+            self.report_rows(code, rows, first_remarks[code])
 
     def check_marker(self, marker: str) -> None:
         """A trainer encodes the marker alone, and looks for those ids in each row."""
@@ -196,6 +195,23 @@ class _BatchAudit:
 
     def row_of(self, positions: Positions) -> Positions:
         return np.searchsorted(self.borders, positions, "right") - 1
+
+
+def _message_faults(request: Request, rendered: Rendered) -> Iterator[tuple[FindingCode, str]]:
+    """The faults of one row that need no tokens, each with a remark."""
+    if prints_parts(request, rendered):
+        yield "parts-printed", ""
+    if rendered.dropped:
+        dropped = describe_dropped(rendered)
+        if reasoning := dropped.pop("reasoning", None):
+            yield "reasoning-dropped", f"It lacks {reasoning}."
+        if dropped:
+            yield "text-dropped", f"It lacks {listed(dropped.values())}."
+    for number, message in enumerate(request.messages, 1):
+        if message["role"] not in _KNOWN_ROLES:
+            yield "unknown-role", f"Message {number} has the role {quoted(message['role'])}."
+        elif message["role"] in ANSWER_ROLES and not any(map(message.get, _ANSWER_KEYS)):
+            yield "empty-answer", f"Message {number} has no text, reasoning or call."
 
 
 def _occurrences(marker: str, text: str) -> list[int]:

@@ -77,6 +77,12 @@ _WORDING: dict[FindingCode, tuple[Severity, str, str]] = {
         "The text holds a special token",
         "The model cannot tell it from the template's own. The row may have been templated already.",
     ),
+    "empty-answer": ("warning", "An answer is empty", "The model is trained to stop without saying anything."),
+    "unknown-role": (
+        "warning",
+        "A turn has an unknown role",
+        "Only the assistant's turns are trained, and the template may not write this one as the model expects.",
+    ),
     "parts-printed": (
         "warning",
         "A list of parts is printed as a list",

@@ -20,6 +20,8 @@ FindingCode = Literal[
     "answer-cut",
     "border-token",
     "special-token-in-text",
+    "empty-answer",
+    "unknown-role",
     "parts-printed",
     "reasoning-dropped",
 ]

@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from mergescope.analysis.chat.worker.marks import Span, mark, shared_length
-from mergescope.analysis.chat.worker.records import Message, Request
+from mergescope.analysis.chat.worker.records import ANSWER_ROLES, Message, Request
 from mergescope.analysis.chat.worker.rendering import PAST_A_LIMIT
 
 _TAG = r"<[^\s<>]{1,60}>|\[/?[A-Z_]{2,30}\]"
@@ -94,7 +94,7 @@ class TurnFinder:
         previous = -1
         for index, own, limit in _runs(spans, request.messages):
             limit = len(text) if limit is None else limit
-            if index >= 0 and stand_ins[index].role == "assistant":
+            if index >= 0 and stand_ins[index].role in ANSWER_ROLES:
                 # Some templates write a turn's tool results before the rest of that turn.
                 frame = self._frame(_window(stand_ins, max(index, previous + 1)), stand_ins[index], settings)
                 start = _after_opening(frame, text, cursor, own[0].first_mark if own else limit)
@@ -209,16 +209,18 @@ def _stand_in(message: Message, switches: tuple[str, ...]) -> _StandIn:
 def _window(stand_ins: list[_StandIn], end: int) -> tuple[_StandIn, ...]:
     """The messages before `end` that bear on the next turn: the first few, and those from the last answer on."""
     recent = range(end - 1, max(end - _MOST_STAND_INS, 0) - 1, -1)
-    last = next((index for index in recent if stand_ins[index].role == "assistant"), recent.stop + 1)
+    last = next((index for index in recent if stand_ins[index].role in ANSWER_ROLES), recent.stop + 1)
     early = range(min(last, _MOST_STAND_INS))
-    first = next((index for index in early if stand_ins[index].role == "assistant"), len(early))
+    first = next((index for index in early if stand_ins[index].role in ANSWER_ROLES), len(early))
     return (*stand_ins[:first], *stand_ins[last:end])
 
 
 def _runs(spans: list[Span], messages: list[Message]) -> list[_Run]:
     """Each message with its spans, in the order of the output. An answer without any text has no spans."""
     located = {span.message for span in spans}
-    empty = [index for index, message in enumerate(messages) if index not in located and message["role"] == "assistant"]
+    empty = [
+        index for index, message in enumerate(messages) if index not in located and message["role"] in ANSWER_ROLES
+    ]
     runs = []
     limit = None
     # Backwards, since each run needs the start of the one after it.

@@ -9,6 +9,7 @@ import numpy as np
 from mergescope.analysis.explore.lessons.basics import sentences
 from mergescope.analysis.explore.lessons.losses import changes, losses
 from mergescope.analysis.inputs import as_text
+from mergescope.analysis.untrained import Untrained
 from mergescope.display import counted, visible
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause, Trace
@@ -131,15 +132,20 @@ def trailing_space_verdict(bare: Trace, spaced: Trace, whole: Trace) -> str:
     )
 
 
-def rare_token_verdict(trace: Trace) -> str:
-    """Whether a text is one token, which could be untrained, or is spelled from several."""
-    if len(trace.ids) == 1 and trace.causes[0] != Cause.UNKNOWN:
-        return (
-            f"This text is one token here, id {trace.ids[0]}. Whether the model learned it depends on how often it "
-            "came in the model's training text, which the tokenizer does not record."
-        )
+def rare_token_verdict(trace: Trace, ranking: Untrained | None = None) -> str:
+    """Whether a text is one token and, given a `ranking` of the weights, whether its tokens look untrained."""
     if lost := losses(trace):
         return f"Here this tokenizer {' and '.join(lost)}."
     if not len(trace.ids):
         return "Type a rare word or name to see whether it has a token of its own."
-    return f"This text has no token of its own here. It is spelled from {len(trace.ids)} shorter ones."
+    if len(trace.ids) == 1:
+        spelling = f"This text is one token here, id {trace.ids[0]}."
+    else:
+        spelling = f"This text has no token of its own here. It is spelled from {len(trace.ids)} shorter ones."
+    if ranking is None:
+        return f"{spelling} The tokenizer does not record which tokens the model has learned."
+    suspects = set(ranking.order[: ranking.suspects].tolist())
+    if found := [str(token) for token in dict.fromkeys(trace.ids.tolist()) if token in suspects]:
+        noun = "id" if len(found) == 1 else "ids"
+        return f"{spelling} The weights suggest that training seldom or never met {noun} {listed(found)}."
+    return f"{spelling} In the weights, nothing in it stands out as untrained."
