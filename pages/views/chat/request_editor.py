@@ -65,7 +65,9 @@ def _turn(numbers: list[int], place: int) -> dict[str, str]:
         role = st.selectbox(
             f"Role of message {place + 1}", _ROLES, key=kept.key(role_key), label_visibility="collapsed", width=120
         )
-        content = text_box(key=f"chat-{number}", value=example["content"], label=label, rows=1, placeholder="", escapes=False)
+        content = text_box(
+            key=f"chat-{number}", value=example["content"], label=label, rows=1, placeholder="", escapes=False
+        )
         st.button(
             "✕",
             key=f"chat-remove-{number}",

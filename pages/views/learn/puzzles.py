@@ -15,9 +15,9 @@ _SUSPECTS_SHOWN = 12
 def draw() -> None:
     lesson(
         "Why can't a model count the r's in strawberry?",
-        "Most models are not given the letters. They get one id for each token, and nothing in an id says how the token is "
-        "spelled. A model must have learned each spelling from its training text, as a fact. Asking it to spell the "
-        "word out first helps, since each letter then becomes a token.",
+        "Most models are not given the letters. They get one id for each token, and nothing in an id says how the "
+        "token is spelled. A model must have learned each spelling from its training text, as a fact. Asking it to "
+        "spell the word out first helps, since each letter then becomes a token.",
         _letters,
     )
     lesson(

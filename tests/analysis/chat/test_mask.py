@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from mergescope import chat
 from mergescope.analysis.chat.battery import battery
+from mergescope.analysis.chat.template import template_for
+from mergescope.analysis.chat.worker.records import Request
 from tests.analysis.chat.templates import (
     ALPACA,
     CHATML,
@@ -84,3 +86,17 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=4).map("".join)
 def test_the_mask_without_tags_equals_that_with_them(exchanges):
     messages = [message for question, answer in exchanges for message in (user(question), assistant(answer))]
     assert chat(WITHOUT_TAGS, messages).mask == chat(WITH_TAGS, messages).mask
+
+
+WORDS = st.lists(st.sampled_from(["a", "user", " ", "\n", "é🙂", "[INST]", ":"]), max_size=3).map("".join)
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(st.sampled_from([PLAIN, INSTRUCTIONS, ALPACA]), st.lists(WORDS, min_size=2, max_size=4))
+def test_a_reused_layout_equals_one_found_afresh(source, texts):
+    """A request with an argument never reuses a layout."""
+    request = Request([(user, assistant)[place % 2](text) for place, text in enumerate(texts)])
+    reused, afresh = template_for(WITHOUT_TAGS, source).render(
+        [request, request._replace(arguments={"a": 1})], layout=True
+    )
+    assert reused == afresh

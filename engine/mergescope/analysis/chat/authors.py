@@ -7,10 +7,8 @@ from typing import Literal, NamedTuple
 
 from mergescope.analysis.chat.encoded import EncodedTexts
 from mergescope.analysis.chat.template import ChatTemplate
-from mergescope.analysis.chat.worker.records import FieldName, Rendered, Request
+from mergescope.analysis.chat.worker.records import FieldName, Rendered, Request, TextSpan
 from mergescope.report.prose import parting
-
-Span = tuple[int, int, int, FieldName]  # As in `Rendered.spans`.
 
 
 class Author(NamedTuple):
@@ -40,7 +38,7 @@ class PartCost:
     trained_tokens: int
 
 
-def authors_of(encoded: EncodedTexts, spans: Sequence[Span], before: int, after: int) -> list[Author]:
+def authors_of(encoded: EncodedTexts, spans: Sequence[TextSpan], before: int, after: int) -> list[Author]:
     """Each token's author. The encoder added `before` tokens at the start, and `after` at the end.
 
     Where spans overlap, the later one wins. A token that holds both markup and a message's text is the message's.
@@ -55,9 +53,9 @@ def authors_of(encoded: EncodedTexts, spans: Sequence[Span], before: int, after:
     return authors
 
 
-def spans_with_instructions(template: ChatTemplate, request: Request, rendered: Rendered, now: float) -> list[Span]:
+def spans_with_instructions(template: ChatTemplate, request: Request, rendered: Rendered, now: float) -> list[TextSpan]:
     """The spans, with those of the tools and documents widened to all that the template writes because of them."""
-    widened: list[Span] = []
+    widened: list[TextSpan] = []
     for field, without in (("tools", request._replace(tools=None)), ("documents", request._replace(documents=None))):
         own = [span for span in rendered.spans if span[3] == field]
         if not own:

@@ -12,6 +12,7 @@ REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 ANSWER_ROLES = ("assistant", "model")
 
 FieldName = Literal["content", "reasoning", "tool_calls", "tools", "documents"]
+TextSpan = tuple[int, int, int, FieldName]  # Start, end, message, field.
 
 
 class Request(NamedTuple):
@@ -33,7 +34,7 @@ class Rendered(NamedTuple):
 
     text: str = ""
     error: str | None = None  # Why the template refused the request.
-    spans: tuple[tuple[int, int, int, FieldName], ...] = ()  # (start, end, message, field) of the request's own text.
+    spans: tuple[TextSpan, ...] = ()  # Of the request's own text.
     answers: tuple[tuple[int, int], ...] = ()  # (start, end) of what a model is trained to write.
     dropped: tuple[tuple[int, FieldName], ...] = ()  # (message, field) of what the template left out.
 
