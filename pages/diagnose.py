@@ -5,7 +5,7 @@ import streamlit as st
 from pages.components import layout
 from pages.server import hosting
 from pages.state import kept
-from pages.views.diagnose import check, diff, explain, fix, sweep
+from pages.views.diagnose import check, diff, explain, fix, sweep, verify
 from pages.views.diagnose.choice import CHECK_VIEW, DIFF_VIEW, FIX_VIEW, VIEW_WIDGET, Choice
 
 views = {
@@ -13,6 +13,7 @@ views = {
     CHECK_VIEW: check.check_view,
     "Check installed": sweep.sweep_view,
     "Explain ids": explain.explain_view,
+    "Verify a program": verify.verify_view,
     FIX_VIEW: fix.fix_view,
 }
 if not hosting.is_owner():

@@ -236,6 +236,7 @@ FAMILIES = (
         size=31741,
         sketch="65e3 12cb3 299ef 6d356 86288 86bba 8af36 f6a70 11acd6 164577 16c1f8 18e9bc 2715f4 29bf9d 2bcd21 2daad4",
         bos="<s>",
+        dummy_space=True,
     ),
     Family(
         "Mistral",
@@ -243,6 +244,7 @@ FAMILIES = (
         sketch="65e3 6d356 86288 8af36 f6a70 fb21f 11799a 11acd6 "
         "14186c 164577 18e9bc 22b42c 2715f4 274fdf 299829 29bf9d",
         bos="<s>",
+        dummy_space=True,
     ),
     Family(
         "Gemma",

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from mergescope.analysis.chat.template import ChatTemplate
-from mergescope.analysis.chat.worker.records import Request
+from mergescope.analysis.chat.worker.records import Rendered, Request
 from mergescope.pipeline.tokenizer import Tokenizer
 
 SYSTEM, QUESTION, ANSWER, NEXT_QUESTION = "Be brief", "How many", "Forty-two", "Why so"
@@ -20,6 +20,7 @@ _STYLES: tuple[Style, ...] = ("plain", "parts", "reasoning", "tools", "image")
 _TEXT_OF = {"S": ("system", SYSTEM), "Q": ("user", QUESTION), "A": ("assistant", ANSWER), "N": ("user", NEXT_QUESTION)}
 # The turns and `add_generation_prompt` for each text of `Conversations`.
 _REQUESTS = (("Q", True), ("Q", False), ("QA", False), ("QAN", True), ("SQ", True))
+_CALL_ID = "abc123xyz"  # Mistral's templates take only nine letters and digits.
 _TOOL = {
     "type": "function",
     "function": {
@@ -57,6 +58,20 @@ def rendered_conversations(tokenizer: Tokenizer, template: str) -> Conversations
         if all(_completeness(attempts[-1])):
             break
     return max(attempts, key=_completeness)
+
+
+def rendered_tool_calls(tokenizer: Tokenizer, template: str, style: Style) -> list[Rendered]:
+    """Return a tool call and its reply, first with the arguments as an object and then as a string of JSON."""
+    requests = []
+    for arguments in {"what": "sheep"}, '{"what": "sheep"}':
+        call = {"id": _CALL_ID, "type": "function", "function": {"name": "count", "arguments": arguments}}
+        messages = [
+            _message("user", QUESTION, style),
+            _message("assistant", "", style) | {"tool_calls": [call]},
+            _message("tool", ANSWER, style) | {"tool_call_id": _CALL_ID, "name": "count"},
+        ]
+        requests.append(Request(messages, [_TOOL]))
+    return ChatTemplate(tokenizer, template).render(requests)
 
 
 def markers_in(texts: Iterable[str]) -> list[str]:

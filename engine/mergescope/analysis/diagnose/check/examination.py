@@ -10,6 +10,7 @@ from mergescope.analysis.diagnose.check.faults import (
     decoding,
     ends,
     loaders,
+    lost_text,
     markers,
     merges,
     pre_tokenizer,
@@ -44,6 +45,10 @@ def _is_gguf(subject: Subject) -> bool:
     return subject.gguf is not None
 
 
+def _has_tokenizer_json(subject: Subject) -> bool:
+    return subject.has_tokenizer_json
+
+
 def _has_configs(subject: Subject) -> bool:
     stored = subject.json
     return bool(
@@ -55,40 +60,55 @@ def _has_merges_or_scores(subject: Subject) -> bool:
     return isinstance(subject.spec.model, Bpe | Unigram)
 
 
-def _is_byte_level(subject: Subject) -> bool:
-    return isinstance(subject.spec.model, Bpe) and (subject.spec.model.unit == "byte" or _is_gguf(subject))
+def _is_bpe(subject: Subject) -> bool:
+    return isinstance(subject.spec.model, Bpe)
 
 
 _TOPICS = (
     _Topic("header", _is_gguf, (container.refused_header,)),
     _Topic("completeness of the download", _is_gguf, (container.incomplete_download,)),
-    _Topic("config files", _has_configs, (container.unreadable_configs,)),
+    _Topic("config files", _has_configs, (container.unreadable_configs,), (loaders.versioned_files,)),
     _Topic("list of tokens", _always, (spelling.wrong_scheme, tokens.duplicates), (spelling.wrong_case,)),
-    _Topic("special ids", _always, (special_ids.out_of_range,), (special_ids.conflicting_ids, special_ids.pad_is_eos)),
+    _Topic(
+        "special ids",
+        _always,
+        (special_ids.out_of_range,),
+        (special_ids.conflicting_ids, special_ids.moved_tokens, special_ids.pad_is_eos),
+    ),
     _Topic("embedding's size", _always, (tokens.embedding_rows,)),
     _Topic(
         "merges or scores",
         _has_merges_or_scores,
-        (merges.missing_merges, merges.invalid_merges, merges.flat_scores),
-        (merges.unreachable_tokens,),
+        (merges.missing_merges, merges.invalid_merges, merges.flat_scores, merges.reversed_scores),
+        (merges.unreachable_tokens, merges.random_merges),
     ),
     _Topic(
         "split pattern",
-        _is_byte_level,
+        _is_bpe,
         (pre_tokenizer.unknown_pre,),
-        (pre_tokenizer.wrong_split, pre_tokenizer.merges_not_ignored),
+        (pre_tokenizer.wrong_split, pre_tokenizer.needless_split, pre_tokenizer.merges_not_ignored),
     ),
-    _Topic("chat template", _always, (), (template.broken_template,)),
-    _Topic("special tokens", _always, (markers.split_markers, markers.missed_after_text), (markers.missing_markers,)),
+    _Topic("chat template", _always, (), (template.broken_template, template.failing_tool_calls)),
+    _Topic(
+        "special tokens",
+        _always,
+        (markers.split_markers, markers.missed_after_text),
+        (markers.missing_markers, markers.untyped_markers),
+    ),
     _Topic("stop tokens", _always, (stopping.stop_tokens,)),
     _Topic(
         "tokens added around a text",
         _always,
         (ends.missing_ends,),
-        (ends.appended_eos, ends.double_bos, ends.unwanted_dummy_space),
+        (ends.appended_eos, ends.double_bos, ends.wrong_dummy_space, ends.unpooled_end),
     ),
-    _Topic("coverage of bytes", _has_merges_or_scores, (), (tokens.byte_coverage,)),
-    _Topic("length settings", lambda subject: subject.has_tokenizer_json, (), (loaders.fixed_length,)),
+    _Topic(
+        "loss of text",
+        _always,
+        (),
+        (tokens.byte_coverage, lost_text.missing_unknown_token, lost_text.altered_text, lost_text.stripped_whitespace),
+    ),
+    _Topic("length settings", _has_tokenizer_json, (), (loaders.fixed_length,)),
     _Topic("agreement of transformers 4 and 5", _has_configs, (), (loaders.loader_class,)),
     _Topic(
         "decoding",
@@ -110,6 +130,9 @@ _SYMPTOMS_OF_WRONG_SCHEME = (
     "unreachable-token",
     "merges-missing",
     "lossy-decode",
+    "text-altered",
+    "letter-case",
+    "unknown-token",
     "pre-tokenizer",
 )
 

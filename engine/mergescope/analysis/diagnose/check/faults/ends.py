@@ -16,6 +16,7 @@ _ARCHITECTURES_WITH_BOS = (
     *("llama", "mistral", "mixtral", "ministral", "gemma", "deepseek", "command-r", "cohere"),
     *("bert", "distilbert", "xlm-roberta", "t5"),
 )
+_POOL_LAST_TOKEN = 3  # A value of a GGUF's `pooling_type`.
 _EXAMPLE = "Hello"
 
 
@@ -208,21 +209,42 @@ def double_bos(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def unwanted_dummy_space(subject: Subject) -> Iterator[Finding]:
+def wrong_dummy_space(subject: Subject) -> Iterator[Finding]:
     family = subject.family
-    if not has_dummy_space(subject.spec) or not family or family.dummy_space is not False:
+    has_space = has_dummy_space(subject.spec)
+    if not family or family.dummy_space in (None, has_space) or not (subject.gguf or subject.has_tokenizer_json):
         return
     tokenizer = subject.tokenizer
     ids = ids_of(tokenizer, _EXAMPLE) or []
-    right_ids = ids_of(tokenizer.configured(dummy_space=False), _EXAMPLE) or []
+    right_ids = ids_of(tokenizer.configured(dummy_space=not has_space), _EXAMPLE) or []
+    if ids == right_ids:
+        return
+    key = "tokenizer.ggml.add_space_prefix" if subject.gguf else "add_prefix_space"
+    edit = SetKey(key, False, f"{family.name} has no dummy space.")
     yield Finding(
         "dummy-space",
-        "warning",
-        "A space is put before the text",
-        f"This is the vocabulary of {family.name}, whose models were trained without that space. The first word of a "
-        "text, and often the word after each special token, gets another id.",
-        "Set `tokenizer.ggml.add_space_prefix` to false." if subject.gguf else "Set `add_prefix_space` to false.",
+        # Some fine-tunes turn the space off on purpose, to keep it from following each marker.
+        "warning" if has_space else "note",
+        "A space is put before the text" if has_space else "No space is put before the text",
+        f"This is the vocabulary of {family.name}, which was trained {'without' if has_space else 'with'} that space. "
+        "The first word of a text, and often the word after each special token, gets another id.",
+        f"Set `{key}` to {'false' if has_space else 'true, unless this model was fine-tuned without it'}.",
         {"family": family.name, "text": _EXAMPLE, "ids": ids, "right_ids": right_ids},
-        ((f"`{_EXAMPLE}` is now", chips_of(tokenizer, ids)), ("It should be", chips_of(tokenizer, right_ids))),
-        (SetKey("add_space_prefix", False, f"{family.name} has no dummy space."),) if subject.gguf else (),
+        ((f"`{_EXAMPLE}` is now", chips_of(tokenizer, ids)), (f"In {family.name}", chips_of(tokenizer, right_ids))),
+        (edit,) if subject.gguf and has_space else (),
+    )
+
+
+def unpooled_end(subject: Subject) -> Iterator[Finding]:
+    """An embedding model that takes the last token's vector was nearly always trained with EOS in that place."""
+    if subject.key("pooling_type", f"{subject.architecture}.") != _POOL_LAST_TOKEN or subject.spec.wrap.after:
+        return
+    yield Finding(
+        "eos-missing",
+        "warning",
+        "EOS is never added",
+        "This embedding model uses the vector of a text's last token, and no token is added after the text. If it was "
+        "trained with one there, as most are, its embeddings are wrong with no warning.",
+        subject.copy_from_original("`add_eos_token` and the EOS id"),
+        {"ids": ids_of(subject.tokenizer, _EXAMPLE, add_special=True)},
     )

@@ -134,7 +134,7 @@ def _differing_text(subject: Subject, first: Tokenizer, second: Tokenizer) -> tu
     if readable := passing([*_READABLE_TEXTS, *around_tokens], [differs]):
         return readable[0], True
     if ordinary := passing(probes.ORDINARY, [differs]):
-        return shortest([ordinary], differs), len(ordinary) > 1 or ordinary[0].isascii()
+        return shortest([ordinary], differs), len(ordinary) > 2 or any(map(str.isascii, ordinary))
     other_tokens = {as_text(token.text) for each in (first, second) for token in each.spec.special.tokens[:500]}
     return shortest([probes.short_texts(), [f"a {token} a" for token in sorted(other_tokens)]], differs), False
 
@@ -208,3 +208,18 @@ def fixed_length(subject: Subject) -> Iterator[Finding]:
         lengths,
         edits=tuple(SetJson(TOKENIZER_JSON, (key,), None, "It changes every text's length.") for key in lengths),
     )
+
+
+def versioned_files(subject: Subject) -> Iterator[Finding]:
+    names = subject.json.tokenizer_config.get("fast_tokenizer_files")
+    if isinstance(names, list) and names:
+        yield Finding(
+            "loader-class",
+            "warning",
+            "The tokenizer depends on the version of transformers",
+            f"`fast_tokenizer_files` in {TOKENIZER_CONFIG} makes transformers read "
+            f"{listed(quoted(str(name)) for name in names)} in place of tokenizer.json, by its own version number. "
+            "Other programs, and this check, read tokenizer.json.",
+            "Compare the files with `mergescope diff`, keep the right one as tokenizer.json, and remove the setting.",
+            {"files": names[:MOST_LISTED]},
+        )

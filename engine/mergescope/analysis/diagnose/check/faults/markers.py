@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterator
 from difflib import get_close_matches
 
+import numpy as np
+
 from mergescope.analysis.diagnose.check.conversation import markers_in
 from mergescope.analysis.diagnose.check.edits import Edit, Retype, SetJson
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding, Severity
@@ -72,6 +74,36 @@ def _is_tag(subject: Subject, text: str) -> bool:
     """Whether this is one of a pair such as <think> and </think>."""
     other = text.replace("</", "<") if "/" in text else text.replace("<", "</")
     return other != text and text not in ("<s>", "</s>") and subject.tokenizer.token_to_id(other) is not None
+
+
+def untyped_markers(subject: Subject) -> Iterator[Finding]:
+    """Tokens such as <|fim_hole|> that no template writes, typed so that no text can encode to them."""
+    vocabulary = subject.spec.vocabulary
+    if not subject.gguf or subject.tokenizer.refusal:
+        return
+    spellings = vocabulary.spellings
+    ids = np.flatnonzero((vocabulary.kinds == Kind.NORMAL) & (spellings.lengths > len("<||>")))
+    ids = ids[spellings.data[spellings.starts[ids]] == ord("<")]
+    texts = {as_text(spellings[token_id]): token_id for token_id in ids[:_MOST_TRIED].tolist()}
+    broken = {}
+    for text, token_id in texts.items():
+        if _BARRED.fullmatch(text) and text not in subject.marker_ids:
+            pieces = ids_of(subject.tokenizer, text) or []
+            if token_id not in pieces:
+                broken[text] = pieces
+    if not broken:
+        return
+    yield Finding(
+        "marker-split",
+        "warning",
+        "Special tokens are typed as ordinary ones",
+        f"{listed((name_of(subject.tokenizer, texts[text]) for text in broken), 3)} cannot be reached from any text, "
+        "since the type is `normal`. In a prompt, such a token falls into pieces.",
+        "Give them the type `control`.",
+        {"markers": [{"text": text, "id": texts[text], "pieces": broken[text]} for text in list(broken)[:MOST_LISTED]]},
+        _becomes(subject, dict(list(broken.items())[:2])),
+        (Retype({texts[text]: Kind.CONTROL for text in broken}, "Its text is that of a marker."),),
+    )
 
 
 def missed_after_text(subject: Subject) -> Iterator[Finding]:

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from mergescope.analysis.diagnose import probes
+from mergescope.analysis.diagnose.check.edits import SetJson
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
-from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.search import disagreement, passing
 from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
 from mergescope.analysis.merging import has_affixes, unreachable_ids
@@ -120,6 +121,41 @@ def flat_scores(subject: Subject) -> Iterator[Finding]:
         evidence,
         tuple(shown),
     )
+
+
+def reversed_scores(subject: Subject) -> Iterator[Finding]:
+    """SentencePiece numbers its tokens from the highest score down, and the highest score merges first."""
+    model = subject.spec.model
+    vocabulary = subject.spec.vocabulary
+    if not subject.gguf or not isinstance(model, Bpe) or model.merges is not None or vocabulary.scores is None:
+        return
+    steps = np.diff(vocabulary.scores[vocabulary.kinds == Kind.NORMAL])
+    rising = int((steps > 0).sum())
+    if rising > 0.9 * len(steps) and subject.family:
+        yield Finding(
+            "flat-scores",
+            "error",
+            "The scores are in reverse order",
+            f"The highest score merges first, and in {subject.family.name} the scores fall as the ids rise. Here "
+            f"{rising:,} of them rise, so the rarest merges come first. Storing ranks as scores does this.",
+            subject.copy_from_original("the scores"),
+            {"rising": rising},
+        )
+
+
+def random_merges(subject: Subject) -> Iterator[Finding]:
+    dropout = (subject.json.tokenizer.get("model") or {}).get("dropout")
+    if isinstance(dropout, int | float) and dropout > 0:
+        yield Finding(
+            "merge-dropout",
+            "warning",
+            "Merges are skipped at random",
+            f"The model's `dropout` is {dropout:g}, so tokenizers gives one text other ids each time. That is meant "
+            "for training only.",
+            "Set the model's `dropout` to null in tokenizer.json.",
+            {"dropout": dropout},
+            edits=(SetJson(TOKENIZER_JSON, ("model", "dropout"), None, "It makes the ids random."),),
+        )
 
 
 def unreachable_tokens(subject: Subject) -> Iterator[Finding]:

@@ -182,6 +182,30 @@ def _pattern_edits(subject: Subject, family: Family) -> tuple[Edit, ...]:
     return (SetJson(TOKENIZER_JSON, ("pre_tokenizer",), steps, f"It is the pattern of {family.name}."),)
 
 
+def needless_split(subject: Subject) -> Iterator[Finding]:
+    """A SentencePiece vocabulary merges across the whole text, so any pattern in front of it changes ids."""
+    family = subject.family
+    tokenizer = subject.tokenizer
+    has_pattern = any(isinstance(step, Split) for step in subject.spec.split)
+    if not subject.has_tokenizer_json or not has_pattern or not family or family.pres or tokenizer.refusal:
+        return
+    right = _with_split(tokenizer, ())
+    text = shortest([probes.ORDINARY], disagreement(tokenizer, right))
+    if text is None:
+        return
+    evidence, shown = _side_by_side(tokenizer, right, text, "It should be")
+    yield Finding(
+        "pre-tokenizer",
+        "warning",
+        "The text is split by a pattern that does not belong",
+        f"This is the vocabulary of {family.name}, which merges without splitting the text first. {_OUTCOME} Saving a "
+        "tokenizer that was loaded with `fix_mistral_regex=True` can do this.",
+        subject.copy_from_original("the pre-tokenizer"),
+        {"family": family.name, "fits": None, **evidence},
+        shown,
+    )
+
+
 def merges_not_ignored(subject: Subject) -> Iterator[Finding]:
     """Llama 3 looks each chunk up before merging. Saving with an old version of tokenizers loses that setting."""
     model = subject.spec.model

@@ -14,6 +14,16 @@ from mergescope.formats.gguf.tokens import ROLE_KEYS
 from mergescope.report.prose import quoted
 from mergescope.spec import Kind
 
+# Later models of a family rename or move its other special tokens.
+_NEVER_MOVED = (
+    "<|im_start|>",
+    "<|im_end|>",
+    "<|begin_of_text|>",
+    "<|start_header_id|>",
+    "<|end_header_id|>",
+    "<|eot_id|>",
+)
+
 
 class _DeclaredId(NamedTuple):
     key: str  # Where it is declared, such as "config.json:eos_token_id".
@@ -181,6 +191,25 @@ def _conflicting_role(subject: Subject, role: str) -> Iterator[Finding]:
         {"role": role, "file": configured.file, "listed_id": token_id, "id": named},
         edits=(SetJson(configured.file, (f"{key}_id",), named, f"It is the tokenizer's `{key}`."),),
     )
+
+
+def moved_tokens(subject: Subject) -> Iterator[Finding]:
+    """A marker that a family's models were pretrained with, at another id than they know it by."""
+    family = subject.family
+    published = family.special_tokens() if family else {}
+    for right_id, text in published.items():
+        token_id = subject.added_ids.get(text, right_id)
+        if family and token_id != right_id and text in _NEVER_MOVED:
+            yield Finding(
+                "id-conflict",
+                "warning",
+                "A special token has moved",
+                f"{quoted(text)} has the id {token_id}, but in {family.name} it is {right_id}. Unless the model was "
+                "trained with these ids, it takes the token for another. Adding tokens in another order does this.",
+                subject.copy_from_original("the added tokens"),
+                {"family": family.name, "text": text, "id": token_id, "listed_id": right_id},
+            )
+            return
 
 
 def pad_is_eos(subject: Subject) -> Iterator[Finding]:

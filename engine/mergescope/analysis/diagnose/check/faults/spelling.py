@@ -9,7 +9,7 @@ from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.inputs import as_text, chips_of, ids_of
 from mergescope.report.prose import quoted
-from mergescope.spec import Kind
+from mergescope.spec import Bpe, Kind
 from mergescope.strings import Strings
 
 _SAMPLE_SIZE = 2000
@@ -26,8 +26,9 @@ def wrong_scheme(subject: Subject) -> Iterator[Finding]:
         return
     if subject.gguf:
         # This needs no ids, which matters since such a file often lacks the merges or byte tokens to give any.
-        wrong_model = "llama" if mark == "Ġ" else "gpt2"
-        if subject.gguf.model != wrong_model or (mark == "▁" and subject.spec.about.scheme != "Byte-level BPE"):
+        model = subject.spec.model
+        is_byte_level = isinstance(model, Bpe) and model.unit == "byte"
+        if not (subject.gguf.model in ("llama", "bert", "t5") if mark == "Ġ" else is_byte_level):
             return
     words = [text[1:] for text in _sample(subject) if text[0] == mark and text[1:].isalpha() and text[1:].isascii()]
     text = " ".join(words[:_WORDS_TRIED])
@@ -77,50 +78,58 @@ def _sample(subject: Subject) -> list[str]:
 
 
 def wrong_case(subject: Subject) -> Iterator[Finding]:
-    """Lowercasing is on for a vocabulary that has capitals, or off for one that has none."""
+    """Lowercasing is on for a vocabulary that has capitals, or off for one that has none. Likewise for accents."""
     tokenizer = subject.tokenizer
     words = [text.lstrip("Ġ▁#") for text in _sample(subject)]
     words = [word for word in words if word.isascii() and word.isalpha() and len(word) > 1]
-    ids = ids_of(tokenizer, "Hello")
-    lower_ids = ids_of(tokenizer, "hello")
-    if len(words) < _FEWEST_TOKENS or not ids or not lower_ids:
+    unknown = subject.spec.fallback.unknown_id
+    capital, small, accented = (ids_of(tokenizer, text) or [] for text in ("Hello", "hello", "héllo"))
+    if len(words) < _FEWEST_TOKENS or not small or unknown in small:
         return
     share = sum(not word.islower() for word in words) / len(words)
-    unknown = subject.spec.fallback.unknown_id
-    if ids == lower_ids and unknown not in ids and share > 0.1:
+    if capital == small and share > 0.1:
         title = "Text is lowercased for a vocabulary that has capitals"
         message = f"About {share:.0%} of its words have a capital letter, and no text can reach them."
-    elif unknown in ids and unknown not in lower_ids and share == 0:
+        text, setting, value = "Hello", "lowercase", False
+    elif unknown in capital and share == 0:
         title = "Text is not lowercased for a vocabulary that has no capitals"
         message = "Every word with a capital letter becomes the unknown token."
+        text, setting, value = "Hello", "lowercase", True
+    elif unknown in accented and share == 0 and _has_bert_normalizer(subject):
+        title = "Accents are kept for a vocabulary that has none"
+        message = "Every word with an accent becomes the unknown token, so all such words look alike to the model."
+        text, setting, value = "héllo", "strip_accents", True
     else:
         return
-    lowercase = share == 0
-    setting = (
-        "`tokenizer.ggml.normalizer.lowercase`"
-        if subject.gguf
-        else "`do_lower_case`, and the normalizer's `lowercase`,"
-    )
+    ids = ids_of(tokenizer, text) or []
+    edits = tuple(_normalizer_edits(subject, setting)) if value else ()  # A model may be trained on lowercased text.
     yield Finding(
         "letter-case",
         "warning",
         title,
         message,
-        f"Set {setting} to {str(lowercase).lower()}, unless the model was trained like this.",
-        {"text": "Hello", "ids": ids, "share_with_capitals": share},
-        (("`Hello` is now", chips_of(tokenizer, ids)),),
-        tuple(_case_edits(subject, lowercase)) if lowercase else (),
+        f"Set the normalizer's `{setting}` to {str(value).lower()}, unless the model was trained like this.",
+        {"text": text, "ids": ids, "share_with_capitals": share},
+        ((f"{quoted(text)} is now", chips_of(tokenizer, ids)),),
+        edits,
     )
 
 
-def _case_edits(subject: Subject, lowercase: bool) -> Iterator[Edit]:
-    reason = "The vocabulary has no capital letters."
+def _has_bert_normalizer(subject: Subject) -> bool:
     if subject.gguf:
-        if subject.gguf.model == "bert":
-            yield SetKey("normalizer.lowercase", lowercase, reason)
+        return subject.gguf.model == "bert"
+    return (subject.json.tokenizer.get("normalizer") or {}).get("type") == "BertNormalizer"
+
+
+def _normalizer_edits(subject: Subject, setting: str) -> Iterator[Edit]:
+    """The edits that turn on `lowercase` or `strip_accents`."""
+    reason = "The vocabulary has no tokens for such letters."
+    if not _has_bert_normalizer(subject):
         return
-    is_bert = (subject.json.tokenizer.get("normalizer") or {}).get("type") == "BertNormalizer"
-    if subject.has_tokenizer_json and is_bert:
-        yield SetJson(TOKENIZER_JSON, ("normalizer", "lowercase"), lowercase, reason)
-    if is_bert and "do_lower_case" in subject.json.tokenizer_config:
-        yield SetJson(TOKENIZER_CONFIG, ("do_lower_case",), lowercase, reason)
+    if subject.gguf:
+        yield SetKey(f"normalizer.{setting}", True, reason)
+        return
+    yield SetJson(TOKENIZER_JSON, ("normalizer", setting), True, reason)
+    key = "do_lower_case" if setting == "lowercase" else setting
+    if key in subject.json.tokenizer_config:
+        yield SetJson(TOKENIZER_CONFIG, (key,), True, reason)

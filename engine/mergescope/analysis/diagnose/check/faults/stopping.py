@@ -211,6 +211,8 @@ def _turn_never_ends(subject: Subject, end: _TurnEnd) -> Finding | None:
         message += " vLLM also reads the tokenizer's `eos_token`, and stops."
     if rescued:
         message += " llama.cpp knows the token by name, and stops."
+    if not stopping or subject.gguf:
+        message += " If this is a base model, it is the template that does not belong."
     # Less is known of a template that closes no turn, or that takes only unusual requests.
     is_sure = end.is_closed and subject.conversations.style in ("plain", "parts")
     edits = tuple(_adding(subject, end.terminator, "The template ends a turn with it."))
@@ -229,10 +231,13 @@ def _template_writes_no_end(subject: Subject, end: _TurnEnd) -> Finding | None:
     stops = _all_stop_ids(subject)
     if not stops or any(end.text.startswith(subject.tokenizer.decode([token_id]) or "\0") for token_id in stops):
         return None
+    # Programs that run such a model stop at that text, or at the blank line.
+    ends_with_text = (
+        bool((text_between(subject.conversations.answered, ANSWER) or "").strip()) or end.text[:2] == "\n\n"
+    )
     return Finding(
         "stop-token",
-        # Programs that run such a model stop at the blank line, or at the next "User:".
-        "note" if end.text.startswith("\n\n") and not end.ids else "warning",
+        "note" if ends_with_text else "warning",
         "The template writes no stop token after an answer",
         f"The assistant's answer is followed by {quoted(end.text)}, and by none of {_names(subject, stops)}. A model "
         "that is fine-tuned with this template never learns to stop, and earlier answers in a chat look unfinished.",

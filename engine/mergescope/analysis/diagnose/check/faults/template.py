@@ -6,7 +6,14 @@ from dataclasses import replace
 from itertools import islice
 
 from mergescope.analysis.chat import sandbox
-from mergescope.analysis.diagnose.check.conversation import ANSWER, QUESTION, SYSTEM, Conversations, text_between
+from mergescope.analysis.diagnose.check.conversation import (
+    ANSWER,
+    QUESTION,
+    SYSTEM,
+    Conversations,
+    rendered_tool_calls,
+    text_between,
+)
 from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding, Severity
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, Subject
 from mergescope.analysis.inputs import name_of
@@ -14,6 +21,7 @@ from mergescope.display import safe
 from mergescope.report.prose import quoted
 
 _TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|end|>", "<turn|>")  # Only chat models stop at these.
+_CHAT_MODEL_NAME = re.compile(r"(?i)(?<![a-z])(instruct|chat)(?![a-z])")
 _MOST_TEMPLATES = 8
 _ESCAPED_NEWLINE = re.compile(r"(>|user|assistant|system)\\n")
 _INDENTED_TURN = re.compile(rf"\n {{2,}}(<[|｜]|<start_of|{QUESTION})")
@@ -30,7 +38,7 @@ def broken_template(subject: Subject) -> Iterator[Finding]:
     if isinstance(rendering, sandbox.BrokenTemplateError):
         yield _invalid(subject, "The chat template is broken", f"It cannot be rendered: {rendering.cause}.")
     elif not rendering.texts:
-        reason = safe(rendering.error or "").replace("`", "'")[:300]
+        reason = _error_text(rendering.error)
         yield _invalid(
             subject,
             "The chat template fails on every conversation",
@@ -63,19 +71,24 @@ def _missing_template(subject: Subject) -> Iterator[Finding]:
     # Ollama keeps a template of its own beside the GGUF.
     if not subject.may_generate or subject.spec.about.runtime == "ollama":
         return
-    turn_ends = [subject.added_ids[text] for text in _TURN_ENDS if text in subject.added_ids]
-    if (eos := subject.spec.roles.get("eos")) in turn_ends:
-        assert eos is not None
-        outcome = "llama.cpp falls back on ChatML" if subject.gguf else "`apply_chat_template` fails"
-        yield Finding(
-            "template-missing",
-            "warning",
-            "A chat model has no chat template",
-            f"EOS is {name_of(subject.tokenizer, eos)}, which ends a turn of a chat, but there is no template, so "
-            f"{outcome}. Copying or converting a model without its chat_template.jinja does this.",
-            _take_original(subject),
-            {"eos": eos},
-        )
+    eos = subject.spec.roles.get("eos")
+    name = " ".join(str(subject.key(key, "general.") or "") for key in ("name", "finetune"))
+    if eos is not None and eos in map(subject.added_ids.get, _TURN_ENDS):
+        sign = f"EOS is {name_of(subject.tokenizer, eos)}, which ends a turn of a chat"
+    elif word := _CHAT_MODEL_NAME.search(name):
+        sign = f"The model's name has {quoted(word[0])} in it"
+    else:
+        return
+    outcome = "llama.cpp falls back on ChatML" if subject.gguf else "`apply_chat_template` fails"
+    yield Finding(
+        "template-missing",
+        "warning",
+        "A chat model has no chat template",
+        f"{sign}, but there is no template, so {outcome}. Old conversions have none, and nor does a copy that was "
+        "made without chat_template.jinja.",
+        _take_original(subject),
+        {"eos": eos},
+    )
 
 
 def _invalid_named_templates(subject: Subject) -> Iterator[Finding]:
@@ -159,3 +172,31 @@ def _rival_template(subject: Subject) -> Iterator[Finding]:
             "Remove the one that the model was not trained with.",
             {},
         )
+
+
+def failing_tool_calls(subject: Subject) -> Iterator[Finding]:
+    """OpenAI's clients send a call's arguments as a string of JSON, and transformers takes them as an object."""
+    if "tool_calls" not in subject.template or not subject.conversations.texts:
+        return
+    try:
+        as_object, as_string = rendered_tool_calls(subject.tokenizer, subject.template, subject.conversations.style)
+    except sandbox.BrokenTemplateError as error:
+        raise CannotExamine(f"it cannot write a tool call ({error.cause})") from None
+    if not as_string.error:
+        return
+    if as_object.error:
+        title = "The chat template fails on a tool call"
+        message = "It has a part for tool calls, but raised an error on a usual one, and on the tool's reply"
+        repair = (
+            "If the model is given tools, correct the template. `mergescope chat` shows what it makes of a request."
+        )
+    else:
+        title = "The chat template fails on a tool call's arguments as OpenAI's clients send them"
+        message = "It takes them only as an object, and raises an error on a string of JSON"
+        repair = "Parse `arguments` before you render the template yourself. Most servers do."
+    error_text = _error_text(as_object.error or as_string.error)
+    yield Finding("tool-calls", "note", title, f"{message}: {error_text}", repair, {"error": error_text})
+
+
+def _error_text(error: str | None) -> str:
+    return safe(error or "").replace("`", "'")[:300]
