@@ -1,6 +1,7 @@
 """Faults that give a model folder other ids in one program than in another."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from mergescope.analysis.diagnose import probes
 from mergescope.analysis.diagnose.check.edits import Edit, SetJson
@@ -34,9 +35,10 @@ def loader_class(subject: Subject) -> Iterator[Finding]:
     for version in version_4, version_5:
         refusal = version.spec.refusal
         if refusal and refusal.code == "runtime-refuses" and not subject.spec.refusal:
-            yield _cannot_load(
-                version.spec.about.runtime, refusal.message, "Use the other version, or correct the files."
-            )
+            runtime = version.spec.about.runtime
+            finding = _cannot_load(runtime, refusal.message, "Use the other version, or correct the files.")
+            # Files that need the current version are not at fault for that.
+            yield replace(finding, severity="note") if runtime == "transformers-4" else finding
             return
     if version_4.refusal or version_5.refusal:
         raise CannotExamine("mergescope cannot run this tokenizer's class as both versions do")
@@ -121,11 +123,18 @@ def _disagreement(subject: Subject, first: Tokenizer, second: Tokenizer) -> Find
 
 
 def _differing_text(subject: Subject, first: Tokenizer, second: Tokenizer) -> tuple[str | None, bool]:
-    """A text whose ids differ, and whether it is the kind of text that people really write."""
-    if (first.spec.wrap.before, first.spec.wrap.after) != (second.spec.wrap.before, second.spec.wrap.after):
-        return _READABLE_TEXTS[0], True
-    if _have_same_steps(first, second):
-        return None, False
+    """A text whose ids differ, and whether the difference will matter in ordinary use."""
+    text, is_ordinary = (None, False) if _have_same_steps(first, second) else _differing_body(subject, first, second)
+    same_ends = (first.spec.wrap.before, first.spec.wrap.after) == (second.spec.wrap.before, second.spec.wrap.after)
+    if same_ends or is_ordinary:
+        return text, is_ordinary
+    # Where no config speaks of BOS or EOS, the difference is only a class's default.
+    is_asked_for = any(f"add_{role}_token" in subject.json.tokenizer_config for role in ("bos", "eos"))
+    return _READABLE_TEXTS[0], is_asked_for or first.spec.about.runtime == "tokenizers"
+
+
+def _differing_body(subject: Subject, first: Tokenizer, second: Tokenizer) -> tuple[str | None, bool]:
+    """The same, leaving BOS and EOS aside."""
     differs = disagreement(first, second)
     eos = subject.spec.roles.get("eos")
     tokens = [as_text(token.text) for token in first.spec.special.tokens if token.id == eos]
