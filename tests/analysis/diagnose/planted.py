@@ -55,8 +55,8 @@ def with_template(old, new, keys=None):
     return keys | {"chat_template": keys["chat_template"].replace(old, new)}
 
 
-def write(path, keys, rows=None, endian=gguf.GGUFEndian.LITTLE, tensors=True, name="model"):
-    writer = gguf.GGUFWriter(path, "llama", endianess=endian)
+def write(path, keys, rows=None, endian=gguf.GGUFEndian.LITTLE, tensors=True, name="model", architecture="llama"):
+    writer = gguf.GGUFWriter(path, architecture, endianess=endian)
     add = {bool: writer.add_bool, int: writer.add_uint32, str: writer.add_string, list: writer.add_array}
     add[np.int64] = writer.add_int64
     for key, value in keys.items():

@@ -10,7 +10,7 @@ from mergescope.pipeline.tokenizer import Tokenizer
 
 SYSTEM, QUESTION, ANSWER, NEXT_QUESTION = "Be brief", "How many", "Forty-two", "Why so"
 
-MARKER = re.compile(r"<[^\s<>'\"{}]{1,60}>|\[/?[A-Za-z_]{3,30}\]")  # Such as <|im_end|>, </think> or [INST].
+_MARKER = re.compile(r"<[^\s<>'\"{}]{1,60}>|\[/?[A-Za-z_]{3,30}\]")  # Such as <|im_end|>, </think> or [INST].
 _MOST_MARKERS = 500
 
 # Some templates take only one way of writing a request. They are tried in this order.
@@ -74,9 +74,14 @@ def rendered_tool_calls(tokenizer: Tokenizer, template: str, style: Style) -> li
     return ChatTemplate(tokenizer, template).render(requests)
 
 
+def looks_like_marker(text: str) -> bool:
+    """Return whether a token's text is in brackets, as that of nearly every special token is."""
+    return bool(re.fullmatch(r"\s*[<\[].+[>\]]\s*", text))
+
+
 def markers_in(texts: Iterable[str]) -> list[str]:
     """Return each marker in some texts once: "<s>[INST] Hi [/INST]" gives <s>, [INST] and [/INST]."""
-    found = (marker for text in texts for marker in MARKER.findall(text))
+    found = (marker for text in texts for marker in _MARKER.findall(text))
     return list(dict.fromkeys(found))[:_MOST_MARKERS]
 
 

@@ -23,11 +23,11 @@ def model_files(tokenizer: Tokenizer) -> dict[str, File]:
     about = tokenizer.spec.about
     files = dict(stored_json(tokenizer.spec).files)
     kept_names = {file.name for file in files.values()}
-    for file in map(LocalFile, about.paths):
-        if file.name not in kept_names:
-            is_tokenizer_json = about.format == TOKENIZER_JSON and file.path == about.path
-            files[TOKENIZER_JSON if is_tokenizer_json else usual_name(file.name)] = file
-    return files
+    files |= {usual_name(file.name): file for file in map(LocalFile, about.paths) if file.name not in kept_names}
+    if about.format != TOKENIZER_JSON:
+        return files
+    # A tokenizer.json may have been saved under any name.
+    return {TOKENIZER_JSON if file.name == about.files[0] else name: file for name, file in files.items()}
 
 
 class FolderDraft:
@@ -38,11 +38,14 @@ class FolderDraft:
         self.revision = 0  # Goes up with each change.
         self.sources = model_files(original)
         self._contents: dict[str, Any] = {}  # The files that were read: parsed JSON, or the text of a template.
+        self._unreadable = stored_json(original.spec).unreadable
         self._changed: set[str] = set()
         self._changes: dict[tuple[str, _Path], Change] = {}
 
     def get(self, file: str, *path: str | int) -> Any:
         """The value at a place in a JSON file, or the text of a template. None if there is none."""
+        if file in self._unreadable:
+            return None
         if file not in self._contents:
             text = read_text(self.sources[file]) if file in self.sources else None
             self._contents[file] = json.loads(text or "{}") if file.endswith(".json") else text
@@ -54,7 +57,7 @@ class FolderDraft:
     def set(self, file: str, path: _Path, value: Any, reason: str) -> None:
         """With an empty `path`, this replaces the whole file."""
         old = self.get(file, *path)
-        if old == value:
+        if old == value or file in self._unreadable:  # Writing it anew would lose whatever else it holds.
             return
         if path:
             self.get(file, *path[:-1])[path[-1]] = value

@@ -22,6 +22,8 @@ def copy_to_folder(draft: FolderDraft, reference: Tokenizer) -> None:
     """Change a draft so that it tokenizes, chats and stops as the reference does."""
     if TOKENIZER_JSON in draft.sources:
         _copy_stages(draft, reference)
+    if len(draft.sources) == 1:  # A lone tokenizer.json has no place for the rest.
+        return
     config = stored_json(reference.spec).tokenizer_config
     for key in _ID_SETTINGS:
         if key in config:

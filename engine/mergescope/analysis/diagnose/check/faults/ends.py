@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mergescope.analysis.diagnose.check.conversation import MARKER
+from mergescope.analysis.diagnose.check.conversation import looks_like_marker
 from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
 from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
@@ -80,7 +80,7 @@ def _is_text(subject: Subject, token_id: int) -> bool:
     if not 0 <= token_id < subject.tokenizer.vocab_size:
         return False
     is_normal = subject.spec.vocabulary.kinds[token_id] in (Kind.NORMAL, Kind.BYTE)
-    return is_normal and not MARKER.fullmatch(subject.tokenizer.decode([token_id]).strip())
+    return is_normal and not looks_like_marker(subject.tokenizer.decode([token_id]))
 
 
 def _bos_is_text(subject: Subject) -> Iterator[Finding]:

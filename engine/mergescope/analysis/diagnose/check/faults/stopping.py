@@ -4,7 +4,13 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from mergescope.analysis.diagnose.check.conversation import ANSWER, MARKER, NEXT_QUESTION, QUESTION, text_between
+from mergescope.analysis.diagnose.check.conversation import (
+    ANSWER,
+    NEXT_QUESTION,
+    QUESTION,
+    looks_like_marker,
+    text_between,
+)
 from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
 from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
 from mergescope.analysis.diagnose.check.stop_ids import (
@@ -115,9 +121,13 @@ def _all_stop_ids(subject: Subject) -> list[int]:
 
 
 def _is_ordinary_text(subject: Subject, token_id: int) -> bool:
-    if subject.spec.vocabulary.kinds[token_id] not in (Kind.NORMAL, Kind.BYTE):
-        return False
-    return not MARKER.fullmatch(subject.tokenizer.decode([token_id]).strip())
+    tokenizer = subject.tokenizer
+    is_ordinary = subject.spec.vocabulary.kinds[token_id] in (Kind.NORMAL, Kind.BYTE)
+    if subject.has_tokenizer_json and token_id < tokenizer.vocab_size - len(subject.added_ids):
+        # transformers makes whatever a config names as EOS special, so tokenizer.json must say what it really is.
+        added = {entry.get("content") for entry in subject.json.tokenizer.get("added_tokens") or ()}
+        is_ordinary = is_ordinary or tokenizer.id_to_token(token_id) not in added
+    return is_ordinary and not looks_like_marker(tokenizer.decode([token_id]))
 
 
 def _stops_at_text(subject: Subject, end: _TurnEnd | None) -> Finding | None:

@@ -128,7 +128,9 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
         return
     subject.require_ids()
     contents = spec.vocabulary.contents
-    lacking = [byte for byte in _UTF8_BYTES if byte_ids[byte] < 0 or contents[byte_ids[byte]][:1] != bytes([byte])]
+    lacking = [byte for byte in _UTF8_BYTES if byte_ids[byte] < 0]
+    if subject.gguf:  # There a token's type decides what it decodes to. Elsewhere that is the decoder's fault.
+        lacking = [byte for byte in _UTF8_BYTES if byte in lacking or contents[byte_ids[byte]][:1] != bytes([byte])]
     # A character may have a token of its own, so a byte counts only if some text shows the loss.
     damaged = {byte: text for byte in lacking if (text := _damaged_text(tokenizer, byte))}
     if not damaged:

@@ -1,0 +1,63 @@
+import shutil
+
+import gguf
+import pytest
+
+from mergescope.analysis.diagnose.check import check, sweep
+from tests.analysis.diagnose.planted import SAMPLES, bpe, folder, write
+
+
+@pytest.fixture
+def models(tmp_path):
+    root = tmp_path / "models"
+    (root / "deep/.cache").mkdir(parents=True)
+    write(root / "a.gguf", bpe())
+    write(root / "deep/B.GGUF", bpe() | {"merges": None})
+    write(root / "deep/.cache/hidden.gguf", bpe())
+    write(root / "sha256-0a1b", bpe() | {"pre": None})
+    folder(root / "hf", tokenizer_config={"eos_token": "<|endoftext|>"})
+    shutil.copy(SAMPLES / "byte-level.json", root / "loose.json")
+    (root / "cut.gguf").write_bytes((root / "a.gguf").read_bytes()[:5000])
+    (root / "scores.json").write_text('{"steps": 5}')
+    (root / "README").write_text("My models.")
+    (root / "deep/loop").symlink_to(root)
+    sidecar = gguf.GGUFWriter(root / "mmproj-a.gguf", "clip")
+    sidecar.write_header_to_file()
+    sidecar.write_kv_data_to_file()
+    sidecar.close()
+    return root
+
+
+def test_every_model_in_a_folder_is_checked_once(models):
+    steps = []
+    result = sweep([models, models / "a.gguf"], progress=lambda *step: steps.append(step))
+    codes = {
+        model.name.removeprefix(f"{models}/"): [
+            finding.code for finding in model.findings if finding.severity != "note"
+        ]
+        for model in result.models
+    }
+    assert codes == {
+        "a.gguf": [],
+        "cut.gguf": ["unreadable"],
+        "loose.json": [],
+        "sha256-0a1b": ["pre-tokenizer"],
+        "deep/B.GGUF": ["merges-missing"],
+        "hf": [],
+    }
+    assert list(result.passed_over) == [str(models / "mmproj-a.gguf")]
+    assert steps[-1] == (6, 6)
+    assert result.summary == "6 models checked: 2 with errors, 1 with warnings and 3 with no error or warning."
+    assert "is truncated" in result.markdown()
+
+
+def test_a_name_that_is_no_model_fails_the_sweep(models):
+    (models / "empty").mkdir()
+    for place in "absent.gguf", "empty":
+        assert sweep([models / "a.gguf", models / place]).fails()
+
+
+def test_check_says_that_it_took_only_one_of_a_folder(tmp_path):
+    for name in "ab":
+        write(tmp_path / f"{name}.gguf", bpe())
+    assert "folder's 1 other model" in dict(check(tmp_path).not_examined)
