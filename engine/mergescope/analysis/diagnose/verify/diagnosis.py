@@ -23,6 +23,7 @@ _MOST_UNEXPLAINED = 8
 _SHORT = 40
 _SAMPLED_CHARACTERS = 60_000
 _MOST_RIVALS = 8
+_QUICK_CALL_SECONDS = 0.1
 _MOST_GUESSED_FOR = 2
 _LEAST_SHARE_MENDED = 0.7
 _LEAST_ANSWERS_TO_LEARN_FROM = 30
@@ -173,7 +174,7 @@ class Diagnosis:
         self.mistakes = (*before, *account)
         # A mistake that was fitted to the answers must also predict some new ones.
         if len(witness) <= _SHORT:
-            for frame in _FRAMES if self._session.quickest_call < 0.1 else ("a{0} {0}{0}.",):
+            for frame in _FRAMES if self._session.quickest_call < _QUICK_CALL_SECONDS else ("a{0} {0}{0}.",):
                 self._session.ask(frame.format(witness))
         mended = [text for text in self._answers if self._distance(self.mistakes, text) < self._distance(before, text)]
         shortest = witness if witness in mended or not mended else min(mended, key=lambda text: (not text, len(text)))

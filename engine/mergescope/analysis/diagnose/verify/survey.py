@@ -17,7 +17,6 @@ from mergescope.unicode.database import assigned, code_points
 _SEED = 0
 _RANDOM_TEXTS = 1500
 _FULLY_TESTED_ADDED_TOKENS = 40
-_QUICK_CALL_SECONDS = 0.1
 _ESSENTIAL_EDGES = 8
 # One character, repeated. Longer runs overflow the stack of some servers, which a test should not risk.
 _RUN_LENGTHS = (99, 100, 101, 201, 300, 600, 1100)
@@ -50,7 +49,7 @@ class Survey:
     def run(self, corpus: Iterable[bytes] | None = None) -> None:
         """The texts that find most bugs go first, in case the time runs out."""
         spec = self._tokenizer.spec
-        self._edges()
+        self._alone("Starts and ends of a text", telling_texts.EDGES[:_ESSENTIAL_EDGES])
         self._group("Ordinary and tricky sentences", telling_texts.ordinary_texts(), whole=True)
         self._group("Branches of the split", telling_texts.split_cases(), whole=True)
         self._added_tokens()
@@ -63,15 +62,12 @@ class Survey:
             self._corpus(corpus)
         self._tokens_and_merges()
         self._group("Random texts", self._random_texts())
+        self._alone("Unusual starts and ends", telling_texts.EDGES[_ESSENTIAL_EDGES:])
 
-    def _edges(self) -> None:
-        tested = 0
-        texts = self._usable(telling_texts.EDGES)
-        for number, text in enumerate(texts):
-            is_slow = self._session.quickest_call > _QUICK_CALL_SECONDS
-            if number < _ESSENTIAL_EDGES or not is_slow:
-                tested += self._send_alone(text)
-        self.coverage.append(Covered("Starts and ends of a text", tested, len(texts)))
+    def _alone(self, name: str, texts: Iterable[str]) -> None:
+        """Each of these costs a call."""
+        usable = self._usable(texts)
+        self.coverage.append(Covered(name, sum(map(self._send_alone, usable)), len(usable)))
 
     def _added_tokens(self) -> None:
         tokens = telling_texts.added_token_texts(self._tokenizer.spec)
