@@ -29,6 +29,7 @@ def explain_view(choice: Choice) -> None:
 @layout.live
 def _wrong_ids(tokenizer: Tokenizer) -> None:
     example = kept.computed("explain-example", (tokenizer,), lambda: example_ids(tokenizer))
+    safe.caption("Type the text, and under it paste the ids that your program gave.")
     text = text_box(key="explain-text", value=EXAMPLE_TEXT, label="The text", rows=1)
     ids = _ids_box("explain-ids", example, "The ids that your program gave")
     if _is_ready("explain-text", "explain-ids", ids):
@@ -39,6 +40,7 @@ def _wrong_ids(tokenizer: Tokenizer) -> None:
 @layout.live
 def _wrong_text(tokenizer: Tokenizer) -> None:
     example, printed = example_decoding(tokenizer)
+    safe.caption("Paste the ids, and under them the text that your program printed.")
     ids = _ids_box("explain-decoded-ids", example, "The ids")
     decoded = text_box(key="explain-decoded", value=printed, label="The text that your program printed", rows=1)
     if _is_ready("explain-decoded", "explain-decoded-ids", ids):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from mergescope.analysis.diagnose.mistakes.shrinking import mismatches
 from mergescope.analysis.inputs import chips_of, name_of
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.blocks import Chips
@@ -9,7 +10,7 @@ from mergescope.report.prose import listed, parting, quoted
 
 Row = tuple[str, str | Chips]
 
-_SHOWN = 40
+_SHOWN = 30
 _BEFORE = 6
 _NAMED = 4
 
@@ -24,10 +25,10 @@ def character_names(characters: Sequence[str]) -> str:
 
 
 def id_rows(tokenizer: Tokenizer, right: Sequence[int], given: Sequence[int], label: str) -> list[Row]:
-    """Two rows of tokens around the first difference, with the ids that differ marked."""
-    differing = parting(right, given)
+    """Two rows of tokens around the first difference, which is marked."""
+    differing = next(mismatches(list(right), list(given)), (range(0), range(0)))
     position = differing[0].start
-    start = position - _BEFORE if right != given and position > _SHOWN - _BEFORE else 0
+    start = position - _BEFORE if position > _SHOWN - _BEFORE else 0
     rows: list[Row] = []
     for name, ids, wrong in zip(("Right ids", label), (right, given), differing, strict=True):
         shown = ids[start : start + _SHOWN]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
 from mergescope.analysis.diagnose.mistakes import telling_texts
 from mergescope.analysis.diagnose.mistakes.shrinking import mismatched_spans, shrink
@@ -11,9 +12,13 @@ from mergescope.pipeline.tokenizer import Tokenizer
 
 _MOST_ADDED_TOKENS = 300
 _SAMPLED_TOKENS = 3000
+_COMPARED_SPANS = 50
+_SHORT_ENOUGH = 16
 
 
 class Separator:
+    """Holds the texts to try, which are long and are made only when they are needed."""
+
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
 
@@ -24,11 +29,13 @@ class Separator:
             ours, theirs = first.encode(text), second.encode(text)
             return ours is not None and theirs is not None and ours != theirs
 
-        for text in self._texts():
-            if separates(text):
-                spans = mismatched_spans(self._tokenizer, text, first.encode(text) or [], second.encode(text) or [])
-                return shrink(text, separates, [span for span, _ in zip(spans, range(3), strict=False)])
-        return None
+        found = []
+        for text in filter(separates, self._texts()):
+            spans = mismatched_spans(self._tokenizer, text, first.encode(text) or [], second.encode(text) or [])
+            found.append(shrink(text, separates, sorted(islice(spans, _COMPARED_SPANS), key=len)[:3]))
+            if len(found[-1]) <= _SHORT_ENOUGH:
+                break
+        return min(found, key=len, default=None)
 
     def _texts(self) -> Iterator[str]:
         """The texts that are easiest to type come first."""

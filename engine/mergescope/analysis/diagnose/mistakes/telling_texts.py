@@ -29,6 +29,7 @@ _TRAPS = (
     *("a\\nb", "a\\tb \\\" \\' \\\\ \\x41 \\u00e9 \\0", "<0x41> <0x0A>", "Ġa Ċ ĠĠ", "a▁b ▁▁", "##ing a##b", "a</w>"),
     *("__proto__ constructor toString", "%s %d {} $1 $&", "&amp; &lt; &#39;", "null None nan", "#version: 0.2"),
     *("ΟΔΟΣ Σ ς", "İ ı I ſ K ß ẞ ǅ", "e\u0301\u0323 e\u0323\u0301", "\u1112\u1161\u11ab", "👩‍👩‍👧 🇫🇷 1️⃣"),
+    *("café's José's", "naïveté über-größer", "accomplishments understandably overqualified bookkeepers rainforests"),
     *("a🦙b", "🦙🦙", "a🦙🦙b 🦙", "ab\U00020000cd", "\U0001d400\U0001d401's \U0001d7ce\U0001d7cf's", "½²Ⅷ's ١٢٣٤"),
 )
 _MOST_SMALL_CLASS = 40

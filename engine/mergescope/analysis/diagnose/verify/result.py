@@ -65,7 +65,7 @@ class Verification(Report):
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(self.summary, "good" if self.verdict == "agrees" else "error", self.verdict.capitalize())
-        yield f"{quoted(self.tokenizer.name)} was compared with {self.target}."
+        yield f"Tested: {self.target}. Reference: {self.tokenizer.name}."
         yield from self.notes
         for cause in (*self.causes, *self.suspects):
             title = f"It {cause.clause}." if cause in self.causes else f"It may be that it {cause.clause}."
