@@ -36,7 +36,7 @@ class Survey:
         self._progress = progress
         self._sample = sample
         self._random = random.Random(_SEED)
-        self._vocabulary = VocabularyCoverage(tokenizer)
+        self._vocabulary = VocabularyCoverage(tokenizer, self._usable)
         versions = [telling_texts.unicode_version(tokenizer.spec), session.target.unicode or "18.0"]
         self._unicode = min(versions, key=float)
         self._known_characters = assigned(self._unicode)
@@ -122,7 +122,7 @@ class Survey:
             for texts in self._vocabulary.rounds():
                 if not self._session.is_open or self.crashes.are_too_many:
                     break
-                self._send_packed(self._usable(texts), SEPARATOR)
+                self._send_packed(texts, SEPARATOR)
         self.coverage.append(self._vocabulary.covered())
 
     def _random_texts(self) -> list[str]:
@@ -162,6 +162,7 @@ class Survey:
         if self._session.ask(text) is None:
             self._after_no_answer(text)
             return False
+        self._vocabulary.record(text)
         self.cases += 1
         return True
 

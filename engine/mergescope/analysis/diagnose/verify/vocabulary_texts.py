@@ -1,6 +1,6 @@
 """Texts that make the reference use each token and each merge, and a count of those that were really used."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,8 +37,10 @@ class Covered:
 class VocabularyCoverage:
     """BPE builds a token in the same way in every text, so each token that it can build has one merge that applies."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, usable: Callable[[list[str]], list[str]] = list) -> None:
+        """`usable` picks the texts that may be sent."""
         self._tokenizer = tokenizer
+        self._usable = usable
         self._vocabulary = tokenizer.spec.vocabulary
         model = tokenizer.spec.model
         self._name = MERGES if isinstance(model, Bpe) else TOKENS
@@ -132,12 +134,15 @@ class VocabularyCoverage:
     def _texts_that_build(self, chosen: NDArray[np.bool_], frame: str) -> list[str]:
         """For each token, the first text in this frame in which the reference builds it, if there is one."""
         tokens = np.flatnonzero(chosen)
-        owners = []
-        texts = []
-        for token, content in zip(tokens.tolist(), self._vocabulary.contents.take(tokens), strict=True):
-            for text in _texts_holding(content):
-                owners.append(token)
-                texts.append(frame.format(text))
+        contents = self._vocabulary.contents.take(tokens)
+        pairs = [
+            (token, frame.format(text))
+            for token, content in zip(tokens.tolist(), contents, strict=True)
+            for text in _texts_holding(content)
+        ]
+        usable = set(self._usable([text for _, text in pairs]))
+        owners = [token for token, text in pairs if text in usable]
+        texts = [text for _, text in pairs if text in usable]
         if not texts:
             return []
         joined = SEPARATOR.join(texts)
