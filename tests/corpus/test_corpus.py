@@ -164,6 +164,8 @@ def test_documents_from_python():
         ("a.txt", b'<?xml version="1.0"?>\n<Error><Code>AccessDenied</Code></Error>', {}, "HTML or XML page"),
         ("a.html", b"<html><head><title>404 Not Found</title>", {}, "HTML or XML page"),
         ("a.parquet", b"Entry not found", {}, "text that starts 'Entry not found'"),
+        ("a.json", b'// Exported\n[\n  {"text": "a"},\n]', {}, "a.json:1: is not JSON"),
+        ("a.jsonl", b'"bare"', {"column": "body"}, "no column 'body', since its rows are not objects"),
         ("a.txt", b"%PDF-1.7\n", {}, "is a PDF"),
         ("package.json", b'{"name": "x"}', {}, "holds the text: 'name'"),
         ("a.json", b'{\n  "data": [\n    {"q": "x"}\n  ]\n}', {}, "holds the text: 'data.q'"),

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from mergescope.corpus.blocks import HALF_SURROGATE, NOT_UTF8, Document, Malformed
+from mergescope.corpus.blocks import HALF_SURROGATE, NOT_UTF8, Document, Malformed, UnreadableFile
 from mergescope.corpus.columns import Column, ColumnChoice, RowSource, group_name, no_group_column, value_at
 from mergescope.corpus.text import is_utf8
 
@@ -16,7 +16,7 @@ def cell_documents(
 ) -> Iterator[Document]:
     """One document for each chosen cell of each row. A cell that holds a list of texts gives one for each."""
     if not table.columns:
-        yield from _bare_strings(file, table, malformed)
+        yield from _bare_strings(file, table, choice, malformed)
         return
     columns = choice.text_columns(file, table)
     labels = [column.name if by_column else "" for column in columns]
@@ -66,8 +66,10 @@ def _grouped_rows(
         raise no_group_column(file, column.name, table.columns)
 
 
-def _bare_strings(file: str, table: RowSource, malformed: Malformed) -> Iterator[Document]:
+def _bare_strings(file: str, table: RowSource, choice: ColumnChoice, malformed: Malformed) -> Iterator[Document]:
     for line, value in table.read(None):
+        if choice.first_name is not None:
+            raise UnreadableFile(file, f"has no column {choice.first_name!r}, since its rows are not objects", "Name no column.")
         if not isinstance(value, str):
             malformed.add(file, line, "is not a JSON string")
             continue

@@ -47,6 +47,11 @@ class ColumnChoice(NamedTuple):
     texts: tuple[str, ...]  # Empty if the user named none.
     group: str | None
 
+    @property
+    def first_name(self) -> str | None:
+        """A column that the user named, if there is any."""
+        return self.texts[0] if self.texts else self.group
+
     def names_text(self, names: Collection[str]) -> bool:
         """Whether a column of text is among these names."""
         return any(find_name(name, names) is not None for name in self.texts or USUAL_NAMES)

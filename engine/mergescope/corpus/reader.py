@@ -228,7 +228,7 @@ class Corpus:
                 yield from self._read_file(member, read, None)
 
     def _text_blocks(self, file: OpenFile, block_bytes: int, in_folder: bool) -> Iterator[Block]:
-        column = next(iter(self.column_names), self.column_choice.group)
+        column = self.column_choice.first_name
         if column is not None and self._format is None:
             reason = f"is plain text, and has no column {column!r}"
             raise UnreadableFile(file.name, reason, "Name no column, or give the format.")

@@ -33,12 +33,8 @@ def _text_format(file: OpenFile, choice: ColumnChoice) -> str:
     """Content decides where it can. Any text could be CSV, so that takes the extension or a column's name."""
     if looks_like_json(file, choice):
         return "jsonl"
-    if file.suffix == ".json" and not file.head.lstrip().startswith((b"{", b"[", b'"')):
-        return _plain_format(file, choice)
-    return _FORMAT_OF_SUFFIX.get(file.suffix) or _plain_format(file, choice)
-
-
-def _plain_format(file: OpenFile, choice: ColumnChoice) -> str:
+    if file.suffix in _FORMAT_OF_SUFFIX:
+        return _FORMAT_OF_SUFFIX[file.suffix]
     if choice.texts and choice.names_text(find_header(file, choice).names):
         return "csv"
     if file.suffix in _BINARY_SUFFIXES:
