@@ -3,6 +3,7 @@ import json
 import pyarrow as pa
 import pytest
 
+from mergescope import MergescopeError, limits
 from mergescope.corpus import ColumnName, Corpus
 from tests.corpus.uploads import as_csv, as_jsonl, as_parquet, problems, upload
 
@@ -78,3 +79,18 @@ def test_json_with_one_string_under_another_key_is_not_plain_text(name):
 @pytest.mark.parametrize("text", [b'{"a": 1} is an object.\n', b"[1] A note\n", b"{\n  int a;\n}\n", b"<p>Hi</p>"])
 def test_text_that_only_starts_like_data_is_text(text):
     assert list(Corpus(upload("a.txt", text))) == [text]
+
+
+def test_an_array_is_streamed_however_large_it_is(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROW_BYTES", 3 << 20)
+    texts = ["寿司]" * size for size in (10, 300_000, 1, *[3000] * 300)]
+    data = json.dumps([{"text": text} for text in texts], ensure_ascii=False).encode()
+    assert list(Corpus(upload("a.json", data))) == [text.encode() for text in texts]
+    with pytest.raises(MergescopeError, match="row 303 is broken"):
+        list(Corpus(upload("a.json", data[:-10])))
+
+
+@pytest.mark.parametrize("title", [b"# exported: today\n# by: us\n", b"Source,survey\nYear,2024\n", b"Tasks,,\n"])
+def test_a_header_without_a_text_column_is_found_below_a_title(title):
+    corpus = Corpus(upload("a.csv", title + b"instruction,input,output\na,,b\nc,,d\ne,f,g\n"))
+    assert [record.value["output"] for record in corpus.records()] == ["b", "d", "g"]

@@ -6,8 +6,9 @@ for document in Corpus(["notes/", "chats.jsonl.gz"], column="text"):
 
 from mergescope.corpus.blocks import Block, Malformed, Place, Problem, Record
 from mergescope.corpus.columns import BY_COLUMN, BY_FILE, ColumnName
+from mergescope.corpus.documents import Documents
 from mergescope.corpus.files import Source
-from mergescope.corpus.reader import BLOCK_BYTES, Corpus, Documents
+from mergescope.corpus.reader import BLOCK_BYTES, Corpus
 from mergescope.corpus.recognize import FORMATS
 from mergescope.corpus.spreading import spread
 

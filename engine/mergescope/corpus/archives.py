@@ -1,20 +1,19 @@
 """Tar and zip archives, which are read as folders are. No member is ever written under its own name."""
 
+import io
 import lzma
 import stat
 import tarfile
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
-from typing import IO, BinaryIO, cast
+from typing import IO, Any, BinaryIO, cast
 
 from mergescope.corpus.blocks import UnreadableFile
-from mergescope.corpus.files import HEAD_BYTES, CorpusFile, OpenFile, check_expansion
+from mergescope.corpus.files import CorpusFile, CountingReader, OpenFile, check_expansion
 
-_HELD_IN_MEMORY = 8 << 20  # A larger copy goes to a temporary file.
 _TAR_SIGNATURE_AT = 257
 _OFFICE_MEMBERS = {"[Content_Types].xml", "mimetype"}
 _NOT_A_FILE = "is a link or a device, not an ordinary file"
@@ -30,40 +29,40 @@ def is_archive(file: OpenFile) -> bool:
 def archive_files(archive: OpenFile) -> Iterator[CorpusFile]:
     """The members in the archive's order, without hidden ones. Each can be read only until the next is asked for."""
     unpacked = 0
-    try:
+    with _reporting_damage(archive.name):
         for path, contents in _zip_members(archive) if _is_zip(archive) else _tar_members(archive):
             name = f"{archive.name}/{path}"
-            # Each member is copied out, since Parquet and the check for UTF-8 need a file that can be rewound.
-            with _temporary_file() as copy:
-                if isinstance(contents, str):
-                    yield CorpusFile(name, copy, 0, in_folder=True, fault=contents)
-                    continue
-                while part := contents.read(HEAD_BYTES):
-                    unpacked += len(part)
-                    check_expansion(archive.name, archive.position, unpacked)
-                    copy.write(part)
-                yield CorpusFile(name, copy, copy.tell(), in_folder=True)
+            if isinstance(contents, str):
+                yield CorpusFile(name, io.BytesIO(), None, in_folder=True, fault=contents)
+                continue
+            reader = _MemberReader(name, contents, archive, unpacked)
+            yield CorpusFile(name, cast(BinaryIO, reader), None, in_folder=True)
+            unpacked += reader.count
+
+
+class _MemberReader(CountingReader):
+    """Refuses a member that is damaged, or with which the archive grows past the limit."""
+
+    def __init__(self, name: str, contents: IO[bytes], archive: OpenFile, unpacked_before: int) -> None:
+        super().__init__(contents)
+        self._name = name
+        self._archive = archive
+        self._unpacked_before = unpacked_before
+
+    def readinto(self, buffer: Any) -> int:
+        with _reporting_damage(self._name):
+            size = super().readinto(buffer)
+        check_expansion(self._archive.name, self._archive.position, self._unpacked_before + self.count)
+        return size
+
+
+@contextmanager
+def _reporting_damage(name: str) -> Iterator[None]:
+    try:
+        yield
     except _DAMAGE as error:
-        reason = f"is a damaged or incomplete archive ({error})"
-        raise UnreadableFile(archive.name, reason, "Fetch it again, or unpack it first.") from error
-
-
-@contextmanager
-def seekable(file: OpenFile) -> Iterator[BinaryIO]:
-    """The contents, for a format that is read out of order. A pipe or a compressed file is copied first."""
-    if file.raw.seekable() and not file.is_compressed:
-        yield file.raw
-        return
-    with _temporary_file() as copy:
-        while part := file.stream.read(HEAD_BYTES):
-            copy.write(part)
-        yield copy
-
-
-@contextmanager
-def _temporary_file() -> Iterator[BinaryIO]:
-    with tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY) as file:
-        yield cast(BinaryIO, file)
+        reason = f"is damaged or incomplete ({error})"
+        raise UnreadableFile(name, reason, "Fetch it again, or unpack it first.") from error
 
 
 def _is_zip(file: OpenFile) -> bool:
@@ -89,7 +88,8 @@ class _StrictHeader(tarfile.TarInfo):
 
 def _tar_members(archive: OpenFile) -> Iterator[_Member]:
     with tarfile.open(fileobj=archive.stream, mode="r|", tarinfo=_StrictHeader, errors="replace") as tar:
-        for member in tar:
+        while member := tar.next():
+            tar.members.clear()  # type: ignore[attr-defined]  # It would remember millions of members.
             path = PurePosixPath(member.name)
             if member.isdir() or _is_hidden(path):
                 continue
@@ -98,7 +98,7 @@ def _tar_members(archive: OpenFile) -> Iterator[_Member]:
 
 
 def _zip_members(archive: OpenFile) -> Iterator[_Member]:
-    with seekable(archive) as raw, zipfile.ZipFile(raw) as zipped:
+    with archive.seekable_contents() as raw, zipfile.ZipFile(raw) as zipped:
         if _OFFICE_MEMBERS & set(zipped.namelist()):
             raise UnreadableFile(archive.name, "is a spreadsheet or a document", "Save it as CSV or as plain text.")
         for member in zipped.infolist():

@@ -69,7 +69,9 @@ def _grouped_rows(
 def _bare_strings(file: str, table: RowSource, choice: ColumnChoice, malformed: Malformed) -> Iterator[Document]:
     for line, value in table.read(None):
         if choice.first_name is not None:
-            raise UnreadableFile(file, f"has no column {choice.first_name!r}, since its rows are not objects", "Name no column.")
+            raise UnreadableFile(
+                file, f"has no column {choice.first_name!r}, since its rows are not objects", "Name no column."
+            )
         if not isinstance(value, str):
             malformed.add(file, line, "is not a JSON string")
             continue

@@ -13,6 +13,8 @@ MAX_DEPTH = 5  # Keys that are nested deeper are not listed as columns.
 
 _LISTED_NAMES = 30
 
+Holds = Literal["text", "nested", "other"]  # A list holds what its items are.
+
 
 class ColumnName(NamedTuple):
     """Says that a name is a column's: `group_by=ColumnName("file")` groups by that column, and not by file."""
@@ -24,7 +26,7 @@ class Column(NamedTuple):
     """The keys that lead from a row to a value. The column `doc.text` has the keys ("doc", "text")."""
 
     keys: tuple[str, ...]
-    holds: Literal["text", "nested", "other"]
+    holds: Holds
 
     @property
     def name(self) -> str:

@@ -74,9 +74,14 @@ def _first_rows(head: str, delimiter: str) -> list[Header]:
 
 
 def _first_full_row(rows: list[Header]) -> Header:
-    widths = [row.filled for row in rows]
-    usual = max(widths, key=widths.count)
-    return next(row for row in rows if row.filled >= usual)
+    """A title has fewer cells than the table below it, or fewer that are filled."""
+    table = [row for row in rows if not row.names[0].startswith(_PREAMBLE)] or rows
+    widths = [len(row.names) for row in table]
+    usual_width = max(widths, key=lambda width: width * widths.count(width))
+    wide = [row for row in table if len(row.names) == usual_width]
+    filled = [row.filled for row in wide]
+    usual_filled = max(filled, key=lambda count: count * filled.count(count))
+    return next(row for row in table if row.filled >= usual_filled and len(row.names) >= usual_width)
 
 
 def _rows(

@@ -7,11 +7,12 @@ import io
 import lzma
 import os
 import re
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from mergescope import limits
 from mergescope.corpus.blocks import UnreadableFile
@@ -20,6 +21,8 @@ from mergescope.errors import MergescopeError
 Source = str | os.PathLike[str] | BinaryIO
 
 HEAD_BYTES = 1 << 20  # A file's format is judged by this much of its start, whatever the block size.
+
+_COPIED_IN_MEMORY = 8 << 20  # A larger temporary copy goes to disk.
 
 
 class CorpusFile(NamedTuple):
@@ -113,7 +116,7 @@ _COMPRESSIONS = (
 )
 
 
-class _CountingReader(io.RawIOBase):
+class CountingReader(io.RawIOBase):
     """Counts the bytes that pass. Closing it leaves the stream under it open."""
 
     def __init__(self, stream: Any) -> None:
@@ -129,10 +132,10 @@ class _CountingReader(io.RawIOBase):
         return size
 
 
-class _Unpacker(_CountingReader):
+class _Unpacker(CountingReader):
     """Unpacks a compressed stream, and refuses one that is damaged or grows past the limit."""
 
-    def __init__(self, file: str, compression: _Compression, packed: Any, stored: _CountingReader) -> None:
+    def __init__(self, file: str, compression: _Compression, packed: Any, stored: CountingReader) -> None:
         super().__init__(compression.open(packed))
         self._file = file
         self._compression = compression
@@ -157,7 +160,7 @@ class OpenFile:
         self._start()
 
     def _start(self) -> None:
-        stored = _CountingReader(self.raw)
+        stored = CountingReader(self.raw)
         self._stored = stored
         self.stream: Any = io.BufferedReader(stored, HEAD_BYTES)
         first_bytes = self.stream.peek()
@@ -174,6 +177,22 @@ class OpenFile:
         """Starts again from the first byte. A pipe cannot."""
         self.raw.seek(0)
         self._start()
+
+    @contextmanager
+    def temporary_copy(self) -> Iterator[BinaryIO]:
+        """The contents in a file that can be rewound and read out of order, as a pipe or a packed file cannot."""
+        with tempfile.SpooledTemporaryFile(_COPIED_IN_MEMORY) as copy:
+            while part := self.stream.read(HEAD_BYTES):
+                if copy.tell() + len(part) > limits.MAX_TEXT_BYTES:
+                    reason = f"needs a temporary copy, and has more than {limits.MAX_TEXT_BYTES:,} bytes"
+                    raise UnreadableFile(self.name, reason, "Unpack it to a file first.")
+                copy.write(part)
+            copy.seek(0)
+            yield cast(BinaryIO, copy)
+
+    def seekable_contents(self) -> AbstractContextManager[BinaryIO]:
+        """The file itself if it is stored unpacked, and otherwise a `temporary_copy`."""
+        return nullcontext(self.raw) if self.raw.seekable() and not self.is_compressed else self.temporary_copy()
 
     @property
     def position(self) -> int:

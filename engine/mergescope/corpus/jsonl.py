@@ -5,25 +5,27 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any, Literal
+from typing import Any
 
 import orjson
 
 from mergescope import limits
 from mergescope.corpus.blocks import NOT_UTF8, Malformed, UnreadableFile
-from mergescope.corpus.columns import MAX_DEPTH, Column, ColumnChoice, RowSource
+from mergescope.corpus.columns import MAX_DEPTH, Column, ColumnChoice, Holds, RowSource
 from mergescope.corpus.files import HEAD_BYTES, OpenFile
 
 # The columns are the keys of the first rows: this many rows, or as many as fit in a file's head.
 _SAMPLED_ROWS = 1000
 _SAMPLED_ITEMS = 20  # Of each list in a row.
 _MOST_COLUMNS = 2000
+_HOLDS_BY_TYPE: dict[type, Holds] = {str: "text", dict: "nested"}
 
 _FIRST_OBJECT = re.compile(rb'\s*(\[\s*)*(?=\{\s*")')
 _ARRAY = re.compile(rb'\s*\[\s*(\{|"|\[|\]|$)')
 _LINES_OF_ARRAYS = re.compile(rb"\s*\[[^\r\n]*\][ \t]*[\r\n]+\[")
 _INDENTED_OBJECT = re.compile(rb'\s*\{([^\r\n]*[^}\s])?[ \t]*[\r\n]\s*("|\}|[ \t]\{)')
-_SPACES = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
+_DECODER = json.JSONDecoder()
 
 _SizedRow = tuple[int, Any, int]  # Line, value, and the number of bytes that it took.
 
@@ -35,7 +37,7 @@ def looks_like_json(file: OpenFile, choice: ColumnChoice) -> bool:
         return False
     text = file.head[start.end() :].decode(errors="replace")
     try:
-        first, end = json.JSONDecoder().raw_decode(text)
+        first, end = _DECODER.raw_decode(text)
     except json.JSONDecodeError as error:
         # The head may end inside a long first row.
         head_is_cut = len(file.head) > HEAD_BYTES // 2
@@ -47,16 +49,16 @@ def looks_like_json(file: OpenFile, choice: ColumnChoice) -> bool:
 
 
 def json_table(file: OpenFile, malformed: Malformed) -> RowSource:
-    is_array = _ARRAY.match(file.head) and not _LINES_OF_ARRAYS.match(file.head)
-    rows = _whole_file(file) if is_array or _INDENTED_OBJECT.match(file.head) else _lines(file)
+    is_array = bool(_ARRAY.match(file.head)) and not _LINES_OF_ARRAYS.match(file.head)
+    rows = _values(file, is_array) if is_array or _INDENTED_OBJECT.match(file.head) else _lines(file)
     sample = []
     sampled_bytes = 0
-    for row in rows:
-        sample.append(row)
-        sampled_bytes += row[2]
+    for line, value, size in rows:
+        sample.append((line, value, size))
+        sampled_bytes += size
         if len(sample) == _SAMPLED_ROWS or sampled_bytes > HEAD_BYTES:
             break
-    holds: dict[tuple[str, ...], Literal["text", "nested", "other"]] = {}
+    holds: dict[tuple[str, ...], Holds] = {}
     for _, value, _ in sample:
         _note_columns(value, (), holds)
 
@@ -74,16 +76,14 @@ def json_table(file: OpenFile, malformed: Malformed) -> RowSource:
     return RowSource(columns, read, columns_are_sampled=True, may_guess_text=may_guess_text)
 
 
-def _note_columns(
-    value: Any, keys: tuple[str, ...], holds: dict[tuple[str, ...], Literal["text", "nested", "other"]]
-) -> None:
+def _note_columns(value: Any, keys: tuple[str, ...], holds: dict[tuple[str, ...], Holds]) -> None:
     """Records in `holds` what is found at `keys` and below. Text in any row makes a column one of text."""
     if isinstance(value, list):
         for item in value[:_SAMPLED_ITEMS]:
             if not isinstance(item, list):
                 _note_columns(item, keys, holds)
     if keys and holds.get(keys, "other") == "other":
-        holds[keys] = "text" if isinstance(value, str) else "nested" if isinstance(value, dict) else "other"
+        holds[keys] = _HOLDS_BY_TYPE.get(type(value), "other")
     if isinstance(value, dict) and len(keys) < MAX_DEPTH:
         for key, item in value.items():
             if len(holds) < _MOST_COLUMNS or not keys:
@@ -117,23 +117,67 @@ def _parse_leniently(line: bytes) -> Any:
         return _BadLine("is not JSON (too deep or too long)")
 
 
-def _whole_file(file: OpenFile) -> Iterator[_SizedRow]:
+def _values(file: OpenFile, is_array: bool) -> Iterator[_SizedRow]:
     """The items of an array, or each of some indented objects. They are numbered from 1."""
-    data = file.stream.read(limits.MAX_ROW_BYTES + 1)
-    shape = "array" if _ARRAY.match(file.head) else "object"
-    if len(data) > limits.MAX_ROW_BYTES:
-        reason = f"is one JSON {shape} of more than {limits.MAX_ROW_BYTES:,} bytes"
-        raise UnreadableFile(file.name, reason, "Turn it into JSON Lines, as `jq -c '.[]'` does.")
-    rows: list[Any] = []
+    text = _JsonText(file)
+    number = 0
+    in_array = False
     try:
-        # A byte that is not UTF-8 becomes a lone surrogate, so that only its own row is left out.
-        text = data.decode(errors="surrogateescape").strip()
-        at = 0
-        while at < len(text):
-            value, end = json.JSONDecoder().raw_decode(text, at)
-            rows += value if isinstance(value, list) else [value]
-            at = _SPACES.match(text, end).end()  # type: ignore[union-attr]
+        while character := text.next_character():
+            if character == ("]" if in_array else "["):
+                in_array = not in_array
+                text.at += 1
+            elif character == "," and in_array:
+                text.at += 1
+            else:
+                value, size = text.next_value()
+                number += 1
+                yield number, value, size
+        if in_array:
+            raise ValueError("it has no end")
     except (ValueError, RecursionError) as error:
-        reason = f"starts as a JSON {shape} but is not one ({error})"
-        raise UnreadableFile(file.name, reason, "Write one JSON object on each line.") from error
-    return ((number, value, 0) for number, value in enumerate(rows, 1))
+        cause = error.msg if isinstance(error, json.JSONDecodeError) else error
+        reason = f"starts as a JSON {'array' if is_array else 'object'}, but row {number + 1:,} is broken ({cause})"
+        raise UnreadableFile(file.name, reason, "Mend it, or write one JSON object on each line.") from error
+
+
+class _JsonText:
+    """A window on a file's text. It grows until it holds a whole value."""
+
+    def __init__(self, file: OpenFile) -> None:
+        self._file = file
+        # A byte that is not UTF-8 becomes a lone surrogate, so that only its own row is left out.
+        self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+        self._text = ""
+        self.at = 0
+
+    def next_character(self) -> str:
+        """Moves past any whitespace, and returns the character there, or "" at the end of the file."""
+        while not (found := _NOT_SPACE.search(self._text, self.at)):
+            self.at = len(self._text)
+            if not self._read_more():
+                return ""
+        self.at = found.start()
+        return found[0]
+
+    def next_value(self) -> tuple[Any, int]:
+        """Parses the value that starts here, and returns it with its length."""
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._text, self.at)
+                break
+            except json.JSONDecodeError:
+                if not self._read_more():
+                    raise
+        size = end - self.at
+        self.at = end
+        return value, size
+
+    def _read_more(self) -> bool:
+        unread = self._text[self.at :]
+        if len(unread) > limits.MAX_ROW_BYTES:
+            raise ValueError(f"it does not end within {limits.MAX_ROW_BYTES:,} bytes")
+        data = self._file.stream.read(max(len(unread), HEAD_BYTES))
+        self._text = unread + self._decoder.decode(data, final=not data)
+        self.at = 0
+        return bool(data)

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mergescope.corpus.archives import seekable
 from mergescope.corpus.blocks import NOT_UTF8, Malformed, UnreadableFile
 from mergescope.corpus.columns import Column, ColumnChoice, RowSource
 from mergescope.corpus.files import OpenFile, check_expansion
@@ -22,7 +21,7 @@ _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa
 
 @contextmanager
 def parquet_table(file: OpenFile, choice: ColumnChoice, malformed: Malformed) -> Iterator[RowSource]:
-    with seekable(file) as raw:
+    with file.seekable_contents() as raw:
         with _reporting_damage(file.name):
             parquet = pq.ParquetFile(raw, **_STREAMING)
             schema = parquet.schema_arrow

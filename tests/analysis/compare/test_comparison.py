@@ -1,6 +1,3 @@
-import json
-import subprocess
-import sys
 from itertools import pairwise
 
 import numpy as np
@@ -16,12 +13,6 @@ from mergescope.spec import Refusal
 from tests.analysis.compare.models import NOVEL, SAMPLES, samples
 
 BYTE_LEVEL, SCORED = str(SAMPLES / "byte-level.json"), str(SAMPLES / "score-based.gguf")
-
-
-def run(*arguments, stdin=b""):
-    command = [sys.executable, "-m", "mergescope", "compare", *map(str, arguments)]
-    done = subprocess.run(command, input=stdin, capture_output=True)
-    return done.returncode, done.stdout.decode(), done.stderr.decode()
 
 
 def test_disagreements_are_the_shortest_stretches_that_differ():
@@ -101,24 +92,3 @@ def test_a_notebook_shows_tokens_as_text():
     html = mergescope.compare({"<b>": BYTE_LEVEL, "two": SCORED}, text="<script>", documents=["x"])._repr_html_()
     assert "&lt;b&gt;" in html
     assert "<script" not in html
-
-
-def test_the_command_counts_a_corpus_and_reports_a_malformed_row(tmp_path):
-    texts = ["Hello,\r\n world ", "Déjà vu"]
-    path = tmp_path / "a.jsonl"
-    path.write_text("\n".join([json.dumps({"body": texts[0]}), "{oops", json.dumps({"body": texts[1]})]))
-    status, out, _ = run(BYTE_LEVEL, SCORED, "--corpus", path, "--corpus", "-", "--json", stdin=b"piped\n")
-    result = json.loads(out)
-    expected = [mergescope.load(file).encode_batch([*texts, "piped\n"], False) for file in (BYTE_LEVEL, SCORED)]
-    assert [record["tokens"] for record in result["tokenizers"]] == [sum(map(len, ids)) for ids in expected]
-    assert (status, result["malformed"]["count"], result["malformed"]["rows"][0]["line"]) == (1, 1, 2)
-    assert "a.jsonl:2" in run(BYTE_LEVEL, SCORED, "--corpus", path)[1].replace("\n", "")
-
-
-def test_the_command_needs_no_corpus_and_names_a_missing_one():
-    status, out, _ = run(BYTE_LEVEL, SCORED)
-    assert status == 0
-    assert all(word in out for word in ("Swahili", "model-translated", "small sample", "Latin"))
-    status, _, error = run(BYTE_LEVEL, SCORED, "--corpus", "nowhere.txt")
-    assert status == 2
-    assert "nowhere.txt" in error

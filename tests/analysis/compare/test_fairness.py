@@ -114,3 +114,8 @@ def test_prices():
     for wrong in (-1, float("nan"), [1, 2, 3], {"other": 1}, {first: "1"}):
         with pytest.raises(MergescopeError, match="price"):
             mergescope.compare(pair(), text="a", price=wrong)
+
+
+def test_an_empty_cell_is_a_missing_translation():
+    corpus = Corpus(upload("a.csv", b"en,fr\none,un\ntwo,\n"), column=["en", "fr"])
+    assert mergescope.compare(pair(), corpus=corpus, baseline="en").parity.misaligned == ["fr"]

@@ -18,7 +18,7 @@ from mergescope.analysis.compare.views.wording import table_blocks
 from mergescope.corpus.wording import left_out_blocks
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report import Report
-from mergescope.report.blocks import Block, Heading
+from mergescope.report.blocks import Block, Heading, Table
 from mergescope.report.figures import Figure, HeatMap
 from mergescope.report.figures.document import html_document
 from mergescope.report.json import plain
@@ -86,6 +86,7 @@ class Comparison(Report):
             parts += section.illustrated()
         if self.statistics:
             parts += totals.meaning_blocks(self.statistics, self.context, self.prices)
+        parts += _origin_blocks(self.tokenizers)
         return html_document(f"Comparing {listed(self.tokenizers, 8)}", parts)
 
     def to_dict(self) -> dict[str, Any]:
@@ -144,6 +145,18 @@ class Comparison(Report):
         yield _Section(vocabularies.overlap_blocks(names, self.overlap), {"overlap": shared})
         scripts = vocabularies.scripts_figure(names, self.overlap)
         yield _Section(table_blocks(scripts), {"scripts": lambda: scripts})
+
+
+def _origin_blocks(tokenizers: Mapping[str, Tokenizer]) -> Iterator[Block]:
+    from importlib.metadata import version  # Slow to import, and seldom needed.
+
+    rows = []
+    for name, tokenizer in tokenizers.items():
+        about = tokenizer.spec.about
+        rows.append((name, ", ".join(about.files), about.scheme, f"{tokenizer.vocab_size:,}", about.runtime))
+    yield Heading("The tokenizers")
+    yield Table(rows, ("", "Files", "Scheme", "Vocabulary", "With the ids of"))
+    yield f"Made by mergescope {version('mergescope')}."
 
 
 def _add_text(result: dict[str, Any], alignment: Alignment) -> None:

@@ -23,7 +23,7 @@ SIZE_COLUMNS = (
     *SIZES,
     "decomposed_characters",  # Characters as `loss` counts them.
     "unspaced_characters",  # Those of scripts that put no spaces between words.
-    "segments",  # What translations have equally many of: rows, or the lines of a whole file.
+    "segments",  # What translations have equally many of: rows or, in a whole file, lines. Not empty ones.
 )
 TOTAL_COLUMNS = ("tokens", "byte_fallback", "unknown", "split_characters", "round_trip_failures", "lost_characters")
 

@@ -82,7 +82,8 @@ def command(
     if html_path:
         output.check_target(html_path, overwrite=overwrite, inputs=inputs)
     if figures_path:
-        output.check_folder_target(figures_path, (), overwrite=overwrite, inputs=inputs)
+        # Counting may take long, so what an earlier count left in the folder is noticed first.
+        output.check_folder_target(figures_path, ["tokens.svg"] if corpus else [], overwrite=overwrite, inputs=inputs)
 
     data = None if text is None else common.read_input(text)
     with dask_executor(dask) if dask else nullcontext() as executor, console.progress("Comparing") as progress:

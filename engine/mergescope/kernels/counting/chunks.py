@@ -4,8 +4,6 @@ from mergescope.kernels.counting.table import QUEUE_SIZE, CountTable, drain, enq
 from mergescope.kernels.runtime.jit import struct_kernel
 from mergescope.kernels.runtime.work import TEXT, PieceList, Work
 
-ChunkCounts = CountTable
-
 
 @struct_kernel
 def tally_chunks(counts: CountTable, work: Work, chunks: PieceList) -> None:

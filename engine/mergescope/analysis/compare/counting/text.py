@@ -42,13 +42,13 @@ class TextCounter:
         return Texts(data=np.frombuffer(data, np.uint8), starts=[1], ends=[end])
 
     def _segments(self, batch: Batch) -> list[int]:
-        """A row is one segment. A whole file that is a group has one for each line that is not empty."""
+        """A row that has text is one segment. A whole file that is a group has one for each line that is not empty."""
         segments = []
         for block in batch.blocks:
             if block.lines[0] is None and block.groups[0]:
                 segments.append(self._count_lines(block.texts[0], block.continued))
             else:
-                segments += [0 if block.continued else 1] * len(block.texts)
+                segments += [1 if text and not block.continued else 0 for text in block.texts]
         return segments
 
     def _count_lines(self, text: bytes, continued: bool) -> int:
