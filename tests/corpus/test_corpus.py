@@ -119,6 +119,13 @@ def test_null_parquet_rows_are_reported():
     assert problems(corpus) == [(2, "has null as its 'body'")]
 
 
+def test_a_parquet_string_that_is_not_utf8_costs_only_its_row():
+    texts = pa.array([b"a", b"caf\xe9", b"c"]).view(pa.string())
+    corpus = Corpus(upload("a.parquet", as_parquet({"text": texts})))
+    assert list(corpus) == [b"a", b"c"]
+    assert problems(corpus) == [(2, "is not UTF-8")]
+
+
 def test_all_malformed_rows_are_counted_though_few_are_listed():
     corpus = Corpus(upload("a.jsonl", b'{"text": "a"}\n' + b"oops\n" * 1500))
     assert list(corpus) == [b"a"]

@@ -11,6 +11,10 @@ NO_GROUP = "(none)"
 USUAL_NAMES = ("text", "content")
 MAX_DEPTH = 5  # Keys that are nested deeper are not listed as columns.
 
+# A `RowBatch` ends at whichever of these it reaches first.
+BATCH_ROWS = 2048
+BATCH_BYTES = 1 << 19
+
 _LISTED_NAMES = 30
 
 Holds = Literal["text", "nested", "other"]  # A list holds what its items are.
@@ -33,13 +37,21 @@ class Column(NamedTuple):
         return ".".join(self.keys)
 
 
+class RowBatch(NamedTuple):
+    """Consecutive rows of a table. Reading a column of them at once is much faster than reading row by row."""
+
+    lines: list[int]
+    cells: Callable[[str], list[Any]]  # Gives each row's value for a top-level key, or None where it has none.
+    rows: Callable[[], list[Any]]  # Gives the rows whole.
+
+
 class RowSource(NamedTuple):
     """An open table of any format."""
 
     columns: list[Column]
-    # Gives each row's line and value. It takes the top-level keys that are needed, or None for all of them.
-    read: Callable[[Collection[str] | None], Iterator[tuple[int, Any]]]
-    columns_are_sampled: bool = False  # True for JSON, where a later row may have other keys.
+    # Gives the rows. It takes the top-level keys that are needed, or None for all of them.
+    read: Callable[[Collection[str] | None], Iterator[RowBatch]]
+    columns_are_sampled: bool = False  # True for a long JSON file, where a later row may have other keys.
     may_guess_text: bool = False  # Whether a lone column of text is taken for the text, whatever its name.
 
 

@@ -2,20 +2,23 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from mergescope import limits
 from mergescope.corpus.blocks import NOT_UTF8, Malformed, UnreadableFile
-from mergescope.corpus.columns import Column, ColumnChoice, RowSource
+from mergescope.corpus.columns import BATCH_BYTES, BATCH_ROWS, Column, ColumnChoice, RowBatch, RowSource
 from mergescope.corpus.files import OpenFile
 from mergescope.display import counted
 
 _DELIMITERS = ",\t;|"
 _NO_DELIMITER = "\x1f"
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")  # How `surrogateescape` holds a byte that is not UTF-8.
 _TITLE_ROWS = 5
 _PREAMBLE = ("sep=", "# ", "```")
 _SAMPLED_ROWS = 50  # The header is looked for among this many rows.
@@ -36,7 +39,7 @@ class Header(NamedTuple):
 def csv_table(file: OpenFile, choice: ColumnChoice, malformed: Malformed) -> RowSource:
     header = find_header(file, choice)
     columns = [Column((name,), "text") for name in header.names if name]
-    return RowSource(columns, partial(_rows, file, header, malformed))
+    return RowSource(columns, partial(_batches, file, header, malformed))
 
 
 def find_header(file: OpenFile, choice: ColumnChoice) -> Header:
@@ -84,55 +87,92 @@ def _first_full_row(rows: list[Header]) -> Header:
     return next(row for row in table if row.filled >= usual_filled and len(row.names) >= usual_width)
 
 
-def _rows(
-    file: OpenFile, header: Header, malformed: Malformed, keys: Collection[str] | None
-) -> Iterator[tuple[int, dict[str, str]]]:
+def _batches(file: OpenFile, header: Header, malformed: Malformed, keys: Collection[str] | None) -> Iterator[RowBatch]:
     names = header.names
     if not names:
         return
-    wanted = {name: at for at, name in enumerate(names) if name and (keys is None or name in keys)}
-    for name in wanted:
+    positions = {name: at for at, name in enumerate(names) if name and (keys is None or name in keys)}
+    for name in positions:
         if names.count(name) > 1:
             raise UnreadableFile(file.name, f"has {names.count(name)} columns called {name!r}", "Rename all but one.")
-    width = max(at for at, name in enumerate(names) if name) + 1
-    for line, cells in _cells(file, header, malformed):
-        is_empty = not any(cells) or (width > 1 and len(cells) == 1 and cells[0].isspace())
-        if is_empty:
-            continue
-        if len(cells) < width or any(cells[len(names) :]):
-            malformed.add(file.name, line, f"has {counted(len(cells), 'cell')} where the header has {len(names)}")
-        elif cells == names and width > 1:
-            malformed.add(file.name, line, "repeats the header")
-        else:
-            row = {name: cells[at] for name, at in wanted.items()}
-            if all(map(_was_utf8, row.values())):
-                yield line, row
-            else:
-                malformed.add(file.name, line, NOT_UTF8)
+    reader = _RowReader(file, header, list(positions.values()), malformed)
 
+    def batch_of(lines: list[int], rows: list[list[str]]) -> RowBatch:
+        return RowBatch(
+            lines,
+            cells=lambda key: list(map(itemgetter(positions[key]), rows)),
+            rows=lambda: [{name: row[at] for name, at in positions.items()} for row in rows],
+        )
 
-def _cells(file: OpenFile, header: Header, malformed: Malformed) -> Iterator[tuple[int, list[str]]]:
-    """The cells of each row below the header, with the line on which the row starts."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_BYTES))
-    # A program that writes semicolons does not quote commas, and with one column nothing shows that it would.
-    delimiter = header.delimiter if len(header.names) > 1 else _NO_DELIMITER
-    lines = (line.decode(errors="surrogateescape") for line in islice(file.lines(), header.line, None))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=header.padded, strict=True)
     while True:
-        line = header.line + reader.line_num + 1
-        try:
-            yield line, next(reader)
-        except StopIteration:
+        lines, rows = reader.next_rows()
+        if not rows:
             return
-        except csv.Error as error:
-            last = header.line + reader.line_num
-            reach = f", and takes the lines up to {last} with it" if last > line else ""
-            malformed.add(file.name, line, f"is badly quoted ({error}){reach}")
+        yield batch_of(lines, rows)
 
 
-def _was_utf8(cell: str) -> bool:
-    """Bytes that are not UTF-8 were decoded as lone surrogates, which cannot be encoded."""
-    try:
-        return cell.isascii() or bool(cell.encode())
-    except UnicodeEncodeError:
+class _RowReader:
+    """Reads the rows below the header, and lists those that are faulty."""
+
+    def __init__(self, file: OpenFile, header: Header, needed: list[int], malformed: Malformed) -> None:
+        self._file = file
+        self._header = header
+        self._needed = needed
+        self._malformed = malformed
+        self._width = max(at for at, name in enumerate(header.names) if name) + 1  # Without unnamed last columns.
+        self._bytes_read = 0
+        self._met_bad_bytes = False
+        csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_BYTES))
+        # A program that writes semicolons does not quote commas, and with one column nothing shows that it would.
+        delimiter = header.delimiter if len(header.names) > 1 else _NO_DELIMITER
+        self._reader = csv.reader(self._lines(), delimiter=delimiter, skipinitialspace=header.padded, strict=True)
+
+    def next_rows(self) -> tuple[list[int], list[list[str]]]:
+        """A batch of rows, with the line on which each starts. Both lists are empty at the end of the file."""
+        lines: list[int] = []
+        rows: list[list[str]] = []
+        reader = self._reader
+        names = self._header.names
+        self._bytes_read = 0
+        while len(rows) < BATCH_ROWS and (self._bytes_read < BATCH_BYTES or not rows):
+            line = self._header.line + reader.line_num + 1
+            try:
+                cells = next(reader)
+            except StopIteration:
+                break
+            except csv.Error as error:
+                last = self._header.line + reader.line_num
+                reach = f", and takes the lines up to {last} with it" if last > line else ""
+                self._malformed.add(self._file.name, line, f"is badly quoted ({error}){reach}")
+                continue
+            is_usual = len(cells) == len(names) and cells != names and any(cells) and not self._met_bad_bytes
+            if is_usual or self._accepts(line, cells):
+                lines.append(line)
+                rows.append(cells)
+        return lines, rows
+
+    def _accepts(self, line: int, cells: list[str]) -> bool:
+        names = self._header.names
+        self._met_bad_bytes = False
+        is_empty = not any(cells) or (self._width > 1 and len(cells) == 1 and cells[0].isspace())
+        if is_empty:
+            return False
+        if len(cells) < self._width or any(cells[len(names) :]):
+            fault = f"has {counted(len(cells), 'cell')} where the header has {len(names)}"
+        elif cells == names and self._width > 1:
+            fault = "repeats the header"
+        elif any(_ESCAPED_BYTE.search(cells[at]) for at in self._needed):
+            fault = NOT_UTF8
+        else:
+            return True
+        self._malformed.add(self._file.name, line, fault)
         return False
+
+    def _lines(self) -> Iterator[str]:
+        for line in islice(self._file.lines(), self._header.line, None):
+            self._bytes_read += len(line)
+            try:
+                yield line.decode()
+            except UnicodeDecodeError:
+                self._met_bad_bytes = True
+                yield line.decode(errors="surrogateescape")

@@ -3,7 +3,8 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -11,7 +12,17 @@ import orjson
 
 from mergescope import limits
 from mergescope.corpus.blocks import NOT_UTF8, Malformed, UnreadableFile
-from mergescope.corpus.columns import MAX_DEPTH, Column, ColumnChoice, Holds, RowSource
+from mergescope.corpus.columns import (
+    BATCH_BYTES,
+    BATCH_ROWS,
+    MAX_DEPTH,
+    Column,
+    ColumnChoice,
+    Holds,
+    RowBatch,
+    RowSource,
+    value_at,
+)
 from mergescope.corpus.files import HEAD_BYTES, OpenFile
 
 # The columns are the keys of the first rows: this many rows, or as many as fit in a file's head.
@@ -62,18 +73,38 @@ def json_table(file: OpenFile, malformed: Malformed) -> RowSource:
     for _, value, _ in sample:
         _note_columns(value, (), holds)
 
-    def read(keys: object) -> Iterator[tuple[int, Any]]:
-        for line, value, _ in chain(sample, rows):
-            if type(value) is _BadLine:
-                malformed.add(file.name, line, value.reason)
-            else:
-                yield line, value
-
     columns = [Column(keys, kind) for keys, kind in holds.items()]
     # One object in a .json file is more often settings than data, so its only string is not taken for the text.
     is_lone_object = len(sample) == 1 and not is_array and sampled_bytes <= HEAD_BYTES
     may_guess_text = not is_lone_object or file.suffix in (".jsonl", ".ndjson")
-    return RowSource(columns, read, columns_are_sampled=True, may_guess_text=may_guess_text)
+    is_sampled = len(sample) == _SAMPLED_ROWS or sampled_bytes > HEAD_BYTES
+    return RowSource(columns, lambda _: _batches(file.name, chain(sample, rows), malformed), is_sampled, may_guess_text)
+
+
+def _batches(file: str, sized_rows: Iterable[_SizedRow], malformed: Malformed) -> Iterator[RowBatch]:
+    """A batch also ends before a line that is not JSON, so that faults are listed in the file's order."""
+    lines: list[int] = []
+    rows: list[Any] = []
+    batch_bytes = 0
+    for line, value, size in sized_rows:
+        is_bad = type(value) is _BadLine
+        if not is_bad:
+            lines.append(line)
+            rows.append(value)
+            batch_bytes += size
+        if rows and (is_bad or batch_bytes >= BATCH_BYTES or len(rows) == BATCH_ROWS):
+            yield RowBatch(lines, partial(_cells, rows), rows.copy)
+            lines = []
+            rows = []
+            batch_bytes = 0
+        if is_bad:
+            malformed.add(file, line, value.reason)
+    if rows:
+        yield RowBatch(lines, partial(_cells, rows), rows.copy)
+
+
+def _cells(rows: list[Any], key: str) -> list[Any]:
+    return [row.get(key) if type(row) is dict else value_at(row, (key,)) for row in rows]
 
 
 def _note_columns(value: Any, keys: tuple[str, ...], holds: dict[tuple[str, ...], Holds]) -> None:

@@ -10,12 +10,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mergescope.corpus.blocks import NOT_UTF8, Malformed, UnreadableFile
-from mergescope.corpus.columns import Column, ColumnChoice, RowSource
+from mergescope.corpus.columns import BATCH_BYTES, BATCH_ROWS, Column, ColumnChoice, RowBatch, RowSource
 from mergescope.corpus.files import OpenFile, check_expansion
 
-_BATCH_BYTES = 1 << 20
-_MAX_BATCH_ROWS = 1024
-_STREAMING = {"buffer_size": _BATCH_BYTES, "pre_buffer": False}
+_STREAMING = {"buffer_size": BATCH_BYTES, "pre_buffer": False}
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
 
 
@@ -27,18 +25,14 @@ def parquet_table(file: OpenFile, choice: ColumnChoice, malformed: Malformed) ->
             schema = parquet.schema_arrow
             columns = [column for field in schema for column in _columns((field.name,), field.type)]
 
-        def read(keys: Collection[str] | None) -> Iterator[tuple[int, Any]]:
+        def read(keys: Collection[str] | None) -> Iterator[RowBatch]:
             if keys is not None:
                 _check_text_types(file.name, choice, table, schema)
-            number = 0
+            first = 1
             with _reporting_damage(file.name):
                 for batch in _batches(file.name, raw, parquet, schema.names if keys is None else list(keys)):
-                    for row in _rows(batch):
-                        number += 1
-                        if row is None:
-                            malformed.add(file.name, number, NOT_UTF8)
-                        else:
-                            yield number, row
+                    yield from _valid_rows(file.name, batch, first, malformed)
+                    first += len(batch)
 
         table = RowSource(columns, read, may_guess_text=True)
         yield table
@@ -64,18 +58,27 @@ def _check_text_types(file: str, choice: ColumnChoice, table: RowSource, schema:
             raise UnreadableFile(file, reason, "Choose another.")
 
 
-def _rows(batch: pa.RecordBatch) -> list[dict[str, Any] | None]:
-    """The rows as dicts, with None for one that holds a string that is not UTF-8."""
+def _valid_rows(file: str, batch: pa.RecordBatch, first: int, malformed: Malformed) -> Iterator[RowBatch]:
+    """The batch, whose first row has the number `first`, without any row that holds a string that is not UTF-8."""
     try:
-        return batch.to_pylist()
-    except UnicodeDecodeError:
+        batch.validate(full=True)
+    except pa.ArrowInvalid:
         if len(batch) == 1:
-            return [None]
-        return [row for at in range(len(batch)) for row in _rows(batch.slice(at, 1))]
+            malformed.add(file, first, NOT_UTF8)
+            return
+        for at in range(len(batch)):
+            yield from _valid_rows(file, batch.slice(at, 1), first + at, malformed)
+        return
+
+    def converted(values: pa.RecordBatch | pa.Array) -> list[Any]:
+        with _reporting_damage(file):
+            return values.to_pylist()
+
+    yield RowBatch(list(range(first, first + len(batch))), lambda key: converted(batch[key]), lambda: converted(batch))
 
 
 def _batches(file: str, raw: BinaryIO, parquet: pq.ParquetFile, names: list[str]) -> Iterator[pa.RecordBatch]:
-    """The named columns, in batches of about `_BATCH_BYTES`."""
+    """The named columns, in batches of about `BATCH_BYTES`."""
     stored = raw.seek(0, os.SEEK_END)
     row_groups = [parquet.metadata.row_group(index) for index in range(parquet.num_row_groups)]
     check_expansion(file, stored, sum(row_group.total_byte_size for row_group in row_groups))
@@ -85,7 +88,7 @@ def _batches(file: str, raw: BinaryIO, parquet: pq.ParquetFile, names: list[str]
     for index, row_group in enumerate(row_groups):
         usual_row_bytes = row_group.total_byte_size // max(row_group.num_rows, 1)
         row_bytes = max(usual_row_bytes, _longest_in_dictionary(dictionaries, index, names) // 16, 1)
-        batch_rows = min(max(_BATCH_BYTES // row_bytes, 1), _MAX_BATCH_ROWS)
+        batch_rows = min(max(BATCH_BYTES // row_bytes, 1), BATCH_ROWS)
         for batch in parquet.iter_batches(batch_rows, [index], names, use_threads=False):
             unpacked += sum(map(_unpacked_size, batch.columns))
             check_expansion(file, stored, unpacked)

@@ -19,7 +19,7 @@ from mergescope.corpus.blocks import (
     UnreadableFile,
     in_blocks,
 )
-from mergescope.corpus.cells import cell_documents, row_documents
+from mergescope.corpus.cells import cell_blocks, whole_row_blocks
 from mergescope.corpus.columns import BY_COLUMN, BY_FILE, ColumnChoice, ColumnName, RowSource
 from mergescope.corpus.delimited import csv_table
 from mergescope.corpus.files import CorpusFile, OpenFile, Source, find_files, opened
@@ -97,7 +97,7 @@ class Corpus:
     def blocks(
         self, block_bytes: int = BLOCK_BYTES, keep_whole: Callable[[Collection[str]], bool] | None = None
     ) -> Iterator[Block]:
-        """The documents in blocks of about this size, so that memory stays flat however long a text file is.
+        """The documents in blocks, so that memory stays flat. A long text file is cut into parts of `block_bytes`.
 
         `keep_whole` gets the names of the columns that a table has in place of text, if any. If it returns True,
         each of that table's documents is a whole row, as JSON.
@@ -107,7 +107,7 @@ class Corpus:
             if kind == "text":
                 blocks = self._text_blocks(file, block_bytes, in_folder)
             else:
-                blocks = self._table_blocks(file, kind, block_bytes, keep_whole)
+                blocks = self._table_blocks(file, kind, keep_whole)
             for block in blocks:
                 yield block._replace(groups=[file.name] * len(block.texts)) if self.group_by == BY_FILE else block
 
@@ -120,11 +120,12 @@ class Corpus:
             if kind == "text":
                 raise UnreadableFile(file.name, "is plain text, and has no rows", "Give JSON Lines, CSV or Parquet.")
             with self._table(file, kind) as table:
-                for line, value in table.read(None):
-                    if isinstance(value, dict | list):
-                        yield Record(Place(file.name, line), value)
-                    else:
-                        self.malformed.add(file.name, line, "is not a JSON object")
+                for batch in table.read(None):
+                    for line, value in zip(batch.lines, batch.rows(), strict=True):
+                        if isinstance(value, dict | list):
+                            yield Record(Place(file.name, line), value)
+                        else:
+                            self.malformed.add(file.name, line, "is not a JSON object")
 
         return self._pass(read)
 
@@ -235,16 +236,14 @@ class Corpus:
         return whole_text(file, block_bytes, check_first=in_folder)
 
     def _table_blocks(
-        self, file: OpenFile, kind: str, block_bytes: int, keep_whole: Callable[[Collection[str]], bool] | None
+        self, file: OpenFile, kind: str, keep_whole: Callable[[Collection[str]], bool] | None
     ) -> Iterator[Block]:
         choice = self.column_choice
         with self._table(file, kind) as table:
             if keep_whole and keep_whole(choice.names_in_place_of_text(table)):
-                for block in in_blocks(file.name, row_documents(file.name, table, choice), block_bytes):
-                    yield block._replace(whole_rows=True)
+                yield from whole_row_blocks(file.name, table, choice)
             else:
-                documents = cell_documents(file.name, table, choice, self._by_column, self.malformed)
-                yield from in_blocks(file.name, documents, block_bytes)
+                yield from cell_blocks(file.name, table, choice, self._by_column, self.malformed)
 
     def _table(self, file: OpenFile, kind: str) -> AbstractContextManager[RowSource]:
         if kind == "csv":
