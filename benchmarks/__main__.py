@@ -6,6 +6,7 @@ import click
 
 import mergescope
 from benchmarks import latency, scaling, throughput
+from benchmarks.timing import use_cpu_time
 
 PARTS = ("throughput", "latency", "scaling")
 EXISTING = click.Path(exists=True, path_type=Path)
@@ -17,16 +18,20 @@ EXISTING = click.Path(exists=True, path_type=Path)
 @click.option("--threads", multiple=True, type=click.IntRange(1), default=(1, 2), show_default=True)
 @click.option("--rounds", type=click.IntRange(1), default=5, show_default=True, help="The median is reported.")
 @click.option("--only", multiple=True, type=click.Choice(PARTS), default=PARTS)
-def main(tokenizers: list[Path], texts: list[Path], threads: list[int], rounds: int, only: list[str]) -> None:
+@click.option("--cpu-time", is_flag=True, help="Count the processor's time, for one thread on a machine that is busy.")
+def main(
+    tokenizers: list[Path], texts: list[Path], threads: list[int], rounds: int, only: list[str], cpu_time: bool
+) -> None:
     """Time mergescope against every installed library that reads these files, after checking that the ids agree."""
     paths = [Path(mergescope.load(source).spec.about.path or source) for source in tokenizers]
-    corpora = [
-        file for text in texts for file in (sorted(text.glob("*.txt"), reverse=True) if text.is_dir() else [text])
-    ]
+    corpora = []
+    for text in texts:
+        corpora += sorted(text.glob("*.txt"), reverse=True) if text.is_dir() else [text]
+    use_cpu_time(cpu_time)
     if "throughput" in only:
-        throughput.report(paths, corpora, threads, rounds)
+        throughput.report(paths, corpora, threads, rounds, cpu_time)
     if "latency" in only:
-        latency.report(paths, corpora[0], rounds)
+        latency.report(paths, rounds)
     if "scaling" in only:
         scaling.report(paths, rounds)
 

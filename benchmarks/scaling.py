@@ -12,12 +12,9 @@ from benchmarks.timing import Job, print_table, race
 
 
 def _random(first: str, count: int, characters: int) -> str:
-    return (
-        (ord(first) + np.random.default_rng(0).integers(count, size=characters))
-        .astype("<u4")
-        .tobytes()
-        .decode("utf-32-le")
-    )
+    """Random characters from the `count` that start at `first`."""
+    codes = ord(first) + np.random.default_rng(0).integers(count, size=characters)
+    return codes.astype("<u4").tobytes().decode("utf-32-le")
 
 
 TEXTS: dict[str, Callable[[int], str]] = {

@@ -1,21 +1,34 @@
 """MB/s on the first pass of a freshly loaded tokenizer, over documents of about 50 KB and over the whole text."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
+from typing import NamedTuple
 
 import numpy as np
 
 import mergescope
 from benchmarks.contenders import Loaded, Loader, ours, peers_for
-from benchmarks.timing import Job, print_table, race
+from benchmarks.timing import Job, print_table, race, use_cpu_time
 
 DOCUMENT_BYTES = 50_000
-SLOW_PEERS, SLOW_PEER_DOCUMENTS = {"llama_cpp"}, 20  # It would take minutes, so it gets an even sample.
+SLOW_PEERS = {"llama_cpp"}  # It would take minutes, so it gets an even sample.
+SLOW_PEER_DOCUMENTS = 20
+FAR_BEHIND = 1.4
+
+
+class Speeds(NamedTuple):
+    """In MB/s."""
+
+    batch: float
+    whole: float
+    peers: dict[str, float]
+    left_out: list[str]  # The peers that give wrong ids, or cannot load the file.
 
 
 def documents(data: bytes) -> list[bytes]:
@@ -41,67 +54,93 @@ def _whole_text(path: Path, threads: int, data: bytes) -> Job:
     return partial(tokenizer.encode, data.decode(), add_special=False, threads=threads)
 
 
-def _cell(path: Path, corpus: Path, threads: int, rounds: int) -> tuple[dict[str, float], list[str]]:
-    """Each contender's MB/s, and the peers that cannot load the file or give wrong ids."""
-    data = corpus.read_bytes()
-    texts, peers, left_out = documents(data), peers_for(path), []
-    every = max(len(texts) // SLOW_PEER_DOCUMENTS, 1) if SLOW_PEERS & set(peers) else 1
-    our_ids = _ids(ours(path, threads), texts)[::every]
-    for place, (name, loader) in enumerate(list(peers.items())):
+def _checked_peers(path: Path, threads: int, texts: list[bytes]) -> tuple[dict[str, Loader], list[str]]:
+    """The peers that give our ids, and the names of those that do not or cannot load the file."""
+    our_ids = _ids(ours(path, threads), texts)
+    agreeing = {}
+    left_out = []
+    for place, (name, loader) in enumerate(peers_for(path).items()):
+        is_home_runtime = place == 0
         try:
             loaded = loader(path, threads)
-            agrees = _ids(loaded, texts[:1]) == our_ids[:1] and _ids(loaded, texts[::every]) == our_ids
+            agrees = _ids(loaded, texts[:1]) == our_ids[:1] and _ids(loaded, texts) == our_ids
         except Exception:  # Each library has its own error for a scheme that it lacks.
-            if place == 0:
+            if is_home_runtime:
                 raise
             agrees = False
-        if not agrees and place == 0:
-            raise SystemExit(f"{path} on {corpus}: our ids differ from those of {name}")
-        if not agrees:
+        if agrees:
+            agreeing[name] = loader
+        elif is_home_runtime:
+            raise SystemExit(f"{path}: our ids differ from those of {name}")
+        else:
             left_out.append(name)
-            del peers[name]
+    return agreeing, left_out
 
-    contenders = {name: partial(_first_pass, loader, path, threads, texts[::every]) for name, loader in peers.items()}
+
+def _measure(path: Path, corpus: Path, threads: int, rounds: int) -> Speeds:
+    data = corpus.read_bytes()
+    texts = documents(data)
+    has_slow_peer = bool(SLOW_PEERS & set(peers_for(path)))
+    sample = texts[:: max(len(texts) // SLOW_PEER_DOCUMENTS, 1)] if has_slow_peer else texts
+    peers, left_out = _checked_peers(path, threads, sample)
+
+    contenders = {name: partial(_first_pass, loader, path, threads, sample) for name, loader in peers.items()}
     contenders["batch"] = partial(_first_pass, ours, path, threads, texts)
     contenders["whole"] = partial(_whole_text, path, threads, data)
-    sizes = dict.fromkeys(peers, sum(map(len, texts[::every]))) | {"batch": len(data), "whole": len(data)}
-    return {name: sizes[name] / seconds / 1e6 for name, seconds in race(contenders, rounds).items()}, left_out
+    times = [race(contenders, 1)]
+    # A peer that is far behind another after one round cannot be the fastest, and would take most of the time.
+    best = min((times[0][name] for name in peers), default=0.0)
+    contenders = {
+        name: job for name, job in contenders.items() if name not in peers or times[0][name] < FAR_BEHIND * best
+    }
+    times += [race(contenders, 1) for _ in range(rounds - 1)]
+
+    seconds = {name: median(one_round[name] for one_round in times) for name in contenders}
+    peer_speeds = {name: sum(map(len, sample)) / seconds[name] / 1e6 for name in peers if name in seconds}
+    return Speeds(len(data) / seconds["batch"] / 1e6, len(data) / seconds["whole"] / 1e6, peer_speeds, left_out)
 
 
-def _limit_threads(threads: int) -> None:
+def _prepare_process(threads: int, cpu_time: bool) -> None:
+    use_cpu_time(cpu_time)
     os.environ["RAYON_NUM_THREADS"] = str(threads)
     if hasattr(os, "sched_setaffinity"):  # Some peers count the cores and take no setting.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
 
 
-def report(paths: Sequence[Path], corpora: Sequence[Path], thread_counts: Sequence[int], rounds: int) -> None:
-    ratios = []
+def report(
+    paths: Sequence[Path], corpora: Sequence[Path], thread_counts: Sequence[int], rounds: int, cpu_time: bool
+) -> None:
+    """Print a table for each number of threads. A ratio below 1 is in bold."""
+    for threads in thread_counts:
+        ratios: list[float] = []
+        # A thread pool's size is fixed once it has started, so each count gets a process.
+        with ProcessPoolExecutor(1, get_context("spawn"), _prepare_process, (threads, cpu_time)) as process:
+            rows = (
+                _row(path, corpus, process.submit(_measure, path, corpus, threads, rounds).result(), ratios)
+                for path, corpus in product(paths, corpora)
+            )
+            print_table(["Tokenizer", "Text", "Batch", "Fastest peer", "Ratio", "One text", "Left out"], rows)
+        if ratios:
+            summary = f"geometric mean {geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}"
+            print(f"\nThreads: {threads}. Of {len(ratios)} ratios: {summary}.")
 
-    def rows() -> Iterator[list[object]]:
-        for threads in thread_counts:
-            # A thread pool's size is fixed once it has started, so each count gets a process.
-            with ProcessPoolExecutor(1, get_context("spawn"), _limit_threads, (threads,)) as process:
-                for path, corpus in ((path, corpus) for path in paths for corpus in corpora):
-                    speeds, left_out = process.submit(_cell, path, corpus, threads, rounds).result()
-                    batch, whole = speeds.pop("batch"), speeds.pop("whole")
-                    ratios.extend([batch / max(speeds.values())] if speeds else [])
-                    peers = [f"{name} {speeds[name]:.3g}" for name in sorted(speeds, key=lambda name: -speeds[name])]
-                    ratio = f"{ratios[-1]:.2f}" if speeds else "unchecked"
-                    yield [
-                        label(path),
-                        corpus.stem,
-                        threads,
-                        f"{batch:.0f}",
-                        f"{whole:.0f}",
-                        ratio,
-                        ", ".join(peers),
-                        ", ".join(left_out),
-                    ]
 
-    header = ["Tokenizer", "Text", "Threads", "Batch", "One text", "Ratio", "Peers", "Wrong ids or cannot load"]
-    print_table(header, rows())
-    if ratios:
-        print(f"\nGeometric mean {geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}, over {len(ratios)} cells.")
+def _row(path: Path, corpus: Path, speeds: Speeds, ratios: list[float]) -> list[object]:
+    """One row of the table. Its ratio is added to `ratios`."""
+    against = ["Not timed", ""]
+    if speeds.peers:
+        fastest = max(speeds.peers, key=speeds.peers.__getitem__)
+        ratio = speeds.batch / speeds.peers[fastest]
+        ratios.append(ratio)
+        against = [f"{fastest} {speeds.peers[fastest]:.3g}", f"**{ratio:.2f}**" if ratio < 1 else f"{ratio:.2f}"]
+    return [
+        label(path),
+        corpus.stem,
+        f"{speeds.batch:.0f}",
+        *against,
+        f"{speeds.whole:.0f}",
+        ", ".join(speeds.left_out),
+    ]
 
 
 def label(path: Path) -> str:

@@ -8,6 +8,15 @@ from statistics import median
 Job = Callable[[], object]
 
 
+_clock = time.perf_counter
+
+
+def use_cpu_time(wanted: bool) -> None:
+    """Count this process's time on the processor, and not the wall clock's. That suits one thread on a busy machine."""
+    global _clock
+    _clock = time.process_time if wanted else time.perf_counter
+
+
 def race(contenders: Mapping[str, Callable[[], Job]], rounds: int = 5) -> dict[str, float]:
     """Each contender's median seconds. They take turns; each prepares a job, and only the job is timed."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
@@ -15,9 +24,9 @@ def race(contenders: Mapping[str, Callable[[], Job]], rounds: int = 5) -> dict[s
         for name, prepare in contenders.items():
             job = prepare()
             gc.collect()
-            start = time.perf_counter()
+            start = _clock()
             result = job()
-            seconds[name].append(time.perf_counter() - start)
+            seconds[name].append(_clock() - start)
             del result, job
     return {name: median(times) for name, times in seconds.items()}
 

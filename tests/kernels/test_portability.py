@@ -22,6 +22,7 @@ def every_intrinsic(text, ints, longs, value):
         + machine.count_bits(machine.mask_at_least(ints, 0, value))
         + machine.choose(machine.rarely(value), machine.least_of_32(ints, 0), machine.find_among_8(longs, 0, value, 7))
         + machine.shift_down(machine.times(value, machine.compare_and_swap(longs, 0, 0, value)), 3)
+        + machine.highest_bit(value)
         + machine.fetch_and_add(longs, 0, value)
     )
 

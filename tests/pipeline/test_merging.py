@@ -79,11 +79,23 @@ def test_a_space_falls_back_as_the_bytes_of_its_mark(tokens, merges):
     assert model.encode("_ ").tolist()[1:] == list("▁".encode())
 
 
-@pytest.mark.parametrize("size", [31, 32, 33, 1023, 1024, 1025, 40_000])
+@pytest.mark.parametrize("size", [1, 2, 28, 29, 30, 31, 32, 33, 1023, 1024, 1025, 40_000])
 def test_one_long_word(size):
     tokens = [b"a" * 2**power for power in range(5)]
     model = by_rank(tokens, [(token, token) for token in tokens[:-1]], "byte")
     assert model.encode("a" * size).tolist() == [4] * (size // 16) + [bit for bit in (3, 2, 1, 0) if size >> bit & 1]
+
+
+@given(seeds)
+def test_short_and_long_chunks_merge_together(seed):
+    rng = random.Random(seed)
+    tokens, merges = random_merges(rng, [b"a", b"b", b"c"])
+    ranks = {pair: rank for rank, pair in enumerate(merges)}
+    model = by_rank(tokens, merges, "byte", split=(Split(Pattern(","), "removed"),))
+    # There is no token for "x", so it is dropped after merging.
+    words = ["".join(rng.choices("abcx", [9, 9, 9, 1], k=rng.randrange(1, 34))) for _ in range(150)] * 2
+    symbols = [symbol for word in words for symbol in merged(map(str.encode, word), lambda *pair: ranks.get(pair))]
+    assert model.encode(",".join(words)).tolist() == [tokens.index(symbol) for symbol in symbols if symbol != b"x"]
 
 
 def test_only_a_whole_chunk_is_looked_up():

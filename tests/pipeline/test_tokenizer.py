@@ -245,6 +245,7 @@ def test_many_short_texts_are_encoded_as_each_is_alone(name):
 
 def test_switches_are_recorded_as_overrides():
     assert sample("score-based.gguf").configured(bos=False).spec.about.overrides["bos"] is False
+    assert sample("score-based.gguf").configured(bos=True).spec.about.overrides["bos"] is True
 
 
 def test_a_batch_decodes_to_its_texts():

@@ -3,7 +3,7 @@
 import codecs
 from array import array
 from collections.abc import Iterable
-from itertools import chain
+from itertools import accumulate, chain
 from operator import index
 from typing import Any
 
@@ -73,27 +73,18 @@ class Decoder:
 
     def join(self, ids: NDArray[np.int32], skip_special: bool) -> bytes:
         """The tokens' bytes end to end, with no space stripped."""
-        return self._decode_rows(self._plain_tables[bool(skip_special)], ids, np.array([len(ids)]))[0].tobytes()
+        return self._decode_rows(self._plain_tables[bool(skip_special)], [ids])[0].tobytes()
 
     def decode(self, ids: ArrayLike, skip_special: bool) -> bytes:
         """The bytes of some ids, without the dummy space."""
-        values = _as_int32(ids)
-        if values is None:
-            values = self.checked(ids)
-        table = self._stripping_tables[bool(skip_special)]
-        return self._decode_rows(table, values, np.array([len(values)]))[0].tobytes()
+        return self._decode_rows(self._stripping_tables[bool(skip_special)], [ids])[0].tobytes()
 
     def decode_batch(self, batch: Iterable[ArrayLike], skip_special: bool) -> list[str]:
         """The text of each row of ids. All rows are decoded in one call."""
         rows: list[Any] = list(batch)
         if not rows:
             return []
-        values = _flattened(rows)
-        if values is None:
-            rows = list(map(self.checked, rows))
-            values = np.concatenate(rows)
-        id_ends = np.cumsum(np.fromiter(map(len, rows), np.int64, len(rows)))
-        data, text_ends = self._decode_rows(self._stripping_tables[bool(skip_special)], values, id_ends)
+        data, text_ends = self._decode_rows(self._stripping_tables[bool(skip_special)], rows)
         texts = str(data, "utf-8", "replace").split("\0")
         if len(texts) == len(rows):
             return texts
@@ -101,15 +92,17 @@ class Decoder:
         starts = [0, *(text_ends[:-1] + 1).tolist()]
         return [str(data[start:end], "utf-8", "replace") for start, end in zip(starts, text_ends.tolist(), strict=True)]
 
-    def _decode_rows(
-        self, table: DecodingTable, ids: NDArray[np.int32], id_ends: NDArray[np.int64]
-    ) -> tuple[memoryview, NDArray[np.int64]]:
+    def _decode_rows(self, table: DecodingTable, rows: list[Any]) -> tuple[memoryview, NDArray[np.int64]]:
         """The rows' texts with a NUL between each two, and where each text ends."""
-        size = decoded_size(table, ids)
-        if size < 0:
-            self.checked(ids)  # This raises the error that names the id.
-        out = np.empty(size + len(id_ends) + SPARE, np.uint8)
-        text_ends = np.empty(len(id_ends), np.int64)
+        ids = _as_int32(rows[0]) if len(rows) == 1 else _flattened(rows)
+        if ids is None or (size := decoded_size(table, ids)) < 0:
+            # The rows are of another type, or hold something that `checked` will name.
+            rows = list(map(self.checked, rows))
+            ids = np.concatenate(rows)
+            size = decoded_size(table, ids)
+        id_ends = np.fromiter(accumulate(map(len, rows)), np.int64, len(rows))
+        out = np.empty(size + len(rows) + SPARE, np.uint8)
+        text_ends = np.empty(len(rows), np.int64)
         end = decode_rows(table, ids, id_ends, out, text_ends)
         return out.data[:end], text_ends
 
@@ -128,7 +121,8 @@ def _as_int32(ids: Any) -> NDArray[np.int32] | None:
         return np.ascontiguousarray(ids)
     if type(ids) is list:
         try:
-            return np.frombuffer(array("i", ids), np.int32)
+            # Python converts to unsigned numbers far more quickly. One that then reads as negative is refused later.
+            return np.frombuffer(array("I", ids), np.int32)
         except (TypeError, OverflowError):
             return None
     return None

@@ -35,7 +35,7 @@ Purpose = Literal["text", "bytes", "stream", "trace"]
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_SMALL_INPUT = 1 << 14
+_SMALL_INPUT = 1 << 19  # Its working memory is kept without being measured, which takes too long.
 _MOST_KEPT_WORK_BYTES = 1 << 25
 _idle_work: list[Work] = []
 

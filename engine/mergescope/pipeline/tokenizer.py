@@ -220,11 +220,11 @@ class Tokenizer:
         self, *, bos: bool | None = None, eos: bool | None = None, dummy_space: bool | None = None
     ) -> "Tokenizer":
         """Returns a tokenizer with these switches set. None leaves one as the file has it."""
-        changes = settings.switched(self.spec, bos, eos, dummy_space)
-        if not changes:
-            return self
         switches = {"bos": bos, "eos": eos, "dummy_space": dummy_space}
         given = {name: value for name, value in switches.items() if value is not None}
+        if not given:
+            return self
+        changes = settings.switched(self.spec, bos, eos, dummy_space)
         about = dataclasses.replace(self.spec.about, overrides={**self.spec.about.overrides, **given})
         return self.replace(about=about, **changes)
 

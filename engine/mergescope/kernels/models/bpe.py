@@ -1,13 +1,14 @@
-"""The one BPE kernel. Merging by rank, by score and by id pair all come down to a table from a pair to a rule.
+"""The BPE kernel. Merging by rank, by score and by id pair all come down to a table from a pair to a rule.
 
 A chunk is a linked list of symbols, with a queue that holds the priority of each symbol's pair with the next. The best
 pair merges, and the new symbol is then paired with its two neighbours. With the rules (l, o) and then (lo, w), `low`
 goes from l·o·w to lo·w to low.
 
 Each of those steps has to wait for memory. So many chunks go through them together, one merge each in a round, and each
-step starts fetching what the next one will read.
+step starts fetching what the next one will read. `bpe_short.py` takes the commonest chunks, except in a trace.
 """
 
+from mergescope.kernels.models.bpe_short import emit_short_chunk, is_merged, merge_short_chunks
 from mergescope.kernels.models.bpe_symbols import BpeModel, add_first_symbols
 from mergescope.kernels.models.output import MODEL, emit, end_chunk, fall_back, log_event
 from mergescope.kernels.runtime.intrinsics import choose, load_word, prefetch, rarely
@@ -48,8 +49,8 @@ def _offer(model: BpeModel, work: Work, nodes: Rows[BpeNode], left: int, right: 
 
 
 @inline
-def _lay_out(model: BpeModel, work: Work, chunks: PieceList) -> None:
-    """Give each chunk its first symbols, and room for its queue.
+def _lay_out(model: BpeModel, work: Work, chunks: PieceList) -> int:
+    """List the chunks that are not merged yet, give each its first symbols and room for its queue, and count them.
 
     One more node, which pairs with nothing, stands both before the first symbol and after the last. So neither end
     needs a branch.
@@ -57,7 +58,12 @@ def _lay_out(model: BpeModel, work: Work, chunks: PieceList) -> None:
     states = reserve(work, "bpe_chunks", chunks.count)
     first_node = 0
     queue = 0
+    count = 0
     for index in range(chunks.count):
+        if is_merged(work, index):
+            continue
+        work.unfinished_chunks[count] = index
+        count += 1
         end_node = add_first_symbols(model, work, first_node, chunks.starts[index], chunks.ends[index])
         nodes = reserve(work, "bpe_nodes", end_node + 1)
         nodes[end_node].symbol = NO_SYMBOL
@@ -72,6 +78,7 @@ def _lay_out(model: BpeModel, work: Work, chunks: PieceList) -> None:
         chunk.leaves = leaves
         first_node = end_node + 1
         queue += queue_size
+    return count
 
 
 @inline
@@ -175,14 +182,13 @@ def _emit_symbols(model: BpeModel, work: Work, chunk: BpeChunk) -> None:
 @struct_kernel
 def merge_pairs(model: BpeModel, work: Work, chunks: PieceList) -> None:
     """Merge each chunk until no pair has a rule, and append its ids."""
-    _lay_out(model, work, chunks)
+    merge_short_chunks(model, work, chunks)
+    count = _lay_out(model, work, chunks)
     states = work.bpe_chunks
-    unfinished = reserve(work, "unfinished_chunks", chunks.count)
-    for index in range(chunks.count):
-        _link(model, work, states[index])
-        unfinished[index] = index
+    unfinished = work.unfinished_chunks
+    for turn in range(count):
+        _link(model, work, states[unfinished[turn]])
 
-    count = chunks.count
     while count:
         count = _choose_pairs(model, work, count)
         for turn in range(count):
@@ -192,5 +198,8 @@ def merge_pairs(model: BpeModel, work: Work, chunks: PieceList) -> None:
         spend(work, _EFFORT_OF_A_MERGE * count)
 
     for index in range(chunks.count):
-        _emit_symbols(model, work, states[index])
+        if is_merged(work, index):
+            emit_short_chunk(work, index)
+        else:
+            _emit_symbols(model, work, states[index])
         end_chunk(work, chunks, index)

@@ -34,6 +34,7 @@ class BpeModel(Struct):
     unit: int
     byte_symbols: Ints  # By byte, or -1.
     byte_rules: Ints  # [second byte, first byte], if all first symbols are plain bytes. Far smaller than `pairs`.
+    has_short_path: bool  # It has `byte_rules`, no two rules tie, and every symbol is a token.
     character_symbols: Ints  # By code point: its symbol plus one, or 0.
     symbols: Index  # By their bytes.
     prefix: Bytes  # For every unit of a chunk but the first.

@@ -19,7 +19,7 @@ from mergescope.kernels.tables.index import Index, look_up, prefetch_string
 # Which chunks the runtime looks up whole, before it merges.
 NO_CHUNKS, ALL_CHUNKS, NEWLINE_CHUNKS = range(3)
 
-_MOST_WAITING = 64  # A power of two.
+_MOST_WAITING = 128  # A power of two.
 _RECENT = 256  # Likewise.
 _NOT_MERGED_YET = -1
 

@@ -140,8 +140,13 @@ def find_among_8(code: _Code, longs: Any, index: Any, wanted: Any, ignored_bits:
     words = code.vector(longs, index, 8)
     masked = builder.or_(words, code.repeated(ignored_bits, 8))
     target = builder.or_(wanted, ignored_bits)
-    found = builder.select(builder.icmp_unsigned("==", masked, code.repeated(target, 8)), words, words.type(None))
-    return code.call("llvm.vector.reduce.or.v8i64", I64, found)
+    equal = builder.icmp_unsigned("==", masked, code.repeated(target, 8))
+    matches = builder.zext(builder.bitcast(equal, ir.IntType(8)), I64)
+    place = builder.and_(builder.cttz(matches, cgutils.false_bit), I64(7))
+    word = builder.load(code.pointer(longs, builder.add(index, place), I64))
+    # A mask and not a choice, which LLVM would turn into a branch around the load.
+    any_match = builder.ashr(builder.neg(matches), I64(63))
+    return builder.and_(word, any_match)
 
 
 @_operation
@@ -154,6 +159,12 @@ def rarely(code: _Code, condition: Any) -> Any:
 def lowest_bit(code: _Code, word: Any) -> Any:
     """The position of the lowest bit that is set, or 64 if none is."""
     return code.builder.cttz(word, cgutils.false_bit)
+
+
+@_operation
+def highest_bit(code: _Code, word: Any) -> Any:
+    """The position of the highest bit that is set. The word must not be 0."""
+    return code.builder.sub(I64(63), code.builder.ctlz(word, cgutils.true_bit))
 
 
 @_operation

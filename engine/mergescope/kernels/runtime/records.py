@@ -105,6 +105,14 @@ class BpeChunk(Row):
     best_node: int  # The left node of the pair that merges in this round.
 
 
+class ShortChunk(Row):
+    """A chunk that `bpe_short.py` is merging."""
+
+    starts: int  # A bit for each position at which a symbol starts. 0 if the chunk is left to `bpe.py`.
+    best_position: int  # Of the pair that merges in this round.
+    best_rule: int
+
+
 class LatticeEnd(Row):
     """One position in Unigram's lattice. Positions count from the start of the chunk."""
 

@@ -28,7 +28,7 @@ def aligned_zeros(count: int) -> Longs:
     """Zeros that start on a cache line. A large array starts on a huge page, to save page faults and TLB misses."""
     boundary = 1 << 18 if count >= 1 << 17 else 8
     room = np.zeros(count + 2 * boundary, np.int64)
-    first = -room.__array_interface__["data"][0] // 8 % boundary
+    first = -room.ctypes.data // 8 % boundary
     return room[first : first + count]
 
 

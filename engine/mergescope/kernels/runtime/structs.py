@@ -102,7 +102,7 @@ class _ArrayField(_Field):
     def __set__(self, struct: "Struct", value: Any) -> None:
         array = np.ascontiguousarray(value, self.empty.dtype)
         # No call comes between these two stores, so no signal handler can run while they disagree.
-        struct._slots[self.slot : self.slot + 2] = [array.__array_interface__["data"][0], array.size]
+        struct._slots[self.slot : self.slot + 2] = [array.ctypes.data, array.size]
         struct.__dict__[self.name] = array
 
 

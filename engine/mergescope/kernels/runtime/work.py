@@ -11,6 +11,7 @@ from mergescope.kernels.runtime.records import (
     LatticeEnd,
     MergeEvent,
     Miss,
+    ShortChunk,
     TokenCandidate,
     TokenSpan,
     TracedToken,
@@ -52,15 +53,10 @@ class PieceList(Struct):
     are_parts: bool  # True if they are the parts of a long chunk, and so cannot be cut further.
     id_ends: Ints  # Filled by a model: where each chunk's ids end in `work.ids`.
     cache_keys: Rows[CacheKey]  # For the batch of these pieces that is being looked up.
-    keys: Longs  # The same for a kernel that counts chunks.
 
     def columns(self) -> tuple[Ints, Ints, Ints]:
         """Copies of the starts, the ends and the tokens."""
         return self.starts[: self.count].copy(), self.ends[: self.count].copy(), self.tokens[: self.count].copy()
-
-
-Text = TextBuffer
-Pieces = PieceList
 
 
 class Work(Struct):
@@ -119,7 +115,10 @@ class Work(Struct):
     # BPE.
     bpe_nodes: Rows[BpeNode]
     bpe_chunks: Rows[BpeChunk]
-    unfinished_chunks: Ints  # Indices in `bpe_chunks`.
+    short_chunks: Rows[ShortChunk]
+    short_symbols: Ints  # A block for each short chunk.
+    short_queues: Ints  # Likewise.
+    unfinished_chunks: Ints  # The indices of the chunks that may still have a pair to merge.
     spelling: Bytes  # One unit, with its prefix and suffix.
     queues: Ints  # The memory of priority queues. Added tokens use one too.
 

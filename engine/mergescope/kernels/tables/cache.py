@@ -33,7 +33,7 @@ from mergescope.kernels.runtime.structs import Struct, reserve
 from mergescope.kernels.runtime.work import PieceList, Work
 from mergescope.kernels.tables.index import MIXER, Index, hash_bytes, prefetch_hash
 
-BATCH = 128  # This many chunks are fetched from memory together.
+BATCH = 256  # This many chunks are fetched from memory together.
 SHORT = 15  # The longest chunk that is its own key.
 LONGEST = 256  # The longest chunk that is cached.
 
@@ -183,14 +183,14 @@ def recall(cache: Cache, work: Work, key: CacheKey, start: int, end: int) -> int
     if end - start > LONGEST:
         return UNCACHED
     entries = cache.entries
-    entry = key.home
-    for _ in range(_MOST_PROBES):
+    for probe in range(_MOST_PROBES):
+        # Unlike adding, XOR keeps the second probe on the cache line that has been fetched.
+        entry = key.home ^ (_ENTRY_WORDS * probe)
         high = load_acquire(entries, entry + _KEY_HIGH)
         if not high:
             return entry
         if high == key.high and entries[entry + _KEY_LOW] == key.low and _append_ids(cache, work, entry, start, end):
             return FOUND
-        entry = (entry + _ENTRY_WORDS) & (_TABLE_WORDS - 1)
     return UNCACHED
 
 

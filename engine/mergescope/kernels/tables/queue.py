@@ -30,7 +30,7 @@ def open_queue(work: Work, start: int, count: int) -> tuple[int, int]:
         width *= BLOCK
     last_block = _block_of(leaves + count - 1)
     size = last_block + BLOCK
-    _clear_block(reserve(work, "queues", start + size), start + last_block)
+    clear_block(reserve(work, "queues", start + size), start + last_block)
     return leaves, size
 
 
@@ -45,7 +45,7 @@ def _parent_of(node: int) -> int:
 
 
 @inline
-def _clear_block(queue: Ints, block: int) -> None:
+def clear_block(queue: Ints, block: int) -> None:
     for place in range(BLOCK):
         queue[block + place] = NEVER << _PLACE_BITS
 
@@ -69,7 +69,7 @@ def settle(queue: Ints, leaves: int, count: int) -> None:
     first = leaves
     last = leaves + count - 1
     while first:
-        _clear_block(queue, _block_of(_parent_of(last)))
+        clear_block(queue, _block_of(_parent_of(last)))
         for block in range(first, last + 1, BLOCK):
             _update_parent(queue, block)
         first = _parent_of(first)

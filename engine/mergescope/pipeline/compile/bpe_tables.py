@@ -57,6 +57,7 @@ def bpe_tables(spec: Spec, model: Bpe) -> ModelTables:
     if _starts_from_plain_bytes(spec, model):
         tables.byte_rules = np.empty(1 << 16, np.int32)
         list_byte_rules(tables.pairs, tables.byte_symbols, tables.byte_rules)
+        tables.has_short_path = model.merges is not None and not len(model.symbols)
 
     merger = new_merger(merge_pairs, tables, _joins(tables, spec, model, rules))
     merger.looks_up = _LOOKUPS[model.whole_chunks]

@@ -92,4 +92,3 @@ class Matching:
 
 
 MergeSteps = Merging | Lattice | Matching
-Working = MergeSteps

@@ -6,7 +6,6 @@ counts bytes of the input. Text that a step inserted, such as the dummy space, h
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -19,7 +18,7 @@ from mergescope.pipeline.trace.merge_steps import MergeSteps
 from mergescope.report.blocks import Chips, Table
 from mergescope.report.html import html
 from mergescope.report.prose import quoted
-from mergescope.spec import Spec
+from mergescope.spec import ArrayEnum, Spec
 from mergescope.strings import Strings
 
 _MOST_TOKENS_IN_A_NOTEBOOK = 2000
@@ -27,7 +26,7 @@ _COLUMNS = {name: index for index, name in enumerate(TracedToken.__annotations__
 _ROW_BYTES = TracedToken.dtype.itemsize
 
 
-class Cause(IntEnum):
+class Cause(ArrayEnum):
     """Why a token is in the output."""
 
     MODEL = 0  # The merge stage built or matched it.
