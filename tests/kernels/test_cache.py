@@ -52,6 +52,8 @@ def test_a_change_to_any_kernel_source_compiles_again(copy):
     callee = copy / "mergescope/kernels/text/utf8.py"
     callee.write_text(callee.read_text().replace("byte & 0xC0 == 0x80", "byte & 0xC0 != 0x80 # Changed."))
     assert run(copy).stdout == "False 1 compiled\n"
+    (copy / "mergescope/kernels/training/__init__.py").write_text("# Changed, though the probe does not use it.")
+    assert run(copy).stdout == "False 1 compiled\n"
     assert len(list(copy.glob("cache/*/*"))) == 2  # The stale files were replaced.
 
 

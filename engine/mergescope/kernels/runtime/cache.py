@@ -38,7 +38,7 @@ class KernelCache(NullCache):
         except (OSError, RuntimeError):  # Numba raises RuntimeError if it finds no folder that it may write to.
             return None
         payload = stored[_DIGEST_BYTES:]
-        if stored[:_DIGEST_BYTES] != self._digest(payload):
+        if stored[:_DIGEST_BYTES] != _digest(payload):
             return None
         # Numba's own cache would import the whole compiler here. Compiled code needs only the allocator.
         rtsys.initialize(context)
@@ -54,7 +54,7 @@ class KernelCache(NullCache):
             return
         payload = dumps(storage.reduce(result))
         try:
-            self._path(storage, signature, result.codegen).write_bytes(self._digest(payload) + payload)
+            self._path(storage, signature, result.codegen).write_bytes(_digest(payload) + payload)
         except OSError as error:
             _warn_once(f"{storage.locator.get_cache_path()}: {error.strerror}")
 
@@ -65,17 +65,17 @@ class KernelCache(NullCache):
         module = self._function.__module__.rpartition(".")[2]
         return Path(storage.locator.get_cache_path(), f"{module}.{self._function.__name__}.{tag}.kernel")
 
-    def _digest(self, payload: bytes) -> bytes:
-        return hashlib.sha256(_sources_digest(Path(self._function.__code__.co_filename).parent) + payload).digest()
+
+def _digest(payload: bytes) -> bytes:
+    return hashlib.sha256(_sources_digest() + payload).digest()
 
 
 @cache
-def _sources_digest(own_folder: Path) -> bytes:
-    """Changes whenever a kernel's source or the compiler does."""
+def _sources_digest() -> bytes:
+    """Changes whenever any file under `kernels/` does, or the compiler."""
     digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__}".encode())
     for path in sorted(_KERNELS.rglob("*.py")):
-        if path.parent == own_folder or path.parent.name not in ("counting", "training"):
-            digest.update(path.read_bytes())
+        digest.update(path.read_bytes())
     return digest.digest()
 
 
