@@ -18,7 +18,7 @@ PATTERN_SECONDS = 2.0
 # Texts and corpora.
 MAX_TEXT_BYTES = 1 << 30
 MAX_EXPLAINED_BYTES = 200_000  # The text of `explain`, which is encoded in dozens of ways.
-MAX_ROW_BYTES = 128 << 20  # One line or cell of a corpus, or one JSON array.
+MAX_ROW_BYTES = 128 << 20  # One line, cell or JSON row of a corpus.
 FREE_UNPACKED_BYTES = 256 << 20  # Past this, a compressed file is held to the ratio below.
 MAX_UNPACKED_RATIO = 200
 MAX_GROUPS = 100_000
