@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 from typing import IO, Any, BinaryIO, cast
 
 from mergescope.corpus.blocks import UnreadableFile
-from mergescope.corpus.files import CorpusFile, CountingReader, OpenFile, check_expansion
+from mergescope.corpus.files import HEAD_BYTES, CorpusFile, CountingReader, OpenFile, check_expansion
 
 _TAR_SIGNATURE_AT = 257
 _OFFICE_MEMBERS = {"[Content_Types].xml", "mimetype"}
@@ -95,6 +95,9 @@ def _tar_members(archive: OpenFile) -> Iterator[_Member]:
                 continue
             contents = tar.extractfile(member) if member.isfile() else None
             yield str(path), contents or _NOT_A_FILE
+    # A compressed file's checksum comes after the archive's end.
+    while archive.stream.read(HEAD_BYTES):
+        pass
 
 
 def _zip_members(archive: OpenFile) -> Iterator[_Member]:

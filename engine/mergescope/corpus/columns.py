@@ -53,6 +53,7 @@ class RowSource(NamedTuple):
     read: Callable[[Collection[str] | None], Iterator[RowBatch]]
     columns_are_sampled: bool = False  # True for a long JSON file, where a later row may have other keys.
     may_guess_text: bool = False  # Whether a lone column of text is taken for the text, whatever its name.
+    rows_are_lists: bool = False  # Each row is a list of objects, and the columns are their keys.
 
 
 class ColumnChoice(NamedTuple):
@@ -84,8 +85,13 @@ class ColumnChoice(NamedTuple):
         return found
 
     def names_in_place_of_text(self, table: RowSource) -> list[str]:
-        """The one column that was named, if it is nested; or, if none was named and none is `text`, all of them."""
+        """The one column that was named, if it is nested; or, if none was named and none is `text`, all of them.
+
+        A row that is a bare list of turns counts as a column `messages`.
+        """
         names = [column.name for column in table.columns]
+        if not self.texts and table.rows_are_lists and names and "text" not in names:
+            return ["messages"]
         if not self.texts:
             return [] if self.names_text(names) else names
         column = find_column(self.texts[0], table.columns)

@@ -145,6 +145,9 @@ class _Unpacker(CountingReader):
         try:
             size = super().readinto(buffer)
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+            if "too much memory" in str(error):
+                reason = "was packed with a larger Zstandard window than is supported"
+                raise UnreadableFile(self._file, reason, "Unpack it first, with `zstd -d --long=31`.") from error
             reason = f"is a damaged or incomplete {self._compression.name} file ({error})"
             raise UnreadableFile(self._file, reason, "Fetch it again, or unpack it first.") from error
         check_expansion(self._file, self._stored.count, self.count)

@@ -29,6 +29,7 @@ from mergescope.corpus.files import HEAD_BYTES, OpenFile
 _SAMPLED_ROWS = 1000
 _SAMPLED_ITEMS = 20  # Of each list in a row.
 _MOST_COLUMNS = 2000
+_ERROR_KEYS = {("error",), ("detail",), ("message",)}
 _HOLDS_BY_TYPE: dict[type, Holds] = {str: "text", dict: "nested"}
 
 _FIRST_OBJECT = re.compile(rb'\s*(\[\s*)*(?=\{\s*")')
@@ -74,11 +75,16 @@ def json_table(file: OpenFile, malformed: Malformed) -> RowSource:
         _note_columns(value, (), holds)
 
     columns = [Column(keys, kind) for keys, kind in holds.items()]
-    # One object in a .json file is more often settings than data, so its only string is not taken for the text.
+    # A file of one object is more often settings, or a server's error, than data. Its only string is then no text.
     is_lone_object = len(sample) == 1 and not is_array and sampled_bytes <= HEAD_BYTES
-    may_guess_text = not is_lone_object or file.suffix in (".jsonl", ".ndjson")
-    is_sampled = len(sample) == _SAMPLED_ROWS or sampled_bytes > HEAD_BYTES
-    return RowSource(columns, lambda _: _batches(file.name, chain(sample, rows), malformed), is_sampled, may_guess_text)
+    is_one_row = file.suffix in (".jsonl", ".ndjson") and holds.keys().isdisjoint(_ERROR_KEYS)
+    return RowSource(
+        columns,
+        lambda _: _batches(file.name, chain(sample, rows), malformed),
+        columns_are_sampled=len(sample) == _SAMPLED_ROWS or sampled_bytes > HEAD_BYTES,
+        may_guess_text=is_one_row or not is_lone_object,
+        rows_are_lists=all(isinstance(value, list) for _, value, _ in sample),
+    )
 
 
 def _batches(file: str, sized_rows: Iterable[_SizedRow], malformed: Malformed) -> Iterator[RowBatch]:

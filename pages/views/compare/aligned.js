@@ -4,17 +4,21 @@ import { changed, el, number, reconcile, shown } from "../../components/base/dom
 import { hideCard, light, pointable } from "../../components/base/pointing.js";
 import { chip, hues, showTokenCard } from "../../components/tokens.js";
 
+// The places that one row's tokens take in the segment whose bytes run from `from` to `to`.
 // Tokens that overlap, or that have no text of their own, share a place.
 function places(row, segment, from, to) {
+  const inSegment = (edge) => Math.min(Math.max(edge, from), to);
   const found = [];
   for (let token = row.firsts[segment]; token < row.firsts[segment + 1]; token++) {
-    const [start, end] = [row.starts[token], row.ends[token]].map((edge) => Math.min(Math.max(edge, from), to));
-    let place = found.at(-1);
-    if (!place || (start >= place.end && place.start < place.end && start < to)) {
-      found.push((place = { start: start < to ? start : from, end, tokens: [] }));
-    }
+    const start = inSegment(row.starts[token]);
+    const end = inSegment(row.ends[token]);
+    const last = found.at(-1);
+    const hasOwnPlace = !last || (start >= last.end && last.start < last.end && start < to);
+    if (hasOwnPlace) found.push({ start: start < to ? start : from, end, tokens: [] });
+    const place = found.at(-1);
+    const id = row.ids[token];
     place.end = Math.max(place.end, end);
-    place.tokens.push([row.cards[row.ids[token]][0], row.ids[token], row.marks[token], start - from, end - from]);
+    place.tokens.push({ label: row.cards[id][0], id, mark: row.marks[token], start: start - from, end: end - from });
   }
   return found.map(({ start, end, tokens }) => ({ start: start - from, end: (end > start ? end : to) - from, tokens }));
 }
@@ -43,7 +47,7 @@ function drawSegment({ differs, texts, rows }) {
   const ends = [...new Set(rows.flat().map(({ end }) => end))].sort((a, b) => a - b);
   const tokens = rows.map((row, index) => {
     const colours = hues(row.flatMap((place) => place.tokens.map(() => ends.indexOf(place.end))));
-    const draw = ([label, id, mark, start, end]) =>
+    const draw = ({ label, id, mark, start, end }) =>
       Object.assign(chip(label, null, `cell ${differs ? `hue-${colours.shift()}` : "plain"} ${mark}`), {
         span: { start, end },
         token: { row: index, id, mark },
@@ -70,16 +74,17 @@ function point(root, cell) {
   showTokenCard(root, cell.closest(".segment"), root.data.rows[row].cards, id, mark);
 }
 
+function summary(disagreements, hasText) {
+  if (disagreements) return `${number(disagreements)} ${disagreements === 1 ? "disagreement" : "disagreements"}, in colour`;
+  return hasText ? "They all cut this text at the same places." : "Type some text.";
+}
+
 function select(root, segment) {
   const { first, differs, before, disagreements, cuts } = root.data;
   const index = differs[segment - first] ? segment - first : null;
   root.current = index === null ? null : segment;
   root.segments.querySelector(".current")?.classList.remove("current");
-  root.status.textContent = disagreements
-    ? `${number(disagreements)} ${disagreements === 1 ? "disagreement" : "disagreements"}, in colour`
-    : cuts.length > 1
-      ? "They all cut this text at the same places."
-      : "Type some text.";
+  root.status.textContent = summary(disagreements, cuts.length > 1);
   if (index === null) return;
   root.segments.children[index].classList.add("current");
   // The page scrolls too, since the rows may reach below the window. The buttons stick to its top meanwhile.
@@ -88,6 +93,7 @@ function select(root, segment) {
   root.status.textContent = `Disagreement ${number(ordinal)} of ${number(disagreements)}`;
 }
 
+// Selects the next or the previous disagreement. If that is in another part of the text, the server is asked for it.
 function jump(root, forward, send) {
   const { first, differs, next, previous } = root.data;
   const here = differs.flatMap((differing, index) => (differing ? first + index : []));

@@ -17,6 +17,7 @@ TEMPLATES = {
 }
 FILES = {
     "messages.jsonl": as_jsonl([{"messages": TURNS}]),
+    "lists.jsonl": as_jsonl([TURNS, []]),
     "sharegpt.json": as_jsonl(
         [{"conversations": [{"from": "human", "value": "Hello there"}, {"from": "gpt", "value": "Déjà vu"}]}]
     ),

@@ -40,7 +40,7 @@ def parity(statistics: Statistics, baseline: str) -> Parity:
     premiums = {}
     ginis = {}
     for usage in statistics.usages:
-        tokens = dict(zip(statistics.groups, usage.totals[:, 0].tolist(), strict=True))
+        tokens = dict(zip(statistics.groups, usage.tokens.tolist(), strict=True))
         premiums[usage.name] = {group: ratio(tokens[group], tokens[found]) for group in groups}
         ginis[usage.name] = gini([tokens[group] for group in groups])
     return Parity(found, premiums, ginis, {group: sizes[group]["segments"] for group in groups})

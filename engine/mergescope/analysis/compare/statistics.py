@@ -1,6 +1,7 @@
 """What counting a corpus gives: whole numbers that add up across shards, and the figures derived from them."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -51,6 +52,11 @@ class Usage:
     counts: NDArray[np.int64]  # For each id.
     lengths: Counter[int]  # How many documents have each number of tokens, as a model sees them.
     round_trip_failed_at: list[Place]  # The first such documents.
+
+    @property
+    def tokens(self) -> NDArray[np.int64]:
+        """The number of tokens in each group."""
+        return self.totals[:, TOTAL_COLUMNS.index("tokens")]
 
     def commonest(self) -> NDArray[np.int64]:
         """The ids that occur, the most frequent first."""
@@ -133,11 +139,11 @@ class Statistics:
             )
         return records
 
-    def by_group(self) -> list[dict[str, Any]]:
-        """One record for each group and tokenizer, or none if the corpus is not grouped."""
+    def by_group(self, only: Collection[str] | None = None) -> list[dict[str, Any]]:
+        """One record for each tokenizer and group, or for `only` some groups. An ungrouped corpus has none."""
         records = []
         for index, (group, size) in enumerate(self.group_sizes().items()):
-            if not group:
+            if not group or (only is not None and group not in only):
                 continue
             shown_size = {name: size[name] for name in SIZES}
             for usage in self.usages:
@@ -147,12 +153,17 @@ class Statistics:
 
     def difference(self, a: int = 0, b: int = 1) -> Difference:
         """How many more tokens the tokenizer at position `b` takes than the one at `a`, with confidence intervals."""
-        tokens_a, tokens_b = (int(self.usages[index].totals[:, 0].sum()) for index in (a, b))
-        products = (int(self.products[pair]) for pair in ((a, a), (a, b), (b, b)))
-        sums = PairedSums(self.size["documents"], tokens_a, tokens_b, *products)
+        sums = PairedSums(
+            documents=self.size["documents"],
+            a=int(self.usages[a].tokens.sum()),
+            b=int(self.usages[b].tokens.sum()),
+            aa=int(self.products[a, a]),
+            ab=int(self.products[a, b]),
+            bb=int(self.products[b, b]),
+        )
         per_document = metrics.mean_difference(sums)
         relative = metrics.relative_difference(sums)
-        return Difference(self.names[b], self.names[a], tokens_b - tokens_a, per_document, relative)
+        return Difference(self.names[b], self.names[a], sums.b - sums.a, per_document, relative)
 
     def word_gaps(self, a: int = 0, b: int = 1, most: int = 20, *, in_total: bool = True) -> list[WordGap]:
         """The words on which the tokenizers at two positions differ most: over all occurrences, or else for one.

@@ -1,6 +1,7 @@
 """Rows that are conversations, as each tokenizer's own chat template writes them."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -8,8 +9,11 @@ from mergescope.analysis.chat.batches import render_conversations
 from mergescope.analysis.chat.rows import Conversation, read_row
 from mergescope.analysis.chat.template import runtime_ends
 from mergescope.corpus import Block, Malformed
+from mergescope.corpus.blocks import HALF_SURROGATE
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class RenderedBlock(NamedTuple):
@@ -39,13 +43,15 @@ def render_block(tokenizers: Mapping[str, Tokenizer], block: Block, malformed: M
         for row, result in results.items():
             if result.error:
                 reasons.setdefault(row, f"is refused by the template of {name}: {result.error}")
+            elif _SURROGATE.search(result.text):
+                reasons.setdefault(row, HALF_SURROGATE)
     for row in sorted(reasons):
         malformed.add(block.file, block.lines[row], reasons[row])
 
     kept = [row for row in conversations if row not in reasons]
 
     def block_of(row_texts: list[str]) -> Block:
-        encoded = [text.encode(errors="surrogatepass") for text in row_texts]
+        encoded = [text.encode(errors="replace") for text in row_texts]
         return Block(block.file, encoded, [block.lines[row] for row in kept], [block.groups[row] for row in kept])
 
     return RenderedBlock(

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from mergescope.analysis.compare.fairness import Parity
 from mergescope.analysis.compare.loss import is_lossy
@@ -34,19 +34,18 @@ def ratio_heat(value: float | None) -> float | None:
 
 def groups_figure(statistics: Statistics) -> HeatMap:
     """The largest groups' tokens, shaded by how far they are above the row's fewest."""
-    rows = _rows(statistics)
-    shown = _largest(rows, _MOST_GROUPS)
-    cells = [[_tokens_cell(record, cheapest(rows[group])) for record in rows[group]] for group in shown]
+    rows = _rows(statistics, set(_largest(statistics, statistics.groups, _MOST_GROUPS)))
+    cells = [[_tokens_cell(record, cheapest(row)) for record in row] for row in rows.values()]
     title = "Tokens, and characters per token, by group"
-    if len(shown) < len(rows):
-        title += f": the {len(shown)} largest of {len(rows):,}"
-    return HeatMap(title, _labels(shown), statistics.names, cells, warm=True, caption=_loss_note(cells))
+    if len(statistics.groups) > _MOST_GROUPS:
+        title += f": the {len(rows)} largest of {len(statistics.groups):,}"
+    return HeatMap(title, _labels(list(rows)), statistics.names, cells, warm=True, caption=_loss_note(cells))
 
 
 def premiums_figure(statistics: Statistics, parity: Parity) -> HeatMap:
     """Each language's premium, the baseline first, and Gini in the last row."""
-    rows = {group: row for group, row in _rows(statistics).items() if group in parity.segments}
-    shown = list(dict.fromkeys([parity.baseline, *_largest(rows, _MOST_LANGUAGES)]))
+    rows = _rows(statistics, parity.segments)
+    shown = list(dict.fromkeys([parity.baseline, *_largest(statistics, rows, _MOST_LANGUAGES)]))
     cells = [
         [_premium_cell(record, base, parity) for record, base in zip(rows[group], rows[parity.baseline], strict=True)]
         for group in shown
@@ -84,18 +83,19 @@ def parity_blocks(statistics: Statistics, parity: Parity) -> Iterator[Block]:
     yield figure.caption
 
 
-def _rows(statistics: Statistics) -> dict[str, list[Figures]]:
+def _rows(statistics: Statistics, groups: Collection[str]) -> dict[str, list[Figures]]:
     """For each group, each tokenizer's figures."""
     rows: dict[str, list[Figures]] = {}
-    for record in statistics.by_group():
+    for record in statistics.by_group(only=groups):
         rows.setdefault(record["group"], []).append(record)
     return rows
 
 
-def _largest(rows: dict[str, list[Figures]], most: int) -> list[str]:
-    """The groups with the most text, in the corpus's order."""
-    kept = set(sorted(rows, key=lambda group: -rows[group][0]["bytes"])[:most])
-    return [group for group in rows if group in kept]
+def _largest(statistics: Statistics, groups: Collection[str], most: int) -> list[str]:
+    """Those of the groups that have the most text, in the corpus's order."""
+    sizes = statistics.group_sizes()
+    kept = set(sorted(groups, key=lambda group: -sizes[group]["bytes"])[:most])
+    return [group for group in groups if group in kept]
 
 
 def _labels(groups: Sequence[str]) -> list[str]:
@@ -103,7 +103,7 @@ def _labels(groups: Sequence[str]) -> list[str]:
     labels = list(groups)
     while True:
         folder, separator, _ = labels[0].partition(os.sep)
-        if not separator or not all(label.startswith(folder + separator) for label in labels):
+        if len(labels) == 1 or not separator or not all(label.startswith(folder + separator) for label in labels):
             return labels
         labels = [label.removeprefix(folder + separator) for label in labels]
 
