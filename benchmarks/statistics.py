@@ -42,16 +42,21 @@ def _job(paths: Sequence[Path], work: Work) -> Job:
     return partial(work, tokenizers)
 
 
+def _saved(texts: Sequence[bytes], path: Path) -> Path:
+    path.write_text("".join(json.dumps({"text": text.decode()}, ensure_ascii=False) + "\n" for text in texts), "utf-8")
+    return path
+
+
 def _cases(path: Path, folder: Path) -> dict[str, tuple[Work, Work]]:
     """Plain encoding is given its texts ready in memory. Statistics also read and parse any file."""
     data = path.read_bytes()
-    long, short = documents(data), data.split(b"\n\n")
-    rows = folder / "documents.jsonl"
-    rows.write_text("".join(json.dumps({"text": text.decode()}, ensure_ascii=False) + "\n" for text in long), "utf-8")
+    long = documents(data)
+    short = data.split(b"\n\n")
     return {
         "50 KB documents": (_encoding(long), _counting(documents=long)),
-        "The same, from JSON Lines": (_encoding(long), _counting(corpus=rows)),
+        "50 KB documents, from JSON Lines": (_encoding(long), _counting(corpus=_saved(long, folder / "long.jsonl"))),
         "Paragraphs": (_encoding(short), _counting(documents=short)),
+        "Paragraphs, from JSON Lines": (_encoding(short), _counting(corpus=_saved(short, folder / "short.jsonl"))),
         "One text file": (_encoding([data]), _counting(corpus=path)),
     }
 

@@ -128,6 +128,8 @@ def test_parallel_text_gives_premiums_and_the_work_is_kept(compare, tmp_path):
     records = {record["group"]: record for record in json.loads(saved(compare, "premiums-json")) if record["cost"]}
     assert (records["th"]["premium"], records["th"]["cost"]) == (thai / english, 6 * thai)
     assert f">{thai / english:.2f}</text>" in saved(compare, "premiums-svg")
+    assert r"\begin{tabular}{lrr}" in saved(compare, "premiums-latex")
+    assert "| Rényi efficiency |" in saved(compare, "totals-markdown")
     assert "Premium over en" in saved(compare, "comparison-html")
     expect(compare.main).not_to_contain_text("earlier inputs")
     compare.assert_no_overflow()
