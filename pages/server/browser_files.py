@@ -89,6 +89,10 @@ class BufferedFile:
         self._allowance = allowance
         self._start = b""
 
+    @property
+    def held_bytes(self) -> int:
+        return len(self._start)
+
     def read(self, offset: int, length: int) -> bytes:
         end = min(offset + length, self.size)
         held = len(self._start)

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from mergescope import MergescopeError, Tokenizer, limits
 from pages.state import visitors
-from pages.state.visitors import Visitor
+from pages.state.visitors import Entry, Visitor
 
 # A tokenizer counts for as long as it lives, since a result may hold one that has left the sidebar.
 _tokenizers: WeakKeyDictionary[Tokenizer, tuple[str, int]] = WeakKeyDictionary()  # The visitor's id, and the bytes.
@@ -17,11 +17,12 @@ _arriving: Counter[str] = Counter()  # The bytes of uploads under way, by visito
 _lock = threading.Lock()
 
 
-def admit(visitor: Visitor, tokenizer: Tokenizer) -> None:
+def admit(visitor: Visitor, entry: Entry) -> None:
     """Count a tokenizer against the limits, or refuse it. The owner is never refused."""
+    tokenizer = entry.original
     if tokenizer in _tokenizers:
         return
-    size = footprint(tokenizer)
+    size = footprint(tokenizer) + entry.held_bytes
 
     with _lock:
         if not visitor.is_owner and not _has_own_room(visitor, size):

@@ -134,7 +134,7 @@ def add_entry(to: Visitor, entry: Entry, select: bool = True) -> str:
     """The same, on any thread. A tokenizer that is there already moves to the top, and keeps its switches."""
     label = next((label for label, other in to.entries.items() if other.original is entry.original), None)
     if label is None:
-        quotas.admit(to, entry.original)
+        quotas.admit(to, entry)
         label = _free_label(entry, set(to.entries))
     entry = to.entries.get(label, entry)
     entry.chosen = True

@@ -34,6 +34,7 @@ class Entry:
     switches: dict[str, bool] = field(default_factory=dict)
     path: str | None = None  # The file or folder that the owner typed.
     files: Sequence[File] = ()  # Those of a drop, weights included. Reading one asks the browser.
+    held_bytes: int = 0  # Of those files, which the tokenizer may keep for another runtime to read.
     tokenizer: Tokenizer = field(init=False)  # With the switches applied.
     first_opened: Tokenizer = field(init=False)  # The same files, under the runtime that they open with.
 

@@ -208,6 +208,14 @@ def test_a_heading_sorts_every_match_and_the_search_is_kept(app):
     expect(app.main).to_contain_text(f"Not in this vocabulary: 999999. Its ids run from 0 to {FIRST.vocab_size - 1}.")
 
 
+def test_a_kept_filter_that_the_next_tokenizer_lacks_is_cleared(app):
+    app.open("vocabulary?tokenizer=score-based.gguf").main.get_by_role("combobox", name="Type").click()
+    app.page.get_by_role("option", name="byte").click()
+    expect(app.settle().reload().main).to_contain_text("256 tokens")
+    app.visit("Bytes").choose("byte-level.json").visit("Vocabulary")
+    expect(app.widget("token_grid").locator("tbody tr")).to_have_count(200)
+
+
 def test_markup_in_tokens_and_names_stays_text(app, tmp_path):
     hostile = ["<script>window.ran=1</script>", "<img src=x onerror=window.ran=1>", "**x**"]
     made = models.byte_bpe()

@@ -1,7 +1,7 @@
 """Opens the tokenizers in files that are dropped on the page. server/browser_files.py reads them."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
 import orjson
@@ -19,6 +19,7 @@ from pages.server.browser_files import CHANNELS, Allowance, BrowserFile, Buffere
 from pages.state import session, visitors
 from pages.state.visitors import Entry, Visitor
 
+_LONGEST_LISTING = 4 << 20
 _GREETING_SECONDS = 10
 _READING = asyncio.Semaphore(3)  # Reading a file takes several times its size in memory.
 
@@ -35,7 +36,8 @@ def drop_zone() -> None:
 def _open_drop(visitor: Visitor, folder: str | None, files: list[BrowserFile]) -> Outcome:
     """Add each tokenizer in some loose files, or in one folder, to the sidebar."""
     allowance = Allowance(2 * limits.MAX_FILE_BYTES if visitor.is_owner else limits.MAX_VISITOR_UPLOAD_BYTES)
-    groups = file_groups([BufferedFile(file, allowance) for file in files], is_folder=folder is not None)
+    buffered = [BufferedFile(file, allowance) for file in files]
+    groups = file_groups(buffered, is_folder=folder is not None)
     outcome = Outcome([], [])
     most = limits.MAX_DROPPED_TOKENIZERS
     # The last one added becomes the current one.
@@ -43,6 +45,7 @@ def _open_drop(visitor: Visitor, folder: str | None, files: list[BrowserFile]) -
         try:
             tokenizer = named_for_its_model(mergescope.load(group), folder)
             entry = Entry(tokenizer, files=_model_files(tokenizer, group, files))
+            entry.held_bytes = sum(file.held_bytes for file in buffered if file in group)
             outcome.opened.insert(0, session.add_entry(visitor, entry))
         except MergescopeError as error:
             outcome.problems.insert(0, layout.for_a_page(str(error)))
@@ -80,7 +83,7 @@ async def _answer_listing(socket: WebSocket, visitor: Visitor, listing: str) -> 
     outcome = Outcome([], ["Something went wrong while reading. The server's terminal has the details."])
     try:
         folder, files = _listed_files(visitor, orjson.loads(listing))
-        async with _READING:
+        async with nullcontext() if visitor.is_owner else _READING:
             outcome = await run_in_threadpool(_open_drop, visitor, folder, files)
     except (MergescopeError, orjson.JSONDecodeError) as error:
         outcome = Outcome([], [str(error)])
@@ -104,7 +107,7 @@ async def _serve(socket: WebSocket) -> None:
     try:
         while (message := await socket.receive())["type"] == "websocket.receive":
             visitor = visitors.find(visitor_id)
-            if visitor is None:
+            if visitor is None or len(message.get("text") or "") > _LONGEST_LISTING:
                 break
             if message.get("text") is None:
                 channel.deliver(message["bytes"])

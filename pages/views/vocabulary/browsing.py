@@ -37,8 +37,7 @@ class Query(NamedTuple):
 class Browsing:
     """Where a visitor is in the matches of one query."""
 
-    label: str
-    query: Query
+    subject: tuple[str, int, Query]  # The tokenizer's label and size, and the query.
     picked: int | None = None
 
 
@@ -93,9 +92,11 @@ def _why_nothing(query: Query) -> str:
 
 def _browsing(query: Query) -> Browsing:
     """Another query or tokenizer starts from the first page, with nothing picked."""
+    subject = (session.current_label(), session.current().vocab_size, query)
     browsing = kept.values().get("vocabulary-browsing")
-    if browsing is None or (browsing.label, browsing.query) != (session.current_label(), query):
-        browsing = kept.values()["vocabulary-browsing"] = Browsing(session.current_label(), query)
+    if browsing is None or browsing.subject != subject:
+        browsing = Browsing(subject)
+        kept.values()["vocabulary-browsing"] = browsing
         kept.set_widget("vocabulary-page", 1)
     return browsing
 
