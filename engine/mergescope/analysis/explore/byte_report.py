@@ -15,7 +15,7 @@ Mark = Literal["", "fallback", "split", "unknown", "dropped", "removed"]
 _ALL_CONTINUATION = 2
 
 
-class Counts(NamedTuple):
+class LossCounts(NamedTuple):
     fallback_tokens: int
     split_characters: int
     unknown_tokens: int
@@ -28,7 +28,7 @@ class Character(NamedTuple):
     code_point: int | None  # None for a byte that is not UTF-8.
 
 
-class Group(NamedTuple):
+class AlignedGroup(NamedTuple):
     """The fewest characters and tokens that begin and end together. Either list may be empty."""
 
     characters: list[Character]
@@ -41,13 +41,13 @@ def count_characters(data: bytes) -> int:
     return len(data.decode("utf-8", "surrogateescape"))
 
 
-def counts(trace: Trace) -> Counts:
+def counts(trace: Trace) -> LossCounts:
     """Return how often the text met byte fallback, split characters, unknown tokens and dropped bytes."""
     continuing = _continuing(trace.spec.vocabulary)[trace.ids]
     # A character in three tokens is one split, so a token that only carries on an earlier split is not counted.
     carrying_on = np.roll(continuing == _ALL_CONTINUATION, 1) & (continuing > 0)
     carrying_on[:1] = False
-    return Counts(
+    return LossCounts(
         int((trace.causes == Cause.BYTE_FALLBACK).sum()),
         int(((continuing > 0) & ~carrying_on).sum()),
         int((trace.causes == Cause.UNKNOWN).sum()),
@@ -65,7 +65,7 @@ def _continuing(vocabulary: Vocabulary) -> NDArray[np.int8]:
     return (inside * (1 + (first_lead >= contents.ends))).astype(np.int8)
 
 
-def aligned(trace: Trace, view: Window) -> list[Group]:
+def aligned(trace: Trace, view: Window) -> list[AlignedGroup]:
     """Return a window's characters and tokens, in order: `aé` as three tokens -> (a, [0]), (é, [1, 2])."""
     characters = _characters(trace.data, view.start, view.end)
     groups: list[tuple[list[Character], list[int]]] = []
@@ -101,7 +101,7 @@ def aligned(trace: Trace, view: Window) -> list[Group]:
         groups[-1][1].append(index)
         reach = max(reach, end)
     skip_to(view.end)
-    return [Group(members, tokens, _mark(trace, members, tokens)) for members, tokens in groups]
+    return [AlignedGroup(members, tokens, _mark(trace, members, tokens)) for members, tokens in groups]
 
 
 def _characters(data: bytes, start: int, end: int) -> list[Character]:

@@ -16,7 +16,7 @@ class Window(NamedTuple):
     is_last: bool
 
 
-class Cell(NamedTuple):
+class PiecePart(NamedTuple):
     """Some of one piece's bytes, and the span of the input that they came from."""
 
     data: bytes
@@ -77,7 +77,7 @@ def _places(starts: NDArray[np.integer], lengths: NDArray[np.integer]) -> NDArra
     return np.arange(lengths.sum()) + np.repeat(starts - firsts, lengths)
 
 
-def cells(pieces: Pieces, view: Window, cuts: NDArray[np.int64] | None = None) -> Iterator[Cell]:
+def cells(pieces: Pieces, view: Window, cuts: NDArray[np.int64] | None = None) -> Iterator[PiecePart]:
     """Return the pieces in a window.
 
     With `cuts`, which are sorted places in the input, they are divided there too, and around any inserted text.
@@ -106,7 +106,7 @@ def cells(pieces: Pieces, view: Window, cuts: NDArray[np.int64] | None = None) -
     joined = data.tobytes()
     bounds = [*firsts.tolist(), len(data)]
     return map(
-        Cell,
+        PiecePart,
         (joined[bounds[index] : bounds[index + 1]] for index in range(len(firsts))),
         np.minimum.reduceat(origins[:, 0], firsts).tolist(),
         np.maximum.reduceat(origins[:, 1], firsts).tolist(),
