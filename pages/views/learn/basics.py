@@ -82,11 +82,9 @@ def _leading_space() -> None:
     word = example("hello", "hello", "A word")
     left, right = st.columns(2)
     with left:
-        safe.caption("As typed")
-        bare = strip(word, "bare")
+        bare = strip(word, "bare", title="As typed")
     with right:
-        safe.caption("After a space")
-        spaced = strip(b" " + word, "spaced")
+        spaced = strip(b" " + word, "spaced", title="After a space")
     safe.caption(basics.leading_space(bare, spaced))
 
 
@@ -99,11 +97,9 @@ def _cutting() -> None:
     else:
         left, right = st.columns(2)
         with left:
-            safe.caption("By the order of merges")
-            trace = strip(word, "merged")
+            trace = strip(word, "merged", title="By the order of merges")
         with right:
-            safe.caption("By longest match")
-            longest = strip(word, "longest", greedy)
+            longest = strip(word, "longest", greedy, title="By longest match")
         safe.caption(basics.order_verdict(trace, longest))
     if len(trace.chunks):
         longest_chunk = int(trace.chunks.texts.lengths.argmax())

@@ -39,11 +39,19 @@ def traced(text: bytes, tokenizer: Tokenizer | None = None) -> Trace:
 
 
 def strip(
-    text: bytes, key: str, tokenizer: Tokenizer | None = None, *, spelled: bool = False, marked: Iterable[int] = ()
+    text: bytes,
+    key: str,
+    tokenizer: Tokenizer | None = None,
+    *,
+    title: str = "",
+    spelled: bool = False,
+    marked: Iterable[int] = (),
 ) -> Trace:
     """Draw a text's tokens, and return its trace."""
     tokenizer = tokenizer or session.current()
     trace = traced(text, tokenizer)
+    if title:
+        safe.caption(title)
     # BERT's tokens decode with a space in front, which the text need not have had, so they are drawn as stored.
     tokens.token_strip(tokenizer, trace, key=f"learn-{key}", spelled=spelled or drops_spaces(tokenizer), marked=marked)
     return trace

@@ -65,10 +65,8 @@ def _trailing_space() -> None:
         prompt = example("prompt", "Once upon a", "A prompt").rstrip(b" ")
     with right:
         word = example("next-word", "time", "Its next word").lstrip(b" ")
-    safe.caption("The prompt, with a space after it")
-    spaced = strip(prompt + b" ", "prompt-spaced")
-    safe.caption("The whole sentence, as the model would meet it in training")
-    whole = strip(prompt + b" " + word, "prompt-whole")
+    spaced = strip(prompt + b" ", "prompt-spaced", title="The prompt, with a space after it")
+    whole = strip(prompt + b" " + word, "prompt-whole", title="The whole sentence, as a model meets it in training")
     safe.caption(puzzles.trailing_space_verdict(traced(prompt), spaced, whole))
 
 

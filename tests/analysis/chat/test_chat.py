@@ -1,5 +1,6 @@
 """Requests, their ids, and who wrote each token. The expected texts are those of transformers 5.27."""
 
+import doctest
 import json
 import shutil
 from dataclasses import dataclass
@@ -151,6 +152,10 @@ def test_what_the_template_drops_is_named():
     ]
 
 
+def test_an_unknown_role_is_named():
+    assert "the role `USER`" in chat(CHATML, [{"role": "USER", "content": "Hi"}]).warnings[0]
+
+
 def test_text_is_shaped_only_when_asked():
     tokenizer = templated(ONLY_PARTS)
     assert "list of parts" in chat(tokenizer, [user("Hi")]).warnings[0]
@@ -204,3 +209,10 @@ def test_a_marker_that_the_runtime_reads_as_text_is_named():
 def test_a_conversation_past_the_limit_is_not_the_templates_fault():
     with pytest.raises(MergescopeError, match="conversation is too long"):
         chat(CHATML, [user("a" * (limits.MAX_RENDERED_CHARS + 1))])
+
+
+def test_the_manuals_example(monkeypatch):
+    monkeypatch.chdir(SAMPLES.parent)
+    result = doctest.testfile("docs/chat.md", module_relative=False, encoding="utf-8")
+    assert result.attempted
+    assert not result.failed

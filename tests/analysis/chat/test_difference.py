@@ -3,7 +3,7 @@
 import pytest
 
 from mergescope.analysis.chat.difference import diff_templates
-from tests.analysis.chat.templates import CHATML, PLAIN, sample, templated, user
+from tests.analysis.chat.templates import CHATML, ONLY_PARTS, PLAIN, sample, templated, user
 
 
 def test_spelling_is_no_difference():
@@ -27,6 +27,11 @@ def test_a_change_in_any_branch_is_found(extra, key, value):
     assert (difference.verdict, difference.cause) == ("differs", "template")
     assert value in (None, difference.request[key])
     assert "**`!` 33**" in difference.markdown() or "Refuses it: `No`" in difference.markdown()
+
+
+def test_a_template_that_needs_parts_differs_from_one_that_does_not():
+    either = ONLY_PARTS.replace("{% for part", "{{ m.content if m.content is string else '' }}{% for part")
+    assert diff_templates(templated(either), templated(ONLY_PARTS)).request == {"messages": [user("Hi")]}
 
 
 def test_a_missing_template_differs_only_where_the_format_can_hold_one():

@@ -12,6 +12,7 @@ from tests.analysis.chat.templates import (
     ALPACA,
     CHATML,
     INSTRUCTIONS,
+    ONLY_PARTS,
     PLAIN,
     REASONING,
     assistant,
@@ -66,6 +67,11 @@ def test_reasoning_is_trained_where_it_is_kept():
 def test_a_tag_that_the_generation_prompt_writes_is_not_trained():
     template = PLAIN.replace("assistant{{ '\\n' }}", "assistant\n<think>")
     assert trained(templated(template), [user("Hi"), assistant("<think>A</think>B")]) == ["A</think>B<|im_end|>"]
+
+
+def test_a_turn_is_trained_even_if_the_template_drops_what_it_says():
+    assert trained(templated(ONLY_PARTS)) == ["<|im_end|>", "<|im_end|>"]
+    assert trained(templated(PLAIN.replace("<|im_end|>", "<end>")), battery()["a finished call"]) == ["<end>"]
 
 
 def test_calls_are_trained_and_their_results_are_not():

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mergescope.analysis.chat.request import REQUEST_KEYS
-from mergescope.analysis.chat.worker.records import Message, TemplateFacts
+from mergescope.analysis.chat.worker.records import OTHER_ROLES, Message, TemplateFacts
 
 Body = dict[str, Any]
 
@@ -39,7 +39,6 @@ _SECOND_TOOL = {
         },
     },
 }
-OTHER_ROLES = ("developer", "tool", "ipython", "function", "observation", "model", "environment")
 _PART_TYPES = ("image", "image_url", "audio", "video")
 _USUAL_MESSAGE_KEYS = ("role", "content", "tool_calls")
 

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from mergescope.analysis.chat.template import ChatTemplate
-from mergescope.analysis.chat.worker.records import FieldName, Rendered, Request
+from mergescope.analysis.chat.worker.records import OTHER_ROLES, FieldName, Rendered, Request
 from mergescope.report.prose import listed, quoted
+
+KNOWN_ROLES = frozenset({"system", "user", "assistant", *OTHER_ROLES})
 
 _FIELD_NAMES: dict[FieldName, str] = {
     "content": "the text",
@@ -21,6 +23,10 @@ def request_warnings(template: ChatTemplate, request: Request, rendered: Rendere
         if field == "content" and template.needs_parts:
             warning += ' It needs content as a list of parts: [{"type": "text", "text": "..."}].'
         yield warning
+    roles = dict.fromkeys(message["role"] for message in request.messages)
+    if unknown := [role for role in roles if role not in KNOWN_ROLES and role not in template.facts.words]:
+        names = listed(map(quoted, unknown))
+        yield f"The template does not name the role {names}. The usual ones are `system`, `user` and `assistant`."
     if prints_parts(request, rendered):
         yield "The template does not understand content as a list of parts, and prints the list. Give it a string."
     if _has_arguments_as_string(request) and '"{\\"' in rendered.text:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from mergescope.analysis.chat import sandbox
 from mergescope.analysis.chat.battery import Body, battery, tailored
-from mergescope.analysis.chat.template import prompt_ids, render_requests, token_variables
+from mergescope.analysis.chat.template import prompt_ids, render_requests, template_for, token_variables
 from mergescope.analysis.chat.worker.records import Rendered
 from mergescope.analysis.inputs import chips_of
 from mergescope.display import counted
@@ -114,12 +114,14 @@ def _by_behaviour(a: Tokenizer, b: Tokenizer) -> ChatDifference:
     templates_b = b.spec.about.chat_templates
     requests = _requests_for(a, b)
     now = time.time()
+    # If only one template needs text as parts, that is a difference, which shaping would hide.
+    shape = all(template_for(tokenizer, _usual_name(tokenizer)).needs_parts for tokenizer in (a, b))
     compared = 0
     encoded_differently = None
     others = sorted((templates_a.keys() & templates_b.keys()) - {"default", "tool_use"})
     for name in [None, *others]:
-        texts_a = _rendered(a, requests, name, now)
-        texts_b = _rendered(b, requests, name, now)
+        texts_a = _rendered(a, requests, name, shape, now)
+        texts_b = _rendered(b, requests, name, shape, now)
         for request, text_a, text_b in zip(requests, texts_a, texts_b, strict=True):
             if text_a.error and text_b.error:
                 continue
@@ -162,10 +164,12 @@ def _requests_for(a: Tokenizer, b: Tokenizer) -> list[Body]:
     return sorted(requests, key=lambda request: len(json.dumps(request).replace('""', '"empty"')))
 
 
-def _rendered(tokenizer: Tokenizer, requests: list[Body], name: str | None, now: float) -> Iterator[Rendered]:
+def _rendered(
+    tokenizer: Tokenizer, requests: list[Body], name: str | None, shape: bool, now: float
+) -> Iterator[Rendered]:
     for start in range(0, len(requests), _BATCH):
         batch = requests[start : start + _BATCH]
-        yield from render_requests(tokenizer, batch, template=name or _usual_name(tokenizer), now=now)
+        yield from render_requests(tokenizer, batch, template=name or _usual_name(tokenizer), shape=shape, now=now)
 
 
 def _outcome(tokenizer: Tokenizer, rendered: Rendered) -> ChatOutcome:

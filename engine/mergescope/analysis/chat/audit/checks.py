@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mergescope.analysis.chat.audit.tally import AuditTally, FaultyRows, FindingCode, RowExample
 from mergescope.analysis.chat.batches import render_conversations
-from mergescope.analysis.chat.battery import OTHER_ROLES
-from mergescope.analysis.chat.cautions import describe_dropped, prints_parts
+from mergescope.analysis.chat.cautions import KNOWN_ROLES, describe_dropped, prints_parts
 from mergescope.analysis.chat.encoded import EncodedTexts, Positions
 from mergescope.analysis.chat.rows import Conversation
 from mergescope.analysis.chat.template import TemplateChoice, control_ids, stop_ids
@@ -24,7 +23,6 @@ _TOKENS_AROUND = 14  # Drawn on each side of a fault.
 _MOST_DRAWN = 300  # Of a row whose fault has no one place.
 _TERMINATOR_TOKENS = 3  # A stop token may be followed by a newline or two that are also trained.
 
-_KNOWN_ROLES = frozenset({"system", "user", *ANSWER_ROLES, *OTHER_ROLES})
 _ANSWER_KEYS = ("content", "tool_calls", *REASONING_KEYS)
 
 _Row = tuple[Place, Conversation, Rendered]
@@ -208,7 +206,7 @@ def _message_faults(request: Request, rendered: Rendered) -> Iterator[tuple[Find
         if dropped:
             yield "text-dropped", f"It lacks {listed(dropped.values())}."
     for number, message in enumerate(request.messages, 1):
-        if message["role"] not in _KNOWN_ROLES:
+        if message["role"] not in KNOWN_ROLES:
             yield "unknown-role", f"Message {number} has the role {quoted(message['role'])}."
         elif message["role"] in ANSWER_ROLES and not any(map(message.get, _ANSWER_KEYS)):
             yield "empty-answer", f"Message {number} has no text, reasoning or call."

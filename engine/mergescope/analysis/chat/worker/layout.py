@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from mergescope.analysis.chat.worker.environment import GENERATION_CLOSES, GENERATION_OPENS
-from mergescope.analysis.chat.worker.marks import GENERATION_MARKS, Marker
+from mergescope.analysis.chat.worker.marks import GENERATION_MARKS, RequestMarker
 from mergescope.analysis.chat.worker.patterns import LayoutPattern, pattern_of, plain_turns
 from mergescope.analysis.chat.worker.records import Rendered, Request
 from mergescope.analysis.chat.worker.rendering import PAST_A_LIMIT, CompiledTemplate
@@ -50,7 +50,7 @@ class Layout:
         return rendered
 
     def _by_marks(self, request: Request, text: str) -> Rendered:
-        marker = Marker(self._switches)
+        marker = RequestMarker(self._switches)
         try:
             marked_text = self._template.render(marker.marked(request), self._marked_variables, _MARKED_GROWTH)
         except PAST_A_LIMIT:

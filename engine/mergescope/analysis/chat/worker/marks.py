@@ -54,7 +54,7 @@ class Span:
     first_mark: int  # Between `start` and here are switches, which a generation prompt may also write.
 
 
-class Marker:
+class RequestMarker:
     """Marks one request, and then finds the marks again."""
 
     def __init__(self, switches: re.Pattern[str]) -> None:

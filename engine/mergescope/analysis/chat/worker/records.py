@@ -10,6 +10,8 @@ REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 
 # The roles of the turns that a model writes. Gemma's templates also take "model".
 ANSWER_ROLES = ("assistant", "model")
+# The roles that some templates have beside the usual three.
+OTHER_ROLES = ("developer", "tool", "ipython", "function", "observation", "model", "environment")
 
 FieldName = Literal["content", "reasoning", "tool_calls", "tools", "documents"]
 TextSpan = tuple[int, int, int, FieldName]  # Start, end, message, field.

@@ -52,7 +52,7 @@ class _StandIn(NamedTuple):
         return {"role": self.role, "content": content}
 
 
-class _Frame(NamedTuple):
+class _TurnFrame(NamedTuple):
     """What a template writes around an answer."""
 
     openings: list[str]  # Strings after which the answer starts, the best first.
@@ -62,7 +62,7 @@ class _Frame(NamedTuple):
     has_calls: bool
 
 
-class _Run(NamedTuple):
+class _MessageSpans(NamedTuple):
     """Consecutive spans of one message."""
 
     message: int
@@ -109,7 +109,7 @@ class TurnFinder:
             previous = index
         return answers
 
-    def _closing_length(self, frame: _Frame, gap: str) -> int:
+    def _closing_length(self, frame: _TurnFrame, gap: str) -> int:
         """How much of the markup that follows an answer is its terminator."""
         end = self._own_closing_length(frame, gap)
         # A stop token ends the turn wherever it stands. It may be the next turn's opening, as in GLM.
@@ -120,7 +120,7 @@ class TurnFinder:
                 return start + length
         return end
 
-    def _own_closing_length(self, frame: _Frame, gap: str) -> int:
+    def _own_closing_length(self, frame: _TurnFrame, gap: str) -> int:
         if not frame.closing_tags:
             return shared_length(frame.closing, gap)
         # A call's closing depends on its last argument, so only its end may be there.
@@ -137,25 +137,33 @@ class TurnFinder:
         is_beside = replaced and not any(character.isalpha() for character in gap[: replaced.start()])
         return replaced.end() if replaced and is_beside else 0
 
-    def _learn_frame(self, prompt: tuple[_StandIn, ...], answer: _StandIn, settings: tuple[bool, str]) -> _Frame:
+    def _learn_frame(self, prompt: tuple[_StandIn, ...], answer: _StandIn, settings: tuple[bool, str]) -> _TurnFrame:
         """`settings` is there for the cache's key. It describes `self._request`, which supplies them."""
         user = _StandIn("user", answer.has_parts)
         messages = [each.message(_PROMPT_TEXT) for each in prompt or [user]]
-        prompted = self._atoms_after(_PROMPT_TEXT, self._try_render(messages, add_generation_prompt=True))
+        output = self._try_render(messages, add_generation_prompt=True)
+        # If the template leaves out the stand-in's text or calls, a stand-in that it does write shows the same frame.
+        if _PROMPT_TEXT not in output and not answer.has_parts:
+            as_parts = tuple(each._replace(has_parts=True) for each in prompt)
+            return self._frame(as_parts, answer._replace(has_parts=True), settings)
+        prompted = self._atoms_after(_PROMPT_TEXT, output)
         unprompted = self._atoms_after(_PROMPT_TEXT, self._try_render(messages))
         generation_prompt = prompted[shared_length(prompted, unprompted) :]
         # A generation prompt may open a `<think>` that the finished turn lacks, so its beginnings are tried too.
         openings = ["".join(prompted), *_beginnings(generation_prompt), *_beginnings(prompted)]
 
         messages.append(answer._replace(switches=()).message(_ANSWER_TEXT))
-        closing = self._atoms_after(_ANSWER_TEXT, self._try_render(messages))
+        output = self._try_render(messages)
         has_calls = answer.arguments is not None
+        if _ANSWER_TEXT not in output and has_calls:
+            return self._frame(prompt, answer._replace(arguments=None), settings)
+        closing = self._atoms_after(_ANSWER_TEXT, output)
         closing = self._own_closing(closing, prompted, generation_prompt, has_calls)
         tags = list(filter(self._tag.fullmatch, closing))
         if not tags and not has_calls:
             tags = self._tags_before_question(self._try_render([*messages, user.message(_PROMPT_TEXT)]))
         endings = ["".join(closing[place:]) for place, atom in enumerate(closing[:100]) if atom in tags]
-        return _Frame(openings, "".join(closing), tags, endings, has_calls)
+        return _TurnFrame(openings, "".join(closing), tags, endings, has_calls)
 
     def _own_closing(
         self, closing: list[str], prompted: list[str], generation_prompt: list[str], has_calls: bool
@@ -215,7 +223,7 @@ def _window(stand_ins: list[_StandIn], end: int) -> tuple[_StandIn, ...]:
     return (*stand_ins[:first], *stand_ins[last:end])
 
 
-def _runs(spans: list[Span], messages: list[Message]) -> list[_Run]:
+def _runs(spans: list[Span], messages: list[Message]) -> list[_MessageSpans]:
     """Each message with its spans, in the order of the output. An answer without any text has no spans."""
     located = {span.message for span in spans}
     empty = [
@@ -226,15 +234,15 @@ def _runs(spans: list[Span], messages: list[Message]) -> list[_Run]:
     # Backwards, since each run needs the start of the one after it.
     for index, group in groupby(reversed(spans), lambda span: span.message):
         while empty and empty[-1] > index >= 0:
-            runs.append(_Run(empty.pop(), [], limit))
+            runs.append(_MessageSpans(empty.pop(), [], limit))
         own = list(group)[::-1]
-        runs.append(_Run(index, own, limit))
+        runs.append(_MessageSpans(index, own, limit))
         limit = own[0].start
-    runs += [_Run(index, [], limit) for index in reversed(empty)]
+    runs += [_MessageSpans(index, [], limit) for index in reversed(empty)]
     return runs[::-1]
 
 
-def _after_opening(frame: _Frame, text: str, start: int, end: int) -> int | None:
+def _after_opening(frame: _TurnFrame, text: str, start: int, end: int) -> int | None:
     for opening in frame.openings:
         # An answer's own text may begin with the `<think>` that ends the generation prompt.
         overlap = len(opening) - 1 if opening.rstrip().endswith(">") else 0
