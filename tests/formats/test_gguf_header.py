@@ -5,7 +5,7 @@ import pytest
 import mergescope
 from mergescope import MergescopeError
 from mergescope.formats.files import LocalFile, MemoryFile
-from mergescope.formats.gguf.header import read_header
+from mergescope.formats.gguf.header import ValueType, read_header
 from mergescope.strings import Strings
 from tests.formats.building import bpe_keys, gguf_file, ids, opened, spm_keys
 
@@ -110,3 +110,7 @@ def test_split_files(tmp_path):
         assert (about.files, about.embedding_rows) == ((first.name,), 300)
     second.write_bytes(b"GGUF")
     assert mergescope.load(first).spec.about.embedding_rows is None
+
+
+def test_the_value_types_are_those_of_the_gguf_package():
+    assert {kind.name: kind.value for kind in ValueType} == {kind.name: kind.value for kind in gguf.GGUFValueType}

@@ -10,6 +10,7 @@ from mergescope import MergescopeError
 from mergescope.formats.files import MemoryFile
 from mergescope.loading import runtimes, with_runtime
 from tests.formats.model_folders import folders
+from tests.tiny_files import write_gguf
 
 RECORDED = json.loads((folders.HERE / "recorded.json").read_text())
 # Folders that transformers opens, though a language's token is missing or an added token can no longer be found.
@@ -105,3 +106,19 @@ def test_named_templates_hide_the_configs_and_belong_to_the_model(tmp_path):
         about = mergescope.load(source).spec.about
         assert about.chat_templates == {"default": "D", "Tool_Use": "T"}
         assert len(about.paths) == 4
+
+
+def test_a_runtime_picks_its_own_file_from_a_folder(tmp_path):
+    folder_of(tmp_path, "llama", tokenizer_config={"tokenizer_class": "LlamaTokenizer"})
+    (tmp_path / "tokenizer.model").write_bytes((folders.HERE / "bpe.model").read_bytes())
+    write_gguf(tmp_path / "x.gguf")
+    read = [mergescope.load(tmp_path, runtime=name).spec.about.files[0] for name in (None, "sentencepiece", "ollama")]
+    assert read == ["tokenizer.json", "tokenizer.model", "x.gguf"]
+
+
+def test_codes_in_a_model_folder_are_refused_by_their_class(tmp_path):
+    (tmp_path / "bpe.codes").write_text("t h 9\nth e</w> 5\n")
+    (tmp_path / "vocab.txt").write_text("the 90\nth@@ 70\ne 7\n")
+    (tmp_path / "config.json").write_text('{"tokenizer_class": "PhobertTokenizer"}')
+    assert "PhobertTokenizer" in mergescope.load(tmp_path).refusal
+    assert mergescope.load(tmp_path / "bpe.codes").refusal is None

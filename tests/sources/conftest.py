@@ -22,15 +22,15 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture
 def hub(home, monkeypatch):
-    from huggingface_hub import hf_api
+    from huggingface_hub import file_download, hf_api
 
     server = Hub()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
     monkeypatch.setattr(constants, "ENDPOINT", server.url)
-    monkeypatch.setattr(
-        constants, "HUGGINGFACE_CO_URL_TEMPLATE", server.url + "/{repo_id}/resolve/{revision}/{filename}"
-    )
+    template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+    for module in constants, file_download:  # Versions before 1.0 have a copy in the second.
+        monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
     monkeypatch.setattr(hf_api.api, "endpoint", server.url)
     yield server
     server.stop()

@@ -39,7 +39,7 @@ def read(
 
     `repository` is the name on the Hub of the model that they came from.
     """
-    return _read_choice(choose(files)._replace(repository=repository), pre, pattern, runtime)
+    return _read_choice(choose(files, runtime)._replace(repository=repository), pre, pattern, runtime)
 
 
 def read_local(
@@ -95,8 +95,20 @@ def _read_format(choice: Choice, pre: str | None, runtime: str | None) -> Spec:
     else:
         module = _READERS[content]
     reader = import_module(f"{__name__}.{module}").read
+    if module == "characters.reader":
+        return reader(choice.file, choice.beside, runtime)
     if module == "transformers.reader":
         return reader(choice, runtime)
     if content == Content.GGUF:
         return reader(choice.file, choice.beside, pre=pre, ollama=runtime == "ollama")
-    return reader(choice.file, choice.beside)
+    spec = reader(choice.file, choice.beside)
+    return _unless_for_a_class(spec, choice) if content == Content.CODES and choice.beside else spec
+
+
+def _unless_for_a_class(spec: Spec, choice: Choice) -> Spec:
+    """In a model folder, BPE codes are half of a tokenizer whose ids come from its class, such as PhoBERT's."""
+    from mergescope.formats.huggingface.side_configs import SideConfigs
+    from mergescope.formats.transformers import auto
+
+    name = auto.class_names(SideConfigs(choice.beside, decide_ids=False)).main
+    return replace(spec, refusal=auto.class_refusal(choice.file.name, name)) if name and not choice.alone else spec

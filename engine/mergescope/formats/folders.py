@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import File, LocalFile, has_usual_name, path_of
 from mergescope.formats.recognize import Content, are_word_codes, recognize
+from mergescope.spec import LLAMA_CPP_RUNTIMES
 
 SIDE_NAMES = (
     "tokenizer_config.json",
@@ -29,6 +30,7 @@ SENTENCEPIECE_NAMES = (
 )
 # In order of precedence. After these come vocab.json with its merges, vocab.txt, and vocab.json alone.
 MAIN_NAMES = ("tokenizer.json", "tekken.json", *SENTENCEPIECE_NAMES)
+_BARE_NAMES = ("vocab.json", "vocab.txt", "merges.txt")
 TEMPLATE_FOLDER = "additional_chat_templates"  # Holds a NAME.jinja for each chat template but the default.
 _OTHER_NAMES = {"encoder.json": "vocab.json", "vocab.bpe": "merges.txt"}
 # GGUFs that come with a model and are not it: vision or audio parts, importance matrices and draft models.
@@ -65,6 +67,7 @@ def usual_name(name: str) -> str:
 
 
 def folder_files(folder: Path) -> list[File]:
+    """The files in a folder that are not hidden, and its named chat templates."""
     try:
         paths = sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.is_file())
     except OSError as error:
@@ -95,7 +98,7 @@ def is_side_file(place: str) -> bool:
 
 def belonging(choice: Choice) -> list[File]:
     """The chosen file, and those beside it that are part of the same model."""
-    vocabularies = (*MAIN_NAMES, "vocab.json", "merges.txt", "vocab.txt")
+    vocabularies = (*MAIN_NAMES, *_BARE_NAMES, "target.spm")
     beside = [
         file
         for place, file in choice.beside.items()
@@ -104,45 +107,59 @@ def belonging(choice: Choice) -> list[File]:
     return [choice.file, *beside]
 
 
-def choose(files: Sequence[File]) -> Choice:
-    """The tokenizer among files that came together. A usual name is tried first, since a look may be a download."""
+def choose(files: Sequence[File], runtime: str | None = None) -> Choice:
+    """The tokenizer among files that came together. A `runtime` prefers the format that it reads."""
     if not files:
         raise MergescopeError("No file was given.")
     beside = {_usual_place(file): file for file in files}
     if len(files) == 1:
         return _completed(*recognize(files[0]), beside)._replace(alone=True)
-    named = [beside[name] for name in MAIN_NAMES if name in beside]
-    loose = ["vocab.json", "vocab.txt"] if "merges.txt" in beside else ["vocab.txt", "vocab.json"]
-    if named:
-        (content, file), rivals = recognize(named[0]), [*named[1:], *(beside[name] for name in loose if name in beside)]
+    # A usual name is tried first, since a look into a file may be a download.
+    if named := _by_name(beside, runtime):
+        content, file = recognize(named[0])
+        rivals = [*named[1:], *(beside[name] for name in ("vocab.json", "vocab.txt") if name in beside)]
     else:
-        (content, file), *others = _candidates(files, beside)
+        (content, file), *others = _by_content(files, beside)
         rivals = [other for _, other in others]
-    rivals = [rival for rival in rivals if not _same_model(rival.name, file.name) and file.name != "source.spm"]
-    passed_over = ", ".join(rival.name for rival in rivals[:3]) + (" and others" if len(rivals) > 3 else "")
-    notes = (f"Read from {file.name}, in preference to {passed_over}.",) if rivals else ()
-    return _completed(content, file, beside)._replace(notes=notes)
+    names = [rival.name for rival in rivals if not _same_model(rival.name, file.name)]
+    choice = _completed(content, file, beside)
+    if not names or file.name == "source.spm":  # Marian's vocab.json is no rival, but its other half.
+        return choice
+    passed_over = ", ".join(names[:3]) + (" and others" if len(names) > 3 else "")
+    return choice._replace(notes=(f"Read from {file.name}, in preference to {passed_over}.",))
+
+
+def _by_name(files: Mapping[str, File], runtime: str | None) -> list[File]:
+    """The files whose names say that they are tokenizers, best first."""
+    preferred: Sequence[str] = ()
+    if runtime == "sentencepiece":
+        preferred = SENTENCEPIECE_NAMES
+    elif runtime in LLAMA_CPP_RUNTIMES:
+        preferred = sorted(name for name, file in files.items() if is_model_gguf(file.name))
+    return [files[name] for name in dict.fromkeys([*preferred, *MAIN_NAMES]) if name in files]
 
 
 def with_neighbours(file: LocalFile) -> Choice:
     """One file on this computer, with those beside it whose names say that they belong to it."""
-    folder, name = os.path.split(file.path)
-    wanted = {}
-    if names := part_names(name):
-        wanted = {other.lower(): other for other in names}
-    elif has_usual_name(file) or name.lower() in (*MAIN_NAMES, *SIDE_NAMES):
-        wanted = {
-            other: other for other in (*SIDE_NAMES, *SENTENCEPIECE_NAMES, "vocab.json", "vocab.txt", "merges.txt")
-        }
-        for path in _named_templates(Path(folder)):
-            wanted[f"{TEMPLATE_FOLDER}/{path.name}"] = f"{TEMPLATE_FOLDER}/{path.name}"
-    if name.lower() in _OTHER_NAMES:
-        wanted |= {usual: other for other, usual in _OTHER_NAMES.items()}
-    elif prefixed := re.fullmatch(r"(.+)(vocab\.json|merges\.txt)", name):
-        wanted |= {other: prefixed[1] + other for other in ("vocab.json", "merges.txt")}
-    paths = {usual: os.path.join(folder, other) for usual, other in wanted.items()}
+    folder = Path(file.path).parent
+    paths = {usual: folder / name for usual, name in _neighbour_names(file).items()}
     beside: dict[str, File] = {usual: LocalFile(path) for usual, path in paths.items() if os.path.isfile(path)}
     return _completed(*recognize(file), beside)._replace(alone=True)
+
+
+def _neighbour_names(file: LocalFile) -> dict[str, str]:
+    """What the files that belong with this one would be called, by their usual names."""
+    if parts := part_names(file.name):
+        return {part.lower(): part for part in parts}
+    names = {}
+    if has_usual_name(file) or file.name.lower() in (*MAIN_NAMES, *SIDE_NAMES):
+        templates = [f"{TEMPLATE_FOLDER}/{path.name}" for path in _named_templates(Path(file.path).parent)]
+        names = {name: name for name in (*SIDE_NAMES, *SENTENCEPIECE_NAMES, *_BARE_NAMES, *templates)}
+    if file.name.lower() in _OTHER_NAMES:
+        names |= {usual: other for other, usual in _OTHER_NAMES.items()}
+    elif prefixed := re.fullmatch(r"(.+)(vocab\.json|merges\.txt)", file.name):
+        names |= {usual: prefixed[1] + usual for usual in ("vocab.json", "merges.txt")}
+    return names
 
 
 def is_model_gguf(path: str) -> bool:
@@ -162,25 +179,23 @@ def part_names(name: str) -> list[str]:
 
 def split_parts(file: File, beside: Mapping[str, File]) -> list[File]:
     """The parts of a split GGUF that are at hand, in order."""
-    return sorted(
-        (part for part in (file, *beside.values()) if _same_model(part.name, file.name)), key=lambda p: p.name
-    )
+    parts = [part for part in (file, *beside.values()) if _same_model(part.name, file.name)]
+    return sorted(parts, key=lambda part: part.name)
 
 
-def _candidates(files: Sequence[File], beside: dict[str, File]) -> list[tuple[Content, File]]:
-    """The tokenizers among the files, best first. Side files with other names are entered in `beside`."""
+def _by_content(files: Sequence[File], beside: dict[str, File]) -> list[tuple[Content, File]]:
+    """The tokenizers among the files, best first. Merges and configs with other names are entered in `beside`."""
     found: list[tuple[Content, File]] = []
     errors: list[str] = []
+    has_codes = any("codes" in name for name in beside)
     for file in files:
         if is_side_file(_usual_place(file)) or _usual_place(file) == "merges.txt":
             continue
         try:
             content, file = recognize(file)
         except MergescopeError as error:
-            # A damaged vocabulary is not passed over for another tokenizer. Beside BPE codes it is only a word list.
-            if usual_name(file.name) in ("vocab.json", "vocab.txt", "tokenizer.bin") and not any(
-                "codes" in name for name in beside
-            ):
+            # A damaged vocabulary is not passed over for another tokenizer. Beside BPE codes, it is only a word list.
+            if usual_name(file.name) in ("vocab.json", "vocab.txt", "tokenizer.bin") and not has_codes:
                 raise
             errors.insert(0 if has_usual_name(file) else len(errors), str(error))
             continue
@@ -188,23 +203,30 @@ def _candidates(files: Sequence[File], beside: dict[str, File]) -> list[tuple[Co
             beside.setdefault(content.value, file)
         else:
             found.append((content, file))
-    order = list(Content)
-    if "merges.txt" not in beside:
-        order.insert(order.index(Content.VOCAB_TXT), order.pop(order.index(Content.VOCAB_JSON)))
     if found:
-        found.sort(key=lambda pair: (order.index(pair[0]), not has_usual_name(pair[1]), pair[1].name))
-        return [pair for pair in found if pair[0] != Content.GGUF or not _SIDECAR.search(pair[1].name)] or found
+        return _best_first(found, has_merges="merges.txt" in beside)
     if "merges.txt" in beside:
         return [(Content.MERGES, beside["merges.txt"])]
-    place = f"in {os.path.dirname(path)}" if (path := path_of(files[0])) else f"among these {len(files)} files"
+    path = path_of(files[0])
+    place = f"in {os.path.dirname(path)}" if path else f"among these {len(files)} files"
     raise MergescopeError(" ".join([f"There is no tokenizer {place}.", *errors[:3]]))
 
 
+def _best_first(found: list[tuple[Content, File]], *, has_merges: bool) -> list[tuple[Content, File]]:
+    order = list(Content)
+    if not has_merges:  # Then a vocab.json is only characters, and comes after a vocab.txt.
+        order.remove(Content.VOCAB_JSON)
+        order.insert(order.index(Content.VOCAB_TXT) + 1, Content.VOCAB_JSON)
+    models = [(content, file) for content, file in found if content != Content.GGUF or not _SIDECAR.search(file.name)]
+    return sorted(models or found, key=lambda pair: (order.index(pair[0]), not has_usual_name(pair[1]), pair[1].name))
+
+
 def _completed(content: Content, file: File, beside: dict[str, File]) -> Choice:
+    """The choice for a file. Merges lead to their vocabulary, and a config alone is an error."""
     if content == Content.MERGES:
         vocabulary = beside.get("vocab.json") or beside.get("vocab.txt")
-        if are_word_codes(file) and not ("vocab.json" in beside and usual_name(file.name) == "merges.txt"):
-            return Choice(Content.CODES, file, {})
+        if are_word_codes(file):
+            return Choice(Content.CODES, file, {name: other for name, other in beside.items() if is_side_file(name)})
         if not vocabulary:
             raise MergescopeError(f"{file.name} holds only merges. Open it together with its vocab.json or vocab.txt.")
         beside = beside | {"merges.txt": file}
@@ -217,6 +239,8 @@ def _completed(content: Content, file: File, beside: dict[str, File]) -> Choice:
     return Choice(content, file, {name: other for name, other in beside.items() if other.name != file.name})
 
 
-def _same_model(a: str, b: str) -> bool:
-    first, second = _SPLIT_PART.fullmatch(a), _SPLIT_PART.fullmatch(b)
+def _same_model(name: str, other_name: str) -> bool:
+    """Whether two names are those of parts of one split GGUF."""
+    first = _SPLIT_PART.fullmatch(name)
+    second = _SPLIT_PART.fullmatch(other_name)
     return bool(first and second and first[1] == second[1])

@@ -81,7 +81,7 @@ def unrelated(file: File) -> MergescopeError:
 def are_word_codes(file: File) -> bool:
     """Whether a file of merges is subword-nmt's codes, which need no vocabulary beside them."""
     name = file.name.lower()
-    if "merges" in name and name != "merges.codes":
+    if ("merges" in name and "codes" not in name) or name == "vocab.bpe":
         return False
     return "codes" in name or b"</w>" in read_utf8(file)
 

@@ -25,7 +25,7 @@ def explained(name: HubName, anonymous: bool) -> Iterator[None]:
 
 
 def _reason(error: Exception, name: HubName, anonymous: bool) -> str:
-    from huggingface_hub import errors
+    from huggingface_hub import constants, errors
 
     match error:
         case errors.GatedRepoError():
@@ -48,7 +48,7 @@ def _reason(error: Exception, name: HubName, anonymous: bool) -> str:
         return f"the download failed ({error}). Check the connection and the free disk space, and try again."
     if anonymous:
         return "this server is offline, or cannot reach the Hugging Face Hub. Drop the file here instead."
-    cause = "HF_HUB_OFFLINE is set" if isinstance(error, errors.OfflineModeIsEnabled) else "you may be offline"
+    cause = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else "you may be offline"
     return (
         f"cannot reach the Hugging Face Hub ({cause}), and this has not been fetched before. "
         "Open it once with a connection; after that it works offline."

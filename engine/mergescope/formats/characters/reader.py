@@ -10,9 +10,11 @@ from mergescope import limits
 from mergescope.errors import MergescopeError
 from mergescope.formats import spelling
 from mergescope.formats.added_tokens import with_added
-from mergescope.formats.files import File, check_limit, path_of, read_json, title_of
+from mergescope.formats.files import File, check_limit, for_keeping, path_of, read_json, title_of
 from mergescope.formats.huggingface.side_configs import SideConfigs
 from mergescope.formats.json_nodes import Node
+from mergescope.formats.stored import stored_json
+from mergescope.formats.transformers import auto
 from mergescope.kernels.tables.index import Index
 from mergescope.spec import (
     About,
@@ -33,45 +35,42 @@ from mergescope.strings import Strings
 
 _DEFAULT_ROLES = {"unk": "<unk>", "pad": "<pad>", "bos": "<s>", "eos": "</s>"}
 _MARKER = re.compile(r"<.+>|\[.+\]")
+_SPEECH_CLASSES = ("Wav2Vec2CTCTokenizer", "Wav2Vec2Tokenizer")
 # Classes that keep a vocab.json, but do more than look characters up.
-_NOT_IMPLEMENTED = {
-    "vits": "VitsTokenizer",
-    "wav2vec2phonemectc": "Wav2Vec2PhonemeCTCTokenizer",
-    "mgpstr": "MgpstrTokenizer",
-}
+_NOT_IMPLEMENTED = ("VitsTokenizer", "Wav2Vec2PhonemeCTCTokenizer", "MgpstrTokenizer", "FastSpeech2ConformerTokenizer")
 
 
-def read(file: File, beside: Mapping[str, File]) -> Spec:
+def read(file: File, beside: Mapping[str, File], runtime: str | None = None) -> Spec:
     configs = SideConfigs(beside, decide_ids=True)
     ids = _ids(file, configs)
-    texts = {token: text.encode() for text, token in ids.items()}
-    tokens = Strings.of(texts.get(token, b"") for token in range(max(texts) + 1))
+    texts = {token_id: text.encode() for text, token_id in ids.items()}
+    tokens = Strings.of(texts.get(token_id, b"") for token_id in range(max(texts) + 1))
     kinds = np.where(tokens.lengths == 0, Kind.UNUSED, Kind.NORMAL).astype(np.uint8)
     about = About(title_of(file), "vocab.json", "transformers", "Characters", (file.name,), path_of(file))
     spec = Spec(about, Vocabulary(tokens, tokens, tokens, kinds), Lookup("character"))
 
     index = Index.of(tokens)
-    role_texts = _DEFAULT_ROLES | ({"unk": "[UNK]", "pad": "[PAD]"} if "<unk>" not in ids else {})
-    added = configs.added_tokens(index, role_texts)
+    usual_roles = _DEFAULT_ROLES if "<unk>" in ids else _DEFAULT_ROLES | {"unk": "[UNK]", "pad": "[PAD]"}
+    added = configs.added_tokens(index, usual_roles)
     added_ids = {token.text.decode(errors="replace"): token.id for token in added}
-    words = [text for text in ids if len(text) > 1 and text not in added_ids and not _MARKER.fullmatch(text)]
+    longer = [text for text in ids if len(text) > 1 and text not in added_ids]
+    words = [text for text in longer if not _MARKER.fullmatch(text)]
     if len(words) > len(ids) / 4:
         return configs.applied(_without_merges(file, spec, len(words)), index)
 
     known = ids | added_ids
-    roles = {role: known[text] for role, text in (role_texts | configs.role_texts()).items() if text in known}
+    roles = {role: known[text] for role, text in (usual_roles | configs.role_texts()).items() if text in known}
     if "unk" in roles and roles["unk"] < len(kinds):
         kinds[roles["unk"]] = Kind.UNKNOWN
-    named = configs["word_delimiter_token"]
-    delimiter = (named["content"] if isinstance(named.value, dict) else named).get(str, "|")
-    speech = configs.family in ("wav2vec2", "wav2vec2ctc")
-    if not configs.tokenizer_class and delimiter in ids and " " not in ids:
-        note = f"It has {delimiter!r} and no space, so it is read as wav2vec2's, where the one stands for the other."
-        speech, about = True, replace(about, notes=(note,))
-    if speech:
-        added = _unsplit(ids, added)
+    class_name = auto.class_names(configs).main
+    delimiter = _word_delimiter(configs)
+    is_speech = class_name in _SPEECH_CLASSES
+    if not is_speech and not configs.tokenizer_class and delimiter in ids and " " not in ids:
+        is_speech = True
+        about = replace(about, notes=(f"It has {delimiter!r} and no space, so it is read as wav2vec2's.",))
+    if is_speech:
+        added = _speech_tokens(ids, added)
     else:
-        longer = [text for text in ids if len(text) > 1 and text not in added_ids]
         added = sorted([*added, *(AddedToken(ids[text], text.encode()) for text in longer)])
     spec = replace(
         spec,
@@ -79,11 +78,25 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
         vocabulary=with_added(spec.vocabulary, added),
         special=Special(tuple(token._replace(normalized=False) for token in added)),
         fallback=Fallback(unknown_id=roles.get("unk"), otherwise="error"),
-        wrap=Wrap() if speech else _wrap(roles),
+        wrap=Wrap() if is_speech else _wrap(roles),
         roles=roles,
-        refusal=_refusal(file, configs, ids, speech),
+        refusal=_refusal(file, configs, ids, class_name, is_speech),
     )
-    return configs.applied(_with_delimiter(spec, delimiter, ids.get(delimiter)) if speech else spec, index)
+    spec = configs.applied(_with_delimiter(spec, delimiter, ids.get(delimiter)) if is_speech else spec, index)
+    return _for_either_version(spec, file, runtime) if class_name in _SPEECH_CLASSES else spec
+
+
+def _word_delimiter(configs: SideConfigs) -> str:
+    named = configs["word_delimiter_token"]
+    return (named["content"] if isinstance(named.value, dict) else named).get(str, "|")
+
+
+def _for_either_version(spec: Spec, file: File, runtime: str | None) -> Spec:
+    """Both versions of transformers run wav2vec2's class alike."""
+    stored = stored_json(spec)
+    stored = replace(stored, files={"vocab.json": for_keeping(file), **stored.files})
+    chosen = next((each for each in auto.RUNTIMES if each == runtime), spec.about.runtime)
+    return replace(spec, about=replace(spec.about, runtime=chosen, runtimes=auto.RUNTIMES, stored=stored))
 
 
 def _ids(file: File, configs: SideConfigs) -> dict[str, int]:
@@ -120,7 +133,7 @@ def _without_merges(file: File, spec: Spec, words: int) -> Spec:
     )
 
 
-def _unsplit(ids: dict[str, int], added: list[AddedToken]) -> list[AddedToken]:
+def _speech_tokens(ids: dict[str, int], added: list[AddedToken]) -> list[AddedToken]:
     """wav2vec2 finds every token of several characters in the text, and swallows the whitespace around it."""
     special = {token.id for token in added if token.special}
     longer = {i: AddedToken(i, text.encode(), i in special, True, True) for text, i in ids.items() if len(text) > 1}
@@ -140,10 +153,12 @@ def _wrap(roles: dict[str, int]) -> Wrap:
     return Wrap(before, after, (*first, PairPart("A"), *last, PairPart("B"), *last))
 
 
-def _refusal(file: File, configs: SideConfigs, ids: dict[str, int], speech: bool) -> Refusal | None:
-    if configs.family in _NOT_IMPLEMENTED:
-        reason = f"mergescope does not implement {_NOT_IMPLEMENTED[configs.family]}."
-    elif speech and configs["do_lower_case"].get(bool, False):
+def _refusal(
+    file: File, configs: SideConfigs, ids: dict[str, int], class_name: str | None, is_speech: bool
+) -> Refusal | None:
+    if class_name and class_name in _NOT_IMPLEMENTED:
+        return auto.class_refusal(file.name, class_name)
+    if is_speech and configs["do_lower_case"].get(bool, False):
         reason = "mergescope does not implement wav2vec2's do_lower_case, which turns the text to upper case."
     elif len(set(ids.values())) < len(ids):
         reason = "Two of its tokens have the same id."

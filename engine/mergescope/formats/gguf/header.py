@@ -19,6 +19,8 @@ _READ_AHEAD = 1 << 20
 
 
 class ValueType(IntEnum):
+    """The same as `gguf.GGUFValueType`. Importing that package would slow every start."""
+
     UINT8 = 0
     INT8 = 1
     UINT16 = 2

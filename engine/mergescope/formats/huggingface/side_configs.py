@@ -43,18 +43,6 @@ class SideConfigs:
         return self.node(_CONFIG)[key]
 
     @property
-    def family(self) -> str | None:
-        """`roberta`, from the class `RobertaTokenizerFast` or else from the model's type."""
-        for name, key in (
-            (_CONFIG, "tokenizer_class"),
-            ("config.json", "tokenizer_class"),
-            ("config.json", "model_type"),
-        ):
-            if isinstance(value := self._get(name, key), str):
-                return value.removesuffix("Fast").removesuffix("Tokenizer").lower()
-        return None
-
-    @property
     def tokenizer_class(self) -> str | None:
         return _content(self._get(_CONFIG, "tokenizer_class") or self._get("config.json", "tokenizer_class"))
 

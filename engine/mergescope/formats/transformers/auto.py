@@ -1,24 +1,48 @@
 """Which class `AutoTokenizer` picks for a folder."""
 
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from mergescope.formats.huggingface.side_configs import SideConfigs
-from mergescope.formats.transformers.classes import GENERIC, GENERIC_SINCE_5, ONLY_IN_4
+from mergescope.formats.transformers.classes import CLASSES, GENERIC, GENERIC_SINCE_5, ONLY_IN_4
 from mergescope.formats.transformers.facts import facts
+from mergescope.spec import Refusal, Runtime
 
+RUNTIMES: tuple[Runtime, ...] = ("transformers", "transformers-4", "transformers-5")
 _GENERIC_NAMES = (GENERIC, GENERIC_SINCE_5, "PythonBackend", "MistralCommonBackend")
 
 
-def class_in_version_4(configs: SideConfigs) -> str | None:
-    """The name of the class without `Fast`, or None if the configs lead to none."""
-    return _named_class(configs) or facts().class_of_model_type_4.get(_model_type(configs))
+class ClassNames(NamedTuple):
+    """The class that each version picks, without `Fast`. None if the configs lead to none."""
+
+    in_4: str | None
+    in_5: str | None
+
+    @property
+    def main(self) -> str | None:
+        return self.in_4 or self.in_5
+
+    @property
+    def unknown(self) -> str | None:
+        """One of the two that mergescope does not implement."""
+        return next((name for name in self if name and name not in CLASSES), None)
 
 
-def class_in_version_5(configs: SideConfigs, *, byte_level: bool, repository: str) -> str | None:
-    """The same for version 5, which overrules classes that it knows to be wrong.
+def class_names(configs: SideConfigs, byte_level: bool = False, repository: str = "") -> ClassNames:
+    """`byte_level` says that there is a tokenizer.json with a ByteLevel part. `repository` is the name on the Hub."""
+    in_4 = _named_class(configs) or facts().class_of_model_type_4.get(_model_type(configs))
+    return ClassNames(in_4, _class_in_version_5(configs, byte_level, repository))
 
-    `byte_level` says that there is a tokenizer.json with a ByteLevel part. `repository` is the model's name on the Hub.
-    """
+
+def class_refusal(file_name: str, class_name: str) -> Refusal:
+    return Refusal(
+        f"{file_name} is for the class {class_name!r:.60}, whose rules are code that mergescope does not implement.",
+        "tokenizer-class",
+    )
+
+
+def _class_in_version_5(configs: SideConfigs, byte_level: bool, repository: str) -> str | None:
+    """Version 5 overrules the classes that it knows to be wrong."""
     named = _named_class(configs)
     model_type = _model_type(configs)
     usual = facts().class_of_model_type_5.get(model_type)

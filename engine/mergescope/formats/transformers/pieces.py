@@ -1,16 +1,18 @@
 """A SentencePiece model as transformers converts it: a vocabulary and, for BPE, merges that are inferred from it."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mergescope import limits
 from mergescope.formats.files import File, check_limit
-from mergescope.formats.huggingface.parts.refusals import RuntimeRefuses
+from mergescope.formats.huggingface.parts.refusals import Inexact, RuntimeRefuses
 from mergescope.formats.huggingface.parts.steps import escaped
 from mergescope.formats.huggingface.parts.tables import IDS, PAIRS, SCORES, Table
+from mergescope.formats.huggingface.side_configs import encoded
 from mergescope.formats.sentencepiece.proto import BPE, UNIGRAM
 from mergescope.formats.sentencepiece.reader import parsed_model
 from mergescope.formats.spelling import METASPACE
@@ -32,7 +34,7 @@ from mergescope.spec import Kind
 from mergescope.strings import Strings
 
 
-class Pieces:
+class SentencePieceModel:
     def __init__(self, file: File) -> None:
         self.file = file
         self.proto, self.texts, self.scores, self.kinds = parsed_model(file)
@@ -61,44 +63,43 @@ class Pieces:
         settings = rules.model(setup)
         if setup.version == 4:
             settings = self._settings_in_version_4(settings, renumbered=bool(before))
-            if isinstance(rules, metaspace.Albert):
-                scores = np.where(_ends_with_digit_and_comma(texts), scores - 100, scores)
         elif settings.get("unk_token") and not before:
             settings["unk_id"] = self.proto.trainer_spec.unk_id
+        if isinstance(rules, metaspace.Albert):
+            scores = _albert_scores(texts, scores, setup)
         if settings["type"] == "Unigram":
             return settings | {"vocab": Table(SCORES, texts, scores)}
-        owners, cuts = self._joins(np.ones(len(self.texts), bool))
+        joins = _joins(self.file, self.texts)
         if setup.version == 4:
-            order = np.lexsort(
-                (
-                    owners,
-                    -self._characters(owners, cuts, "right"),
-                    -self._characters(owners, cuts, "left"),
-                    -self.scores[owners],
-                )
-            )
-            owners, cuts = owners[order], cuts[order]
-        return settings | {"vocab": _numbered(texts), "merges": self._merges(owners, cuts)}
+            # The best score comes first, and then the longer left part. Version 5 leaves them in order of id.
+            left_lengths, right_lengths = joins.characters()
+            joins = joins.take(np.lexsort((-right_lengths, -left_lengths, -self.scores[joins.ids])))
+        return settings | {"vocab": _numbered(texts), "merges": joins.table()}
 
-    def generic_model(self) -> Part:
-        """The model that the generic class of version 5 makes."""
+    def generic_model(self, stated_ids: Mapping[str, int]) -> Part:
+        """The model that the generic class of version 5 makes. In BPE, a token's stated id renames that piece."""
         trainer = self.proto.trainer_spec
-        settings = {"byte_fallback": trainer.byte_fallback}
         if trainer.model_type == UNIGRAM:
-            return settings | {
+            vocabulary = Table(SCORES, self.texts, self.scores)
+            return {
                 "type": "Unigram",
                 "unk_id": trainer.unk_id,
-                "vocab": Table(SCORES, self.texts, self.scores),
+                "byte_fallback": trainer.byte_fallback,
+                "vocab": vocabulary,
             }
-        owners, cuts = self._joins(self.kinds == Kind.NORMAL)
-        order = np.argsort(-self.scores[owners], kind="stable")
-        return settings | {
+        names = {at: encoded(text) for text, at in stated_ids.items() if at < len(self.texts)}
+        index = Index.of(self.texts)
+        names = {at: text for at, text in names.items() if index.get(text) is None or index.get(text) in names}
+        texts = self.texts.replaced(list(names), Strings.of(names.values()))
+        joins = _joins(self.file, texts.blanked(self.kinds != Kind.NORMAL))
+        return {
             "type": "BPE",
             "unk_token": trainer.unk_piece.decode(errors="replace"),
             "fuse_unk": True,
+            "byte_fallback": trainer.byte_fallback,
             "ignore_merges": Kind.USER_DEFINED in self.kinds,
-            "vocab": _numbered(self.texts),
-            "merges": self._merges(owners[order], cuts[order]),
+            "vocab": _numbered(texts),
+            "merges": joins.take(np.argsort(-self.scores[joins.ids], kind="stable")).table(),
         }
 
     def generic_stages(self, setup: Setup) -> Stages:
@@ -133,46 +134,62 @@ class Pieces:
         unknown = trainer.unk_piece.decode(errors="replace")
         return {"type": "BPE", "unk_token": unknown, "fuse_unk": True, "byte_fallback": byte_fallback}
 
-    def _joins(self, usable: NDArray[np.bool_]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Each way in which two usable pieces join into a third: its id, and where in `texts.data` they meet.
-
-        They come in order of that id, and then from left to right. `abc` has up to two: `a bc` and `ab c`.
-        """
-        texts = self.texts.blanked(~usable)
-        places = np.maximum(texts.lengths - 1, 0)
-        check_limit(self.file, "possible merges", int(places.sum()), 8 * limits.MAX_MERGES)
-        owners = np.repeat(np.arange(len(texts)), places)
-        cuts = texts.starts[owners] + 1 + np.arange(len(owners)) - (np.cumsum(places) - places)[owners]
-        between_characters = _starts_character(texts.data[cuts])
-        owners, cuts = owners[between_characters], cuts[between_characters]
-        index = Index.of(texts)
-        has_left = index.find(Strings(texts.data, texts.starts[owners], cuts)) >= 0
-        owners, cuts = owners[has_left], cuts[has_left]
-        has_right = index.find(Strings(texts.data, cuts, texts.ends[owners])) >= 0
-        return owners[has_right], cuts[has_right]
-
-    def _characters(self, owners: NDArray[np.int64], cuts: NDArray[np.int64], side: str) -> NDArray[np.int64]:
-        """How many characters each merge has on its "left" or "right" side."""
-        before = np.concatenate([[0], np.cumsum(_starts_character(self.texts.data))])
-        if side == "left":
-            return before[cuts] - before[self.texts.starts[owners]]
-        return before[self.texts.ends[owners]] - before[cuts]
-
-    def _merges(self, owners: NDArray[np.int64], cuts: NDArray[np.int64]) -> Table:
-        starts = np.stack([self.texts.starts[owners], cuts], axis=1).ravel()
-        ends = np.stack([cuts, self.texts.ends[owners]], axis=1).ravel()
-        return Table(PAIRS, Strings(self.texts.data, starts, ends))
-
     def _text(self, token_id: int | np.integer) -> str:
         return self.texts[token_id].decode(errors="replace")
+
+
+class _Joins(NamedTuple):
+    """Ways in which two pieces join into a third: that one's id, and where in `texts.data` the two meet."""
+
+    texts: Strings
+    ids: NDArray[np.int64]
+    cuts: NDArray[np.int64]
+
+    @property
+    def lefts(self) -> Strings:
+        return Strings(self.texts.data, self.texts.starts[self.ids], self.cuts)
+
+    @property
+    def rights(self) -> Strings:
+        return Strings(self.texts.data, self.cuts, self.texts.ends[self.ids])
+
+    def take(self, which: NDArray[np.bool_] | NDArray[np.intp]) -> "_Joins":
+        return _Joins(self.texts, self.ids[which], self.cuts[which])
+
+    def characters(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """How many characters each join has on its left, and on its right."""
+        before = np.concatenate([[0], np.cumsum(_starts_character(self.texts.data))])
+        return before[self.cuts] - before[self.lefts.starts], before[self.rights.ends] - before[self.cuts]
+
+    def table(self) -> Table:
+        starts = np.stack([self.lefts.starts, self.cuts], axis=1).ravel()
+        ends = np.stack([self.cuts, self.rights.ends], axis=1).ravel()
+        return Table(PAIRS, Strings(self.texts.data, starts, ends))
+
+
+def _joins(file: File, texts: Strings) -> _Joins:
+    """All joins, in order of id and then from left to right. `abc` has up to two: `a bc` and `ab c`."""
+    gaps = np.maximum(texts.lengths - 1, 0)  # Between the bytes of each piece.
+    check_limit(file, "possible merges", int(gaps.sum()), 8 * limits.MAX_MERGES)
+    ids = np.repeat(np.arange(len(texts)), gaps)
+    gap_in_piece = np.arange(len(ids)) - (np.cumsum(gaps) - gaps)[ids]
+    joins = _Joins(texts, ids, texts.starts[ids] + gap_in_piece + 1)
+    joins = joins.take(_starts_character(texts.data[joins.cuts]))
+    index = Index.of(texts)
+    joins = joins.take(index.find(joins.lefts) >= 0)
+    return joins.take(index.find(joins.rights) >= 0)
 
 
 def _starts_character(data: NDArray[np.uint8]) -> NDArray[np.bool_]:
     return data & 0xC0 != 0x80
 
 
-def _ends_with_digit_and_comma(texts: Strings) -> list[bool]:
-    return [text.endswith(b",") and text.decode(errors="replace")[-2:-1].isdigit() for text in texts]
+def _albert_scores(texts: Strings, scores: NDArray[np.float64], setup: Setup) -> NDArray[np.float64]:
+    """Version 4 all but forbids a piece that ends with a digit and a comma."""
+    if not {b"[CLS]", b"[SEP]"} <= set(texts):
+        raise Inexact("lacks the token '[CLS]' or '[SEP]', which go around each text")
+    forbidden = [text.endswith(b",") and text.decode(errors="replace")[-2:-1].isdigit() for text in texts]
+    return np.where(forbidden, scores - 100, scores) if setup.version == 4 else scores
 
 
 def _numbered(texts: Strings) -> Table:

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import orjson
 
 from mergescope.formats.files import File, read_utf8
+from mergescope.formats.folders import usual_name
 from mergescope.formats.huggingface.parts.models import Tokens, scheme_of, tokens_of
 from mergescope.formats.huggingface.parts.refusals import Inexact, Remarks, RuntimeRefuses
 from mergescope.formats.huggingface.parts.steps import normalizer_steps, pre_tokenizer_steps
@@ -19,9 +21,11 @@ from mergescope.formats.transformers import added
 from mergescope.formats.transformers.added import ConfiguredTokens, Entry
 from mergescope.formats.transformers.classes import CLASSES, GENERIC, ONLY_IN_5, TAKING_JSON_IN_5
 from mergescope.formats.transformers.classes.base import Part, Setup, Stages, Template, TokenizerClass
-from mergescope.formats.transformers.pieces import Pieces
-from mergescope.spec import AddedToken, Kind, PairPart, Wrap
+from mergescope.spec import AddedToken, Format, Kind, PairPart, Wrap
 from mergescope.strings import NO_STRINGS
+
+if TYPE_CHECKING:
+    from mergescope.formats.transformers.pieces import SentencePieceModel
 
 
 @dataclass
@@ -29,15 +33,20 @@ class Folder:
     """A folder's vocabulary, which is in one of three forms, and its configs."""
 
     file: File  # The one that holds the vocabulary.
+    format: Format
     configs: SideConfigs
     json: TokenizerJson | None = None
     pieces_file: File | None = None  # A SentencePiece model. It may lie beside a tokenizer.json.
     tables: Part = field(default_factory=dict)  # "vocab" and "merges", from vocab.txt or vocab.json and merges.txt.
 
     @cached_property
-    def pieces(self) -> Pieces:
+    def pieces(self) -> "SentencePieceModel":
+        from mergescope.formats.transformers.pieces import (
+            SentencePieceModel,
+        )  # It imports protobuf, which takes a while.
+
         assert self.pieces_file
-        return Pieces(self.pieces_file)
+        return SentencePieceModel(self.pieces_file)
 
 
 @dataclass(frozen=True)
@@ -113,9 +122,9 @@ def in_version_5(folder: Folder, name: str, remarks: Remarks, *, keep_vocabulary
         setup = replace(setup, charsmap=_charsmap(json))
         stages = rules.stages(setup)
         model = json.document["model"].value if keep_vocabulary else _model_of_json(json, rules.model(setup))
-    elif folder.pieces_file and name == GENERIC:
+    elif name == GENERIC and usual_name(folder.file.name) == "tokenizer.model":
         setup = replace(setup, charsmap=folder.pieces.charsmap, roles={**folder.pieces.roles(), **setup.roles})
-        stages, model = folder.pieces.generic_stages(setup), folder.pieces.generic_model()
+        stages, model = folder.pieces.generic_stages(setup), folder.pieces.generic_model(configured.stated_ids)
         own_entries = folder.pieces.entries(Kind.CONTROL)
         if folder.pieces.proto.normalizer_spec.add_dummy_prefix:
             configured.listed = [entry._replace(normalized=False) for entry in configured.listed]
@@ -127,9 +136,8 @@ def in_version_5(folder: Folder, name: str, remarks: Remarks, *, keep_vocabulary
         model = _model_of_tables(folder, rules, setup)
         stages = rules.stages(setup)
     tokens = json.tokens if json and model["vocab"] is json.vocabulary else tokens_of(Node(folder.file, model), remarks)
-    if model.get("type") == "Unigram" and model.get("unk_token"):  # Some classes look their unknown token up.
-        found = (at for at, text in enumerate(tokens.spellings) if text == encoded(model["unk_token"]))
-        model = model | {"unk_id": next(found, model["unk_id"])}
+    if name not in TAKING_JSON_IN_5 and not (json and keep_vocabulary):
+        model = _with_unknown_id(model, tokens)
     added_tokens = added.entered_by_5(tokens, present, configured, rules, setup, own_entries)
     return _pipeline(folder, rules, setup, stages, model, tokens, added_tokens)
 
@@ -176,6 +184,14 @@ def _agreed(json: TokenizerJson, in_4: Pipeline, in_5: Pipeline, *, rebuilt_in_4
     return Pipeline(stages, json.document["model"].value, json.tokens, tokens, wrap, {**in_5.roles, **in_4.roles})
 
 
+def _with_unknown_id(model: Part, tokens: Tokens) -> Part:
+    """Some Unigram classes of version 5 look their unknown token up by its text, and take its first place."""
+    if model["type"] != "Unigram" or not model.get("unk_token"):
+        return model
+    places = (at for at, text in enumerate(tokens.spellings) if text == encoded(model["unk_token"]))
+    return model | {"unk_id": next(places, model["unk_id"])}
+
+
 def _check_normalized(tokens: list[AddedToken]) -> None:
     """Version 4 replaces the normalizer last, so it looks for added tokens as the earlier normalizer spelled them."""
     for token in tokens:
@@ -214,12 +230,13 @@ def wrap_for(template: Template, setup: Setup, tokens: Tokens, added_tokens: lis
             raise Inexact(f"lacks the token {text!r:.60}, which goes around each text")
         return token_id
 
-    words = template.single.split()
+    texts: dict[str, Literal["A", "B"]] = {"A": "A", "B": "B"}
     pair = [
-        PairPart("A" if word == "A" else "B" if word == "B" else id_of(word), type_id)
+        PairPart(texts.get(word) or id_of(word), type_id)
         for type_id, part in enumerate(template.pair.split(" / "))
         for word in part.split()
     ]
+    words = template.single.split()
     at = words.index("A")
     return Wrap(tuple(map(id_of, words[:at])), tuple(map(id_of, words[at + 1 :])), tuple(pair))
 
@@ -247,9 +264,8 @@ def _charsmap(json: TokenizerJson) -> str:
 
 
 def _model_of_tables(folder: Folder, rules: TokenizerClass, setup: Setup) -> Part:
-    given = None if not folder.tables else "vocab.json" if "merges" in folder.tables else "vocab.txt"
-    if given is None or rules.reads != given:
-        raise Inexact("is not the kind of vocabulary that its tokenizer class reads. Open its tokenizer.json")
+    if rules.reads != folder.format or (setup.version == 4 and not rules.converts):
+        raise Inexact(f"is not a vocabulary that its tokenizer class reads in transformers {setup.version}")
     return rules.model(setup) | folder.tables
 
 

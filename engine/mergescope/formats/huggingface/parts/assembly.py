@@ -11,7 +11,7 @@ from mergescope.formats import spelling
 from mergescope.formats.added_tokens import with_added
 from mergescope.formats.files import check_limit, path_of, title_of
 from mergescope.formats.huggingface.parts import models
-from mergescope.formats.huggingface.parts.decoders import Decoder, implied_decoder, unspelled
+from mergescope.formats.huggingface.parts.decoders import DecoderChain, implied_decoder, unspelled
 from mergescope.formats.huggingface.parts.fewer_steps import fewer_steps
 from mergescope.formats.huggingface.parts.refusals import Inexact, Remarks
 from mergescope.formats.huggingface.parts.steps import (
@@ -125,24 +125,24 @@ def _steps(document: Node, remarks: Remarks) -> tuple[tuple[Step, ...], tuple[St
     return tuple(normalize), fewer_steps(tuple(normalize), split)
 
 
-def _decoder(document: Node, steps: tuple[Step, ...], remarks: Remarks) -> Decoder:
+def _decoder(document: Node, steps: tuple[Step, ...], remarks: Remarks) -> DecoderChain:
     try:
         if document["decoder"]:
-            decoder = Decoder(document["decoder"])
+            decoder = DecoderChain(document["decoder"])
             check_limit(document.file, "decoders", len(decoder.changes), limits.MAX_STEPS)
             # A model that ends its words with a suffix leaves that to code outside the file, as CLIP does.
             if (suffix := document["model"]["end_of_word_suffix"].get(str, "")) and decoder.changes == [unspelled]:
                 parts = [document["decoder"].value, {"type": "BPEDecoder", "suffix": suffix}]
-                return Decoder(Node(document.file, {"type": "Sequence", "decoders": parts}))
+                return DecoderChain(Node(document.file, {"type": "Sequence", "decoders": parts}))
             return decoder
         reason = "has no decoder, so tokenizers would print each token as spelled, with spaces between"
     except Inexact as inexact:
         reason = str(inexact)
     remarks.notes.append(f"{document.file.name} {reason}. Here, decoding undoes what encoding does.")
-    return Decoder(implied_decoder(document["model"], steps))
+    return DecoderChain(implied_decoder(document["model"], steps))
 
 
-def _vocabulary(tokens: models.Tokens, fallback: Fallback, decoder: Decoder, on_bytes: bool) -> Vocabulary:
+def _vocabulary(tokens: models.Tokens, fallback: Fallback, decoder: DecoderChain, on_bytes: bool) -> Vocabulary:
     pieces = spelling.unspell(tokens.usable) if on_bytes else tokens.usable
     if on_bytes and decoder.changes == [unspelled] and tokens.usable is tokens.spellings:
         contents = spelling.where(pieces.lengths == 0, tokens.spellings, pieces)  # The same, without a second pass.
@@ -160,7 +160,7 @@ def _dummy_spaces(steps: tuple[Step, ...]) -> Iterator[str]:
     return (step.text for step in steps if isinstance(step, Prepend) and step.text in (" ", spelling.METASPACE))
 
 
-def _added_contents(decoder: Decoder, normalize: tuple[Step, ...], tokens: Sequence[AddedToken]) -> Strings:
+def _added_contents(decoder: DecoderChain, normalize: tuple[Step, ...], tokens: Sequence[AddedToken]) -> Strings:
     # A normalized token is matched together with the dummy space, so it stands for that too.
     dummy = next(_dummy_spaces(normalize), "").encode()
     return decoder.contents(Strings.of(dummy * token.normalized + token.text for token in tokens), plain=True)

@@ -24,7 +24,7 @@ _UNTYPED = {
 }
 
 
-class Decoder:
+class DecoderChain:
     """`changes` lead from a token's spelling to its content."""
 
     def __init__(self, node: Node | None = None) -> None:

@@ -1,4 +1,4 @@
-"""What is set aside while a tokenizer is translated."""
+"""The notes, and the reasons for refusing, that are collected while a tokenizer.json is read."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +14,9 @@ class Inexact(Exception):
     @classmethod
     def unknown(cls, what: str, node: Node) -> "Inexact":
         return cls(f"has the {what} {node['type'].get(str)!r:.60}, which mergescope does not implement")
+
+    def refusal(self, file_name: str) -> Refusal:
+        return Refusal(f"{file_name} {self}.", "runtime-refuses" if isinstance(self, RuntimeRefuses) else "unsupported")
 
 
 class RuntimeRefuses(Inexact):

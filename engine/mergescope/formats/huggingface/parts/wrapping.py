@@ -8,7 +8,7 @@ from mergescope.formats.huggingface.parts.refusals import Inexact
 from mergescope.formats.json_nodes import Node
 from mergescope.spec import PairPart, Wrap
 
-Run = list[PairPart]
+Encoding = list[PairPart]
 
 
 def wrap_of(node: Node) -> Wrap:
@@ -24,7 +24,7 @@ def wrapping_roles(wrap: Wrap) -> dict[str, int]:
     return {role: run[at] for role, run, at in (("bos", wrap.before, 0), ("eos", wrap.after, -1)) if run}
 
 
-def _processed(node: Node, runs: list[Run]) -> list[Run]:
+def _processed(node: Node, runs: list[Encoding]) -> list[Encoding]:
     """What a post-processor makes of a list of encodings."""
     if not node or node["type"].get(str, "") == "ByteLevel":
         return runs
@@ -51,7 +51,7 @@ def _processed(node: Node, runs: list[Run]) -> list[Run]:
     return runs
 
 
-def _limited(runs: Iterable[Run]) -> list[Run]:
+def _limited(runs: Iterable[Encoding]) -> list[Encoding]:
     kept, size = [], 0
     for run in runs:
         kept.append(run)
@@ -60,7 +60,7 @@ def _limited(runs: Iterable[Run]) -> list[Run]:
     return kept
 
 
-def _filled(template: Node, special_tokens: Node, runs: list[Run]) -> Iterator[Run]:
+def _filled(template: Node, special_tokens: Node, runs: list[Encoding]) -> Iterator[Encoding]:
     texts = dict(zip("AB", runs, strict=False))
     for item in template.items():
         if text := item["Sequence"]:
@@ -74,7 +74,7 @@ def _filled(template: Node, special_tokens: Node, runs: list[Run]) -> Iterator[R
             yield [PairPart(entry.number(), item["type_id"].number(0)) for entry in item["ids"].items()]
 
 
-def _typed(run: Run, type_id: int) -> Run:
+def _typed(run: Encoding, type_id: int) -> Encoding:
     return [PairPart(part.value, type_id) for part in run]
 
 

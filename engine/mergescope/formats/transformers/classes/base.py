@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from mergescope.formats.huggingface.parts.refusals import RuntimeRefuses
 from mergescope.formats.json_nodes import Node
 
 Version = Literal[4, 5]
@@ -63,6 +64,7 @@ class TokenizerClass:
     """
 
     reads: Literal["vocab.json", "vocab.txt", "sentencepiece"] | None = None  # If there is no tokenizer.json.
+    converts = True  # Version 4 can do without a tokenizer.json.
     roles: Mapping[str, str] = {}
     # Some classes of version 5 enter their special tokens a second time.
     enters_again: Literal["with flags", "without flags"] | None = None
@@ -111,8 +113,10 @@ class TokenizerClass:
 
 def ends_template(setup: Setup, *, bos: bool = False) -> Template:
     """The template that `add_bos_token` and `add_eos_token` ask for. `bos` is the default of the first."""
-    before = "bos" if setup.flag("add_bos_token", bos) and "bos" in setup.roles else ""
-    after = "eos" if setup.flag("add_eos_token", False) and "eos" in setup.roles else ""
+    wanted = {"bos": setup.flag("add_bos_token", bos), "eos": setup.flag("add_eos_token", False)}
+    if setup.version == 4 and any(wanted[role] and role not in setup.roles for role in wanted):
+        raise RuntimeRefuses("has a config that adds a BOS or EOS but sets it to null, so transformers 4 refuses it")
+    before, after = (role if wanted[role] and role in setup.roles else "" for role in ("bos", "eos"))
     return Template(f"{before} A {after}", f"{before} A {after} / {before} B {after}")
 
 

@@ -85,6 +85,8 @@ class Qwen3Point5(Qwen2):
 
 
 class GptNeoX(Gpt2):
+    converts = False
+
     def default_roles(self, version: Version) -> Mapping[str, str]:
         return {**self.roles, "pad": "<|padding|>"} if version == 5 else self.roles
 

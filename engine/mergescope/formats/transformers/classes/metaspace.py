@@ -58,7 +58,8 @@ def _fairseq_start(setup: Setup) -> list[Piece]:
 
 def _prepend_scheme(setup: Setup, *, legacy: bool) -> str:
     """Which fragments get a dummy space. `legacy` is the default of that setting."""
-    if not setup.flag("add_prefix_space", True):
+    is_null = "add_prefix_space" in setup.config.value and not setup.config["add_prefix_space"]
+    if not setup.flag("add_prefix_space", True) or (is_null and setup.version == 4):
         return "never"
     return "always" if setup.flag("legacy", legacy) else "first"
 
@@ -178,7 +179,11 @@ class T5(UnigramClass):
 class XlmRoberta(UnigramClass):
     roles: Mapping[str, str] = ROBERTA_ROLES
     unknown_id = 3
-    own_template = Template("bos A eos", "bos A eos eos B eos")
+
+    def template(self, setup: Setup) -> Template | None:
+        if setup.version == 5:
+            return Template("bos A eos", "bos A eos eos B eos")
+        return None if setup.has_json else Template("<s> A </s>", "<s> A </s> </s> B </s>")
 
     def mask_flags(self, setup: Setup) -> Mapping[str, bool] | None:
         return {"lstrip": True} if setup.version == 4 else None
