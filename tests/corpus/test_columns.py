@@ -94,3 +94,12 @@ def test_an_array_is_streamed_however_large_it_is(monkeypatch):
 def test_a_header_without_a_text_column_is_found_below_a_title(title):
     corpus = Corpus(upload("a.csv", title + b"instruction,input,output\na,,b\nc,,d\ne,f,g\n"))
     assert [record.value["output"] for record in corpus.records()] == ["b", "d", "g"]
+
+
+def test_a_first_row_longer_than_the_head_is_still_json():
+    assert list(Corpus(upload("input", as_jsonl([{"text": "a" * (2 << 20)}])))) == [b"a" * (2 << 20)]
+
+
+def test_a_column_is_not_ignored_under_the_format_text():
+    with pytest.raises(MergescopeError, match="Plain text has no column 'body'"):
+        Corpus(upload("a.txt", b"a"), column="body", format="text")

@@ -32,9 +32,13 @@ _MOST_COLUMNS = 2000
 _ERROR_KEYS = {("error",), ("detail",), ("message",)}
 _HOLDS_BY_TYPE: dict[type, Holds] = {str: "text", dict: "nested"}
 
+# How a file may start. The first: an object with a key, perhaps inside arrays.
 _FIRST_OBJECT = re.compile(rb'\s*(\[\s*)*(?=\{\s*")')
+# An array of objects, strings or arrays.
 _ARRAY = re.compile(rb'\s*\[\s*(\{|"|\[|\]|$)')
+# A whole array on the first line and another on the next, which is JSON Lines.
 _LINES_OF_ARRAYS = re.compile(rb"\s*\[[^\r\n]*\][ \t]*[\r\n]+\[")
+# An object that the first line leaves open, and that the next line goes on with.
 _INDENTED_OBJECT = re.compile(rb'\s*\{([^\r\n]*[^}\s])?[ \t]*[\r\n]\s*("|\}|[ \t]\{)')
 _NOT_SPACE = re.compile(r"\S")
 _DECODER = json.JSONDecoder()
@@ -51,9 +55,9 @@ def looks_like_json(file: OpenFile, choice: ColumnChoice) -> bool:
     try:
         first, end = _DECODER.raw_decode(text)
     except json.JSONDecodeError as error:
-        # The head may end inside a long first row.
+        # The head may end inside a long first row. Parsing then fails on the head's last line.
         head_is_cut = len(file.head) > HEAD_BYTES // 2
-        return head_is_cut and "\n" not in text[error.pos : -100]
+        return head_is_cut and "\n" not in text[error.pos :].strip()
     except (ValueError, RecursionError):
         return False
     following = text[end:].lstrip("\ufeff \t\r\n")[:1]
@@ -61,6 +65,7 @@ def looks_like_json(file: OpenFile, choice: ColumnChoice) -> bool:
 
 
 def json_table(file: OpenFile, malformed: Malformed) -> RowSource:
+    """Reads the first rows at once, since their keys are the columns."""
     is_array = bool(_ARRAY.match(file.head)) and not _LINES_OF_ARRAYS.match(file.head)
     rows = _values(file, is_array) if is_array or _INDENTED_OBJECT.match(file.head) else _lines(file)
     sample = []

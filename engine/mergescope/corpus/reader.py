@@ -67,6 +67,8 @@ class Corpus:
         self._lines = lines
         self._format = format
         self._is_shard = False
+        if format == "text" and (name := self.column_choice.first_name) is not None:
+            raise MergescopeError(f"Plain text has no column {name!r}. Name no column, or give another format.")
         self.start_pass()
 
     def start_pass(self) -> None:
@@ -74,8 +76,8 @@ class Corpus:
         self.position = 0  # How much of `size` has been read.
         self.malformed = Malformed()
         self.formats: Counter[str] = Counter()  # How many files have been read in each format.
-        self.first_refusal: UnreadableFile | None = None
-        self.found_any = False
+        self.first_refusal: UnreadableFile | None = None  # With its advice, in case nothing else can be read.
+        self.found_any = False  # Whether any document or row has been read.
 
     def __iter__(self) -> Iterator[bytes]:
         """Each document, whole."""
@@ -228,7 +230,7 @@ class Corpus:
 
     def _text_blocks(self, file: OpenFile, block_bytes: int, in_folder: bool) -> Iterator[Block]:
         column = self.column_choice.first_name
-        if column is not None and self._format is None:
+        if column is not None:
             reason = f"is plain text, and has no column {column!r}"
             raise UnreadableFile(file.name, reason, "Name no column, or give the format.")
         if self._lines:
