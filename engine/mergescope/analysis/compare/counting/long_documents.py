@@ -11,7 +11,7 @@ from mergescope.pipeline.decoder import Decoder
 from mergescope.pipeline.stream import StreamEncoder
 from mergescope.pipeline.tokenizer import Tokenizer
 
-_BYTES_TO_FIND_A_CUT = 1 << 18
+_BYTES_TO_FIND_A_CUT = 8 << 20  # A stream encoder is slower, so a cut is looked for in several blocks first.
 _SLACK = 4096  # How far decoded text may run ahead of, or behind, a text that it equals in the end.
 
 
@@ -40,9 +40,10 @@ class Cutter:
     has none for a Unigram model. The rest of such a document is encoded here, in order, by a stream encoder.
     """
 
-    def __init__(self, tokenizer: Tokenizer, parse_special: bool) -> None:
+    def __init__(self, tokenizer: Tokenizer, parse_special: bool, max_text_bytes: int) -> None:
         self._tokenizer = tokenizer
         self._parse_special = parse_special
+        self._bytes_to_find_a_cut = min(_BYTES_TO_FIND_A_CUT, max_text_bytes // 2)
         self._held: list[memoryview] = []  # The text since the last cut.
         self._continued = False
         self._stream: StreamEncoder | None = None
@@ -58,7 +59,7 @@ class Cutter:
         if self._stream is None:
             cut = len(text) if is_last else self._tokenizer.safe_cut(text, self._held)
             size = self.held_bytes + cut if cut else 0
-        if self._stream or (not size and self.held_bytes + len(text) > _BYTES_TO_FIND_A_CUT):
+        if self._stream or (not size and self.held_bytes + len(text) > self._bytes_to_find_a_cut):
             ids, size = self._streamed(text, is_last)
         self._held.append(memoryview(text))
         if not size:

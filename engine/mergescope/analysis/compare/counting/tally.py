@@ -36,7 +36,7 @@ class TokenCounter:
         self._decoder = Decoder(tokenizer.spec)
         self._may_precede_dummy_space = _may_precede_dummy_space(tokenizer.spec, self._decoder)
         self._tallies: dict[int, TokenTally] = {}  # One for each thread.
-        self._cutter = Cutter(tokenizer, parse_special)
+        self._cutter = Cutter(tokenizer, parse_special, max_text_bytes)
         self._long_document = LongDocument(self._decoder)
         self._totals = GroupTotals(TOTAL_COLUMNS)
         self._lengths: Counter[int] = Counter()
