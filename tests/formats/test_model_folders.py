@@ -122,3 +122,16 @@ def test_codes_in_a_model_folder_are_refused_by_their_class(tmp_path):
     (tmp_path / "config.json").write_text('{"tokenizer_class": "PhobertTokenizer"}')
     assert "PhobertTokenizer" in mergescope.load(tmp_path).refusal
     assert mergescope.load(tmp_path / "bpe.codes").refusal is None
+
+
+def test_marian_passes_over_a_tokenizer_json(tmp_path):
+    expected = mergescope.load(folders.write(tmp_path, "MarianTokenizer", 0)).encode(">>fra<< It is").tolist()
+    assert mergescope.load(folder_of(tmp_path, "t5")).encode(">>fra<< It is").tolist() == expected
+
+
+def test_another_runtime_reads_the_files_as_they_were_when_loaded(tmp_path):
+    tokenizer = mergescope.load(folders.write(tmp_path, "LlamaTokenizer", 0))
+    expected = with_runtime(tokenizer, "transformers-4").encode("It is").tolist()
+    for path in tmp_path.iterdir():
+        path.unlink()
+    assert with_runtime(tokenizer, "transformers-4").encode("It is").tolist() == expected

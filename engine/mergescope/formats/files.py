@@ -13,6 +13,7 @@ import orjson
 from mergescope import limits
 from mergescope.errors import MergescopeError
 
+_LARGEST_KEPT_BYTES = 2 << 20
 GZIP_MAGIC = b"\x1f\x8b\x08"
 _USUAL_STEMS = {
     "tokenizer",
@@ -29,7 +30,11 @@ _USUAL_STEMS = {
 
 
 class File(Protocol):
-    """A reader may let any exception from `read` pass, and asks for the same ranges whenever it is run again."""
+    """What readers need of a file.
+
+    `read` may raise to say that a range has not arrived yet. Readers let that pass, and ask for the same ranges when
+    they are run again.
+    """
 
     @property
     def name(self) -> str:
@@ -84,14 +89,15 @@ def path_of(file: File) -> str | None:
 
 
 def for_keeping(file: File) -> File:
-    """The same file in a form that a spec can hold: it pickles, and pins no memory if the file is on this computer."""
+    """The same file in a form that a spec can hold: in memory, unless it is large and on this computer."""
     path = path_of(file)
-    if path and os.path.isfile(path):
+    if path and file.size > _LARGEST_KEPT_BYTES and os.path.isfile(path) and os.path.getsize(path) == file.size:
         return file if isinstance(file, LocalFile) else LocalFile(path)
-    return file if isinstance(file, MemoryFile) else MemoryFile(file.name, read_all(file))
+    return file if isinstance(file, MemoryFile) else MemoryFile(file.name, read_all(file), path)
 
 
 def has_usual_name(file: File) -> bool:
+    """Whether a file is called as tokenizer files are in a model's folder, and so is not named after its model."""
     return PurePath(file.name).stem.lower() in _USUAL_STEMS
 
 
@@ -106,6 +112,7 @@ def title_of(file: File) -> str:
 
 
 def read_all(file: File) -> bytes:
+    """A file's bytes, if it is small enough to be a tokenizer file."""
     if file.size > limits.MAX_FILE_BYTES:
         raise MergescopeError(
             f"{file.name} has {file.size:,} bytes, and the limit for a tokenizer file is {limits.MAX_FILE_BYTES:,}. "
@@ -115,7 +122,7 @@ def read_all(file: File) -> bytes:
 
 
 def as_utf8(data: bytes) -> bytes:
-    """Without a byte order mark. Windows tools save text as UTF-16 with one."""
+    """Text as UTF-8 without a byte order mark. Windows tools may save it as UTF-16 with one."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return data.decode("utf-16", "replace").encode()
     return data.removeprefix(codecs.BOM_UTF8)
@@ -127,7 +134,7 @@ def read_utf8(file: File) -> bytes:
 
 
 def read_text(file: File) -> str:
-    """Line ends are left as they are."""
+    """A text file's content, with its line ends left as they are."""
     data = read_utf8(file)
     try:
         return data.decode()
@@ -139,6 +146,7 @@ def read_text(file: File) -> str:
 
 
 def read_json(file: File) -> Any:
+    """A JSON file's content. An error says where the fault is."""
     try:
         return orjson.loads(read_utf8(file))
     except orjson.JSONDecodeError as error:

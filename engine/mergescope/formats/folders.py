@@ -136,6 +136,8 @@ def _by_name(files: Mapping[str, File], runtime: str | None) -> list[File]:
         preferred = SENTENCEPIECE_NAMES
     elif runtime in LLAMA_CPP_RUNTIMES:
         preferred = sorted(name for name, file in files.items() if is_model_gguf(file.name))
+    elif runtime != "tokenizers" and "vocab.json" in files:
+        preferred = ["source.spm"]  # Marian's class never reads a tokenizer.json.
     return [files[name] for name in dict.fromkeys([*preferred, *MAIN_NAMES]) if name in files]
 
 

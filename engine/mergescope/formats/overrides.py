@@ -19,15 +19,15 @@ def named_pre(name: str) -> Pre:
 
 
 def with_split(spec: Spec, pre: str | None, pattern: str | None) -> Spec:
+    """The spec with another way of splitting. A file that lacked only that can then be run."""
     if pre is not None:
         rules = named_pre(pre)
         if not (isinstance(spec.model, Bpe) and spec.model.unit == "byte" and rules.byte_level):
             raise MergescopeError(f"The `pre` {pre!r} does not apply to {spec.about.name} ({spec.about.scheme}).")
         spec = replace(spec, split=rules.split)
     if pattern is not None:
-        spec = replace(
-            spec, split=tiktoken_split(pattern) if spec.about.runtime == "tiktoken" else (Split(Pattern(pattern)),)
-        )
+        split = tiktoken_split(pattern) if spec.about.runtime == "tiktoken" else (Split(Pattern(pattern)),)
+        spec = replace(spec, split=split)
     return replace(spec, refusal=None) if spec.refusal and spec.refusal.code == "needs-split" else spec
 
 

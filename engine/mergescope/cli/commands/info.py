@@ -27,12 +27,14 @@ def command(file: str, template: bool, as_json: bool, **overrides: Any) -> None:
 
 def _as_data(tokenizer: "Tokenizer") -> dict[str, Any]:
     from mergescope.analysis.vocabulary import kind_counts, script_counts
+    from mergescope.loading import runtimes
     from mergescope.pipeline.settings import has_dummy_space
 
     spec, about = tokenizer.spec, tokenizer.spec.about
     merges = getattr(spec.model, "merges", None)
     return {
         **{name: getattr(about, name) for name in ("name", "format", "scheme", "runtime", "files", "notes")},
+        "runtimes": runtimes(tokenizer),
         "refusal": tokenizer.refusal,
         "vocab_size": tokenizer.vocab_size,
         "embedding_rows": about.embedding_rows,
@@ -59,6 +61,7 @@ def _stages(tokenizer: "Tokenizer") -> dict[str, list[str]]:
 def _show(tokenizer: "Tokenizer", template: bool) -> None:
     from mergescope.analysis.explore.facts import facts, special_ids
     from mergescope.analysis.vocabulary import kind_counts, script_counts
+    from mergescope.loading import runtimes
     from mergescope.report import console
 
     spec = tokenizer.spec
@@ -70,6 +73,8 @@ def _show(tokenizer: "Tokenizer", template: bool) -> None:
         console.show("", console.heading(title), console.facts(console.shares(counts)[:_MAX_ROWS]))
     for name, source in spec.about.chat_templates.items() if template else ():
         console.show("", console.heading("Chat template", name), source)
+    if others := [runtime for runtime in runtimes(tokenizer) if runtime != spec.about.runtime]:
+        console.show("", console.heading("Other runtimes", "choose one with --runtime"), ", ".join(others))
     if spec.about.notes:
         console.show("", console.heading("Notes"), *spec.about.notes)
     if tokenizer.refusal:

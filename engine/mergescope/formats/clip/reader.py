@@ -14,7 +14,7 @@ from mergescope.formats.huggingface.bare_files import read_merges
 from mergescope.formats.huggingface.parts.assembly import assemble
 from mergescope.formats.huggingface.parts.models import tokens_of
 from mergescope.formats.huggingface.parts.refusals import Remarks
-from mergescope.formats.huggingface.parts.tables import IDS, Table
+from mergescope.formats.huggingface.parts.tables import IDS, JsonTable
 from mergescope.formats.json_nodes import Node
 from mergescope.kernels.tables.index import joined
 from mergescope.spec import AddedToken, Spec, Stored, Wrap
@@ -37,7 +37,7 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
     letters = sorted(BYTE_ALPHABET)
     units = Strings.of((letter + end).encode() for end in ("", _END_OF_WORD) for letter in letters)
     texts = units + joined(left, right) + Strings.of(_SPECIAL)
-    vocabulary = Table(IDS, texts, np.arange(len(texts), dtype=np.float64))
+    vocabulary = JsonTable(IDS, texts, np.arange(len(texts), dtype=np.float64))
     words = {"type": "Split", "pattern": {"Regex": _WORDS}, "behavior": "Removed", "invert": True}
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
     parts = {

@@ -16,6 +16,8 @@ from mergescope.strings import Strings
 
 MAGIC = b"GGUF"
 _READ_AHEAD = 1 << 20
+_SMALLEST_ENTRY = 9  # The fewest bytes that a key or a tensor record can take.
+_USUAL_STRING = 12  # The bytes of a typical token with its length, for guessing how far to read ahead.
 
 
 class ValueType(IntEnum):
@@ -93,6 +95,7 @@ class Header:
 
 
 def read_header(file: File) -> Header:
+    """Return the header of a GGUF. Raises an error if it is damaged or cut short."""
     return _Scanner(file).header()
 
 
@@ -113,22 +116,24 @@ class _Scanner:
         self.at = 0
         self.order: Literal["<", ">"] = "<"
         self.count_code = "Q"
-        self.part = "its header"
-        self.entries = 0  # Keys, tensors, dimensions and inner arrays: whatever costs a turn of a Python loop.
-        self.owed = 0  # The least that the keys and tensor records after this one can take.
+        self.part = "its header"  # What is being read, for error messages.
+        self.entries = 0  # Keys, tensors and inner arrays so far. Each costs time, so they are limited.
+        self.bytes_to_come = 0  # The least that the remaining keys and tensor records can take.
 
     def header(self) -> Header:
         if self.take(4) != MAGIC:
             raise MergescopeError(f"{self.file.name} is not a GGUF file.")
         version = self.number("I")
         if version and not version & 0xFFFF:
-            self.order, version = ">", int.from_bytes(version.to_bytes(4, "little"), "big")
+            self.order = ">"
+            version = int.from_bytes(version.to_bytes(4, "little"), "big")
         if not 1 <= version <= 3:
             raise MergescopeError(f"{self.file.name} is GGUF version {version}, and only versions 1 to 3 are known.")
         self.count_code = "I" if version == 1 else "Q"
-        tensor_count, key_count = self.count(), self.count()
-        self.spend(tensor_count + key_count)
-        self.owed = 9 * (tensor_count + key_count)
+        tensor_count = self.count()
+        key_count = self.count()
+        self.count_entries(tensor_count + key_count)
+        self.bytes_to_come = _SMALLEST_ENTRY * (tensor_count + key_count)
         keys = [self.key() for _ in range(key_count)]
         self.part = "its list of tensors"
         tensors = tuple(self.tensor() for _ in range(tensor_count))
@@ -138,8 +143,9 @@ class _Scanner:
         return Header(version, self.order, viewed, tensors, data, self.file.size)
 
     def key(self) -> Key:
-        start, self.part = self.at, "its list of keys"
-        self.owed -= 9
+        start = self.at
+        self.part = "its list of keys"
+        self.bytes_to_come -= _SMALLEST_ENTRY
         name = self.string()
         self.part = f"the key {name[:80]!r}"
         kind = self.value_type()
@@ -150,8 +156,9 @@ class _Scanner:
 
     def tensor(self) -> Tensor:
         start = self.at
-        self.owed -= 9
-        name, dimensions = self.string(), self.number("I")
+        self.bytes_to_come -= _SMALLEST_ENTRY
+        name = self.string()
+        dimensions = self.number("I")
         if dimensions > 8:
             raise damaged(self.file, f"the tensor {name[:80]!r} has {dimensions:,} dimensions")
         shape = tuple(self.count() for _ in range(dimensions))
@@ -159,11 +166,12 @@ class _Scanner:
 
     def array(self, depth: int) -> tuple[ValueType, Any]:
         check_limit(self.file, "levels of nested arrays", depth, limits.MAX_NESTING)
-        kind, count = self.value_type(), self.count()
+        kind = self.value_type()
+        count = self.count()
         if kind == ValueType.STRING:
             return kind, self.strings(count)
         if kind == ValueType.ARRAY:
-            self.spend(count)
+            self.count_entries(count)
             return kind, [self.array(depth + 1)[1] for _ in range(count)]
         start = self.skip(count * struct.calcsize(self.order + CODES[kind]))
         return kind, _Spans(self.order + CODES[kind], start, self.at)
@@ -171,7 +179,7 @@ class _Scanner:
     def strings(self, count: int) -> _Spans:
         width = struct.calcsize(self.order + self.count_code)
         check_limit(self.file, f"strings in {self.part}", count, limits.MAX_MERGES)
-        self.need(count * width, ahead=count * 12)
+        self.need(count * width, ahead=count * _USUAL_STRING)
         starts, ends = np.empty(count, np.int64), np.empty(count, np.int64)
         done = 0
         while done < count:
@@ -184,7 +192,7 @@ class _Scanner:
             if left := count - done:
                 self.need(left * width)
                 length = struct.unpack_from(self.order + self.count_code, self.buffer, self.at)[0]
-                self.need(length + left * width, ahead=left * 12)
+                self.need(length + left * width, ahead=left * _USUAL_STRING)
         return _Spans(None, starts, ends)
 
     def value_type(self) -> ValueType:
@@ -211,11 +219,12 @@ class _Scanner:
         self.at += length
         return self.at - length
 
-    def spend(self, entries: int) -> None:
+    def count_entries(self, entries: int) -> None:
         self.entries += entries
         check_limit(self.file, "keys, tensors and nested arrays", self.entries, limits.MAX_HEADER_ENTRIES)
 
     def need(self, length: int, ahead: int = 0) -> None:
+        """Have the next `length` bytes in the buffer. A remote file is read about `ahead` bytes further."""
         end = self.at + length
         if end <= len(self.buffer):
             return
@@ -223,7 +232,7 @@ class _Scanner:
             limit = f"the limit for a header is {limits.MAX_HEADER_BYTES:,}"
             raise damaged(self.file, f"{self.part} claims to reach byte {end:,}, and {limit}")
         if end <= self.file.size:
-            wanted = end + (self.owed if path_of(self.file) else ahead + _READ_AHEAD)
+            wanted = end + (self.bytes_to_come if path_of(self.file) else ahead + _READ_AHEAD)
             self.buffer += self.file.read(len(self.buffer), min(wanted, self.file.size) - len(self.buffer))
         if end > len(self.buffer):
             raise truncated(self.file, self.part)

@@ -20,7 +20,8 @@ PATTERN = rf" ?{_LETTER}+|[0-9]|(?:[\t-\r]| (?!{_LETTER}))+|[\x00-\x08\x0E-\x1F!
 
 def id_pair_bpe(about: About, keys: Keys, tokens: Strings, merges: Strings) -> Spec:
     kinds = np.full(len(tokens), Kind.NORMAL, np.uint8)
-    kinds[:SPECIAL_COUNT], kinds[0] = Kind.CONTROL, Kind.UNKNOWN
+    kinds[:SPECIAL_COUNT] = Kind.CONTROL
+    kinds[0] = Kind.UNKNOWN
     rows = np.empty((0, 3), np.int32)
     if list(tokens.take(slice(SPECIAL_COUNT, FIRST_MERGE))) != list(SINGLE_BYTES):
         keys.cannot_run(f"Its tokens {SPECIAL_COUNT} to {FIRST_MERGE - 1} are not the 256 bytes in order.")
@@ -28,11 +29,7 @@ def id_pair_bpe(about: About, keys: Keys, tokens: Strings, merges: Strings) -> S
         reason = f"It has {len(merges):,} merges, where its tokens need {len(tokens) - FIRST_MERGE:,}."
         keys.block(reason, "merges-missing")
     else:
-        pairs = [re.fullmatch(rb"(\d{1,9}) (\d{1,9})", merge) for merge in merges]
-        rows = np.array([(*map(int, pair.groups()), 0) if pair else (0, 0, 0) for pair in pairs], np.int32).reshape(
-            -1, 3
-        )
-        rows[:, 2] = np.arange(FIRST_MERGE, len(tokens))
+        rows = _merge_rows(merges)
         if not _consistent(rows, tokens):
             keys.cannot_run("Its merges are not pairs of earlier ids that spell its tokens.")
             rows = rows[:0]
@@ -43,14 +40,23 @@ def id_pair_bpe(about: About, keys: Keys, tokens: Strings, merges: Strings) -> S
         Bpe(rows, "byte"),
         Special(tuple(AddedToken(token, tokens[token]) for token in specials if tokens[token])),
         split=(Split(Pattern(PATTERN)),),
-        roles=dict(zip(("unk", "eos"), range(len(tokens)), strict=False)),
+        roles={"unk": 0, "eos": 1} if len(tokens) > 1 else {"unk": 0},
     )
+
+
+def _merge_rows(merges: Strings) -> np.ndarray:
+    """(left, right, result) for each merge. One that is not two numbers gets the ids 0 and 0, which are not valid."""
+    rows = []
+    for result, merge in enumerate(merges, start=FIRST_MERGE):
+        pair = re.fullmatch(rb"(\d{1,9}) (\d{1,9})", merge)
+        rows.append((int(pair[1]), int(pair[2]), result) if pair else (0, 0, result))
+    return np.array(rows, np.int32).reshape(-1, 3)
 
 
 def _consistent(rows: np.ndarray, tokens: Strings) -> bool:
+    """Whether each merge joins two earlier, ordinary tokens, and its result spells the two."""
     if ((rows[:, :2] < SPECIAL_COUNT) | (rows[:, :2] >= rows[:, 2:])).any():
         return False
     left, right, made = (tokens.take(column) for column in rows.T)
-    return np.array_equal(left.lengths + right.lengths, made.lengths) and np.array_equal(
-        joined(left, right).data, packed(made).data
-    )
+    lengths_agree = np.array_equal(left.lengths + right.lengths, made.lengths)
+    return lengths_agree and np.array_equal(joined(left, right).data, packed(made).data)

@@ -14,7 +14,7 @@ PREFIX = "tokenizer.ggml."
 
 
 class Keys:
-    """A value of another type than llama.cpp wants is still used, where its meaning is plain."""
+    """Reads keys by name. A value of another type than llama.cpp wants is still used, if its meaning is plain."""
 
     def __init__(self, header: Header) -> None:
         self._keys = {key.name: key for key in reversed(header.keys)}
@@ -50,7 +50,7 @@ class Keys:
         return value if type(value) is int else None
 
     def strings(self, name: str) -> Strings | None:
-        """llama.cpp takes each as a C string, so it ends at a NUL."""
+        """An array of strings. llama.cpp takes each as a C string, so it ends at a NUL."""
         value = self._value(PREFIX + name, ValueType.ARRAY, ValueType.STRING)
         return Strings(value.data, value.starts, first_place(value, b"\0")) if isinstance(value, Strings) else None
 

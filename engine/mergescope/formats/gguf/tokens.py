@@ -74,15 +74,17 @@ class Tokens:
         self.end_of_generation = self._retype(pre)
 
     def ids(self, texts: str) -> list[int]:
-        """Of those that exist among some texts, written with spaces between."""
+        """The ids of some texts, which are given with spaces between. A text that is no token is left out."""
         return [token for token in self.index.find(Strings.of(texts.encode().split())).tolist() if token >= 0]
 
     def special(self, file: File, pre: str) -> Special:
+        """The tokens that are looked for in a text before it is split."""
         ids = np.flatnonzero(np.isin(self.kinds, [Kind.UNKNOWN, Kind.CONTROL, Kind.USER_DEFINED]))
         check_limit(file, "special tokens", len(ids), limits.MAX_SPECIAL_TOKENS)
         left, right = self._strips(pre, ids.tolist())
         rows = zip(ids.tolist(), self.spellings.take(ids), (self.kinds[ids] != Kind.USER_DEFINED).tolist(), strict=True)
-        return Special(tuple(AddedToken(i, text, hidden, i in left, i in right) for i, text, hidden in rows), "longest")
+        tokens = (AddedToken(at, text, special, lstrip=at in left, rstrip=at in right) for at, text, special in rows)
+        return Special(tuple(tokens), "longest")
 
     def _check_duplicates(self) -> None:
         last = self.index.find(self.spellings)
@@ -91,6 +93,7 @@ class Tokens:
             self._keys.notes.append("llama.cpp aborts when two tokens have the same text. Here the later id is used.")
 
     def _find_roles(self) -> None:
+        """Give each role that no key declares to a token with a well-known text."""
         for role, texts in _ROLE_TEXTS.items():
             if role in self.roles or not (found := self.ids(texts)):
                 continue
@@ -104,6 +107,7 @@ class Tokens:
             self.kinds[max(found)] = Kind.CONTROL
 
     def _retype(self, pre: str) -> tuple[int, ...]:
+        """Give tokens the types that llama.cpp gives them by name. Returns the ids at which it stops generating."""
         named = self.ids(END_TEXTS + (" <|user|> <|observation|>" if pre == "flint" else ""))
         self.kinds[named] = Kind.CONTROL
         self.kinds[self.ids("<|channel|> <|message|> <|start|> <|constrain|>")] = Kind.USER_DEFINED

@@ -8,7 +8,7 @@ from mergescope import limits
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import File, check_limit, damaged, read_text
 from mergescope.formats.huggingface.parts.refusals import Remarks
-from mergescope.formats.huggingface.parts.tables import IDS, PAIRS, Table, read_ids
+from mergescope.formats.huggingface.parts.tables import IDS, PAIRS, JsonTable, read_ids
 from mergescope.strings import Strings
 
 _UNMERGED = 2000  # Room for the bytes and for special tokens, which no merge makes.
@@ -17,7 +17,7 @@ _FEW_CONTINUATIONS = 0.02  # A BPE has a few tokens such as `###`. A WordPiece v
 _WHITESPACE = " \t\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
-def bpe_tables(file: File, merges_file: File, remarks: Remarks) -> dict[str, Table]:
+def bpe_tables(file: File, merges_file: File, remarks: Remarks) -> dict[str, JsonTable]:
     """The "vocab" and "merges" of a vocab.json and its merges.txt."""
     vocabulary = read_ids(file)
     if len(vocabulary.numbers) > 100 and len(np.unique(vocabulary.numbers)) < len(vocabulary.numbers) / 2:
@@ -28,7 +28,7 @@ def bpe_tables(file: File, merges_file: File, remarks: Remarks) -> dict[str, Tab
     return _with_merges(vocabulary, merges_file, remarks)
 
 
-def line_tables(file: File, merges_file: File | None, remarks: Remarks) -> dict[str, Table]:
+def line_tables(file: File, merges_file: File | None, remarks: Remarks) -> dict[str, JsonTable]:
     """The "vocab" of a vocab.txt, which has a token on each line. With merges that belong to it, also those."""
     text = read_text(file).rstrip(" \t\r\n")
     text = re.sub(r"\r+\n", "\n", text) if "\n" in text else text.replace("\r", "\n")
@@ -36,7 +36,7 @@ def line_tables(file: File, merges_file: File | None, remarks: Remarks) -> dict[
     lines = [line.rstrip(_WHITESPACE).encode() for line in text.split("\n")]
     if b"" in lines:
         remarks.notes.append(f"Line {lines.index(b'') + 1:,} is empty. It still takes an id, as it does in tokenizers.")
-    vocabulary = Table(IDS, Strings.of(lines), np.arange(len(lines), dtype=np.float64))
+    vocabulary = JsonTable(IDS, Strings.of(lines), np.arange(len(lines), dtype=np.float64))
     continuations = sum(line.startswith(b"##") for line in lines)
     if merges_file and continuations < _FEW_CONTINUATIONS * len(lines):
         return _with_merges(vocabulary, merges_file, remarks)
@@ -47,7 +47,7 @@ def line_tables(file: File, merges_file: File | None, remarks: Remarks) -> dict[
     return {"vocab": vocabulary}
 
 
-def _with_merges(vocabulary: Table, merges_file: File, remarks: Remarks) -> dict[str, Table]:
+def _with_merges(vocabulary: JsonTable, merges_file: File, remarks: Remarks) -> dict[str, JsonTable]:
     merges = read_merges(merges_file)
     count, size = len(merges.texts) // 2, len(vocabulary.texts)
     if not merges_file.size:
@@ -57,7 +57,7 @@ def _with_merges(vocabulary: Table, merges_file: File, remarks: Remarks) -> dict
     return {"vocab": vocabulary, "merges": merges}
 
 
-def read_merges(file: File) -> Table:
+def read_merges(file: File) -> JsonTable:
     """Tokens hold no whitespace, so any of it separates them, and empty lines count for nothing."""
     data = re.sub(rb"(?m)^#version.*", b"", read_text(file).encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
     array = np.frombuffer(data, np.uint8)
@@ -69,4 +69,4 @@ def read_merges(file: File) -> Table:
     words_in_line = np.diff(np.searchsorted(starts, np.flatnonzero(breaks)), prepend=0, append=len(starts))
     if len(bad := np.flatnonzero((words_in_line != 0) & (words_in_line != 2))):
         raise damaged(file, f"line {bad[0] + 1:,} is not two tokens with a space between")
-    return Table(PAIRS, Strings(array, starts, ends))
+    return JsonTable(PAIRS, Strings(array, starts, ends))

@@ -14,7 +14,7 @@ from mergescope.formats.huggingface.parts.assembly import assemble
 from mergescope.formats.huggingface.parts.models import Tokens, tokens_of
 from mergescope.formats.huggingface.parts.refusals import Remarks
 from mergescope.formats.huggingface.parts.steps import UNICODE_OF
-from mergescope.formats.huggingface.parts.tables import Table, read_document, without_tables
+from mergescope.formats.huggingface.parts.tables import JsonTable, read_document, without_tables
 from mergescope.formats.huggingface.side_configs import SideConfigs
 from mergescope.formats.json_nodes import Node
 from mergescope.spec import AddedToken, Spec
@@ -23,6 +23,7 @@ from mergescope.strings import Strings
 _FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 _FIELDS_OF = itemgetter("content", *_FLAGS)
 _TokenFields = tuple[str, bool, bool, bool, bool, bool]
+# `check` reads one model as several runtimes, and parsing a large file would be most of the work each time.
 _PARSED: "WeakKeyDictionary[File, tuple[TokenizerJson, Remarks]]" = WeakKeyDictionary()
 
 
@@ -35,7 +36,7 @@ class TokenizerJson(NamedTuple):
     file: File | None = None  # In the form that a spec keeps.
 
     @property
-    def vocabulary(self) -> Table:
+    def vocabulary(self) -> JsonTable:
         return self.document["model"]["vocab"].value
 
     @property

@@ -22,12 +22,14 @@ DECIDING_IDS = (_CONFIG, _MAP, _ADDED)
 
 
 class SideConfigs:
-    """A file that cannot be read is passed over with a note, unless it is one of those that `decide_ids`."""
+    """The configs and chat templates of a model. `stored` has the content of each, by its usual name.
+
+    A file that cannot be read is passed over with a note. With `decide_ids`, one of `DECIDING_IDS` is an error instead.
+    """
 
     def __init__(self, beside: Mapping[str, File], *, decide_ids: bool) -> None:
-        self._files = {
-            name: beside[name] for name in (*SIDE_NAMES, *sorted(filter(is_side_file, beside))) if name in beside
-        }
+        names = (*SIDE_NAMES, *sorted(filter(is_side_file, beside)))
+        self._files = {name: beside[name] for name in names if name in beside}
         self.stored: dict[str, Any] = {}
         self.unreadable: dict[str, str] = {}
         for name, file in self._files.items():
@@ -47,13 +49,16 @@ class SideConfigs:
         return _content(self._get(_CONFIG, "tokenizer_class") or self._get("config.json", "tokenizer_class"))
 
     def role_texts(self) -> dict[str, str]:
-        """`{"eos": "</s>", ...}`."""
+        """The text of each token that the configs give a role, such as `{"eos": "</s>"}`."""
         texts = {role: _content(self._named(f"{role}_token").value) for role in ROLES}
         return {role: text for role, text in texts.items() if text}
 
     def added_tokens(self, spellings: Index, defaults: Mapping[str, str] | None = None) -> list[AddedToken]:
-        """The tokens that the files list with an id. Given `defaults`, a format's usual text for each role, also the
-        tokens of the vocabulary that have a role or are named as special."""
+        """The added tokens with the ids that the configs state, for a vocabulary that no class of transformers reads.
+
+        `defaults` is a format's usual text for each role. If it is given, the result also has the tokens of the
+        vocabulary that have a role or are named as special.
+        """
         named = {encoded(_content(node.value) or ""): node for node in self._special(defaults or {})}
         tokens: dict[bytes, AddedToken] = {}
         if defaults is not None:
@@ -89,20 +94,7 @@ class SideConfigs:
         """The spec with what the files say about it. No id changes. `spellings` may spare indexing the vocabulary."""
         if not self._files:
             return spec
-        size = len(spec.vocabulary)
-        roles = {
-            role: token_id
-            for role in ("bos", "eos")
-            for token_id in self._ids(f"{role}_token_id")[:1]
-            if token_id < size
-        } | dict(spec.roles)
-        added = {token.text: token.id for token in spec.special.tokens}
-        for role, text in self.role_texts().items():
-            if (token_id := added.get(encoded(text))) is None:
-                spellings = spellings or Index.of(spec.vocabulary.spellings)
-                token_id = spellings.get(encoded(text))
-            if token_id is not None:
-                roles[role] = token_id
+        roles = self._roles(spec, spellings)
         eos = [roles["eos"]] if "eos" in roles else []
         rows = self._model_setting("vocab_size")
         passed_over = [f"{reason} It was passed over." for reason in self.unreadable.values()]
@@ -120,14 +112,35 @@ class SideConfigs:
                 added_tokens=self.stored.get(_ADDED, {}),
                 generation_config=self.stored.get("generation_config.json", {}),
                 config=self.stored.get("config.json", {}),
-                files={name: for_keeping(file) for name, file in self._files.items()},
+                files={
+                    name: for_keeping(file) for name, file in self._files.items() if file.size <= limits.MAX_FILE_BYTES
+                },
                 unreadable=self.unreadable,
             ),
         )
         return replace(spec, about=about, roles=roles)
 
     def node(self, name: str) -> Node:
+        """The content of the config with this usual name. One that is absent is an empty object."""
         return Node(self._files.get(name) or MemoryFile(name, b""), self.stored.get(name, {}))
+
+    def _roles(self, spec: Spec, spellings: Index | None) -> dict[str, int]:
+        """The tokenizer's config overrules the spec, and the model's config only fills in a missing BOS or EOS."""
+        roles = {}
+        for role in "bos", "eos":
+            ids = self._ids(f"{role}_token_id")
+            if ids and ids[0] < len(spec.vocabulary):
+                roles[role] = ids[0]
+        roles |= spec.roles
+        added = {token.text: token.id for token in spec.special.tokens}
+        for role, text in self.role_texts().items():
+            token_id = added.get(encoded(text))
+            if token_id is None:
+                spellings = spellings or Index.of(spec.vocabulary.spellings)
+                token_id = spellings.get(encoded(text))
+            if token_id is not None:
+                roles[role] = token_id
+        return roles
 
     def _get(self, name: str, key: str) -> Any:
         return self.stored.get(name, {}).get(key)
@@ -199,6 +212,7 @@ def _content(token: Any) -> str | None:
 
 
 def encoded(text: str) -> bytes:
+    """A text from a config as bytes. JSON can spell a lone surrogate, so that must not fail."""
     return text.encode(errors="surrogatepass")
 
 

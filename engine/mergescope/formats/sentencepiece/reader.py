@@ -54,7 +54,8 @@ def parsed_model(file: File) -> tuple[Any, Strings, NDArray[np.float64], NDArray
 def read_alone(file: File) -> Spec:
     """The tokenizer with the ids that sentencepiece gives."""
     proto, spellings, scores, kinds = parsed_model(file)
-    trainer, normalizer = proto.trainer_spec, proto.normalizer_spec
+    trainer = proto.trainer_spec
+    normalizer = proto.normalizer_spec
     index = Index.of(spellings)
     if trainer.byte_fallback and (null := index.get(b"\0")) is not None:
         kinds[null] = Kind.UNUSED
@@ -64,12 +65,9 @@ def read_alone(file: File) -> Spec:
     contents = spelling.where(kinds == Kind.CONTROL, spellings, spelling.with_spaces(spellings))
     refusals = list(_refusals(proto, spellings, index, kinds, scores, byte_ids))
     model, scores = _model(trainer.model_type, spellings, kinds, scores)
-    symbols = [AddedToken(at, spellings[at], False, normalized=True) for at in _ids(kinds, Kind.USER_DEFINED)]
+    symbols = [AddedToken(at, spellings[at], special=False, normalized=True) for at in _ids(kinds, Kind.USER_DEFINED)]
     protected = tuple(symbol.text for symbol in symbols)
-    roles = dict(zip(["unk"], _ids(kinds, Kind.UNKNOWN), strict=False))
-    for role, usual in ("bos", b"<s>"), ("eos", b"</s>"), ("pad", b"<pad>"):
-        if (at := index.get(getattr(trainer, f"{role}_piece") or usual)) is not None and kinds[at] == Kind.CONTROL:
-            roles[role] = at
+    roles = _roles(trainer, index, kinds)
     has_denormalizer = bool(proto.denormalizer_spec.precompiled_charsmap)
     as_suffix = trainer.treat_whitespace_as_suffix
     return Spec(
@@ -89,9 +87,15 @@ def read_alone(file: File) -> Spec:
         Special(() if isinstance(model, Unigram) else tuple(symbols), normalize_tokens=False),
         tuple(normalizer_steps(normalizer, as_suffix, protected)),
         fallback=Fallback(
-            tuple(byte_ids.tolist()) if trainer.byte_fallback else None, roles.get("unk"), True, otherwise="error"
+            byte_ids=tuple(byte_ids.tolist()) if trainer.byte_fallback else None,
+            unknown_id=roles.get("unk"),
+            fuse_unknown=True,
+            otherwise="error",
         ),
-        decoding=Decoding(normalizer.add_dummy_prefix and not as_suffix, normalizer.add_dummy_prefix and as_suffix),
+        decoding=Decoding(
+            strip_first_space=normalizer.add_dummy_prefix and not as_suffix,
+            strip_last_space=normalizer.add_dummy_prefix and as_suffix,
+        ),
         roles=roles,
         refusal=refusals[0]._replace(message=f"{file.name} {refusals[0].message}.") if refusals else None,
     )
@@ -111,6 +115,16 @@ def _parsed(file: File, data: bytes) -> Any:
     if not proto.HasField("normalizer_spec"):
         raise truncated(file, "its pieces or settings")
     return proto
+
+
+def _roles(trainer: Any, index: Index, kinds: NDArray[np.uint8]) -> dict[str, int]:
+    unknown_ids = _ids(kinds, Kind.UNKNOWN)
+    roles = {"unk": unknown_ids[0]} if unknown_ids else {}
+    for role, usual_text in ("bos", b"<s>"), ("eos", b"</s>"), ("pad", b"<pad>"):
+        token_id = index.get(getattr(trainer, f"{role}_piece") or usual_text)
+        if token_id is not None and kinds[token_id] == Kind.CONTROL:
+            roles[role] = token_id
+    return roles
 
 
 def _ids(kinds: NDArray[np.uint8], kind: Kind) -> list[int]:

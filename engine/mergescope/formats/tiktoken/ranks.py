@@ -34,7 +34,7 @@ def rank_bpe(
     added: Sequence[AddedToken] = (),
     scores: NDArray[np.float64] | None = None,
 ) -> Spec:
-    """An empty token is an unused id. Without scores, the lower id merges first."""
+    """The spec for tokens in order of id. An empty token is an unused id. Without scores, the lower id merges first."""
     kinds = np.where(tokens.lengths == 0, Kind.UNUSED, Kind.NORMAL).astype(np.uint8)
     ids = {token.text: token.id for token in added}
     pieces = tokens.blanked(np.isin(np.arange(len(tokens)), list(ids.values())))

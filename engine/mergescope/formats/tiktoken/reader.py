@@ -46,7 +46,7 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
 
 
 def _tokens(file: File) -> Strings:
-    """By rank, with an empty string for a rank that is skipped."""
+    """The tokens in order of rank, with an empty string for a rank that is skipped."""
     text = read_utf8(file)
     data = np.frombuffer(text, np.uint8)
     lines = text.count(b"\n") + text.count(b"\r") + 1

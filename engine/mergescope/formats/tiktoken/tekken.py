@@ -40,7 +40,7 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
 
 
 def _ordinary_tokens(vocab: Node, count: int) -> Strings:
-    """The file lists more than the model uses."""
+    """The first `count` tokens. The file lists more than the model uses."""
     entries = vocab.get(list)[:count]
     if len(entries) < count:
         vocab.fail(f"a list of at least {count:,} tokens")

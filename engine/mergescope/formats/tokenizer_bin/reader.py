@@ -118,7 +118,7 @@ def _llama2(file: File, records: Records) -> Spec:
     if any(token.startswith(b" ") for token in spellings):
         tokens = spellings
     elif any(token.startswith(b" ") for token in tokens):
-        notes.append("It keeps ▁ for a space, so it is not llama2.c's own. It is read as llama2.c would read that.")
+        notes.append("It keeps ▁ for a space, so it is not llama2.c's own. Each ▁ is read as a space.")
     byte_ids = np.arange(len(tokens), dtype=np.int32)[_BYTE_IDS]
     byte_ids = np.pad(byte_ids, (0, 256 - len(byte_ids)), constant_values=-1)
     is_named = [at >= 0 and tokens[at] == name for at, name in zip(byte_ids, spelling.BYTE_NAMES, strict=True)]
@@ -186,10 +186,8 @@ def _bare(file: File, tokens: Strings) -> Spec:
         spec = rank_bpe(_about(file, _BARE, "tiktoken", note=note), tokens, family.pattern, added)
         wrap = Wrap(before=(spec.roles["bos"],) if family.bos and "bos" in spec.roles else ())
         return replace(spec, about=replace(spec.about, stop_ids=stop_ids(spec)), wrap=wrap)
-    reason = "It holds only tokens, with no scores, merges or split pattern. If its ids are BPE ranks:"
-    refusal = Refusal(
-        f"{file.name} cannot be run. {reason} {ASK_FOR_SPLIT[0].lower()}{ASK_FOR_SPLIT[1:]}", "needs-split"
-    )
+    reason = "It holds only tokens, with no scores, merges or split pattern. Its ids can be run as BPE ranks."
+    refusal = Refusal(f"{file.name} cannot be run. {reason} {ASK_FOR_SPLIT}", "needs-split")
     return replace(rank_bpe(_about(file, _BARE, "tiktoken"), tokens, None, added), refusal=refusal)
 
 
@@ -199,9 +197,9 @@ def _for_browsing(file: File, tokens: Strings, scores: NDArray[np.float64] | Non
     kinds = np.where(tokens.lengths == 0, Kind.UNUSED, Kind.NORMAL).astype(np.uint8)
     kinds[byte_ids[byte_ids >= 0]] = Kind.BYTE
     contents = spelling.with_bytes(spelling.with_spaces(tokens), byte_ids)
-    if np.count_nonzero((unspelled := spelling.unspell(tokens)).lengths) > 0.9 * len(tokens) and any(
-        token.startswith("Ġ".encode()) for token in tokens
-    ):
+    unspelled = spelling.unspell(tokens)
+    in_byte_alphabet = np.count_nonzero(unspelled.lengths) > 0.9 * len(tokens)
+    if in_byte_alphabet and any(token.startswith("Ġ".encode()) for token in tokens):
         contents = spelling.where(unspelled.lengths == 0, tokens, unspelled)
     advice = "It can be browsed and compared. To encode, open the tokenizer that it was exported from."
     return Spec(

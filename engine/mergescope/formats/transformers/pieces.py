@@ -11,7 +11,7 @@ from mergescope import limits
 from mergescope.formats.files import File, check_limit
 from mergescope.formats.huggingface.parts.refusals import Inexact, RuntimeRefuses
 from mergescope.formats.huggingface.parts.steps import escaped
-from mergescope.formats.huggingface.parts.tables import IDS, PAIRS, SCORES, Table
+from mergescope.formats.huggingface.parts.tables import IDS, PAIRS, SCORES, JsonTable
 from mergescope.formats.huggingface.side_configs import encoded
 from mergescope.formats.sentencepiece.proto import BPE, UNIGRAM
 from mergescope.formats.sentencepiece.reader import parsed_model
@@ -68,7 +68,7 @@ class SentencePieceModel:
         if isinstance(rules, metaspace.Albert):
             scores = _albert_scores(texts, scores, setup)
         if settings["type"] == "Unigram":
-            return settings | {"vocab": Table(SCORES, texts, scores)}
+            return settings | {"vocab": JsonTable(SCORES, texts, scores)}
         joins = _joins(self.file, self.texts)
         if setup.version == 4:
             # The best score comes first, and then the longer left part. Version 5 leaves them in order of id.
@@ -80,7 +80,7 @@ class SentencePieceModel:
         """The model that the generic class of version 5 makes. In BPE, a token's stated id renames that piece."""
         trainer = self.proto.trainer_spec
         if trainer.model_type == UNIGRAM:
-            vocabulary = Table(SCORES, self.texts, self.scores)
+            vocabulary = JsonTable(SCORES, self.texts, self.scores)
             return {
                 "type": "Unigram",
                 "unk_id": trainer.unk_id,
@@ -161,10 +161,10 @@ class _Joins(NamedTuple):
         before = np.concatenate([[0], np.cumsum(_starts_character(self.texts.data))])
         return before[self.cuts] - before[self.lefts.starts], before[self.rights.ends] - before[self.cuts]
 
-    def table(self) -> Table:
+    def table(self) -> JsonTable:
         starts = np.stack([self.lefts.starts, self.cuts], axis=1).ravel()
         ends = np.stack([self.cuts, self.rights.ends], axis=1).ravel()
-        return Table(PAIRS, Strings(self.texts.data, starts, ends))
+        return JsonTable(PAIRS, Strings(self.texts.data, starts, ends))
 
 
 def _joins(file: File, texts: Strings) -> _Joins:
@@ -192,8 +192,8 @@ def _albert_scores(texts: Strings, scores: NDArray[np.float64], setup: Setup) ->
     return np.where(forbidden, scores - 100, scores) if setup.version == 4 else scores
 
 
-def _numbered(texts: Strings) -> Table:
-    return Table(IDS, texts, np.arange(len(texts), dtype=np.float64))
+def _numbered(texts: Strings) -> JsonTable:
+    return JsonTable(IDS, texts, np.arange(len(texts), dtype=np.float64))
 
 
 def _texts(pieces: Sequence[Piece]) -> Strings:

@@ -12,7 +12,7 @@ from mergescope.formats.folders import usual_name
 from mergescope.formats.huggingface.parts.models import Tokens, scheme_of, tokens_of
 from mergescope.formats.huggingface.parts.refusals import Inexact, Remarks, RuntimeRefuses
 from mergescope.formats.huggingface.parts.steps import normalizer_steps, pre_tokenizer_steps
-from mergescope.formats.huggingface.parts.tables import IDS, LINES, Table
+from mergescope.formats.huggingface.parts.tables import IDS, LINES, JsonTable
 from mergescope.formats.huggingface.parts.wrapping import wrap_of
 from mergescope.formats.huggingface.reader import TokenizerJson
 from mergescope.formats.huggingface.side_configs import SideConfigs, encoded
@@ -281,5 +281,5 @@ def _model_of_json(json: TokenizerJson, settings: Part) -> Part:
         entries = orjson.loads(read_utf8(stored.file))["model"]["vocab"]
         return settings | {"vocab": vocabulary._replace(numbers=np.array([score for _, score in entries], np.float64))}
     if was_unigram:
-        vocabulary = Table(IDS, vocabulary.texts, np.arange(len(vocabulary.texts), dtype=np.float64))
-    return settings | {"vocab": vocabulary, "merges": stored["merges"].value or Table(LINES, NO_STRINGS)}
+        vocabulary = JsonTable(IDS, vocabulary.texts, np.arange(len(vocabulary.texts), dtype=np.float64))
+    return settings | {"vocab": vocabulary, "merges": stored["merges"].value or JsonTable(LINES, NO_STRINGS)}

@@ -10,7 +10,7 @@ from mergescope.formats import spelling
 from mergescope.formats.files import check_limit, damaged
 from mergescope.formats.huggingface.parts.refusals import Inexact, Remarks, RuntimeRefuses
 from mergescope.formats.huggingface.parts.steps import type_of
-from mergescope.formats.huggingface.parts.tables import IDS, LINES, PAIRS, SCORES, Table
+from mergescope.formats.huggingface.parts.tables import IDS, LINES, PAIRS, SCORES, JsonTable
 from mergescope.formats.json_nodes import Node
 from mergescope.formats.merges import merge_rows, split_merges
 from mergescope.kernels.tables.index import Index, joined
@@ -41,7 +41,7 @@ class Tokens:
 
 def tokens_of(model: Node, remarks: Remarks) -> Tokens:
     table = model["vocab"].value
-    if not isinstance(table, Table):
+    if not isinstance(table, JsonTable):
         model["vocab"].fail("the tokens, with their ids or scores")
     texts, numbers = table.texts, table.numbers
     if table.shape == SCORES:
@@ -142,7 +142,7 @@ def _bpe(model: Node, tokens: Tokens, on_bytes: bool, remarks: Remarks) -> Bpe:
 
 
 def _merge_rows(merges: Node, tokens: Tokens, prefix: bytes) -> tuple[NDArray[np.int32], Strings]:
-    if not isinstance(merges.value, Table):
+    if not isinstance(merges.value, JsonTable):
         merges.fail("a list")
     key = merges.value.texts, prefix
     if key not in tokens.merge_rows:

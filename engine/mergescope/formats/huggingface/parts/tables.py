@@ -13,23 +13,27 @@ from mergescope.formats.json_nodes import Node
 from mergescope.kernels.parsing.json_tables import next_key, read_entries
 from mergescope.strings import Strings
 
-IDS, SCORES, PAIRS, LINES = b"s:n", b"[s,n]", b"[s,s]", b"s"
+# The shape of one entry, as the kernel is told it: `s` is a string and `n` is a number.
+IDS = b"s:n"
+SCORES = b"[s,n]"
+PAIRS = b"[s,s]"
+LINES = b"s"
 
 _ENTRIES = {IDS: "a token and its id", SCORES: "a token and its score", PAIRS: "a pair of tokens", LINES: "a string"}
 _TENS = np.array([float(10**power) for power in range(309)])
 
 
-class Table(NamedTuple):
+class JsonTable(NamedTuple):
     shape: bytes
     texts: Strings  # Two for each entry of `PAIRS`.
     numbers: NDArray[np.float64] = np.empty(0)
 
 
 def read_document(file: File) -> Node:
-    """A tokenizer.json, with a `Table` in place of `model.vocab` and of `model.merges`."""
+    """A tokenizer.json, with a `JsonTable` in place of `model.vocab` and of `model.merges`."""
     data = read_utf8(file)
     array = np.frombuffer(data, np.uint8)
-    rest: list[bytes] = []
+    rest: list[bytes] = []  # The file up to `copied`, with null in place of each table.
     tables = {}
     at = copied = depth = 0
     section = b""
@@ -41,8 +45,7 @@ def read_document(file: File) -> Node:
         if depth == 1:
             section = key
         elif section == b"model" and (key, opener) in ((b"vocab", b"{"), (b"vocab", b"["), (b"merges", b"[")):
-            nested = re.compile(rb"\[\s*\[").match(data, at)
-            shape = IDS if opener == b"{" else SCORES if key == b"vocab" else PAIRS if nested else LINES
+            shape = _shape_at(data, at, key)
             rest += data[copied:at], b"null"
             tables[key.decode()], at = _read_table(file, array, at, shape, f"model.{key.decode()}")
             copied = at
@@ -54,13 +57,20 @@ def read_document(file: File) -> Node:
     return document
 
 
+def _shape_at(data: bytes, at: int, key: bytes) -> bytes:
+    """The shape of the entries of the vocabulary or merges that start at this place."""
+    if key == b"vocab":
+        return IDS if data.startswith(b"{", at) else SCORES
+    return PAIRS if re.compile(rb"\[\s*\[").match(data, at) else LINES
+
+
 def without_tables(document: Node) -> dict[str, Any]:
     """The settings of a tokenizer.json: everything but its vocabulary and merges."""
-    model = {key: value for key, value in document["model"].value.items() if not isinstance(value, Table)}
+    model = {key: value for key, value in document["model"].value.items() if not isinstance(value, JsonTable)}
     return document.value | {"model": model}
 
 
-def read_ids(file: File) -> Table:
+def read_ids(file: File) -> JsonTable:
     """A vocab.json."""
     data = read_utf8(file).strip()
     end = -1
@@ -71,7 +81,7 @@ def read_ids(file: File) -> Table:
     return table
 
 
-def _read_table(file: File, data: NDArray[np.uint8], at: int, shape: bytes, place: str) -> tuple[Table, int]:
+def _read_table(file: File, data: NDArray[np.uint8], at: int, shape: bytes, place: str) -> tuple[JsonTable, int]:
     what, limit = ("merges", limits.MAX_MERGES) if shape in (PAIRS, LINES) else ("tokens", limits.MAX_TOKENS)
     # Room for the most that the rest of the file could hold. Pages that are never written cost nothing.
     room = min((len(data) - at) // (len(shape) + 2) + 1, limit + 1)
@@ -88,11 +98,14 @@ def _read_table(file: File, data: NDArray[np.uint8], at: int, shape: bytes, plac
     values = _scaled(digits[: count * numbers], powers[: count * numbers])
     if not np.isfinite(values).all():
         raise damaged(file, f"entry {np.argmin(np.isfinite(values)) + 1:,} of {place} has too large a number")
-    return Table(shape, Strings(text, bounds[:-1], bounds[1:]), values), end
+    return JsonTable(shape, Strings(text, bounds[:-1], bounds[1:]), values), end
 
 
 def _scaled(digits: NDArray[np.float64], powers: NDArray[np.int32]) -> NDArray[np.float64]:
-    """Rounded twice, as by serde_json. A quarter of T5's scores miss the nearest double, and that decides ties."""
+    """Digits times powers of ten, rounded twice as the JSON parser of tokenizers rounds them.
+
+    A quarter of T5's scores then miss the nearest double, and that decides ties between segmentations.
+    """
     if not powers.any():
         return digits.copy()
     with np.errstate(over="ignore", under="ignore"):

@@ -8,7 +8,7 @@ from mergescope.formats.huggingface.parts.refusals import Inexact
 from mergescope.formats.json_nodes import Node
 from mergescope.spec import PairPart, Wrap
 
-Encoding = list[PairPart]
+Encoding = list[PairPart]  # A text, or special tokens, as one part of the result.
 
 
 def wrap_of(node: Node) -> Wrap:
