@@ -240,7 +240,8 @@ def test_each_sentence_is_true_of_the_ids(request, name, data):
         shown = [re.sub("^`|…?`$|^nothing$", "", part) for part in re.findall("spell (`[^`]*`|nothing)", sentence)]
         assert shown[0] in their_text and shown[1] in our_text and shown[0] != shown[1]
     elif "They lack" in sentence:
-        assert ids.count(named[0]) < right.count(named[0])
+        # At either end, it may stand for BOS or EOS.
+        assert ids[1:-1].count(named[0]) < right.count(named[0])
     elif "where the text has none" in sentence:
         assert named[0] in ids and ids.count(named[0]) > tokenizer.encode(text, False).tolist().count(named[0])
     elif "They end after" in sentence:

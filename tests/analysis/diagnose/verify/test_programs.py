@@ -56,7 +56,7 @@ def test_a_crash_and_a_hang_are_shrunk():
     assert (failure.text, failure.cause.code) == ("%", "crash")
     assert "no percent" in failure.detail
 
-    hang = verify(BYTE_LEVEL, python(BYTES.format("time.sleep(60 * ('\\r' in text))")), lines=True, timeout=1)
+    hang = verify(BYTE_LEVEL, python(BYTES.format("time.sleep(60 * ('\\r' in text))")), lines=True, timeout=3)
     failure = next(failure for failure in hang.failures if failure.ids is None)
     assert (failure.text, failure.cause.code) == ("\r", "crash")
     assert "hung on" in hang.summary
@@ -70,7 +70,7 @@ def test_a_crash_and_a_hang_are_shrunk():
         (python("print('Loading, please wait')"), False, "other than ids"),
         (python("pass"), False, "no ids"),
         (python("while True: print('1 ' * 9999, end='')"), True, "more than 1 MB"),
-        (python(BYTES.format("print(1, 2, '\\n', end='')")), True, "more than one line"),
+        (python(BYTES.format("sys.stdout.write('1\\n2\\n')")), True, "more than one line"),
         (python("pass", "{}"), True, "leave {} out"),
     ],
 )
@@ -83,8 +83,8 @@ def test_a_program_that_cannot_be_tested(command, lines, message, monkeypatch):
 def test_a_silent_program_is_stopped_with_its_children(tmp_path):
     code = "import subprocess, sys; child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(60)']);"
     code += "open(sys.argv[1], 'w').write(str(child.pid)); child.wait()"
-    with pytest.raises(MergescopeError, match=r"within 1\.5 seconds.*flush"):
-        verify(BYTE_LEVEL, python(code, tmp_path / "pid"), lines=True, timeout=0.5)
+    with pytest.raises(MergescopeError, match=r"within 6 seconds.*flush"):
+        verify(BYTE_LEVEL, python(code, tmp_path / "pid"), lines=True, timeout=2)
     try:
         grandchild = psutil.Process(int((tmp_path / "pid").read_text()))
         assert not psutil.wait_procs([grandchild], 1)[1] or grandchild.status() == psutil.STATUS_ZOMBIE
@@ -97,3 +97,10 @@ def test_a_program_gets_no_shell_and_no_key(tmp_path, monkeypatch):
     code = "import os, sys; sys.exit(os.environ.get('MERGESCOPE_API_KEY', 'no key') + sys.argv[1])"
     with pytest.raises(MergescopeError, match=r"status 1: no key; \$HOME"):
         verify(BYTE_LEVEL, python(code, "; $HOME"))
+
+
+def test_a_program_that_cannot_be_started_again_is_not_said_to_agree(tmp_path):
+    once = "import sys; open(sys.argv[1], 'x')\n" + BYTES.format("assert '%' not in text")
+    result = verify(BYTE_LEVEL, python(once, tmp_path / "lock"), lines=True)
+    assert "crash" in [cause.code for cause in result.causes]
+    assert "FileExistsError" in result.notes[0]

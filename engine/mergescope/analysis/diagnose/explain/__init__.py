@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 from mergescope import limits
 from mergescope.analysis.diagnose.explain.decoded import DecodingExplanation, explain_decoded
 from mergescope.analysis.diagnose.explain.encoded import Explanation, explain_ids
-from mergescope.analysis.diagnose.mistakes.variant import Cause
+from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.analysis.ids import is_from_llama_cpp, parse_ids
 from mergescope.analysis.inputs import Loadable, as_text, opened
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.encoder import as_bytes
 
-__all__ = ["Cause", "DecodingExplanation", "Explanation", "explain"]
+__all__ = ["DecodingExplanation", "Explanation", "NamedCause", "explain"]
 
 
 @overload

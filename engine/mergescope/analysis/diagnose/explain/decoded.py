@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from mergescope.analysis.diagnose.explain.encoded import TONES, Verdict
 from mergescope.analysis.diagnose.mistakes.decoding import DecodingStyle, decoding_accounts
 from mergescope.analysis.diagnose.mistakes.evidence import text_rows
-from mergescope.analysis.diagnose.mistakes.variant import Cause
+from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.analysis.escapes import escape
 from mergescope.analysis.inputs import ids_of, provenance_of
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -27,8 +27,8 @@ class DecodingExplanation(Report):
     decoded: str  # What the program printed.
     right_text: str
     tokenizer: Tokenizer = field(repr=False)
-    causes: tuple[Cause, ...] = ()  # The likeliest mistakes that together give exactly the text.
-    alternatives: tuple[Cause, ...] = ()  # Other mistakes that give it too.
+    causes: tuple[NamedCause, ...] = ()  # The likeliest mistakes that together give exactly the text.
+    alternatives: tuple[NamedCause, ...] = ()  # Other mistakes that give it too.
     position: int | None = None  # Of the first wrong character, counting from 0.
     notes: tuple[str, ...] = ()
 
@@ -82,7 +82,7 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
 
 
 def _how_to_tell(
-    tokenizer: Tokenizer, likeliest: DecodingStyle, rival: DecodingStyle, causes: tuple[Cause, ...]
+    tokenizer: Tokenizer, likeliest: DecodingStyle, rival: DecodingStyle, causes: tuple[NamedCause, ...]
 ) -> str | None:
     for text in _TELLING_TEXTS:
         ids = ids_of(tokenizer, text) or []

@@ -9,7 +9,7 @@ from mergescope.analysis.diagnose.mistakes.ends import usual_ends
 from mergescope.analysis.diagnose.mistakes.evidence import id_rows
 from mergescope.analysis.diagnose.mistakes.separating import Separator
 from mergescope.analysis.diagnose.mistakes.suspects import Account, Suspects
-from mergescope.analysis.diagnose.mistakes.variant import Cause, Stage, as_data
+from mergescope.analysis.diagnose.mistakes.variant import NamedCause, Stage, as_data
 from mergescope.analysis.escapes import escape
 from mergescope.analysis.inputs import name_of, provenance_of
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -28,7 +28,7 @@ _MOST_RIVALS = 4
 class Rival:
     """Another account of the same ids, and a text on which it parts from the likeliest one."""
 
-    causes: tuple[Cause, ...]
+    causes: tuple[NamedCause, ...]
     text: str
     ids: list[int]  # What a program with these causes gives for the text.
     likeliest_ids: list[int]  # What a program with the likeliest causes gives.
@@ -42,8 +42,8 @@ class Explanation(Report):
     ids: list[int]
     right_ids: list[int]
     tokenizer: Tokenizer = field(repr=False)
-    causes: tuple[Cause, ...] = ()  # The likeliest mistakes that together give exactly the ids.
-    alternatives: tuple[Cause, ...] = ()  # The mistakes of `rivals` that are not among `causes`.
+    causes: tuple[NamedCause, ...] = ()  # The likeliest mistakes that together give exactly the ids.
+    alternatives: tuple[NamedCause, ...] = ()  # The mistakes of `rivals` that are not among `causes`.
     rivals: tuple[Rival, ...] = ()
     stage: Stage | None = None  # Where the ids first go wrong.
     position: int | None = None  # Of the first wrong id, counting from 0.
@@ -108,7 +108,7 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     )
 
 
-def _causes(account: Account) -> tuple[Cause, ...]:
+def _causes(account: Account) -> tuple[NamedCause, ...]:
     return tuple(mistake.cause for mistake in account)
 
 
@@ -123,7 +123,7 @@ def _rivals(suspects: Suspects, accounts: list[Account]) -> Iterator[Rival]:
             yield Rival(causes, text, rival.encode(text) or [], likeliest.encode(text) or [])
 
 
-def _summary(causes: tuple[Cause, ...], rivals: tuple[Rival, ...]) -> str:
+def _summary(causes: tuple[NamedCause, ...], rivals: tuple[Rival, ...]) -> str:
     if not causes:
         return "None of the usual mistakes gives these ids."
     clauses = listed(cause.clause for cause in causes)

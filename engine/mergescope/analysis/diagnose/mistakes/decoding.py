@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, Literal
 
-from mergescope.analysis.diagnose.mistakes.variant import Cause
+from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.formats.spelling import METASPACE
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Kind
 
 _TIDIED = re.compile(r" ([.?!,]|n't|'(?:m|s|ve|re))")
 _MOST_AT_ONCE = 3
+_LONG_IDS = 10_000  # For more ids, mistakes are tried only one at a time.
 
 
 @dataclass(frozen=True)
@@ -28,21 +29,23 @@ class DecodingStyle:
     skip_special: bool = False
     tidy: bool = False
     strip: bool = False
+    ending: str = ""
 
     def decode(self, tokenizer: Tokenizer, ids: Sequence[int]) -> str:
         kinds = tokenizer.spec.vocabulary.kinds
         if self.skip_special:
             ids = [i for i in ids if kinds[i] not in (Kind.CONTROL, Kind.UNKNOWN)]
-        parts = [self._part(tokenizer, i) for i in ids]
+        part_of = {i: self._part(tokenizer, i) for i in set(ids)}
         if self.by_token:
-            parts = [part.decode("utf-8", self.by_token).encode() for part in parts]
+            part_of = {i: part.decode("utf-8", self.by_token).encode() for i, part in part_of.items()}
+        parts = [part_of[i] for i in ids]
         self._strip_spaces(tokenizer, ids, parts)
         text = self.separator.join(parts).decode(self.charset, "replace")
         if tokenizer.spec.decoding.strip_last_space:
             text = text.removesuffix(" ")
         if self.tidy:
             text = _TIDIED.sub(r"\1", text.replace(" ' ", "'"))
-        return text.strip() if self.strip else text
+        return (text.strip() if self.strip else text) + self.ending
 
     def _part(self, tokenizer: Tokenizer, token_id: int) -> bytes:
         vocabulary = tokenizer.spec.vocabulary
@@ -69,11 +72,11 @@ class DecodingStyle:
             parts[at] = parts[at].removeprefix(b" ")
 
 
-def _mistakes() -> Iterator[tuple[Cause, dict[str, Any]]]:
+def _mistakes() -> Iterator[tuple[NamedCause, dict[str, Any]]]:
     """Each mistake with the fields of `DecodingStyle` that it changes, the commonest first."""
 
-    def kind(code: str, advice: str) -> Callable[[str], Cause]:
-        return lambda clause: Cause(code, "decode", clause, advice)
+    def kind(code: str, advice: str) -> Callable[[str], NamedCause]:
+        return lambda clause: NamedCause(code, "decode", clause, advice)
 
     by_token = kind("token-by-token", "Join the bytes of the tokens first, and hold back an incomplete character.")
     yield by_token("decoded each token by itself, which breaks a character that spans two"), {"by_token": "replace"}
@@ -87,6 +90,8 @@ def _mistakes() -> Iterator[tuple[Cause, dict[str, Any]]]:
     added = kind("added-space", "Join the tokens with nothing between, and drop the dummy space at the start.")
     yield added("kept the dummy space at the start"), {"first_space": "kept"}
     yield added("put a space between the tokens"), {"separator": b" "}
+    newline = kind("added-space", "The newline probably comes from printing, and not from decoding.")
+    yield newline("put a newline at the end"), {"ending": "\n"}
     lost = kind("lost-space", "Drop one leading space of the whole text, and only if the tokenizer adds one.")
     yield lost("dropped the space at the start"), {"first_space": "lost"}
     yield (
@@ -105,9 +110,10 @@ def _mistakes() -> Iterator[tuple[Cause, dict[str, Any]]]:
 
 def decoding_accounts(
     tokenizer: Tokenizer, examples: Sequence[tuple[Sequence[int], str]]
-) -> list[tuple[tuple[Cause, ...], DecodingStyle]]:
+) -> list[tuple[tuple[NamedCause, ...], DecodingStyle]]:
     """The smallest sets of mistakes that turn each example's ids into its text, with the style that each set makes."""
-    for count in range(1, _MOST_AT_ONCE + 1):
+    is_long = sum(len(ids) for ids, _ in examples) > _LONG_IDS
+    for count in range(1, (1 if is_long else _MOST_AT_ONCE) + 1):
         found = []
         for chosen in combinations(_mistakes(), count):
             fields = {name: value for _, changes in chosen for name, value in changes.items()}

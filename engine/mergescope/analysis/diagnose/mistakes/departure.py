@@ -110,7 +110,7 @@ def _in_added_tokens(tokenizer: Tokenizer, body: list[int], theirs: list[int]) -
         )
     missing = name_of(tokenizer, our_added[ours.start])
     if not others:
-        return Departure("special", f"They lack the added token {missing}, which is never split or merged.")
+        return Departure("special", f"They lack the added token {missing} where the text has it.")
     return Departure(
         "special", f"They have {name_of(tokenizer, their_added[others.start])} for the added token {missing}."
     )
@@ -159,6 +159,8 @@ def _stage_of_respelling(tokenizer: Tokenizer, ours: list[int], theirs: list[int
 
     unknown = {spec.fallback.unknown_id, spec.roles.get("unk")}
     kinds = spec.vocabulary.kinds
+    if unknown.intersection(theirs) and not ours and not unknown.intersection(around):
+        return "normalize"  # They kept something that the reference removes.
     if unknown.intersection([*ours, *theirs]):
         return "merge"
     if _folded(our_text) == _folded(their_text) or not our_text:

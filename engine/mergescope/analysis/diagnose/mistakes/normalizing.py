@@ -115,6 +115,21 @@ def _substitutes(step: Step) -> Iterator[Mistake]:
                 for version in _FORM_VERSIONS:
                     yield _NORMALIZER(clause, _replacing({step: [UnicodeForm(form, version)]}))
                 yield _NORMALIZER(clause, _in_python(step, partial(unicodedata.normalize, form)))
+    if isinstance(step, CharsMap):
+        by_grapheme = step.match == "grapheme"
+        unit = (
+            "the longest match, and not to each grapheme" if by_grapheme else "each grapheme, and not the longest match"
+        )
+        other = replace(step, match="longest" if by_grapheme else "grapheme")
+        yield _NORMALIZER(f"applied the character map to {unit}", _replacing({step: [other]}))
+    if isinstance(step, Replace) and r"\p{M}]" in step.pattern.source:
+        pattern = replace(step.pattern, source=step.pattern.source.replace(r"\p{M}", ""))
+        yield _NORMALIZER("kept combining marks", _replacing({step: [replace(step, pattern=pattern)]}))
+    if isinstance(step, Replace) and step.pattern.source == r"\p{Mn}":
+        every_mark = replace(step, pattern=replace(step.pattern, source=r"\p{M}"))
+        yield _NORMALIZER(
+            "removed all combining marks, and not only those of category Mn", _replacing({step: [every_mark]})
+        )
     if isinstance(step, Lowercase):
         by_letter: list[Step] = [Replace(Pattern(upper, "literal"), upper.lower()) for upper in string.ascii_uppercase]
         advice = "Lowercase every letter, by Unicode's rules."

@@ -83,7 +83,7 @@ Change = Callable[[Variant], Variant]
 
 
 @dataclass(frozen=True)
-class Cause:
+class NamedCause:
     """A mistake, as a report gives it."""
 
     code: str
@@ -94,7 +94,7 @@ class Cause:
 
 @dataclass(frozen=True, eq=False)
 class Mistake:
-    cause: Cause
+    cause: NamedCause
     apply: Change = field(repr=False)
     group: str  # Two mistakes of one group exclude each other.
     far_fetched: bool = False  # Tried only if nothing else fits.
@@ -110,7 +110,7 @@ class MistakeKind:
     group: str = ""  # By default, the code.
 
     def __call__(self, clause: str, apply: Change, *, advice: str = "", far_fetched: bool = False) -> Mistake:
-        cause = Cause(self.code, self.stage, clause, advice or self.advice)
+        cause = NamedCause(self.code, self.stage, clause, advice or self.advice)
         return Mistake(cause, apply, self.group or self.code, far_fetched)
 
 

@@ -15,10 +15,10 @@ from mergescope.analysis.diagnose.verify.encoding import examine_live, examine_r
 from mergescope.analysis.diagnose.verify.result import Failure, Findings, Verification
 from mergescope.analysis.diagnose.verify.serving import check_bare_ids, check_chat, check_decoding
 from mergescope.analysis.diagnose.verify.session import START_FACTOR, Session
-from mergescope.analysis.diagnose.verify.targets.base import Function, NoAnswer, Target, TooLong
+from mergescope.analysis.diagnose.verify.targets.base import Function, NoAnswer, TooLong, VerifyTarget
 from mergescope.analysis.diagnose.verify.targets.programs import LineByLine, ProcessPerText
 from mergescope.analysis.diagnose.verify.targets.recorded import Cases, Recorded
-from mergescope.analysis.diagnose.verify.targets.servers import Server, connect
+from mergescope.analysis.diagnose.verify.targets.servers import TestedServer, connect
 from mergescope.analysis.diagnose.verify.vocabulary_texts import MERGES, TOKENS
 from mergescope.analysis.inputs import Loadable, opened
 from mergescope.display import counted
@@ -69,7 +69,7 @@ def verify(
     if tokenizer.refusal:
         raise MergescopeError(tokenizer.refusal)
 
-    target: Target
+    target: VerifyTarget
     if url is not None:
         target = connect(url, model or _ollama_name(tokenizer), timeout)
     elif cases is not None:
@@ -81,7 +81,7 @@ def verify(
         if isinstance(target, Recorded):
             session.allow(seconds)
             findings = examine_recorded(tokenizer, session, target)
-        elif isinstance(target, Server):
+        elif isinstance(target, TestedServer):
             findings = _examine_server(tokenizer, target, session, corpus, seconds, progress)
         else:
             findings = examine_live(tokenizer, session, corpus, seconds, progress)
@@ -93,7 +93,7 @@ def _ollama_name(tokenizer: Tokenizer) -> str | None:
     return source.removeprefix("ollama:") if source.startswith("ollama:") else None
 
 
-def _as_target(program: Program | None, lines: bool, timeout: float) -> Target:
+def _as_target(program: Program | None, lines: bool, timeout: float) -> VerifyTarget:
     if callable(program):
         return Function(program)
     if isinstance(program, str | os.PathLike) or not program:
@@ -104,7 +104,7 @@ def _as_target(program: Program | None, lines: bool, timeout: float) -> Target:
 
 def _examine_server(
     tokenizer: Tokenizer,
-    server: Server,
+    server: TestedServer,
     session: Session,
     corpus: Iterable[bytes] | None,
     seconds: float,

@@ -26,11 +26,14 @@ _MOST_RIVALS = 8
 _QUICK_CALL_SECONDS = 0.1
 _MOST_GUESSED_FOR = 2
 _LEAST_SHARE_MENDED = 0.7
+_LEAST_IDS_MENDED_BY_A_GUESS = 200
 _LEAST_ANSWERS_TO_LEARN_FROM = 30
 _FRAMES = ("{0}{0}", "a{0}", "{0}a", " {0} ", "1{0}1", ".{0}.", "\n{0}\n", "the {0}s of")
 
 
 class Diagnosis:
+    """Call `run`, and then read `mistakes`. They account for every answer only if `unexplained` is empty."""
+
     def __init__(self, tokenizer: Tokenizer, session: Session) -> None:
         self._tokenizer = tokenizer
         self._session = session
@@ -89,13 +92,14 @@ class Diagnosis:
         places += [(text, span) for text, span in differences.spans if len(text) > _SHORT]
         places = places or [(text, range(len(text))) for text in differences.expected]
 
-        def promise(place: tuple[str, range]) -> tuple[bool, bool, int]:
+        def likely_size(place: tuple[str, range]) -> tuple[bool, bool, int]:
+            """Texts that were sent alone come first, and the empty text last, since it shows little."""
             part = place[0][place[1].start : place[1].stop]
             return not part, len(place[0]) > _SHORT, len(part.encode()) + (not part.isprintable())
 
         found: list[str] = []
         tries = 0
-        for text, span in sorted(places, key=promise):
+        for text, span in sorted(places, key=likely_size):
             around = text[max(span.start - 1, 0) : span.stop + 1]
             if any(known in around for known in found if known):
                 continue
@@ -110,6 +114,7 @@ class Diagnosis:
                 return
 
     def _best_account(self, witness: str, may_guess: bool) -> Account | None:
+        """A guess is preferred to a listed mistake only if it leaves nothing unexplained."""
         # One id cannot show an offset, so the greeting is always tried too.
         texts = [text for text in dict.fromkeys((witness, GREETING)) if self._is_unexplained(text)]
         found = [each for text in texts for each in self._suspects.accounts(text, self._answers[text], self.mistakes)]
@@ -170,6 +175,7 @@ class Diagnosis:
         return winner
 
     def _adopt(self, account: Account, witness: str) -> None:
+        """Add these mistakes, and note the text that shows them best."""
         before = self.mistakes
         self.mistakes = (*before, *account)
         # A mistake that was fitted to the answers must also predict some new ones.
@@ -189,7 +195,8 @@ class Diagnosis:
             after = self._suspects.variant((*kept, mistake))
             changed = sum(_distance_between(before.encode(text) or [], after.encode(text) or []) for text in texts)
             gained = self._total(kept, texts) - self._total((*kept, mistake), texts)
-            if mistake not in self._guesses and gained >= _LEAST_SHARE_MENDED * changed:
+            is_too_narrow = mistake in self._guesses and gained < _LEAST_IDS_MENDED_BY_A_GUESS
+            if not is_too_narrow and gained >= _LEAST_SHARE_MENDED * changed:
                 kept = (*kept, mistake)
         self.mistakes = kept
         self.rivals = []

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
@@ -18,7 +19,8 @@ _MOST_SPANS_IN_A_TEXT = 2000
 class Differences:
     def __init__(self, variant: Variant, answers: Mapping[str, list[int]], expected: Mapping[str, list[int]]) -> None:
         """`expected` has the variant's ids for each text that the target answered otherwise."""
-        self.variant = variant
+        wrap = replace(variant.tokenizer.spec.wrap, before=variant.before, after=variant.after)
+        self.tokenizer = variant.tokenizer.replace(wrap=wrap)  # The nearest to the variant that a spec can come.
         self.answers = answers
         self.expected = expected
 
@@ -28,7 +30,7 @@ class Differences:
 
         def all_spans() -> Iterator[tuple[str, range]]:
             for text, ours in self.expected.items():
-                spans = mismatched_spans(self.variant.tokenizer, text, ours, self.answers[text])
+                spans = mismatched_spans(self.tokenizer, text, ours, self.answers[text])
                 yield from ((text, span) for span in islice(spans, _MOST_SPANS_IN_A_TEXT))
 
         return list(islice(all_spans(), _MOST_SPANS))
@@ -49,9 +51,9 @@ class Differences:
         for text, ours in self.expected.items():
             shortfall.update(ours)
             shortfall.subtract(self.answers[text])
-        for text in self.answers if getattr(self.variant.tokenizer.spec.model, "whole_chunks", "") == "always" else ():
+        for text in self.answers if getattr(self.tokenizer.spec.model, "whole_chunks", "") == "always" else ():
             with suppress(MergescopeError):
-                trace = self.variant.tokenizer.trace(text)
+                trace = self.tokenizer.trace(text)
                 looked_up.update(trace.ids[trace.causes == Cause.WHOLE_CHUNK].tolist())
         return sorted(
             token for token, count in shortfall.items() if count > 0 and self.given[token] <= looked_up[token]
@@ -72,7 +74,7 @@ class Differences:
     @cached_property
     def never_spelled(self) -> list[str]:
         """The characters that the variant's ids spell, and the target's never do."""
-        tokenizer = self.variant.tokenizer
+        tokenizer = self.tokenizer
         if not all(0 <= i < tokenizer.vocab_size for ids in (self.given, *self.expected.values()) for i in ids):
             return []
         ours = {character for ids in self.expected.values() for character in tokenizer.decode(ids)}

@@ -1,11 +1,10 @@
 """Tests a target's ids for texts: the survey, then the diagnosis, and what they come to."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from mergescope.analysis.diagnose.mistakes.departure import departure
 from mergescope.analysis.diagnose.mistakes.ends import usual_ends
-from mergescope.analysis.diagnose.mistakes.variant import Cause
+from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.analysis.diagnose.verify.affected import affected, locate
 from mergescope.analysis.diagnose.verify.diagnosis import Diagnosis
 from mergescope.analysis.diagnose.verify.result import Failure, Findings
@@ -16,6 +15,7 @@ from mergescope.analysis.diagnose.verify.targets.recorded import Recorded
 from mergescope.analysis.diagnose.verify.vocabulary_texts import Covered, VocabularyCoverage
 from mergescope.analysis.inputs import ids_of
 from mergescope.display import counted
+from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.progress import Progress
 from mergescope.report.prose import listed, quoted
@@ -28,7 +28,7 @@ _ADVICE = {
     "hang": "Look for a loop that does not advance on that text. If it is only slow, allow it more time.",
     "bad-reply": "Print only ids, and anything else on standard error.",
 }
-_UNSTABLE = Cause(
+_UNSTABLE = NamedCause(
     "unstable",
     None,
     "gave two different answers for one text",
@@ -47,8 +47,13 @@ def examine_live(
     survey.run(corpus)
     findings.cases = survey.cases
     findings.coverage += survey.coverage
-    if not survey.is_complete:
-        reason = "it kept failing" if survey.crashes.are_too_many or session.has_ended else "the time ran out"
+    if session.ending is not None:
+        if not survey.crashes.shortest:
+            subject = f"The {session.target.noun} ({session.target.description})"
+            raise MergescopeError(f"{subject} went away after {counted(session.calls, 'call')}: it {session.ending}.")
+        findings.notes.append(f"Not every text was sent, since it then {session.ending}.")
+    elif not survey.is_complete:
+        reason = "it kept failing" if survey.crashes.are_too_many else "the limit on time or calls was reached"
         findings.notes.append(f"Not every text was sent, since {reason}.")
     if session.most_bytes < session.target.most_bytes:
         findings.notes.append(f"Long texts got no answer, so later ones were kept to {session.most_bytes:,} bytes.")
@@ -107,7 +112,7 @@ def _add_crashes(tokenizer: Tokenizer, unanswered: dict[str, NoAnswer], findings
     for kind, verb in _VERBS.items():
         if names := [_name(text) for text in texts if unanswered[text].kind == kind]:
             clauses.append(f"{verb} {listed(dict.fromkeys(names), 3)}")
-    cause = Cause("crash", None, listed(clauses), _ADVICE[unanswered[texts[0]].kind])
+    cause = NamedCause("crash", None, listed(clauses), _ADVICE[unanswered[texts[0]].kind])
     findings.causes.append(cause)
     for text in texts:
         right = ids_of(tokenizer, text, add_special=True) or []
@@ -121,7 +126,7 @@ def _name(text: str) -> str:
 def _diagnose(tokenizer: Tokenizer, session: Session, changed: dict[str, list[int]], findings: Findings) -> None:
     """`changed` has the second answer for each text that got two."""
 
-    def failure(text: str, ids: list[int], cause: Cause) -> Failure:
+    def failure(text: str, ids: list[int], cause: NamedCause) -> Failure:
         trace = tokenizer.trace(text)
         found = departure(tokenizer, trace, ids, cause.stage)
         return Failure(text, ids, trace.ids.tolist(), cause.stage or found.stage, found.sentence, cause)
@@ -158,9 +163,8 @@ def _diagnose(tokenizer: Tokenizer, session: Session, changed: dict[str, list[in
 
 def _add_unexplained(tokenizer: Tokenizer, diagnosis: Diagnosis, findings: Findings) -> None:
     differences = diagnosis.differences()
-    variant = differences.variant
     # Each failure is placed against the suspects' own encoding, so that it points at what they leave unexplained.
-    nearest = variant.tokenizer.replace(wrap=replace(tokenizer.spec.wrap, before=variant.before, after=variant.after))
+    nearest = differences.tokenizer
     wrong = [text for text in diagnosis.unexplained if differences.answers[text] != ids_of(tokenizer, text, True)]
     is_telling = all(ids_of(nearest, text, True) not in (None, differences.answers[text]) for text in wrong)
     places = locate(nearest if is_telling else tokenizer, wrong, differences)

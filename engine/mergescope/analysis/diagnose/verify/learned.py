@@ -43,7 +43,7 @@ _FEW_CHARACTERS = 4
 
 def learned_mistakes(differences: Differences, witness: str) -> Iterator[Mistake]:
     """`witness` is a text that the target gets wrong, shrunk as far as it goes."""
-    tokenizer = differences.variant.tokenizer
+    tokenizer = differences.tokenizer
     yield from _unmatched_added_tokens(tokenizer, differences.never_built)
     if witness.startswith(("<", "[")) and (token_id := tokenizer.token_to_id(witness)) is not None:
         yield extra_token_mistake(token_id, witness)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from mergescope.analysis.diagnose.mistakes.evidence import Row, id_rows, text_rows
-from mergescope.analysis.diagnose.mistakes.variant import Cause, Stage
+from mergescope.analysis.diagnose.mistakes.variant import NamedCause, Stage
 from mergescope.analysis.diagnose.verify.affected import Affected
 from mergescope.analysis.diagnose.verify.vocabulary_texts import Covered
 from mergescope.analysis.inputs import provenance_of
@@ -27,7 +27,7 @@ class Failure:
     right_ids: list[int]
     stage: Stage | None
     detail: str  # What is wrong with this answer.
-    cause: Cause | None = None
+    cause: NamedCause | None = None
     printed: str | None = None  # The target's text, at the decode and chat stages.
     request: dict[str, Any] | None = None  # At the chat stage.
 
@@ -36,8 +36,8 @@ class Failure:
 class Findings:
     """What one part of a run adds to the result."""
 
-    causes: list[Cause] = field(default_factory=list)
-    suspects: list[Cause] = field(default_factory=list)
+    causes: list[NamedCause] = field(default_factory=list)
+    suspects: list[NamedCause] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     coverage: list[Covered] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -53,8 +53,8 @@ class Verification(Report):
     target: str
     cases: int  # Texts that were answered. Many are sent in one call.
     calls: int
-    causes: list[Cause]  # Together, they reproduce every answer.
-    suspects: list[Cause]  # Mistakes that account for only some of the answers, or that have a rival.
+    causes: list[NamedCause]  # Together, they reproduce every answer.
+    suspects: list[NamedCause]  # Mistakes that account for only some of the answers, or that have a rival.
     failures: list[Failure]  # The shortest first.
     tolerated: list[Failure]  # Differences that belong to the runtime, and leave the verdict alone.
     affected: Affected | None  # What is known about the failures that have no cause.
@@ -87,7 +87,7 @@ class Verification(Report):
     def provenance(self) -> Provenance | None:
         return None if self.arguments is None else provenance_of("verify", self.tokenizer, *self.arguments)
 
-    def _examples(self, failures: list[Failure], cause: Cause | None) -> Iterator[Block]:
+    def _examples(self, failures: list[Failure], cause: NamedCause | None) -> Iterator[Block]:
         for failure in [each for each in failures if each.cause == cause][:_SHOWN_FOR_A_CAUSE]:
             yield Table(self._rows(failure))
 

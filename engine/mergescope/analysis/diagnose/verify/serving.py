@@ -10,11 +10,11 @@ from mergescope.analysis.chat.template import prompt_ids, render_requests, token
 from mergescope.analysis.diagnose.mistakes.decoding import DecodingStyle, decoding_accounts
 from mergescope.analysis.diagnose.mistakes.departure import departure
 from mergescope.analysis.diagnose.mistakes.telling_texts import GREETING
-from mergescope.analysis.diagnose.mistakes.variant import Cause
+from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.analysis.diagnose.probes import ORDINARY
 from mergescope.analysis.diagnose.verify.result import Failure, Findings
 from mergescope.analysis.diagnose.verify.session import Session
-from mergescope.analysis.diagnose.verify.targets.servers import Body, Refused, Server
+from mergescope.analysis.diagnose.verify.targets.servers import Body, Refused, TestedServer
 from mergescope.analysis.diagnose.verify.vocabulary_texts import Covered
 from mergescope.analysis.inputs import ids_of
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -25,7 +25,7 @@ _WORDS = re.compile(r"<[^<>\s]+>|\w+|.", re.DOTALL)
 _COMPARED_CHARACTERS = 10_000
 _BARE_TEXTS = (GREETING, " a", "a\n", "é 🦙")
 _DECODED_TEXTS = ("a", " a", "a b ", "a , b . I 'm", "🦙", "a\nb", *ORDINARY)
-_ALWAYS_ADDED = Cause(
+_ALWAYS_ADDED = NamedCause(
     "add-special-ignored",
     "wrap",
     "added special tokens when asked not to",
@@ -33,7 +33,7 @@ _ALWAYS_ADDED = Cause(
 )
 
 
-def check_bare_ids(tokenizer: Tokenizer, server: Server, session: Session, findings: Findings) -> None:
+def check_bare_ids(tokenizer: Tokenizer, server: TestedServer, session: Session, findings: Findings) -> None:
     """Texts whose ids were right with special tokens must also be right without."""
     bare = tokenizer.replace(wrap=Wrap())
     tested = 0
@@ -57,7 +57,7 @@ def check_bare_ids(tokenizer: Tokenizer, server: Server, session: Session, findi
         findings.coverage.append(Covered("Texts without special tokens", tested, len(_BARE_TEXTS)))
 
 
-def check_decoding(tokenizer: Tokenizer, server: Server, session: Session, findings: Findings) -> None:
+def check_decoding(tokenizer: Tokenizer, server: TestedServer, session: Session, findings: Findings) -> None:
     examples = []
     for ids in _ids_to_decode(tokenizer):
         if not session.is_open or (printed := server.decode(ids, session.timeout)) is None:
@@ -85,7 +85,7 @@ def check_decoding(tokenizer: Tokenizer, server: Server, session: Session, findi
     findings.failures += [replace(failure, cause=cause) for cause in causes] or [failure]
 
 
-def _is_habit(cause: Cause, server: Server) -> bool:
+def _is_habit(cause: NamedCause, server: TestedServer) -> bool:
     return server.is_llama_cpp and cause.code == "added-space"
 
 
@@ -102,7 +102,7 @@ def _ids_to_decode(tokenizer: Tokenizer) -> Iterator[list[int]]:
             yield ids
 
 
-def check_chat(tokenizer: Tokenizer, server: Server, session: Session, findings: Findings) -> None:
+def check_chat(tokenizer: Tokenizer, server: TestedServer, session: Session, findings: Findings) -> None:
     if not tokenizer.spec.about.chat_templates:
         findings.notes.append("Chat prompts were not tested, since the reference has no chat template.")
         return
@@ -142,7 +142,7 @@ def check_chat(tokenizer: Tokenizer, server: Server, session: Session, findings:
 
 
 def _prompt_failures(
-    tokenizer: Tokenizer, server: Server, name: str, request: Body, right: str, answer: str | list[int]
+    tokenizer: Tokenizer, server: TestedServer, name: str, request: Body, right: str, answer: str | list[int]
 ) -> Iterator[Failure]:
     right_ids = prompt_ids(tokenizer, right)
     bos = token_variables(tokenizer).get("bos_token", "")
@@ -175,16 +175,20 @@ def _part(text: str) -> str:
     return quoted(text, 60) if text else "nothing"
 
 
-def _chat_cause(tokenizer: Tokenizer, server: Server, session: Session, wrong: int, tested: int) -> Cause:
+def _chat_cause(tokenizer: Tokenizer, server: TestedServer, session: Session, wrong: int, tested: int) -> NamedCause:
     share = f"{wrong} of {tested} conversations"
     source = server.template(session.timeout)
     if source is None:
         advice = "Give the server the reference's chat template, and see whether it changes messages before rendering."
-        return Cause("chat-template", "chat", f"gave other prompts than the reference's template for {share}", advice)
+        return NamedCause(
+            "chat-template", "chat", f"gave other prompts than the reference's template for {share}", advice
+        )
     if source.strip() not in [each.strip() for each in tokenizer.spec.about.chat_templates.values()]:
         advice = (
             "Start it with the reference's template, or repair the file: `mergescope fix MODEL.gguf --like ORIGINAL`."
         )
-        return Cause("chat-template", "chat", f"used another chat template, which changes {share}", advice)
+        return NamedCause("chat-template", "chat", f"used another chat template, which changes {share}", advice)
     advice = "The server changes these requests before it renders them, or sets the template's variables itself."
-    return Cause("chat-rendering", "chat", f"rendered the reference's own template differently for {share}", advice)
+    return NamedCause(
+        "chat-rendering", "chat", f"rendered the reference's own template differently for {share}", advice
+    )

@@ -4,7 +4,7 @@ import time
 
 from mergescope import limits
 from mergescope.analysis.diagnose.mistakes.telling_texts import GREETING
-from mergescope.analysis.diagnose.verify.targets.base import NoAnswer, Target, TooLong
+from mergescope.analysis.diagnose.verify.targets.base import NoAnswer, TooLong, VerifyTarget
 from mergescope.errors import MergescopeError
 
 START_FACTOR = 3  # The first answer may take this many times the timeout, since the program has to load.
@@ -19,7 +19,9 @@ _SHORTEST_PACK_SECONDS = 0.015
 
 
 class Session:
-    def __init__(self, target: Target, timeout: float) -> None:
+    """No text is sent twice, except by `ask_again`."""
+
+    def __init__(self, target: VerifyTarget, timeout: float) -> None:
         self.target = target
         self.timeout = timeout
         self.answers: dict[str, list[int]] = {}
@@ -30,7 +32,7 @@ class Session:
         self.most_bytes = target.most_bytes  # Lowered when long texts turn out to fail.
         self.quickest_call = timeout
         self.last_call = 0.0
-        self.has_ended = False  # The target will answer no more.
+        self.ending: str | None = None  # Why the target will answer no more.
         self._deadline = time.monotonic()
 
     def allow(self, seconds: float) -> None:
@@ -44,7 +46,7 @@ class Session:
     @property
     def is_open(self) -> bool:
         """Whether a new text may be sent."""
-        return self.has_time and not self.has_ended and self.calls < limits.MAX_VERIFY_CALLS
+        return self.has_time and self.ending is None and self.calls < limits.MAX_VERIFY_CALLS
 
     def greet(self) -> list[int]:
         """The ids of a first, harmless text. A target that fails on this one cannot be tested."""
@@ -69,9 +71,10 @@ class Session:
             except TooLong:
                 self.limit_length(len(text.encode()))
             except NoAnswer as failure:
-                self.has_ended = failure.is_final
-                # A server that has gone away says nothing about the next text. The one before may have killed it.
-                if not (failure.is_final and self.unanswered):
+                # A target that is gone never saw this text.
+                if failure.is_final:
+                    self.ending = failure.detail
+                else:
                     self.unanswered[text] = failure
         return self.answers.get(text)
 

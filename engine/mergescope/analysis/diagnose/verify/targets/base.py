@@ -24,7 +24,7 @@ class TooLong(Exception):
     """The target declined a text for its size, which is its right."""
 
 
-class Target:
+class VerifyTarget:
     """Something that turns a text into ids."""
 
     noun = "program"  # How reports refer to it.
@@ -47,7 +47,7 @@ class Target:
         """Release whatever the target holds."""
 
 
-class Function(Target):
+class Function(VerifyTarget):
     """It runs on the caller's thread, so it cannot be timed out."""
 
     noun = "function"

@@ -29,7 +29,7 @@ class Reply(NamedTuple):
         return self.value.get(key) if self.status == 200 and isinstance(self.value, dict) else None
 
 
-class Connection:
+class ServerConnection:
     def __init__(self, url: str) -> None:
         self.address = _address(url)
         self._key = os.environ.get(API_KEY_VARIABLE, "").strip()

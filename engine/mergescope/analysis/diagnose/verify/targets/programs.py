@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 
 from mergescope.analysis.diagnose.mistakes.telling_texts import GREETING
-from mergescope.analysis.diagnose.verify.targets.base import NoAnswer, Target, ids_in
+from mergescope.analysis.diagnose.verify.targets.base import NoAnswer, VerifyTarget, ids_in
 from mergescope.analysis.diagnose.verify.targets.child import Child
 from mergescope.analysis.ids import is_from_llama_cpp
 from mergescope.errors import MergescopeError
@@ -17,7 +17,7 @@ PLACEHOLDER = "{}"
 _MOST_ARGUMENT_BYTES = 8_000 if os.name == "nt" else 100_000
 
 
-class ProcessPerText(Target):
+class ProcessPerText(VerifyTarget):
     """Starts the program for each text, which it gets on standard input or in place of `{}`."""
 
     def __init__(self, command: Sequence[str]) -> None:
@@ -45,7 +45,7 @@ class ProcessPerText(Target):
         return ids_in(printed)
 
 
-class LineByLine(Target):
+class LineByLine(VerifyTarget):
     """Keeps one process, which reads a JSON string on each line and prints a line of ids for it."""
 
     def __init__(self, command: Sequence[str], start_seconds: float) -> None:

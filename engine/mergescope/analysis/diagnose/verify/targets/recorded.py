@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, BinaryIO
 
 from mergescope import limits
-from mergescope.analysis.diagnose.verify.targets.base import NoAnswer, Target, ids_in
+from mergescope.analysis.diagnose.verify.targets.base import NoAnswer, VerifyTarget, ids_in
 from mergescope.corpus import Corpus
 from mergescope.errors import MergescopeError
 from mergescope.report.prose import listed, quoted
@@ -15,7 +15,7 @@ Cases = str | os.PathLike[str] | BinaryIO | Iterable[Mapping[str, Any]]
 _FORM = 'Each case should look like {"text": "Hello", "ids": [15496]}.'
 
 
-class Recorded(Target):
+class Recorded(VerifyTarget):
     most_bytes = limits.MAX_TEXT_BYTES
 
     def __init__(self, cases: Cases) -> None:

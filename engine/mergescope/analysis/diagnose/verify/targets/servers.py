@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from mergescope.analysis.diagnose.mistakes.telling_texts import GREETING
-from mergescope.analysis.diagnose.verify.targets.base import NoAnswer, Target, TooLong
-from mergescope.analysis.diagnose.verify.targets.connection import Connection, Reply
+from mergescope.analysis.diagnose.verify.targets.base import NoAnswer, TooLong, VerifyTarget
+from mergescope.analysis.diagnose.verify.targets.connection import Reply, ServerConnection
 from mergescope.errors import MergescopeError
 from mergescope.formats.gguf.pre import UNICODE
 
@@ -16,7 +16,7 @@ class Refused(Exception):
     """The server would not render a conversation."""
 
 
-class Server(Target):
+class TestedServer(VerifyTarget):
     """A method returns None for what this kind of server does not offer."""
 
     noun = "server"
@@ -26,7 +26,7 @@ class Server(Target):
     # The keys of a chat request that it passes on to its template.
     chat_keys = frozenset({"messages", "tools", "chat_template_kwargs"})
 
-    def __init__(self, connection: Connection, model: str | None) -> None:
+    def __init__(self, connection: ServerConnection, model: str | None) -> None:
         self._connection = connection
         self._model = {"model": model} if model else {}
         self.description = f"{self.product} at {connection.address}"
@@ -75,7 +75,7 @@ class Server(Target):
         return value
 
 
-class LlamaCpp(Server):
+class LlamaCpp(TestedServer):
     product = "llama.cpp"
     is_llama_cpp = True
     unicode = UNICODE
@@ -97,7 +97,7 @@ class LlamaCpp(Server):
         return source if isinstance(source, str) else None
 
 
-class Vllm(Server):
+class Vllm(TestedServer):
     product = "vLLM"
 
     def _tokenize(self, text: str, add_special: bool, seconds: float) -> list[int]:
@@ -121,7 +121,7 @@ class Sglang(Vllm):
         return self._text(reply.get("text"), reply)
 
 
-class Tgi(Server):
+class Tgi(TestedServer):
     product = "TGI"
     # It adds words of its own to a request with tools.
     chat_keys = frozenset({"messages"})
@@ -141,7 +141,7 @@ class Tgi(Server):
         return _ids_of_tokens(reply.get("tokenize_response"), reply)
 
 
-class Tei(Server):
+class Tei(TestedServer):
     product = "TEI"
 
     def accepts(self, text: str) -> bool:
@@ -156,7 +156,7 @@ class Tei(Server):
         return self._text(_only(reply.value), reply)
 
 
-class Ollama(Server):
+class Ollama(TestedServer):
     product = "Ollama"
     tokenizes = False
 
@@ -174,9 +174,9 @@ class Ollama(Server):
         return self._text(debug.get("rendered_template"), reply)
 
 
-def connect(url: str, model: str | None, seconds: float) -> Server:
+def connect(url: str, model: str | None, seconds: float) -> TestedServer:
     """Find out which server is at this address, by asking in each one's own way."""
-    connection = Connection(url)
+    connection = ServerConnection(url)
     try:
         return _recognize(connection, model, seconds)
     except NoAnswer as failure:
@@ -187,7 +187,7 @@ def connect(url: str, model: str | None, seconds: float) -> Server:
         raise
 
 
-def _recognize(connection: Connection, model: str | None, seconds: float) -> Server:
+def _recognize(connection: ServerConnection, model: str | None, seconds: float) -> TestedServer:
     named = {"model": model} if model else {}
     # llama.cpp answers a request in any other shape with no tokens and no error, so only tokens count as a yes.
     if connection.request("/tokenize", named | {"content": GREETING}, seconds).get("tokens"):
@@ -209,7 +209,7 @@ def _recognize(connection: Connection, model: str | None, seconds: float) -> Ser
     )
 
 
-def _only_model(connection: Connection, installed: list[Any]) -> str:
+def _only_model(connection: ServerConnection, installed: list[Any]) -> str:
     names = [connection.without_key(str(_field(each, "name")))[:100] for each in installed]
     if len(names) != 1:
         choice = ", ".join(names[:10]) or "none"
