@@ -12,6 +12,7 @@ from mergescope.analysis.chat.result import Chat
 from mergescope.analysis.chat.template import template_for
 from pages.components import layout, reports, safe
 from pages.state import kept
+from pages.state.draft import max_bytes
 from pages.views.chat import prompt_tokens, request_editor, template_editor
 from pages.views.chat.template_editor import TemplateInUse
 
@@ -75,6 +76,8 @@ def _with_thinking(body: dict[str, Any], in_use: TemplateInUse) -> dict[str, Any
 
 
 def _draw_result(result: Chat) -> None:
+    if len(result.text) > max_bytes():
+        raise MergescopeError(f"This prompt has {len(result.ids):,} tokens, which is more than this page can show.")
     with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
         layout.counts({"tokens": len(result.ids), "trained": sum(result.mask)})
         painting = _choice("Show", list(prompt_tokens.PAINTINGS), "chat-painting")

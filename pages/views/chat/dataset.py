@@ -115,6 +115,7 @@ def _audited(
             marker=os.fsdecode(unescape(marker.encode())) or None,
             template=in_use.choice,
             add_special=add_special,
+            max_characters=hosting.max_text_bytes(),
             progress=progress,
         )
     finally:

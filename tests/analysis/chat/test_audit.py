@@ -148,6 +148,16 @@ def test_a_row_past_a_limit_does_not_stop_the_rest(tmp_path, monkeypatch):
     assert (result.conversations, found(result)) == (51, {"refused": [2]})
 
 
+def test_a_template_cannot_fill_the_memory_with_many_rows(tmp_path, monkeypatch):
+    path = write(tmp_path / "rows.jsonl", [GOOD] * 200)
+    tokenizer = templated("{{ messages[0].role * 2000 }}")
+    assert len(found(audit(tokenizer, path, max_characters=7999))["refused"]) == 200
+    assert audit(tokenizer, path).conversations == 200
+    monkeypatch.setattr(limits, "MAX_RENDERED_CHARS", 10_000)
+    with pytest.raises(MergescopeError, match="characters for a few short texts"):
+        audit(tokenizer, path)
+
+
 def test_what_stops_an_audit(tmp_path):
     with pytest.raises(MergescopeError, match=r"No row holds a conversation.*`text`"):
         audit(CHATML, write(tmp_path / "text.jsonl", [{"text": "a"}]))

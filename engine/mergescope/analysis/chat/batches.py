@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from mergescope import limits
 from mergescope.analysis.chat.rows import Conversation
-from mergescope.analysis.chat.sandbox import BrokenTemplateError
+from mergescope.analysis.chat.sandbox import BrokenTemplateError, check_growth
 from mergescope.analysis.chat.template import ChatTemplate, TemplateChoice, template_for
 from mergescope.analysis.chat.worker.records import Rendered, Request
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -62,4 +62,5 @@ def _render_one_by_one(template: ChatTemplate, requests: list[Request], layout: 
             results += template.render([request], layout=layout)
         except BrokenTemplateError as error:
             results.append(Rendered(error=error.cause))
+        check_growth(requests, results)
     return results

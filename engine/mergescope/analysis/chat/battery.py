@@ -39,6 +39,7 @@ _SECOND_TOOL = {
         },
     },
 }
+_MOST_VARIABLES = 100  # Real templates read fewer than twenty.
 _PART_TYPES = ("image", "image_url", "audio", "video")
 _USUAL_MESSAGE_KEYS = ("role", "content", "tool_calls")
 
@@ -154,7 +155,7 @@ def _with_variables(templates: Sequence[TemplateFacts]) -> Iterator[Body]:
         for name, constants in facts.variables.items():
             if name not in REQUEST_KEYS and name != "strftime_now" and not name.endswith("_token"):
                 values.setdefault(name, [True, False, "Text", 512, ["Text"], "low", "high"]).extend(constants[:10])
-    for name, tried in values.items():
+    for name, tried in list(values.items())[:_MOST_VARIABLES]:
         for value in tried:
             arguments = {"chat_template_kwargs": {name: value}}
             yield {"messages": [_USER], **arguments}

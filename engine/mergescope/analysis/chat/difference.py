@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from mergescope import limits
 from mergescope.analysis.chat import sandbox
 from mergescope.analysis.chat.battery import Body, battery, tailored
 from mergescope.analysis.chat.template import prompt_ids, render_requests, template_for, token_variables
@@ -21,6 +22,7 @@ from mergescope.report.prose import parting, quoted
 
 _TOKENS_AROUND = 8  # Shown on each side of the place that differs.
 _MOST_MARKED = 60
+_TIME_LIMITS = 12  # For the whole comparison.
 _BATCH = 100  # Requests that share one time limit.
 
 
@@ -123,6 +125,10 @@ def _by_behaviour(a: Tokenizer, b: Tokenizer) -> ChatDifference:
         texts_a = _rendered(a, requests, name, shape, now)
         texts_b = _rendered(b, requests, name, shape, now)
         for request, text_a, text_b in zip(requests, texts_a, texts_b, strict=True):
+            if time.time() > now + _TIME_LIMITS * limits.TEMPLATE_SECONDS:
+                return ChatDifference(
+                    "unknown", f"The chat templates are too slow: only {compared:,} conversations ran."
+                )
             if text_a.error and text_b.error:
                 continue
             compared += 1

@@ -21,6 +21,7 @@ from mergescope.analysis.chat.worker.records import Rendered, Request, TemplateF
 from mergescope.errors import MergescopeError
 
 MOST_PROCESSES = 4  # At work, and as many again idle. This bounds a shared server's memory.
+_MOST_GROWTH = 4  # A template may indent a tool's JSON, or write it twice.
 _SYSTEM_LIMITS_MEMORY = sys.platform == "linux"
 
 
@@ -55,7 +56,15 @@ def run(source: str, requests: Sequence[Request], settings: Mapping[str, Any]) -
                 raise _too_slow()
             waiting = [tuple(request) for request in requests[len(results) :]]
             results += map(Rendered._make, worker.ask({**settings, "requests": waiting}))
+            check_growth(requests, results)
     return results
+
+
+def check_growth(requests: Sequence[Request], results: Sequence[Rendered]) -> None:
+    """Raises if a batch's texts, each within the limit, together are far larger than what was asked for."""
+    excess = sum(len(result.text) for result in results) - limits.MAX_RENDERED_CHARS
+    if excess > 0 and excess > _MOST_GROWTH * len(str(requests)):
+        raise BrokenTemplateError(f"it wrote more than {limits.MAX_RENDERED_CHARS:,} characters for a few short texts")
 
 
 def _too_slow() -> BrokenTemplateError:

@@ -30,6 +30,7 @@ def audit(
     marker: str | None = None,
     template: TemplateChoice = None,
     add_special: bool | None = None,
+    max_characters: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> Audit:
@@ -37,8 +38,8 @@ def audit(
 
     `corpus` is a `Corpus`, or the paths of one. Its rows are `messages`, ShareGPT, Alpaca or prompt with completion.
     `context` is the length at which a trainer would cut a row. `marker` is a text by which a trainer finds the answers,
-    such as "### Response:". `template` and `add_special` are as in `chat`. With an `executor`, the corpus's files are
-    spread over it.
+    such as "### Response:". `template` and `add_special` are as in `chat`. A row that renders to more than
+    `max_characters` is refused. With an `executor`, the corpus's files are spread over it.
 
     Returns an `Audit`, with `conversations`, `tokens`, `trained_tokens`, `lengths` and `findings`.
     """
@@ -53,7 +54,7 @@ def audit(
     if template is not None:  # A file is read once, here, since an executor's workers may not have it.
         template = JinjaSource(template_source(tokenizer, template))
     sandbox.inspect(template_for(tokenizer, template).source)  # An invalid template is no row's fault.
-    settings = AuditSettings(tokenizer, template, context, marker, add_special)
+    settings = AuditSettings(tokenizer, template, context, marker, add_special, max_characters)
     if executor is None:
         tally = _audit_corpus(settings, corpus, progress)
     else:

@@ -19,6 +19,7 @@ from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, quoted
 
+_PART_CHARACTERS = 1 << 19
 _TOKENS_AROUND = 14  # Drawn on each side of a fault.
 _MOST_DRAWN = 300  # Of a row whose fault has no one place.
 _TERMINATOR_TOKENS = 3  # A stop token may be followed by a newline or two that are also trained.
@@ -35,17 +36,40 @@ class AuditSettings:
     context: int
     marker: str | None
     add_special: bool | None
+    max_characters: int | None
 
 
 def audit_batch(settings: AuditSettings, batch: Sequence[tuple[Place, Conversation]]) -> AuditTally:
     conversations = [conversation for _, conversation in batch]
     results = render_conversations(settings.tokenizer, conversations, template=settings.template, layout=True)
     rows = [(place, conversation, result) for (place, conversation), result in zip(batch, results, strict=True)]
-    try:
-        return _audit_rows(settings, rows)
-    except MergescopeError:
-        # The tokenizer fails on some row's text. If it fails on every text, `_encodable` raises too.
-        return _audit_rows(settings, [_encodable(settings.tokenizer, row) for row in rows])
+    tally = AuditTally()
+    for part in _parts([_within_limit(settings, row) for row in rows]):
+        try:
+            tally += _audit_rows(settings, part)
+        except MergescopeError:
+            # The tokenizer fails on some row's text. If it fails on every text, `_encodable` raises too.
+            tally += _audit_rows(settings, [_encodable(settings.tokenizer, row) for row in part])
+    return tally
+
+
+def _within_limit(settings: AuditSettings, row: _Row) -> _Row:
+    place, conversation, rendered = row
+    if settings.max_characters is None or len(rendered.text) <= settings.max_characters:
+        return row
+    return place, conversation, Rendered(error=f"it is longer than the limit of {settings.max_characters:,} characters")
+
+
+def _parts(rows: list[_Row]) -> Iterator[list[_Row]]:
+    """Runs of rows to encode at once. Each token takes dozens of bytes, so a run's text is kept short."""
+    start = 0
+    size = 0
+    for end, (_, _, rendered) in enumerate(rows, 1):
+        size += len(rendered.text)
+        if size > _PART_CHARACTERS or end == len(rows):
+            yield rows[start:end]
+            start = end
+            size = 0
 
 
 def _audit_rows(settings: AuditSettings, rows: list[_Row]) -> AuditTally:
