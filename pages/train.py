@@ -15,7 +15,13 @@ with st.container(horizontal=True, vertical_alignment="center"):
     with st.container(width="stretch"):
         layout.title("Train", "See how a vocabulary is learned. Step with ← and →.")
     view = st.segmented_control(
-        "View", VIEWS, default="Step by step", required=True, key=kept.key("train-view"), label_visibility="collapsed"
+        "View",
+        VIEWS,
+        default="Step by step",
+        required=True,
+        key=kept.key("train-view"),
+        label_visibility="collapsed",
+        wrap=True,
     )
 VIEWS[view]()
 layout.section(

@@ -78,6 +78,7 @@ def test_a_course_its_key_and_homework_outlast_a_reload(app):
     playback.get_by_role("slider").fill("8")
     merged = ["er", "er_", "ne", "new", "lo", "low", "newer_", "low_"]
     assert texts(playback.get_by_role("group", name="Newest tokens")) == merged[::-1]
+    assert texts(playback.get_by_role("group", name="Unseen tokens")) == ["low", "er_"]
     key = app.download(press(app, "Answer key").main.get_by_role("button", name="Every step as CSV"))
     assert key.decode().splitlines()[1] == '1,"e","r","er",12,9,"tie"'
     press(app, "Check my homework").type("r _, e r_, n e", "Your merges")

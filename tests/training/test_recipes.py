@@ -147,7 +147,9 @@ def test_a_table_trains_as_its_words_repeated(table):
     [
         "low 5\nlower 1200",
         '\ufeffMy words\r\nword,count\r\nlow,5\r\n,\r\n"lower",1200\r\n',
-        "low\t5\n\nlower;1,200",
+        "low\t5\n\nlower\t1,200",
+        '"low","5"\n"lower","1,200"',
+        "# Made 2027-01-01\nWord;Frequency\nlow;5.0\nlower;1200",
         "low 5, lower 1200",
         "{low: 5, lower: 1200}",
         "      5 low\n   1200 lower",
@@ -162,7 +164,19 @@ def test_word_counts_as_people_write_them(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "low", "low 5\nlower", "low 5\nlower -2", "low 2.5", "{'low': 5, 'a': x}", "{'low': 2.5}"]
+    "text",
+    [
+        "",
+        "low",
+        "low 5\nlower",
+        "low 5\nlower -2",
+        "low 2.5",
+        "low\nlower 2",
+        "word,count\nlow,\nlower,2",
+        "low;5\nlower;1 200",
+        "{'low': 5, 'a': x}",
+        "{'low': 2.5}",
+    ],
 )
 def test_what_is_no_table_is_refused(text):
     with pytest.raises(MergescopeError, match="table"):

@@ -92,6 +92,14 @@ def test_no_text_is_lost(text):
         assert tokenizer.decode(tokenizer.encode(probe, add_special=False)) == probe
 
 
+def test_saved_for_sentencepiece_it_gives_the_same_ids(tmp_path):
+    tokenizer = mergescope.train([*SEEN, "-- --- ---- =" * 9], 1000, model="unigram")
+    tokenizer.save(tmp_path / "tokenizer.model")
+    oracle = sentencepiece.SentencePieceProcessor(str(tmp_path / "tokenizer.model"))
+    texts = [*UNSEEN, "<0x41> 🦙\t\n", *("a " + "-" * size for size in range(40))]
+    assert oracle.encode(texts) == [ids.tolist() for ids in tokenizer.encode_batch(texts, add_special=False)]
+
+
 def test_wordpiece_passes_over_rare_pairs_in_a_large_text():
     real, by_score_alone = (mergescope.train(SEEN, 1000, recipe=name) for name in ("wordpiece", "hf-course-wordpiece"))
     assert "most frequent" in real.spec.about.notes[0]

@@ -2,8 +2,9 @@
 
 from mergescope.training.recipes import COURSES, MODELS, RECIPES, SPLITS, TIE_RULES, Recipe, recipe_for
 from mergescope.training.results import MergeTraining, Training, UnigramTraining
-from mergescope.training.texts import TrainingTexts, read_word_counts
+from mergescope.training.texts import TrainingTexts
 from mergescope.training.trainer import DEFAULT_SIZE, run_training, train
+from mergescope.training.word_counts import read_word_counts
 
 __all__ = [
     "COURSES",

@@ -42,6 +42,7 @@ from mergescope.training.recipes import EndOfWord, Recipe
 _NO_PAIRS = np.empty((0, 2), np.int64)
 _UNKNOWN_NAMES = (b"<unk>", b"[UNK]")
 _UNKNOWN_PENALTY = 10.0  # How far below the lowest score Unigram's runtimes put an unknown character.
+_SCORE_STEP = 2.0**-7
 _LONGEST_WORD = 100  # BERT's. A longer word is unknown.
 
 
@@ -116,7 +117,10 @@ def longest_match_spec(merging: Spec) -> Spec:
 def unigram_spec(blueprint: Blueprint, pieces: Strings, scores: NDArray[np.float64]) -> Spec:
     """The spec of a Unigram vocabulary with these pieces and log probabilities."""
     spec = _with_marked_spaces(_plain_spec(blueprint, pieces, _NO_PAIRS))
-    # Most formats hold a score in 32 bits, and the ids must not change on saving.
+    # Most formats hold a score in 32 bits, and the ids must not change on saving. sentencepiece adds them in 32 bits
+    # too, which is exact for coarser scores. A course's own probabilities are not coarsened.
+    if blueprint.recipe.pruning and blueprint.recipe.pruning.estimates:
+        scores = np.round(scores / _SCORE_STEP) * _SCORE_STEP
     all_scores = np.pad(scores.astype(np.float32), (blueprint.alphabet_start, len(blueprint.trailing)))
     # A byte token scores below any way of cutting its name, so that a typed <0x41> stays text in every runtime.
     all_scores[spec.vocabulary.kinds == Kind.BYTE] = np.floor(len("<0x41>") * all_scores.min()) - 1

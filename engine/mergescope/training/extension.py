@@ -21,7 +21,7 @@ from mergescope.pipeline.counting import CountedChunks
 from mergescope.pipeline.merge_stage import merge_stage_alone
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.progress import Progress
-from mergescope.spec import Bpe, Kind, Pattern, Spec, Split, Vocabulary
+from mergescope.spec import About, Bpe, Kind, Pattern, Spec, Split, Vocabulary
 from mergescope.strings import NO_STRINGS, Strings
 from mergescope.training.alphabet import NO_SYMBOL, SpelledChunks, character_counts, code_points
 from mergescope.training.merging import MergeRules, learn_merges
@@ -109,9 +109,21 @@ class Extender:
         if model.merges is not None:
             rows = np.column_stack([new.parts, len(old) + np.arange(number)])
             model = replace(model, merges=np.vstack([model.merges, rows[rows[:, 0] != _NO_PART]]).astype(np.int32))
-        note = f"{spec.about.name} with {counted(number, 'new token')}, from id {len(old):,} on."
-        about = replace(spec.about, name=f"{spec.about.name}+{number}", notes=(note,), embedding_rows=None)
-        return replace(spec, about=about, vocabulary=vocabulary, model=model)
+        return replace(spec, about=self._about(number), vocabulary=vocabulary, model=model)
+
+    def _about(self, new_tokens: int) -> About:
+        """The result is no longer the base's files, so nothing may lead back to those."""
+        old = self.base.spec.about
+        note = f"{old.name} with {counted(new_tokens, 'new token')}, from id {self.base.vocab_size:,} on."
+        return About(
+            f"{old.name}+{new_tokens}",
+            "trained",
+            "mergescope",
+            old.scheme,
+            notes=(note,),
+            stop_ids=old.stop_ids,
+            chat_templates=old.chat_templates,
+        )
 
     def old_ids(self, new: NewTokens) -> dict[int, list[int]]:
         """For each new id, the ids that the base gives for the same text."""
@@ -169,7 +181,7 @@ def why_not_extendable(base: Tokenizer) -> str | None:
     elif len(model.symbols):
         cause = "some of its merges make or use texts that are not tokens"
     elif base.refusal:
-        cause = f"it cannot be run. {base.refusal.rstrip('.')}"
+        cause = base.refusal.rstrip(".")
     else:
         return None
     return f"{base.name} cannot be extended: {cause}."

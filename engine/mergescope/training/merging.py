@@ -17,6 +17,7 @@ from mergescope.training.recipes import TieRule
 
 _ROUND = 2048  # Merges between two reports of progress, unless the vocabulary is huge.
 _LONGEST = MAX_TOKEN_BYTES // 2  # GPT-2's alphabet takes two bytes to spell some bytes.
+_FEWEST_CONTENDERS = 32
 _NO_LIMIT = 1 << 62
 _TIE_RULES = {
     "smallest-ids": ranking.SMALLEST_IDS,
@@ -102,7 +103,7 @@ def _floor(counts: NDArray[np.int64], rules: MergeRules, merges: int, shown: int
     """
     if rules.wordpiece and not rules.frequent_only:
         return rules.least_count
-    contenders = merges if rules.wordpiece else 2 * merges + shown
+    contenders = max(merges, _FEWEST_CONTENDERS) if rules.wordpiece else 2 * merges + shown
     counts = counts[counts > rules.least_count]
     if len(counts) < contenders:
         return rules.least_count

@@ -330,7 +330,10 @@ def _with_pattern(recipe: Recipe, pattern: str) -> Recipe:
             f"The recipe {recipe.name!r} ends a word at whitespace, and takes no pattern. Try subword-nmt or cs336."
         )
     stored_as = "ranks" if recipe.stored_as == "id-pairs" else recipe.stored_as
-    return replace(recipe, split=(split,), splits_when_encoding=True, stored_as=stored_as)
+    title = f"{recipe.title}, with another pattern"
+    between = "is dropped" if marks_words else "is one too"
+    summary = f"Each match of the pattern is a chunk, and the text between two matches {between}."
+    return replace(recipe, title=title, summary=summary, split=(split,), splits_when_encoding=True, stored_as=stored_as)
 
 
 def _with_end_of_word(recipe: Recipe, text: str) -> Recipe:

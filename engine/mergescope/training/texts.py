@@ -1,7 +1,6 @@
 """What can be trained on: texts, files, a corpus, or a table of word counts; and the chunks that they come to."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
 
@@ -20,10 +19,6 @@ TrainingTexts = Source | Iterable[Source] | Mapping[str, int]
 Document = str | bytes | Iterator[bytes]  # A long file comes as an iterator over its blocks.
 
 _MOST_WORDS = 10**15  # In a table, with their counts. Past this, a pair's count could be rounded.
-_COUNT = r"(\d{1,3}(?:,\d{3})+|\d{1,18})"
-_QUOTED_ROW = re.compile(rf"""(["'])((?:(?!\1).)+)\1\s*[,:]\s*{_COUNT}(?![.\w])""")
-_WORD_FIRST = re.compile(rf"(\S+?)(?:\s*[,;:=×]\s*|\s+){_COUNT}[,;]?")
-_COUNT_FIRST = re.compile(rf"{_COUNT}(?:\s*[,;:×]\s*|\s+)(\S+)")
 
 
 def chunks_of(spec: Spec, texts: TrainingTexts, progress: Progress | None = None) -> CountedChunks:
@@ -111,50 +106,3 @@ def _chunks_of_table(spec: Spec, table: Mapping[str, int]) -> CountedChunks:
         part = count_chunks(spec, (word for word, count in table.items() if count >> bit & 1))
         weights[index.find(part.texts)] += part.weights << bit
     return CountedChunks(texts, weights)
-
-
-def read_word_counts(text: str) -> dict[str, int]:
-    """A table of word counts, as people type or print one. Returns the words in their order; a repeated word adds up.
-
-    >>> read_word_counts("low 5\\nlower 2") == read_word_counts("{low: 5, lower: 2}") == {"low": 5, "lower": 2}
-    True
-
-    The count may come first, as `uniq -c` has it, and there may be a header. Python's and JSON's quotes are read too.
-    """
-    text = text.removeprefix("\ufeff").strip()
-    if re.match(r"""(\w+\s*=\s*)?(\w+\()?[\[({]\s*\(?\s*["']""", text):
-        rows = [(word, count) for _, word, count in _QUOTED_ROW.findall(text)]
-        if len(rows) != len(re.findall(r"""["']\s*[,:]""", text)):
-            raise MergescopeError("A word in the table has no count. Give a word and its count on each line.")
-    else:
-        rows = _unquoted_rows(text)
-    counts: dict[str, int] = {}
-    for word, count in rows:
-        counts[word] = counts.get(word, 0) + int(count.replace(",", ""))
-    if not counts:
-        raise MergescopeError("The table is empty. Give a word and its count on each line, such as “low 5”.")
-    return counts
-
-
-def _unquoted_rows(text: str) -> list[tuple[str, str]]:
-    lines = re.split(r"\r\n|\r|\n", text)
-    if len(lines) == 1:
-        lines = re.split(r"(?<=\d)[,;]\s+", text.strip("{}"))
-    numbered = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip(" \t,;")]
-    while len(numbered) > 1 and not re.search(r"\d", numbered[0][1]):
-        del numbered[0]  # A title or a header.
-    word_first = [_WORD_FIRST.fullmatch(line) for _, line in numbered]
-    count_first = [_COUNT_FIRST.fullmatch(line) for _, line in numbered]
-    if all(word_first):
-        return [(_unquoted(row[1]), row[2]) for row in word_first if row]
-    if all(count_first):
-        return [(_unquoted(row[2]), row[1]) for row in count_first if row]
-    number, line = numbered[(word_first if word_first[0] or not count_first[0] else count_first).index(None)]
-    raise MergescopeError(
-        f"Row {number} of the table, {line!r:.60}, is not a word and a count. Write one such as “low 5” on each line."
-    )
-
-
-def _unquoted(word: str) -> str:
-    """A word without the quotes that a spreadsheet put around it."""
-    return word[1:-1].replace('""', '"') if len(word) > 2 and word[0] == word[-1] == '"' else word

@@ -25,7 +25,7 @@ from mergescope.training.texts import TrainingTexts, chunks_of
 
 DEFAULT_SIZE = 4096
 
-_SMALL_TEXT = 10_000  # In characters.
+_SMALL_TEXT = 100_000  # In characters.
 
 
 def train(

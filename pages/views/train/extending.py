@@ -33,7 +33,7 @@ def extending() -> None:
     inputs = (base, text, size)
     if text and pressed:
         extension = _extended(base, text, size)
-        kept.store("extend", inputs, (extension, text.remarks()))
+        kept.store("extend", inputs, (extension, [*text.remarks(), *_sample_remarks(text)]))
         session.add(extension.tokenizer)
         kept.set_widget("save-as", own_target(base.spec).name)
         st.rerun()
@@ -55,6 +55,15 @@ def _extended(base: Tokenizer, text: TrainingText, size: int) -> Extension:
     assert isinstance(source, list | Corpus)
     with progress_bar() as (reading, learning):
         return extend(base, source, size, held_out=text.unseen or None, progress=learning, reading=reading)
+
+
+def _sample_remarks(text: TrainingText) -> list[str]:
+    if text.identity != training_text.LANGUAGES:
+        return [text.about]
+    return [
+        text.about,
+        "The built-in passages under “Other text” are this same text, so they gain more than others would.",
+    ]
 
 
 def _show(extension: Extension, remarks: list[str]) -> None:

@@ -45,7 +45,7 @@ class Settings(NamedTuple):
     def description(self) -> str:
         recipe = self.recipe
         usual = RECIPES[recipe.name]
-        summary = recipe.summary if recipe.split == usual.split else "Each match of your pattern is a chunk."
+        summary = recipe.summary
         if recipe.end_of_word and usual.end_of_word:
             summary = summary.replace(usual.end_of_word.text, recipe.end_of_word.text)
         if self.vocab_size is None:

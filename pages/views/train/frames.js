@@ -21,8 +21,8 @@ export function changes(earlier, later) {
 }
 
 // Returns the row, which has `show(frame, marked)`. A frame has the `cards` of its tokens.
-export function frameRow(root, spelled = false) {
-  const row = el("div", { role: "group", "aria-label": "Tokens", class: "strip" });
+export function frameRow(root, spelled = false, label = "Tokens") {
+  const row = el("div", { role: "group", "aria-label": label, class: "strip" });
   row.show = (frame, marked) => {
     const point = (index, cell) => {
       light(root, cell ? [cell] : []);

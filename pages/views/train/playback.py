@@ -8,6 +8,7 @@ from uuid import uuid4
 import numpy as np
 from numpy.typing import NDArray
 
+from mergescope import Tokenizer
 from mergescope.analysis.teaching.answer_key import rule_of, telling_pieces
 from mergescope.corpus import Corpus
 from mergescope.training import MergeTraining, Training, UnigramTraining
@@ -20,6 +21,7 @@ Sample = tuple[bytes, int | None]  # A text to draw, with its count if it is fro
 
 LEADERS = 6
 _MOST_SAMPLES = 12
+_LONGEST_UNSEEN = 40  # A longer one is counted, but not drawn.
 _MOST_PROBABLE = 40
 
 
@@ -27,10 +29,15 @@ def draw(recorded: dict[str, Any]) -> None:
     component.mount("training", recorded, key="training-playback")
 
 
-def recording(training: Training, source: list[bytes] | dict[str, int] | Corpus, curves: Curves) -> dict[str, Any]:
+def recording(
+    training: Training, source: list[bytes] | dict[str, int] | Corpus, unseen: bytes, curves: Curves
+) -> dict[str, Any]:
     """What `draw` takes. `source` is what the run was trained on."""
     samples, is_whole = _samples(source)
-    steps = _merges(training, samples) if isinstance(training, MergeTraining) else _rounds(training, samples)
+    texts = [text for text, _ in samples]
+    if 0 < len(unseen) <= _LONGEST_UNSEEN:
+        texts.append(unseen)
+    steps = _merges(training, texts) if isinstance(training, MergeTraining) else _rounds(training, texts)
     return steps | {
         "run": uuid4().hex,
         "model": training.recipe.model,
@@ -39,6 +46,7 @@ def recording(training: Training, source: list[bytes] | dict[str, int] | Corpus,
         "spelled": training.recipe.units != "bytes",
         "isWhole": is_whole,
         "counts": [count for _, count in samples],
+        "hasUnseen": len(texts) > len(samples),
         "curves": curves,
     }
 
@@ -59,12 +67,12 @@ def _samples(source: list[bytes] | dict[str, int] | Corpus) -> tuple[list[Sample
     return samples, size <= SHOWN_BYTES
 
 
-def _merges(training: MergeTraining, samples: list[Sample]) -> dict[str, Any]:
+def _merges(training: MergeTraining, texts: list[bytes]) -> dict[str, Any]:
     columns = ["left", "right", "count"]
     if training.recipe.model == "wordpiece":
         columns += ["left_count", "right_count"]
     return {
-        "texts": [merge_frames(training.replayer, text) for text, _ in samples],
+        "texts": [merge_frames(training.replayer, text) for text in texts],
         "labels": [tokens.label(text) for text in training.token_texts()],
         "first": training.first_merged,
         "shown": training.leaders.shape[1],
@@ -76,10 +84,11 @@ def _merges(training: MergeTraining, samples: list[Sample]) -> dict[str, Any]:
     }
 
 
-def _rounds(training: UnigramTraining, samples: list[Sample]) -> dict[str, Any]:
+def _rounds(training: UnigramTraining, texts: list[bytes]) -> dict[str, Any]:
     rounds = []
     for number, pruning in enumerate(training.rounds):
         tokenizer = training.tokenizer_of(number)
+        removed = set(training.seed.take(pruning.pieces[pruning.removed]))
         rounds.append(
             {
                 "size": tokenizer.vocab_size,
@@ -87,13 +96,20 @@ def _rounds(training: UnigramTraining, samples: list[Sample]) -> dict[str, Any]:
                 "removed": len(pruning.removed),
                 "candidates": _described(training, pruning, telling_pieces(pruning)),
                 "probable": _described(training, pruning, np.argsort(-pruning.scores, kind="stable")[:_MOST_PROBABLE]),
-                "texts": [
-                    tokens.strip_data(tokenizer, tokenizer.encode(text, add_special=False)) for text, _ in samples
-                ],
+                "texts": [_cut(tokenizer, text, removed) for text in texts],
             }
         )
     assert training.recipe.pruning is not None
     return {"rounds": rounds, "estimates": training.recipe.pruning.estimates}
+
+
+def _cut(tokenizer: Tokenizer, text: bytes, removed: set[bytes]) -> dict[str, Any]:
+    """A text's tokens in one round, with the places of those that the round removes."""
+    ids = tokenizer.encode(text, add_special=False)
+    pieces = tokenizer.spec.vocabulary.pieces.take(ids)
+    return tokens.strip_data(tokenizer, ids) | {
+        "removed": [place for place, piece in enumerate(pieces) if piece in removed]
+    }
 
 
 def _described(training: UnigramTraining, pruning: PruningRound, places: NDArray[np.int64]) -> list[dict[str, Any]]:

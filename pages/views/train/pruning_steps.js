@@ -33,13 +33,10 @@ export function pruningSteps(data) {
     return [estimation, `This round removes ${which}.${free}`];
   }
 
-  // One of the texts in a round, and its tokens that the next round cuts otherwise.
+  // One of the texts in a round, and the places in it of the pieces that the round removes.
   function text(step, index) {
     const frame = rounds[step].texts[index];
-    const following = rounds[step + 1]?.texts[index] ?? frame;
-    const spelling = ({ cards }, id) => cards[id][1];
-    const staying = new Set(following.ids.map((id) => spelling(following, id)));
-    return { frame, next: [...frame.ids.keys()].filter((place) => !staying.has(spelling(frame, frame.ids[place]))) };
+    return { frame, next: frame.removed };
   }
 
   function vocabulary(step, isAsking) {

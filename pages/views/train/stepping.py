@@ -71,7 +71,7 @@ def _trained(text: TrainingText, settings: Settings) -> TrainedRun:
         curves = {"Training text": training.token_curve(source), "Unseen text": training.token_curve([text.unseen])}
         curves = {name: curve for name, curve in curves.items() if curve.any()}
         remarks = [*training.tokenizer.spec.about.notes, *text.remarks(), *remarks_on(settings.recipe.name, source)]
-        recording = playback.recording(training, source, curves) if training.steps else None
+        recording = playback.recording(training, source, text.unseen, curves) if training.steps else None
     return TrainedRun(training, curves, recording, remarks)
 
 

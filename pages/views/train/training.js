@@ -31,6 +31,11 @@ export default function (root, data) {
   const rows = data.counts.map(() => frameRow(root, data.spelled));
   const counted = (row, index) => (data.counts[index] === null ? row : el("div", { class: "word" }, row, `× ${data.counts[index]}`));
   const texts = el("div", { class: `texts ${data.counts[0] === null ? "" : "words"}` }, rows.map(counted));
+  const textPane = pane(data.isWhole ? "The training text" : "The start of the training text", texts);
+  if (data.hasUnseen) {
+    rows.push(frameRow(root, data.spelled, "Unseen tokens"));
+    textPane.append(el("h3", { class: "unseen" }, "The unseen text"), rows.at(-1));
+  }
   const vocabulary = el("div", { class: "tokens newest", role: "group", "aria-label": steps.vocabularyLabel });
   const vocabularyTitle = el("span");
   const chart = curve(data.curves, data.last, steps.plural);
@@ -94,7 +99,7 @@ export default function (root, data) {
       "div",
       { class: "panes" },
       pane(steps.choicesTitle, bars, reason),
-      pane(data.isWhole ? "The training text" : "The start of the training text", texts),
+      textPane,
       pane(`Tokens against ${steps.plural}`, chart),
       pane(vocabularyTitle, vocabulary),
     ),

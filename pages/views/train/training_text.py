@@ -27,6 +27,8 @@ _COUNTS = "Word counts"
 _FILES = "Files"
 _MOST_QUICK_BYTES = 20_000
 
+LANGUAGES = "languages"  # The name of the sample that is made of the built-in passages.
+
 # The merges that suit each kind of text.
 TABLE_MERGES = 10
 TYPED_MERGES = 20
@@ -90,7 +92,7 @@ def _samples() -> dict[str, TrainingText]:
             "Nineteen chapters of Jane Austen's Pride and Prejudice. The unseen text is the twentieth.",
         ),
         f"{len(translations)} languages": sample(
-            "languages",
+            LANGUAGES,
             [start for start, _, _ in translations],
             b"\n".join(last_paragraph for _, _, last_paragraph in translations),
             2000,
@@ -112,7 +114,13 @@ def choose(beside: Callable[[], None] | None = None, *, for_extending: bool = Fa
         key = "extend-on"
     with st.container(horizontal=True, vertical_alignment="center"):
         name = st.segmented_control(
-            "Train on", options, default=options[0], required=True, key=kept.key(key), label_visibility="collapsed"
+            "Train on",
+            options,
+            default=options[0],
+            required=True,
+            key=kept.key(key),
+            label_visibility="collapsed",
+            wrap=True,
         )
         if beside:
             beside()
@@ -126,7 +134,7 @@ def choose(beside: Callable[[], None] | None = None, *, for_extending: bool = Fa
     with right:
         label = "Text that training does not see"
         safe.caption(label)
-        unseen = text_box(key="unseen", value=_UNSEEN_RHYME, label=label)
+        unseen = text_box(key="unseen", value="lowest" if name == _COUNTS else _UNSEEN_RHYME, label=label)
     with left:
         return draw_input(unseen)
 

@@ -37,7 +37,10 @@ class AnswerKey(NamedTuple):
 
 
 def answer_key(training: Training, most: int | None = None) -> AnswerKey:
-    """The key of a run, or its first `most` rows. A tie is marked only if the run recorded each merge's runner-up."""
+    """The key of a run, or about `most` rows of it: the first merges, or a spread of each round's removals.
+
+    A tie is marked only if the run recorded each merge's runner-up.
+    """
     if isinstance(training, UnigramTraining):
         return _removals(training, most)
     return _merges(training, most)
@@ -110,14 +113,16 @@ def _merges(training: MergeTraining, most: int | None) -> AnswerKey:
 
 
 def _removals(training: UnigramTraining, most: int | None) -> AnswerKey:
+    total = sum(len(pruning.removed) for pruning in training.rounds)
     rows: list[tuple[str | int | float, ...]] = []
     for number, pruning in enumerate(training.rounds, 1):
-        removed = pruning.removed if most is None else pruning.removed[: most - len(rows)]
+        removed = pruning.removed
+        if most is not None and total > most:
+            removed = _spread(removed, max(most // training.steps, 2))
         pieces = training.seed.take(pruning.pieces[removed])
         probabilities = np.exp(pruning.scores[removed]).tolist()
         for piece, probability, cost in zip(pieces, probabilities, pruning.costs[removed].tolist(), strict=True):
             rows.append((number, pruning.loss, visible(piece), probability, cost))
-    total = sum(len(pruning.removed) for pruning in training.rounds)
     return AnswerKey(rule_of(training), ("Round", "Loss", "Removed", "Probability", "Cost"), rows, total)
 
 

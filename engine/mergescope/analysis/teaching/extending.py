@@ -146,10 +146,12 @@ class Extension(Report):
         The format is the base's, unless `to` or the file's name says another.
         """
         to, table = extension_destinations(self.base, path, to, overwrite)
+        # The writers copy from the base's files what a spec does not hold, such as a GGUF's other keys.
+        about = replace(self.base.spec.about, name=self.tokenizer.name, embedding_rows=None)
         with output.new_file(table, overwrite=overwrite) as file:
             file.write(self.old_ids_json())
             file.flush()
-            conversion = save(self.tokenizer, path, to, lossy, overwrite)
+            conversion = save(self.tokenizer.replace(about=about), path, to, lossy, overwrite)
         return replace(conversion, paths=(*conversion.paths, table))
 
 

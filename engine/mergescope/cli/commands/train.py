@@ -16,6 +16,7 @@ from mergescope.errors import MergescopeError
 if TYPE_CHECKING:
     from mergescope.analysis.convert import Conversion
     from mergescope.corpus import Corpus
+    from mergescope.pipeline.tokenizer import Tokenizer
     from mergescope.progress import Progress
     from mergescope.training import Recipe, Training
 
@@ -128,14 +129,14 @@ def command(
         if held_out:
             raise MergescopeError("--held-out measures an extension. Name the tokenizer to extend with --extend.")
         _train(corpus, counts, vocab_size, merges, special, settings, key, destination)
-    elif special or counts or key or any(value is not None for value in settings.values()):
+    elif special or counts or key or any(value is not None for name, value in settings.items() if name != "pattern"):
         raise MergescopeError(
             "--extend keeps the base's own split and special tokens, so it takes only --merges or --vocab-size, "
-            "--held-out, --column, --lines and the options for writing."
+            "--held-out, --column, --lines, --pattern for a base that has none, and the options for writing."
         )
     else:
         unseen = open_corpus(held_out, column, lines) if held_out else None
-        _extend(base, corpus, unseen, vocab_size, merges, destination)
+        _extend(open_tokenizer(base, pattern=settings["pattern"]), corpus, unseen, vocab_size, merges, destination)
 
 
 class _Destination(NamedTuple):
@@ -251,7 +252,7 @@ def _facts(training: "Training") -> dict[str, Any]:
 
 
 def _extend(
-    source: str,
+    base: "Tokenizer",
     corpus: "Corpus",
     held_out: "Corpus | None",
     vocab_size: int | None,
@@ -263,7 +264,6 @@ def _extend(
 
     if (vocab_size is None) == (merges is None):
         raise MergescopeError("Say how far to extend: --merges for the new tokens, or --vocab-size for the total.")
-    base = open_tokenizer(source)
     if vocab_size is not None and vocab_size <= base.vocab_size:
         raise MergescopeError(
             f"{base.name} has {base.vocab_size:,} tokens already. Give a larger size, or use --merges."
