@@ -88,6 +88,8 @@ GGUF_FAULTS = [
     ("stop-token", "error", spm, lambda k: k | {"eos_token_id": 1, "chat_template": WITH_EOS}),
     ("stop-token", "warning", bpe, lambda k: k | {"eos_token_id": END_OF_TEXT, "chat_template": PARTS}),
     ("stop-token", "warning", spm, lambda k: k | {"chat_template": WITH_EOS.replace("{{ eos_token }}", "")}),
+    ("stop-token", "warning", spm, lambda k: edited(k, "tokens", {2: "[PAD2]"})),
+    ("byte-coverage", "warning", bpe, lambda k: edited(k, "token_type", {id_of("Ċ"): 4})),
     ("bos-missing", "warning", spm, lambda k: k | {"add_bos_token": False}),
     ("bos-wrong", "warning", spm, lambda k: k | {"bos_token_id": 2}),
     ("bos-wrong", "error", spm, lambda k: k | {"bos_token_id": id_of(".", k)}),
@@ -216,6 +218,7 @@ def test_a_turn_may_end_with_several_tokens(tmp_path):
 
 
 def test_notes(tmp_path):
+    assert "stop-token" in notes(chat_folder(tmp_path / "e", config={"eos_token": "<|endoftext|>"}))
     assert "pad-is-eos" in notes(chat_folder(tmp_path / "a", config={"pad_token": "<|im_end|>"}))
     assert "generation-prompt" in notes(chat_folder(tmp_path / "b", config={"chat_template": TURNS + PROMPT}))
     assert "whitespace-stripped" in notes(chat_folder(tmp_path / "c", flagged(rstrip=True)))

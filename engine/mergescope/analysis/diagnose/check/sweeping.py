@@ -51,12 +51,27 @@ class Sweep(Report):
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(self.summary)
-        rows = [(_code(model.name), *(_codes(model, severity) for severity in SEVERITIES)) for model in self.models]
+        # The folder that all the paths start with is named once, which keeps the table narrow.
+        folder = _common_folder([model.name for model in self.models])
+        if folder:
+            yield f"They are in {_code(folder)}."
+        rows = [
+            (_code(model.name.removeprefix(folder) or "."), *(_codes(model, severity) for severity in SEVERITIES))
+            for model in self.models
+        ]
         yield Table(rows, ("Model", "Errors", "Warnings", "Notes"))
         for model in self.models:
             yield from (finding.message for finding in model.findings if finding.code == UNREADABLE)
         for path, reason in self.passed_over.items():
             yield f"{_code(path)} was passed over, since {reason}."
+
+
+def _common_folder(paths: list[str]) -> str:
+    """["models/a.gguf", "models/old/b.gguf"] gives "models/"."""
+    folder = paths[0] if paths else ""
+    while folder and not (folder.endswith(os.sep) and all(path.startswith(folder) for path in paths)):
+        folder = folder[:-1]
+    return folder
 
 
 def _code(path: str) -> str:

@@ -26,6 +26,7 @@ from mergescope.report.prose import listed, quoted
 from mergescope.spec import Kind
 
 _SOUNDS_LIKE_AN_END = re.compile("end|eo[st]", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"\[(PAD|EMPTY_)\d+\]|<dummy\d+>")
 _LONGEST_ENDING = 1000  # Characters after an answer that are searched for tokens.
 # Tokens that can never end a text, each with the token that does so in vocabularies that have both.
 _RIGHT_END_FOR = {
@@ -56,7 +57,7 @@ def stop_tokens(subject: Subject) -> Iterator[Finding]:
     if not subject.may_generate:
         return
     end = _turn_end(subject)
-    finding = _stops_at_text(subject, end) or _eos_is_no_end(subject)
+    finding = _stops_at_text(subject, end) or _eos_is_no_end(subject) or _eos_is_placeholder(subject)
     if finding is None:
         finding = _turn_never_ends(subject, end) if end else _eos_not_configured(subject)
     if finding:
@@ -199,12 +200,28 @@ def _eos_is_no_end(subject: Subject) -> Finding | None:
     return None
 
 
+def _eos_is_placeholder(subject: Subject) -> Finding | None:
+    """Converters fill the ids for which they found no text with names such as `[PAD151643]`."""
+    eos = subject.spec.roles.get("eos")
+    if not subject.gguf or eos is None or not _PLACEHOLDER.fullmatch(subject.tokenizer.id_to_token(eos)):
+        return None
+    return Finding(
+        "stop-token",
+        "warning",
+        "EOS is a placeholder",
+        f"EOS is {name_of(subject.tokenizer, eos)}, a placeholder for an id without a text. Either the id is wrong, or "
+        "the conversion lost the special tokens, and then no marker in a prompt is recognised.",
+        subject.copy_from_original("the special tokens"),
+        {"terminator": None, "stop_ids": _all_stop_ids(subject)},
+    )
+
+
 def _turn_never_ends(subject: Subject, end: _TurnEnd) -> Finding | None:
     tokenizer = subject.tokenizer
     programs = _programs(subject)
     running_on = [name for name, ids in programs.items() if not ids.intersection(end.ids)]
     if not running_on:
-        return None
+        return _only_generation_config_stops(subject, end)
     after_question = text_between(subject.conversations.answered, QUESTION, ANSWER) or ""
     closes_questions = set(_special_ids(subject, after_question)).intersection(_all_stop_ids(subject))
     if end.terminator is None or (closes_questions and not end.is_closed):
@@ -234,6 +251,23 @@ def _turn_never_ends(subject: Subject, end: _TurnEnd) -> Finding | None:
         _adding_advice(subject, end.terminator),
         {"terminator": end.terminator, "stop_ids": declared, "rescued_by_llama_cpp": rescued, "runtimes": running_on},
         edits=edits,
+    )
+
+
+def _only_generation_config_stops(subject: Subject, end: _TurnEnd) -> Finding | None:
+    eos = subject.spec.roles.get("eos")
+    if subject.gguf or eos is None or eos in end.ids or end.terminator is None or not end.is_closed:
+        return None
+    tokenizer = subject.tokenizer
+    return Finding(
+        "stop-token",
+        "note",  # Gemma is published like this.
+        "The tokenizer's EOS does not end a turn",
+        f"Turns end with {name_of(tokenizer, end.terminator)}, and {_stop_file(subject)} says so, but the tokenizer's "
+        f"`eos_token` is {name_of(tokenizer, eos)}. Programs and trainers that go by `eos_token` alone run on, and so "
+        f"does any copy that is made without {_stop_file(subject)}.",
+        f"For such a program, set `eos_token` to {quoted(tokenizer.id_to_token(end.terminator))}.",
+        {"terminator": end.terminator, "stop_ids": [eos], "runtimes": []},
     )
 
 

@@ -123,10 +123,8 @@ def _generation_prompt(subject: Subject, conversations: Conversations) -> Iterat
     """A template that ignores `add_generation_prompt` either never opens the assistant's turn, or always does."""
     after_prompt = text_between(conversations.prompt, QUESTION)
     before_answer = text_between(conversations.answered, QUESTION, ANSWER)
-    after_answer = text_between(conversations.answered, ANSWER)
-    if conversations.prompt != conversations.question or None in (after_prompt, before_answer, after_answer):
+    if conversations.prompt != conversations.question or after_prompt is None or before_answer is None:
         return
-    assert after_prompt is not None and before_answer is not None and after_answer is not None
     opening = before_answer.removeprefix(after_prompt.rstrip()).strip()
     severity: Severity
     if before_answer.startswith(after_prompt.rstrip()) and opening:
@@ -136,12 +134,12 @@ def _generation_prompt(subject: Subject, conversations: Conversations) -> Iterat
         message = f"Answers start with {quoted(opening)}, but `add_generation_prompt` does not write that. Unless the "
         message += "model writes it by itself, it goes on with the user's turn or invents one."
         repair = "Write it at the template's end, inside `{% if add_generation_prompt %}`."
-    elif "assistant" in after_prompt.lower() and after_answer.endswith(after_prompt):
+    elif "assistant" in after_prompt.lower():
         severity = "note"  # It does no harm to a model that only answers.
         title = "The template always opens another turn"
-        message = f"Even without `add_generation_prompt`, a conversation ends with {quoted(after_answer)}. Each "
-        message += "training example then ends with the start of an answer that never comes."
-        repair = "Put the template's last lines inside `{% if add_generation_prompt %}`."
+        message = f"Even without `add_generation_prompt`, it writes {quoted(after_prompt)} at the end. A training "
+        message += "example may then end with the start of an answer that never comes."
+        repair = "Put the assistant's opening inside `{% if add_generation_prompt %}`."
     else:
         return
     yield Finding("generation-prompt", severity, title, message, repair, {"text": conversations.prompt})

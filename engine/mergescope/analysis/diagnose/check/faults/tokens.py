@@ -104,7 +104,8 @@ def duplicates(subject: Subject) -> Iterator[Finding]:
     described = (f"{first} and {second} are both {quoted(spellings[first])}" for first, second in pairs)
     yield Finding(
         "duplicate-token",
-        "error",
+        # Early versions of llama2.c store a byte token as the bare byte, and run with that.
+        "warning" if spec.about.format == "tokenizer.bin" else "error",
         "Two ids have the same text",
         f"Ids {listed(described, 3, len(repeated))}. {outcome}, and whatever token the other id stood for is lost.",
         f"{subject.copy_from_original('the tokens')} Never delete one, since every later id would shift.",
@@ -146,6 +147,10 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
     if mistyped:
         repair = "Give the <0x..> tokens the type `byte`."
         edits = (Retype(dict.fromkeys(mistyped, Kind.BYTE), "Otherwise a byte token does not decode to its byte."),)
+    elif subject.gguf and present:
+        # Only a token of the type `normal` is read in GPT-2's alphabet. Any other is written as it is spelled.
+        repair = f"Give {listed(quoted(tokenizer.id_to_token(token_id)) for token_id in present)} the type `normal`."
+        edits = (Retype(dict.fromkeys(present, Kind.NORMAL), "Otherwise it does not decode to its byte."),)
     elif fallback_is_off:
         repair = "The vocabulary has <0x..> tokens, so set the model's `byte_fallback` to true in tokenizer.json."
         edits = (
