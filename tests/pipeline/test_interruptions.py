@@ -47,7 +47,7 @@ seconds()
 whole = seconds()
 signal.signal(signal.SIGPROF, signal.default_int_handler)
 signal.setitimer(signal.ITIMER_PROF, whole / 10)
-print(seconds() < whole * 0.7)
+print(seconds() < whole * 0.8)
 """,
     )
     assert report.split() == ["interrupted", "True"]

@@ -243,6 +243,13 @@ def test_many_short_texts_are_encoded_as_each_is_alone(name):
     assert [ids.tolist() for ids in batch] == [sample(name).encode(line).tolist() for line in lines]
 
 
+def test_a_very_large_batch_is_run_in_halves(monkeypatch):
+    tokenizer, lines = sample("score-based.gguf"), PROSE[:3000].splitlines()
+    ids, ends = tokenizer.encode_flat(lines)
+    monkeypatch.setattr("mergescope.pipeline.encoder._MOST_BATCH_BYTES", 200)
+    assert [array.tolist() for array in tokenizer.encode_flat(lines)] == [ids.tolist(), ends.tolist()]
+
+
 def test_switches_are_recorded_as_overrides():
     assert sample("score-based.gguf").configured(bos=False).spec.about.overrides["bos"] is False
     assert sample("score-based.gguf").configured(bos=True).spec.about.overrides["bos"] is True

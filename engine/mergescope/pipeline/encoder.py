@@ -36,6 +36,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _SMALL_INPUT = 1 << 19  # Its working memory is kept without being measured, which takes too long.
+_MOST_BATCH_BYTES = 1 << 25  # A batch runs as one text, whose working memory is many times its size.
 _MOST_KEPT_WORK_BYTES = 1 << 25
 _idle_work: list[Work] = []
 
@@ -192,8 +193,13 @@ class Encoder:
         if len(texts) == 1:
             ids = self.with_work(len(texts[0]), encode_one, program, texts[0], continuation)
             return ids, np.array([len(ids)], np.int64)
-        data = b"\n".join([*texts, b""])
         text_ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)) + 1) - 1
+        if text_ends[-1] > _MOST_BATCH_BYTES:
+            half = len(texts) // 2
+            first_ids, first_ends = self._run_encoded(program, texts[:half], continued)
+            last_ids, last_ends = self._run_encoded(program, texts[half:], continued)
+            return np.concatenate([first_ids, last_ids]), np.concatenate([first_ends, last_ends + len(first_ids)])
+        data = b"\n".join([*texts, b""])
         return self.with_work(len(data), _encode_batch, program, data, text_ends, continuation)
 
     def _built(self, build: Callable[..., Result], *arguments: object) -> Result:
