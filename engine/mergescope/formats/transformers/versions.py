@@ -176,12 +176,20 @@ def _agreed(json: TokenizerJson, in_4: Pipeline, in_5: Pipeline, *, rebuilt_in_4
             nearer, other = in_5, in_4
             stages = in_5.stages
         else:
-            stages = in_4.stages
+            normalizer = _shared_settings(stages.normalizer, in_4.stages.normalizer, in_5.stages.normalizer)
+            stages = in_4.stages._replace(normalizer=normalizer)
     wrap = in_4.wrap
     if (wrap.before, wrap.after) != (in_5.wrap.before, in_5.wrap.after):
         wrap = wrap_of(json.document["post_processor"])
     tokens = added.agreed(json.added, nearer.added, other.added)
     return Pipeline(stages, json.document["model"].value, json.tokens, tokens, wrap, {**in_5.roles, **in_4.roles})
+
+
+def _shared_settings(in_json: Part | None, in_4: Part | None, in_5: Part | None) -> Part | None:
+    """Version 4's form of a part. If all three are of one type, it keeps only the changes that version 5 makes too."""
+    if not (in_json and in_4 and in_5) or in_4.get("type") != in_5.get("type"):
+        return in_4
+    return in_json | {key: value for key, value in in_4.items() if in_5.get(key) == value}
 
 
 def _with_unknown_id(model: Part, tokens: Tokens) -> Part:
