@@ -172,4 +172,5 @@ def _add_unexplained(tokenizer: Tokenizer, diagnosis: Diagnosis, findings: Findi
         right = ids_of(tokenizer, text, add_special=True) or []
         findings.failures.append(Failure(text, differences.answers[text], right, found.stage, found.sentence))
     stages = [found.stage for found in places]
-    findings.affected = affected(tokenizer, differences, stages, min(diagnosis.unexplained, key=len))
+    shortest = min(diagnosis.unexplained, key=lambda text: len(text.encode()))
+    findings.affected = affected(tokenizer, differences, stages, shortest)
