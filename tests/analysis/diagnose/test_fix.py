@@ -77,6 +77,13 @@ def test_what_the_file_does_not_show_is_not_guessed(tmp_path):
     assert list(tmp_path.iterdir()) == [broken]
 
 
+def test_a_warning_that_the_reference_shares_is_left_and_not_sent_back_to_fix(tmp_path):
+    keys = bpe() | {"eos_token_id": id_of("<|endoftext|>")}
+    repair, _ = repaired(tmp_path, keys | {"pre": None}, write(tmp_path / "original.gguf", keys))
+    assert [finding.code for finding in repair.remaining] == ["stop-token"]
+    assert "mergescope fix" not in repair.remaining[0].repair
+
+
 def test_what_gguf_cannot_express_is_said(tmp_path):
     reference = folder(tmp_path / "original", document() | {"normalizer": {"type": "NFC"}})
     repair, _ = repaired(tmp_path, bpe() | {"pre": None}, reference)
@@ -150,6 +157,7 @@ def test_refusals(broken, tmp_path):
         ("is an input", (broken, broken), {"overwrite": True}),
         ("not a GGUF", (SAMPLES / "byte-level.json",), {"pre": "qwen2"}),
         ("nothing in it to repair", (SAMPLES / "tokenizer.bin",), {}),
+        ("several models", (tmp_path,), {}),
         ("another model", (broken,), {"like": other}),
         ("no pre-tokenizer", (broken,), {"pre": "made-up"}),
         ("not a file on this computer", (uploaded, tmp_path / "out.gguf"), {}),

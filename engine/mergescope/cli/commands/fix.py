@@ -2,7 +2,7 @@
 
 import click
 
-from mergescope.cli.common import FINE, FOUND, force_option, markdown_option, open_tokenizer, print_report, subcommand
+from mergescope.cli.common import FINE, FOUND, force_option, markdown_option, print_report, subcommand
 
 
 @subcommand
@@ -23,10 +23,8 @@ def command(
     from mergescope.analysis.diagnose.fix import fix
     from mergescope.report import console
 
-    original = open_tokenizer(file)
-    reference = None if like is None else open_tokenizer(like)
     with console.progress("Repairing") as progress:
-        repair = fix(original, output, like=reference, pre=pre, overwrite=overwrite, progress=progress)
+        repair = fix(file, output, like=like, pre=pre, overwrite=overwrite, progress=progress)
     print_report(repair, as_json, as_markdown)
     if not (repair.output or as_json or as_markdown):
         hint = " Add `-o OUT` to write the copy." if repair.changes else ""

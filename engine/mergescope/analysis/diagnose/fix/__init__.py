@@ -1,7 +1,11 @@
 """Writes a repaired copy of a GGUF, or of a model folder's tokenizer and config files."""
 
-from mergescope.analysis.diagnose.check import Checkup, check
+import os
+from dataclasses import replace
+
+from mergescope.analysis.diagnose.check import Checkup, Finding, check
 from mergescope.analysis.diagnose.check.examination import why_not_repairable
+from mergescope.analysis.diagnose.check.models import find_models
 from mergescope.analysis.diagnose.diff import diff
 from mergescope.analysis.diagnose.fix.change import Change
 from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft
@@ -40,6 +44,8 @@ def fix(
     """
     original = opened(source)
     reference = None if like is None else opened(like)
+    if stored_gguf(original.spec) and isinstance(source, str | os.PathLike) and len(find_models([source]).sources) > 1:
+        raise MergescopeError(f"{os.fspath(source)} holds several models. Name the one to repair.")
     if reason := why_not_repairable(original):
         raise MergescopeError(f"{original.name} {reason}")
     if output is not None and stored_gguf(original.spec):
@@ -57,7 +63,7 @@ def fix(
     repair = Repair(
         name=original.name,
         changes=tuple(draft.changes(copy)),
-        remaining=tuple(finding for finding in checkup.findings if finding.severity != "note"),
+        remaining=tuple(_left(finding, accepted) for finding in checkup.findings if finding.severity != "note"),
         diff=diff(reference, copy) if reference else None,
         output=None,
         original=original,
@@ -103,6 +109,13 @@ def _repair_findings(draft: GgufDraft | FolderDraft, accepted: set[str]) -> tupl
             return copy, checkup
     copy = draft.tokenizer()
     return copy, check(copy)
+
+
+def _left(finding: Finding, accepted: set[str]) -> Finding:
+    """A finding of the copy. If it was left on purpose, its advice must not send the user to `fix` again."""
+    if finding.severity == "error" or finding.code not in accepted:
+        return finding
+    return replace(finding, repair="None was made, since the copy follows the reference, or `pre`, in this.", edits=())
 
 
 def _refuse_new_errors(original: Tokenizer, after: Checkup, reference: Tokenizer | None) -> None:

@@ -10,7 +10,7 @@ from mergescope.analysis.diagnose.diff import Diff
 from mergescope.analysis.diagnose.diff.result import sentence
 from mergescope.analysis.diagnose.fix.change import Change
 from mergescope.analysis.inputs import files_of, source_of
-from mergescope.display import counted
+from mergescope.display import counted, safe
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import LocalFile
 from mergescope.formats.gguf.rewrite import copy_tensors
@@ -19,10 +19,11 @@ from mergescope.output import StrPath, new_file, write, write_folder
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.progress import Progress
 from mergescope.report import Report
-from mergescope.report.blocks import Block, Heading, Table
+from mergescope.report.blocks import Block, Heading
 from mergescope.report.prose import quoted
 from mergescope.report.provenance import Provenance
 
+_MOST_SHOWN = 30
 # Why a GGUF can still differ from its reference, by the stage of the difference.
 _BEYOND_GGUF = {
     "special": "GGUF stores no flags for added tokens, and no tokens beyond the embedding's rows.",
@@ -106,11 +107,12 @@ class Repair(Report):
             yield Heading(f"There is nothing that can be changed in {quoted(self.name)}{condition}.")
             return
         yield Heading(f"{counted(len(self.changes), 'change')} to {quoted(self.name)}")
-        rows = [
-            (f"`{each.key}`" if ": " in each.key else quoted(each.key), each.change, each.reason)
-            for each in self.changes
-        ]
-        yield Table(rows, ("Key", "Change", "Why"))
+        # One line each, since a narrow table would break a key's name in the middle.
+        for each in self.changes[:_MOST_SHOWN]:
+            key = safe(each.key).replace("`", "'").replace("\n", " ")
+            yield f"`{key}`: {each.change}. {each.reason}"
+        if len(self.changes) > _MOST_SHOWN:
+            yield f"There are {len(self.changes) - _MOST_SHOWN:,} more."
 
     def outcome_blocks(self) -> Iterator[Block]:
         subject = "The copy" if self.changes else "The original"
