@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import time
 from typing import Any
 
 import streamlit as st
@@ -14,13 +13,13 @@ from mergescope.analysis.chat.audit.result import Audit, row_name
 from mergescope.analysis.escapes import unescape
 from mergescope.corpus import Corpus, Source
 from mergescope.report.json import json_line
-from pages.components import charts, downloads, layout, reports, uploads
+from pages.components import charts, downloads, layout, reports, safe, uploads
 from pages.server import hosting
 from pages.state import kept
 from pages.views.chat import prompt_tokens, template_editor
 from pages.views.chat.template_editor import TemplateInUse
+from pages.views.compare.progress import progress_bar, was_cancelled
 
-_SECONDS_BETWEEN_UPDATES = 0.1
 # Pairs of a question and its answer. The last three each have a fault, so that there is something to find.
 _SAMPLE = (
     ("What is a token?", "A piece of text with a number."),
@@ -34,7 +33,6 @@ _SAMPLE = (
 
 
 def draw() -> None:
-    """Any click stops an audit, since Streamlit then ends this run at its next update of the progress bar."""
     notices = st.container()
     sources = _sources()
     in_use = template_editor.draw(notices)
@@ -47,6 +45,8 @@ def draw() -> None:
         if asked or sampled:
             kept.store("chat-audit", inputs, _audited(in_use, [_sample_file()] if sampled else sources, **options))
             kept.values()["chat-audit-is-sample"] = sampled
+        elif was_cancelled("chat-audit"):
+            safe.notice("info", "The audit was cancelled.")
     if stored := kept.stored("chat-audit", inputs):
         is_sample = kept.values()["chat-audit-is-sample"]
         advice = f"Press {'Try a sample dataset' if is_sample and not sources else 'Audit'} to bring them up to date."
@@ -95,19 +95,7 @@ def _sample_file() -> io.BytesIO:
 def _audited(
     in_use: TemplateInUse, sources: list[Source], context: int, marker: str, column: str, add_special: bool | None
 ) -> Audit:
-    place = st.empty()
-    with place.container(horizontal=True, vertical_alignment="center"):
-        st.button("Cancel")
-        bar = st.progress(0.0, "Auditing…")
-    updated = 0.0
-
-    def progress(done: int, total: int | None) -> None:
-        nonlocal updated
-        if time.monotonic() - updated > _SECONDS_BETWEEN_UPDATES:
-            updated = time.monotonic()
-            bar.progress(min(done / (total or 1), 1.0), f"{done / 1e6:,.0f} of {(total or 0) / 1e6:,.0f} MB")
-
-    try:
+    with progress_bar("chat-audit", "Auditing…") as progress:
         return audit(
             in_use.tokenizer,
             Corpus(sources, column=column or None),
@@ -118,8 +106,6 @@ def _audited(
             max_characters=hosting.max_text_bytes(),
             progress=progress,
         )
-    finally:
-        place.empty()
 
 
 def _draw_result(result: Audit) -> None:
