@@ -171,6 +171,7 @@ def test_word_counts_as_people_write_them(text):
         "low 5\nlower",
         "low 5\nlower -2",
         "low 2.5",
+        pytest.param("a" + " " * 50_000 + "b", id="a long row"),
         "low\nlower 2",
         "word,count\nlow,\nlower,2",
         "low;5\nlower;1 200",

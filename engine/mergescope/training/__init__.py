@@ -1,6 +1,7 @@
 """Trains BPE, WordPiece, Unigram and character vocabularies, and extends a BPE vocabulary."""
 
-from mergescope.training.recipes import COURSES, MODELS, RECIPES, SPLITS, TIE_RULES, Recipe, recipe_for
+from mergescope.training.recipe_choice import recipe_for
+from mergescope.training.recipes import COURSES, MODELS, RECIPES, SPLITS, TIE_RULES, Recipe
 from mergescope.training.results import MergeTraining, Training, UnigramTraining
 from mergescope.training.texts import TrainingTexts
 from mergescope.training.trainer import DEFAULT_SIZE, run_training, train

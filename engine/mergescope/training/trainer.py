@@ -18,7 +18,8 @@ from mergescope.training.alphabet import NO_SYMBOL, SpelledChunks, least_alphabe
 from mergescope.training.assembly import Blueprint
 from mergescope.training.merging import MergeRules, learn_merges
 from mergescope.training.pruning import prune
-from mergescope.training.recipes import Recipe, recipe_for
+from mergescope.training.recipe_choice import recipe_for
+from mergescope.training.recipes import Recipe
 from mergescope.training.results import MergeTraining, Training, UnigramTraining, round_spec
 from mergescope.training.seed import seed_of
 from mergescope.training.texts import TrainingTexts, chunks_of

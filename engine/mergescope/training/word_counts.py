@@ -6,7 +6,7 @@ from mergescope.errors import MergescopeError
 
 _COUNT = r"(?P<count>\d{1,3}(?:,\d{3})+|\d{1,18})(?:\.0)?"
 _PYTHON_START = re.compile(r"""(\w+\s*=\s*)?(\w+\()?[\[({]\s*\(?\s*["']""")
-_PYTHON_ROW = re.compile(rf"""(["'])(?P<word>(?:(?!\1).)+)\1\s*[,:]\s*{_COUNT}(?![.\w])""")
+_PYTHON_ROW = re.compile(rf"""(["'])(?P<word>(?:(?!\1).){{1,500}}+)\1\s*[,:]\s*{_COUNT}(?![.\w])""")
 _HEADER = re.compile(
     r"\D*\b(counts?|freq|frequency|frequencies|occurrences|times|weight)\b\D*|words?\W+n\W*", re.IGNORECASE
 )
@@ -17,6 +17,7 @@ _ROW_FORMS = [
     re.compile(rf"(?P<word>\S+)\s+{_COUNT}[,;]?"),
     *(re.compile(rf'"?{_COUNT}"? *{sign} *(?P<word>\S+)') for sign in "\t;,:× "),
 ]
+_LONGEST_ROW = 1000
 _ADVICE = "Write a word and its count on each line, such as “low 5”."
 
 
@@ -50,6 +51,9 @@ def _plain_rows(text: str) -> list[re.Match[str]]:
     if len(lines) == 1:
         lines = re.split(r"(?<=\d)[,;]\s+", text.strip("{}"))
     numbered = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip(" \t,;")]
+    for number, line in numbered:
+        if len(line) > _LONGEST_ROW:
+            raise MergescopeError(f"Row {number} of the table has {len(line):,} characters. {_ADVICE}")
     # What stands above a header is a title. Any other line without a count is a mistake, and must not vanish.
     header = max((place for place, (_, line) in enumerate(numbered[:5]) if _HEADER.fullmatch(line)), default=-1)
     numbered = [(number, line) for number, line in numbered[header + 1 :] if not _TITLE.fullmatch(line)]

@@ -119,7 +119,15 @@ def test_a_list_that_goes_on_too_long_or_uses_unmade_tokens():
 
 
 @pytest.mark.parametrize(
-    "listed", ["", "one two three four", "(300, 1)", "(b'\\xZZ', b'a')", "(b's', b't')\n(b'e', b'st'"]
+    "listed",
+    [
+        "",
+        "one two three four",
+        pytest.param("[" + "'a b' " * 3000, id="an open list"),
+        "(300, 1)",
+        "(b'\\xZZ', b'a')",
+        "(b's', b't')\n(b'e', b'st'",
+    ],
 )
 def test_what_cannot_be_read_is_refused(listed):
     with pytest.raises(MergescopeError, match="merge"):

@@ -5,19 +5,18 @@ the loop (slips.py). The others cut or count the text wrongly before the loop st
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from mergescope.analysis.teaching.homework_result import CountedPair, Homework, Reason
 from mergescope.analysis.teaching.merge_lists import ListedMerge, read_merges
 from mergescope.analysis.teaching.slips import Replay, Slip, any_tie_rule, slips_for
 from mergescope.display import visible
 from mergescope.errors import MergescopeError
 from mergescope.limits import MAX_TOKEN_BYTES, MAX_TOKENS
 from mergescope.pipeline.counting import CountedChunks
-from mergescope.report import Report
-from mergescope.report.blocks import Block, Heading, Table
 from mergescope.spec import Pattern, Split
 from mergescope.training import RECIPES, MergeTraining, Recipe, TrainingTexts, recipe_for
 from mergescope.training.alphabet import spell
@@ -33,86 +32,6 @@ _SHOWN_PAIRS = 6
 _EXAMINED_BEFORE = 100
 _EXAMINED_AFTER = 200
 _ENOUGH_TO_SUSPECT = 5  # A mistake that gives only a part of the list is mentioned if it gives this many more merges.
-
-
-@dataclass(frozen=True)
-class CountedPair:
-    """A pair at the step where the lists part. Its parts are written as `display.visible` shows them."""
-
-    left: str
-    right: str
-    count: int
-    score: float  # For BPE it is the count.
-
-
-@dataclass(frozen=True)
-class Reason:
-    code: str  # tie-rule, overlaps, stale-counts, across-chunks, special-tokens, other-split, word-counts, ...
-    explanation: str
-    merges_explained: int  # The last of the student's merges that this mistake gives.
-
-
-@dataclass(frozen=True)
-class Homework(Report):
-    """The result of `check_homework`."""
-
-    verdict: Literal["right", "departs"]
-    recipe: str
-    merges: int  # In the student's list.
-    step: int | None = None  # The first merge that departs, counted from 1.
-    given: CountedPair | None = None  # The student's merge at that step,
-    expected: CountedPair | None = None  # and the recipe's. None if the recipe has stopped by then.
-    leaders: tuple[CountedPair, ...] = ()  # The best pairs at that step.
-    reasons: tuple[Reason, ...] = ()  # Each mistake that gives as much of the list as any does.
-    examined: tuple[int, int] = (0, 0)  # The first and the last merge that the reasons were tested on.
-
-    @property
-    def summary(self) -> str:
-        if self.given is None:
-            subject = "The one merge is" if self.merges == 1 else f"All {self.merges:,} merges are"
-            return f"{subject} right for the recipe {self.recipe}."
-        theirs = f"Merge {self.step:,} of {self.merges:,} departs: you have {_quoted(self.given)}"
-        if self.expected is None:
-            return f"{theirs}, but the recipe {self.recipe} has stopped by then."
-        return f"{theirs}, and the recipe {self.recipe} gives {_quoted(self.expected)}."
-
-    def blocks(self) -> Iterator[Block]:
-        yield Heading("Right", "good", "checked") if self.given is None else Heading("Not yet", "error", "departs")
-        yield self.summary
-        if self.given is None:
-            return
-        yield Heading(f"The counts before merge {self.step:,}")
-        yield self._counts_table(self.given)
-        yield Heading("The likely reason")
-        yield from self._reason_blocks()
-
-    def _counts_table(self, given: CountedPair) -> Table:
-        pairs = list(dict.fromkeys([*self.leaders, given]))
-        has_scores = any(pair.score != pair.count for pair in pairs)
-        rows = []
-        for pair in pairs:
-            remark = "yours" if pair == given else "the recipe's" if pair == self.expected else ""
-            score = [f"{pair.score:.4g}"] if has_scores else []
-            rows.append([_quoted(pair), f"{pair.count:,}", *score, remark])
-        return Table(rows, ["Pair", "Count", *(["Score"] if has_scores else []), ""])
-
-    def _reason_blocks(self) -> Iterator[Block]:
-        if not self.reasons:
-            yield "None of the usual mistakes gives your list. Compare your own counts at this step with those above."
-            return
-        explained = self.reasons[0].merges_explained
-        first, last = self.examined
-        if first == 1 and explained == self.merges:
-            evidence = f"all {explained:,} of your merges" if explained > 1 else "your merge"
-        elif explained == last:
-            evidence = f"your merges {first:,} to {last:,}, which are those that it was tested on"
-        else:
-            evidence = f"your merges {first:,} to {explained:,} but not the next, so it is not the whole story"
-        if len(self.reasons) == 1:
-            yield f"{self.reasons[0].explanation} This mistake gives {evidence}."
-        else:
-            yield f"Each of these mistakes gives {evidence}. A longer list or text would tell them apart."
-            yield from (reason.explanation for reason in self.reasons)
 
 
 def check_homework(
@@ -305,8 +224,3 @@ def _likeliest(reasons: list[Reason], right: int, examined: int) -> tuple[Reason
     if most < min(examined, right + _ENOUGH_TO_SUSPECT):
         return ()
     return tuple(reason for reason in reasons if reason.merges_explained == most)
-
-
-def _quoted(pair: CountedPair) -> str:
-    """For a report's prose, in which a backtick would end the code."""
-    return " + ".join(f"`{part.replace('`', '‹60›')}`" for part in (pair.left, pair.right))

@@ -20,12 +20,12 @@ from mergescope.training import Recipe
 
 Part = bytes | int  # A token's text, or its id.
 
-_STRING = r"""b?'(?:[^'\\\n]|\\.)+'|b?"(?:[^"\\\n]|\\.)+\""""
+_STRING = r"""b?'(?:[^'\\\n]|\\.){1,500}+'|b?"(?:[^"\\\n]|\\.){1,500}+\""""
 _PART = rf"{_STRING}|\d{{1,9}}"
 # A tuple, or the start of one that is broken off, or a string that is matched only so that nothing in it is.
-_TUPLE = re.compile(rf"[(\[]\s*({_PART})\s*,(?:\s*({_PART})\s*,?\s*[)\]])?|{_STRING}")
+_TUPLE = re.compile(rf"[(\[]\s*+({_PART})\s*+,(?:\s*+({_PART})\s*+,?\s*+[)\]])?|{_STRING}")
 _QUOTED_LINE = re.compile(rf"({_STRING})\s*[,+]?\s*({_STRING})(?:\s.*)?")
-_LIST_OF_STRINGS = re.compile(rf"(?:\w+\s*=\s*)?\[\s*(?:(?:{_STRING})\s*,?\s*)+\]")
+_LIST_OF_STRINGS = re.compile(rf"(?:\w+\s*=\s*)?\[\s*(?:(?:{_STRING})\s*+,?\s*+)++\]")
 _NUMBERING = re.compile(r"(?:(?:merge|step)\s*#?\d+(?:/\d+)?[.:)]?|\d+[.:)])\s+(?=\S+\s+\S|\()", re.IGNORECASE)
 _RESULT = r"(?:\s+(?:-+>|→|=>?|:)\s.*|\s+\(?\d+\)?)?"
 _WRITTEN_PAIRS = [
@@ -37,6 +37,7 @@ _WRITTEN_PAIRS = [
 ]
 _SIGNS = {"␣": b" ", "↵": b"\n", "⇥": b"\t", "␍": b"\r", "◌": b""}
 _SHOWN_CHARACTER = re.compile("[␣↵⇥␍]|^◌|‹([0-9A-F]{2})›|‹U\\+(10[0-9A-F]{4}|[0-9A-F]{4,5})›")
+_LONGEST_LINE = 1000
 _MOST_TITLE_LINES = 5
 _USUAL_ENDS = (b"</w>", b"_")
 
@@ -105,11 +106,13 @@ def _from_lines(text: str) -> list[tuple[str | Part, ...]]:
     elif lines[0] == "minbpe v1" and len(lines) > 2 and lines[2].isdecimal():
         lines = lines[3 + int(lines[2]) :]
     elif len(lines) == 1 and len(text.split()) > 2:
-        lines = re.split(r"(?<=\S)[,;]\s+(?![^(]*\))", text)
+        lines = re.split(r"(?<=\S)[,;]\s+(?![^(]{0,100}\))", text)
 
     pairs: list[tuple[str | Part, ...]] = []
     for number, line in enumerate(lines, 1):
         line = line.strip(" \t")
+        if len(line) > _LONGEST_LINE:
+            raise MergescopeError(f"Line {number} of the merges has {len(line):,} characters, too many for one pair.")
         is_title = not pairs and (line.startswith("#version") or re.fullmatch(r"[\w ]{4,}:", line))
         if not line or is_title or (re.fullmatch(r"\[.+\] \d+", line) and "->" not in line):
             continue
