@@ -163,3 +163,5 @@ def test_too_much_distinct_text_is_refused(monkeypatch):
     assert mergescope.train(" word" * 1000, 300).vocab_size == 260
     with pytest.raises(MergescopeError, match="the limit is 100"):
         mergescope.train(" word" * 1000, 300, split="none")
+    with pytest.raises(MergescopeError, match="Unigram's limit is 25"):
+        mergescope.train("a" * 50, 300, model="unigram")

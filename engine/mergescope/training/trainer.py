@@ -26,6 +26,7 @@ from mergescope.training.texts import TrainingTexts, chunks_of
 
 DEFAULT_SIZE = 4096
 
+_UNIGRAM_MEMORY_FACTOR = 4  # It needs about so many times the memory that BPE does.
 _SMALL_TEXT = 100_000  # In characters.
 
 
@@ -162,6 +163,12 @@ def _train_by_pruning(
 ) -> UnigramTraining:
     pruning = blueprint.recipe.pruning
     assert pruning is not None
+    most_characters = limits.MAX_TRAINING_BYTES // _UNIGRAM_MEMORY_FACTOR
+    if len(chunks.symbols) > most_characters:
+        raise MergescopeError(
+            f"The text's distinct chunks come to {len(chunks.symbols):,} characters, and Unigram's limit is "
+            f"{most_characters:,}. Train on a part of it."
+        )
     seed = seed_of(chunks, pruning, wanted, blueprint.fixed_tokens)
     rounds = prune(seed, len(chunks.alphabet), wanted, pruning, progress)
     spec = round_spec(blueprint, seed.pieces, rounds[-1])

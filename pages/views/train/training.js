@@ -31,6 +31,7 @@ export default function (root, data) {
   const rows = data.counts.map(() => frameRow(root, data.spelled));
   const counted = (row, index) => (data.counts[index] === null ? row : el("div", { class: "word" }, row, `× ${data.counts[index]}`));
   const texts = el("div", { class: `texts ${data.counts[0] === null ? "" : "words"}` }, rows.map(counted));
+  texts.classList.toggle("start", !data.isWhole);
   const textPane = pane(data.isWhole ? "The training text" : "The start of the training text", texts);
   if (data.hasUnseen) {
     rows.push(frameRow(root, data.spelled, "Unseen tokens"));
