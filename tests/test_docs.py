@@ -44,3 +44,18 @@ def test_every_limit_is_stated():
     rows = re.findall(r"\| ([\d,]+) ?(\w*) \| `(\w+)` \|", page("limits.md"))
     stated = {name: int(number.replace(",", "")) * UNITS[unit] for number, unit, name in rows}
     assert stated == {name: value for name, value in vars(limits).items() if name.isupper()}
+
+
+def test_every_link_leads_to_a_page_and_a_heading():
+    broken = []
+    for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", path.read_text("utf-8")):
+            target = path.parent / file if file else path
+            if not target.exists() or (anchor and anchor not in anchors_in(target)):
+                broken.append((path.name, file, anchor))
+    assert broken == []
+
+
+def anchors_in(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

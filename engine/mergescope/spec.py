@@ -49,7 +49,6 @@ Runtime = Literal[
     "llama2.c",
     "rwkv",
     "clip",
-    "whisper",
     "minbpe",
     "subword-nmt",
     "mergescope",
