@@ -1,4 +1,4 @@
-"""The `mergescope` command. A subcommand `foo` is `command` in `commands/foo.py`, imported when it is used."""
+"""The `mergescope` command. Each subcommand is `command` in a module of its own, imported when it is used."""
 
 import gc
 import os
@@ -10,24 +10,25 @@ import click
 
 from mergescope.display import safe
 
-SUBCOMMANDS = (
-    "encode",
-    "decode",
-    "trace",
-    "info",
-    "check",
-    "diff",
-    "explain",
-    "fix",
-    "verify",
-    "vectors",
-    "chat",
-    "compare",
-    "untrained",
-    "train",
-    "homework",
-    "convert",
-)
+# Each subcommand, in the order of --help, with its module in commands/.
+SUBCOMMANDS = {
+    "encode": "encode",
+    "decode": "decode",
+    "trace": "trace",
+    "info": "info",
+    "check": "diagnose.check",
+    "diff": "diagnose.diff",
+    "explain": "diagnose.explain",
+    "fix": "diagnose.fix",
+    "verify": "diagnose.verify",
+    "vectors": "diagnose.vectors",
+    "chat": "chat",
+    "compare": "compare",
+    "untrained": "untrained",
+    "train": "train",
+    "homework": "homework",
+    "convert": "convert",
+}
 
 
 class _Group(click.Group):
@@ -35,7 +36,8 @@ class _Group(click.Group):
         return ["app", *SUBCOMMANDS]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"{__name__}.commands.{cmd_name}").command if cmd_name in self.list_commands(ctx) else None
+        module = "app" if cmd_name == "app" else SUBCOMMANDS.get(cmd_name)
+        return import_module(f"{__name__}.commands.{module}").command if module else None
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         named = args and args[0] in (*self.list_commands(ctx), *ctx.help_option_names, "--version")

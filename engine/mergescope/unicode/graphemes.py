@@ -7,7 +7,8 @@ _L, _V, _T, _LV, _LVT, _FLAG, _PREPEND = (
 )
 _ORDINARY = r"[^\p{GCB=Control}\r\n]"
 _EXTEND = r"[\p{GCB=Extend}\p{GCB=SpacingMark}\u200d]"
-_PICTURE, _CONSONANT = r"\p{Extended_Pictographic}", r"\p{InCB=Consonant}"
+_PICTURE = r"\p{Extended_Pictographic}"
+_CONSONANT = r"\p{InCB=Consonant}"
 _LINK = r"[\p{InCB=Extend}\p{InCB=Linker}]"
 
 _CORE = "|".join(

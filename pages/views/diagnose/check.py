@@ -4,10 +4,10 @@ import streamlit as st
 
 from mergescope.analysis.diagnose.check import Checkup, check
 from pages.components.reports import cards, draw, offer_download
-from pages.views.diagnose.choice import Choice, show_fix
+from pages.views.diagnose.choice import TokenizerChoice, show_fix
 
 
-def check_view(choice: Choice) -> None:
+def check_view(choice: TokenizerChoice) -> None:
     checkup = choice.remembered(check, choice.one("Tokenizer"))
     draw_checkup(checkup)
     with st.container(horizontal=True):

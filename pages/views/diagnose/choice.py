@@ -69,7 +69,7 @@ def _swap() -> None:
     kept.set_widget(_REFERENCE, subject)
 
 
-class Choice:
+class TokenizerChoice:
     """The subject is the tokenizer under suspicion, and the reference is the one that it should match."""
 
     def __init__(self) -> None:

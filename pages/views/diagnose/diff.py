@@ -9,10 +9,10 @@ from pages.components import layout, safe
 from pages.components.reports import cards, draw, offer_download
 from pages.state import kept
 from pages.views.compare.picker import CorpusChoice, pick_corpus
-from pages.views.diagnose.choice import Choice
+from pages.views.diagnose.choice import TokenizerChoice
 
 
-def diff_view(choice: Choice) -> None:
+def diff_view(choice: TokenizerChoice) -> None:
     b, a = choice.pair("B, the one that misbehaves", "A, the original")
     if a is None:
         safe.notice("info", "Open the original in the sidebar, in any format, or pick a tokenizer as A.")

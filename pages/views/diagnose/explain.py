@@ -10,14 +10,14 @@ from pages.components import layout, safe
 from pages.components.reports import cards, offer_download
 from pages.components.text_box import is_example, text_box
 from pages.state import kept
-from pages.views.diagnose.choice import Choice
+from pages.views.diagnose.choice import TokenizerChoice
 
 _ENCODING = "Wrong ids for a text"
 _DECODING = "Wrong text for some ids"
 _ID_FORMS = "[1, 2, 3], tensor([[...]]), or the output of llama-tokenize"
 
 
-def explain_view(choice: Choice) -> None:
+def explain_view(choice: TokenizerChoice) -> None:
     tokenizer = choice.one("The tokenizer that the program should match", healthy=True)
     direction = st.radio("What went wrong", (_ENCODING, _DECODING), horizontal=True, key=kept.key("explain-direction"))
     if direction == _ENCODING:

@@ -16,10 +16,10 @@ from pages.components import downloads, layout, safe
 from pages.components.reports import cards, draw, offer_download
 from pages.server import hosting
 from pages.state import kept
-from pages.views.diagnose.choice import Choice
+from pages.views.diagnose.choice import TokenizerChoice
 
 
-def fix_view(choice: Choice) -> None:
+def fix_view(choice: TokenizerChoice) -> None:
     broken, reference = choice.pair("The one to repair", "The original, if you have it")
     repair = choice.remembered(fix, broken, like=reference)
     draw(repair.change_blocks())

@@ -11,10 +11,10 @@ from pages.components import layout, safe
 from pages.components.reports import draw, offer_download
 from pages.state import kept
 from pages.views.diagnose.check import draw_checkup
-from pages.views.diagnose.choice import Choice
+from pages.views.diagnose.choice import TokenizerChoice
 
 
-def sweep_view(choice: Choice) -> None:
+def sweep_view(choice: TokenizerChoice) -> None:
     models = _installed_models()
     if not models:
         safe.notice("info", "No model of Ollama, LM Studio, llama.cpp or the Hugging Face cache is on this computer.")

@@ -11,13 +11,13 @@ from pages.components import downloads, layout, safe, uploads
 from pages.components.reports import cards, offer_download
 from pages.server import hosting
 from pages.state import kept
-from pages.views.diagnose.choice import Choice
+from pages.views.diagnose.choice import TokenizerChoice
 
 _SERVER = "A running server"
 _PROGRAM = "My own program"
 
 
-def verify_view(choice: Choice) -> None:
+def verify_view(choice: TokenizerChoice) -> None:
     tokenizer = choice.one("The tokenizer that it should match", healthy=True)
     # A guest could otherwise make this computer contact any address, with the owner's key.
     if not hosting.is_owner():

@@ -8,7 +8,10 @@ from mergescope.analysis.chat.template import ChatTemplate
 from mergescope.analysis.chat.worker.records import Rendered, Request
 from mergescope.pipeline.tokenizer import Tokenizer
 
-SYSTEM, QUESTION, ANSWER, NEXT_QUESTION = "Be brief", "How many", "Forty-two", "Why so"
+SYSTEM = "Be brief"
+QUESTION = "How many"
+ANSWER = "Forty-two"
+NEXT_QUESTION = "Why so"
 
 _MARKER = re.compile(r"<[^\s<>'\"{}]{1,60}>|\[/?[A-Za-z_]{3,30}\]")  # Such as <|im_end|>, </think> or [INST].
 _MOST_MARKERS = 500

@@ -26,7 +26,8 @@ class Separator:
         """A short text to which the two give different ids, or None if none of the texts tried does."""
 
         def separates(text: str) -> bool:
-            ours, theirs = first.encode(text), second.encode(text)
+            ours = first.encode(text)
+            theirs = second.encode(text)
             return ours is not None and theirs is not None and ours != theirs
 
         found = []

@@ -67,14 +67,17 @@ def wrong_decoder(subject: Subject) -> Iterator[Finding]:
     if isinstance(model, Bpe) and model.unit == "byte":
         if "ByteLevel" in types:
             return
-        lacking, symptom = "ByteLevel", "`Ġ` for each space and `Ċ` for each newline"
+        lacking = "ByteLevel"
+        symptom = "`Ġ` for each space and `Ċ` for each newline"
         decoder = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True, "use_regex": True}
         if not model.final_suffix:
             edits = (SetJson(TOKENIZER_JSON, ("decoder",), decoder, "The vocabulary is byte-level."),)
     elif not types & {"Metaspace", "Replace"} and space_mark(subject) == "▁":
-        lacking, symptom = "Metaspace", "`▁` for each space"
+        lacking = "Metaspace"
+        symptom = "`▁` for each space"
     elif subject.spec.fallback.byte_ids and max(subject.spec.fallback.byte_ids) >= 0 and "ByteFallback" not in types:
-        lacking, symptom = "ByteFallback", "names such as `<0xF0>` for rare characters"
+        lacking = "ByteFallback"
+        symptom = "names such as `<0xF0>` for rare characters"
     else:
         return
     yield Finding(

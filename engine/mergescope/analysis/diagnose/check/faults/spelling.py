@@ -90,15 +90,21 @@ def wrong_case(subject: Subject) -> Iterator[Finding]:
     if capital == small and share > 0.1:
         title = "Text is lowercased for a vocabulary that has capitals"
         message = f"About {share:.0%} of its words have a capital letter, and no text can reach them."
-        text, setting, value = "Hello", "lowercase", False
+        text = "Hello"
+        setting = "lowercase"
+        value = False
     elif unknown in capital and share == 0:
         title = "Text is not lowercased for a vocabulary that has no capitals"
         message = "Every word with a capital letter becomes the unknown token."
-        text, setting, value = "Hello", "lowercase", True
+        text = "Hello"
+        setting = "lowercase"
+        value = True
     elif unknown in accented and share == 0 and _has_bert_normalizer(subject):
         title = "Accents are kept for a vocabulary that has none"
         message = "Every word with an accent becomes the unknown token, so all such words look alike to the model."
-        text, setting, value = "héllo", "strip_accents", True
+        text = "héllo"
+        setting = "strip_accents"
+        value = True
     else:
         return
     ids = ids_of(tokenizer, text) or []

@@ -104,11 +104,14 @@ def _invalid_named_templates(subject: Subject) -> Iterator[Finding]:
 
 def _dropped_messages(subject: Subject, conversations: Conversations) -> Iterator[Finding]:
     if conversations.prompt is not None and QUESTION not in conversations.prompt:
-        role, text = "user's message", conversations.prompt
+        role = "user's message"
+        text = conversations.prompt
     elif conversations.continued is not None and ANSWER not in conversations.continued:
-        role, text = "assistant's earlier answer", conversations.continued
+        role = "assistant's earlier answer"
+        text = conversations.continued
     elif conversations.with_system is not None and SYSTEM not in conversations.with_system:
-        role, text = "system message", conversations.with_system
+        role = "system message"
+        text = conversations.with_system
     else:
         return
     message = f"The {role} is nowhere in what the template writes, and it raises no error. The model never sees it."

@@ -1,0 +1,1 @@
+"""The subcommands that find and repair mismatches."""
