@@ -21,7 +21,8 @@ export default function (root, data) {
     if (!frame.joined) reason.replaceChildren("No merge applies yet: these are the units that BPE starts from.");
     else {
       const [left, right] = frame.joined.map(part);
-      reason.replaceChildren(`The last to change this text was merge ${number(frame.merges)}, which joins `, left, " and ", right, ".");
+      const start = `The last to change this text was merge ${number(frame.merges)}, which joins `;
+      reason.replaceChildren(start, left, " and ", right, ".");
     }
   };
   // The number outlasts a change of text, so that several texts can be tried at one N.
@@ -43,7 +44,8 @@ export default function (root, data) {
   };
   root.bar?.pause();
   Object.assign(root, { bar, total });
-  root.replaceChildren(bar, el("p", { class: "kept" }, "With the first ", field, ` of ${number(total)} merges: `, count), row, reason);
+  const sentence = el("p", { class: "kept" }, "With the first ", field, ` of ${number(total)} merges: `, count);
+  root.replaceChildren(bar, sentence, row, reason);
   keep((field.value = kept));
   typing = false;
 }

@@ -4,6 +4,7 @@ import { chip, hues } from "../../components/tokens.js";
 import { changes, frameAt } from "./frames.js";
 
 const NEWEST = 30;
+const OVERLAPS = " Overlaps count: three in a row hold the pair twice, though only the first two merge.";
 const times = (count) => (count === 1 ? "once" : count === 2 ? "twice" : `${number(count)} times`);
 
 export function mergeSteps(data) {
@@ -47,16 +48,18 @@ export function mergeSteps(data) {
     const tied = pairs.filter((pair) => pair.value === winner.value).length;
     const score = winner.value.toPrecision(3);
     const hasDouble = pairs.some((pair) => pair.left === pair.right && pair.value === winner.value);
-    const overlaps = hasDouble ? " Overlaps count: three in a row hold the pair twice, though only the first two merge." : "";
+    const overlaps = hasDouble ? OVERLAPS : "";
     const result = ` It becomes token ${first + step}.${overlaps}`;
     if (tied === 1) {
-      const why = byScore ? `its score of ${score} is the highest` : `it occurs ${times(winner.count)}, more than any other pair`;
+      const why = byScore
+        ? `its score of ${score} is the highest`
+        : `it occurs ${times(winner.count)}, more than any other pair`;
       return [winner.name(), ` wins: ${why}.${result}`];
     }
     const many = tied === data.shown ? `at least ${tied}` : tied;
     const alike = byScore ? `score ${score}` : `occur ${times(winner.count)}`;
     const ids = winner.hint ? ` (${winner.left}, ${winner.right})` : "";
-    return [`A tie: ${many} pairs ${alike}. ${data.tieSentence.slice(0, -1).replace("A tie", "It")}, which is `, winner.name(), `${ids}.${result}`];
+    return [`A tie: ${many} pairs ${alike}. It goes to ${data.tieWinner}, which is `, winner.name(), `${ids}.${result}`];
   }
 
   // One of the texts at a step, and the places in it that the next merge joins.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mergescope import Tokenizer
 from mergescope.analysis.teaching.answer_key import rule_of, telling_pieces
 from mergescope.corpus import Corpus
-from mergescope.training import MergeTraining, Training, UnigramTraining
+from mergescope.training import TIE_RULES, MergeTraining, Training, UnigramTraining
 from mergescope.training.pruning import PruningRound
 from pages.components import component, tokens
 from pages.views.train.growing import SHOWN_BYTES, merge_frames, shown_start
@@ -78,7 +78,7 @@ def _merges(training: MergeTraining, texts: list[bytes]) -> dict[str, Any]:
         "shown": training.leaders.shape[1],
         "leaders": {column: training.leaders[column].flatten() for column in columns},
         "tieRule": training.recipe.tie_rule,
-        "tieSentence": training.recipe.tie_sentence,
+        "tieWinner": TIE_RULES[training.recipe.tie_rule],
         "leastCount": training.recipe.least_count,
         "exhausted": training.exhausted,
     }

@@ -25,7 +25,9 @@ export function pruningSteps(data) {
 
   function explain(step) {
     const { loss, removed, candidates } = rounds[step];
-    const source = data.estimates ? "estimated by EM, from all the ways to cut each word" : "each piece's share of the counts";
+    const source = data.estimates
+      ? "estimated by EM, from all the ways to cut each word"
+      : "each piece's share of the counts";
     const estimation = `The probabilities are ${source}. The loss is ${rounded(loss)}. `;
     if (!removed) return [estimation, "Training stops: the vocabulary is small enough."];
     const which = removed === 1 ? "the cheapest piece" : `the ${number(removed)} cheapest pieces`;

@@ -1,4 +1,4 @@
-// Plays a training run back, one step at a time: the choice that the step makes, the text, the curve and the vocabulary.
+// Plays a training run back step by step: the choice that each step makes, the text, the curve and the vocabulary.
 // What a step is depends on the model, and merge_steps.js or pruning_steps.js says.
 import { el } from "../../components/base/dom.js";
 import { player } from "../../components/base/player.js";
@@ -29,7 +29,8 @@ export default function (root, data) {
   const bars = el("div", { class: "bars", role: "group", "aria-label": steps.choicesTitle });
   const reason = el("p", { class: "reason", "aria-live": "polite" });
   const rows = data.counts.map(() => frameRow(root, data.spelled));
-  const counted = (row, index) => (data.counts[index] === null ? row : el("div", { class: "word" }, row, `× ${data.counts[index]}`));
+  const counted = (row, index) =>
+    data.counts[index] === null ? row : el("div", { class: "word" }, row, `× ${data.counts[index]}`);
   const texts = el("div", { class: `texts ${data.counts[0] === null ? "" : "words"}` }, rows.map(counted));
   texts.classList.toggle("start", !data.isWhole);
   const textPane = pane(data.isWhole ? "The training text" : "The start of the training text", texts);
@@ -53,8 +54,10 @@ export default function (root, data) {
     controls.pause();
     // In an order that gives nothing away.
     const shuffled = [...choices.entries()].sort(([, one], [, other]) => one.text.localeCompare(other.text));
-    const button = ([rank, choice]) =>
-      el("button", { class: "choice", onclick: () => guess(step, rank) }, choice.name(), el("span", { class: "muted" }, choice.hint));
+    const button = ([rank, choice]) => {
+      const hint = el("span", { class: "muted" }, choice.hint);
+      return el("button", { class: "choice", onclick: () => guess(step, rank) }, choice.name(), hint);
+    };
     bars.replaceChildren(...shuffled.map(button));
     reason.replaceChildren(steps.question);
   }
@@ -90,7 +93,8 @@ export default function (root, data) {
 
   // The player shows its first step while it is being made, before `controls` has a value.
   let controls = null;
-  controls = player(data.last, (step) => controls && show(step), { start: state.position, noun: steps.noun, milliseconds: 900 });
+  const options = { start: state.position, noun: steps.noun, milliseconds: 900 };
+  controls = player(data.last, (step) => controls && show(step), options);
   quiz.onchange = () => show(controls.position);
   root.controls?.pause();
   root.controls = controls;

@@ -120,3 +120,8 @@ def test_about_a_tenth_is_held_out_in_whole_characters(documents):
 def test_what_cannot_be_extended_is_named(recipe, cause):
     with pytest.raises(MergescopeError, match=f"cannot be extended: .*{cause}"):
         extend(mergescope.train(CORPUS, 400, recipe=recipe), NEW_TEXT, 10)
+
+
+def test_a_table_is_not_taken_for_its_words_alone():
+    with pytest.raises(MergescopeError, match="running text"):
+        extend(trained("gpt2"), {"low": 5}, 10)

@@ -1,6 +1,6 @@
 """What would more tokens save? Extends a BPE vocabulary on a corpus, and measures the gain on text held out from it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -179,10 +179,12 @@ def extend(
 ) -> Extension:
     """Go on training a BPE tokenizer on some texts, and return the result with what it saves.
 
-    `base` is a tokenizer or anything that `load` opens, and `texts` are as for `train`. The result's `tokenizer` has
+    `base` is a tokenizer or anything that `load` opens, and `texts` are text or paths. The result's `tokenizer` has
     the base's ids and then `new_tokens` more. The saving is measured on `held_out`. Without that, a tenth of the
     texts is held out from a second run, and the tokenizer itself still learns from all of them.
     """
+    if isinstance(texts, Mapping) or isinstance(held_out, Mapping):
+        raise MergescopeError("An extension is learned and measured on running text, not on a table of word counts.")
     extender = Extender(base if isinstance(base, Tokenizer) else load(base))
     extender.check_size(new_tokens)
     spec = extender.chunking_spec()
@@ -228,7 +230,8 @@ def _savings(extender: Extender, new: NewTokens, texts: list[bytes]) -> list[Sav
     total = len(new.pieces)
     round_numbers = [factor * 10**power for power in range(7) for factor in (1, 2, 5)]
     savings = [Saving(0, before, size / before, 0.0)]
-    for number in [*(number for number in round_numbers if total / 50 <= number < total), total]:
+    numbers = [number for number in round_numbers if total / 50 <= number < total]
+    for number in [*numbers, total] if total else []:
         tokens = _count(Tokenizer(extender.extended_spec(new.first(number))), texts)
         savings.append(Saving(number, tokens, size / tokens, 1 - tokens / before))
     return savings
