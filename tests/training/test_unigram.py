@@ -1,6 +1,7 @@
 """Unigram against the course's figures, brute force and sentencepiece; and WordPiece as a real trainer."""
 
 import io
+import signal
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 import mergescope
 from mergescope.analysis.teaching.examples import EXAMPLES
-from mergescope.kernels.training.unigram import expected_counts
+from mergescope.kernels.training.unigram import add_expected_counts
 from mergescope.training import RECIPES, run_training
 from mergescope.training.alphabet import spell
 from mergescope.training.assembly import Blueprint, chunking_spec
@@ -67,7 +68,9 @@ def test_expected_counts_are_those_of_all_cuts(table):
     seed = seed_of(chunks, recipe.pruning, 0, blueprint.fixed_tokens)
     scores = np.log(seed.counts / seed.counts.sum())
     expected = reference.expected_counts(table, dict(zip(map(bytes.decode, seed.pieces), scores, strict=True)))
-    assert expected_counts(seed.lattice, scores).tolist() == pytest.approx(list(expected.values()))
+    counts = np.zeros(len(scores))
+    add_expected_counts(seed.lattice, scores, counts)
+    assert counts.tolist() == pytest.approx(list(expected.values()))
 
 
 def test_it_compresses_unseen_text_as_well_as_sentencepiece():
@@ -106,3 +109,20 @@ def test_wordpiece_passes_over_rare_pairs_in_a_large_text():
     assert len(real.encode_flat(UNSEEN)[0]) < 0.8 * len(by_score_alone.encode_flat(UNSEEN)[0])
     example = EXAMPLES["Hugging Face: WordPiece on four sentences"]
     assert run_training(example.texts, "wordpiece", merges=25).merge_list() == example.run().merge_list()
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+@pytest.mark.parametrize("model", ["unigram", "wordpiece"])
+def test_an_interrupt_at_any_moment_comes_out_as_itself(model):
+    expected = list(mergescope.train(NOVEL, 1000, model=model).spec.vocabulary.spellings)
+    handler = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        for moment in range(1, 25):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0.004 * moment)
+                for _ in range(200):
+                    mergescope.train(NOVEL, 1000, model=model)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, handler)
+    assert list(mergescope.train(NOVEL, 1000, model=model).spec.vocabulary.spellings) == expected

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mergescope.kernels.training.unigram import Lattice, expected_counts, keep_edges, removal_costs
+from mergescope.kernels.training.unigram import Lattice, add_expected_counts, add_removal_costs, keep_edges
 from mergescope.progress import Progress
 from mergescope.training.recipes import Pruning
 from mergescope.training.seed import Seed
@@ -45,7 +45,8 @@ def prune(
             counts = _estimated(seed.lattice, counts, pruning.token_price)
         scores = _log_shares(counts)
         is_removable = pieces >= alphabet_size
-        costs, loss = removal_costs(seed.lattice, scores - pruning.token_price, is_removable)
+        costs = np.zeros(len(pieces))
+        loss = add_removal_costs(seed.lattice, scores - pruning.token_price, is_removable, costs)
         costs = np.where(is_removable, costs.round(_COST_DIGITS), np.inf)
         order = np.lexsort((scores, costs)) if pruning.estimates else np.argsort(costs, kind="stable")
         removed = order[: _number_to_remove(costs, counts, wanted, pruning)]
@@ -71,7 +72,9 @@ def _log_shares(counts: Floats) -> Floats:
 def _estimated(lattice: Lattice, counts: Floats, token_price: float) -> Floats:
     """Expectation-maximization: the counts give probabilities, and those give the counts to expect."""
     for _ in range(_ESTIMATES_PER_ROUND):
-        counts = expected_counts(lattice, _log_shares(counts) - token_price)
+        scores = _log_shares(counts) - token_price
+        counts = np.zeros(len(scores))
+        add_expected_counts(lattice, scores, counts)
     return counts
 
 

@@ -4,6 +4,8 @@ A lattice lists every piece that matches at every place of the distinct chunks. 
 the chunk `hug` has the edges h and hu at place 0, u and ug at place 1, and g at place 2. Each way of cutting the chunk
 is a path from its start to its end, whose score is the sum of its pieces' log probabilities. Every single symbol is a
 piece, so there is always a path.
+
+The kernels fill arrays that they are given. To return one, Numba calls Python, and would turn Ctrl-C into an error.
 """
 
 from typing import NamedTuple
@@ -49,13 +51,12 @@ def _best_paths(lattice: Lattice, scores: Floats, chunk: int, without: int, best
 
 
 @kernel
-def expected_counts(lattice: Lattice, scores: Floats) -> Floats:
-    """How often each piece occurs, when each path through a chunk counts in proportion to its probability.
+def add_expected_counts(lattice: Lattice, scores: Floats, counts: Floats) -> None:
+    """Add how often each piece occurs, when each path through a chunk counts in proportion to its probability.
 
     This is the forward-backward algorithm. A long chunk's probability is too small for a float, so the probability of
     the paths up to a place is kept as a multiple of that of the best one.
     """
-    counts = np.zeros(len(scores))
     best = np.empty(LONGEST_CHUNK + 1)
     last_edges = np.empty(LONGEST_CHUNK + 1, np.int64)
     before = np.empty(LONGEST_CHUNK + 1)  # All the paths from the chunk's start to each place.
@@ -85,17 +86,15 @@ def expected_counts(lattice: Lattice, scores: Floats) -> Floats:
                 onward = factors[edge - first_edge] * after[place + lattice.edge_lengths[edge]]
                 after[place] += onward
                 counts[lattice.edge_pieces[edge]] += share * before[place] * onward
-    return counts
 
 
 @kernel
-def removal_costs(lattice: Lattice, scores: Floats, is_removable: NDArray[np.bool_]) -> tuple[Floats, float]:
-    """By how much the loss would rise without each piece, the other scores staying as they are; and the loss itself.
+def add_removal_costs(lattice: Lattice, scores: Floats, is_removable: NDArray[np.bool_], costs: Floats) -> float:
+    """Add by how much the loss would rise without each piece, the other scores staying as they are. Returns the loss.
 
     The loss is the negative score of every chunk's best path, summed over the text. Only a piece on that path can
     change it, so each chunk is solved once more for each of those.
     """
-    costs = np.zeros(len(scores))
     loss = 0.0
     best = np.empty(LONGEST_CHUNK + 1)
     last_edges = np.empty(LONGEST_CHUNK + 1, np.int64)
@@ -113,7 +112,7 @@ def removal_costs(lattice: Lattice, scores: Floats, is_removable: NDArray[np.boo
                 last_chunk_of[piece] = chunk
                 costs[piece] += weight * (score - _best_paths(lattice, scores, chunk, piece, best, other_edges))
             place -= lattice.edge_lengths[edge]
-    return costs, loss
+    return loss
 
 
 @kernel
