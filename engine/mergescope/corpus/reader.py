@@ -144,6 +144,14 @@ class Corpus:
         sampled = islice(self.shard(self.files)._pass(read), _SAMPLED_FILES)
         return list(dict.fromkeys(name for names in sampled for name in names))
 
+    def possible_groups(self) -> list[str] | None:
+        """The names that its groups can have, or None if only a whole pass can tell, as with a column's values."""
+        if self._by_column:
+            return list(dict.fromkeys(self.column_names))
+        if self.group_by != BY_FILE or self.size is None or any(map(_holds_files, self.files)):
+            return None
+        return [file.name for file in self.files]
+
     def paths(self) -> list[Path]:
         """Every local file that the corpus holds, whether or not it can be read."""
         return [file.source for file in self.files if isinstance(file.source, Path)]
@@ -259,6 +267,14 @@ class Corpus:
 
 def _source_name(source: Source) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else str(getattr(source, "name", "input"))
+
+
+def _holds_files(stored: CorpusFile) -> bool:
+    try:
+        with opened(stored) as raw:
+            return is_archive(OpenFile(stored.name, raw))
+    except UnreadableFile:
+        return False  # The pass will report it.
 
 
 def _total_size(files: list[CorpusFile]) -> int | None:

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -65,6 +67,21 @@ def test_a_baseline_must_name_one_group():
         find_group("en", ["fr", "de"])
     with pytest.raises(MergescopeError, match="has only one"):
         mergescope.compare(pair(), corpus=upload("a.txt", b"a"), baseline="a")
+
+
+def test_a_wrong_baseline_is_refused_before_counting_where_names_show_it(tmp_path):
+    _, *named_by_files_or_columns = layouts(tmp_path)
+    reports = []
+    for corpus in named_by_files_or_columns:
+        with pytest.raises(MergescopeError, match="no group 'French'"):
+            mergescope.compare(pair(), corpus=corpus, baseline="French", progress=lambda *done: reports.append(done))
+        assert not reports
+
+
+def test_a_baseline_may_name_a_file_in_an_archive(tmp_path):
+    folder = folder_of(tmp_path / "texts", {"en.txt": b"one", "fr.txt": b"un"})
+    archive = shutil.make_archive(tmp_path / "texts", "gztar", folder)
+    assert mergescope.compare(pair(), corpus=archive, baseline="en").parity.baseline.endswith("en.txt")
 
 
 @given(st.lists(st.integers(1, 10**12), min_size=1, max_size=20))

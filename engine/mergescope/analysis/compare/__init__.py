@@ -8,7 +8,7 @@ from os import PathLike
 from mergescope.analysis.compare.alignment import align
 from mergescope.analysis.compare.comparison import Comparison
 from mergescope.analysis.compare.counting import count
-from mergescope.analysis.compare.fairness import grouped_by_language, parity
+from mergescope.analysis.compare.fairness import check_baseline, grouped_by_language, parity
 from mergescope.analysis.compare.prices import Price, prices_by_name
 from mergescope.analysis.compare.statistics import DEFAULT_CONTEXT
 from mergescope.analysis.inputs import Loadable, opened
@@ -64,6 +64,7 @@ def compare(
         return Comparison(named, alignment, prices=prices)
     if baseline is not None:
         corpus = grouped_by_language(corpus)
+        check_baseline(baseline, corpus)
     statistics = count(
         named, corpus, parse_special=parse_special, threads=threads, executor=executor, progress=progress
     )

@@ -31,11 +31,7 @@ def parity(statistics: Statistics, baseline: str) -> Parity:
     """Each group's premium over the `baseline` group. Rows that have no group are left out."""
     sizes = statistics.group_sizes()
     groups = languages_of(statistics)
-    if len(groups) < 2:
-        raise MergescopeError(
-            "A baseline is compared with other groups, and this corpus has only one. "
-            "Group it by its language column, name a column for each language, or give a file for each."
-        )
+    _require_several(groups)
     found = find_group(baseline, groups)
     premiums = {}
     ginis = {}
@@ -58,25 +54,52 @@ def grouped_by_language(corpus: Corpus) -> Corpus:
     return corpus.grouped(BY_COLUMN if len(corpus.column_names) > 1 else BY_FILE)
 
 
+def check_baseline(baseline: str, corpus: Corpus) -> None:
+    """Raises before a long count, if the names of the files or columns already show that the baseline is wrong."""
+    groups = corpus.possible_groups()
+    if not groups:
+        return
+    _require_several(groups)
+    # Several matches are no error yet, since all but one may be files that the count leaves out.
+    if not _matching_groups(baseline, groups):
+        raise _no_such_group(baseline, groups)
+
+
 def find_group(wanted: str, groups: Sequence[str]) -> str:
     """The group with this name, in any letter case. A part of a file's or a column's name will do if only one has it.
 
     `eng_Latn` finds `dev/eng_Latn.dev`, and `en` finds `translation.en` or `en/test.txt`.
     """
-    if wanted in groups:
-        return wanted
-    plain = wanted.strip().casefold()
-    for spellings in (_whole_name, _parts_of_name):
-        matches = [group for group in groups if plain in spellings(group.casefold())]
-        if len(matches) == 1:
-            return matches[0]
-        if matches:
-            raise MergescopeError(
-                f"The baseline {wanted!r} could be {listed(map(repr, matches))}. Give its whole name."
-            )
-    raise MergescopeError(
+    matches = _matching_groups(wanted, groups)
+    if not matches:
+        raise _no_such_group(wanted, groups)
+    if len(matches) > 1:
+        raise MergescopeError(f"The baseline {wanted!r} could be {listed(map(repr, matches))}. Give its whole name.")
+    return matches[0]
+
+
+def _require_several(groups: Sequence[str]) -> None:
+    if len(groups) < 2:
+        raise MergescopeError(
+            "A baseline is compared with other groups, and this corpus has only one. "
+            "Group it by its language column, name a column for each language, or give a file for each."
+        )
+
+
+def _no_such_group(wanted: str, groups: Sequence[str]) -> MergescopeError:
+    return MergescopeError(
         f"There is no group {wanted!r} for a baseline. The groups are {listed(map(repr, groups), 20)}."
     )
+
+
+def _matching_groups(wanted: str, groups: Sequence[str]) -> list[str]:
+    if wanted in groups:
+        return [wanted]
+    plain = wanted.strip().casefold()
+    for spellings in (_whole_name, _parts_of_name):
+        if matches := [group for group in groups if plain in spellings(group.strip().casefold())]:
+            return matches
+    return []
 
 
 def _whole_name(group: str) -> set[str]:
