@@ -43,7 +43,8 @@ def offer_downloads(visitor: Visitor) -> None:
         style = stages.token_style(visitor)
         part = min(visitor.widgets.get(PART, 1), windows.window_count(trace, WINDOW_BYTES))
         view = windows.window(trace, WINDOW_BYTES, part - 1)
-        return token_run(trace, view, with_ids=not style.is_compact(trace), spelled=style.spelled).svg()
+        spelled = style.is_spelled(visitor.entry.tokenizer, trace)
+        return token_run(trace, view, with_ids=not style.is_compact(trace), spelled=spelled).svg()
 
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         downloads.button("SVG", picture, "tokens.svg", key="tokens-svg", size="medium")

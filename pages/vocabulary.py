@@ -4,7 +4,7 @@ import streamlit as st
 
 from mergescope.analysis.explore.facts import facts, special_ids
 from mergescope.analysis.explore.figures import overview
-from mergescope.report.figures import Bars
+from mergescope.spec import Bpe
 from pages.components import charts, layout, safe
 from pages.state import session
 from pages.views.vocabulary import browsing, untrained
@@ -19,9 +19,11 @@ layout.facts(facts(original.spec))
 columns = st.container(key="four-charts").columns(4, gap="medium")
 for column, (name, figure) in zip(columns, overview(original).items(), strict=True):
     with column, st.container(gap="xsmall"):
-        height = 10 + 20 * max(len(figure.labels), 3) if isinstance(figure, Bars) else 210
-        charts.draw(figure, f"vocabulary-{name}", height=height)
-layout.section("Tokens", "Click one for the merges that build it and the tokens that it builds.")
+        charts.draw(figure, f"vocabulary-{name}", height=210)
+if isinstance(original.spec.model, Bpe):
+    layout.section("Tokens", "Click one for the merges that build it and the tokens that it builds.")
+else:
+    layout.section("Tokens", "Click one to see how its own text is cut.")
 browsing.draw()
 untrained.draw()
 if roles := special_ids(original.spec):

@@ -13,6 +13,7 @@ from mergescope.report.figures.canvas import shortened
 from pages.components import downloads, safe
 
 _CONFIG = {"displaylogo": False, "modeBarButtonsToRemove": ["select2d", "lasso2d", "autoScale2d"]}
+_THICKEST_BAR = 40  # In pixels, with its gap.
 _DASHES = ("solid", "dash", "dot", "dashdot")
 _SYMBOLS = ("circle", "square", "triangle-up", "diamond", "triangle-down", "x", "cross", "triangle-right")
 _HATCHINGS = ("", "/", "-", "\\", "|", "x", ".", "+")
@@ -23,7 +24,7 @@ def draw(figure: Bars | Plot, stem: str, *, height: int = 280, **options: Any) -
 
     The options and the result are those of `st.plotly_chart`.
     """
-    chart = _bars(figure) if isinstance(figure, Bars) else _plot(figure)
+    chart = _bars(figure, height) if isinstance(figure, Bars) else _plot(figure)
     has_legend = len(figure.series if isinstance(figure, Bars) else figure.curves) > 1
     chart.update_layout(
         showlegend=has_legend,
@@ -51,7 +52,7 @@ def offer_svg(figure: Figure | Callable[[], Figure], stem: str) -> None:
     downloads.button("SVG", svg, f"{stem}.svg", key=f"{stem}-svg", size="medium")
 
 
-def _bars(figure: Bars) -> go.Figure:
+def _bars(figure: Bars, height: int) -> go.Figure:
     # By position, since two bars may have one label, and Plotly would read a label such as `12` as a number.
     positions = list(range(len(figure.labels)))
     chart = go.Figure()
@@ -75,8 +76,10 @@ def _bars(figure: Bars) -> go.Figure:
         )
     longest = max((value for series in figure.series for value in series.values), default=0) or 1
     labels = [safe.chart_text(shortened(label, LONGEST_LABEL)) for label in figure.labels]
+    # A few bars stay at the top, and do not swell to fill the chart.
+    rows = max(len(positions), height / (_THICKEST_BAR * len(figure.series)))
     chart.update_xaxes(visible=False, range=[0, 1.5 * longest])
-    chart.update_yaxes(tickvals=positions, ticktext=labels, autorange="reversed", showgrid=False)
+    chart.update_yaxes(tickvals=positions, ticktext=labels, range=[rows - 0.5, -0.5], showgrid=False)
     return chart.update_layout(barmode="group", bargap=0.25, dragmode=False)
 
 

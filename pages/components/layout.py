@@ -14,6 +14,17 @@ from pages.state import session
 
 Arguments = ParamSpec("Arguments")
 
+# Where the app does what each subcommand does. Each name can start a sentence.
+_PLACES = {
+    "chat": "Chat",
+    "convert": "Train's “Save as”",
+    "diff": "Diagnose's “Diff two”",
+    "fix": "Diagnose's “Fix”",
+    "verify": "Diagnose's “Verify a program”",
+}
+# Such as `mergescope fix FILE --like ORIGINAL`.
+_ADVISED_COMMAND = re.compile(rf"`mergescope ({'|'.join(_PLACES)})(?: --?[a-z]+| [A-Z]+(?:\.gguf)?)*`")
+
 
 def title(name: str, sentence: str) -> None:
     parts = f"<h1>{safe.markup(name)}</h1><p>{safe.markup(sentence)}</p>"
@@ -44,10 +55,9 @@ def _figure(value: int | float | str) -> str:
 
 
 def for_a_page(message: str) -> str:
-    """A message of the library, with the page's own controls in place of the library's options."""
-    return message.replace(ASK_FOR_SPLIT, "Give the model's split pattern in the sidebar.").replace(
-        "with `mergescope fix --like`", "on the Diagnose page"
-    )
+    """A message of the library, with the page's own controls in place of its options and commands."""
+    message = message.replace(ASK_FOR_SPLIT, "Give the model's split pattern in the sidebar.")
+    return _ADVISED_COMMAND.sub(lambda command: _PLACES[command[1]], message)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mergescope import Tokenizer
 from mergescope.analysis.explore.byte_report import count_characters
+from mergescope.analysis.explore.lessons.losses import drops_spaces
 from mergescope.analysis.explore.windows import Window, cells, is_unchanged
 from mergescope.display import visible
 from mergescope.pipeline.trace.result import Pieces, Trace
@@ -24,10 +25,16 @@ class TokenStyle:
     """How the visitor has chosen to see tokens."""
 
     view: str | None = None  # "compact" or "detailed". Until they choose, it follows the text's length.
-    spelled: bool = False
+    spelled: bool | None = None  # Until they choose, it follows the tokenizer.
 
     def is_compact(self, trace: Trace) -> bool:
         return self.view == "compact" if self.view else len(trace.ids) > _MOST_DETAILED_TOKENS
+
+    def is_spelled(self, tokenizer: Tokenizer, trace: Trace) -> bool:
+        """BERT's `,` decodes with a space that the text never had. Only running text needs those spaces."""
+        if self.spelled is not None:
+            return self.spelled
+        return not self.is_compact(trace) and drops_spaces(tokenizer)
 
 
 def token_style(visitor: Visitor) -> TokenStyle:
@@ -52,7 +59,7 @@ def stages(tokenizer: Tokenizer, trace: Trace, view: Window, *, key: str) -> Non
         },
         "isPart": view.start > 0 or not view.is_last,
         "view": "compact" if style.is_compact(trace) else "detailed",
-        "spelled": style.spelled,
+        "spelled": style.is_spelled(tokenizer, trace),
         "tokens": tokens.strip_data(tokenizer, trace, view.tokens),
         "special": _special(trace, view),
         "normalized": _normalized(trace, view),

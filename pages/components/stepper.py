@@ -48,7 +48,7 @@ def _picture(tokenizer: Tokenizer, merge_steps: MergeSteps) -> dict[str, Any]:
     options = {option: index for index, option in enumerate(distinct)}
     characters = _characters(chunk)
     cuts = {0, len(chunk), *(edge for span in node_at for edge in span), *(start for start, _ in characters)}
-    result = tokens.strip_data(tokenizer, list(merge_steps.ids))
+    result = tokens.without_dropped_spaces(tokenizer, tokens.strip_data(tokenizer, list(merge_steps.ids)))
     return {
         "kind": "tree"
         if isinstance(merge_steps, Merging)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mergescope import Tokenizer
 from mergescope.analysis import vocabulary
+from mergescope.analysis.explore.lessons.losses import drops_spaces
 from mergescope.display import visible
 from mergescope.pipeline.trace.result import Cause, Trace
 from mergescope.spec import Vocabulary
@@ -51,6 +52,14 @@ def strip_data(tokenizer: Tokenizer, tokens: Trace | ArrayLike, window: slice = 
     else:
         ids = np.asarray(tokens, np.int64)[window].tolist()
     return data | {"ids": ids, "cards": cards(tokenizer, ids), "characters": split_characters(tokenizer, ids)}
+
+
+def without_dropped_spaces(tokenizer: Tokenizer, data: dict[str, Any]) -> dict[str, Any]:
+    """The result of `strip_data`, with each token labelled as it is stored if the tokenizer keeps no spaces."""
+    if not drops_spaces(tokenizer):
+        return data
+    relabelled = {token: [spelling, spelling, *rest] for token, (_, spelling, *rest) in data["cards"].items()}
+    return data | {"cards": relabelled}
 
 
 def cards(tokenizer: Tokenizer, ids: Iterable[int]) -> dict[str, list[Any]]:

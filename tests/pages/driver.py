@@ -40,6 +40,7 @@ _STICKING_OUT = """() => {
         const box = node.getBoundingClientRect();
         const style = getComputedStyle(node);
         if (style.position === 'fixed' || style.visibility === 'hidden') return;
+        if (node.matches('details:not([open]) > div')) return;
         if (box.width > 1 && box.right > edge) {
             const name = node.dataset.testid ?? node.getAttribute('class') ?? '';
             found.push(`<${node.localName} ${name}> ends at ${box.right}: ${node.textContent.slice(0, 40)}`);
@@ -131,13 +132,16 @@ class App:
         self.page.locator(f".root[data-key='uploads-{key}'] input").set_input_files(list(paths))
         return self.settle()
 
+    def sticking_out(self):
+        return self.page.evaluate(_STICKING_OUT)
+
     def assert_no_overflow(self):
         """Nothing on the page as it stands scrolls or sticks out sideways, on a phone, a tablet or a laptop."""
         size = self.page.viewport_size
         for width in (1280, 800, 375):
             self.page.set_viewport_size({"width": width, "height": 800})
             self.settle()
-            if sticking_out := self.page.evaluate(_STICKING_OUT):
+            if sticking_out := self.sticking_out():
                 raise AssertionError(f"At {width} px: {sticking_out}")
         self.page.set_viewport_size(size)
         self.settle()

@@ -33,7 +33,8 @@ def alignment(tokenizer: Tokenizer, trace: Trace, view: Window, *, key: str) -> 
         }
         for group in byte_report.aligned(trace, view)
     ]
-    component.mount("alignment", {"groups": groups, **tokens.strip_data(tokenizer, trace, view.tokens)}, key=key)
+    strip = tokens.without_dropped_spaces(tokenizer, tokens.strip_data(tokenizer, trace, view.tokens))
+    component.mount("alignment", {"groups": groups, **strip}, key=key)
 
 
 def round_trip(tokenizer: Tokenizer, trace: Trace) -> None:

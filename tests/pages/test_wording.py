@@ -1,0 +1,26 @@
+"""A page says only what is true of the tokenizer, and sends the visitor to controls that the app has."""
+
+import re
+
+from playwright.sync_api import expect
+
+from pages.components.layout import for_a_page
+from tests.pages.driver import ROOT
+
+
+def test_every_command_that_the_library_advises_has_a_place_in_the_app():
+    library = ROOT / "engine" / "mergescope"
+    sources = [path for part in ("analysis/diagnose", "formats") for path in (library / part).rglob("*.py")]
+    advised = {command for path in sources for command in re.findall("`mergescope [^`]+`", path.read_text("utf-8"))}
+    assert advised
+    assert [command for command in advised if "mergescope" in for_a_page(command)] == []
+
+
+def test_berts_tokens_are_drawn_without_spaces_that_the_text_lacks(app, tmp_path):
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nplay\n##ing\n,\n")
+    app.open().drop(tmp_path / "vocab.txt").type("playing,")
+    tokens = app.main.locator(".token .text")
+    expect(tokens).to_have_text(["[CLS]", "play", "##ing", ",", "[SEP]"])
+    app.visit("Bytes")
+    expect(app.widget("alignment").locator(".token .text")).to_have_text(["[CLS]", "play", "##ing", ",", "[SEP]"])
+    expect(app.visit("Vocabulary").main.get_by_text("the merges that build it")).to_have_count(0)
