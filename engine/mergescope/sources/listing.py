@@ -15,16 +15,19 @@ from mergescope.formats.folders import is_model_gguf
 from mergescope.sources import hub, ollama
 from mergescope.sources.names import HubName
 
+# Of a GGUF that is split into several files, only the first holds the tokenizer.
 _LATER_PART = re.compile(r"-(?!00001)\d{5}-of-\d{5}\.gguf$")
 
 
 class Listed(NamedTuple):
+    """A tokenizer that can be offered in a menu."""
+
     label: str
-    source: str  # For `mergescope.load`.
-    store: str
+    source: str  # What to pass to `mergescope.load`.
+    store: str  # Where it is kept, such as "Ollama".
 
 
-# None of these is gated.
+# All of these can be downloaded without an account.
 WELL_KNOWN = [
     Listed("GPT-2", "openai-community/gpt2", "Hugging Face"),
     Listed("GPT-4", "cl100k_base", "tiktoken"),
@@ -40,7 +43,7 @@ WELL_KNOWN = [
 
 
 def local_models() -> list[Listed]:
-    """What Ollama, LM Studio, llama.cpp and the Hugging Face cache hold. No model file is opened."""
+    """Return the models that Ollama, LM Studio, llama.cpp and the Hugging Face cache hold. No model file is opened."""
     found = [Listed(name, ollama.PREFIX + name, "Ollama") for name in ollama.models()]
     for store in (_lm_studio, _hub_cache, _llama_cpp):
         with suppress(OSError, UnicodeError):  # One unreadable store should not hide the others.
@@ -54,17 +57,21 @@ def _ggufs(folder: Path, pattern: str) -> list[Path]:
 
 
 def _lm_studio_roots() -> Iterator[Path]:
+    """Yield the folders where LM Studio may keep models. A user can move both its home and its downloads."""
     homes = [Path.home() / ".lmstudio", Path.home() / ".cache" / "lm-studio"]
     with suppress(MergescopeError):
-        homes.insert(0, Path(read_text(LocalFile(Path.home() / ".lmstudio-home-pointer")).strip()))
+        moved_home = read_text(LocalFile(Path.home() / ".lmstudio-home-pointer")).strip()
+        homes.insert(0, Path(moved_home))
     for folder in (user_config_path("LM Studio", appauthor=False, roaming=True), *homes):
         with suppress(MergescopeError, KeyError, TypeError):
-            if moved := read_json(LocalFile(folder / "settings.json"))["downloadsFolder"]:
-                yield Path(moved)
-    yield from (home / "models" for home in homes)
+            if downloads := read_json(LocalFile(folder / "settings.json"))["downloadsFolder"]:
+                yield Path(downloads)
+    for home in homes:
+        yield home / "models"
 
 
 def _lm_studio() -> Iterator[Listed]:
+    """Yield LM Studio's models, which lie at PUBLISHER/MODEL/FILE."""
     for root in _lm_studio_roots():
         for path in _ggufs(root, "*/*/*.gguf"):
             yield Listed(f"{path.parts[-3]}/{path.stem}", str(path), "LM Studio")
@@ -75,15 +82,23 @@ def _lm_studio() -> Iterator[Listed]:
 def _hub_cache() -> Iterator[Listed]:
     from huggingface_hub import constants
 
-    for root in filter(None, (constants.HF_HUB_CACHE, os.environ.get("LLAMA_CACHE"))):
-        for folder in sorted(Path(root).glob("models--*")):
-            repo = folder.name.removeprefix("models--").replace("--", "/")
-            snapshot = hub.snapshot_of(folder, "main")
-            if hub.needed(HubName(repo), {path.name for path in snapshot.glob("*") if path.suffix != ".gguf"}):
-                yield Listed(repo, str(snapshot), "Hugging Face cache")
-            newest = {path.name: path for path in sorted(_ggufs(folder, "snapshots/**/*.gguf"), key=os.path.getmtime)}
-            for name in sorted(newest):
-                yield Listed(f"{repo}/{name}", str(newest[name]), "Hugging Face cache")
+    for root in (constants.HF_HUB_CACHE, os.environ.get("LLAMA_CACHE")):
+        if root:
+            for folder in sorted(Path(root).glob("models--*")):
+                yield from _cached_repository(folder)
+
+
+def _cached_repository(folder: Path) -> Iterator[Listed]:
+    """Yield a repository's own tokenizer if its files are cached, and then the newest copy of each of its GGUFs."""
+    repo = folder.name.removeprefix("models--").replace("--", "/")
+    snapshot = hub.snapshot_of(folder, "main")
+    file_names = {path.name for path in snapshot.glob("*") if path.suffix != ".gguf"}
+    if hub.needed(HubName(repo), file_names):
+        yield Listed(repo, str(snapshot), "Hugging Face cache")
+    oldest_first = sorted(_ggufs(folder, "snapshots/**/*.gguf"), key=os.path.getmtime)
+    newest = {path.name: path for path in oldest_first}
+    for name in sorted(newest):
+        yield Listed(f"{repo}/{name}", str(newest[name]), "Hugging Face cache")
 
 
 def _llama_cpp() -> Iterator[Listed]:

@@ -34,28 +34,27 @@ from mergescope.spec import (
 from mergescope.strings import Strings
 
 _DEFAULT_ROLES = {"unk": "<unk>", "pad": "<pad>", "bos": "<s>", "eos": "</s>"}
-_MARKER = re.compile(r"<.+>|\[.+\]")
+_MARKER = re.compile(r"<.+>|\[.+\]")  # The usual look of a special token: <unk> or [PAD].
 _SPEECH_CLASSES = ("Wav2Vec2CTCTokenizer", "Wav2Vec2Tokenizer")
 # Classes that keep a vocab.json, but do more than look characters up.
 _NOT_IMPLEMENTED = ("VitsTokenizer", "Wav2Vec2PhonemeCTCTokenizer", "MgpstrTokenizer", "FastSpeech2ConformerTokenizer")
 
 
 def read(file: File, beside: Mapping[str, File], runtime: str | None = None) -> Spec:
+    """Return the spec of a vocab.json. `beside` holds the other files of its folder, by name."""
     configs = SideConfigs(beside, decide_ids=True)
     ids = _ids(file, configs)
-    texts = {token_id: text.encode() for text, token_id in ids.items()}
-    tokens = Strings.of(texts.get(token_id, b"") for token_id in range(max(texts) + 1))
-    kinds = np.where(tokens.lengths == 0, Kind.UNUSED, Kind.NORMAL).astype(np.uint8)
-    about = About(title_of(file), "vocab.json", "transformers", "Characters", (file.name,), path_of(file))
-    spec = Spec(about, Vocabulary(tokens, tokens, tokens, kinds), Lookup("character"))
+    spec = _character_lookup(file, ids)
+    about = spec.about
+    kinds = spec.vocabulary.kinds
 
-    index = Index.of(tokens)
+    index = Index.of(spec.vocabulary.spellings)
     usual_roles = _DEFAULT_ROLES if "<unk>" in ids else _DEFAULT_ROLES | {"unk": "[UNK]", "pad": "[PAD]"}
     added = configs.added_tokens(index, usual_roles)
     added_ids = {token.text.decode(errors="replace"): token.id for token in added}
-    longer = [text for text in ids if len(text) > 1 and text not in added_ids]
-    words = [text for text in longer if not _MARKER.fullmatch(text)]
-    if len(words) > len(ids) / 4:
+    long_texts = [text for text in ids if len(text) > 1 and text not in added_ids]
+    words = [text for text in long_texts if not _MARKER.fullmatch(text)]
+    if len(words) > len(ids) / 4:  # So many long tokens mean a BPE vocabulary that came without its merges.
         return configs.applied(_without_merges(file, spec, len(words)), index)
 
     known = ids | added_ids
@@ -71,7 +70,7 @@ def read(file: File, beside: Mapping[str, File], runtime: str | None = None) -> 
     if is_speech:
         added = _speech_tokens(ids, added)
     else:
-        added = sorted([*added, *(AddedToken(ids[text], text.encode()) for text in longer)])
+        added = sorted([*added, *(AddedToken(ids[text], text.encode()) for text in long_texts)])
     spec = replace(
         spec,
         about=replace(about, stop_ids=(roles["eos"],) if "eos" in roles else ()),
@@ -82,17 +81,31 @@ def read(file: File, beside: Mapping[str, File], runtime: str | None = None) -> 
         roles=roles,
         refusal=_refusal(file, configs, ids, class_name, is_speech),
     )
-    spec = configs.applied(_with_delimiter(spec, delimiter, ids.get(delimiter)) if is_speech else spec, index)
+    if is_speech:
+        spec = _with_delimiter(spec, delimiter, ids.get(delimiter))
+    spec = configs.applied(spec, index)
     return _for_either_version(spec, file, runtime) if class_name in _SPEECH_CLASSES else spec
 
 
+def _character_lookup(file: File, ids: dict[str, int]) -> Spec:
+    """Return a spec that only looks each character up, with no added tokens or roles yet."""
+    texts = {token_id: text.encode() for text, token_id in ids.items()}
+    tokens = Strings.of(texts.get(token_id, b"") for token_id in range(max(texts) + 1))
+    kinds = np.where(tokens.lengths == 0, Kind.UNUSED, Kind.NORMAL).astype(np.uint8)
+    about = About(title_of(file), "vocab.json", "transformers", "Characters", (file.name,), path_of(file))
+    return Spec(about, Vocabulary(tokens, tokens, tokens, kinds), Lookup("character"))
+
+
 def _word_delimiter(configs: SideConfigs) -> str:
-    named = configs["word_delimiter_token"]
-    return (named["content"] if isinstance(named.value, dict) else named).get(str, "|")
+    """Return the token that a speech model has in place of a space."""
+    delimiter = configs["word_delimiter_token"]
+    if isinstance(delimiter.value, dict):
+        delimiter = delimiter["content"]
+    return delimiter.get(str, "|")
 
 
 def _for_either_version(spec: Spec, file: File, runtime: str | None) -> Spec:
-    """Both versions of transformers run wav2vec2's class alike."""
+    """Return the spec labelled with the version of transformers that was asked for. Both run wav2vec2 alike."""
     stored = stored_json(spec)
     stored = replace(stored, files={"vocab.json": for_keeping(file), **stored.files})
     chosen = next((each for each in auto.RUNTIMES if each == runtime), spec.about.runtime)
@@ -100,6 +113,7 @@ def _for_either_version(spec: Spec, file: File, runtime: str | None) -> Spec:
 
 
 def _ids(file: File, configs: SideConfigs) -> dict[str, int]:
+    """Return each token's id. From a file with one vocabulary for each language, the configs choose one."""
     root = Node(file, read_json(file))
     if all(isinstance(value, dict) for value in root.get(dict).values()):
         if not configs["target_lang"]:
@@ -119,9 +133,10 @@ def _ids(file: File, configs: SideConfigs) -> dict[str, int]:
 
 
 def _without_merges(file: File, spec: Spec, words: int) -> Spec:
+    """Return a spec that can be browsed but not run, for a BPE vocabulary with `words` long tokens."""
     spellings = spec.vocabulary.spellings
     contents = spelling.unspell(spellings)
-    if np.count_nonzero(contents.lengths) < 0.9 * len(contents):
+    if np.count_nonzero(contents.lengths) < 0.9 * len(contents):  # It is not spelled in GPT-2's alphabet.
         contents = spelling.with_spaces(spellings)
     vocabulary = replace(spec.vocabulary, contents=spelling.where(contents.lengths == 0, spellings, contents))
     refusal = Refusal(
@@ -134,13 +149,17 @@ def _without_merges(file: File, spec: Spec, words: int) -> Spec:
 
 
 def _speech_tokens(ids: dict[str, int], added: list[AddedToken]) -> list[AddedToken]:
-    """wav2vec2 finds every token of several characters in the text, and swallows the whitespace around it."""
-    special = {token.id for token in added if token.special}
-    longer = {i: AddedToken(i, text.encode(), i in special, True, True) for text, i in ids.items() if len(text) > 1}
-    return sorted(({token.id: token for token in added} | longer).values())
+    """Return wav2vec2's added tokens. Every token of several characters is one, and takes the whitespace around it."""
+    special_ids = {token.id for token in added if token.special}
+    by_id = {token.id: token for token in added}
+    for text, token_id in ids.items():
+        if len(text) > 1:
+            by_id[token_id] = AddedToken(token_id, text.encode(), token_id in special_ids, lstrip=True, rstrip=True)
+    return sorted(by_id.values())
 
 
 def _with_delimiter(spec: Spec, delimiter: str, token: int | None) -> Spec:
+    """Return a spec that encodes a space as the delimiter, and decodes the delimiter's `token` as a space."""
     vocabulary = spec.vocabulary
     if token is not None:
         vocabulary = replace(vocabulary, contents=vocabulary.contents.replaced([token], Strings.of([b" "])))
@@ -148,9 +167,12 @@ def _with_delimiter(spec: Spec, delimiter: str, token: int | None) -> Spec:
 
 
 def _wrap(roles: dict[str, int]) -> Wrap:
-    before, after = ((roles[role],) if role in roles else () for role in ("bos", "eos"))
-    first, last = tuple(map(PairPart, before)), tuple(map(PairPart, after))
-    return Wrap(before, after, (*first, PairPart("A"), *last, PairPart("B"), *last))
+    """A text becomes `BOS A EOS`, and a pair `BOS A EOS B EOS`, with whichever of those tokens exist."""
+    before = (roles["bos"],) if "bos" in roles else ()
+    after = (roles["eos"],) if "eos" in roles else ()
+    bos = [PairPart(token) for token in before]
+    eos = [PairPart(token) for token in after]
+    return Wrap(before, after, (*bos, PairPart("A"), *eos, PairPart("B"), *eos))
 
 
 def _refusal(

@@ -39,12 +39,27 @@ class ValueType(IntEnum):
 
 
 # The `struct` code of each type that has a fixed size.
-CODES = {kind: code for kind, code in zip(ValueType, "BbHhIif?  Qqd", strict=True) if code != " "}
+CODES = {
+    ValueType.UINT8: "B",
+    ValueType.INT8: "b",
+    ValueType.UINT16: "H",
+    ValueType.INT16: "h",
+    ValueType.UINT32: "I",
+    ValueType.INT32: "i",
+    ValueType.FLOAT32: "f",
+    ValueType.BOOL: "?",
+    ValueType.UINT64: "Q",
+    ValueType.INT64: "q",
+    ValueType.FLOAT64: "d",
+}
 
 
 class Key(NamedTuple):
-    """`value` is a number, a bool or a str (with `surrogateescape`); or, for an array, a NumPy array in the file's
-    byte order, `Strings`, or a list of arrays. `Header.data[start:end]` is the whole entry, its name included."""
+    """One key of the header. `Header.data[start:end]` is its whole entry, the name included.
+
+    `value` is a number, a bool or a str (decoded with `surrogateescape`). For an array it is a NumPy array in the
+    file's byte order, `Strings`, or a list of arrays.
+    """
 
     name: str
     type: ValueType
@@ -55,6 +70,8 @@ class Key(NamedTuple):
 
 
 class Tensor(NamedTuple):
+    """One tensor's record. `Header.data[start:end]` is the record, not the tensor's data."""
+
     name: str
     shape: tuple[int, ...]  # Fastest first, so an embedding is (width, rows).
     type: int
@@ -86,12 +103,15 @@ class Header:
 
     @property
     def alignment(self) -> int:
+        """The tensor data starts at a multiple of this many bytes."""
         value = self.values.get("general.alignment")
         return value if type(value) is int and value > 0 else 32
 
     @property
     def data_start(self) -> int:
-        return -(-len(self.data) // self.alignment) * self.alignment
+        """The place in the file where the tensor data starts."""
+        padding = -len(self.data) % self.alignment
+        return len(self.data) + padding
 
 
 def read_header(file: File) -> Header:
@@ -100,10 +120,10 @@ def read_header(file: File) -> Header:
 
 
 class _Spans(NamedTuple):
-    """An array's place. It becomes a view once the buffer has stopped growing."""
+    """Where an array lies in the header. `_view` turns this into the array once the buffer has stopped growing."""
 
     dtype: str | None  # None for strings.
-    starts: Any
+    starts: Any  # One offset for an array of numbers, or one for each string.
     ends: Any
 
 
@@ -113,9 +133,9 @@ class _Scanner:
     def __init__(self, file: File) -> None:
         self.file = file
         self.buffer = bytearray()
-        self.at = 0
+        self.at = 0  # The next byte to read.
         self.order: Literal["<", ">"] = "<"
-        self.count_code = "Q"
+        self.count_code = "Q"  # The `struct` code of counts and lengths.
         self.part = "its header"  # What is being read, for error messages.
         self.entries = 0  # Keys, tensors and inner arrays so far. Each costs time, so they are limited.
         self.bytes_to_come = 0  # The least that the remaining keys and tensor records can take.
@@ -124,7 +144,7 @@ class _Scanner:
         if self.take(4) != MAGIC:
             raise MergescopeError(f"{self.file.name} is not a GGUF file.")
         version = self.number("I")
-        if version and not version & 0xFFFF:
+        if version and not version & 0xFFFF:  # A small number with its low bytes zero was written big-endian.
             self.order = ">"
             version = int.from_bytes(version.to_bytes(4, "little"), "big")
         if not 1 <= version <= 3:
@@ -139,8 +159,8 @@ class _Scanner:
         tensors = tuple(self.tensor() for _ in range(tensor_count))
         del self.buffer[self.at :]
         data = bytes(self.buffer)
-        viewed = tuple(key._replace(value=_view(key.value, data)) for key in keys)
-        return Header(version, self.order, viewed, tensors, data, self.file.size)
+        keys_with_arrays = tuple(key._replace(value=_view(key.value, data)) for key in keys)
+        return Header(version, self.order, keys_with_arrays, tensors, data, self.file.size)
 
     def key(self) -> Key:
         start = self.at
@@ -150,7 +170,8 @@ class _Scanner:
         self.part = f"the key {name[:80]!r}"
         kind = self.value_type()
         if kind == ValueType.ARRAY:
-            return Key(name, kind, *self.array(depth=1), start, self.at)
+            item_type, items = self.array(depth=1)
+            return Key(name, kind, item_type, items, start, self.at)
         value = self.string() if kind == ValueType.STRING else self.number(CODES[kind])
         return Key(name, kind, None, value, start, self.at)
 
@@ -162,9 +183,12 @@ class _Scanner:
         if dimensions > 8:
             raise damaged(self.file, f"the tensor {name[:80]!r} has {dimensions:,} dimensions")
         shape = tuple(self.count() for _ in range(dimensions))
-        return Tensor(name, shape, self.number("I"), self.number("Q"), start, self.at)
+        tensor_type = self.number("I")
+        offset = self.number("Q")
+        return Tensor(name, shape, tensor_type, offset, start, self.at)
 
     def array(self, depth: int) -> tuple[ValueType, Any]:
+        """Read an array, and return the type of its items and where they lie."""
         check_limit(self.file, "levels of nested arrays", depth, limits.MAX_NESTING)
         kind = self.value_type()
         count = self.count()
@@ -177,10 +201,12 @@ class _Scanner:
         return kind, _Spans(self.order + CODES[kind], start, self.at)
 
     def strings(self, count: int) -> _Spans:
+        """Find `count` strings, each stored after its length. A kernel scans the buffer, which grows as needed."""
         width = struct.calcsize(self.order + self.count_code)
         check_limit(self.file, f"strings in {self.part}", count, limits.MAX_MERGES)
         self.need(count * width, ahead=count * _USUAL_STRING)
-        starts, ends = np.empty(count, np.int64), np.empty(count, np.int64)
+        starts = np.empty(count, np.int64)
+        ends = np.empty(count, np.int64)
         done = 0
         while done < count:
             found = scan_records(
@@ -189,7 +215,8 @@ class _Scanner:
             done += found
             if found:
                 self.at = int(ends[done - 1])
-            if left := count - done:
+            left = count - done
+            if left:
                 self.need(left * width)
                 length = struct.unpack_from(self.order + self.count_code, self.buffer, self.at)[0]
                 self.need(length + left * width, ahead=left * _USUAL_STRING)
@@ -215,6 +242,7 @@ class _Scanner:
         return self.buffer[start : self.at]
 
     def skip(self, length: int) -> int:
+        """Move past `length` bytes, and return where they start."""
         self.need(length)
         self.at += length
         return self.at - length
@@ -239,6 +267,7 @@ class _Scanner:
 
 
 def _view(value: Any, data: bytes) -> Any:
+    """Return a key's value with each `_Spans` in it replaced by an array that shares the header's bytes."""
     if isinstance(value, list):
         return [_view(item, data) for item in value]
     if not isinstance(value, _Spans):

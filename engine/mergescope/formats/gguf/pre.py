@@ -12,25 +12,30 @@ UNICODE: UnicodeVersion = "15.1"
 
 
 class Pre(NamedTuple):
+    """The settings that llama.cpp selects for one value of `tokenizer.ggml.pre`."""
+
     split: tuple[Step, ...]
     normalize: tuple[Step, ...] = ()
     byte_level: bool = True  # Otherwise characters are merged, and <0xXX> tokens are the fallback.
     metaspace: bool = False  # Spaces are spelled ▁.
-    whole_chunks: Literal["never", "always", "newlines"] = "never"
-    add_bos: bool = False
-    clean_spaces: bool = False
-    default_bos: int | None = 11
+    whole_chunks: Literal["never", "always", "newlines"] = "never"  # Which chunks are looked up before merging.
+    add_bos: bool = False  # Used if the file has no add_bos_token key.
+    clean_spaces: bool = False  # Decoding removes the space before punctuation.
+    default_bos: int | None = 11  # Used if the file has no bos_token_id key.
 
 
 def pattern(source: str) -> Pattern:
+    """Return a regular expression that follows llama.cpp's version of Unicode."""
     return Pattern(source, unicode=UNICODE)
 
 
 def literal(text: str, content: str) -> Replace:
+    """Return a step that replaces `text` with `content`."""
     return Replace(Pattern(text, "literal"), content)
 
 
-def _cut(*sources: str) -> tuple[Step, ...]:
+def _splits(*sources: str) -> tuple[Step, ...]:
+    """Return one split step for each pattern. Each step cuts the chunks that the one before it left."""
     return tuple(Split(pattern(source)) for source in sources)
 
 
@@ -38,21 +43,27 @@ def _any(*branches: str) -> str:
     return "|".join(branches)
 
 
-def _by_case(upper: str, lower: str, suffix: str = "") -> str:
-    return _any(f"{_LEAD}{upper}*{lower}+{suffix}", f"{_LEAD}{upper}+{lower}*{suffix}")
+def _by_case(suffix: str = "") -> str:
+    """Return a pattern for a word that ends where lower case turns to upper: `camelCase` -> `camel`, `Case`."""
+    return _any(f"{_LEAD}{_UPPER}*{_LOWER}+{suffix}", f"{_LEAD}{_UPPER}+{_LOWER}*{suffix}")
 
 
-_SUFFIX = r"(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
-_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_CONTRACTION = r"(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
+_LEAD = r"[^\r\n\p{L}\p{N}]?"  # The one space or sign that a word may start with.
 _WORD = _LEAD + r"\p{L}+"
-_MARKED = r"[\p{L}\p{M}]+"
-_UPPER, _LOWER = r"(?:[^\P{L}a-z]|\p{M})", r"(?:[^\P{L}A-Z]|\p{M})"
-_DIGIT, _DIGITS, _THREE_DIGITS = r"\p{N}", r"\p{N}+", r"\p{N}{1,3}"
-_FROM_THE_RIGHT = r"\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N}))"
-_OTHERS = r" ?[^\s\p{L}\p{N}]+"
-_SIGNS, _SIGNS_SLASH, _SYMBOLS = _OTHERS + r"[\r\n]*", _OTHERS + r"[\r\n/]*", r" ?[\p{P}\p{S}]+"
-_SPACES = r"\s+(?!\S)|\s+"
-_LINES = r"\s*[\r\n]+|" + _SPACES
+_MARKED = r"[\p{L}\p{M}]+"  # Letters and their combining marks.
+_UPPER = r"(?:[^\P{L}a-z]|\p{M})"  # A mark, or any letter but a to z.
+_LOWER = r"(?:[^\P{L}A-Z]|\p{M})"  # A mark, or any letter but A to Z.
+_DIGIT = r"\p{N}"
+_DIGITS = r"\p{N}+"
+_THREE_DIGITS = r"\p{N}{1,3}"  # 12345 -> 123, 45
+_DIGITS_FROM_RIGHT = r"\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N}))"  # 12345 -> 12, 345
+_OTHERS = r" ?[^\s\p{L}\p{N}]+"  # Anything but whitespace, letters and digits.
+_SIGNS = _OTHERS + r"[\r\n]*"
+_SIGNS_SLASH = _OTHERS + r"[\r\n/]*"
+_SYMBOLS = r" ?[\p{P}\p{S}]+"
+_SPACES = r"\s+(?!\S)|\s+"  # The last space before a word is left for that word.
+_LINES = r"\s*[\r\n]+|" + _SPACES  # Whitespace up to its last line end, or else as above.
 _NEWLINES = r"[^\n]+|\n+"
 _HAN_KANA = r"[\u4E00-\u9FA5\u3040-\u30FF]+"
 _HAN = r"\u3400-\u4DBF\u4E00-\u9FFF\uF900-\uFAFF\U00020000-\U0002A6DF\U0002A700-\U0002EBEF\U0002F800-\U0002FA1F"
@@ -79,77 +90,84 @@ _CASED = (
 )
 
 _GPT2 = _any(r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+", _OTHERS, _SPACES)
-_LLAMA3 = _any(_SUFFIX, _WORD, _THREE_DIGITS, _SIGNS, _LINES)
-_QWEN2 = _any(_SUFFIX, _WORD, _DIGIT, _SIGNS, _LINES)
-_GPT4O = _any(_by_case(_UPPER, _LOWER, _SUFFIX + "?"), _THREE_DIGITS, _SIGNS_SLASH, _LINES)
-_TEKKEN = _any(_by_case(_UPPER, _LOWER), _DIGIT, _SIGNS_SLASH, _LINES)
-_CASELESS = f"{_LEAD}{_MARKED}{_SUFFIX}?"
+_LLAMA3 = _any(_CONTRACTION, _WORD, _THREE_DIGITS, _SIGNS, _LINES)
+_QWEN2 = _any(_CONTRACTION, _WORD, _DIGIT, _SIGNS, _LINES)
+_GPT4O = _any(_by_case(_CONTRACTION + "?"), _THREE_DIGITS, _SIGNS_SLASH, _LINES)
+_TEKKEN = _any(_by_case(), _DIGIT, _SIGNS_SLASH, _LINES)
+_CASELESS = f"{_LEAD}{_MARKED}{_CONTRACTION}?"
 _DEEPSEEK_WORDS = r"[!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?" + _MARKED
 _DEEPSEEK = _any(_DEEPSEEK_WORDS, _SYMBOLS + r"[\r\n]*", _LINES)
 _BLOOM = r" ?[^(\s|.,!?…。，、।۔،)]+"
-_AFTER_THOUSANDS = rf"\P{{N}}*{_FROM_THE_RIGHT}|\P{{N}}+"
-_HALVING_SPACES = _any(*(rf"\s{{{1 << power}}}(?!\S)" for power in range(9, 1, -1)), r"\s{1,2}(?!\S)|\s")
+_THOUSANDS_GROUPS = rf"\P{{N}}*{_DIGITS_FROM_RIGHT}|\P{{N}}+"
+_SPACE_RUNS = [rf"\s{{{length}}}(?!\S)" for length in (512, 256, 128, 64, 32, 16, 8, 4)]
+_HALVING_SPACES = _any(*_SPACE_RUNS, r"\s{1,2}(?!\S)|\s")
 
-_CHARACTERS = Pre(_cut(_NEWLINES), byte_level=False, metaspace=True)
+_CHARACTERS = Pre(_splits(_NEWLINES), byte_level=False, metaspace=True)
 
-# The first name of each row is the one to suggest.
-_TABLE = {
-    "default": Pre(_cut(r"[\p{P}$+<=>^~|]+", _GPT2, _DIGITS, "[0-9]{3}"), clean_spaces=True),
-    "falcon": Pre(_cut(r"[\p{P}$+<=>^~|`]+", _GPT2, "[0-9]{3}"), clean_spaces=True),
+# Each key lists the names that behave alike, with spaces between. The first is the one that mergescope suggests.
+_PRE_BY_NAMES = {
+    "default": Pre(_splits(r"[\p{P}$+<=>^~|]+", _GPT2, _DIGITS, "[0-9]{3}"), clean_spaces=True),
+    "falcon": Pre(_splits(r"[\p{P}$+<=>^~|`]+", _GPT2, "[0-9]{3}"), clean_spaces=True),
     "gpt-2 mpt phi-2 olmo jais gigachat a.x-4.0 mellum modern-bert roberta-bpe jina-es jina-de jina-v1-en "
-    "jina-v2-es jina-v2-de jina-v2-code": Pre(_cut(_GPT2), clean_spaces=True),
-    "exaone4 trillion granite-docling": Pre(_cut(_GPT2)),
-    "starcoder refact codeshell exaone minerva-7b": Pre(_cut(_DIGIT, _GPT2), clean_spaces=True),
-    "smollm command-r mellum2": Pre(_cut(_DIGIT, _GPT2)),
+    "jina-v2-es jina-v2-de jina-v2-code": Pre(_splits(_GPT2), clean_spaces=True),
+    "exaone4 trillion granite-docling": Pre(_splits(_GPT2)),
+    "starcoder refact codeshell exaone minerva-7b": Pre(_splits(_DIGIT, _GPT2), clean_spaces=True),
+    "smollm command-r mellum2": Pre(_splits(_DIGIT, _GPT2)),
     "chameleon": Pre(
-        _cut("<sentinel:[0-9]+>", "IMGIMG[A-I]{1,4}Z", r"[\t\n]| {4}| {2}", _DIGIT, r"[\p{P}!-/:-@\[-`{-~]", _GPT2),
+        _splits("<sentinel:[0-9]+>", "IMGIMG[A-I]{1,4}Z", r"[\t\n]| {4}| {2}", _DIGIT, r"[\p{P}!-/:-@\[-`{-~]", _GPT2),
         add_bos=True,
     ),
     "llama-bpe llama3 llama-v3 falcon3 falcon-h1 midm-2.0 jina-v5-nano": Pre(
-        _cut(_LLAMA3), whole_chunks="always", add_bos=True, clean_spaces=True
+        _splits(_LLAMA3), whole_chunks="always", add_bos=True, clean_spaces=True
     ),
-    "lfm2": Pre(_cut(_LLAMA3), whole_chunks="always", add_bos=True),
-    "dbrx": Pre(_cut(_LLAMA3)),
-    "smaug-bpe": Pre(_cut(_LLAMA3), clean_spaces=True),
-    "chatglm-bpe": Pre(_cut(_LLAMA3), default_bos=None),
-    "glm4 glm5": Pre(_cut(_LLAMA3), whole_chunks="always", default_bos=None),
-    "minicpm5": Pre(_cut(_THREE_DIGITS, _any(_SUFFIX, _WORD, _DIGITS, _SIGNS, _LINES)), whole_chunks="always"),
-    "jais-2": Pre(_cut(_any(_SUFFIX, _WORD, _THREE_DIGITS, _SIGNS, r"\s*[\r\n]+", _HALVING_SPACES)), clean_spaces=True),
+    "lfm2": Pre(_splits(_LLAMA3), whole_chunks="always", add_bos=True),
+    "dbrx": Pre(_splits(_LLAMA3)),
+    "smaug-bpe": Pre(_splits(_LLAMA3), clean_spaces=True),
+    "chatglm-bpe": Pre(_splits(_LLAMA3), default_bos=None),
+    "glm4 glm5": Pre(_splits(_LLAMA3), whole_chunks="always", default_bos=None),
+    "minicpm5": Pre(_splits(_THREE_DIGITS, _any(_CONTRACTION, _WORD, _DIGITS, _SIGNS, _LINES)), whole_chunks="always"),
+    "jais-2": Pre(
+        _splits(_any(_CONTRACTION, _WORD, _THREE_DIGITS, _SIGNS, r"\s*[\r\n]+", _HALVING_SPACES)), clean_spaces=True
+    ),
     "k2-horizon": Pre(
-        _cut(_any(_SUFFIX, r"'\u017F", _LEAD + r"[\p{L}\p{M}\u200C\u200D]+", _THREE_DIGITS, _SIGNS, _LINES))
+        _splits(_any(_CONTRACTION, r"'\u017F", _LEAD + r"[\p{L}\p{M}\u200C\u200D]+", _THREE_DIGITS, _SIGNS, _LINES))
     ),
-    "kimi-k2": Pre(_cut(_any(f"[{_HAN}]+", rf"{_LEAD}[^\P{{L}}{_HAN}]+{_SUFFIX}?", _THREE_DIGITS, _SIGNS, _LINES))),
-    "qwen2 deepseek-r1-qwen kormo f2llmv2 domyn-edge hunyuan grok-2 solar-open": Pre(_cut(_QWEN2)),
-    "stablelm2 megrez": Pre(_cut(_QWEN2), clean_spaces=True),
-    "qwen35": Pre(_cut(_any(_SUFFIX, _LEAD + _MARKED, _DIGIT, r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*", _LINES))),
-    "laguna": Pre(_cut(_NEWLINES, _QWEN2)),
-    "bailingmoe bailingmoe2 llada-moe": Pre(_cut(_any(_SUFFIX, _WORD, _DIGIT, _SIGNS, r"\s*[\r\n]", _SPACES))),
-    "seed-coder": Pre(_cut(_any(_SUFFIX, _WORD, _DIGIT, _OTHERS, _LINES))),
-    "ufakzeka": Pre(_cut(_any(_WORD, _DIGIT, _SIGNS, _LINES))),
+    "kimi-k2": Pre(
+        _splits(_any(f"[{_HAN}]+", rf"{_LEAD}[^\P{{L}}{_HAN}]+{_CONTRACTION}?", _THREE_DIGITS, _SIGNS, _LINES))
+    ),
+    "qwen2 deepseek-r1-qwen kormo f2llmv2 domyn-edge hunyuan grok-2 solar-open": Pre(_splits(_QWEN2)),
+    "stablelm2 megrez": Pre(_splits(_QWEN2), clean_spaces=True),
+    "qwen35": Pre(_splits(_any(_CONTRACTION, _LEAD + _MARKED, _DIGIT, r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*", _LINES))),
+    "laguna": Pre(_splits(_NEWLINES, _QWEN2)),
+    "bailingmoe bailingmoe2 llada-moe": Pre(_splits(_any(_CONTRACTION, _WORD, _DIGIT, _SIGNS, r"\s*[\r\n]", _SPACES))),
+    "seed-coder": Pre(_splits(_any(_CONTRACTION, _WORD, _DIGIT, _OTHERS, _LINES))),
+    "ufakzeka": Pre(_splits(_any(_WORD, _DIGIT, _SIGNS, _LINES))),
     "exaone-moe": Pre(
-        _cut(_any(_SUFFIX, _LEAD + r"\p{L}(?:\p{M}| ?\p{L})*", _DIGIT, _OTHERS + r"[\r\n/]?|\s*[\r\n]", _SPACES)),
+        _splits(
+            _any(_CONTRACTION, _LEAD + r"\p{L}(?:\p{M}| ?\p{L})*", _DIGIT, _OTHERS + r"[\r\n/]?|\s*[\r\n]", _SPACES)
+        ),
         clean_spaces=True,
     ),
-    "gpt-4o llama4 kanana2 talkie minimax-m2": Pre(_cut(_GPT4O)),
-    "inkling2": Pre(_cut(_GPT4O), whole_chunks="always", default_bos=None),
-    "granite-embed-multi-97m": Pre(_cut(_GPT4O), whole_chunks="always"),
-    "tekken pixtral": Pre(_cut(_TEKKEN), whole_chunks="always", add_bos=True),
+    "gpt-4o llama4 kanana2 talkie minimax-m2": Pre(_splits(_GPT4O)),
+    "inkling2": Pre(_splits(_GPT4O), whole_chunks="always", default_bos=None),
+    "granite-embed-multi-97m": Pre(_splits(_GPT4O), whole_chunks="always"),
+    "tekken pixtral": Pre(_splits(_TEKKEN), whole_chunks="always", add_bos=True),
     "tekken-num3": Pre(
-        _cut(_any(_by_case(_UPPER, _LOWER), _FROM_THE_RIGHT, r"\p{N}{1,2}", _SIGNS_SLASH, _LINES)),
+        _splits(_any(_by_case(), _DIGITS_FROM_RIGHT, r"\p{N}{1,2}", _SIGNS_SLASH, _LINES)),
         whole_chunks="always",
         add_bos=True,
     ),
     "nemotron-3.5-embed": Pre(
-        _cut(_TEKKEN),
+        _splits(_TEKKEN),
         (literal("[\u200c", "["), literal("<\u200c", "<")),
         whole_chunks="always",
         add_bos=True,
         clean_spaces=True,
     ),
-    "tiny_aya cohere2moe": Pre(_cut(_AFTER_THOUSANDS, _any(_CASELESS, _THREE_DIGITS, _SIGNS_SLASH, _LINES))),
-    "flint": Pre(_cut(_THREE_DIGITS, _HAN_KANA, _any(_CASELESS, _SYMBOLS + r"[\r\n]*", _LINES))),
+    "tiny_aya cohere2moe": Pre(_splits(_THOUSANDS_GROUPS, _any(_CASELESS, _THREE_DIGITS, _SIGNS_SLASH, _LINES))),
+    "flint": Pre(_splits(_THREE_DIGITS, _HAN_KANA, _any(_CASELESS, _SYMBOLS + r"[\r\n]*", _LINES))),
     "youtu": Pre(
-        _cut(
+        _splits(
             _any(
                 r"[\uAC00-\uD7A3\u3131-\u318E]+|[！…“”‘’—：；，\u3001-\u303F\uFE30-\uFE4F]+|[\u3105-\u312F]+", _HAN_KANA
             ),
@@ -158,33 +176,33 @@ _TABLE = {
         whole_chunks="always",
     ),
     "deepseek-llm": Pre(
-        _cut(r"[\r\n]", rf"\s?[{_CASED}]+", r"\s?[!-/:-~！-／：-～‘-‟、。]+", r"\s+\z", _FAR_SCRIPTS, _DIGITS)
+        _splits(r"[\r\n]", rf"\s?[{_CASED}]+", r"\s?[!-/:-~！-／：-～‘-‟、。]+", r"\s+\z", _FAR_SCRIPTS, _DIGITS)
     ),
-    "deepseek-coder": Pre(_cut(r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", _FAR_SCRIPTS, _DIGIT)),
-    "deepseek-v3 hunyuan-dense hy_v4 joyai-llm": Pre(_cut(_THREE_DIGITS, _HAN_KANA, _DEEPSEEK)),
-    "spark2_5": Pre(_cut(_THREE_DIGITS, _HAN_KANA, _any(_DEEPSEEK_WORDS, _SYMBOLS, r"[\r\n]", _SPACES), _DIGIT)),
-    "afmoe": Pre(_cut(_AFTER_THOUSANDS, _ASIAN, _DEEPSEEK)),
-    "bloom gpt3-finnish": Pre(_cut(_BLOOM), clean_spaces=True),
-    "poro-chat": Pre(_cut(_BLOOM)),
-    "viking": Pre(_cut(_BLOOM, _DIGIT)),
-    "superbpe": Pre(_cut(_DIGITS, "(?=([0-9]{3})+(?![0-9]))")),
-    "zonos3": Pre(_cut(_any(_THREE_DIGITS, r" ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)"))),
+    "deepseek-coder": Pre(_splits(r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", _FAR_SCRIPTS, _DIGIT)),
+    "deepseek-v3 hunyuan-dense hy_v4 joyai-llm": Pre(_splits(_THREE_DIGITS, _HAN_KANA, _DEEPSEEK)),
+    "spark2_5": Pre(_splits(_THREE_DIGITS, _HAN_KANA, _any(_DEEPSEEK_WORDS, _SYMBOLS, r"[\r\n]", _SPACES), _DIGIT)),
+    "afmoe": Pre(_splits(_THOUSANDS_GROUPS, _ASIAN, _DEEPSEEK)),
+    "bloom gpt3-finnish": Pre(_splits(_BLOOM), clean_spaces=True),
+    "poro-chat": Pre(_splits(_BLOOM)),
+    "viking": Pre(_splits(_BLOOM, _DIGIT)),
+    "superbpe": Pre(_splits(_DIGITS, "(?=([0-9]{3})+(?![0-9]))")),
+    "zonos3": Pre(_splits(_any(_THREE_DIGITS, r" ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)"))),
     "gemma4 granite-embed-multi-311m": _CHARACTERS._replace(whole_chunks="newlines"),
     "sarvam-moe": _CHARACTERS,
     "domyn-small": _CHARACTERS._replace(clean_spaces=True),
     "mmbert": _CHARACTERS._replace(
-        split=_cut(r"▁[^\n▁]*|\n+"),
+        split=_splits(r"▁[^\n▁]*|\n+"),
         normalize=(Replace(pattern(r"\A(?=[^\n▁])"), "▁"), Replace(pattern(r"\n(?=[^\n▁])"), "\n▁")),
         whole_chunks="newlines",
         clean_spaces=True,
     ),
-    "whitespace": Pre(_cut(r"\S+"), byte_level=False, clean_spaces=True),
+    "whitespace": Pre(_splits(r"\S+"), byte_level=False, clean_spaces=True),
     "soprano": Pre(
-        _cut(_DIGIT, r"\s+|[\p{L}\p{N}_]+|[^\p{L}\p{N}_\s]+"),
+        _splits(_DIGIT, r"\s+|[\p{L}\p{N}_]+|[^\p{L}\p{N}_\s]+"),
         (Replace(pattern(r"\s+"), " "), Lowercase(UNICODE)),
         byte_level=False,
         clean_spaces=True,
     ),
 }
 
-PRE = {name: pre for names, pre in _TABLE.items() for name in names.split()}
+PRE = {name: pre for names, pre in _PRE_BY_NAMES.items() for name in names.split()}

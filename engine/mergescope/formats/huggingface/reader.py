@@ -22,7 +22,7 @@ from mergescope.strings import Strings
 
 _FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 _FIELDS_OF = itemgetter("content", *_FLAGS)
-_TokenFields = tuple[str, bool, bool, bool, bool, bool]
+_TokenFields = tuple[str, bool, bool, bool, bool, bool]  # The content, and then `_FLAGS` in order.
 # `check` reads one model as several runtimes, and parsing a large file would be most of the work each time.
 _PARSED: "WeakKeyDictionary[File, tuple[TokenizerJson, Remarks]]" = WeakKeyDictionary()
 
@@ -33,7 +33,7 @@ class TokenizerJson(NamedTuple):
     document: Node
     tokens: Tokens
     added: list[AddedToken]
-    file: File | None = None  # In the form that a spec keeps.
+    file: File | None = None  # As `for_keeping` returns it, so that a spec may hold on to it.
 
     @property
     def vocabulary(self) -> JsonTable:
@@ -50,13 +50,17 @@ class TokenizerJson(NamedTuple):
 
 
 def parse(file: File, remarks: Remarks) -> TokenizerJson:
-    """Parse a tokenizer.json. The result lasts as long as its `file` does, for any other runtime that reads that."""
+    """Return a tokenizer.json parsed, and add its notes and refusals to `remarks`.
+
+    The result is cached for as long as `file` exists, so reading it again as another runtime costs little.
+    """
     if file not in _PARSED:
         own_remarks = Remarks()
         parsed = _parse(file, own_remarks)
         file = for_keeping(file)
-        # A copy of the file stands in the document, since an entry that held its own key would never be dropped.
-        _PARSED[file] = parsed._replace(document=replace(parsed.document, file=copy(file))), own_remarks
+        # The cached document gets a copy of the file. An entry that referred to its own key would never be freed.
+        document = replace(parsed.document, file=copy(file))
+        _PARSED[file] = (parsed._replace(document=document), own_remarks)
     parsed, own_remarks = _PARSED[file]
     remarks.notes += own_remarks.notes
     remarks.refusals += own_remarks.refusals
@@ -65,7 +69,8 @@ def parse(file: File, remarks: Remarks) -> TokenizerJson:
 
 def _parse(file: File, remarks: Remarks) -> TokenizerJson:
     document = read_document(file)
-    if (version := document["version"].get(str, "1.0")) not in UNICODE_OF:
+    version = document["version"].get(str, "1.0")
+    if version not in UNICODE_OF:
         remarks.refusals.append(f"has the version {version!r:.20}, and mergescope knows only 1.0 and 2.0")
     if ignored := [key for key in ("truncation", "padding") if document[key]]:
         remarks.notes.append(f"The file asks for {' and '.join(ignored)}. That is ignored, since it falsifies counts.")
@@ -74,13 +79,16 @@ def _parse(file: File, remarks: Remarks) -> TokenizerJson:
 
 
 def as_spec(parsed: TokenizerJson, configs: SideConfigs, remarks: Remarks) -> Spec:
-    """The tokenizer with the ids that `tokenizers` gives. The configs change none of them."""
+    """Return the spec that gives the same ids as `tokenizers`. The configs only add facts, such as roles."""
     spec = assemble(parsed.document, parsed.tokens, parsed.added, "tokenizer.json", remarks)
     return configs.applied(spec, parsed.tokens.ids)
 
 
 def well_formed_token(value: Any) -> _TokenFields | None:
-    """The text and flags of an added token that has them all. There may be thousands, so this way is quick."""
+    """Return the text and flags of an added token's entry, or None if any is missing or of the wrong type.
+
+    A file may list thousands, so complete entries take this quick path.
+    """
     try:
         fields = _FIELDS_OF(value)
     except (KeyError, TypeError):
@@ -89,10 +97,13 @@ def well_formed_token(value: Any) -> _TokenFields | None:
 
 
 def _added_tokens(listed: Node, tokens: Tokens, remarks: Remarks) -> list[AddedToken]:
-    """`tokenizers` ignores the ids in the file. A token that the model lacks gets the next after the model's count."""
+    """Return the added tokens with the ids that `tokenizers` gives them, which need not be those in the file.
+
+    A token that the model has keeps the model's id. The others are numbered in order, from the model's size up.
+    """
     entries = listed.get(list, [])
     check_limit(listed.file, "added tokens", len(entries), limits.MAX_TOKENS)
-    fields = [well_formed_token(entry) or _completed(listed, place) for place, entry in enumerate(entries)]
+    fields = [well_formed_token(entry) or _fields_with_defaults(listed, place) for place, entry in enumerate(entries)]
     texts = [content.encode() for content, *_ in fields]
     ids_in_model = tokens.ids.find(Strings.of(texts)).tolist()
     free_ids = count(tokens.size)
@@ -111,12 +122,17 @@ def _added_tokens(listed: Node, tokens: Tokens, remarks: Remarks) -> list[AddedT
             moved.append(f"{content!r:.40} gets {token_id}, not {entry['id']!r:.20}")
     if moved:
         remarks.notes.append(f"tokenizers gives {len(moved):,} of the added tokens other ids than listed: {moved[0]}.")
-    return list({token.id: token for token in added.values()}.values())
+    last_with_each_id = {token.id: token for token in added.values()}
+    return list(last_with_each_id.values())
 
 
-def _completed(listed: Node, place: int) -> _TokenFields:
-    """The fields of an entry that lacks some flags. One of the wrong type is an error."""
+def _fields_with_defaults(listed: Node, place: int) -> _TokenFields:
+    """Return an entry's fields, with defaults for the flags that it lacks. A field of the wrong type is an error."""
     node = Node(listed.file, listed.value[place], f"{listed.place}[{place}]")
     content = node["content"].get(str)
-    special, lstrip, rstrip, single_word = (node[flag].get(bool, False) for flag in _FLAGS[:4])
-    return content, special, lstrip, rstrip, single_word, node["normalized"].get(bool, not special)
+    special = node["special"].get(bool, False)
+    lstrip = node["lstrip"].get(bool, False)
+    rstrip = node["rstrip"].get(bool, False)
+    single_word = node["single_word"].get(bool, False)
+    normalized = node["normalized"].get(bool, not special)
+    return content, special, lstrip, rstrip, single_word, normalized

@@ -12,7 +12,7 @@ from mergescope.strings import Strings
 
 SCHEME = "Byte-level BPE"
 
-# Of two texts for one role, the later wins.
+# If a vocabulary has two of the texts for one role, the one listed later gets the role.
 _ROLE_TEXTS = {
     b"<|begin_of_text|>": "bos",
     b"<|endoftext|>": "eos",
@@ -34,11 +34,16 @@ def rank_bpe(
     added: Sequence[AddedToken] = (),
     scores: NDArray[np.float64] | None = None,
 ) -> Spec:
-    """The spec for tokens in order of id. An empty token is an unused id. Without scores, the lower id merges first."""
+    """Return the spec for `tokens`, given in order of id, that are split by `pattern`.
+
+    An empty token is an unused id. Without `scores`, the token with the lower id merges first.
+    """
     kinds = np.where(tokens.lengths == 0, Kind.UNUSED, Kind.NORMAL).astype(np.uint8)
     ids = {token.text: token.id for token in added}
-    pieces = tokens.blanked(np.isin(np.arange(len(tokens)), list(ids.values())))
-    scores = np.arange(0, -len(tokens), -1, dtype=np.float64) if scores is None else scores
+    is_added = np.isin(np.arange(len(tokens)), list(ids.values()))
+    pieces = tokens.blanked(is_added)  # Merging never builds an added token.
+    if scores is None:
+        scores = np.arange(0, -len(tokens), -1, dtype=np.float64)
     return Spec(
         about,
         with_added(Vocabulary(tokens, pieces, tokens, kinds, scores), added),
@@ -51,4 +56,6 @@ def rank_bpe(
 
 
 def stop_ids(spec: Spec) -> tuple[int, ...]:
-    return tuple(dict.fromkeys(spec.roles[role] for role in ("eos", "eot", "eom") if role in spec.roles))
+    """Return the ids that end a text, a turn or a message, each once."""
+    ids = [spec.roles[role] for role in ("eos", "eot", "eom") if role in spec.roles]
+    return tuple(dict.fromkeys(ids))

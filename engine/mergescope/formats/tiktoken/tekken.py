@@ -22,9 +22,11 @@ _NOTE = "mistral-common reads a special token's text, such as [INST], as ordinar
 
 
 def read(file: File, beside: Mapping[str, File]) -> Spec:
+    """Return the spec of a tekken.json. `beside` holds the other files of its folder, by name."""
     root = Node(file, read_json(file))
     config = root["config"]
-    size, special_count = config["default_vocab_size"].number(), config["default_num_special_tokens"].number()
+    size = config["default_vocab_size"].number()
+    special_count = config["default_num_special_tokens"].number()
     check_limit(file, "tokens", size, limits.MAX_TOKENS)
     check_limit(file, "special tokens", special_count, limits.MAX_SPECIAL_TOKENS)
     if special_count >= size:
@@ -34,9 +36,12 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
     roles = {_ROLES[name]: token for token, name in enumerate(names) if name in _ROLES}
     about = About(title_of(file), "tekken.json", "mistral-common", SCHEME, (file.name,), path_of(file), (_NOTE,))
     added = [AddedToken(token, name.encode()) for token, name in enumerate(names)]
-    spec = rank_bpe(about, Strings.of([b""] * special_count) + ordinary, config["pattern"].get(str), added)
+    tokens = Strings.of([b""] * special_count) + ordinary
+    spec = rank_bpe(about, tokens, config["pattern"].get(str), added)
     about = replace(about, stop_ids=(roles["eos"],) if "eos" in roles else ())
-    return SideConfigs(beside, decide_ids=False).applied(replace(spec, about=about, special=Special(), roles=roles))
+    # The special tokens stay in the vocabulary, but mistral-common never looks for them in a text.
+    spec = replace(spec, about=about, special=Special(), roles=roles)
+    return SideConfigs(beside, decide_ids=False).applied(spec)
 
 
 def _ordinary_tokens(vocab: Node, count: int) -> Strings:
@@ -54,6 +59,7 @@ def _ordinary_tokens(vocab: Node, count: int) -> Strings:
 
 
 def _special_names(listed: Node, count: int) -> list[str]:
+    """Return the text of each of the `count` special ids. One that the file does not name is `<SPECIAL_id>`."""
     if listed:
         names = {entry["rank"].number(): entry["token_str"].get(str) for entry in listed.items()}
         if max(names, default=-1) >= count:

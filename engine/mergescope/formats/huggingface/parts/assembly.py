@@ -33,6 +33,7 @@ from mergescope.spec import (
     Fallback,
     Format,
     Kind,
+    Model,
     Prepend,
     Spec,
     Special,
@@ -43,7 +44,7 @@ from mergescope.spec import (
 )
 from mergescope.strings import Strings
 
-# What a token with one of these texts is for, where no config says.
+# The texts that usually have each role, for files whose configs do not say. The first that is present gets the role.
 USUAL_ROLES = {
     "bos": (b"<s>", b"<bos>", b"<|begin_of_text|>", b"<|startoftext|>"),
     "eos": (b"</s>", b"<eos>", b"<|end_of_text|>", b"<|endoftext|>"),
@@ -57,65 +58,84 @@ USUAL_ROLES = {
 def assemble(
     document: Node, tokens: models.Tokens, added: Sequence[AddedToken], form: Format, remarks: Remarks
 ) -> Spec:
-    file, model = document.file, document["model"]
+    """Return the spec for a tokenizer.json. Parts that cannot be run go in `remarks` and the spec's refusal."""
+    file = document.file
+    model = document["model"]
     normalize, split = _steps(document, remarks)
-    decoder = _decoder(document, (*normalize, *split), remarks)
+    steps = (*normalize, *split)
+    decoder = _decoder(document, steps, remarks)
+    # If the last step only spells bytes in GPT-2's alphabet, it is dropped, and the model runs on the bytes themselves.
     on_bytes = split[-1:] == (ByteAlphabet(),) and models.runs_on_bytes(model, tokens)
-    fallback, wrap = Fallback(), Wrap()
+    fallback = Fallback()
     with remarks.refusing():
         fallback = models.fallback_of(model, tokens)
+    wrap = Wrap()
     with remarks.refusing():
         wrap = wrap_of(document["post_processor"])
     vocabulary = _vocabulary(tokens, fallback, decoder, on_bytes)
     vocabulary = with_added(vocabulary, added, partial(_added_contents, decoder, normalize))
     merging = models.model_of(model, tokens, on_bytes, remarks)
-    if isinstance(merging, Bpe) and merging.merges is not None and len(merging.symbols):
-        # Symbols that are not tokens are numbered after the vocabulary, which the added tokens have made longer.
-        shift = np.where(merging.merges >= len(tokens.spellings), len(vocabulary) - len(tokens.spellings), 0)
-        merging = replace(merging, merges=(merging.merges + shift).astype(np.int32))
+    merging = _with_symbols_renumbered(merging, len(tokens.spellings), len(vocabulary))
 
-    scheme = {"WordLevel": "Word lookup"}.get(name := models.scheme_of(model), name[:40])
-    if name == "BPE":
-        with_bytes = "BPE with byte fallback" if fallback.byte_ids else "BPE"
-        scheme = "Byte-level BPE" if ByteAlphabet() in (*normalize, *split) else with_bytes
     about = About(
         name=title_of(file),
         format=form,
         runtime="tokenizers",
-        scheme=scheme,
+        scheme=_scheme_label(models.scheme_of(model), steps, fallback),
         files=(file.name,),
         path=path_of(file),
         notes=tuple(remarks.notes),
         stored=StoredJson(tokenizer=without_tables(document)),
     )
     decoding = decoder.decoding
-    if any(_dummy_spaces((*normalize, *split))):
+    if any(_dummy_spaces(steps)):
         decoding = replace(decoding, strip_first_space=True)
     return Spec(
-        about,
-        vocabulary,
-        merging,
-        Special(tuple(added), rescans=document["version"].value == "2.0"),
-        normalize,
-        split[:-1] if on_bytes else split,
-        fallback,
-        wrap,
-        decoding,
-        _roles(document, added, fallback, wrap),
-        remarks.refusal(file.name),
+        about=about,
+        vocabulary=vocabulary,
+        model=merging,
+        special=Special(tuple(added), rescans=document["version"].value == "2.0"),
+        normalize=normalize,
+        split=split[:-1] if on_bytes else split,
+        fallback=fallback,
+        wrap=wrap,
+        decoding=decoding,
+        roles=_roles(document, added, fallback, wrap),
+        refusal=remarks.refusal(file.name),
     )
 
 
+def _with_symbols_renumbered(model: Model, old_size: int, new_size: int) -> Model:
+    """Symbols that are not tokens are numbered after the vocabulary, so they move up when added tokens lengthen it."""
+    if not isinstance(model, Bpe) or model.merges is None or not len(model.symbols):
+        return model
+    shift = np.where(model.merges >= old_size, new_size - old_size, 0)
+    return replace(model, merges=(model.merges + shift).astype(np.int32))
+
+
+def _scheme_label(model_type: str, steps: tuple[Step, ...], fallback: Fallback) -> str:
+    """Return the name under which people see this kind of tokenizer."""
+    if model_type == "WordLevel":
+        return "Word lookup"
+    if model_type != "BPE":
+        return model_type[:40]
+    if ByteAlphabet() in steps:
+        return "Byte-level BPE"
+    return "BPE with byte fallback" if fallback.byte_ids else "BPE"
+
+
 def _steps(document: Node, remarks: Remarks) -> tuple[tuple[Step, ...], tuple[Step, ...]]:
-    def allowed(steps: Iterator[Step]) -> list[Step]:
+    """Return the normalizing steps and the splitting steps."""
+
+    def unless_refused(steps: Iterator[Step]) -> list[Step]:
         with remarks.refusing():
             return list(steps)
         return []
 
     unicode = UNICODE_OF.get(document["version"].get(str, "1.0"), Unicode())
-    normalize = allowed(normalizer_steps(document["normalizer"], unicode))
-    split = allowed(piece_normalizer_steps(document["piece_normalizer"]))
-    cuts = allowed(pre_tokenizer_steps(document["pre_tokenizer"], unicode))
+    normalize = unless_refused(normalizer_steps(document["normalizer"], unicode))
+    split = unless_refused(piece_normalizer_steps(document["piece_normalizer"]))
+    cuts = unless_refused(pre_tokenizer_steps(document["pre_tokenizer"], unicode))
     if split and not all(isinstance(step, Split) for step in cuts):
         remarks.refusals.append("changes text in its pre-tokenizer as well as in its piece normalizer")
     split += cuts
@@ -126,15 +146,10 @@ def _steps(document: Node, remarks: Remarks) -> tuple[tuple[Step, ...], tuple[St
 
 
 def _decoder(document: Node, steps: tuple[Step, ...], remarks: Remarks) -> DecoderChain:
+    """Return the file's decoder or, if it has none that can be run, one that undoes the steps."""
     try:
         if document["decoder"]:
-            decoder = DecoderChain(document["decoder"])
-            check_limit(document.file, "decoders", len(decoder.changes), limits.MAX_STEPS)
-            # A model that ends its words with a suffix leaves that to code outside the file, as CLIP does.
-            if (suffix := document["model"]["end_of_word_suffix"].get(str, "")) and decoder.changes == [unspelled]:
-                parts = [document["decoder"].value, {"type": "BPEDecoder", "suffix": suffix}]
-                return DecoderChain(Node(document.file, {"type": "Sequence", "decoders": parts}))
-            return decoder
+            return _stated_decoder(document)
         reason = "has no decoder, so tokenizers would print each token as spelled, with spaces between"
     except Inexact as inexact:
         reason = str(inexact)
@@ -142,10 +157,22 @@ def _decoder(document: Node, steps: tuple[Step, ...], remarks: Remarks) -> Decod
     return DecoderChain(implied_decoder(document["model"], steps))
 
 
+def _stated_decoder(document: Node) -> DecoderChain:
+    decoder = DecoderChain(document["decoder"])
+    check_limit(document.file, "decoders", len(decoder.changes), limits.MAX_STEPS)
+    suffix = document["model"]["end_of_word_suffix"].get(str, "")
+    if suffix and decoder.changes == [unspelled]:
+        # CLIP's file leaves it to other code to turn the suffix into a space, so that step is added here.
+        parts = [document["decoder"].value, {"type": "BPEDecoder", "suffix": suffix}]
+        return DecoderChain(Node(document.file, {"type": "Sequence", "decoders": parts}))
+    return decoder
+
+
 def _vocabulary(tokens: models.Tokens, fallback: Fallback, decoder: DecoderChain, on_bytes: bool) -> Vocabulary:
     pieces = spelling.unspell(tokens.usable) if on_bytes else tokens.usable
     if on_bytes and decoder.changes == [unspelled] and tokens.usable is tokens.spellings:
-        contents = spelling.where(pieces.lengths == 0, tokens.spellings, pieces)  # The same, without a second pass.
+        # The decoder would only unspell the tokens again, so the pieces are reused.
+        contents = spelling.where(pieces.lengths == 0, tokens.spellings, pieces)
     else:
         contents = decoder.contents(tokens.spellings)
     kinds = np.where(tokens.spellings.lengths > 0, np.uint8(Kind.NORMAL), np.uint8(Kind.UNUSED))
@@ -163,16 +190,24 @@ def _dummy_spaces(steps: tuple[Step, ...]) -> Iterator[str]:
 def _added_contents(decoder: DecoderChain, normalize: tuple[Step, ...], tokens: Sequence[AddedToken]) -> Strings:
     # A normalized token is matched together with the dummy space, so it stands for that too.
     dummy = next(_dummy_spaces(normalize), "").encode()
-    return decoder.contents(Strings.of(dummy * token.normalized + token.text for token in tokens), plain=True)
+    texts = Strings.of(dummy + token.text if token.normalized else token.text for token in tokens)
+    return decoder.contents(texts, plain=True)
 
 
 def _roles(document: Node, added: Sequence[AddedToken], fallback: Fallback, wrap: Wrap) -> dict[str, int]:
+    """Return each role's id. A guess from a token's text is overruled by what the file does, or says, with a token."""
     ids = {token.text: token.id for token in added if token.special}
-    roles = {role: ids[text] for role, texts in USUAL_ROLES.items() for text in reversed(texts) if text in ids}
+    roles = {}
+    for role, texts in USUAL_ROLES.items():
+        present = [text for text in texts if text in ids]
+        if present:
+            roles[role] = ids[present[0]]
     roles |= wrapping_roles(wrap)
     if fallback.unknown_id is not None:
         roles["unk"] = fallback.unknown_id
-    for role in (named := document["role_to_token"]).get(dict, {}):
-        if (text := named[role].get(str, "").encode()) in ids:
+    named = document["role_to_token"]
+    for role in named.get(dict, {}):
+        text = named[role].get(str, "").encode()
+        if text in ids:
             roles[role.removesuffix("_token")] = ids[text]
     return roles

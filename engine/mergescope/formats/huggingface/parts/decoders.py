@@ -14,8 +14,10 @@ from mergescope.kernels.tables.index import Index, joined, replace_all
 from mergescope.spec import ByteAlphabet, Decoding, Pattern, Prepend, Replace, Split, Step
 from mergescope.strings import Strings
 
-_MOST_GROWTH = _MOST_STRIPPED = 16
-_UNTYPED = {
+_MOST_GROWTH = 16  # How many times longer the replacements may make a token.
+_MOST_STRIPPED = 16  # How many characters may be stripped from each end of a token.
+# The oldest files leave out some types. Those decoders are known by their fields.
+_FIELDS_BY_TYPE = {
     "BPEDecoder": ("suffix",),
     "WordPiece": ("prefix", "cleanup"),
     "CTC": ("pad_token", "word_delimiter_token"),
@@ -25,7 +27,7 @@ _UNTYPED = {
 
 
 class DecoderChain:
-    """`changes` lead from a token's spelling to its content."""
+    """A file's decoder, as a list of `changes` that turn each token's spelling into the bytes that it stands for."""
 
     def __init__(self, node: Node | None = None) -> None:
         self.changes: list[Callable[[Strings], Strings]] = []
@@ -37,17 +39,18 @@ class DecoderChain:
 
     @property
     def decoding(self) -> Decoding:
+        """The part of decoding that applies to the whole text, and not to each token."""
         return Decoding(**self._settings)
 
     def contents(self, spellings: Strings, *, plain: bool = False) -> Strings:
-        """`plain` is for added tokens, which are not spelled in GPT-2's alphabet even if they could be."""
+        """Return what each spelling decodes to. Set `plain` for added tokens, which never use GPT-2's alphabet."""
         for change in self.changes:
             if not (plain and change is unspelled):
                 spellings = change(spellings)
         return spellings
 
     def _read(self, node: Node) -> None:
-        match type_of(node, _UNTYPED):
+        match type_of(node, _FIELDS_BY_TYPE):
             case "Sequence":
                 for item in node["decoders"].items():
                     self._read(item)
@@ -59,7 +62,8 @@ class DecoderChain:
             case "ByteFallback":
                 self.changes.append(_with_bytes)
             case "Replace":
-                if (pattern := pattern_of(node["pattern"])).syntax != "literal":
+                pattern = pattern_of(node["pattern"])
+                if pattern.syntax != "literal":
                     raise Inexact("has a decoder that replaces a regular expression")
                 self._replace(pattern.source, node["content"].get(str))
             case "Metaspace":
@@ -67,12 +71,13 @@ class DecoderChain:
                 self._settings["strip_first_space"] = prepend_scheme(node) != "never"
             case "WordPiece":
                 self.changes.append(partial(_as_words, node["prefix"].get(str).encode()))
-                self._settings |= {"strip_first_space": True, "clean_spaces": node["cleanup"].get(bool, True)}
+                self._settings["strip_first_space"] = True
+                self._settings["clean_spaces"] = node["cleanup"].get(bool, True)
             case "BPEDecoder":
                 self._replace(node["suffix"].get(str), " ")
                 self._settings["strip_last_space"] = True
             case "CTC":
-                # Repeats are kept: they are how a model's frames are read, and text has double letters.
+                # CTC drops repeated tokens when it reads a model's frames. Here they stay, as text has double letters.
                 if node["cleanup"].get(bool, True):
                     self._replace(node["word_delimiter_token"].get(str), " ")
             case "Strip":
@@ -91,9 +96,10 @@ class DecoderChain:
         if not self._fused and max(start, stop) <= _MOST_STRIPPED:
             self.changes.append(partial(_stripped, character.encode(), start, stop))
         elif self._fused and character == " " and max(start, stop) <= 1:
-            self._settings |= {
-                key: True for key, on in (("strip_first_space", start), ("strip_last_space", stop)) if on
-            }
+            if start:
+                self._settings["strip_first_space"] = True
+            if stop:
+                self._settings["strip_last_space"] = True
         else:
             raise Inexact("has a decoder that strips more than a space from the text")
 
@@ -102,18 +108,19 @@ def implied_decoder(model: Node, steps: tuple[Step, ...]) -> Node:
     """The decoder that undoes a pipeline, for a file that has none."""
     decoders = list(_undoing(model, steps))
     if not decoders and any(isinstance(step, Split) and step.behavior == "removed" for step in steps):
-        # Like `tokenizers`, put a space between all tokens. No prefix spares any.
+        # Like `tokenizers`, put a space between all tokens. The prefix is NUL so that no ordinary token has it.
         decoders = [{"type": "WordPiece", "prefix": "\0", "cleanup": False}]
     return Node(model.file, {"type": "Sequence", "decoders": decoders})
 
 
 def unspelled(spellings: Strings) -> Strings:
-    """A token with a character outside GPT-2's alphabet stands for itself."""
+    """Return spellings as bytes: `Ġthe` -> ` the`. One with a character outside GPT-2's alphabet stays as it is."""
     contents = spelling.unspell(spellings)
     return spelling.where(contents.lengths == 0, spellings, contents)
 
 
 def _undoing(model: Node, steps: tuple[Step, ...]) -> Iterator[dict[str, Any]]:
+    """Yield the decoders that undo the model's affixes and the steps, written as a tokenizer.json would have them."""
     if prefix := model["continuing_subword_prefix"].get(str, ""):
         yield {"type": "WordPiece", "prefix": prefix, "cleanup": False}
     if model["byte_fallback"].get(bool, False):
@@ -130,16 +137,17 @@ def _undoing(model: Node, steps: tuple[Step, ...]) -> Iterator[dict[str, Any]]:
 
 
 def _with_bytes(spellings: Strings) -> Strings:
-    six_bytes = np.flatnonzero(spellings.lengths == 6)
-    named = six_bytes[spellings.data[spellings.starts[six_bytes]] == ord("<")]
-    values = Index.of(spelling.BYTE_NAMES).find(
-        Strings.of(text[:3] + text[3:].upper() for text in spellings.take(named))
-    )
-    return spellings.replaced(named[values >= 0], spelling.SINGLE_BYTES.take(values[values >= 0]))
+    """`<0x41>` -> `A`. The hex digits may be in either case."""
+    right_length = np.flatnonzero(spellings.lengths == len("<0x41>"))
+    candidates = right_length[spellings.data[spellings.starts[right_length]] == ord("<")]
+    names = Strings.of(text[:3] + text[3:].upper() for text in spellings.take(candidates))
+    byte_values = Index.of(spelling.BYTE_NAMES).find(names)
+    is_byte = byte_values >= 0
+    return spellings.replaced(candidates[is_byte], spelling.SINGLE_BYTES.take(byte_values[is_byte]))
 
 
 def _holds(strings: Strings, text: bytes, places: np.ndarray) -> np.ndarray:
-    """Which strings hold `text` at their place in the data."""
+    """For each string, whether `text` is at its entry of `places`, which is an offset into `strings.data`."""
     found = np.flatnonzero(strings.lengths >= len(text))
     for offset, byte in enumerate(text):
         found = found[strings.data[places[found] + offset] == byte]
@@ -149,17 +157,24 @@ def _holds(strings: Strings, text: bytes, places: np.ndarray) -> np.ndarray:
 def _as_words(prefix: bytes, spellings: Strings) -> Strings:
     """`the` -> ` the`, and `##ing` -> `ing`."""
     continues = _holds(spellings, prefix, spellings.starts)
-    spaces = Strings.of([b" ", b""]).take((continues | (spellings.lengths == 0)).astype(np.int64))
-    return joined(spaces, Strings(spellings.data, spellings.starts + continues * len(prefix), spellings.ends))
+    starts_word = ~continues & (spellings.lengths > 0)
+    spaces = Strings.of([b"", b" "]).take(np.where(starts_word, 1, 0))
+    starts = np.where(continues, spellings.starts + len(prefix), spellings.starts)
+    return joined(spaces, Strings(spellings.data, starts, spellings.ends))
 
 
 def _stripped(character: bytes, start: int, stop: int, strings: Strings) -> Strings:
+    """Remove up to `start` copies of a character from the start of each string, and up to `stop` from its end."""
     for _ in range(start):
-        if not (found := _holds(strings, character, strings.starts)).any():
+        found = _holds(strings, character, strings.starts)
+        if not found.any():
             break
-        strings = Strings(strings.data, strings.starts + found * len(character), strings.ends)
+        starts = np.where(found, strings.starts + len(character), strings.starts)
+        strings = Strings(strings.data, starts, strings.ends)
     for _ in range(stop):
-        if not (found := _holds(strings, character, strings.ends - len(character))).any():
+        found = _holds(strings, character, strings.ends - len(character))
+        if not found.any():
             break
-        strings = Strings(strings.data, strings.starts, strings.ends - found * len(character))
+        ends = np.where(found, strings.ends - len(character), strings.ends)
+        strings = Strings(strings.data, strings.starts, ends)
     return strings

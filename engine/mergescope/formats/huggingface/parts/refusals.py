@@ -25,13 +25,15 @@ class RuntimeRefuses(Inexact):
 
 @dataclass
 class Remarks:
+    """What a reader has to say about a file. Each refusal completes the sentence "It ..."."""
+
     notes: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     runtime_refuses: bool = False
 
     @contextmanager
     def refusing(self) -> Iterator[None]:
-        """The rest of a file is still read after a refusal, so that it can be browsed."""
+        """Record an `Inexact` that the block raises, and go on, so that the file can still be browsed."""
         try:
             yield
         except Inexact as reason:

@@ -16,10 +16,15 @@ _MOVED = {"Hani": r"\u30FC", "Zyyy": r"\u0589\u061C", "Deva": r"\u0953\u0954"}
 
 
 def script_runs() -> Pattern:
-    """A run of one script. Spaces and unassigned characters stay with the run before them, and are lost without one."""
+    """Return a pattern for a run of characters of one script.
+
+    Spaces and unassigned characters join the run before them. At the start of a text they match nothing.
+    """
+    all_moved = "".join(_MOVED.values())
     runs = []
     for script in _SCRIPTS.split():
-        members = rf"\p{{{script}}}" + (r"\p{Hira}\p{Kana}" if script == "Hani" else "")
-        members = rf"[{members}&&[^ {''.join(_MOVED.values())}]]{_MOVED.get(script, '')}"
+        in_unicode = r"\p{Hani}\p{Hira}\p{Kana}" if script == "Hani" else rf"\p{{{script}}}"
+        moved_here = _MOVED.get(script, "")
+        members = f"[{in_unicode}&&[^ {all_moved}]]{moved_here}"
         runs.append(rf"[{members}][{members} \p{{Cn}}\p{{Co}}]*")
     return Pattern("|".join(runs), "oniguruma", "9.0")

@@ -35,13 +35,11 @@ class Unicode(NamedTuple):
     standard_library: UnicodeVersion = "17.0"  # Rust's, for lowercase and digits.
 
 
-UNICODE_OF = {
-    "1.0": Unicode(),
-    "2.0": Unicode("16.0", "17.0", "18.0"),
-}  # Only tokenizers 1.x reads version 2.0 of the file.
-_BERT_CATEGORIES: UnicodeVersion = "8.0"
-_ACCENTS: UnicodeVersion = "9.0"
-_PATTERNS: UnicodeVersion = "16.0"
+# By the version of the file. Only tokenizers 1.x reads version 2.0, and it follows newer versions of Unicode.
+UNICODE_OF = {"1.0": Unicode(), "2.0": Unicode(punctuation="16.0", forms="17.0", standard_library="18.0")}
+_BERT_UNICODE: UnicodeVersion = "8.0"
+_ACCENTS_UNICODE: UnicodeVersion = "9.0"
+_REGEX_UNICODE: UnicodeVersion = "16.0"
 
 WHITESPACE_SPLIT = Split(Pattern(r"\s+", "oniguruma"), "removed")
 
@@ -60,7 +58,7 @@ _BEHAVIORS: dict[str, Any] = {
 _SCHEMES = {name: name for name in ("always", "first", "never")}
 _SYNTAXES: dict[str, Literal["oniguruma", "rust"]] = {"oniguruma": "oniguruma", "fancy_regex": "rust"}
 # The oldest files leave out some types. Those components are known by their fields.
-_UNTYPED = {
+_FIELDS_BY_TYPE = {
     "BertNormalizer": ("clean_text", "handle_chinese_chars", "lowercase"),
     "Strip": ("strip_left", "strip_right"),
     "Sequence": ("normalizers",),
@@ -70,32 +68,38 @@ _UNTYPED = {
 }
 
 
-def type_of(node: Node, untyped: dict[str, tuple[str, ...]]) -> str:
-    """A component's type, or else the first whose fields it has."""
-    return node["type"].get(str, next((name for name, keys in untyped.items() if node.has(*keys)), None))
+def type_of(node: Node, fields_by_type: dict[str, tuple[str, ...]]) -> str:
+    """Return a component's type. If it states none, return the first type whose fields it has."""
+    inferred = next((name for name, fields in fields_by_type.items() if node.has(*fields)), None)
+    return node["type"].get(str, inferred)
 
 
 def pattern_of(node: Node) -> Pattern:
+    """Return the pattern of a `Split` or a `Replace`, which is a plain text or a regular expression."""
     if node["String"]:
         return Pattern(node["String"].get(str), "literal")
-    if isinstance((regex := node["Regex"]).value, dict):
-        # tokenizers 1.x holds these classes to ASCII, unlike Oniguruma.
-        if posix := re.search(r"\[:\^?[a-z]+:\]", source := regex["pattern"].get(str)):
+    regex = node["Regex"]
+    if isinstance(regex.value, dict):  # The form in version 2.0 of the file.
+        source = regex["pattern"].get(str)
+        # In tokenizers 1.x a class such as [:alpha:] matches only ASCII, unlike in Oniguruma.
+        if posix := re.search(r"\[:\^?[a-z]+:\]", source):
             raise Inexact(f"has {posix[0]} in a pattern, which mergescope implements only for version 1.0 of the file")
-        return Pattern(source, regex["syntax"].one_of(_SYNTAXES, "oniguruma"), _PATTERNS)
+        return Pattern(source, regex["syntax"].one_of(_SYNTAXES, "oniguruma"), _REGEX_UNICODE)
     return _regex(regex.get(str))
 
 
 def prepend_scheme(metaspace: Node) -> str:
+    """Return when a `Metaspace` puts its mark before the text: "always", "first" or "never"."""
     if not metaspace["add_prefix_space"].get(bool, True):
         return "never"
     return metaspace["prepend_scheme"].one_of(_SCHEMES, "always")
 
 
 def normalizer_steps(node: Node, unicode: Unicode = UNICODE_OF["1.0"]) -> Iterator[Step]:
+    """Yield the steps of a normalizer. Raises `Inexact` for one that is not implemented."""
     if not node:
         return
-    match type_of(node, _UNTYPED):
+    match type_of(node, _FIELDS_BY_TYPE):
         case "Sequence":
             for item in node["normalizers"].items():
                 yield from normalizer_steps(item, unicode)
@@ -104,7 +108,7 @@ def normalizer_steps(node: Node, unicode: Unicode = UNICODE_OF["1.0"]) -> Iterat
         case "Lowercase":
             yield Lowercase(unicode.standard_library)
         case "StripAccents":
-            yield Replace(_regex(r"\p{M}", _ACCENTS), "")
+            yield Replace(_regex(r"\p{M}", _ACCENTS_UNICODE), "")
         case "Strip":
             sides = {"strip_left": r"\A\s+", "strip_right": r"\s+\z"}
             if stripped := [source for key, source in sides.items() if node[key].get(bool)]:
@@ -140,7 +144,8 @@ def piece_normalizer_steps(node: Node) -> Iterator[Step]:
         case "PrefixSpace":
             yield Prepend(" ", "present")
         case "Metaspace":
-            mark, scheme = node["replacement"].character(), node["prepend"].one_of(_SCHEMES, "always")
+            mark = node["replacement"].character()
+            scheme = node["prepend"].one_of(_SCHEMES, "always")
             if node["whitespace_match"].one_of({"only_space": False, "any_unicode": True}, "only_space"):
                 yield Replace(_regex(r"\A\s+|\s+\z"), "")
                 yield Replace(_regex(rf"\s+{escaped(mark)}?"), mark)
@@ -153,6 +158,7 @@ def piece_normalizer_steps(node: Node) -> Iterator[Step]:
 
 
 def pre_tokenizer_steps(node: Node, unicode: Unicode = UNICODE_OF["1.0"]) -> Iterator[Step]:
+    """Yield the steps of a pre-tokenizer. Raises `Inexact` for one that is not implemented."""
     if not node:
         return
     match node["type"].get(str):
@@ -171,28 +177,28 @@ def pre_tokenizer_steps(node: Node, unicode: Unicode = UNICODE_OF["1.0"]) -> Ite
         case "Metaspace":
             mark = node["replacement"].character()
             yield Replace(Pattern(" ", "literal"), mark)
-            if (scheme := prepend_scheme(node)) != "never":
+            scheme = prepend_scheme(node)
+            if scheme != "never":
                 yield Prepend(mark, "present", first_only=scheme == "first")
             if node["split"].get(bool, True):
                 yield Split(Pattern(mark, "literal"), "merged_with_next")
         case "BertPreTokenizer":
             yield Split(_regex(rf"[^\s{_PUNCTUATION}]+|[{_PUNCTUATION}]", unicode.punctuation), "removed", invert=True)
         case "Whitespace":
-            yield Split(Pattern(r"\w+|[^\w\s]+", "rust", _PATTERNS), "removed", invert=True)
+            yield Split(Pattern(r"\w+|[^\w\s]+", "rust", _REGEX_UNICODE), "removed", invert=True)
         case "WhitespaceSplit":
             yield WHITESPACE_SPLIT
         case "CharDelimiterSplit":
             yield Split(Pattern(node["delimiter"].character(), "literal"), "removed")
         case "Punctuation":
-            yield Split(
-                _regex(f"[{_PUNCTUATION}]", unicode.punctuation), node["behavior"].one_of(_BEHAVIORS, "Isolated")
-            )
+            behavior = node["behavior"].one_of(_BEHAVIORS, "Isolated")
+            yield Split(_regex(f"[{_PUNCTUATION}]", unicode.punctuation), behavior)
         case "Digits":
-            yield Split(
-                _regex(r"\p{N}" if node["individual_digits"].get(bool) else r"\p{N}+", unicode.standard_library)
-            )
+            digits = r"\p{N}" if node["individual_digits"].get(bool) else r"\p{N}+"
+            yield Split(_regex(digits, unicode.standard_library))
         case "FixedLength":
-            if not (length := node["length"].number(5)):
+            length = node["length"].number(5)
+            if length == 0:
                 node["length"].fail("1 or more")
             yield Split(_regex(rf"[\s\S]{{1,{length}}}"))
         case "UnicodeScripts":
@@ -206,19 +212,19 @@ def escaped(character: str) -> str:
     return rf"\x{ord(character):02X}" if character.isascii() else character
 
 
-def _regex(source: str, unicode: UnicodeVersion = _PATTERNS) -> Pattern:
+def _regex(source: str, unicode: UnicodeVersion = _REGEX_UNICODE) -> Pattern:
     return Pattern(source, "oniguruma", unicode)
 
 
 def _bert_normalizer(node: Node, unicode: Unicode) -> Iterator[Step]:
     if node["clean_text"].get(bool):
-        yield Replace(_regex(r"[\p{Cc}\p{Cf}\p{Co}\uFFFD&&[^\t\n\r]]", _BERT_CATEGORIES), "")
+        yield Replace(_regex(r"[\p{Cc}\p{Cf}\p{Co}\uFFFD&&[^\t\n\r]]", _BERT_UNICODE), "")
         yield Replace(_regex(r"[^\S ]"), " ")
     if node["handle_chinese_chars"].get(bool):
         yield Pad(_regex(_CHINESE))
     lowercase = node["lowercase"].get(bool)
     if node["strip_accents"].get(bool, lowercase):
         yield UnicodeForm("NFD", unicode.forms)
-        yield Replace(_regex(r"\p{Mn}", _BERT_CATEGORIES), "")
+        yield Replace(_regex(r"\p{Mn}", _BERT_UNICODE), "")
     if lowercase:
         yield Lowercase(unicode.standard_library)

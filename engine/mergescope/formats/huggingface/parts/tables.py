@@ -20,34 +20,43 @@ PAIRS = b"[s,s]"
 LINES = b"s"
 
 _ENTRIES = {IDS: "a token and its id", SCORES: "a token and its score", PAIRS: "a pair of tokens", LINES: "a string"}
-_TENS = np.array([float(10**power) for power in range(309)])
+_POWERS_OF_TEN = np.array([float(10**power) for power in range(309)])
 
 
 class JsonTable(NamedTuple):
+    """The entries of a vocabulary or a list of merges, by column."""
+
     shape: bytes
     texts: Strings  # Two for each entry of `PAIRS`.
-    numbers: NDArray[np.float64] = np.empty(0)
+    numbers: NDArray[np.float64] = np.empty(0)  # The ids or the scores.
 
 
 def read_document(file: File) -> Node:
-    """A tokenizer.json, with a `JsonTable` in place of `model.vocab` and of `model.merges`."""
+    """Return a tokenizer.json, with a `JsonTable` in place of `model.vocab` and of `model.merges`.
+
+    Those two are nearly all of the file, so a kernel reads them. What is left is small, and is parsed as usual.
+    """
     data = read_utf8(file)
     array = np.frombuffer(data, np.uint8)
     rest: list[bytes] = []  # The file up to `copied`, with null in place of each table.
     tables = {}
-    at = copied = depth = 0
-    section = b""
+    at = 0
+    copied = 0
+    depth = 0
+    section = b""  # The top-level key that `at` is under.
     while True:
         start, end, at, depth = next_key(array, at, depth)
         if start < 0:
             break
-        key, opener = data[start:end], data[at : at + 1]
+        key = data[start:end]
+        opener = data[at : at + 1]
         if depth == 1:
             section = key
         elif section == b"model" and (key, opener) in ((b"vocab", b"{"), (b"vocab", b"["), (b"merges", b"[")):
             shape = _shape_at(data, at, key)
-            rest += data[copied:at], b"null"
-            tables[key.decode()], at = _read_table(file, array, at, shape, f"model.{key.decode()}")
+            rest += [data[copied:at], b"null"]
+            table, at = _read_table(file, array, at, shape, f"model.{key.decode()}")
+            tables[key.decode()] = table
             copied = at
     try:
         document = Node(file, orjson.loads(b"".join([*rest, data[copied:]])))
@@ -71,7 +80,7 @@ def without_tables(document: Node) -> dict[str, Any]:
 
 
 def read_ids(file: File) -> JsonTable:
-    """A vocab.json."""
+    """Return the tokens and ids of a vocab.json."""
     data = read_utf8(file).strip()
     end = -1
     if data.startswith(b"{"):
@@ -82,20 +91,30 @@ def read_ids(file: File) -> JsonTable:
 
 
 def _read_table(file: File, data: NDArray[np.uint8], at: int, shape: bytes, place: str) -> tuple[JsonTable, int]:
-    what, limit = ("merges", limits.MAX_MERGES) if shape in (PAIRS, LINES) else ("tokens", limits.MAX_TOKENS)
-    # Room for the most that the rest of the file could hold. Pages that are never written cost nothing.
-    room = min((len(data) - at) // (len(shape) + 2) + 1, limit + 1)
-    strings, numbers = shape.count(b"s"), shape.count(b"n")
-    text, bounds = np.empty(len(data) - at + 1, np.uint8), np.empty(room * strings + 1, np.int64)
-    digits, powers = np.empty(room * numbers), np.empty(room * numbers, np.int32)
+    """Return the table that starts at `at`, and where it ends. `place` names it in error messages."""
+    is_merges = shape in (PAIRS, LINES)
+    what = "merges" if is_merges else "tokens"
+    limit = limits.MAX_MERGES if is_merges else limits.MAX_TOKENS
+    strings_per_entry = shape.count(b"s")
+    numbers_per_entry = shape.count(b"n")
+
+    # Allocate for the most entries that the rest of the file could hold. Memory that is never written costs nothing.
+    bytes_left = len(data) - at
+    smallest_entry = len(shape) + 2
+    most_entries = min(bytes_left // smallest_entry + 1, limit + 1)
+    text = np.empty(bytes_left + 1, np.uint8)
+    bounds = np.empty(most_entries * strings_per_entry + 1, np.int64)
+    # The kernel gives each number as its digits and a power of ten: 1.25 is 125 and -2.
+    digits = np.empty(most_entries * numbers_per_entry)
+    powers = np.empty(most_entries * numbers_per_entry, np.int32)
     bounds[0] = 0
     end, count = read_entries(data, at, np.frombuffer(shape, np.uint8), text, bounds[1:], digits, powers)
     check_limit(file, f"or more {what}", count, limit)
     if end < 0:
         _fail(file, f"entry {count + 1:,} of {place} is not {_ENTRIES[shape]}")
-    bounds.resize(count * strings + 1, refcheck=False)
+    bounds.resize(count * strings_per_entry + 1, refcheck=False)
     text.resize(bounds[-1], refcheck=False)
-    values = _scaled(digits[: count * numbers], powers[: count * numbers])
+    values = _scaled(digits[: count * numbers_per_entry], powers[: count * numbers_per_entry])
     if not np.isfinite(values).all():
         raise damaged(file, f"entry {np.argmin(np.isfinite(values)) + 1:,} of {place} has too large a number")
     return JsonTable(shape, Strings(text, bounds[:-1], bounds[1:]), values), end
@@ -109,9 +128,11 @@ def _scaled(digits: NDArray[np.float64], powers: NDArray[np.int32]) -> NDArray[n
     if not powers.any():
         return digits.copy()
     with np.errstate(over="ignore", under="ignore"):
-        for _ in range(2):
+        for _ in range(2):  # A double reaches only 1e308, so a larger power takes a second step.
             step = np.clip(powers, -308, 308)
-            digits, powers = np.where(step < 0, digits / _TENS[abs(step)], digits * _TENS[abs(step)]), powers - step
+            factors = _POWERS_OF_TEN[abs(step)]
+            digits = np.where(step < 0, digits / factors, digits * factors)
+            powers = powers - step
     return digits
 
 

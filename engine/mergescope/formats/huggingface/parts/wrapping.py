@@ -1,4 +1,8 @@
-"""Post-processors, as the spec's `Wrap`."""
+"""Post-processors, as the spec's `Wrap`.
+
+A post-processor is run on the placeholders A and B, which stand for the texts. BERT's turns `A` into `[CLS] A [SEP]`,
+so its wrap has [CLS] before the text and [SEP] after it.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -12,73 +16,100 @@ Encoding = list[PairPart]  # A text, or special tokens, as one part of the resul
 
 
 def wrap_of(node: Node) -> Wrap:
-    single = [part.value for part in chain(*_processed(node, [[PairPart("A")]]))]
+    """Return the ids that a post-processor puts around one text, and its layout for a pair of texts."""
+    text_a = [PairPart("A")]
+    text_b = [PairPart("B", 1)]
+    single = [part.value for part in chain(*_processed(node, [text_a]))]
     if single.count("A") != 1:
         raise Inexact("has a post-processor that repeats or omits the text, which mergescope does not implement")
-    at, ids = single.index("A"), tuple(value for value in single if isinstance(value, int))
-    return Wrap(ids[:at], ids[at:], tuple(chain(*_processed(node, [[PairPart("A")], [PairPart("B", 1)]]))))
+    text_place = single.index("A")
+    ids = tuple(value for value in single if isinstance(value, int))
+    pair = tuple(chain(*_processed(node, [text_a, text_b])))
+    return Wrap(ids[:text_place], ids[text_place:], pair)
 
 
 def wrapping_roles(wrap: Wrap) -> dict[str, int]:
-    """Whatever starts every text is BOS, and whatever ends it is EOS."""
-    return {role: run[at] for role, run, at in (("bos", wrap.before, 0), ("eos", wrap.after, -1)) if run}
+    """Return the roles that a wrap implies: the token that starts every text is BOS, and the one that ends it EOS."""
+    roles = {}
+    if wrap.before:
+        roles["bos"] = wrap.before[0]
+    if wrap.after:
+        roles["eos"] = wrap.after[-1]
+    return roles
 
 
-def _processed(node: Node, runs: list[Encoding]) -> list[Encoding]:
+def _processed(node: Node, encodings: list[Encoding]) -> list[Encoding]:
     """What a post-processor makes of a list of encodings."""
     if not node or node["type"].get(str, "") == "ByteLevel":
-        return runs
+        return encodings
     # `tokenizers` tells the others apart by their fields, whatever type they claim.
     if node.has("sep", "cls"):
-        first, separator = _id_of(node["cls"]), _id_of(node["sep"])
+        cls_id = _id_of(node["cls"])
+        sep_id = _id_of(node["sep"])
         if node.has("trim_offsets", "add_prefix_space"):
-            return [
-                [PairPart(separator if place else first), *_typed(run, 0), PairPart(separator)]
-                for place, run in enumerate(runs)
-            ]
-        return [
-            [*run, PairPart(separator, 1)] if place else [PairPart(first), *run, PairPart(separator)]
-            for place, run in enumerate(runs)
-        ]
+            return list(_like_roberta(encodings, cls_id, sep_id))
+        return list(_like_bert(encodings, cls_id, sep_id))
     if node["single"] or node["type"].get(str) == "TemplateProcessing":
-        if len(runs) not in (1, 2):
+        if len(encodings) not in (1, 2):
             raise Inexact("has one TemplateProcessing after another, on which tokenizers itself fails")
-        return _limited(_filled(node["single" if len(runs) == 1 else "pair"], node["special_tokens"], runs))
+        template = node["single"] if len(encodings) == 1 else node["pair"]
+        return _within_limit(_filled(template, node["special_tokens"], encodings))
     if node["type"].get(str) != "Sequence":
         raise Inexact.unknown("post-processor", node)
     for item in node["processors"].items():
-        runs = _limited(_processed(item, runs))
-    return runs
+        encodings = _within_limit(_processed(item, encodings))
+    return encodings
 
 
-def _limited(runs: Iterable[Encoding]) -> list[Encoding]:
-    kept, size = [], 0
-    for run in runs:
-        kept.append(run)
-        if (size := size + len(run)) > limits.MAX_STEPS:
+def _like_roberta(encodings: list[Encoding], cls_id: int, sep_id: int) -> Iterator[Encoding]:
+    """`<s> A </s>` and then `</s> B </s>`, all with type id 0."""
+    for place, encoding in enumerate(encodings):
+        opener = cls_id if place == 0 else sep_id
+        yield [PairPart(opener), *_with_type_id(encoding, 0), PairPart(sep_id)]
+
+
+def _like_bert(encodings: list[Encoding], cls_id: int, sep_id: int) -> Iterator[Encoding]:
+    """`[CLS] A [SEP]` and then `B [SEP]`, where the second [SEP] has type id 1."""
+    for place, encoding in enumerate(encodings):
+        if place == 0:
+            yield [PairPart(cls_id), *encoding, PairPart(sep_id)]
+        else:
+            yield [*encoding, PairPart(sep_id, 1)]
+
+
+def _within_limit(encodings: Iterable[Encoding]) -> list[Encoding]:
+    """Return the encodings as a list, or raise `Inexact` as soon as they grow past the limit."""
+    kept = []
+    size = 0
+    for encoding in encodings:
+        kept.append(encoding)
+        size += len(encoding)
+        if size > limits.MAX_STEPS:
             raise Inexact(f"has a post-processor that adds more than {limits.MAX_STEPS} tokens, which is the limit")
     return kept
 
 
-def _filled(template: Node, special_tokens: Node, runs: list[Encoding]) -> Iterator[Encoding]:
-    texts = dict(zip("AB", runs, strict=False))
+def _filled(template: Node, special_tokens: Node, encodings: list[Encoding]) -> Iterator[Encoding]:
+    """Yield each item of a template, with the encodings in place of A and B."""
+    texts = dict(zip("AB", encodings, strict=False))
     for item in template.items():
         if text := item["Sequence"]:
-            yield _typed(text["id"].one_of(texts), text["type_id"].number(0))
+            yield _with_type_id(text["id"].one_of(texts), text["type_id"].number(0))
         elif token := item["SpecialToken"]:
             ids = special_tokens[token["id"].get(str)]["ids"]
             yield [PairPart(entry.number(), token["type_id"].number(0)) for entry in ids.items()]
         elif item["seq"]:  # This form and the next are those of version 2.0.
-            yield _typed(item["seq"].one_of(texts), item["type_id"].number(0))
+            yield _with_type_id(item["seq"].one_of(texts), item["type_id"].number(0))
         else:
             yield [PairPart(entry.number(), item["type_id"].number(0)) for entry in item["ids"].items()]
 
 
-def _typed(run: Encoding, type_id: int) -> Encoding:
-    return [PairPart(part.value, type_id) for part in run]
+def _with_type_id(encoding: Encoding, type_id: int) -> Encoding:
+    return [PairPart(part.value, type_id) for part in encoding]
 
 
 def _id_of(token: Node) -> int:
-    if len(parts := token.items()) != 2:
+    parts = token.items()
+    if len(parts) != 2:
         token.fail("a token and its id")
     return parts[1].number()
