@@ -3,145 +3,228 @@ import { changed, el, number, save, svg } from "./base/dom.js";
 import { hideCard } from "./base/pointing.js";
 import { hues, showTokenCard } from "./tokens.js";
 
-const BOX = 28;
+const BOX_HEIGHT = 28;
 const GAP = 5;
 const MARGIN = 4;
 const ruler = document.createElement("canvas").getContext("2d");
-const PAINTED = ["fill", "stroke"];
-const COPIED = ["stroke-width", "stroke-dasharray", "font-size", "font-weight", "text-anchor", "direction", "opacity"];
+// The styles that a saved picture needs.
+const COLOUR_STYLES = ["fill", "stroke"];
+const OTHER_STYLES = [
+  "stroke-width",
+  "stroke-dasharray",
+  "font-size",
+  "font-weight",
+  "text-anchor",
+  "direction",
+  "opacity",
+];
 
-// Bytes appear as bare hex digits here, in smaller type.
-const lettering = (label) =>
-  label.split(/([␣▁]+|‹[0-9A-F]{2}›)/).map((part, index) => {
+// A label as SVG text. Spaces are set apart, and bytes appear as bare hex digits in smaller type.
+function labelParts(label) {
+  return label.split(/([␣▁]+|‹[0-9A-F]{2}›)/).map((part, index) => {
     if (index % 2 === 0) return part;
-    return part[0] !== "‹"
-      ? svg("tspan", { class: "space" }, part)
-      : svg("tspan", { class: "byte" }, `\u200a${part.slice(1, -1)}\u200a`);
+    if (part[0] === "‹") return svg("tspan", { class: "byte" }, `\u200a${part.slice(1, -1)}\u200a`);
+    return svg("tspan", { class: "space" }, part);
   });
+}
 
-function width(label) {
+function labelWidth(label) {
   return ruler.measureText(label.replace(/‹([0-9A-F]{2})›/g, "$1")).width + 16;
 }
 
-// The x of each cut: columns are widened until every label fits over those that it spans.
-function columns({ kind, cuts, nodes, characters }) {
-  const column = new Map(cuts.map((cut, index) => [cut, index]));
+// Maps each cut in the text to its x. There is a column between each two cuts.
+// Labels are taken from the shortest span up, and each widens the columns under it until it fits.
+function cutPositions({ kind, cuts, nodes, characters }) {
+  const columnAt = new Map(cuts.map((cut, index) => [cut, index]));
   const widths = cuts.slice(1).map(() => (kind === "lattice" ? 50 : 36));
   const spans = [...nodes, ...characters.map(([start, end, label]) => ({ start, end, label }))];
-  for (const { start, end, label } of spans.sort((a, b) => a.end - a.start - (b.end - b.start))) {
-    const [first, stop] = [column.get(start), column.get(end)];
-    const lack = width(label) + GAP - widths.slice(first, stop).reduce((a, b) => a + b, 0);
-    for (let index = first; lack > 0 && index < stop; index++) widths[index] += lack / (stop - first);
+  const spanLength = (span) => span.end - span.start;
+  spans.sort((a, b) => spanLength(a) - spanLength(b));
+  for (const { start, end, label } of spans) {
+    const first = columnAt.get(start);
+    const stop = columnAt.get(end);
+    const available = widths.slice(first, stop).reduce((sum, width) => sum + width, 0);
+    const shortfall = labelWidth(label) + GAP - available;
+    if (shortfall > 0) {
+      for (let index = first; index < stop; index++) widths[index] += shortfall / (stop - first);
+    }
   }
+
+  const positions = new Map();
   let x = MARGIN;
-  return new Map(cuts.map((cut, index) => [cut, (x += widths[index - 1] ?? 0)]));
+  cuts.forEach((cut, index) => {
+    positions.set(cut, x);
+    x += widths[index];
+  });
+  return positions;
 }
 
-// Returns the picture, which has `show(step)`.
-export function diagram(root, data) {
-  const { kind, nodes, steps, options, cards } = data;
-  ruler.font = `16px ${getComputedStyle(root).getPropertyValue("--mono")}`;
-  const xOf = columns(data);
-  const isTree = kind === "tree";
-  const tall = kind === "lattice" ? BOX + 15 : BOX;
-  const pitch = tall + (isTree ? 18 : GAP);
-  const top = Math.max(0, ...nodes.map((node) => node.level));
-  const cut = new Set(nodes.flatMap((node) => [node.start, node.end]));
-  const splits = ([start, end]) => data.cuts.some((at) => at > start && at < end && cut.has(at));
-  const characters = isTree ? data.characters.filter(splits) : data.characters;
-  // A tree grows up from its units. Bars hang below the text.
-  const above = isTree ? MARGIN + 6 : 34;
-  const floor = above + top * pitch + tall + (isTree || !top ? 0 : 8);
-  const size = [xOf.get(data.cuts.at(-1)) + MARGIN, floor + (isTree && characters.length ? 32 : MARGIN)];
+// The characters that a node starts or ends inside. A tree writes only these under its bytes.
+function dividedCharacters({ cuts, nodes, characters }) {
+  const edges = new Set(nodes.flatMap((node) => [node.start, node.end]));
+  return characters.filter(([start, end]) => cuts.some((cut) => cut > start && cut < end && edges.has(cut)));
+}
 
+// Where everything goes. A tree grows upwards from level 0. The other kinds hang their levels below the text.
+function layoutOf(data) {
+  const isTree = data.kind === "tree";
+  const xOf = cutPositions(data);
+  const characters = isTree ? dividedCharacters(data) : data.characters;
+  const boxHeight = data.kind === "lattice" ? BOX_HEIGHT + 15 : BOX_HEIGHT; // A lattice's boxes also show a score.
+  const levelHeight = boxHeight + (isTree ? 18 : GAP);
+  const lastLevel = Math.max(0, ...data.nodes.map((node) => node.level));
+  const yOf = (level) => {
+    if (isTree) return MARGIN + 6 + (lastLevel - level) * levelHeight;
+    const gapBelowFirstLevel = level > 0 ? 8 : 0;
+    return 34 + level * levelHeight + gapBelowFirstLevel;
+  };
+  const centreOf = ({ start, end }) => (xOf.get(start) + (xOf.get(end) - GAP)) / 2;
+  const bottom = yOf(isTree ? 0 : lastLevel) + boxHeight;
+  const width = xOf.get(data.cuts.at(-1)) + MARGIN;
+  const height = bottom + (isTree && characters.length ? 32 : MARGIN);
+  return { isTree, characters, xOf, yOf, centreOf, boxHeight, bottom, width, height };
+}
+
+// A node's box and label. A merged node also gets a badge with the number of its step.
+function drawBox(node, hue, { isTree, xOf, yOf, centreOf, boxHeight }) {
+  const x = centreOf(node);
+  const y = yOf(node.level);
+  const spanWidth = xOf.get(node.end) - GAP - xOf.get(node.start);
+  const width = isTree && node.parts ? Math.min(spanWidth, labelWidth(node.label) + 6) : spanWidth;
+  const left = x - width / 2;
+  return svg(
+    "g",
+    { class: `node hue-${hue} ${node.id == null ? "stray" : ""}` },
+    svg("rect", { x: left, y, width, height: boxHeight, rx: 6 }),
+    svg("text", { x, y: y + 19.5 }, labelParts(node.label)),
+    node.score != null && svg("text", { x, y: y + 37, class: "note" }, number(Math.round(node.score * 100) / 100)),
+    node.parts && svg("circle", { cx: left + 1, cy: y + 1, r: 7.5 }),
+    node.parts && svg("text", { x: left + 1, y: y + 4.5, class: "order" }, `${node.step}`),
+  );
+}
+
+// The lines that join a merged node to its parts, or null for a node that has none.
+function drawLink(node, nodes, { yOf, centreOf, boxHeight }) {
+  if (!node.parts) return null;
+  const boxBottom = yOf(node.level) + boxHeight;
+  const lineFrom = (part) => `M${centreOf(part)} ${yOf(part.level)}V${boxBottom + 9}H${centreOf(node)}V${boxBottom}`;
+  return svg("path", { class: "link", d: node.parts.map((index) => lineFrom(nodes[index])).join("") });
+}
+
+// One character of the text. In a tree it stands at the bottom, under a bracket around its bytes.
+function drawCharacter([start, end, label], { isTree, xOf, centreOf, bottom }) {
+  const y = isTree ? bottom + 26 : 22;
+  const text = svg("text", { x: centreOf({ start, end }), y, class: "character" }, labelParts(label));
+  if (!isTree) return text;
+  const left = xOf.get(start);
+  const right = xOf.get(end) - GAP;
+  const bracket = svg("path", { class: "link seen", d: `M${left + 4} ${bottom + 3}v4H${right - 4}v-4` });
+  return [bracket, text];
+}
+
+// Sets the classes that show one step: which nodes exist by then, which are held, and which compete.
+function markStep({ kind, nodes, steps, options }, step, boxes, links) {
+  const held = new Set(steps[step].held);
+  // The spans of this step's options, best first.
+  const spans = steps[step].options.map((option) => {
+    const { cuts } = options[option];
+    return `${cuts[0]} ${cuts.at(-1)}`;
+  });
+  nodes.forEach((node, index) => {
+    const place = spans.indexOf(`${node.start} ${node.end}`);
+    const states = {
+      seen: node.step <= step,
+      held: held.has(index),
+      best: place === 0,
+      rival: kind !== "tree" && place > 0,
+    };
+    for (const [name, isOn] of Object.entries(states)) {
+      boxes[index].classList.toggle(name, isOn);
+      links[index]?.classList.toggle(name, isOn);
+    }
+  });
+}
+
+function scrollToBest(picture) {
+  const frame = picture.parentElement;
+  const best = picture.querySelector(".node.best")?.getBoundingClientRect();
+  const view = frame?.getBoundingClientRect();
+  if (view && best && (best.left < view.left || best.right > view.right)) {
+    frame.scrollLeft += best.left - view.left - view.width / 3;
+  }
+}
+
+// Returns the picture, an SVG element with the extra method `show(step)`.
+export function diagram(root, data) {
+  const { kind, nodes, steps, cards } = data;
+  ruler.font = `16px ${getComputedStyle(root).getPropertyValue("--mono")}`;
+  const layout = layoutOf(data);
   const colours = hues(nodes.map((node) => node.id ?? 0));
-  const links = [];
+  const links = nodes.map((node) => drawLink(node, nodes, layout));
+  const text = layout.characters.map((character) => drawCharacter(character, layout));
   const boxes = nodes.map((node, index) => {
-    const [left, right] = [xOf.get(node.start), xOf.get(node.end) - GAP];
-    const wide = isTree && node.parts ? Math.min(right - left, width(node.label) + 6) : right - left;
-    const x = (node.x = (left + right) / 2);
-    const y = (node.y = above + (isTree ? top - node.level : node.level) * pitch + (isTree || !node.level ? 0 : 8));
-    const drop = (part) => `M${nodes[part].x} ${nodes[part].y}V${y + tall + 9}H${x}V${y + tall}`;
-    links.push(node.parts && svg("path", { class: "link", d: node.parts.map(drop).join("") }));
-    const box = svg(
-      "g",
-      { class: `node hue-${colours[index]} ${node.id == null ? "stray" : ""}` },
-      svg("rect", { x: x - wide / 2, y, width: wide, height: tall, rx: 6 }),
-      svg("text", { x, y: y + 19.5 }, lettering(node.label)),
-      node.score != null && svg("text", { x, y: y + 37, class: "note" }, number(Math.round(node.score * 100) / 100)),
-      node.parts && svg("circle", { cx: x - wide / 2 + 1, cy: y + 1, r: 7.5 }),
-      node.parts && svg("text", { x: x - wide / 2 + 1, y: y + 4.5, class: "order" }, `${node.step}`),
-    );
-    box.onpointerenter = () =>
-      node.id != null && box.matches(".seen, .best") && showTokenCard(root, box, cards, node.id);
+    const box = drawBox(node, colours[index], layout);
+    box.onpointerenter = () => {
+      if (node.id != null && box.matches(".seen, .best")) showTokenCard(root, box, cards, node.id);
+    };
     box.onpointerleave = () => hideCard(root);
     return box;
   });
-  const text = characters.map(([start, end, label]) => {
-    const [left, right] = [xOf.get(start), xOf.get(end) - GAP];
-    return [
-      isTree && svg("path", { class: "link seen", d: `M${left + 4} ${floor + 3}v4H${right - 4}v-4` }),
-      svg("text", { x: (left + right) / 2, y: isTree ? floor + 26 : 22, class: "character" }, lettering(label)),
-    ];
-  });
 
-  const picture = svg(
-    "svg",
-    { viewBox: `0 0 ${size.join(" ")}`, class: `diagram ${kind}`, role: "img" },
-    links,
-    text,
-    boxes,
-  );
-  picture.style.setProperty("--width", size[0] / 16);
-  picture.style.setProperty("--aspect", size[0] / size[1]);
+  const attributes = { viewBox: `0 0 ${layout.width} ${layout.height}`, class: `diagram ${kind}`, role: "img" };
+  const picture = svg("svg", attributes, links, text, boxes);
+  picture.style.setProperty("--width", layout.width / 16);
+  picture.style.setProperty("--aspect", layout.width / layout.height);
   picture.show = (step) => {
-    const held = new Set(steps[step].held);
-    const spans = steps[step].options.map((option) => options[option].cuts).map((cuts) => `${cuts[0]} ${cuts.at(-1)}`);
-    nodes.forEach((node, index) => {
-      const place = spans.indexOf(`${node.start} ${node.end}`);
-      const states = { seen: node.step <= step, held: held.has(index), best: place === 0, rival: !isTree && place > 0 };
-      for (const part of [boxes[index], links[index]]) {
-        for (const [name, on] of Object.entries(states)) part?.classList.toggle(name, on);
-      }
-    });
-    picture.ariaLabel = `The pieces so far: ${[...held].map((index) => nodes[index].label).join(" ")}`;
-    const frame = picture.parentElement;
-    const best = picture.querySelector(".node.best")?.getBoundingClientRect();
-    const view = frame?.getBoundingClientRect();
-    if (view && best && (best.left < view.left || best.right > view.right))
-      frame.scrollLeft += best.left - view.left - view.width / 3;
+    markStep(data, step, boxes, links);
+    const heldLabels = [...new Set(steps[step].held)].map((index) => nodes[index].label);
+    picture.ariaLabel = `The pieces so far: ${heldLabels.join(" ")}`;
+    scrollToBest(picture);
   };
   return picture;
 }
 
+// Returns the picture as the text of an SVG file.
 // Slide programs read neither style sheets nor modern colours, so both are written out as plain attributes.
-function portable(picture) {
+function asSvgFile(picture) {
   const pixel = el("canvas", { width: 1, height: 1 }).getContext("2d", { willReadFrequently: true });
   const paper = getComputedStyle(picture).getPropertyValue("--paper");
-  const plain = (colour) => {
+  // Painting a colour over the paper and reading it back gives plain, opaque RGB.
+  const asRgb = (colour) => {
     if (colour === "none") return colour;
-    for (pixel.fillStyle of [paper, colour]) pixel.fillRect(0, 0, 1, 1);
-    return `rgb(${pixel.getImageData(0, 0, 1, 1).data.slice(0, 3).join(",")})`;
+    for (const layer of [paper, colour]) {
+      pixel.fillStyle = layer;
+      pixel.fillRect(0, 0, 1, 1);
+    }
+    const [red, green, blue] = pixel.getImageData(0, 0, 1, 1).data;
+    return `rgb(${red},${green},${blue})`;
   };
-  const copy = picture.cloneNode(true);
-  const copies = [...copy.querySelectorAll("*")];
-  [...picture.querySelectorAll("*")].forEach((node, index) => {
-    if (node.matches(".node:not(.seen, .best), .link:not(.seen, .best)")) return copies[index].remove();
-    const style = getComputedStyle(node);
-    for (const name of PAINTED) copies[index].setAttribute(name, plain(style.getPropertyValue(name)));
-    for (const name of COPIED) copies[index].setAttribute(name, style.getPropertyValue(name));
-    copies[index].removeAttribute("class");
+
+  const file = picture.cloneNode(true);
+  const copies = file.querySelectorAll("*");
+  picture.querySelectorAll("*").forEach((original, index) => {
+    const copy = copies[index];
+    if (original.matches(".node:not(.seen, .best), .link:not(.seen, .best)")) {
+      copy.remove();
+      return;
+    }
+    const style = getComputedStyle(original);
+    for (const name of COLOUR_STYLES) copy.setAttribute(name, asRgb(style.getPropertyValue(name)));
+    for (const name of OTHER_STYLES) copy.setAttribute(name, style.getPropertyValue(name));
+    copy.removeAttribute("class");
   });
+
   const { width, height } = picture.viewBox.baseVal;
-  copy.removeAttribute("style");
-  for (const [name, value] of Object.entries({ width, height, "font-family": "monospace" }))
-    copy.setAttribute(name, value);
-  copy.prepend(svg("rect", { width, height, fill: plain(paper) }));
-  return new XMLSerializer().serializeToString(copy);
+  file.removeAttribute("style");
+  file.setAttribute("width", width);
+  file.setAttribute("height", height);
+  file.setAttribute("font-family", "monospace");
+  file.prepend(svg("rect", { width, height, fill: asRgb(paper) }));
+  return new XMLSerializer().serializeToString(file);
 }
 
 export function saveButton(picture, kind) {
-  const onclick = () => save(`${kind}.svg`, "image/svg+xml", portable(picture));
+  const onclick = () => save(`${kind}.svg`, "image/svg+xml", asSvgFile(picture));
   return el("button", { class: "small", onclick }, "Download SVG");
 }
 

@@ -6,44 +6,50 @@ import { chip, drawTokens } from "./tokens.js";
 
 const MOST_ROWS = 200;
 
-// The chunk as it stands, with the rank or score of each pair of neighbours that can merge.
+// The mark between two pieces. If they can merge, it shows the rank or score of that merge.
+function joint(offer) {
+  if (!offer) return el("span", { class: "joint" }, "·");
+  return el("span", { class: offer.isBest ? "joint best" : "joint offer" }, number(offer.value));
+}
+
+// The pieces of the chunk at this step, with a joint between each two.
 function pieces({ nodes, options }, step, colours) {
-  const offers = new Map(step.options.map((option, place) => [options[option].cuts[1], { ...options[option], place }]));
+  const offerAtCut = new Map();
+  step.options.forEach((option, place) => {
+    const { cuts, value } = options[option];
+    offerAtCut.set(cuts[1], { value, isBest: place === 0 });
+  });
   return step.held.flatMap((index, position) => {
     const { start, label } = nodes[index];
-    const offer = offers.get(start);
-    const joint = el(
-      "span",
-      { class: `joint ${offer ? (offer.place ? "offer" : "best") : ""}` },
-      offer ? number(offer.value) : "·",
-    );
-    return [position > 0 && joint, chip(label, null, colours[index])].filter(Boolean);
+    const piece = chip(label, null, colours[index]);
+    return position === 0 ? [piece] : [joint(offerAtCut.get(start)), piece];
   });
 }
 
-function candidates({ kind, measure, options }, step) {
-  const measures = { tree: [measure], lattice: ["score", "total"], matches: [] }[kind];
-  const heads = [kind === "tree" ? "pair" : "token", ...measures, kind === "tree" ? "gives id" : "id"];
-  const rows = step.options.slice(0, MOST_ROWS).map((option, place) => {
-    const { parts, id, value, total } = options[option];
-    const name = parts.map((part, index) => [index > 0 && " + ", el("span", { class: "part" }, shown(part))]);
-    const figures = [...[value, total].slice(0, measures.length).map(number), `${id ?? "none"}`];
-    const cells = [el("td", { class: "mono" }, name), figures.map((figure) => el("td", {}, figure))];
-    return el("tr", { class: place ? null : "best" }, el("td", {}, place ? "" : "✓"), cells);
-  });
+function candidateRow({ parts, id, value, total }, isBest, measureCount) {
+  const name = parts.map((part, index) => [index > 0 && " + ", el("span", { class: "part" }, shown(part))]);
+  const measures = [value, total].slice(0, measureCount);
   return el(
-    "table",
-    {},
-    el(
-      "tr",
-      {},
-      el("th"),
-      heads.map((head) => el("th", {}, head)),
-    ),
-    rows,
+    "tr",
+    { class: isBest ? "best" : null },
+    el("td", {}, isBest ? "✓" : ""),
+    el("td", { class: "mono" }, name),
+    measures.map((measure) => el("td", {}, number(measure))),
+    el("td", {}, `${id ?? "none"}`),
   );
 }
 
+// A table of the options at this step, best first.
+function candidates({ kind, measure, options }, step) {
+  const measures = { tree: [measure], lattice: ["score", "total"], matches: [] }[kind];
+  const headings = kind === "tree" ? ["pair", ...measures, "gives id"] : ["token", ...measures, "id"];
+  const headingCells = headings.map((heading) => el("th", {}, heading));
+  const listed = step.options.slice(0, MOST_ROWS);
+  const rows = listed.map((option, place) => candidateRow(options[option], place === 0, measures.length));
+  return el("table", {}, el("tr", {}, el("th"), headingCells), rows);
+}
+
+// The tokens that the chunk ends up as.
 function outcome({ result }) {
   const row = el("div");
   drawTokens(row, result);
@@ -55,29 +61,33 @@ function outcome({ result }) {
   );
 }
 
-const sentence = (text) =>
-  text
-    .split(/“(.[^”]*”*)”/u)
-    .map((part, index) => (index % 2 ? el("span", { class: "part mono" }, shown(part)) : part));
+// A sentence in which each “quoted” part is set as a piece of the text, without its quotes.
+function sentence(text) {
+  return text.split(/“(.[^”]*”*)”/u).map((part, index) => {
+    const isQuoted = index % 2 === 1;
+    return isQuoted ? el("span", { class: "part mono" }, shown(part)) : part;
+  });
+}
 
 export default function (root, data) {
   if (!changed(root, data)) return;
   const picture = diagram(root, data);
+  // The pieces take their colours from the picture, where a node's second class is its hue.
   const colours = [...picture.querySelectorAll(".node")].map((node) => node.classList[1]);
   const reason = el("p", { class: "reason", "aria-live": "polite" });
   const state = el("div", { class: "pieces tokens", hidden: data.kind !== "tree" });
   const choices = el("div", { class: "choices" });
+  const last = data.steps.length - 1;
 
   const show = (position) => {
     const step = data.steps[position];
     reason.replaceChildren(...sentence(step.reason));
     if (!state.hidden) state.replaceChildren(...pieces(data, step, colours));
-    const isLast = position === data.steps.length - 1;
-    choices.replaceChildren(isLast ? outcome(data) : step.options.length ? candidates(data, step) : "");
+    if (position === last) choices.replaceChildren(outcome(data));
+    else choices.replaceChildren(step.options.length ? candidates(data, step) : "");
     picture.show(position);
   };
-  // A lattice or a list of matches reads best whole. A tree is there to be grown.
-  const last = data.steps.length - 1;
+  // A tree opens at its first step, to be grown. A lattice or a list of matches reads best whole, so it opens complete.
   const bar = player(last, show, data.kind === "tree" ? { noun: "Merged" } : { start: last });
   bar.append(saveButton(picture, data.kind));
   const panes = [el("div", { class: "telling" }, state, reason, choices), el("div", { class: "frame" }, picture)];
