@@ -68,6 +68,13 @@ def many_groups():
     return count(saved("groups.csv", b"text,id\n" + rows), column="text", group_by="id")
 
 
+def wide_embedding():
+    shape = {"dtype": "F32", "shape": [2, limits.MAX_EMBEDDING_WIDTH + 1], "data_offsets": [0, 0]}
+    header = json.dumps({"wte.weight": shape}).encode()
+    saved("model.safetensors", struct.pack("<Q", len(header)) + header)
+    mergescope.untrained(tiny("tokenizer.json"))
+
+
 def many_special_tokens():
     size = limits.MAX_SPECIAL_TOKENS + 1
     config = {"pattern": ".", "default_vocab_size": size + 1, "default_num_special_tokens": size, "version": "v3"}
@@ -101,6 +108,7 @@ CASES = {
     "MAX_ROW_BYTES": lambda: count(saved("row.jsonl", b'{"text": "' + b"a" * 99_999, 1 << 30), format="jsonl"),
     "MAX_UNPACKED_RATIO": unpack,
     "MAX_GROUPS": many_groups,
+    "MAX_EMBEDDING_WIDTH": wide_embedding,
     "MAX_MESSAGES": lambda: render("a", limits.MAX_MESSAGES + 1),
     "MAX_TEMPLATE_CHARS": lambda: render("a" * (limits.MAX_TEMPLATE_CHARS + 1)),
     "MAX_RENDERED_CHARS": lambda: render("{% for _ in range(99999) %}{{ 'a' * 999 }}{% endfor %}"),

@@ -29,6 +29,6 @@ def test_input_past_a_limit_is_refused_quickly(outcomes, name):
 
 
 def test_every_limit_on_input_has_a_case():
-    """Those of a shared server are in test_gate.py."""
-    on_input = re.findall(r"\| `(\w+)` \|", page("limits.md").partition("## On a shared server")[0])
+    """Those on another program are in verify's tests, and those of a shared server in tests/pages/server."""
+    on_input = re.findall(r"\| `(\w+)` \|", page("limits.md").partition("## Testing another program")[0])
     assert set(on_input) - {"FREE_UNPACKED_BYTES"} == set(past_limits.CASES)

@@ -5,13 +5,23 @@ from collections.abc import Iterable
 import streamlit as st
 
 from mergescope.report import Report
-from mergescope.report.blocks import Block, Heading
+from mergescope.report.blocks import Block, Heading, Table
 from mergescope.report.html import html
 from pages.components import downloads
+from pages.components.layout import for_a_page
 
 
 def draw(blocks: Iterable[Block]) -> None:
-    st.html(html(blocks))
+    st.html(html(map(_worded_for_a_page, blocks)))
+
+
+def _worded_for_a_page(block: Block) -> Block:
+    if isinstance(block, str):
+        return for_a_page(block)
+    if isinstance(block, Table):
+        rows = [[for_a_page(cell) if isinstance(cell, str) else cell for cell in row] for row in block.rows]
+        return block._replace(rows=rows)
+    return block
 
 
 def cards(blocks: Iterable[Block]) -> None:

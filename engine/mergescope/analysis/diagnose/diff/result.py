@@ -101,7 +101,7 @@ class Diff(Report):
         yield f"A is {a}, and B is {b}.{advice}"
         if self.vocabulary.same_model:
             rows = [(_TITLES[each.topic], _outcome(each)) for each in self.behaviours]
-            yield Table([("Ids of text", f"{_OUTCOMES[self.verdict]}."), *rows])
+            yield Table([("Ids", f"{_OUTCOMES[self.verdict]}."), *rows])
         yield from self.corpus_blocks()
 
     def corpus_blocks(self) -> Iterator[Block]:

@@ -54,8 +54,10 @@ class Vocabularies:
         Most ids must mean the same token, or else nearly all tokens must be in both. Qwen's vocabulary holds 85% of
         Llama 3's tokens, at other ids, and is another model's.
         """
-        smaller = min(self.size_a, self.size_b)
-        return self.in_place >= 0.5 * smaller or self.shared >= 0.97 * smaller
+        smaller, larger = sorted((self.size_a, self.size_b))
+        # A vocabulary of characters lies inside almost any other, so renumbering counts only at a like size.
+        is_renumbered = self.shared >= 0.97 * smaller and smaller >= 0.5 * larger
+        return self.in_place >= 0.5 * smaller or is_renumbered
 
 
 def compare_vocabularies(a: Vocabulary, b: Vocabulary) -> Vocabularies:

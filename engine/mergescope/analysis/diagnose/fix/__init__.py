@@ -115,7 +115,7 @@ def _left(finding: Finding, accepted: set[str]) -> Finding:
     """A finding of the copy. If it was left on purpose, its advice must not send the user to `fix` again."""
     if finding.severity == "error" or finding.code not in accepted:
         return finding
-    return replace(finding, repair="None was made, since the copy follows the reference, or `pre`, in this.", edits=())
+    return replace(finding, repair="None was made, since that would depart from what the copy must match.", edits=())
 
 
 def _refuse_new_errors(original: Tokenizer, after: Checkup, reference: Tokenizer | None) -> None:

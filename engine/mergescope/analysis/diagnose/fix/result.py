@@ -115,7 +115,7 @@ class Repair(Report):
             yield f"There are {len(self.changes) - _MOST_SHOWN:,} more."
 
     def outcome_blocks(self) -> Iterator[Block]:
-        subject = "The copy" if self.changes else "The original"
+        subject = "The copy" if self.changes else "The file"
         yield from self._written_blocks()
         if self.diff:
             yield from self._comparison_blocks(self.diff, subject)
