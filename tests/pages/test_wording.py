@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from pages.components.layout import for_a_page
+from tests.analysis.diagnose.planted import bpe, write
 from tests.pages.driver import ROOT
 
 
@@ -24,3 +25,9 @@ def test_berts_tokens_are_drawn_without_spaces_that_the_text_lacks(app, tmp_path
     app.visit("Bytes")
     expect(app.widget("alignment").locator(".token .text")).to_have_text(["[CLS]", "play", "##ing", ",", "[SEP]"])
     expect(app.visit("Vocabulary").main.get_by_text("the merges that build it")).to_have_count(0)
+
+
+def test_two_files_of_one_name_and_format_are_told_apart_by_a_number(app, tmp_path):
+    model = write(tmp_path / "model.gguf", bpe())
+    app.open().drop(model).drop(model)
+    expect(app.sidebar.get_by_role("combobox", name="Tokenizer")).to_have_value("model (2)")
