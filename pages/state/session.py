@@ -36,7 +36,7 @@ def launched() -> tuple[dict[str, Tokenizer], list[str]]:
     for source in hosting.launch_sources():
         try:
             tokenizer = mergescope.load(source)
-            tokenizers[_free_label(Entry(tokenizer), {*tokenizers, *samples()})] = tokenizer
+            tokenizers[_free_label(Entry(tokenizer), samples() | tokenizers)] = tokenizer
         except MergescopeError as error:
             problems.append(str(error))
     return tokenizers, problems
@@ -135,7 +135,7 @@ def add_entry(to: Visitor, entry: Entry, select: bool = True) -> str:
     label = next((label for label, other in to.entries.items() if other.original is entry.original), None)
     if label is None:
         quotas.admit(to, entry)
-        label = _free_label(entry, to.entries)
+        label = _free_label(entry, {label: other.original for label, other in to.entries.items()})
     entry = to.entries.get(label, entry)
     entry.chosen = True
     to.entries = {label: entry} | to.entries
@@ -161,7 +161,7 @@ def remove(label: str) -> None:
     state.entries = entries
 
 
-def _free_label(entry: Entry, taken: dict[str, Entry]) -> str:
+def _free_label(entry: Entry, taken: dict[str, Tokenizer]) -> str:
     """The tokenizer's name. If that is taken, as when a GGUF meets its original, its format or a number is added."""
     about = entry.original.spec.about
     name = " ".join(display.safe(about.name).split())[:80] or "unnamed"
@@ -169,6 +169,6 @@ def _free_label(entry: Entry, taken: dict[str, Entry]) -> str:
         name = f"{name} as {entry.other_runtime}"
     if name not in taken:
         return name
-    labels = [] if taken[name].original.spec.about.format == about.format else [f"{name} ({about.format})"]
+    labels = [] if taken[name].spec.about.format == about.format else [f"{name} ({about.format})"]
     numbered = (f"{name} ({number})" for number in count(2))
     return next(label for label in chain(labels, numbered) if label not in taken)

@@ -5,7 +5,8 @@ import re
 from playwright.sync_api import expect
 
 from pages.components.layout import for_a_page
-from tests.analysis.diagnose.planted import bpe, write
+from pages.state import session
+from tests.analysis.diagnose.planted import bpe, edited, id_of, write
 from tests.pages.driver import ROOT
 
 
@@ -15,6 +16,12 @@ def test_every_command_that_the_library_advises_has_a_place_in_the_app():
     advised = {command for path in sources for command in re.findall("`mergescope [^`]+`", path.read_text("utf-8"))}
     assert advised
     assert [command for command in advised if "mergescope" in for_a_page(command)] == []
+
+
+def test_a_finding_points_to_the_fix_view(app, tmp_path):
+    app.open().drop(write(tmp_path / "model.gguf", edited(bpe(), "token_type", {id_of("<|im_start|>"): 1})))
+    expect(app.visit("Diagnose").main.get_by_text("Diagnose's “Fix” does this.")).to_be_visible()
+    assert b"`mergescope fix` does this." in app.download(app.main.get_by_role("button", name="Download the report"))
 
 
 def test_berts_tokens_are_drawn_without_spaces_that_the_text_lacks(app, tmp_path):
@@ -31,3 +38,10 @@ def test_two_files_of_one_name_and_format_are_told_apart_by_a_number(app, tmp_pa
     model = write(tmp_path / "model.gguf", bpe())
     app.open().drop(model).drop(model)
     expect(app.sidebar.get_by_role("combobox", name="Tokenizer")).to_have_value("model (2)")
+
+
+def test_so_are_two_that_are_named_on_the_command_line(tmp_path, monkeypatch):
+    model = str(write(tmp_path / "model.gguf", bpe()))
+    monkeypatch.setattr(session.hosting, "launch_sources", lambda: [model, model])
+    tokenizers, _ = session.launched.__wrapped__()
+    assert list(tokenizers) == ["model", "model (2)"]
