@@ -119,7 +119,10 @@ def facts(rows: Iterable[tuple[str, RenderableType]]) -> Table:
 def progress(description: str) -> Iterator[Callable[[float, float | None], None]]:
     """A bar on standard error, if that is a terminal. Call what it yields with (done, total)."""
     out = console(stderr=True)
+    if not out.is_terminal:  # Older versions of rich print an empty line even for a bar that is switched off.
+        yield lambda done, total: None
+        return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=out, transient=True, disable=not out.is_terminal, redirect_stdout=False) as bar:
+    with Progress(*columns, console=out, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(safe(description), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
