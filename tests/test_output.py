@@ -1,6 +1,10 @@
 import csv
 import errno
 import io
+import os
+import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -59,3 +63,23 @@ def test_formulas_stay_text_and_numbers_stay_numbers():
     text = output.csv_bytes(["=h"], [cells]).decode("utf-8-sig")
     rows = list(csv.reader(io.StringIO(text, newline=""), quoting=csv.QUOTE_NONNUMERIC))
     assert rows == [["'=h"], ["'=SUM(", "' +1", "'-x", "'@a", "'\tb", 'a,"b"\n', "é", -1.5]]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGTERM"])
+def test_a_closed_terminal_leaves_no_partial_file(tmp_path, name):
+    script = f"""
+import signal
+from mergescope import cli, output
+
+def half_a_write(**_):
+    with output.new_file("copy.gguf") as file:
+        file.write(b"half")
+        signal.raise_signal(signal.{name})
+
+signal.signal(signal.{name}, signal.SIG_DFL)  # The tests themselves may run under nohup.
+cli.group = half_a_write
+cli.main()
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path)
+    assert (done.returncode, os.listdir(tmp_path)) == (128 + signal.Signals[name], [])

@@ -11,6 +11,8 @@ from pages.components import component, safe, tokens
 
 Span = tuple[int, int]
 
+_PICTURE_KINDS: dict[type, str] = {Merging: "tree", Lattice: "lattice"}
+
 
 def stepper(tokenizer: Tokenizer, merge_steps: MergeSteps | None, *, key: str) -> None:
     _mount("stepper", tokenizer, merge_steps, key)
@@ -50,11 +52,7 @@ def _picture(tokenizer: Tokenizer, merge_steps: MergeSteps) -> dict[str, Any]:
     cuts = {0, len(chunk), *(edge for span in node_at for edge in span), *(start for start, _ in characters)}
     result = tokens.without_dropped_spaces(tokenizer, tokens.strip_data(tokenizer, list(merge_steps.ids)))
     return {
-        "kind": "tree"
-        if isinstance(merge_steps, Merging)
-        else "lattice"
-        if isinstance(merge_steps, Lattice)
-        else "matches",
+        "kind": _PICTURE_KINDS.get(type(merge_steps), "matches"),
         "measure": "score" if any(getattr(option, "rank", None) is None for option in options) else "rank",
         "cuts": sorted(cuts),
         "characters": [[start, end, visible(chunk[start:end])] for start, end in characters],
