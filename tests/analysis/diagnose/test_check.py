@@ -6,6 +6,7 @@ import pytest
 import tokenizers
 
 import mergescope
+from mergescope.formats.families import QWEN_PATTERN
 from tests.analysis.diagnose.planted import (
     SAMPLES,
     added,
@@ -117,6 +118,26 @@ def test_a_known_vocabulary_names_its_pre_even_when_damaged(tmp_path, monkeypatc
     assert evidence["fits"] == "gpt-2"
     oracle = tokenizers.Tokenizer.from_file(str(SAMPLES / "byte-level.json"))
     assert oracle.encode(evidence["text"]).ids == evidence["right_ids"] != evidence["ids"]
+
+
+def test_the_default_pattern_is_a_note_where_only_some_of_the_family_use_it(tmp_path, monkeypatch):
+    sample_family(monkeypatch, pres=("qwen2", "gpt-2"), pattern=QWEN_PATTERN)
+    (finding,) = [f for f in mergescope.check(folder(tmp_path / "default")).findings if f.code == "pre-tokenizer"]
+    assert finding.severity == "note"
+    split = {"type": "Split", "pattern": {"Regex": QWEN_PATTERN}, "behavior": "Isolated", "invert": False}
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": False}
+    steps = {"type": "Sequence", "pretokenizers": [split, byte_level]}
+    usual = folder(tmp_path / "usual", document() | {"pre_tokenizer": steps})
+    assert "pre-tokenizer" not in [f.code for f in mergescope.check(usual).findings]
+    oracle = tokenizers.Tokenizer.from_file(str(usual / "tokenizer.json"))
+    assert oracle.encode(finding.evidence["text"]).ids == finding.evidence["right_ids"] != finding.evidence["ids"]
+
+
+@pytest.mark.parametrize(("pad", "severities"), [("<|im_end|>", ["note"]), ("<|endoftext|>", [])])
+def test_two_special_tokens_as_pad_are_a_note(tmp_path, pad, severities):
+    config = {"architectures": ["LlamaForCausalLM"], "pad_token_id": id_of("<|endoftext|>")}
+    path = folder(tmp_path / "model", config=config, tokenizer_config={"pad_token": pad})
+    assert [f.severity for f in mergescope.check(path).findings if f.code == "id-conflict"] == severities
 
 
 def test_side_configs(tmp_path):

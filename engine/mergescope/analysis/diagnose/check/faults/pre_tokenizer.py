@@ -11,7 +11,7 @@ from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.search import disagreement, passing, shortest
 from mergescope.analysis.inputs import chips_of, ids_of
-from mergescope.formats.families import Family
+from mergescope.formats.families import GPT2_PATTERN, Family
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.gguf.pre import PRE
 from mergescope.formats.stored import lacks_pre, stored_pre
@@ -141,7 +141,10 @@ def _wrong_pattern(subject: Subject, family: Family) -> Iterator[Finding]:
     # llama.cpp's patterns equal the originals only in ASCII.
     texts = [text for text in probes.short_texts() if text.isascii()]
     rights = [_with_split(tokenizer, split) for split in _splits_of(family)]
-    if not all(disagreement(tokenizer, right)(texts).any() for right in rights):
+    differs = [disagreement(tokenizer, right)(texts).any() for right in rights]
+    if not all(differs):
+        if differs[0]:
+            yield from _default_pattern(subject, family, rights[0], texts)
         return
     ordinary = [text for text in probes.ORDINARY if text.isascii()]
     text = shortest([ordinary, texts], disagreement(tokenizer, rights[0]))
@@ -158,6 +161,28 @@ def _wrong_pattern(subject: Subject, family: Family) -> Iterator[Finding]:
         {"family": family.name, "fits": family.pre, "patterns": sources, **evidence},
         shown,
         edits,
+    )
+
+
+def _default_pattern(subject: Subject, family: Family, usual: Tokenizer, texts: list[str]) -> Iterator[Finding]:
+    """GPT-2's pattern is what a file falls back to when it loses its own, but a few models are trained with it."""
+    tokenizer = subject.tokenizer
+    default = _with_split(tokenizer, (Split(Pattern(GPT2_PATTERN)),))
+    if not family.pattern or disagreement(tokenizer, default)(texts).any():
+        return
+    text = shortest([texts], disagreement(tokenizer, usual))
+    assert text is not None
+    evidence, shown = _side_by_side(tokenizer, usual, text, f"In {family.name}")
+    yield Finding(
+        "pre-tokenizer",
+        "note",
+        "The split pattern is GPT-2's, not this vocabulary's own",
+        f"This is the vocabulary of {family.name}, but the file splits text as GPT-2 does. A few models are trained "
+        "that way. It also happens when a tokenizer is loaded as `GPT2Tokenizer` and saved again, and then the model "
+        "gets chunks that it has never seen.",
+        "Compare it with the base model's tokenizer, with `mergescope diff`.",
+        {"family": family.name, "fits": family.pre, **evidence},
+        shown,
     )
 
 

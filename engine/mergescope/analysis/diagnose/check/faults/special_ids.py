@@ -179,8 +179,6 @@ def _conflicting_role(subject: Subject, role: str) -> Iterator[Finding]:
     if token_id == named or token_id >= tokenizer.vocab_size:
         return
     is_ordinary = subject.spec.vocabulary.kinds[token_id] == Kind.NORMAL
-    if role == "pad" and not is_ordinary:  # `generate` may pad finished rows with any special token.
-        return
     yield Finding(
         "id-conflict",
         "warning" if is_ordinary else "note",
