@@ -129,7 +129,10 @@ class App:
 
     def upload(self, key, *paths):
         """Give files to `uploads.files(key=key)`."""
-        self.page.locator(f".root[data-key='uploads-{key}'] input").set_input_files(list(paths))
+        zone = self.page.locator(f".root[data-key='uploads-{key}']")
+        zone.locator("input").set_input_files(list(paths))
+        # The page is at rest while a file is on its way, so wait until the server has listed it.
+        expect(zone.locator("ul")).to_contain_text(Path(paths[-1]).name, timeout=PATIENCE)
         return self.settle()
 
     def sticking_out(self):

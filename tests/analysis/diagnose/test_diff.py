@@ -142,6 +142,11 @@ def test_the_cause_that_changes_most_text_comes_first(tmp_path):
     assert [witness.stage for witness in result.witnesses] == ["normalize", "wrap"]
 
 
+def test_failing_on_a_text_comes_before_a_bos(tmp_path):
+    keys = edited(spm(), "tokens", {id_of("<0x04>", spm()): "<gone>"}) | {"add_bos_token": False}
+    assert "B fails on" in checked(SAMPLES / "score-based.gguf", write(tmp_path / "b.gguf", keys)).summary
+
+
 def test_another_models_vocabulary_is_said_to_be_that():
     result = checked(GGUF, SAMPLES / "score-based.gguf")
     assert result.summary.startswith("A and B belong to different models")

@@ -82,3 +82,8 @@ def test_a_format_that_cannot_hold_a_thing_does_not_differ_in_it():
 )
 def test_stop_tokens_are_those_of_each_runtime(tmp_path, stops, verdict):
     assert mergescope.diff(model_folder(tmp_path / "model", stops=stops), GGUF).stop == verdict
+
+
+def test_one_stop_id_that_holds_two_tokens_is_no_agreement(tmp_path):
+    renamed = write(tmp_path / "b.gguf", edited(bpe(), "tokens", {TURN_END: "<|address|>"}))
+    assert mergescope.diff(GGUF, renamed).stop == "differs"

@@ -42,7 +42,12 @@ def summary_of(
 
 
 def _causes(evidence: Evidence) -> list[str]:
-    return [*(witness.cause for witness in evidence.witnesses if witness.origin == "file"), *evidence.failures]
+    """The one that matters most first. To fail on a text matters more than a BOS or EOS does."""
+    witnesses = [witness for witness in evidence.witnesses if witness.origin == "file"]
+    causes = [witness.cause for witness in witnesses]
+    if witnesses and witnesses[0].stage == "wrap":
+        return [*evidence.failures, *causes]
+    return [*causes, *evidence.failures]
 
 
 def _other_models(vocabularies: Vocabularies) -> str:

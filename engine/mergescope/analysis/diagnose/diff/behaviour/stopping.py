@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from mergescope.analysis.diagnose.check.stop_ids import stop_ids
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
+from mergescope.analysis.diagnose.diff.vocabularies import same_token_at_each_id
 from mergescope.analysis.inputs import name_of
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.blocks import Table
@@ -29,7 +30,8 @@ def compare_stopping(a: Tokenizer, b: Tokenizer) -> Behaviour:
         return Behaviour("stop", "unknown", f"the files of {silent} name no stop token")
 
     table = Table([(f"{each.name} stops at", each.names(each.actual)) for each in (first, second)])
-    clauses = [*_missed_by(second, first), *_missed_by(first, second)] or _other_eos(first, second)
+    clauses = [*_missed_by(second, first), *_missed_by(first, second)]
+    clauses = clauses or _other_eos(first, second) or _other_token(first, second)
     if clauses:
         return Behaviour("stop", "differs", "; ".join(clauses), (table,))
     for known, partial in (first, second), (second, first):
@@ -58,6 +60,13 @@ def _missed_by(side: _Stops, other: _Stops) -> list[str]:
         # This side's list may be incomplete, so only what it does list can show a difference.
         return []
     return [f"{other.name} stops at {other.names(missed)}, and {side.name} does not"] if missed else []
+
+
+def _other_token(first: _Stops, second: _Stops) -> list[str]:
+    """A clause if both stop at one id, but it holds another token in each."""
+    same_token = same_token_at_each_id(first.tokenizer.spec.vocabulary, second.tokenizer.spec.vocabulary)
+    ids = frozenset(i for i in first.asked & second.asked if i < len(same_token) and not same_token[i])
+    return [f"A stops at {first.names(ids)}, and B at {second.names(ids)}"] if ids else []
 
 
 def _other_eos(first: _Stops, second: _Stops) -> list[str]:
