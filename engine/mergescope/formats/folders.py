@@ -30,6 +30,7 @@ SENTENCEPIECE_NAMES = (
 )
 # In order of precedence. After these come vocab.json with its merges, vocab.txt, and vocab.json alone.
 MAIN_NAMES = ("tokenizer.json", "tekken.json", *SENTENCEPIECE_NAMES)
+VOCABULARY_NAMES = (*MAIN_NAMES, "vocab.json", "vocab.txt")  # Any of these makes a folder a model's.
 _BARE_NAMES = ("vocab.json", "vocab.txt", "merges.txt")
 TEMPLATE_FOLDER = "additional_chat_templates"  # Holds a NAME.jinja for each chat template but the default.
 _OTHER_NAMES = {"encoder.json": "vocab.json", "vocab.bpe": "merges.txt"}
@@ -38,7 +39,7 @@ _SIDECAR = re.compile(
     r"(?i:mmproj|imatrix.gguf|^(imatrix|mtp-|dflash-|eagle3-|dspark-))|[-_.](mtp|dflash|eagle3|dspark)-"
 )
 _MAX_PARTS = 999
-_SPLIT_PART = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf", re.IGNORECASE)
+SPLIT_PART = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf", re.IGNORECASE)
 
 
 class Choice(NamedTuple):
@@ -172,7 +173,7 @@ def is_model_gguf(path: str) -> bool:
 
 def part_names(name: str) -> list[str]:
     """The names of all parts of a split GGUF, given that of one. Any other name gives none."""
-    part = _SPLIT_PART.fullmatch(name)
+    part = SPLIT_PART.fullmatch(name)
     if not part:
         return []
     count = min(int(part[3]), _MAX_PARTS)
@@ -243,6 +244,6 @@ def _completed(content: Content, file: File, beside: dict[str, File]) -> Choice:
 
 def _same_model(name: str, other_name: str) -> bool:
     """Whether two names are those of parts of one split GGUF."""
-    first = _SPLIT_PART.fullmatch(name)
-    second = _SPLIT_PART.fullmatch(other_name)
+    first = SPLIT_PART.fullmatch(name)
+    second = SPLIT_PART.fullmatch(other_name)
     return bool(first and second and first[1] == second[1])

@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from mergescope.kernels.parsing import respell
 from mergescope.kernels.tables.index import Index, packed, replace_all
+from mergescope.spec import Pattern, Replace
 from mergescope.strings import SINGLE_BYTES, Strings
 from mergescope.unicode.database import BYTE_ALPHABET
 
 METASPACE = "▁"
+ESCAPE_SPACES = Replace(Pattern(" ", "literal"), METASPACE)
 
 # Lookup tables for the kernels, with -1 where there is no entry.
 _CODE_POINT_OF_BYTE = np.array([ord(letter) for letter in BYTE_ALPHABET], np.int64)

@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 
 from mergescope.formats.families import GPT2_PATTERN, LLAMA3_PATTERN
 from mergescope.formats.gguf import id_pairs
-from mergescope.formats.spelling import METASPACE
-from mergescope.spec import Pattern, Prepend, Replace, Split, Step
+from mergescope.formats.spelling import ESCAPE_SPACES, METASPACE
+from mergescope.spec import Pattern, Prepend, Split, Step
 
 ModelName = Literal["bpe", "wordpiece", "unigram", "characters"]
 TieRule = Literal["smallest-ids", "first-seen", "greatest"]
@@ -96,7 +96,7 @@ def _only(pattern: str) -> tuple[Step, ...]:
     return (Split(Pattern(pattern, "oniguruma"), "removed", invert=True),)
 
 
-_MARK_SPACES = (Prepend(METASPACE), Replace(Pattern(" ", "literal"), METASPACE))
+_MARK_SPACES = (Prepend(METASPACE), ESCAPE_SPACES)
 # Whether this cuts depends only on the two neighbours, so no token spans a cut, and encoding needs no split at all.
 _MARKED_WORDS = r"▁?[\p{L}\p{M}]+|▁?[^▁\p{L}\p{M}\p{N}]+|[\p{N}▁]"
 _BERT_WORDS = (Split(Pattern(r"[^\s\p{P}$+<=>^`|~]+|[\p{P}$+<=>^`|~]", "oniguruma"), "removed", invert=True),)

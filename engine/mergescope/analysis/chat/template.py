@@ -15,13 +15,13 @@ from mergescope.analysis.chat.request import RequestLike, as_body, read_request,
 from mergescope.analysis.chat.worker.records import Rendered, Request, TemplateFacts
 from mergescope.analysis.inputs import as_text
 from mergescope.errors import MergescopeError
+from mergescope.formats.huggingface.side_configs import ROLES
 from mergescope.formats.stored import stored_gguf, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed
 
 TemplateChoice: TypeAlias = str | os.PathLike[str] | None
 
-_STANDARD_ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
 _PROBE_TEXT = "Is this text kept"
 
 
@@ -205,7 +205,7 @@ def token_variables(tokenizer: Tokenizer) -> dict[str, str]:
     variables: dict[str, Any] = {}
     if stored_gguf(spec) is not None:
         variables = {"bos_token": "", "eos_token": ""}  # llama.cpp always defines these two.
-    for role in _STANDARD_ROLES:
+    for role in ROLES:
         if 0 <= spec.roles.get(role, -1) < len(spec.vocabulary):
             variables[f"{role}_token"] = as_text(spec.vocabulary.spellings[spec.roles[role]])
     stored = stored_json(spec)

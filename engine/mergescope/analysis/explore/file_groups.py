@@ -7,13 +7,12 @@ from pathlib import PurePath, PurePosixPath
 from mergescope.errors import MergescopeError
 from mergescope.formats.families import family_of
 from mergescope.formats.files import File
-from mergescope.formats.folders import MAIN_NAMES, Choice, choose, is_side_file, split_parts, usual_name
+from mergescope.formats.folders import VOCABULARY_NAMES, Choice, choose, is_side_file, split_parts, usual_name
 from mergescope.formats.recognize import Content
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Spec
 
-_VOCABULARY_NAMES = (*MAIN_NAMES, "vocab.json", "vocab.txt")
 _MARIAN_SOURCE = "source.spm"  # It needs the vocab.json beside it.
 _MODEL_ENDINGS = (".safetensors", ".index.json", ".md", ".py")
 
@@ -30,7 +29,7 @@ def file_groups(files: Sequence[File], is_folder: bool = False) -> list[list[Fil
     others = [file for file in files if not file.name.lower().endswith(".gguf")]
     if not is_folder:
         groups = _loose_groups(others)
-    elif _choice(others) or any(usual_name(file.name) in _VOCABULARY_NAMES for file in others):
+    elif _choice(others) or any(usual_name(file.name) in VOCABULARY_NAMES for file in others):
         groups = [others]
     else:
         groups = []
@@ -41,7 +40,7 @@ def file_groups(files: Sequence[File], is_folder: bool = False) -> list[list[Fil
 def _loose_groups(files: list[File]) -> list[list[File]]:
     # With a config, several vocabulary files are one model's, in several formats.
     is_one_model = any(is_side_file(usual_name(file.name)) or file.name == _MARIAN_SOURCE for file in files)
-    unreadable = [file for file in files if usual_name(file.name) in _VOCABULARY_NAMES and not _choice([file])]
+    unreadable = [file for file in files if usual_name(file.name) in VOCABULARY_NAMES and not _choice([file])]
     if is_one_model and unreadable:
         return [files]
     groups = []
@@ -77,8 +76,8 @@ def _is_for_reader(place: str, choice: Choice, is_one_model: bool) -> bool:
     """`place` is the usual name of a file beside the chosen one."""
     if place == "merges.txt" and choice.content in (Content.VOCAB_JSON, Content.VOCAB_TXT):
         return True
-    if is_one_model and usual_name(choice.file.name) in _VOCABULARY_NAMES:
-        return is_side_file(place) or place in (*_VOCABULARY_NAMES, "merges.txt", "target.spm")
+    if is_one_model and usual_name(choice.file.name) in VOCABULARY_NAMES:
+        return is_side_file(place) or place in (*VOCABULARY_NAMES, "merges.txt", "target.spm")
     return is_side_file(place)
 
 
@@ -93,7 +92,7 @@ def _is_part_of_a_model(name: str) -> bool:
 def named_for_its_model(tokenizer: Tokenizer, folder: str | None = None) -> Tokenizer:
     """Return it under a telling name, if its file has a usual one such as tokenizer.json."""
     spec = tokenizer.spec
-    if usual_name(spec.about.files[0]) not in _VOCABULARY_NAMES:
+    if usual_name(spec.about.files[0]) not in VOCABULARY_NAMES:
         return tokenizer
     name = folder or _name_in_configs(spec) or _description(spec)
     return Tokenizer(replace(spec, about=replace(spec.about, name=name)))

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from mergescope.formats import spelling
 from mergescope.formats.gguf.header import ValueType
 from mergescope.formats.gguf.keys import Keys
-from mergescope.formats.gguf.pre import UNICODE, Pre, literal, pattern
+from mergescope.formats.gguf.pre import UNICODE, Pre, pattern
 from mergescope.formats.gguf.tokens import Tokens
 from mergescope.formats.merges import merge_rows, split_merges
-from mergescope.formats.spelling import METASPACE
+from mergescope.formats.spelling import ESCAPE_SPACES, METASPACE
 from mergescope.spec import (
     About,
     Bpe,
@@ -35,7 +35,6 @@ from mergescope.spec import (
 )
 from mergescope.strings import NO_STRINGS, SINGLE_BYTES, Strings
 
-_ESCAPE_SPACES = literal(" ", METASPACE)
 _DROP_WHITESPACE = Split(pattern(r"\s+"), "removed")
 _STANDS_ALONE = (
     r"[\p{P}$+<=>^`|~\u3400-\u4DBF\u4E00-\u9FFF\uF900-\uFAFF\U00020000-\U0002A6DF\U0002A700-\U0002B81F"
@@ -53,7 +52,7 @@ def score_bpe(about: About, keys: Keys, tokens: Tokens) -> Spec:
         replace(about, scheme="BPE by score, with byte fallback"),
         replace(vocabulary, scores=_scores(keys, tokens)),
         Bpe(None, "character", broken_utf8="lead"),
-        normalize=(Prepend(METASPACE), _ESCAPE_SPACES) if dummy_space else (_ESCAPE_SPACES,),
+        normalize=(Prepend(METASPACE), ESCAPE_SPACES) if dummy_space else (ESCAPE_SPACES,),
         fallback=Fallback(tuple(byte_ids.tolist()), otherwise="error"),
         wrap=_wrap(keys, tokens, bos=keys.flag("add_bos_token", True)),
         decoding=Decoding(dummy_space, clean_spaces=keys.flag("clean_spaces", False)),
@@ -91,7 +90,7 @@ def ranked_bpe(about: About, keys: Keys, tokens: Tokens, pre_name: str, pre: Pre
     lowercase = by_words and keys.flag("normalizer.lowercase", pre_name != "whitespace")
     normalize = _steps(
         RepairUtf8(),
-        pre.metaspace and _ESCAPE_SPACES,
+        pre.metaspace and ESCAPE_SPACES,
         scheme == "first" and Prepend(METASPACE, "present", first_only=True),
         lowercase and Lowercase(UNICODE, simple=True),
         *(() if by_words else pre.normalize),
@@ -160,7 +159,7 @@ def unigram(about: About, keys: Keys, tokens: Tokens) -> Spec:
             squeeze and Replace(pattern(" {2,}"), " ", "squeeze-spaces"),
             squeeze and Replace(pattern(r"\A | \z"), "", "squeeze-spaces"),
             dummy_space and Prepend(METASPACE, "blank"),
-            _ESCAPE_SPACES,
+            ESCAPE_SPACES,
         ),
         fallback=Fallback(unknown_id=tokens.roles.get("unk"), fuse_unknown=True, otherwise="error"),
         wrap=_wrap(keys, tokens, bos=keys.flag("add_bos_token", False), eos=True),

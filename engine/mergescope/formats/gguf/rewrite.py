@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import File
 from mergescope.formats.gguf.header import CODES, MAGIC, Header, Key, Tensor
-from mergescope.formats.gguf.writer import pack_key
+from mergescope.formats.gguf.writer import pack_key, pack_string
 from mergescope.progress import Progress
 
 _BLOCK_BYTES = 8 << 20
@@ -30,18 +30,13 @@ def _kept(header: Header, key: Key) -> bytes:
     if header.version > 1 and header.byte_order == "<":
         return header.data[key.start : key.end]
     if key.type in CODES:
-        return _name(key.name) + struct.pack(f"<I{CODES[key.type]}", key.type, key.value)
+        return pack_string(key.name) + struct.pack(f"<I{CODES[key.type]}", key.type, key.value)
     return pack_key(key.name, key.value)
 
 
 def _record(tensor: Tensor) -> bytes:
     size = len(tensor.shape)
-    return _name(tensor.name) + struct.pack(f"<I{size}QIQ", size, *tensor.shape, tensor.type, tensor.offset)
-
-
-def _name(name: str) -> bytes:
-    data = name.encode("utf-8", "surrogateescape")
-    return struct.pack("<Q", len(data)) + data
+    return pack_string(tensor.name) + struct.pack(f"<I{size}QIQ", size, *tensor.shape, tensor.type, tensor.offset)
 
 
 def copy_tensors(header: Header, file: File, out: BinaryIO, progress: Progress | None) -> None:

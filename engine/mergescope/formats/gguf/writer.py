@@ -63,7 +63,7 @@ def pack_key(name: str, value: Any) -> bytes:
     """One little-endian entry. An int is a u32."""
     match value:
         case str():
-            packed = struct.pack("<I", ValueType.STRING) + _string(value)
+            packed = struct.pack("<I", ValueType.STRING) + pack_string(value)
         case bool():
             packed = struct.pack("<I?", ValueType.BOOL, value)
         case int():
@@ -75,7 +75,7 @@ def pack_key(name: str, value: Any) -> bytes:
             items = value.astype(value.dtype.newbyteorder("<"))
             kind = _ITEM_TYPES[value.dtype.newbyteorder("=")]
             packed = struct.pack("<IIQ", ValueType.ARRAY, kind, len(value)) + items.tobytes()
-    return _string(name) + packed
+    return pack_string(name) + packed
 
 
 def model_of(spec: Spec) -> str:
@@ -104,7 +104,7 @@ def tokenizer_keys(spec: Spec, merges: Merges, pre: str | None) -> Keys:
     return {PREFIX + name: value for name, value in {"model": model, **keys}.items()} | _templates(spec)
 
 
-def _string(text: str) -> bytes:
+def pack_string(text: str) -> bytes:
     data = text.encode("utf-8", "surrogateescape")
     return struct.pack("<Q", len(data)) + data
 

@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import LocalFile
-from mergescope.formats.folders import MAIN_NAMES, is_side_file, usual_name
+from mergescope.formats.folders import SPLIT_PART, VOCABULARY_NAMES, is_side_file, usual_name
 from mergescope.formats.gguf.header import read_header
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.recognize import Content, recognize
 from mergescope.loading import Place
 
-_SPLIT_PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf", re.IGNORECASE)
-_FOLDER_FILES = (*MAIN_NAMES, "vocab.json", "vocab.txt")
 # A file with another name is opened to see whether it is a tokenizer. Ollama's files have no extension.
 _POSSIBLE_SUFFIXES = ("", ".json", ".model", ".tiktoken", ".bin", ".tokenizer")
 _MOST_BYTES_TO_TRY = 64 << 20
@@ -57,7 +55,7 @@ def _models_under(root: str, passed_over: dict[str, str]) -> Iterator[str]:
 
 
 def _models_in(folder: str, names: list[str], passed_over: dict[str, str]) -> Iterator[str]:
-    is_model_folder = any(usual_name(name) in _FOLDER_FILES for name in names)
+    is_model_folder = any(usual_name(name) in VOCABULARY_NAMES for name in names)
     if is_model_folder:
         yield folder
     for name in names:
@@ -78,7 +76,7 @@ def _is_sidecar(path: str) -> bool:
     if not re.search("mmproj|imatrix|lora|adapter|vision|clip", os.path.basename(path), re.IGNORECASE):
         return False  # This spares reading every model's header twice.
     try:
-        return PREFIX + "tokens" not in read_header(LocalFile(path)).values and not _SPLIT_PART.fullmatch(path)
+        return PREFIX + "tokens" not in read_header(LocalFile(path)).values and not SPLIT_PART.fullmatch(path)
     except MergescopeError:
         return False
 
@@ -106,5 +104,5 @@ def _without_repeats(sources: list[str]) -> list[str]:
     by_model: dict[str, str] = {}
     for source in sources:
         path = os.path.abspath(source) if os.path.lexists(source) else source
-        by_model.setdefault(_SPLIT_PART.sub(r"\1-of-\2", path), source)
+        by_model.setdefault(SPLIT_PART.sub(r"\1-of-\3", path), source)
     return list(by_model.values())

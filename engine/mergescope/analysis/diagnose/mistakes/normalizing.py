@@ -20,7 +20,7 @@ from mergescope.analysis.diagnose.mistakes.variant import (
     editing_text,
     setting_spec,
 )
-from mergescope.formats.spelling import METASPACE
+from mergescope.formats.spelling import ESCAPE_SPACES, METASPACE
 from mergescope.report.prose import quoted
 from mergescope.spec import (
     CharsMap,
@@ -42,7 +42,6 @@ _NORMALIZER = MistakeKind(
 )
 _SPACES = replace(_NORMALIZER, advice="Treat whitespace as the reference does.", group="spaces")
 
-_ESCAPE_SPACES = Replace(Pattern(" ", "literal"), METASPACE)
 _MOST_STEPS = 12
 _FORMS: tuple[Literal["NFC", "NFKC", "NFD", "NFKD"], ...] = ("NFC", "NFKC", "NFD", "NFKD")
 _FORM_VERSIONS: tuple[UnicodeVersion, ...] = ("16.0", "9.0")  # `tokenizers` normalizes by Unicode 9.
@@ -163,7 +162,7 @@ def _whitespace_mistakes(spec: Spec) -> Iterator[Mistake]:
     if dummies and any(isinstance(step, CharsMap) and step.data for step in spec.normalize):
         maps = [replace(step, squeeze=False) for step in spec.normalize if isinstance(step, CharsMap)]
         for unless in "empty", "present":
-            normalize = (*maps, _ESCAPE_SPACES, Prepend(METASPACE, unless))
+            normalize = (*maps, ESCAPE_SPACES, Prepend(METASPACE, unless))
             split = (Split(Pattern(METASPACE, "literal"), "merged_with_next"),)
             advice = "Trim the text, and collapse each run of spaces into one."
             change = setting_spec(normalize=normalize, split=split)

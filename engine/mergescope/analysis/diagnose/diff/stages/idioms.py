@@ -10,13 +10,12 @@ from dataclasses import replace
 from itertools import takewhile
 
 from mergescope.analysis.diagnose.diff.stages.text_stages import (
-    ESCAPE_SPACES,
     SPLIT_AT_METASPACES,
     SQUEEZE_SPACES,
     TextStages,
     text_stages_of,
 )
-from mergescope.formats.spelling import METASPACE
+from mergescope.formats.spelling import ESCAPE_SPACES, METASPACE
 from mergescope.patterns import equivalent
 from mergescope.spec import (
     LLAMA_CPP_RUNTIMES,

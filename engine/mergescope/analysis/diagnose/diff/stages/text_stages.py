@@ -7,11 +7,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from mergescope.formats.spelling import METASPACE
+from mergescope.formats.spelling import ESCAPE_SPACES, METASPACE
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import ByteAlphabet, CharsMap, Lowercase, Pattern, Prepend, Replace, Split, Step, UnicodeForm
 
-ESCAPE_SPACES = Replace(Pattern(" ", "literal"), METASPACE)
 SPLIT_AT_METASPACES = Split(Pattern(METASPACE, "literal"), "merged_with_next")
 # One step stands for all the ways in which runtimes squeeze spaces. `TextStages.applied_to` spells it out.
 SQUEEZE_SPACES = Replace(Pattern(r"\A | \z"), "", "squeeze-spaces")
