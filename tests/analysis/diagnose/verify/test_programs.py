@@ -1,12 +1,14 @@
 """Programs as child processes: both protocols, and all the ways in which one can misbehave."""
 
 import sys
+import time
 
 import psutil
 import pytest
 
 from mergescope import MergescopeError, limits
 from mergescope.analysis.diagnose.verify import verify
+from mergescope.analysis.diagnose.verify.targets import programs
 from tests.analysis.diagnose.planted import SAMPLES
 from tests.analysis.diagnose.verify import ports
 
@@ -78,6 +80,19 @@ def test_a_program_that_cannot_be_tested(command, lines, message, monkeypatch):
     monkeypatch.setattr(limits, "MAX_REPLY_BYTES", 1 << 20)
     with pytest.raises(MergescopeError, match=message):
         verify(BYTE_LEVEL, command, lines=lines)
+
+
+def test_output_before_the_first_text_is_not_taken_for_a_second_line(monkeypatch):
+    class QuickChild(programs.Child):
+        def __init__(self, arguments):
+            super().__init__(arguments)
+            while not self.has_unread_output():
+                time.sleep(0.01)
+
+    monkeypatch.setattr(programs, "Child", QuickChild)
+    monkeypatch.setattr(limits, "MAX_REPLY_BYTES", 1 << 20)
+    with pytest.raises(MergescopeError, match="more than 1 MB"):
+        verify(BYTE_LEVEL, python("while True: print('1 ' * 9999, end='')"), lines=True)
 
 
 def test_a_silent_program_is_stopped_with_its_children(tmp_path):

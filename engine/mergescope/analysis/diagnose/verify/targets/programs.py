@@ -59,7 +59,13 @@ class LineByLine(VerifyTarget):
 
     def encode(self, text: str, seconds: float) -> list[int]:
         try:
-            return self._ask(self._child or self._start(), text, seconds)
+            child = self._child or self._start()
+            if child.has_unread_output():
+                raise MergescopeError(
+                    "The program printed more than one line for a text, so its answers cannot be matched to the "
+                    "texts. Print all the ids of a text on one line, and anything else on standard error."
+                )
+            return self._ask(child, text, seconds)
         except NoAnswer:
             self.close()
             raise
@@ -82,10 +88,5 @@ class LineByLine(VerifyTarget):
         return self._child
 
     def _ask(self, child: Child, text: str, seconds: float) -> list[int]:
-        if child.has_unread_output():
-            raise MergescopeError(
-                "The program printed more than one line for a text, so its answers cannot be matched to the texts. "
-                "Print all the ids of a text on one line, and anything else on standard error."
-            )
         child.send(json.dumps(text, ensure_ascii=True).encode() + b"\n", last=False)
         return ids_in(child.read_line(seconds))
