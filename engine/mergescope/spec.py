@@ -4,7 +4,7 @@ Every format is read into a `Spec`, and the engine never asks where it came from
 differ is a setting here. Change one with `dataclasses.replace`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import EnumType, IntEnum
 from typing import Literal, NamedTuple
@@ -114,6 +114,13 @@ class AddedToken(NamedTuple):
     normalized: bool = False  # Looked for in a second pass, after the normalizer.
 
 
+class RefusedText(NamedTuple):
+    """Any input that holds `text` is refused, since the runtime does something with it that no setting expresses."""
+
+    text: bytes
+    reason: str  # What the runtime does, and what the user can do instead.
+
+
 @dataclass(frozen=True)
 class Special:
     """With `leftmost`, the leftmost longest match wins, even one that is then read as text, and stripping takes any
@@ -123,6 +130,7 @@ class Special:
     order: Literal["leftmost", "longest"] = "leftmost"
     normalize_tokens: bool = True  # The second pass looks for the normalized form of each text.
     rescans: bool = False  # The search goes on after stripped whitespace, and inside a match that was no single word.
+    refused: tuple[RefusedText, ...] = ()  # Looked for before any token, whatever `parse_special` is.
 
 
 # Stages 2 and 3, normalize and split: steps, each applied to every piece that the one before left.
@@ -192,6 +200,25 @@ class CharsMap:
     match: Literal["longest", "longest-partial", "grapheme"]
     protected: tuple[bytes, ...] = field(default=(), repr=False)
     squeeze: bool = False  # Each replacement loses its leading spaces at the start and after a space.
+
+
+class Match(NamedTuple):
+    text: str
+    end: int  # In the bytes of its piece.
+
+
+@dataclass(frozen=True)
+class PythonRewrite:
+    """Each match is replaced by a function, for a runtime that calls a library of Python's. No file can hold one.
+
+    The function is given a piece and the matches in it, and returns the new text of each. It is slow, so the pattern
+    should match as little as it can. The text must be valid UTF-8, as `RepairUtf8` leaves it.
+    """
+
+    pattern: Pattern = field(repr=False)
+    function: Callable[[bytes, Sequence[Match]], Iterable[str]]
+    name: str  # Such as "ftfy's repair of wrongly decoded text".
+    example: str  # A text that it changes.
 
 
 @dataclass(frozen=True)
@@ -291,6 +318,7 @@ class Wrap:
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
     pair: tuple[PairPart, ...] | None = None
+    pair_refusal: str | None = None  # Why the ids that the runtime gives two texts cannot be reproduced.
 
 
 @dataclass(frozen=True)
