@@ -41,7 +41,7 @@ def switched(spec: Spec, bos: bool | None, eos: bool | None, dummy_space: bool |
     changes: dict[str, Any] = {}
     before, after = wrapping(spec, True, bos, eos)
     if (before, after) != (spec.wrap.before, spec.wrap.after):
-        changes["wrap"] = Wrap(before, after)
+        changes["wrap"] = Wrap(before, after, pair_refusal=spec.wrap.pair_refusal)
     if dummy_space is not None and dummy_space != has_dummy_space(spec):
         changes["decoding"] = dataclasses.replace(spec.decoding, strip_first_space=dummy_space)
         if dummy_space:

@@ -289,6 +289,8 @@ class Tokenizer:
 
     def _pair(self, a: Text, b: Text, add_special: bool, parse_special: bool) -> tuple[Ids, Ids]:
         """The ids of a pair, and their segments."""
+        if self.spec.wrap.pair_refusal:
+            raise MergescopeError(f"{self.name}: {self.spec.wrap.pair_refusal}")
         template = settings.pair_template(self.spec.wrap)
         if not {"A", "B"} <= {part.value for part in template}:
             raise MergescopeError(f"{self.name}: its template for pairs leaves out a text. Encode them one by one")
