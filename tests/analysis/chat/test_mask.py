@@ -81,6 +81,37 @@ def test_calls_are_trained_and_their_results_are_not():
     ]
 
 
+CALLS = [
+    "<calls><city>{{ call.function.arguments.city }}</city>\n</calls>",
+    "<calls>{{ call.function.arguments | tojson }}</calls>{{ '\\n' }}",
+    "{{ call.function | tojson }}",
+]
+
+
+@pytest.mark.parametrize("terminator", ["[e~[", " END", "\n###", "<end>"])
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize("before", ["", "<think></think>", "<channel>final<text>"])
+def test_any_terminator_ends_a_call_an_answer_and_an_empty_answer(terminator, call, before):
+    answer = f"{before}{{{{ m.content }}}}{{% for call in m.tool_calls %}}{call}{{% endfor %}}{terminator}"
+    untagged = (
+        "{% for m in messages %}@{{ m.role }}:{% if m.role == 'assistant' %}" + answer + "{% else %}{{ m.content }}"
+        "{% endif %}{{ '\\n' }}{% endfor %}{% if add_generation_prompt %}@assistant:{% endif %}"
+    )
+    tagged = untagged.replace(answer, "{% generation %}" + answer + "{% endgeneration %}")
+    messages = [*battery()["a turn after a tool's result"]["messages"], assistant(""), user("And"), assistant("So")]
+    assert trained(templated(untagged), messages) == trained(templated(tagged), messages)
+
+
+def test_a_terminator_that_is_joined_to_a_tag_is_trained():
+    assert trained(templated(PLAIN.replace("<|im_end|>", "</text>[e~["))) == ["Olé</text>[e~[", "So</text>[e~["]
+
+
+def test_a_generation_prompt_after_an_open_answer_is_not_trained():
+    template = PLAIN.replace("<|im_end|>{{ '\\n' }}", "{{ '' if loop.last and m.role == 'assistant' else '<end>' }}")
+    result = chat(templated(template), [user("Hi"), assistant("Olé")], add_generation_prompt=True)
+    assert text_where(result, result.mask) == ["Olé"]
+
+
 WITHOUT_TAGS = templated(PLAIN)
 WITH_TAGS = templated(TAGGED)
 PIECES = ["a", "user", "assistant", " ", "\n", "é🙂", "<|im_end|>", "<|im_start|>assistant\n", "<think>", "~"]

@@ -56,9 +56,12 @@ class _TurnFrame(NamedTuple):
     """What a template writes around an answer."""
 
     openings: list[str]  # Strings after which the answer starts, the best first.
+    lead: list[str]  # What the template writes between the opening and the answer's text, such as `<think></think>`.
     closing: str
     closing_tags: list[str]
     endings: list[str]  # The closing from each of its tags on, the longest first.
+    terminator: str  # The end of a turn, if it does not look like a tag: MiniMax's `[e~[`, or `END`.
+    opens_turn: str | None  # The first tag of the generation prompt.
     has_calls: bool
 
 
@@ -97,11 +100,11 @@ class TurnFinder:
             if index >= 0 and stand_ins[index].role in ANSWER_ROLES:
                 # Some templates write a turn's tool results before the rest of that turn.
                 frame = self._frame(_window(stand_ins, max(index, previous + 1)), stand_ins[index], settings)
-                start = _after_opening(frame, text, cursor, own[0].first_mark if own else limit)
+                start = _after_opening(frame.openings, text, cursor, own[0].first_mark if own else limit)
                 if start is None and own:
                     start = own[0].start
                 if start is not None:
-                    last = max(own[-1].end, start) if own else start
+                    last = max(own[-1].end, start) if own else start + self._lead_length(frame, text[start:limit])
                     cursor = last + self._closing_length(frame, text[last : min(limit, last + _LONGEST_CLOSING)])
                     answers.append((start, cursor))
             elif own:
@@ -109,9 +112,17 @@ class TurnFinder:
             previous = index
         return answers
 
+    def _lead_length(self, frame: _TurnFrame, markup: str) -> int:
+        """How much of the markup that follows the opening of an empty answer stands before the place of its text."""
+        atoms = self._atom.findall(markup[:_LONGEST_CLOSING])
+        return len("".join(atoms[: shared_length(frame.lead, atoms)]))
+
     def _closing_length(self, frame: _TurnFrame, gap: str) -> int:
         """How much of the markup that follows an answer is its terminator."""
         end = self._own_closing_length(frame, gap)
+        found = gap.find(frame.terminator, max(end - len(frame.terminator), 0))
+        if frame.terminator and found >= 0:
+            end = found + len(frame.terminator)
         # A stop token ends the turn wherever it stands. It may be the next turn's opening, as in GLM.
         stops = [(gap.find(stop), len(stop)) for stop in self._stops if stop in gap]
         if stops:
@@ -134,8 +145,10 @@ class TurnFinder:
                 replaced = frame.has_calls and tag != frame.closing_tags[-1] and self._tag.match(gap, end)
                 return replaced.end() if replaced else end
         replaced = self._tag.search(gap)
-        is_beside = replaced and not any(character.isalpha() for character in gap[: replaced.start()])
-        return replaced.end() if replaced and is_beside else 0
+        if not replaced or replaced[0] == frame.opens_turn:
+            return 0
+        is_beside = not any(character.isalpha() for character in gap[: replaced.start()])
+        return replaced.end() if is_beside else 0
 
     def _learn_frame(self, prompt: tuple[_StandIn, ...], answer: _StandIn, settings: tuple[bool, str]) -> _TurnFrame:
         """`settings` is there for the cache's key. It describes `self._request`, which supplies them."""
@@ -157,29 +170,47 @@ class TurnFinder:
         has_calls = answer.arguments is not None
         if _ANSWER_TEXT not in output and has_calls:
             return self._frame(prompt, answer._replace(arguments=None), settings)
-        closing = self._atoms_after(_ANSWER_TEXT, output)
-        closing = self._own_closing(closing, prompted, generation_prompt, has_calls)
+        opens_turn = next(filter(self._tag.fullmatch, generation_prompt), None)
+        after_answer = self._atoms_after(_ANSWER_TEXT, output)
+        # A template without a generation prompt may open a new turn after any message. What follows both a prompt and
+        # an answer is then their terminator, and that opening.
+        shared = 0 if generation_prompt else shared_length(prompted[::-1], after_answer[::-1])
+        closing = self._own_closing(after_answer, len(after_answer) - shared, opens_turn, has_calls)
         tags = list(filter(self._tag.fullmatch, closing))
         if not tags and not has_calls:
             tags = self._tags_before_question(self._try_render([*messages, user.message(_PROMPT_TEXT)]))
         endings = ["".join(closing[place:]) for place, atom in enumerate(closing[:100]) if atom in tags]
-        return _TurnFrame(openings, "".join(closing), tags, endings, has_calls)
+        terminator = self._tag.split("".join(closing))[-1].strip()
+        if has_calls:
+            # Among a call's brackets and tags, only a plain answer can show which part is the terminator.
+            terminator = self._frame(prompt, answer._replace(arguments=None), settings).terminator
+            terminator = terminator if terminator in "".join(after_answer) else ""
+        lead = self._lead(output, openings)
+        return _TurnFrame(openings, lead, "".join(closing), tags, endings, terminator, opens_turn, has_calls)
 
-    def _own_closing(
-        self, closing: list[str], prompted: list[str], generation_prompt: list[str], has_calls: bool
-    ) -> list[str]:
-        """What closes a final answer, without what the template then writes to end the whole conversation."""
-        opens_turn = next(filter(self._tag.fullmatch, generation_prompt), None)
-        # A template without a generation prompt may open a new turn after any message. What follows both a prompt and
-        # an answer is then their terminator, and that opening.
-        shared = len(closing) - (0 if generation_prompt else shared_length(prompted[::-1], closing[::-1]))
+    def _lead(self, output: str, openings: list[str]) -> list[str]:
+        """The atoms between the opening of the stand-in's answer and its text."""
+        before_answer, found, _ = output.partition(_ANSWER_TEXT)
+        markup = before_answer.rpartition(_PROMPT_TEXT)[2]
+        start = _after_opening(openings, markup, 0, len(markup))
+        return self._atom.findall(markup[start:]) if found and start is not None else []
+
+    def _own_closing(self, atoms: list[str], shared_from: int, opens_turn: str | None, has_calls: bool) -> list[str]:
+        """What closes a final answer, without what the template then writes to end the whole conversation.
+
+        `atoms` follow the answer. Those from `shared_from` on would follow a question too.
+        """
         end = 0
-        for place, atom in enumerate(closing):
-            if end and (atom == opens_turn or end > shared or (atom == "\n" and not has_calls)):
+        for place, atom in enumerate(atoms):
+            if end and (atom == opens_turn or end > shared_from or (atom == "\n" and not has_calls)):
                 break
-            if self._tag.fullmatch(atom):
+            is_joined_to_a_tag = 0 < end == place < shared_from and not atom.isspace()
+            if self._tag.fullmatch(atom) or is_joined_to_a_tag:
                 end = place + 1
-        return closing[:end] if end else closing
+        if end:
+            return atoms[:end]
+        # Whitespace ends a turn only where nothing else does.
+        return self._atom.findall("".join(atoms).rstrip()) or atoms
 
     def _tags_before_question(self, output: str) -> list[str]:
         """The terminator of a template that closes an answer only when a question follows it."""
@@ -242,8 +273,8 @@ def _runs(spans: list[Span], messages: list[Message]) -> list[_MessageSpans]:
     return runs[::-1]
 
 
-def _after_opening(frame: _TurnFrame, text: str, start: int, end: int) -> int | None:
-    for opening in frame.openings:
+def _after_opening(openings: list[str], text: str, start: int, end: int) -> int | None:
+    for opening in openings:
         # An answer's own text may begin with the `<think>` that ends the generation prompt.
         overlap = len(opening) - 1 if opening.rstrip().endswith(">") else 0
         found = text.find(opening, start, end + overlap)
