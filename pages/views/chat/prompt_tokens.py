@@ -76,10 +76,11 @@ def _paint(result: Chat, author: Author) -> str:
 
 
 def _note(author: Author, trained: bool) -> str:
-    if author.message is not None:
-        origin = f"From the {str(author.field).replace('_', ' ')} of {author.part}."
+    field = str(author.field).replace("_", " ")
+    if author.added_by == "message":
+        origin = f"From the {field} of {author.part}."
     elif author.field:
-        origin = f"Written by the template, for the {author.field}."
+        origin = f"Written by the template, for the {field}."
     else:
         origin = f"Added by the {author.added_by}."
     return f"{origin} {'A model is trained to write it.' if trained else 'Not trained.'}"

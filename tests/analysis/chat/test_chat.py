@@ -152,6 +152,65 @@ def test_what_the_template_drops_is_named():
     ]
 
 
+def calling(arguments):
+    call = {"type": "function", "function": {"name": "look", "arguments": arguments}}
+    return [user("Hi"), assistant("", tool_calls=[call])]
+
+
+def writing_calls(argument):
+    """A template that writes each argument of a call in this way."""
+    arguments = "{% for key, value in call.function.arguments | items %}" + argument + "{% endfor %}"
+    calls = "{% for call in m.tool_calls %}{{ call.function.name }}(" + arguments + "){% endfor %}"
+    return templated(PLAIN.replace("{{ m.content }}", "{{ m.content + '' }}" + calls))
+
+
+@pytest.mark.parametrize(
+    ("messages", "advice"),
+    [
+        (calling('{"at": "Rome"}'), "`arguments` as an object, not a string of JSON.$"),
+        ([user("Hi"), assistant(None)], "an empty string where it is null or missing.$"),
+        (battery()["content as parts"]["messages"], "content as a string, not a list of parts.$"),
+        ([user(None), *calling("{}")], "a string of JSON and `content` as an empty string"),
+    ],
+)
+def test_a_refusal_names_the_shape_that_the_template_takes(messages, advice):
+    with pytest.raises(MergescopeError, match=advice):
+        chat(writing_calls("{{ value }}"), messages)
+
+
+def test_a_refusal_that_no_shape_helps_gets_no_advice():
+    with pytest.raises(MergescopeError, match=r"conversation: Never$"):
+        chat(templated("{{ raise_exception('Never') }}"), calling("{}"))
+
+
+def test_a_quote_that_the_template_does_not_escape_is_named():
+    messages = calling({"at": "St John's"})
+    assert "`'St␣John's'`" in chat(writing_calls("{{ key }}='{{ value }}'"), messages).warnings[0]
+    assert chat(writing_calls("{{ key }}={{ value | tojson }}"), messages).warnings == ()
+
+
+def test_special_tokens_between_arguments_are_the_templates_unless_the_call_holds_them():
+    tokenizer = writing_calls("{{ key }}<|endoftext|>{{ value }}")
+    result = chat(tokenizer, calling({"at": "Rome"}))
+    assert {(token.added_by, token.message) for token in result.special_tokens} == {("template", None)}
+    assert result.warnings == ()
+    assert "own text holds `<|im_end|>`," in chat(tokenizer, calling({"at": "<|im_end|>"})).warnings[0]
+
+
+def test_reasoning_that_only_a_renamed_key_brings_in_is_named():
+    tokenizer = templated(PLAIN.replace("{{ m.content }}", "{{ m.reasoning_content }}{{ m.content }}"))
+    assert "under `reasoning`" in chat(tokenizer, [user("Hi"), assistant("Yes", reasoning="Hm")]).warnings[0]
+    assert chat(tokenizer, [user("Hi"), assistant("Yes", reasoning_content="Hm")]).warnings == ()
+
+
+def test_another_template_is_held_against_the_models_own():
+    def warnings(template):
+        return chat(templated(PLAIN), [user("Hi")], template=template).warnings
+
+    assert "departs from the model's own, at character 19" in warnings(PLAIN.replace("<|im_end|>", "\n<|im_end|>"))[0]
+    assert warnings("{# The same. #}" + PLAIN) == ()
+
+
 def test_an_unknown_role_is_named():
     assert "the role `USER`" in chat(CHATML, [{"role": "USER", "content": "Hi"}]).warnings[0]
 

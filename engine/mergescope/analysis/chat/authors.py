@@ -1,18 +1,26 @@
 """Puts each token of a conversation down to the encoder, the template or one message, and adds up their costs."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from mergescope.analysis.chat.encoded import EncodedTexts
 from mergescope.analysis.chat.template import ChatTemplate
 from mergescope.analysis.chat.worker.records import FieldName, Rendered, Request, TextSpan
+from mergescope.analysis.inputs import as_text
+from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import parting
 
 
 class Author(NamedTuple):
-    """Who put a token in the prompt. The template is the author of the tools and documents that it writes out."""
+    """Who put a token in the prompt. The template is the author of the tools and documents that it writes out.
+
+    It is also that of its own special tokens between a call's arguments. Those still have the call's `message`.
+    """
 
     added_by: Literal["encoder", "template", "message"]
     message: int | None = None  # The message's index.
@@ -51,6 +59,37 @@ def authors_of(encoded: EncodedTexts, spans: Sequence[TextSpan], before: int, af
     authors[:before] = [ENCODER] * before
     authors[len(authors) - after :] = [ENCODER] * after
     return authors
+
+
+def markup_in_objects(
+    tokenizer: Tokenizer, encoded: EncodedTexts, requests: Sequence[Request], results: Sequence[Rendered]
+) -> list[int]:
+    """The positions of the added tokens, such as `<arg_key>`, that a template wrote inside a call or another object.
+
+    One span covers the whole of an object, so these are the tokens in it whose text the object does not hold.
+    """
+    spans = []
+    objects = []
+    for row, (request, rendered) in enumerate(zip(requests, results, strict=True)):
+        for start, end, index, field in rendered.spans:
+            value = getattr(request, field) if index < 0 else request.messages[index].get(field)
+            if field != "reasoning" and not isinstance(value, str):
+                spans.append((row, start, end))
+                objects.append(value)
+    if not spans:
+        return []
+    added = {token.id: _as_json(as_text(token.text))[1:-1] for token in tokenizer.spec.special.tokens}
+    positions = np.flatnonzero(np.isin(encoded.ids, list(added), kind="table"))
+    firsts, stops, _ = encoded.token_ranges(spans)
+    markup = []
+    for value, first, stop in zip(objects, positions.searchsorted(firsts), positions.searchsorted(stops), strict=True):
+        written = _as_json(value) if first < stop else ""
+        markup += [place for place in positions[first:stop].tolist() if added[encoded.ids[place]] not in written]
+    return markup
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def spans_with_instructions(template: ChatTemplate, request: Request, rendered: Rendered, now: float) -> list[TextSpan]:

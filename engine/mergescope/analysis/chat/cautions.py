@@ -1,13 +1,18 @@
 """Warnings about a request: what the template left out or misread."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
-from mergescope.analysis.chat.template import ChatTemplate
-from mergescope.analysis.chat.worker.records import OTHER_ROLES, FieldName, Rendered, Request
-from mergescope.report.prose import listed, quoted
+from mergescope.analysis.chat.shapes import AS_PARTS, functions_called
+from mergescope.analysis.chat.template import ChatTemplate, template_for
+from mergescope.analysis.chat.worker.records import OTHER_ROLES, REASONING_KEYS, FieldName, Rendered, Request
+from mergescope.errors import MergescopeError
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.prose import listed, parting, quoted
 
 KNOWN_ROLES = frozenset({"system", "user", "assistant", *OTHER_ROLES})
 
+_CHARACTERS_AROUND = 20  # Quoted on each side of the place where two prompts part.
 _FIELD_NAMES: dict[FieldName, str] = {
     "content": "the text",
     "reasoning": "the reasoning",
@@ -21,7 +26,7 @@ def request_warnings(template: ChatTemplate, request: Request, rendered: Rendere
     for field, what in describe_dropped(rendered).items():
         warning = f"The template leaves out {what}, so the model never sees that."
         if field == "content" and template.needs_parts:
-            warning += ' It needs content as a list of parts: [{"type": "text", "text": "..."}].'
+            warning += f" It needs {AS_PARTS}."
         yield warning
     roles = dict.fromkeys(message["role"] for message in request.messages)
     if unknown := [role for role in roles if role not in KNOWN_ROLES and role not in template.facts.words]:
@@ -29,13 +34,28 @@ def request_warnings(template: ChatTemplate, request: Request, rendered: Rendere
         yield f"The template does not name the role {names}. The usual ones are `system`, `user` and `assistant`."
     if prints_parts(request, rendered):
         yield "The template does not understand content as a list of parts, and prints the list. Give it a string."
-    if _has_arguments_as_string(request) and '"{\\"' in rendered.text:
-        yield (
-            "A call's `arguments` is a string of JSON, which the template has quoted a second time. Servers parse it "
-            "first; give it as an object to see their prompt."
-        )
+    yield from _call_warnings(request, rendered)
+    yield from _reasoning_warnings(template, request, rendered)
     if unread := [name for name in request.arguments or () if name not in template.facts.variables]:
         yield f"The template never reads {listed(map(quoted, unread))}, so that changes nothing."
+
+
+def departure_warnings(
+    tokenizer: Tokenizer, template: ChatTemplate, request: Request, text: str, now: float
+) -> Iterator[str]:
+    """For a template that is not the model's: where its `text` first departs from that of the model's own."""
+    if template.source in tokenizer.spec.about.chat_templates.values():
+        return
+    with suppress(MergescopeError):  # The model has no template, or a broken one.
+        own_template = template_for(tokenizer, None, request.tools is not None)
+        [own] = own_template.render([own_template.shaped(request)], now=now)
+        if own.error is None and own.text != text:
+            place = parting(text, own.text)[0].start
+            around = slice(max(place - _CHARACTERS_AROUND, 0), place + _CHARACTERS_AROUND)
+            yield (
+                f"This template departs from the model's own, at character {place:,}. It writes "
+                f"{quoted(text[around])} where the model's writes {quoted(own.text[around])}."
+            )
 
 
 def describe_dropped(rendered: Rendered) -> dict[FieldName, str]:
@@ -58,9 +78,43 @@ def prints_parts(request: Request, rendered: Rendered) -> bool:
     return any(isinstance(content, list) and content and str(content) in rendered.text for content in contents)
 
 
-def _has_arguments_as_string(request: Request) -> bool:
-    for message in request.messages:
-        match message.get("tool_calls"):
-            case [{"function": {"arguments": str()}}, *_]:
-                return True
-    return False
+def _call_warnings(request: Request, rendered: Rendered) -> Iterator[str]:
+    arguments = [function["arguments"] for message in request.messages for function in functions_called(message)]
+    if any(isinstance(each, str) for each in arguments) and '"{\\"' in rendered.text:
+        yield (
+            "A call's `arguments` is a string of JSON, which the template has quoted a second time. Servers parse it "
+            "first; give it as an object to see their prompt."
+        )
+    if unescaped := next(_unescaped_arguments(request, rendered), None):
+        yield (
+            f"The template puts an argument between quotes without escaping the quote in it: {quoted(unescaped)}. "
+            "The model sees a malformed call."
+        )
+
+
+def _unescaped_arguments(request: Request, rendered: Rendered) -> Iterator[str]:
+    """Each argument, as it was written, that stands between quotes of a kind that it holds itself."""
+    for start, end, index, field in rendered.spans:
+        if field != "tool_calls":
+            continue
+        call = rendered.text[start : end + 1]  # The span ends before the last argument's closing quote.
+        for function in functions_called(request.messages[index]):
+            values = function["arguments"].values() if isinstance(function["arguments"], dict) else ()
+            for value in values:
+                for quote in "'\"":
+                    if isinstance(value, str) and quote in value and quote + value + quote in call:
+                        yield quote + value + quote
+
+
+def _reasoning_warnings(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:
+    """transformers 5 offers reasoning under other names too. Most programs hand a message over as it is."""
+    read = [key for key in REASONING_KEYS if key in template.facts.words]
+    for _, _, index, field in rendered.spans:
+        given = [key for key in REASONING_KEYS if field == "reasoning" and key in request.messages[index]]
+        if given and read and not set(given) & set(read):
+            yield (
+                f"Message {index + 1} has its reasoning under {quoted(given[0])}, but the template reads "
+                f"{quoted(read[0])}. It is in this prompt because transformers 5 renames the key. With transformers 4, "
+                "or a server that does not rename it, the model never sees that reasoning."
+            )
+            return

@@ -1,18 +1,26 @@
 """One conversation as the model receives it."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 from mergescope import limits
-from mergescope.analysis.chat.authors import Author, PartCost, authors_of, cost_by_part, spans_with_instructions
-from mergescope.analysis.chat.cautions import request_warnings
+from mergescope.analysis.chat.authors import (
+    Author,
+    PartCost,
+    authors_of,
+    cost_by_part,
+    markup_in_objects,
+    spans_with_instructions,
+)
+from mergescope.analysis.chat.cautions import departure_warnings, request_warnings
 from mergescope.analysis.chat.encoded import EncodedTexts
 from mergescope.analysis.chat.prefix import PrefixStability, prefix_stability
 from mergescope.analysis.chat.request import RequestLike, as_body, read_request
 from mergescope.analysis.chat.sandbox import BrokenTemplateError
+from mergescope.analysis.chat.shapes import what_it_needs
 from mergescope.analysis.chat.template import (
     ChatTemplate,
     JinjaSource,
@@ -74,7 +82,10 @@ class Chat(Report):
         """For each id, who put it there."""
         spans = spans_with_instructions(self.template, self.request, self._rendered, self._now)
         before, after = added_ends(self.tokenizer, self.text, self._add_special)
-        return authors_of(self._encoded, spans, len(before), len(after))
+        authors = authors_of(self._encoded, spans, len(before), len(after))
+        for position in self._markup_in_objects:
+            authors[position] = authors[position]._replace(added_by="template")
+        return authors
 
     @cached_property
     def cost(self) -> list[PartCost]:
@@ -100,13 +111,18 @@ class Chat(Report):
             text = as_text(self.tokenizer.spec.vocabulary.spellings[self.ids[position]])
             if text.strip("▁ \t\r\n"):  # Some vocabularies match runs of whitespace as added tokens.
                 author = self.authors[position]
-                tokens.append(SpecialToken(position, self.ids[position], text, author.added_by, author.message))
+                message = author.message if author.added_by == "message" else None
+                tokens.append(SpecialToken(position, self.ids[position], text, author.added_by, message))
         return tuple(tokens)
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:
         """What the model may get wrong because of this prompt, in sentences."""
-        return (*request_warnings(self.template, self.request, self._rendered), *self._token_warnings())
+        return (
+            *request_warnings(self.template, self.request, self._rendered),
+            *departure_warnings(self.tokenizer, self.template, self.request, self.text, self._now),
+            *self._token_warnings(),
+        )
 
     @cached_property
     def typed_special_tokens(self) -> list[SpecialToken]:
@@ -114,6 +130,7 @@ class Chat(Report):
         control = control_ids(self.tokenizer)
         firsts, stops, _ = self._encoded.token_ranges((0, start, end) for start, end, _, _ in self._rendered.spans)
         typed = self._encoded.covered(firsts, stops)
+        typed[self._markup_in_objects] = False
         return [token for token in self.special_tokens if typed[token.position] and token.id in control]
 
     def to_dict(self) -> dict[str, Any]:
@@ -162,6 +179,10 @@ class Chat(Report):
     def _encoded(self) -> EncodedTexts:
         return EncodedTexts(self.tokenizer, [self.text], self._add_special)
 
+    @cached_property
+    def _markup_in_objects(self) -> list[int]:
+        return markup_in_objects(self.tokenizer, self._encoded, [self.request], [self._rendered])
+
     def _token_warnings(self) -> Iterator[str]:
         match self.special_tokens[:2]:
             case (first, second) if second.position == 1 and first.id == second.id:
@@ -207,7 +228,9 @@ def render_chat(
     now = time.time()
     rendered = _rendered(template, checked, now)
     if rendered.error is not None:
-        raise MergescopeError(_refusal(tokenizer, template, checked.messages, rendered.error))
+        refusal = f"The template of {tokenizer.name} refused this conversation: {rendered.error}"
+        advice = what_it_needs(template, checked)
+        raise MergescopeError(f"{refusal.rstrip('.')}. {advice}" if advice else refusal)
     ids = prompt_ids(tokenizer, rendered.text, add_special)
     result = Chat(rendered.text, ids, tokenizer, checked, template, rendered, add_special, now)
     if stored_json(tokenizer.spec).tokenizer_config.get("sanitize_control_tokens") and result.typed_special_tokens:
@@ -234,10 +257,3 @@ def _name_or_source(tokenizer: Tokenizer, template: Any) -> str:
     if not isinstance(template, str):
         raise MergescopeError("`chat_template` must be a string: a template's name, or its source.")
     return template if template in tokenizer.spec.about.chat_templates else JinjaSource(template)
-
-
-def _refusal(tokenizer: Tokenizer, template: ChatTemplate, messages: Sequence[Any], error: str) -> str:
-    refusal = f"The template of {tokenizer.name} refused this conversation: {error}"
-    if any(isinstance(message.get("content"), str) for message in messages) and template.needs_parts:
-        return f'{refusal.rstrip(".")}. It needs content as a list of parts: [{{"type": "text", "text": "..."}}].'
-    return refusal

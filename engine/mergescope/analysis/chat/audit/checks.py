@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mergescope.analysis.chat.audit.tally import AuditTally, FaultyRows, FindingCode, RowExample
+from mergescope.analysis.chat.authors import markup_in_objects
 from mergescope.analysis.chat.batches import render_conversations
 from mergescope.analysis.chat.cautions import KNOWN_ROLES, describe_dropped, prints_parts
 from mergescope.analysis.chat.encoded import EncodedTexts, Positions
@@ -156,6 +157,7 @@ class _BatchAudit:
         spans = [(row, span[0], span[1]) for row, each in enumerate(self.rendered) for span in each.spans]
         firsts, stops, _ = self.encoded.token_ranges(spans)
         is_control = np.isin(self.ids, list(control_ids(self.settings.tokenizer)), kind="table")
+        is_control[markup_in_objects(self.settings.tokenizer, self.encoded, self.requests, self.rendered)] = False
         self.report_tokens("special-token-in-text", np.flatnonzero(is_control & self.encoded.covered(firsts, stops)))
 
     def check_messages(self) -> None:

@@ -1,0 +1,98 @@
+"""Says why a template refused a request, by trying the other shapes in which programs send the same conversation."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+from mergescope.analysis.chat.request import with_parts
+from mergescope.analysis.chat.sandbox import BrokenTemplateError
+from mergescope.analysis.chat.template import ChatTemplate
+from mergescope.analysis.chat.worker.records import Message, Request
+from mergescope.report.prose import listed
+
+AS_PARTS = 'content as a list of parts: [{"type": "text", "text": "..."}]'
+
+
+def what_it_needs(template: ChatTemplate, request: Request) -> str:
+    """A sentence that names the one or two changes after which the template takes a request, or "" if none does."""
+    names = [name for name, change in _CHANGES.items() if change(request) != request]
+    trials = [*combinations(names, 1), *combinations(names, 2)]
+    with suppress(BrokenTemplateError):
+        for trial in trials:
+            changed = request
+            for name in trial:
+                changed = _CHANGES[name](changed)
+            if template.render([changed])[0].error is None:
+                return f"It takes the conversation with {listed(trial)}."
+    return ""
+
+
+def functions_called(message: Message) -> Iterator[dict[str, Any]]:
+    """The object with the `name` and `arguments` of each of a message's calls."""
+    calls = message.get("tool_calls")
+    for call in calls if isinstance(calls, list) else ():
+        match call:
+            case {"function": {"arguments": _} as function} | ({"arguments": _} as function):
+                yield function
+
+
+def _each_message(change: Callable[[Message], None], request: Request) -> Request:
+    messages = json.loads(json.dumps(request.messages))
+    for message in messages:
+        change(message)
+    return request._replace(messages=messages)
+
+
+def _parse_arguments(message: Message) -> None:
+    for function in functions_called(message):
+        if isinstance(function["arguments"], str):
+            with suppress(ValueError, RecursionError):
+                function["arguments"] = json.loads(function["arguments"] or "{}")
+
+
+def _write_arguments(message: Message) -> None:
+    for function in functions_called(message):
+        if isinstance(function["arguments"], dict):
+            function["arguments"] = json.dumps(function["arguments"])
+
+
+def _join_parts(message: Message) -> None:
+    parts = message.get("content")
+    if isinstance(parts, list) and all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in parts):
+        message["content"] = "".join(part["text"] for part in parts)
+
+
+def _fill_content(message: Message) -> None:
+    message.setdefault("content", "")
+
+
+def _rename_developer(message: Message) -> None:
+    if message["role"] == "developer":
+        message["role"] = "system"
+
+
+def _with_system_first(request: Request) -> Request:
+    system = [message for message in request.messages if message["role"] == "system"]
+    others = [message for message in request.messages if message["role"] != "system"]
+    return request._replace(messages=system[:1] + others)
+
+
+def _without_system(request: Request) -> Request:
+    others = [message for message in request.messages if message["role"] != "system"]
+    return request._replace(messages=others or request.messages)
+
+
+# Those that keep all of the conversation come first.
+_CHANGES: dict[str, Callable[[Request], Request]] = {
+    "each call's `arguments` as an object, not a string of JSON": partial(_each_message, _parse_arguments),
+    "each call's `arguments` as a string of JSON, not an object": partial(_each_message, _write_arguments),
+    "`content` as an empty string where it is null or missing": partial(_each_message, _fill_content),
+    "content as a string, not a list of parts": partial(_each_message, _join_parts),
+    AS_PARTS: with_parts,
+    "the role `system` in place of `developer`": partial(_each_message, _rename_developer),
+    "one system message, which comes first": _with_system_first,
+    "no system message": _without_system,
+}
