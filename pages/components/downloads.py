@@ -30,7 +30,9 @@ def button(
     size: Literal["medium", "large"] = "large",
 ) -> None:
     file_name = re.sub(r"[^\w.-]+", "-", file_name)
-    st.download_button(label, data, file_name, key=key, on_click="ignore", icon=":material/download:", size=size)
+    # Given the data itself, Streamlit would hash it on every rerun, and the browser would fetch it before any click.
+    make = data if callable(data) else lambda: data
+    st.download_button(label, make, file_name, key=key, on_click="ignore", icon=":material/download:", size=size)
 
 
 def table(

@@ -6,8 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope.analysis.chat.template import added_ends
+from mergescope.kernels.tables.index import packed
+from mergescope.pipeline.encoder import as_bytes
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause
+from mergescope.strings import Strings
 
 Positions = NDArray[np.int64]
 
@@ -21,17 +24,19 @@ class EncodedTexts:
     def __init__(self, tokenizer: Tokenizer, texts: Sequence[str], add_special: bool | None = None) -> None:
         self._tokenizer = tokenizer
         self._texts = texts
-        traces = tokenizer.trace_batch(texts, add_special=False)
+        data = [as_bytes(text) for text in texts]
         # Each text is followed by a gap of one byte, so that no place belongs to two of them.
-        self._joined = b"".join(trace.data + b"\n" for trace in traces)
-        self._text_starts = np.cumsum([0, *(len(trace.data) + 1 for trace in traces)])
-        self.borders = np.cumsum([0, *(len(trace.ids) for trace in traces)])
-        self.ids = np.concatenate([trace.ids for trace in traces])
-        offsets = np.concatenate([trace.byte_offsets for trace in traces])
-        shifts = np.repeat(self._text_starts[:-1], np.diff(self.borders))
-        self.starts = offsets[:, 0] + shifts
-        self.ends = offsets[:, 1] + shifts
-        self._trim_added_tokens(np.concatenate([trace.causes for trace in traces]))
+        self._joined = b"\n".join([*data, b""])
+        self._text_starts = np.cumsum([0, *(len(text) + 1 for text in data)])
+        self.ids, last_ends = tokenizer.encode_flat(data, add_special=False)
+        self.borders = np.append(0, last_ends)
+        contents = packed(tokenizer.spec.vocabulary.contents.take(self.ids))
+        if self._are_spelled_by(contents, data):
+            gaps_before = np.repeat(np.arange(len(data)), np.diff(self.borders))
+            self.starts = contents.starts + gaps_before
+            self.ends = contents.ends + gaps_before
+        else:
+            self._find_places_by_tracing(data)
         self._add_ends(add_special)
 
     def token_ranges(self, spans: Iterable[tuple[int, int, int]]) -> tuple[Positions, Positions, NDArray[np.bool_]]:
@@ -49,6 +54,20 @@ class EncodedTexts:
         """Whether each token lies in any of these ranges."""
         size = len(self.ids) + 1
         return np.cumsum(np.bincount(firsts, minlength=size) - np.bincount(stops, minlength=size))[:-1] > 0
+
+    def _are_spelled_by(self, contents: Strings, data: list[bytes]) -> bool:
+        """Whether each text is just its tokens' bytes. Their lengths then give their places without a trace."""
+        text_ends = np.append(0, contents.ends)[self.borders]
+        same_lengths = np.array_equal(np.diff(text_ends), np.diff(self._text_starts) - 1)
+        return same_lengths and contents.data[: text_ends[-1]].tobytes() == b"".join(data)
+
+    def _find_places_by_tracing(self, data: list[bytes]) -> None:
+        traces = self._tokenizer.trace_batch(data, add_special=False)
+        offsets = np.concatenate([trace.byte_offsets for trace in traces])
+        shifts = np.repeat(self._text_starts[:-1], np.diff(self.borders))
+        self.starts = offsets[:, 0] + shifts
+        self.ends = offsets[:, 1] + shifts
+        self._trim_added_tokens(np.concatenate([trace.causes for trace in traces]))
 
     def _byte_spans(self, spans: Iterable[tuple[int, int, int]]) -> Positions:
         table = np.array(list(spans), np.int64).reshape(-1, 3)

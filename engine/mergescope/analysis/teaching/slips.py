@@ -16,6 +16,7 @@ Pair = tuple[int, int]
 Longs = NDArray[np.int64]
 
 _SHIFT = 32  # A pair as one number has its left symbol above this many bits, and its right symbol below.
+_UNNUMBERED = -1
 
 
 class PairCounts(NamedTuple):
@@ -37,7 +38,7 @@ class PairCounts(NamedTuple):
 
 
 class Replay:
-    """A text to which merges are applied one by one. Its pairs are counted afresh each time, in the plainest way."""
+    """A text to which merges are applied one by one. Its pairs are counted afresh each time."""
 
     def __init__(self, so_far: MergeTraining, chunks: CountedChunks) -> None:
         """Starts from the chunks as a run left them. The symbols are that run's ids."""
@@ -50,19 +51,23 @@ class Replay:
         # NO_SYMBOL after each chunk keeps the chunks apart.
         self.symbols = np.insert(np.where(is_ordinary, ids, NO_SYMBOL).astype(np.int64), ends, NO_SYMBOL)
         self.weights = np.insert(np.repeat(chunks.weights, np.diff(ends, prepend=0)), ends, 0)
-        self.pairs = self._counted()
+        self.pairs = self._counted(np.empty(0, np.int64), np.full(len(self.symbols), _UNNUMBERED))
         self.first_counts = self.pairs.counts  # Each pair's count at the step when it first existed.
 
     def merge(self, left: int, right: int) -> None:
         places = self.separate_places(np.flatnonzero((self.symbols[:-1] == left) & (self.symbols[1:] == right)))
+        earlier = self.pairs
+        numbers = np.full(len(self.symbols), _UNNUMBERED)
+        numbers[earlier.places] = earlier.numbers
+        numbers[places] = _UNNUMBERED
+        numbers[places - 1] = _UNNUMBERED
         self.symbols[places] = len(self.texts)
         self.symbols = np.delete(self.symbols, places + 1)
         self.weights = np.delete(self.weights, places + 1)
         prefix = CONTINUING_PREFIX if self.recipe.model == "wordpiece" else b""
         self.texts.append(self.texts[left] + self.texts[right].removeprefix(prefix))
 
-        earlier = self.pairs
-        self.pairs = self._counted()
+        self.pairs = self._counted(earlier.keys, np.delete(numbers, places + 1))
         first_counts = self.pairs.counts.copy()
         _, now, before = np.intersect1d(self.pairs.keys, earlier.keys, assume_unique=True, return_indices=True)
         first_counts[now] = self.first_counts[before]
@@ -83,12 +88,21 @@ class Replay:
         run_starts = np.maximum.accumulate(np.where(starts_run, places, 0))
         return places[(places - run_starts) % 2 == 0]
 
-    def _counted(self) -> PairCounts:
+    def _counted(self, known_keys: Longs, known_numbers: Longs) -> PairCounts:
+        """`known_numbers` says which of `known_keys` starts at each place, so that only the new pairs need sorting."""
         places = np.flatnonzero((self.symbols[:-1] != NO_SYMBOL) & (self.symbols[1:] != NO_SYMBOL))
-        keys = self.symbols[places] << _SHIFT | self.symbols[places + 1]
-        distinct, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
+        numbers = known_numbers[places]
+        is_new = numbers == _UNNUMBERED
+        new_keys = self.symbols[places[is_new]] << _SHIFT | self.symbols[places[is_new] + 1]
+        still_occurs = np.bincount(numbers + 1, minlength=len(known_keys) + 1)[1:] > 0
+        keys = np.union1d(known_keys[still_occurs], new_keys)
+        renumbered = np.append(keys.searchsorted(known_keys), _UNNUMBERED)
+        numbers = renumbered[numbers]
+        numbers[is_new] = keys.searchsorted(new_keys)
+        first_places = np.full(len(keys), len(self.symbols))
+        np.minimum.at(first_places, numbers, places)
         counts = np.bincount(numbers, self.weights[places]).astype(np.int64)
-        return PairCounts(distinct, counts, places[first], places, numbers)
+        return PairCounts(keys, counts, first_places, places, numbers)
 
 
 def _true_scores(replay: Replay) -> NDArray[np.float64]:
