@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-Tone = Literal["error", "warning", "note", "good"]
+Severity = Literal["error", "warning", "note"]
+Tone = Literal[Severity, "good"]
 
 
 class Chips(NamedTuple):

@@ -136,6 +136,13 @@ def test_a_marker_may_have_other_ids_in_a_row(tmp_path):
     assert found(audit(CHATML, path, marker="### Response:")) == {"marker-missing": [1]}
 
 
+def test_a_marker_that_holds_pad_is_named(tmp_path):
+    tokenizer = templated(PLAIN)
+    padded = tokenizer.replace(roles={**tokenizer.spec.roles, "pad": tokenizer.token_to_id("<|im_start|>")})
+    path = write(tmp_path / "rows.jsonl", [GOOD])
+    assert found(audit(padded, path, marker="<|im_start|>assistant\n")) == {"marker-padded": [1]}
+
+
 def test_rows_without_a_shape_get_the_templates(tmp_path):
     path = write(tmp_path / "rows.jsonl", [{"prompt": "Hi", "completion": "Hello"}, GOOD])
     assert found(audit(templated(ONLY_PARTS), path))["text-dropped"] == [2]

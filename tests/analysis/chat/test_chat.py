@@ -265,6 +265,21 @@ def test_a_marker_that_the_runtime_reads_as_text_is_named():
     assert "writes `<s>`, but llama.cpp encodes that as ordinary text" in chat(tokenizer).warnings[0]
 
 
+def test_a_bos_that_is_ordinary_text_is_not_said_to_be_written():
+    tokenizer = templated(PLAIN)
+    assert chat(tokenizer.replace(roles={"bos": tokenizer.token_to_id("h")}), [user("the")]).warnings == ()
+
+
+def test_a_go_template_is_called_that():
+    with pytest.raises(MergescopeError, match="a Go template"):
+        chat(CHATML, template="{{- if .System }}<|im_start|>{{ .System }}{{ end }}")
+
+
+def test_a_mask_that_transformers_would_not_give_says_so():
+    assert "all zeros" in chat(templated(PLAIN)).markdown()
+    assert "all zeros" not in chat(templated("{% generation %}{{ messages[1].content }}{% endgeneration %}")).markdown()
+
+
 def test_a_conversation_past_the_limit_is_not_the_templates_fault():
     with pytest.raises(MergescopeError, match="conversation is too long"):
         chat(CHATML, [user("a" * (limits.MAX_RENDERED_CHARS + 1))])

@@ -11,6 +11,10 @@ from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, parting, quoted
 
 KNOWN_ROLES = frozenset({"system", "user", "assistant", *OTHER_ROLES})
+NO_GENERATION_TAGS = (
+    "The template has no `{% generation %}` tags, so the loss mask here comes from the assistant's turns. "
+    "transformers' `return_assistant_tokens_mask` needs those tags, and gives all zeros with this template."
+)
 
 _CHARACTERS_AROUND = 20  # Quoted on each side of the place where two prompts part.
 _FIELD_NAMES: dict[FieldName, str] = {

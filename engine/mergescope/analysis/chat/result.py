@@ -15,7 +15,7 @@ from mergescope.analysis.chat.authors import (
     markup_in_objects,
     spans_with_instructions,
 )
-from mergescope.analysis.chat.cautions import departure_warnings, request_warnings
+from mergescope.analysis.chat.cautions import NO_GENERATION_TAGS, departure_warnings, request_warnings
 from mergescope.analysis.chat.encoded import EncodedTexts
 from mergescope.analysis.chat.prefix import PrefixStability, prefix_stability
 from mergescope.analysis.chat.request import RequestLike, as_body, read_request
@@ -41,6 +41,7 @@ from mergescope.report import Report
 from mergescope.report.blocks import Block, Heading, Table
 from mergescope.report.json import plain
 from mergescope.report.prose import listed, quoted
+from mergescope.spec import Kind
 
 _MOST_SHOWN = 400
 
@@ -76,6 +77,11 @@ class Chat(Report):
         """For each id, whether a model is trained to write it."""
         firsts, stops, _ = self._encoded.token_ranges((0, start, end) for start, end in self._rendered.answers)
         return self._encoded.covered(firsts, stops).tolist()
+
+    @property
+    def mask_remark(self) -> str:
+        """What someone who trains on this mask must know about it, if anything."""
+        return NO_GENERATION_TAGS if any(self.mask) and not self.template.facts.has_generation_tags else ""
 
     @cached_property
     def authors(self) -> list[Author]:
@@ -146,6 +152,8 @@ class Chat(Report):
         yield self._tokens_table()
         if len(self.ids) > _MOST_SHOWN:
             yield f"Only the first {_MOST_SHOWN} are shown."
+        if self.mask_remark:
+            yield self.mask_remark
         yield self.cost_table()
         if self.special_tokens:
             yield self.special_tokens_table()
@@ -193,7 +201,11 @@ class Chat(Report):
         for role in ("bos", "eos"):
             text = self.template.variables.get(f"{role}_token")
             token_id = self.tokenizer.spec.roles.get(role)
-            if text and text in self.text and token_id is not None and token_id not in self.ids:
+            if not text or token_id is None or token_id in self.ids:
+                continue
+            # A base model's BOS may be ordinary text, such as a comma, that the prompt holds for other reasons.
+            is_marker = self.tokenizer.spec.vocabulary.kinds[token_id] != Kind.NORMAL
+            if text in self.text and (is_marker or f"{role}_token" in self.template.facts.variables):
                 yield (
                     f"The template writes {quoted(text)}, but {self.tokenizer.spec.about.runtime} encodes that as "
                     f"ordinary text, so the model never gets id {token_id}."

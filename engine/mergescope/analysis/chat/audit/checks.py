@@ -180,6 +180,8 @@ class _BatchAudit:
             for start in _occurrences(marker, rendered.text)
         ]
         firsts, stops, _ = self.encoded.token_ranges(spans)
+        is_pad = self.ids == self.settings.tokenizer.spec.roles.get("pad", -1)
+        self.report_tokens("marker-padded", np.flatnonzero(is_pad & self.encoded.covered(firsts, stops)))
         ranges = zip(firsts.tolist(), stops.tolist(), strict=True)
         if differing := [(a, b) for a, b in ranges if not _matches_at(self.ids, alone, a, b)]:
             first, stop = differing[0]

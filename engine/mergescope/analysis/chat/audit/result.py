@@ -4,22 +4,21 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
 from mergescope.analysis.chat.audit.checks import AuditSettings
 from mergescope.analysis.chat.audit.tally import AuditTally, FaultyRows, FindingCode, RowExample
+from mergescope.analysis.chat.cautions import NO_GENERATION_TAGS
+from mergescope.analysis.chat.template import template_for
 from mergescope.analysis.inputs import chips_of
 from mergescope.corpus import Malformed, Place
 from mergescope.display import counted
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report import Report
-from mergescope.report.blocks import Block, Chips, Heading, Table
+from mergescope.report.blocks import Block, Chips, Heading, Severity, Table
 from mergescope.report.figures import Axis, Curve, Plot
 from mergescope.report.prose import listed, quoted
-
-Severity = Literal["error", "warning", "note"]
 
 _ROWS_NAMED = 12
 _HISTOGRAM_BARS = 50
@@ -55,6 +54,12 @@ _WORDING: dict[FindingCode, tuple[Severity, str, str]] = {
         "error",
         "The response marker is not in the row",
         "A trainer that looks for the marker masks the whole row.",
+    ),
+    "marker-padded": (
+        "warning",
+        "The response marker holds the PAD token",
+        "A collator that masks PAD before it looks for the marker never finds it, and masks the whole row. Pad with "
+        "another token, or leave this one out of the marker.",
     ),
     "answer-removed": (
         "warning",
@@ -135,6 +140,7 @@ class Audit(Report):
     unused_columns: list[str]
     findings: list[AuditFinding]
     marker: str | None
+    has_generation_tags: bool
     first_row: RowExample | None = field(repr=False)
     length_counts: dict[int, int] = field(repr=False)  # How many rows have each length.
     tokenizer: Tokenizer = field(repr=False, compare=False)
@@ -166,6 +172,8 @@ class Audit(Report):
         if self.unused_columns:
             rows.append(("Columns not used", listed(map(quoted, self.unused_columns), 12)))
         yield Table(rows)
+        if self.trained_tokens and not self.has_generation_tags:
+            yield NO_GENERATION_TAGS
         codes = {finding.code for finding in self.findings}
         if self.marker and self.conversations and not codes & {"marker-differs", "marker-missing"}:
             yield f"The marker {quoted(self.marker)} has the same ids in every row as alone."
@@ -233,6 +241,7 @@ def audit_result(settings: AuditSettings, tally: AuditTally, malformed: Malforme
         unused_columns=list(tally.unused_columns),
         findings=findings,
         marker=settings.marker,
+        has_generation_tags=template_for(settings.tokenizer, settings.template).facts.has_generation_tags,
         first_row=tally.first_row,
         length_counts=dict(sorted(tally.lengths.items())),
         tokenizer=settings.tokenizer,

@@ -16,6 +16,7 @@ FindingCode = Literal[
     "double-bos",
     "marker-differs",
     "marker-missing",
+    "marker-padded",
     "answer-removed",
     "answer-cut",
     "border-token",

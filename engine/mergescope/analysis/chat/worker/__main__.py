@@ -1,6 +1,7 @@
 """The child process: compiles one template, then renders batches of requests until its input is closed."""
 
 import faulthandler
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,6 +14,9 @@ from jinja2 import TemplateSyntaxError
 from mergescope.analysis.chat.worker.layout import Layout
 from mergescope.analysis.chat.worker.records import Rendered, Request, receive, send
 from mergescope.analysis.chat.worker.rendering import PAST_A_LIMIT, CompiledTemplate
+
+# Such as `{{ .Prompt }}`, `{{- if .System }}` or `{{ end }}`.
+_GO_ACTION = re.compile(r"\{\{-? *(?:(?:if |range )?\$?\.[A-Z]|end *-?\}\})")
 
 
 class _Renderer:
@@ -66,12 +70,18 @@ def main() -> None:
                 else:
                     answer = (renderer.render_batch(job), None)
         except TemplateSyntaxError as error:
-            answer = (None, f"line {error.lineno} is not valid Jinja ({str(error.message)[:200]})")
+            answer = (None, _why_invalid(job["source"], error))
         except MemoryError:
             answer = (None, f"it needed more than {job['bytes'] >> 20} MB of memory")
         except Exception as error:
             answer = (None, str(error)[:200])
         send(sys.stdout.buffer, answer)
+
+
+def _why_invalid(source: str, error: TemplateSyntaxError) -> str:
+    if _GO_ACTION.search(source):
+        return "it is a Go template, as in Ollama's Modelfiles, and transformers and llama.cpp need one in Jinja"
+    return f"line {error.lineno} is not valid Jinja ({str(error.message)[:200]})"
 
 
 @contextmanager
