@@ -2,8 +2,11 @@
 
 from typing import Any
 
-from pages.components import component
-from pages.state import session
+import streamlit as st
+
+from mergescope import MergescopeError
+from pages.components import component, safe
+from pages.state import quotas, session
 from pages.state.draft import Draft, as_bytes, max_bytes
 
 
@@ -25,7 +28,13 @@ def text_box(
     draft = visitor.draft if key is None else _separate_draft(key, value, escapes)
 
     def on_type(typed: Any) -> None:
-        draft.type(str(typed["text"]), bool(typed["escapes"]), str(typed["revision"]), int(typed["edit"]))
+        text = str(typed["text"])
+        try:
+            quotas.admit_text(visitor, 2 * (len(text) - len(draft.data)))
+            draft.type(text, bool(typed["escapes"]), str(typed["revision"]), int(typed["edit"]))
+        except MergescopeError as error:
+            draft.set(draft.data)  # The box goes back to what the server has.
+            st.toast(safe.plain(str(error)), duration="long")
 
     data = {
         "label": label,

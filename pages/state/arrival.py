@@ -60,7 +60,7 @@ def reopen_after_restart() -> None:
             waiting.remove(mark)
     if waiting:
         with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-            safe.notice("warning", _what_is_missing(waiting, problems))
+            safe.notice("warning", _what_is_missing(waiting, problems), has_code=True)
             st.button("Dismiss", type="tertiary", on_click=waiting.clear)
 
 

@@ -1,5 +1,6 @@
 """What a text box holds."""
 
+import sys
 from typing import Any
 from uuid import uuid4
 
@@ -19,6 +20,11 @@ class Draft:
         self.escapes_allowed = escapes_allowed
         self.set(example)
         self.is_example = True  # Nothing has been typed or set since.
+
+    @property
+    def size(self) -> int:
+        """Its memory in bytes. It holds the text twice: as bytes, and as the box shows it."""
+        return len(self.data) + sys.getsizeof(self._typed)
 
     def set(self, text: str | bytes) -> None:
         """Replace what is in the box."""

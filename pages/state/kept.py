@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import streamlit as st
 
-from pages.state import session
+from pages.state import quotas, session
 
 Value = TypeVar("Value")
 
@@ -71,17 +71,17 @@ def values() -> dict[str, Any]:
 
 
 def store(name: str, inputs: Any, value: Any) -> None:
-    """Keep a result with the inputs that gave it. They are compared with `==`, so leave NumPy arrays out."""
-    session.visitor().results[name] = (inputs, value)
+    """Keep a result with the inputs that gave it. They are compared with `==`, so leave NumPy arrays out.
+
+    Raises MergescopeError if a guest has no room for it.
+    """
+    quotas.keep_result(session.visitor(), name, inputs, value)
 
 
 def stored(name: str, inputs: Any) -> Stored | None:
     """The last result kept under this name, whatever its inputs were, or None if there is none."""
-    results = session.visitor().results
-    if name not in results:
-        return None
-    its_inputs, value = results[name]
-    return Stored(value, its_inputs, its_inputs == inputs)
+    last = session.visitor().results.get(name)
+    return None if last is None else Stored(last.value, last.inputs, last.inputs == inputs)
 
 
 def computed(name: str, inputs: Any, compute: Callable[[], Value], spinner: str = "Working…") -> Value:

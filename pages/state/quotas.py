@@ -5,11 +5,13 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from mergescope import MergescopeError, Tokenizer, limits
 from pages.state import visitors
-from pages.state.visitors import Entry, Visitor
+from pages.state.sizes import footprint, size_of
+from pages.state.visitors import Entry, KeptResult, Visitor
 
 # A tokenizer counts for as long as it lives, since a result may hold one that has left the sidebar.
 _tokenizers: WeakKeyDictionary[Tokenizer, tuple[str, int]] = WeakKeyDictionary()  # The visitor's id, and the bytes.
@@ -18,48 +20,64 @@ _lock = threading.Lock()
 
 
 def admit(visitor: Visitor, entry: Entry) -> None:
-    """Count a tokenizer against the limits, or refuse it. The owner is never refused."""
+    """Count a tokenizer against the limits, or refuse it. The owner is never refused, here or below."""
     tokenizer = entry.original
     if tokenizer in _tokenizers:
         return
     size = footprint(tokenizer) + entry.held_bytes
-
     with _lock:
-        if not visitor.is_owner and not _has_own_room(visitor, size):
-            raise MergescopeError(
-                f"{tokenizer.name} was not loaded: a visitor's tokenizers may take "
-                f"{limits.MAX_VISITOR_BYTES >> 20} MB here. Close one of yours first."
-            )
-        if not _make_room(visitor, _tokenizer_bytes, lambda: size + _tokenizer_bytes() <= limits.MAX_SERVER_BYTES):
-            raise MergescopeError(
-                f"{tokenizer.name} was not loaded: the server's memory is full. "
-                "Close one of your tokenizers, or try again later."
-            )
+        _require_room(visitor, size, f"{tokenizer.name} was not loaded")
         _tokenizers[tokenizer] = (visitor.id, size)
 
 
+def keep_result(visitor: Visitor, name: str, inputs: Any, value: Any) -> None:
+    """Keep a result in place of the last one of its name, or refuse it."""
+    size = size_of((inputs, value), counted=[entry.original for entry in visitor.entries.values()])
+    with _lock:
+        visitor.results.pop(name, None)
+        _require_room(visitor, size, "The result was not kept")
+        visitor.results[name] = KeptResult(inputs, value, size)
+
+
+def admit_text(visitor: Visitor, growth: int) -> None:
+    """Make room for a text to grow by so many bytes, or refuse that."""
+    if growth > 0:
+        with _lock:
+            _require_room(visitor, growth, "The text was not taken")
+
+
+def _require_room(visitor: Visitor, size: int, refusal: str) -> None:
+    if not visitor.is_owner and not _has_own_room(visitor, size):
+        raise MergescopeError(
+            f"{refusal}: a visitor's tokenizers, texts and results may take {limits.MAX_VISITOR_BYTES >> 20} MB here. "
+            "Close one of your tokenizers first, or use less text."
+        )
+    if not _make_room(visitor, _held_bytes, lambda: size + _all_held_bytes() <= limits.MAX_SERVER_BYTES):
+        raise MergescopeError(
+            f"{refusal}: the server's memory is full. Close one of your tokenizers, or try again later."
+        )
+
+
 def _has_own_room(visitor: Visitor, size: int) -> bool:
-    """If a tokenizer that was closed takes the room, the kept results are given up, since they hold on to it."""
+    """The kept results are given up if that is enough. They may also hold on to a tokenizer that was closed."""
     most = limits.MAX_VISITOR_BYTES - size
-    if _after_collecting(lambda: _tokenizer_bytes(visitor) <= most):
+    if _after_collecting(lambda: _held_bytes(visitor) <= most):
         return True
-    if sum(_tokenizers.get(entry.original, ("", 0))[1] for entry in visitor.entries.values()) <= most:
+    in_sidebar = sum(_tokenizers.get(entry.original, ("", 0))[1] for entry in visitor.entries.values())
+    if in_sidebar + visitor.text_bytes() <= most:
         visitor.results.clear()
-    return _after_collecting(lambda: _tokenizer_bytes(visitor) <= most)
+    return _after_collecting(lambda: _held_bytes(visitor) <= most)
 
 
-def footprint(tokenizer: Tokenizer) -> int:
-    """A generous estimate of its memory in bytes, with the tables that the engine and the pages build from it."""
-    spec = tokenizer.spec
-    merges = getattr(spec.model, "merges", None)
-    rows = len(spec.vocabulary) + (0 if merges is None else len(merges) // 4)
-    return (8 << 20) + 300 * rows + 3 * len(spec.vocabulary.spellings.data)
+def _held_bytes(visitor: Visitor) -> int:
+    """In tokenizers, texts and results. Uploads have limits of their own."""
+    in_tokenizers = sum(size for visitor_id, size in list(_tokenizers.values()) if visitor_id == visitor.id)
+    return in_tokenizers + visitor.text_bytes() + visitor.result_bytes()
 
 
-def _tokenizer_bytes(visitor: Visitor | None = None) -> int:
-    """Of one visitor, or of all."""
-    held = list(_tokenizers.values())
-    return sum(size for visitor_id, size in held if visitor is None or visitor_id == visitor.id)
+def _all_held_bytes() -> int:
+    in_tokenizers = sum(size for _, size in list(_tokenizers.values()))
+    return in_tokenizers + sum(visitor.text_bytes() + visitor.result_bytes() for visitor in visitors.everyone())
 
 
 def max_upload_bytes(visitor: Visitor) -> int:

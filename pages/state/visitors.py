@@ -6,6 +6,7 @@ A visitor is one browser tab. Streamlit starts a new session for each reload, so
 
 import copy
 import secrets
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -65,6 +66,12 @@ class UploadedFile(NamedTuple):
     data: bytes
 
 
+class KeptResult(NamedTuple):
+    inputs: Any
+    value: Any
+    size: int  # Of both, in bytes.
+
+
 class Connection:
     """Held by a Streamlit session, so that a visitor counts as present for as long as that session lives."""
 
@@ -78,7 +85,7 @@ class Visitor:
     drafts: dict[str, Draft] = field(default_factory=dict)  # The other text boxes.
     widgets: dict[str, Any] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
-    results: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # The inputs, and what they gave.
+    results: dict[str, KeptResult] = field(default_factory=dict)
     uploads: dict[str, list[UploadedFile]] = field(default_factory=dict)
     is_owner: bool = False  # See `hosting.is_owner`.
     id: str = field(default_factory=secrets.token_urlsafe)
@@ -91,6 +98,14 @@ class Visitor:
 
     def uploaded_files(self) -> list[UploadedFile]:
         return [file for files in list(self.uploads.values()) for file in files]
+
+    def text_bytes(self) -> int:
+        """The memory of the text boxes, and of what was typed into widgets."""
+        in_widgets = sum(map(sys.getsizeof, list(self.widgets.values())))
+        return in_widgets + sum(draft.size for draft in [self.draft, *self.drafts.values()])
+
+    def result_bytes(self) -> int:
+        return sum(result.size for result in list(self.results.values()))
 
     def trace(self, tokenizer: Tokenizer | None = None, text: str | bytes | None = None, by_word: bool = True) -> Trace:
         """By default, what the current tokenizer does to the shared text."""
