@@ -1,6 +1,7 @@
 """Runs the app, and uses it in Chromium as a person would."""
 
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -11,6 +12,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from playwright.sync_api import TimeoutError as BrowserTimeoutError
 from playwright.sync_api import expect, sync_playwright
 
 from mergescope.launch import SECRET_VARIABLE
@@ -18,17 +20,34 @@ from mergescope.launch import SECRET_VARIABLE
 SECRET = secrets.token_hex(16)
 ROOT = Path(__file__).parents[2]
 PATIENCE = 180_000  # Milliseconds. The first run compiles the engine.
+_MENU_ATTEMPTS = 4
+QUIET_MILLISECONDS = 300  # A page is at rest once nothing has happened on it for this long.
 
 expect.set_options(timeout=30_000)
 
-_IDLE = """() => {
+# A busy server may take long to start a run, and until then the page shows no sign that it has asked for one.
+_WATCH_REQUESTS = """{
+    const send = WebSocket.prototype.send;
+    WebSocket.prototype.send = function (message) {
+        if (this.url.endsWith('/_stcore/stream')) {
+            window.askedAt = performance.now();
+            this.addEventListener('message', () => (window.askedAt = 0), { once: true });
+        }
+        send.call(this, message);
+    };
+}"""
+
+_IDLE = """(quiet) => {
+    if (document.querySelector('[data-testid=stException]')) return true;
+    const isWaiting = window.askedAt && performance.now() - window.askedAt < 5000;
     const app = document.querySelector('[data-testid=stApp]');
     const widgets = [...document.querySelectorAll('[data-testid=stBidiComponentIsolated]')];
-    const idle = app?.dataset.testScriptState === 'notRunning' && document.querySelector('.title, .notice')
+    const idle = !isWaiting && app?.dataset.testScriptState === 'notRunning'
+        && document.querySelector('.title, .notice')
         && !document.querySelector('[data-stale=true], [data-testid=stSkeleton]')
         && widgets.every((widget) => widget.shadowRoot?.querySelector('.root:not(:has([aria-busy=true]))'));
     window.idleSince = idle ? window.idleSince || performance.now() : 0;
-    return idle && performance.now() - window.idleSince > 300;
+    return idle && performance.now() - window.idleSince > quiet;
 }"""
 
 # The first few elements that reach past the page's edge, and are not inside a part that scrolls or clips on purpose.
@@ -112,6 +131,7 @@ class App:
         self.context = browser.new_context(color_scheme=theme, viewport=viewport, permissions=permissions, **options)
         if is_owner:
             self.context.request.get(f"{server.url}/?token={SECRET}")
+        self.context.add_init_script(_WATCH_REQUESTS)
         self.page = self.context.new_page()
         self.errors = []
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
@@ -164,6 +184,55 @@ class App:
         self.main.get_by_role("textbox", name=label, exact=True).fill(text)
         return self.settle()
 
+    def paste(self, text, label="Text"):
+        """Replace a box's text through the clipboard. For many lines, that is far quicker than `type`."""
+        self.page.evaluate("(text) => navigator.clipboard.writeText(text)", text)
+        box = self.main.get_by_role("textbox", name=label, exact=True)
+        box.press("ControlOrMeta+a")
+        box.press("ControlOrMeta+v")
+        return self.settle()
+
+    def enter(self, value, label, role="textbox"):
+        """Fill in a field of one line, and press Enter."""
+        field = self.page.get_by_role(role, name=label)
+        field.fill(str(value))
+        field.press("Enter")
+        return self.settle()
+
+    def open_path(self, path):
+        return self.enter(path, "Path or Hub name")
+
+    def click(self, text):
+        """Click a view, a tab, a switch or whatever else on the page has just this text."""
+        self.main.get_by_text(text, exact=True).click()
+        return self.settle()
+
+    def press(self, name):
+        """Press the button whose name ends so. An icon's name may come before it."""
+        self.main.get_by_role("button", name=re.compile(rf"(^| ){re.escape(name)}$")).click()
+        return self.settle()
+
+    def select(self, label, option):
+        """Pick from the menu with this label."""
+        return self.pick(self.page.get_by_role("combobox", name=label), option)
+
+    def pick(self, menu, name, role="option"):
+        """Open a menu and click an item. A menu closes if the page moves under it, and is then opened again."""
+        items = self.page.get_by_role(role, name=name)
+        exact = self.page.get_by_role(role, name=name, exact=True)
+        for attempts_left in reversed(range(_MENU_ATTEMPTS)):
+            self.settle()
+            if not items.count():
+                menu.click()
+            try:
+                items.first.wait_for(timeout=5000)
+                (exact if exact.count() else items).first.click(timeout=5000)
+                break
+            except BrowserTimeoutError:
+                if not attempts_left:
+                    raise
+        return self.settle()
+
     def drop(self, *paths):
         self.widget("drop").locator("input").set_input_files(list(paths))
         return self.settle()
@@ -178,9 +247,7 @@ class App:
 
     def choose(self, label):
         """Switch to a tokenizer that is in the sidebar."""
-        self.sidebar.get_by_role("combobox", name="Tokenizer").click()
-        self.page.get_by_role("option", name=label).first.click()
-        return self.settle()
+        return self.pick(self.sidebar.get_by_role("combobox", name="Tokenizer"), label)
 
     def widget(self, name):
         """The components drawn by `name`.js."""
@@ -195,8 +262,7 @@ class App:
         """Wait until the page has been at rest for a moment, and check that nothing crashed."""
         self.page.evaluate("window.idleSince = 0")
         crash = self.page.get_by_test_id("stException")
-        crashed = "document.querySelector('[data-testid=stException]')"
-        self.page.wait_for_function(f"() => {crashed} || ({_IDLE})()", timeout=PATIENCE, polling=50)
+        self.page.wait_for_function(_IDLE, arg=QUIET_MILLISECONDS, timeout=PATIENCE, polling=50)
         assert not crash.count(), crash.first.inner_text() + self.server.output()[-3000:]
         assert not self.page.get_by_text("BidiComponent Error").count(), self.page.locator("body").inner_text()
         assert not self.errors, self.errors
