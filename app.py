@@ -41,7 +41,7 @@ def main() -> None:
     panel.draw()
     arrival.leave_note()
     with notices, layout.errors_shown():
-        health.notice(pages["Diagnose"])
+        health.notice(pages["Diagnose"], page)
     with layout.errors_shown():
         page.run()
 

@@ -14,7 +14,7 @@ MOST_TEMPLATE_CHARACTERS = 100_000
 original = session.visitor().entry.original
 layout.title("Vocabulary", "What the file holds: its settings, and every token that it can give.")
 if original.refusal:
-    safe.notice("warning", f"{layout.for_a_page(original.refusal)} Its vocabulary can still be browsed.")
+    layout.message("warning", f"{original.refusal} Its vocabulary can still be browsed.")
 layout.facts(facts(original.spec))
 columns = st.container(key="four-charts").columns(4, gap="medium")
 for column, (name, figure) in zip(columns, overview(original).items(), strict=True):

@@ -60,12 +60,17 @@ def for_a_page(message: str) -> str:
     return _ADVISED_COMMAND.sub(lambda command: _PLACES[command[1]], message)
 
 
+def message(kind: safe.NoticeKind, text: str) -> None:
+    """A notice in the library's words."""
+    safe.notice(kind, for_a_page(text), has_code=True)
+
+
 @contextmanager
 def errors_shown() -> Iterator[None]:
     try:
         yield
     except MergescopeError as error:
-        safe.notice("error", for_a_page(str(error)))
+        message("error", str(error))
 
 
 @contextmanager

@@ -7,6 +7,9 @@ from typing import Literal
 import streamlit as st
 
 from mergescope import display
+from mergescope.report.html import prose_html
+
+NoticeKind = Literal["error", "warning", "info", "success"]
 
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 # Streamlit finds emoji codes, links and arrows after it has undone escapes, so those need breaking up as well.
@@ -29,10 +32,11 @@ def markup(text: str | bytes) -> str:
     return html.escape(display.safe(text))
 
 
-def notice(kind: Literal["error", "warning", "info", "success"], text: str) -> None:
+def notice(kind: NoticeKind, text: str, *, has_code: bool = False) -> None:
+    """With `has_code`, what stands between backticks is set as code, as in a report."""
     role = "alert" if kind == "error" else "status"
-    st.html(f'<p class="notice {kind}" role="{role}">{markup(text)}</p>')
+    st.html(f'<p class="notice {kind}" role="{role}">{prose_html(text) if has_code else markup(text)}</p>')
 
 
-def caption(text: str) -> None:
-    st.html(f'<p class="caption">{markup(text)}</p>')
+def caption(text: str, *, has_code: bool = False) -> None:
+    st.html(f'<p class="caption">{prose_html(text) if has_code else markup(text)}</p>')

@@ -2,6 +2,7 @@
 import { diagram, saveButton } from "./diagram.js";
 import { changed, el, number, shown } from "./base/dom.js";
 import { player } from "./base/player.js";
+import { load, store } from "./base/storage.js";
 import { chip, drawTokens } from "./tokens.js";
 
 const MOST_ROWS = 200;
@@ -79,6 +80,10 @@ export default function (root, data) {
   const choices = el("div", { class: "choices" });
   const last = data.steps.length - 1;
 
+  // The step that was reached outlasts a reload, for as long as the same chunk gives the same tokens.
+  const subject = JSON.stringify([data.characters, data.result.ids, last]);
+  const earlier = load("stepper");
+
   const show = (position) => {
     const step = data.steps[position];
     reason.replaceChildren(...sentence(step.reason));
@@ -86,9 +91,14 @@ export default function (root, data) {
     if (position === last) choices.replaceChildren(outcome(data));
     else choices.replaceChildren(step.options.length ? candidates(data, step) : "");
     picture.show(position);
+    store("stepper", { subject, position });
   };
   // A tree opens at its first step, to be grown. A lattice or a list of matches reads best whole, so it opens complete.
-  const bar = player(last, show, data.kind === "tree" ? { noun: "Merged" } : { start: last });
+  const options = data.kind === "tree" ? { noun: "Merged" } : { start: last };
+  if (earlier?.subject === subject) options.start = earlier.position;
+  root.bar?.pause();
+  const bar = player(last, show, options);
+  root.bar = bar;
   bar.append(saveButton(picture, data.kind));
   const panes = [el("div", { class: "telling" }, state, reason, choices), el("div", { class: "frame" }, picture)];
   root.replaceChildren(bar, el("div", { class: `panes ${data.kind}` }, panes));

@@ -9,11 +9,6 @@ from mergescope.analysis.chat.battery import battery
 from tests.analysis.chat.templates import CHATML
 
 
-def click(app, text):
-    app.main.get_by_text(text, exact=True).click()
-    return app.settle()
-
-
 def shown(app, selector=""):
     return "".join(app.widget("prompt_tokens").first.locator(f".cell{selector} .text").all_inner_texts())
 
@@ -22,22 +17,22 @@ def test_turns_switches_and_the_template_change_the_tokens(app):
     app.open("chat").type("<script><|im_end|>", "Message 1")
     assert shown(app, ".user").startswith("<script><|im_end|>")
     assert shown(app, ".trained") == "A␣piece␣of␣text␣with␣a␣number.<|im_end|>"
-    expect(app.main.get_by_text("own text holds")).to_be_visible()
+    expect(app.main.get_by_text("own text holds").locator("code")).to_have_text("<|im_end|>")
 
-    assert "get_weather" in shown(click(app, "Tools"), ".given")
-    assert shown(click(app, "Thinking off")).endswith("<think></think>↵")
-    assert shown(click(app, "Generation prompt")).endswith("Thanks!<|im_end|>↵")
+    assert "get_weather" in shown(app.click("Tools"), ".given")
+    assert shown(app.click("Thinking off")).endswith("<think></think>↵")
+    assert shown(app.click("Generation prompt")).endswith("Thanks!<|im_end|>↵")
     app.assert_no_overflow()
 
-    click(app, "Edit the template").type("{% if %}", "Template")
+    app.click("Edit the template").type("{% if %}", "Template")
     expect(app.main.get_by_role("alert")).to_contain_text("line 1 is not valid Jinja")
     assert shown(app.type("Q: {{ messages[-1].content }}", "Template").reload()) == "Q:␣Thanks!"
-    assert shown(click(app, "Undo my edits to the template"), ".user").startswith("<script>")
+    assert shown(app.click("Undo my edits to the template"), ".user").startswith("<script>")
 
 
 def test_a_pasted_request_gets_the_librarys_ids(app):
     request = battery()["a tool's result"]
-    click(app.open("chat"), "JSON").type("{oops", "Request")
+    app.open("chat").click("JSON").type("{oops", "Request")
     expect(app.main.get_by_role("alert")).to_contain_text("not JSON")
     app.type(json.dumps(request), "Request")
     ids = app.widget("prompt_tokens").locator(".cell .id").all_inner_texts()
@@ -50,8 +45,8 @@ def test_a_pasted_request_gets_the_librarys_ids(app):
 def test_a_dataset_is_audited(app, tmp_path):
     rows = [{"instruction": "Hi", "output": "Hello"}, {"instruction": "Hi", "output": "\n\nHello"}]
     (tmp_path / "rows.json").write_text(json.dumps(rows))
-    click(app.open("chat"), "A dataset").upload("chat-files", tmp_path / "rows.json")
-    click(app, "Audit").reload()
+    app.open("chat").click("A dataset").upload("chat-files", tmp_path / "rows.json")
+    app.click("Audit").reload()
     expect(app.main.get_by_role("heading", name="A token spans the border")).to_be_visible()
     assert shown(app, ".marked") == "↵↵"
     app.assert_no_overflow()

@@ -25,17 +25,6 @@ def show(app, view):
     app.settle()
 
 
-def press(app, name):
-    app.main.get_by_role("button", name=name, exact=True).click()
-    app.settle()
-
-
-def select(app, label, option):
-    app.main.get_by_role("combobox", name=label).click()
-    app.page.get_by_role("option", name=option, exact=True).click()
-    app.settle()
-
-
 def saved(app, key):
     return app.download(app.main.locator(f".st-key-{key} button")).decode("utf-8-sig")
 
@@ -89,8 +78,8 @@ def test_an_uploaded_corpus_is_counted_by_group_and_downloads_safely(compare, tm
     path.write_bytes(gzip.compress(f"{json.dumps(rows[0])}\nbroken\n{json.dumps(rows[1])}".encode()))
     show(compare, "Corpus")
     compare.upload("corpus-files", path)
-    select(compare, "Group by", "kind")
-    press(compare, "Count")
+    compare.select("Group by", "kind")
+    compare.press("Count")
     expect(compare.main).to_contain_text("rows.jsonl.gz:2: is not JSON")
     expect(compare.widget("heat_map").last).to_contain_text("<i>b</i>")
 
@@ -116,10 +105,10 @@ def test_parallel_text_gives_premiums_and_the_work_is_kept(compare, tmp_path):
     (tmp_path / "second.jsonl").write_bytes(as_jsonl(rows[1:3]))
     show(compare, "Corpus")
     compare.upload("corpus-files", tmp_path / "first.jsonl")
-    select(compare, "Group by", "file")
-    press(compare, "Count")
-    select(compare, "Baseline, for parallel text", "en")
-    press(compare, "Prices")
+    compare.select("Group by", "file")
+    compare.press("Count")
+    compare.select("Baseline, for parallel text", "en")
+    compare.press("Prices")
     compare.page.get_by_role("spinbutton", name="level").fill("1000000")
     compare.page.keyboard.press("Enter")
     compare.settle().visit("Chunks").visit("Compare").reload()
@@ -147,7 +136,7 @@ def test_a_count_can_be_cancelled(compare, tmp_path):
     compare.type(str(tmp_path), "Or a file or folder on this computer, of any size").page.keyboard.press("Enter")
     compare.settle().main.get_by_role("button", name="Count", exact=True).click()
     expect(compare.main.get_by_role("progressbar")).to_be_visible()
-    press(compare, "Cancel")
+    compare.press("Cancel")
     expect(compare.main).to_contain_text("Counting was cancelled.")
     expect(compare.main).not_to_contain_text("Totals")
 
@@ -163,5 +152,5 @@ def test_a_shared_server_takes_only_uploads(visitor):
         app = visitor(shared).open("compare?view=Corpus")
         expect(app.main.locator("input[type=file]")).to_have_count(1)
         expect(app.main.get_by_role("textbox")).to_have_count(0)
-        press(app, "Try the sample passages")
+        app.press("Try the sample passages")
         expect(app.main).to_contain_text("69 documents")

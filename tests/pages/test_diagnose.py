@@ -11,20 +11,8 @@ from tests.analysis.diagnose.planted import SAMPLES, bpe, document, edited, fold
 from tests.pages.driver import serve
 
 
-def view(app, name):
-    app.main.get_by_text(name, exact=True).click()
-    return app.settle()
-
-
 def menu(app, name):
     return app.main.get_by_role("combobox", name=name)
-
-
-def open_path(app, path):
-    box = app.sidebar.get_by_role("textbox", name="Path")
-    box.fill(str(path))
-    box.press("Enter")
-    return app.settle()
 
 
 @pytest.fixture
@@ -38,7 +26,7 @@ def test_a_newcomer_sees_a_diagnosis_and_downloads_the_repair(app, tmp_path):
     expect(menu(app, "B, the one")).to_have_value("broken-sample")
     assert b"`pre` is missing" in app.download(app.main.get_by_role("button", name="Download the report"))
 
-    view(app, "Check one")
+    app.click("Check one")
     expect(app.main.get_by_text("marker-split")).to_be_visible()
     expect(app.main.get_by_text("broken on purpose")).to_be_visible()
     app.assert_no_overflow()
@@ -53,20 +41,20 @@ def test_a_dropped_model_gets_the_command(app, broken):
     app.open().drop(broken)
     app.main.get_by_role("button", name="See why").click()
     expect(app.settle().main.get_by_role("heading", name="A template marker falls into pieces")).to_be_visible()
-    view(app, "Fix")
+    app.click("Fix")
     expect(app.main.get_by_test_id("stCode")).to_contain_text("mergescope fix 'my model.gguf' -o 'my model-fixed.gguf'")
     expect(app.main.get_by_role("button", name="Write the repaired copy")).to_have_count(0)
 
 
 def test_a_local_model_is_written(app, broken):
-    view(open_path(app.open("diagnose"), broken), "Fix")
+    app.open("diagnose").open_path(broken).click("Fix")
     app.main.get_by_role("button", name="Write the repaired copy").click()
     expect(app.main.get_by_text("Its tensors are unchanged")).to_be_visible()
     assert read(broken.with_name("my model-fixed.gguf")) == bpe()
 
 
 def test_opening_files_keeps_the_view_and_pairs_only_related_ones(app, broken, tmp_path):
-    view(app.open("diagnose"), "Fix").drop(write(tmp_path / "unrelated.gguf", spm())).drop(broken)
+    app.open("diagnose").click("Fix").drop(write(tmp_path / "unrelated.gguf", spm())).drop(broken)
     expect(menu(app, "The one to repair")).to_have_value("my model")
     expect(menu(app, "The original")).to_have_value("None")
 
@@ -87,7 +75,7 @@ def test_a_dropped_folder_is_repaired_as_an_archive(app, tmp_path):
     model = folder(
         tmp_path / "model", document() | {"truncation": limit}, tokenizer_config={"eos_token": "<|endoftext|>"}
     )
-    view(app.open("diagnose").drop(*model.iterdir()), "Fix")
+    app.open("diagnose").drop(*model.iterdir()).click("Fix")
     archive = zipfile.ZipFile(io.BytesIO(app.download(app.main.get_by_role("button", name="Download the repaired"))))
     assert sorted(archive.namelist()) == ["tokenizer.json", "tokenizer_config.json"]
     assert json.loads(archive.read("tokenizer.json")) == document()
@@ -97,7 +85,7 @@ def test_the_installed_models_are_checked_for_the_owner_only(visitor, broken, tm
     write(tmp_path / "healthy.gguf", bpe())
     empty = str(tmp_path / "empty")
     with serve(LLAMA_CACHE=str(tmp_path), HF_HUB_CACHE=empty, OLLAMA_MODELS=empty) as server:
-        app = view(visitor(server).open("diagnose"), "Check installed")
+        app = visitor(server).open("diagnose").click("Check installed")
         app.main.get_by_role("button", name="Check 2 models").click()
         expect(app.main.get_by_role("row", name="my model")).to_contain_text("marker-split")
         expect(app.reload().main.get_by_role("heading", name="A template marker falls into pieces")).to_be_visible()

@@ -27,6 +27,15 @@ def saved(made, path):
     return path
 
 
+def test_the_step_outlasts_a_reload_but_not_another_chunk(app):
+    stepper = app.open("merges").type("there").widget("stepper")
+    stepper.get_by_role("button", name="Next step").dblclick()
+    app.reload()
+    expect(stepper.locator("output")).to_have_text("Merged 2 of 4")
+    app.type("other")
+    expect(stepper.locator("output")).to_contain_text("Merged 0 of")
+
+
 def test_drop_a_file_type_step_and_visit_every_page(app, tmp_path):
     path, text = shutil.copy(GGUF, tmp_path / "mine.gguf"), "the neighbourhood 🦙"
     tokenizer = mergescope.load(path)
@@ -209,8 +218,7 @@ def test_a_heading_sorts_every_match_and_the_search_is_kept(app):
 
 
 def test_a_kept_filter_that_the_next_tokenizer_lacks_is_cleared(app):
-    app.open("vocabulary?tokenizer=score-based.gguf").main.get_by_role("combobox", name="Type").click()
-    app.page.get_by_role("option", name="byte").click()
+    app.pick(app.open("vocabulary?tokenizer=score-based.gguf").main.get_by_role("combobox", name="Type"), "byte")
     expect(app.settle().reload().main).to_contain_text("256 tokens")
     app.visit("Bytes").choose("byte-level.json").visit("Vocabulary")
     expect(app.widget("token_grid").locator("tbody tr")).to_have_count(200)

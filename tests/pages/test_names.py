@@ -52,9 +52,7 @@ def served_with_stand_ins(hub, home, **environment):
 
 
 def pick(app, menu, item):
-    app.sidebar.get_by_role("button", name=menu).click()
-    app.page.get_by_role("menuitem", name=item).first.click()
-    return app.settle()
+    return app.pick(app.sidebar.get_by_role("button", name=menu), item, "menuitem")
 
 
 def test_the_owner_opens_from_the_menus_and_with_their_token(visitor, hub, tmp_path):

@@ -58,9 +58,14 @@ def _html(block: Block) -> str:
     return f'<div class="ms-table"><table class="{classes}">{head}<tbody>{body}</tbody></table></div>'
 
 
+def prose_html(prose: str) -> str:
+    """Some prose, escaped, with what stands between backticks as code."""
+    return "".join(f"<code>{escape(part)}</code>" if code else escape(part) for part, code in runs(prose))
+
+
 def _html_cell(cell: str | Chips) -> str:
     if isinstance(cell, str):
-        return "".join(f"<code>{escape(part)}</code>" if code else escape(part) for part, code in runs(cell))
+        return prose_html(cell)
     chips = [
         f'<span class="{"ms-chip ms-marked" if i in cell.marked else "ms-chip"}"><bdi>{escape(visible(text))}</bdi>'
         f"{f'<small>{cell.ids[i]}</small>' if cell.ids else ''}</span>"

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class _Converted(dict[Any, Any]):
@@ -28,7 +28,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, (int, _Converted)) or value is None:
         return value
     if isinstance(value, str):
-        return value if value.isascii() else _SURROGATE.sub(_escape, value)
+        return value if value.isascii() else SURROGATE.sub(_escape, value)
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, bytes):

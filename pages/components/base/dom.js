@@ -33,6 +33,9 @@ export function shown(label) {
   });
 }
 
+// A message of the library, in which what stands between backticks is code.
+export const prose = (text) => text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? el("code", {}, part) : part));
+
 // Makes a parent's children match `keys`, and builds only those between the unchanged start and the unchanged end.
 // Returns the first child that is new, if any.
 export function reconcile(parent, keys, build) {

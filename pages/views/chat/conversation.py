@@ -83,8 +83,10 @@ def _draw_result(result: Chat) -> None:
         painting = _choice("Show", list(prompt_tokens.PAINTINGS), "chat-painting")
     with st.container():  # One container, so that the tokens keep their place as warnings come and go.
         for warning in result.warnings:
-            safe.notice("warning", warning.replace("`", ""))
+            layout.message("warning", warning)
     prompt_tokens.draw_chat(result, painting)
+    if result.mask_remark:
+        safe.caption(result.mask_remark, has_code=True)
     layout.section("Cost by part")
     reports.draw([result.cost_table()])
     layout.section("Prompt caches")

@@ -10,7 +10,7 @@ from mergescope.analysis.compare.alignment import Alignment, align
 from mergescope.analysis.compare.loss import is_lossy
 from mergescope.analysis.compare.views.text import TOKENS_IN_A_PART, aligned_figure
 from mergescope.analysis.compare.views.wording import loss_note
-from pages.components import charts, component, safe
+from pages.components import charts, component, layout, safe
 from pages.components.tokens import label, strip_data
 from pages.state import kept, session
 
@@ -26,7 +26,7 @@ def draw(tokenizers: dict[str, Tokenizer], text: str | bytes, *, key: str) -> No
     if note := loss_note(alignment.lost_shares.values()):
         safe.caption(note)
     for name, error in alignment.errors.items():
-        safe.notice("warning", f"{name} is left out. {error}")
+        layout.message("warning", f"{name} is left out. {error}")
     charts.offer_svg(lambda: aligned_figure(alignment, part), key)
 
 

@@ -40,7 +40,7 @@ def _left_out(statistics: Statistics) -> None:
     malformed = statistics.malformed
     if not malformed.count:
         return
-    safe.notice("warning", f"Left out: {left_out(malformed)}, starting with {malformed.listed[0]}.")
+    layout.message("warning", f"Left out: {left_out(malformed)}, starting with {malformed.listed[0]}.")
     rows = [(display.safe(place.file), place.line, display.safe(reason)) for place, reason in malformed.listed]
     with st.expander("What was left out"):
         frame = DataFrame(rows, columns=["file", "line", "reason"]).astype({"line": "Int64"})

@@ -2,21 +2,17 @@
 
 import streamlit as st
 
-from mergescope.analysis.diagnose.check import Checkup, check
+from mergescope.analysis.diagnose.check import check
 from pages.components.reports import cards, draw, offer_download
 from pages.views.diagnose.choice import TokenizerChoice, show_fix
 
 
 def check_view(choice: TokenizerChoice) -> None:
     checkup = choice.remembered(check, choice.one("Tokenizer"))
-    draw_checkup(checkup)
-    with st.container(horizontal=True):
+    summary, *findings = checkup.blocks()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        draw([summary])
         if any(finding.edits for finding in checkup.findings):
             st.button("See the repair", type="primary", icon=":material/build:", on_click=show_fix)
         offer_download(checkup, "check")
-
-
-def draw_checkup(checkup: Checkup) -> None:
-    summary, *rest = checkup.blocks()
-    draw([summary])
-    cards(rest)
+    cards(findings)

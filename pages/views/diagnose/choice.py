@@ -52,6 +52,11 @@ def show_check(label: str) -> None:
     kept.set_widget(_ONE, label)
 
 
+def is_checking(label: str) -> bool:
+    """Whether the page is set to the check of this tokenizer."""
+    return kept.widget_value(VIEW_WIDGET) == CHECK_VIEW and kept.widget_value(_ONE) == label
+
+
 def show_fix() -> None:
     """Go from the check of a tokenizer to its repair."""
     label = kept.widget_value(_ONE)

@@ -1,5 +1,7 @@
 """The Diagnose page's view of explain."""
 
+from functools import partial
+
 import streamlit as st
 
 from mergescope import Tokenizer
@@ -39,12 +41,13 @@ def _wrong_ids(tokenizer: Tokenizer) -> None:
 
 @layout.live
 def _wrong_text(tokenizer: Tokenizer) -> None:
-    example, printed = example_decoding(tokenizer)
+    example, printed = kept.computed("explain-decoding-example", (tokenizer,), partial(example_decoding, tokenizer))
     safe.caption("Paste the ids, and under them the text that your program printed.")
     ids = _ids_box("explain-decoded-ids", example, "The ids")
     decoded = text_box(key="explain-decoded", value=printed, label="The text that your program printed", rows=1)
     if _is_ready("explain-decoded", "explain-decoded-ids", ids):
-        _show(explain(tokenizer, ids=ids, decoded=decoded))
+        explained = partial(explain, tokenizer, ids=ids, decoded=decoded)
+        _show(kept.computed("explain-decoding", (tokenizer, ids, decoded), explained, spinner="Looking…"))
 
 
 def _ids_box(key: str, example: list[int], label: str) -> str:

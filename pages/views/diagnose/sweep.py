@@ -8,9 +8,8 @@ from mergescope import sources
 from mergescope.analysis.diagnose.check import Sweep, sweep
 from mergescope.display import counted
 from pages.components import layout, safe
-from pages.components.reports import draw, offer_download
+from pages.components.reports import cards, draw, offer_download
 from pages.state import kept
-from pages.views.diagnose.check import draw_checkup
 from pages.views.diagnose.choice import TokenizerChoice
 
 
@@ -47,4 +46,6 @@ def _draw_sweep(result: Sweep) -> None:
     checkups = {model.name: model for model in worst_first}
     with st.container(width=420):
         name = st.selectbox("The findings of", list(checkups), key=kept.key("diagnose-sweep-model"))
-    draw_checkup(checkups[name])
+    summary, *findings = checkups[name].blocks()
+    draw([summary])
+    cards(findings)

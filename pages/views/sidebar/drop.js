@@ -1,5 +1,5 @@
 // Takes files dropped anywhere on the page, and sends the ranges of them that the server asks for.
-import { el, fileSize } from "../../components/base/dom.js";
+import { el, fileSize, prose } from "../../components/base/dom.js";
 
 const TEMPLATE_FOLDER = "additional_chat_templates";
 const dropped = new Map(); // By id, for as long as the page lives, since the server may want their weights later.
@@ -15,8 +15,8 @@ let queue = Promise.resolve();
 function say(text, isProblem = false) {
   const { status, problem, button } = zone.parts;
   status.textContent = isProblem ? "" : text;
-  problem.textContent = isProblem ? text : "";
-  toast.textContent = text;
+  problem.replaceChildren(...(isProblem ? prose(text) : []));
+  toast.replaceChildren(...prose(text));
   toast.classList.toggle("problem", isProblem);
   toast.hidden = !text || button.getBoundingClientRect().right > 0;
   clearTimeout(toast.timer);

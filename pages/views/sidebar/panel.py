@@ -55,7 +55,7 @@ def _openers() -> None:
                 opening.open_typed(source)
         if is_owner:  # They name the server's paths.
             for problem in session.launched()[1]:
-                safe.notice("error", problem)
+                layout.message("error", problem)
         elif not hosting.is_shared():
             safe.notice(
                 "info",
@@ -120,7 +120,7 @@ def _details(tokenizer: Tokenizer) -> None:
     else:
         safe.caption(f"{summary} · runtime: {about.runtime}")
     for note in about.notes:
-        safe.notice("info", layout.for_a_page(note))
+        layout.message("info", note)
     refusal = tokenizer.spec.refusal
     if refusal and refusal.code == "needs-split":
         _ask_for_pattern(tokenizer)

@@ -24,7 +24,7 @@ def extending() -> None:
         reason = why_not_extendable(base)
         pressed = st.button("Extend", type="primary", disabled=text is None or reason is not None, width=110)
     if reason:
-        safe.notice("info", f"{reason} Choose another tokenizer in the sidebar.")
+        layout.message("info", f"{reason} Choose another tokenizer in the sidebar.")
         return
     if not 1 <= size <= MOST_TOKENS:
         raise MergescopeError(f"New tokens must be from 1 to {MOST_TOKENS:,} here, not {size:,}.")

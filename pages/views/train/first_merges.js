@@ -2,6 +2,7 @@
 import { changed, el, number, shown } from "../../components/base/dom.js";
 import { changes, frameAt, frameRow } from "./frames.js";
 import { player } from "../../components/base/player.js";
+import { load, store } from "../../components/base/storage.js";
 
 export default function (root, data) {
   if (!changed(root, data)) return;
@@ -25,11 +26,13 @@ export default function (root, data) {
       reason.replaceChildren(start, left, " and ", right, ".");
     }
   };
-  // The number outlasts a change of text, so that several texts can be tried at one N.
-  let kept = root.total === total ? root.kept : 0;
+  // The number outlasts a reload, and a change of text, so that several texts can be tried at one N.
+  const earlier = load(root.dataset.key);
+  let kept = earlier?.total === total ? earlier.kept : 0;
   let typing = true;
   const keep = (merges) => {
-    root.kept = kept = merges;
+    kept = merges;
+    store(root.dataset.key, { total, kept });
     show(merges);
   };
   const nearest = () => stops.findLastIndex((stop) => stop <= kept);
@@ -43,7 +46,7 @@ export default function (root, data) {
     typing = false;
   };
   root.bar?.pause();
-  Object.assign(root, { bar, total });
+  root.bar = bar;
   const sentence = el("p", { class: "kept" }, "With the first ", field, ` of ${number(total)} merges: `, count);
   root.replaceChildren(bar, sentence, row, reason);
   keep((field.value = kept));

@@ -1,17 +1,10 @@
 """Downloads of the current tokenizer in each format that can be written."""
 
-import re
-
 import streamlit as st
 
 from mergescope.analysis.convert import TARGETS, convert
 from pages.components import downloads, layout, safe
 from pages.state import kept, session
-
-
-def _with_quotes(text: str) -> str:
-    """A notice cannot show code, so `the` becomes “the”."""
-    return re.sub("`(.*?)`", r"“\1”", text)
 
 
 @layout.live
@@ -23,11 +16,11 @@ def saving() -> None:
     spinner = "Writing the copy, reading it back and comparing…"
     conversion = kept.computed("conversion", (tokenizer, name), lambda: convert(tokenizer, name), spinner)
     if conversion.loss:
-        safe.notice("warning", _with_quotes(conversion.summary))
+        layout.message("warning", conversion.summary)
     else:
-        safe.notice("success" if conversion.verdict == "same" else "info", _with_quotes(conversion.summary))
+        layout.message("success" if conversion.verdict == "same" else "info", conversion.summary)
     for note in conversion.notes:
-        safe.caption(_with_quotes(note))
+        safe.caption(layout.for_a_page(note), has_code=True)
     if conversion.arguments:
         arguments = "\n".join(f"{key}={value!a}," for key, value in conversion.arguments.items())
         is_short = len(conversion.arguments["special_tokens"]) < 20

@@ -1,7 +1,6 @@
 """Rows that are conversations, as each tokenizer's own chat template writes them."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,8 +11,7 @@ from mergescope.corpus import Block, Malformed
 from mergescope.corpus.blocks import HALF_SURROGATE
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
+from mergescope.report.json import SURROGATE
 
 
 class RenderedBlock(NamedTuple):
@@ -43,7 +41,7 @@ def render_block(tokenizers: Mapping[str, Tokenizer], block: Block, malformed: M
         for row, result in results.items():
             if result.error:
                 reasons.setdefault(row, f"is refused by the template of {name}: {result.error}")
-            elif _SURROGATE.search(result.text):
+            elif SURROGATE.search(result.text):
                 reasons.setdefault(row, HALF_SURROGATE)
     for row in sorted(reasons):
         malformed.add(block.file, block.lines[row], reasons[row])
