@@ -30,6 +30,15 @@ from mergescope.analysis.ids import parse_ids, parse_long_run
         '{"tokens": [{"id": 1, "piece": "[7]"}, {"id": 15043, "piece": [1]}, {"id": 2, "piece": ""}]}',
         "load: 3 [tensors]\n     1 -> '<s>'\n 15043 -> ' 12\n'\n     2 -> '</s>'\nTotal number of tokens: 3\n",
         "[1, 15043, 2]\nTotal number of tokens: 3",
+        "Tensor { dims: [ 1, 3 ], type: 'int64', data: BigInt64Array(3) [ 1n, 15043n, 2n ], size: 3 }",
+        "[Optional(1), Optional(15043), Optional(2)]",
+        "1: <s>\n15043: Hello\n2: </s>",
+        '1="<s>"\n15043 = "12"\n2="</s>"',
+        "[(1, '<s>'), (15043, ' (7, '), (2, '</s>')]",
+        "[('<s>', 1), ('12', 15043), ('</s>', 2)]",
+        "tokens: [ '<s>':1, ' 12':15043, '</s>':2 ]",
+        "got tokens:   1 '<s>',  15043 ' 12',   2 '</s>', ",
+        "<s>(1),  Hello(15043), </s>(2), ",
     ],
 )
 def test_every_way_of_pasting_gives_the_same_ids(text):

@@ -9,17 +9,30 @@ from mergescope.errors import MergescopeError
 
 # llama-tokenize prints `  9906 -> 'Hello'` for each token, among its log lines.
 _ARROW_LINE = re.compile(r"^[ \t]*(-?\d+) -> '", re.MULTILINE)
+# Other programs print `9906: Hello`, `9906="Hello"` or `(9906, 'Hello')`, and llama.cpp logs `[ 'Hello':9906 ]`.
+_ID_THEN_TOKEN = re.compile(r"""[ \t]*(\d+)[ \t]*(?:->|=>|[:=])[ \t]*+(?!-?\d+[\s,;|]*$)[^\[]""")
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_TUPLE = re.compile(rf"\((\d+), ?b?{_QUOTED}\)|\(b?{_QUOTED}, ?(\d+)\)")
+# Tests print `9906 'Hello', 1917 ' world',` or `Hello(9906),  world(1917),` in one line.
+_ID_AND_QUOTED = re.compile(r"(?<!\S)(\d+) '.{0,200}?',(?=\s+\d+ '|\s*\Z)", re.DOTALL)
+_ID_IN_PARENTHESES = re.compile(r"\((\d+)\)(?=, |,?\s*\Z)")
+_LOGGED_LIST = re.compile(r"\A[^\[]*+\[ '.*':\d+ \]", re.DOTALL)
+_LOGGED_ID = re.compile(r"':(\d+)(?=, '| \]\Z)")
 _ID_FIELD = re.compile(r"""\{\s*["']id["']\s*:\s*(-?\d+)""")
 _IDS_KEY = re.compile(r"""\b(?:input_ids|token_ids|prompt_token_ids|ids|tokens)["']?\s*[:=]""", re.IGNORECASE)
 _NOTEBOOK_PROMPT = re.compile(r"\A\ufeff?(?:\s*Out\[\d+\]:)?")
 _BARE_NUMBERS = re.compile(r"\[?(?:[0-9]{0,18}+[\s,]++)*+[0-9]{0,18}\]?\s*", re.ASCII)
 _SEPARATORS = str.maketrans("[],", "   ")
-_SCALAR = re.compile(r"\b(?:np\.u?int\d\d|tensor)\((-?\d+)\)")
+_SCALAR = re.compile(r"\b(?:np\.u?int\d\d|tensor|Optional|Some)\((-?\d+)\)")
+_SHAPE = re.compile(r"""\b(?:dims|shape|Size)["']?\s*[:=(]\s*\[[^\[\]]*\]""")
 _LIST = re.compile(r"\[([^\[\]]*)\]")
 _NEXT_ROW = re.compile(r"[\s,]*\[\s*-?\d")
 _TITLE = re.compile(r"\A[^\W\d][^\d\n]*[\n:=]")
 _WORD = re.compile(r"""[^\s,;|(){}"'`]+""")
-_NUMBER = re.compile(r"(-?\d{1,18})(?:\.0*)?")
+_NUMBER = re.compile(r"(-?\d{1,18})(?:\.0*|[nLuU]|_?[iu](?:32|64))?")  # JavaScript prints `15043n`.
+_FAILED_LOOKUP = re.compile(r"\b(?:null|undefined|None|nil|NaN)\b(?=\s*(?:[,\]]|\Z))")
+
+NO_ID = -1  # Stands where a program found no id for a token.
 
 # A row number and an id: `0  15496`, `0,15496`, `0: 15496`, `[0] 15496` or `| 0 | 15496 |`.
 _NUMBERED_ROW = re.compile(
@@ -52,8 +65,8 @@ def parse_ids(text: str, *, from_program: bool = False) -> list[int]:
     >>> parse_ids("0  15496\\n1    612")
     [15496, 612]
     """
-    text = _SCALAR.sub(r"\1", _NOTEBOOK_PROMPT.sub("", text))
-    if words := _ARROW_LINE.findall(text) or _ID_FIELD.findall(text):
+    text = _SHAPE.sub("", _SCALAR.sub(r"\1", _NOTEBOOK_PROMPT.sub("", text)))
+    if words := _ids_beside_tokens(text):
         return [_number(word) for word in words]
     if (column := _column_beside_row_numbers(text, from_program)) is not None:
         return column
@@ -73,9 +86,34 @@ def parse_long_run(data: bytes) -> NDArray[np.int64] | None:
     return None
 
 
+def with_failed_lookups(text: str) -> str:
+    """Return pasted ids with NO_ID for each `null`, `undefined` or `None` that stands among them."""
+    return _FAILED_LOOKUP.sub(str(NO_ID), text)
+
+
 def is_from_llama_cpp(text: str) -> bool:
-    """Whether pasted ids are in the form that llama-tokenize prints."""
-    return bool(_ARROW_LINE.search(text))
+    """Whether pasted ids are in the form that llama.cpp prints."""
+    return bool(_ARROW_LINE.search(text) or _LOGGED_LIST.search(text))
+
+
+def _ids_beside_tokens(text: str) -> list[str]:
+    """The ids of a listing that shows each token too, or nothing if the text is no such listing."""
+    if words := _ARROW_LINE.findall(text) or _ID_FIELD.findall(text):
+        return words
+    if logged := _LOGGED_LIST.search(text):
+        return _LOGGED_ID.findall(logged[0])
+    if text.rstrip().endswith("',") and (words := _ID_AND_QUOTED.findall(text)):
+        return words
+    if len(words := _ID_IN_PARENTHESES.findall(text)) > 1:
+        return words
+    if not _TUPLE.sub("", text).strip("[], \r\n"):
+        return [first or last for first, last in _TUPLE.findall(text)]
+    lines = [line for line in text.splitlines() if line.strip()]
+    rows = [_ID_THEN_TOKEN.match(line) for line in lines]
+    words = [row[1] for row in rows if row]
+    # Numbers that count from 0 or 1 are those of the rows.
+    counts_rows = words in ([str(row + first) for row in range(len(words))] for first in (0, 1))
+    return words if len(words) == len(lines) > 1 and not counts_rows else []
 
 
 def _column_beside_row_numbers(text: str, from_program: bool) -> list[int] | None:

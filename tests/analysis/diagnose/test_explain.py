@@ -106,9 +106,11 @@ def test_left_to_right(byte_level):
 
 
 def test_when_no_mistake_fits_the_step_is_still_named(byte_level):
-    result = mergescope.explain(byte_level, "so the", [*oracle().encode("so").ids, id_of("Ġ"), id_of("t"), id_of("he")])
+    ids = [*oracle().encode("so the").ids, id_of("Ġ"), id_of("t"), id_of("he")]
+    result = mergescope.explain(byte_level, "so the the", ids)
     assert (result.verdict, result.causes) == ("unexplained", ())
-    assert f"joins `␣` and `t` (rank {bpe()['merges'].index('Ġ t')})" in result.step
+    assert f"joins `␣` and `t` (rank {bpe()['merges'].index('Ġ t')})" in result.summary
+    assert "in splitting or merging" in result.summary
     for ids in [10**12, -5], [], [77]:
         assert mergescope.explain(byte_level, "so the", ids).verdict == "unexplained"
 

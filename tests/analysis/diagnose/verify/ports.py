@@ -22,6 +22,8 @@ PATTERN_SLIPS = {
     "single-digits": [(r"\p{N}+", r"\p{N}"), (r"\p{N}{1,3}", r"\p{N}")],
     "five-digits": [(r"\p{N}+", r"\p{N}{1,5}"), (r"\p{N}{1,3}", r"\p{N}{1,5}")],
     "case-starts-a-word": [(r"\p{L}+", r"(?:\p{Lu}*[^\P{L}\p{Lu}]+|\p{Lu}+)")],
+    "vowels-end-a-word": [(r"\p{L}+", r"[^\P{L}aeiou]*[aeiou]|\p{L}+")],
+    "dot-is-a-letter": [(r"\p{L}+", r"[\p{L}.]+")],
     "hyphen-is-a-letter": [(r"\p{L}+", r"[\p{L}-]+")],
 }
 
@@ -106,6 +108,8 @@ class ByteLevel(Port):
         self.ranks = {pair: rank for rank, pair in enumerate(pairs) if kept(rank, pair)}
         if self.has("ranks-in-a-byte"):
             self.ranks = {pair: rank % 256 for pair, rank in self.ranks.items()}
+        if self.has("ranks-wrap-at-300"):
+            self.ranks = {pair: rank % 300 for pair, rank in self.ranks.items()}
         printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
         others = [byte for byte in range(256) if byte not in printable]
         self.alphabet = [chr(byte if byte in printable else 256 + others.index(byte)) for byte in range(256)]

@@ -75,6 +75,10 @@ def test_a_right_port_agrees_on_the_whole_vocabulary(files, model):
         ("bpe", "ascii", "ascii-classes", "split"),
         ("bpe", "no-ll", "split-pattern", "split"),
         ("bpe", "unicode-3.2", "older-unicode", "split"),
+        ("bpe", "case-starts-a-word", "split-pattern", "split"),
+        ("bpe", "hyphen-is-a-letter", "split-pattern", "split"),
+        ("bpe", "ranks-in-a-byte", "merge-order", "merge"),
+        ("bpe", "last-pair-unseen", "merge-order", "merge"),
         ("bpe", "rightmost", "tie-order", "merge"),
         ("bpe", "half-the-merges", "lost-merges", "merge"),
         ("bpe", "one-merge-lost", "lost-merges", "merge"),
@@ -103,7 +107,12 @@ def test_a_mistake_is_shrunk_and_named(files, model, mistake, code, stage):
 
 @pytest.mark.parametrize(
     ("mistake", "words"),
-    [("buffer", "first 1,023 bytes"), ("512-ids", "after 512"), ("crash-when-long", "failed on a text of 2,")],
+    [
+        ("buffer", "first 1,023 bytes"),
+        ("512-ids", "after 512"),
+        ("ten-rounds", "after 10 merges"),
+        ("crash-when-long", "failed on a text of 2,"),
+    ],
 )
 def test_a_limit_is_measured(mistake, words):
     result = verify(BYTE_LEVEL, port(BYTE_LEVEL, mistake).encode)
@@ -117,18 +126,20 @@ def test_several_mistakes_are_each_named():
     assert {failure.cause for failure in result.failures} == set(result.causes)
 
 
-@pytest.mark.parametrize(("mistake", "stage"), [("ranks-in-a-byte", "merge"), ("case-starts-a-word", "split")])
+@pytest.mark.parametrize(
+    ("mistake", "stage"), [("ranks-wrap-at-300", "merge"), ("dot-is-a-letter", "split"), ("vowels-end-a-word", "split")]
+)
 def test_an_unknown_mistake_gets_its_stage_and_no_name(mistake, stage):
     program = port(BYTE_LEVEL, mistake)
     result = verify(BYTE_LEVEL, program.encode)
     assert (result.verdict, result.causes) == ("differs", [])
-    assert result.failures[0].stage == stage
+    assert {failure.stage for failure in result.failures} == {stage}
     assert_failures_are_real(result, BYTE_LEVEL, program)
     assert result.affected.tokens and result.affected.ranks
 
 
 def test_a_known_mistake_beside_an_unknown_one_is_only_a_suspect():
-    result = verify(BYTE_LEVEL, port(BYTE_LEVEL, "extra-bos+case-starts-a-word").encode)
+    result = verify(BYTE_LEVEL, port(BYTE_LEVEL, "extra-bos+dot-is-a-letter").encode)
     assert (result.causes, [suspect.code for suspect in result.suspects]) == ([], ["bos"])
 
 

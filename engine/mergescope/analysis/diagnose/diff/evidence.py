@@ -44,6 +44,7 @@ def find_evidence(a: Tokenizer, b: Tokenizer, corpus_lines: Sequence[str]) -> Ev
     """Compare the two specs, and look for the shortest text that shows each difference."""
     evidence = Evidence()
     sides = comparable_sides(a, b)
+    evidence.unproven += _unshared_refusals(*sides)
     lines = probes.valid_texts(line.encode(errors="surrogateescape") for line in corpus_lines)
     weighted = [(_WRAP_WEIGHT, witness) for witness in _wrap_witness(a, b)]
     shown_topics = set()
@@ -85,7 +86,7 @@ def _search(difference: Difference, a: Side, b: Side, lines: Sequence[str], evid
         if text is not None:
             cause = difference.cause_for(text) if difference.cause_for else difference.cause
             return next(_witness(a.original, b.original, text, difference.stage, "file", cause), None)
-        failing += differing[:100]
+        failing += [text for text in differing if not _is_refused(text, a, b)][:100]
 
     text = shortest([failing], *tests)
     if text is not None:
@@ -93,6 +94,18 @@ def _search(difference: Difference, a: Side, b: Side, lines: Sequence[str], evid
     elif mattered or not _search_was_complete(difference, a):
         evidence.unproven.append(difference.cause)
     return None
+
+
+def _is_refused(text: str, *sides: Side) -> bool:
+    """Whether mergescope declines to encode the text, which is no failure of the model's."""
+    return any(each.text in text.encode() for side in sides for each in side.original.spec.special.refused)
+
+
+def _unshared_refusals(a: Side, b: Side) -> Iterator[str]:
+    for side, other in (a, b), (b, a):
+        for refused in side.original.spec.special.refused:
+            if refused not in other.original.spec.special.refused:
+                yield f"{side.name}'s runtime treats {quoted(refused.text)} in a way that is not reproduced here"
 
 
 def _search_was_complete(difference: Difference, side: Side) -> bool:

@@ -22,7 +22,7 @@ from mergescope.spec import Runtime
 _NO_MARKS = range(0), range(0)
 _TONES: dict[Verdict, Tone] = {"same": "good", "differs": "error", "unknown": "warning"}
 _TITLES: dict[Topic, str] = {"chat": "Chat template", "stop": "Stop tokens", "decode": "Decoding"}
-_OUTCOMES: dict[Verdict, str] = {"same": "Same", "differs": "Differs", "unknown": "Not known"}
+_OUTCOMES: dict[Verdict, str] = {"same": "Same", "differs": "Different", "unknown": "Not known"}
 
 
 @dataclass(frozen=True)

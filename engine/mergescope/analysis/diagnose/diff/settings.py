@@ -22,6 +22,7 @@ from mergescope.spec import (
     Lowercase,
     Pad,
     Prepend,
+    PythonRewrite,
     RepairUtf8,
     Replace,
     Split,
@@ -61,6 +62,8 @@ def described(step: Step) -> str:
             return f"removes {quoted(pattern.source)}"
         case Replace(pattern, content):
             return f"replaces {quoted(pattern.source)} with {quoted(content)}"
+        case PythonRewrite(name=name):
+            return f"applies {name}"
         case Pad():
             return "sets Chinese characters apart"
         case Prepend(text, _, first_only):

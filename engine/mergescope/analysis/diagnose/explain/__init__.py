@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 from mergescope import limits
 from mergescope.analysis.diagnose.explain.decoded import DecodingExplanation, explain_decoded
 from mergescope.analysis.diagnose.explain.encoded import Explanation, explain_ids
+from mergescope.analysis.diagnose.explain.pasted import ids_in, printed_form
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
-from mergescope.analysis.ids import is_from_llama_cpp, parse_ids
+from mergescope.analysis.ids import is_from_llama_cpp
 from mergescope.analysis.inputs import Loadable, as_text, opened
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.encoder import as_bytes
@@ -29,8 +30,8 @@ def explain(
 ) -> Explanation | DecodingExplanation:
     """Find the mistake by which a program turned `text` into `ids`, or turned `ids` into `decoded`.
 
-    `source` is the tokenizer that the program should match, or anything that `load` takes. `ids` may be numbers, or
-    a string as it was printed. Returns a report whose `verdict` is "right", "explained" or "unexplained".
+    `source` is the tokenizer that the program should match, or anything that `load` takes. `ids` may be numbers,
+    tokens, or a string as it was printed. Returns a report whose `verdict` is "right", "explained" or "unexplained".
     """
     given_text = decoded if text is None else text
     if ids is None or given_text is None or (text is not None and decoded is not None):
@@ -41,13 +42,9 @@ def explain(
             f"The text has {len(data):,} bytes, and the limit for explaining ids is {limits.MAX_EXPLAINED_BYTES:,}. "
             "Give just the part that goes wrong."
         )
-    # A tensor prints only a few of its numbers, so it is first made a list.
-    printed = str(ids.tolist() if hasattr(ids, "tolist") else ids)
-    numbers = parse_ids(printed)
-    if len(numbers) > 2 * limits.MAX_EXPLAINED_BYTES:
-        raise MergescopeError(
-            f"There are {len(numbers):,} ids, too many to explain. Give just the part that goes wrong."
-        )
+    tokenizer = opened(source)
+    printed = printed_form(ids)
+    numbers = ids_in(printed, tokenizer, add_ends=decoded is None)
     if decoded is not None:
-        return explain_decoded(opened(source), numbers, data.decode(errors="replace"))
-    return explain_ids(opened(source), as_text(data), numbers, is_from_llama_cpp(printed))
+        return explain_decoded(tokenizer, numbers, data.decode(errors="replace"))
+    return explain_ids(tokenizer, as_text(data), numbers, is_from_llama_cpp(printed))

@@ -1,22 +1,27 @@
 """Explains the text that a program printed for some ids."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from mergescope.analysis.diagnose.explain.encoded import TONES, Verdict
-from mergescope.analysis.diagnose.mistakes.decoding import DecodingStyle, decoding_accounts
+from mergescope.analysis.diagnose.mistakes.decoding import DecodingStyle, cause_in_some_tokens, decoding_accounts
 from mergescope.analysis.diagnose.mistakes.evidence import text_rows
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.analysis.escapes import escape
-from mergescope.analysis.inputs import ids_of, provenance_of
+from mergescope.analysis.inputs import ids_of, name_of, provenance_of
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report import Report
 from mergescope.report.blocks import Block, Heading, Table
 from mergescope.report.prose import listed, parting, quoted
 from mergescope.report.provenance import Provenance
+from mergescope.spec import LongestMatch
 
 # Texts whose ids tell the ways of decoding apart.
 _TELLING_TEXTS = (" a b", "a b ", "a , b", "a\nb", "é 🦙", "unbelievably")
+_MOST_RIVALS = 4
+_SHOWN = 40
 
 
 @dataclass(frozen=True)
@@ -50,23 +55,32 @@ class DecodingExplanation(Report):
 def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> DecodingExplanation:
     right = tokenizer.decode(ids)
     if decoded == right:
-        return DecodingExplanation("right", "This is the right text.", ids, decoded, right, tokenizer)
+        return DecodingExplanation("right", _about_right_text(tokenizer, ids), ids, decoded, right, tokenizer)
     if decoded == tokenizer.decode(ids, skip_special=True):
         summary = "This is the right text, with the special tokens left out."
         return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
 
     position = parting(right, decoded)[0].start
     accounts = decoding_accounts(tokenizer, [(ids, decoded)])
+    if not accounts and (cause := cause_in_some_tokens(tokenizer, ids, decoded)):
+        summary = f"The program {cause.clause}. {_first_difference(tokenizer, ids, right, decoded)}"
+        return DecodingExplanation("explained", summary, ids, decoded, right, tokenizer, (cause,), position=position)
     if not accounts:
-        summary = "None of the usual mistakes gives this text."
+        summary = f"No known mistake gives this text. {_first_difference(tokenizer, ids, right, decoded)}"
         return DecodingExplanation("unexplained", summary, ids, decoded, right, tokenizer, position=position)
 
     likeliest, style = accounts[0]
     # Most programs leave special tokens out on purpose.
     causes = tuple(cause for cause in likeliest if cause.code != "special-skipped") or likeliest
+    if isinstance(tokenizer.spec.model, LongestMatch) and style.beside_added == "one space around":
+        # WordPiece's decoders treat `[SEP]` as a word.
+        causes = tuple(cause for cause in causes if cause.code != "added-token-spaces")
+        if not causes:
+            summary = "This is the right text, with the special tokens set apart as words."
+            return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
     alternatives = []
     notes = []
-    for other_causes, other_style in accounts[1:]:
+    for other_causes, other_style in accounts[1 : 1 + _MOST_RIVALS]:
         if note := _how_to_tell(tokenizer, style, other_style, other_causes):
             alternatives += [cause for cause in other_causes if cause not in likeliest]
             notes.append(note)
@@ -79,6 +93,34 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
     return DecodingExplanation(
         "explained", summary, ids, decoded, right, tokenizer, causes, tuple(alternatives), position, tuple(notes)
     )
+
+
+def _about_right_text(tokenizer: Tokenizer, ids: list[int]) -> str:
+    """Someone who asks about the right text may be surprised by what the ids stand for."""
+    data = tokenizer.decode_bytes(ids)
+    if data.decode(errors="ignore").encode() != data:
+        return "This is the right text. The ids hold only part of a character, and `\ufffd` stands for that part."
+    if tokenizer.spec.roles.get("unk") in ids and tokenizer.spec.fallback.unknown_id in ids:
+        return "This is the right text. The ids hold the unknown token, so some text was lost in encoding."
+    for token in tokenizer.spec.special.tokens:
+        if token.id in ids and (token.lstrip or token.rstrip):
+            name = name_of(tokenizer, token.id)
+            return f"This is the right text. In encoding, {name} swallows whitespace beside it (`lstrip` or `rstrip`)."
+    return "This is the right text."
+
+
+def _first_difference(tokenizer: Tokenizer, ids: list[int], right: str, decoded: str) -> str:
+    ours, theirs = parting(right, decoded)
+    lost = right[ours.start : ours.stop]
+    printed = decoded[theirs.start : theirs.stop]
+    ends = list(accumulate(map(len, DecodingStyle().parts(tokenizer, ids))))
+    at = bisect_right(ends, len(right[: ours.start].encode()))
+    where = f"At the token {name_of(tokenizer, ids[at])}" if at < len(ids) else "After the last token"
+    if not printed:
+        return f"{where}, it lacks {quoted(lost, _SHOWN)}."
+    if not lost:
+        return f"{where}, it adds {quoted(printed, _SHOWN)}."
+    return f"{where}, it has {quoted(printed, _SHOWN)} in place of {quoted(lost, _SHOWN)}."
 
 
 def _how_to_tell(

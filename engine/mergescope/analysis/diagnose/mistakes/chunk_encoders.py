@@ -64,6 +64,17 @@ class Cutters:
     def by_id(self, left: bytes, right: bytes) -> float | None:
         return self._ids.get(left + right)
 
+    def equal(self, left: bytes, right: bytes) -> float | None:
+        return 0 if left + right in self._ids else None
+
+    def by_low_bits(self, left: bytes, right: bytes, bits: int) -> float | None:
+        rank = self.by_rank(left, right)
+        return None if rank is None else rank % (1 << bits)
+
+    def by_whole_number(self, left: bytes, right: bytes) -> float | None:
+        rank = self.by_rank(left, right)
+        return None if rank is None else round(rank)
+
     def worst_first(self, left: bytes, right: bytes) -> float | None:
         rank = self.by_rank(left, right)
         return None if rank is None else -rank
@@ -73,8 +84,11 @@ class Cutters:
 
     # Algorithms.
 
-    def merged(self, chunk: bytes, priority: Priority, rightmost: bool = False) -> list[bytes]:
-        """BPE with any priority. A merged symbol keeps the place of its left half, and the right half is emptied."""
+    def merged(self, chunk: bytes, priority: Priority, rightmost: bool = False, most: float = math.inf) -> list[bytes]:
+        """BPE with any priority, for at `most` so many merges.
+
+        A merged symbol keeps the place of its left half, and the right half is emptied.
+        """
         symbols = self.units(chunk)
         following = list(range(1, len(symbols) + 1))
         preceding = list(range(-1, len(symbols)))
@@ -89,11 +103,13 @@ class Cutters:
 
         for place in range(len(symbols)):
             offer(place)
-        while queue:
+        merges = 0
+        while queue and merges < most:
             _, _, left, left_symbol, right_symbol = heapq.heappop(queue)
             right = following[left]
             if symbols[left] != left_symbol or right == len(symbols) or symbols[right] != right_symbol:
                 continue  # Another merge has used one of the two since they were offered.
+            merges += 1
             symbols[left] += right_symbol
             symbols[right] = b""
             following[left] = following[right]
@@ -101,6 +117,12 @@ class Cutters:
             offer(preceding[left])
             offer(left)
         return [symbol for symbol in symbols if symbol]
+
+    def merged_but_last(self, chunk: bytes, priority: Priority) -> list[bytes]:
+        """A loop over the pairs that stops one short reaches the last unit only when one pair is left."""
+        *first, last = self.units(chunk)
+        symbols = [*self.merged(b"".join(first), priority), last]
+        return [chunk] if len(symbols) == 2 and priority(*symbols) is not None else symbols
 
     def left_to_right(self, chunk: bytes, priority: Priority, look_back: bool) -> list[bytes]:
         """Each unit joins the symbol before it if it can. With `look_back`, the result may join the one before that."""
@@ -183,6 +205,9 @@ class Cutters:
                 break
             start += length or 1
         return ids
+
+    def whole_word(self, chunk: bytes) -> list[int]:
+        return [self._ids.get(chunk, self._tokenizer.spec.fallback.unknown_id or 0)]
 
     def _lengths_at(self, units: list[bytes], start: int, prefix: bytes = b"") -> list[int]:
         """The length, in units, of each token that starts here."""

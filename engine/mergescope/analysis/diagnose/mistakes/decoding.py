@@ -1,58 +1,103 @@
 """Mistakes in turning ids back into text."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
 
+from mergescope.analysis.diagnose.mistakes.text import CHARSETS
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
-from mergescope.formats.spelling import METASPACE
+from mergescope.formats.spelling import METASPACE, unspell
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Kind
+from mergescope.strings import Strings
 
 _TIDIED = re.compile(r" ([.?!,]|n't|'(?:m|s|ve|re))")
 _MOST_AT_ONCE = 3
-_LONG_IDS = 10_000  # For more ids, mistakes are tried only one at a time.
+_LONG_IDS = 2000  # For more ids, mistakes are tried only one at a time.
+_SKIPPED_KINDS = {
+    "nothing": (),
+    "special": (Kind.CONTROL, Kind.UNKNOWN),
+    "added": (Kind.CONTROL, Kind.UNKNOWN, Kind.USER_DEFINED),
+    "bytes": (Kind.BYTE,),
+}
+
+
+class _Spacing(NamedTuple):
+    before: bool = False
+    after: bool = False
+    strips_next: bool = False  # The next token loses its own leading space.
+
+
+_ADDED_TOKEN_SPACES = {
+    "right": _Spacing(),
+    "space after": _Spacing(after=True),
+    "space before": _Spacing(before=True, strips_next=True),
+    "space around": _Spacing(before=True, after=True),
+    "one space around": _Spacing(before=True, after=True, strips_next=True),
+    "lost after": _Spacing(strips_next=True),
+}
 
 
 @dataclass(frozen=True)
 class DecodingStyle:
     """One way to decode. The defaults are the right way."""
 
-    spelling: Literal["bytes", "stored", "metaspace", "spaces only"] = "bytes"
-    byte_names: bool = False
+    offset: int = 0
+    skip: Literal["nothing", "special", "added", "bytes", "repeats", "last"] = "nothing"
+    spelling: Literal["bytes", "stored", "metaspace", "spaces only", "added unspelled"] = "bytes"
+    byte_tokens: Literal["bytes", "names", "latin-1"] = "bytes"
+    unknown_text: bytes | None = None
     by_token: str | None = None  # The `errors` with which each token is decoded by itself.
-    charset: str = "utf-8"
     first_space: Literal["right", "kept", "lost", "each lost"] = "right"
+    beside_added: str = "right"  # A key of `_ADDED_TOKEN_SPACES`.
     separator: bytes = b""
-    skip_special: bool = False
+    charset: str = "utf-8"
+    replacing: tuple[str, str] = ("", "")  # A pattern, and what takes its place in the finished text.
     tidy: bool = False
     strip: bool = False
     ending: str = ""
 
     def decode(self, tokenizer: Tokenizer, ids: Sequence[int]) -> str:
-        kinds = tokenizer.spec.vocabulary.kinds
-        if self.skip_special:
-            ids = [i for i in ids if kinds[i] not in (Kind.CONTROL, Kind.UNKNOWN)]
+        text = self.separator.join(self.parts(tokenizer, ids)).decode(self.charset, "replace")
+        if tokenizer.spec.decoding.strip_last_space:
+            text = text.removesuffix(" ")
+        if pattern := self.replacing[0]:
+            text = re.sub(pattern, self.replacing[1], text)
+        if self.tidy:
+            text = _TIDIED.sub(r"\1", text.replace(" ' ", "'"))
+        return (text.strip() if self.strip else text) + self.ending
+
+    def parts(self, tokenizer: Tokenizer, ids: Sequence[int]) -> list[bytes]:
+        """What is printed for each id that is not skipped."""
+        ids = self._kept(tokenizer, [(i + self.offset) % tokenizer.vocab_size for i in ids])
         part_of = {i: self._part(tokenizer, i) for i in set(ids)}
         if self.by_token:
             part_of = {i: part.decode("utf-8", self.by_token).encode() for i, part in part_of.items()}
         parts = [part_of[i] for i in ids]
         self._strip_spaces(tokenizer, ids, parts)
-        text = self.separator.join(parts).decode(self.charset, "replace")
-        if tokenizer.spec.decoding.strip_last_space:
-            text = text.removesuffix(" ")
-        if self.tidy:
-            text = _TIDIED.sub(r"\1", text.replace(" ' ", "'"))
-        return (text.strip() if self.strip else text) + self.ending
+        if self.beside_added != "right":
+            self._space_added_tokens(tokenizer, ids, parts)
+        return parts
+
+    def _kept(self, tokenizer: Tokenizer, ids: list[int]) -> list[int]:
+        if self.skip == "repeats":
+            return [i for i, _ in groupby(ids)]
+        if self.skip == "last":
+            return ids[:-1]
+        kinds = tokenizer.spec.vocabulary.kinds
+        return [i for i in ids if kinds[i] not in _SKIPPED_KINDS[self.skip]]
 
     def _part(self, tokenizer: Tokenizer, token_id: int) -> bytes:
         vocabulary = tokenizer.spec.vocabulary
         stored = vocabulary.spellings[token_id]
         content = vocabulary.contents[token_id]
-        if vocabulary.kinds[token_id] == Kind.BYTE:
-            return stored if self.byte_names else content
+        kind = vocabulary.kinds[token_id]
+        if kind == Kind.BYTE:
+            return {"bytes": content, "names": stored, "latin-1": content.decode("latin-1").encode()}[self.byte_tokens]
+        if self.unknown_text is not None and token_id == tokenizer.spec.roles.get("unk"):
+            return self.unknown_text
         match self.spelling:
             case "stored":
                 return stored
@@ -60,6 +105,8 @@ class DecodingStyle:
                 return stored.replace(b" ", METASPACE.encode())
             case "spaces only":
                 return stored.replace("Ġ".encode(), b" ").replace("Ċ".encode(), b"\n")
+            case "added unspelled" if kind in _SKIPPED_KINDS["added"]:
+                return unspell(Strings.of([stored]))[0] or content
         return content
 
     def _strip_spaces(self, tokenizer: Tokenizer, ids: Sequence[int], parts: list[bytes]) -> None:
@@ -71,55 +118,142 @@ class DecodingStyle:
         for at in places if self.first_space == "each lost" else places[:1]:
             parts[at] = parts[at].removeprefix(b" ")
 
-
-def _mistakes() -> Iterator[tuple[NamedCause, dict[str, Any]]]:
-    """Each mistake with the fields of `DecodingStyle` that it changes, the commonest first."""
-
-    def kind(code: str, advice: str) -> Callable[[str], NamedCause]:
-        return lambda clause: NamedCause(code, "decode", clause, advice)
-
-    by_token = kind("token-by-token", "Join the bytes of the tokens first, and hold back an incomplete character.")
-    yield by_token("decoded each token by itself, which breaks a character that spans two"), {"by_token": "replace"}
-    yield by_token("decoded each token by itself, and dropped the parts of characters"), {"by_token": "ignore"}
-    by_name = kind("byte-names", "Turn each `<0xNN>` token into that one byte.")
-    yield by_name("printed byte tokens by name, such as `<0x0A>`"), {"byte_names": True}
-    marks = kind("marks-left-in", "Map each token's spelling back to bytes: `▁` is a space, and so is GPT-2's `Ġ`.")
-    yield marks("printed tokens as the file spells them, with marks such as `Ġ`, `▁` or `##`"), {"spelling": "stored"}
-    yield marks("left `▁` in the text"), {"spelling": "metaspace"}
-    yield marks("turned `Ġ` and `Ċ` back, but not the rest of GPT-2's alphabet"), {"spelling": "spaces only"}
-    added = kind("added-space", "Join the tokens with nothing between, and drop the dummy space at the start.")
-    yield added("kept the dummy space at the start"), {"first_space": "kept"}
-    yield added("put a space between the tokens"), {"separator": b" "}
-    newline = kind("added-space", "The newline probably comes from printing, and not from decoding.")
-    yield newline("put a newline at the end"), {"ending": "\n"}
-    lost = kind("lost-space", "Drop one leading space of the whole text, and only if the tokenizer adds one.")
-    yield lost("dropped the space at the start"), {"first_space": "lost"}
-    yield (
-        lost("dropped the space at the start of every token, as when each is decoded alone"),
-        {"first_space": "each lost"},
-    )
-    yield lost("trimmed the text"), {"strip": True}
-    tidied = kind("tidied-punctuation", "Turn `clean_up_tokenization_spaces` off.")
-    yield tidied("removed the spaces before punctuation and contractions"), {"tidy": True}
-    skipped = kind("special-skipped", "Pass `skip_special_tokens=False` to see them.")
-    yield skipped("left out the special tokens"), {"skip_special": True}
-    charset = kind("text-encoding", "Read the joined bytes as UTF-8. The fault may be the terminal's.")
-    yield charset("showed the UTF-8 bytes as Latin-1"), {"charset": "latin-1"}
-    yield charset("showed the UTF-8 bytes as Windows-1252"), {"charset": "cp1252"}
+    def _space_added_tokens(self, tokenizer: Tokenizer, ids: Sequence[int], parts: list[bytes]) -> None:
+        kinds = tokenizer.spec.vocabulary.kinds
+        is_added = [kinds[i] in _SKIPPED_KINDS["added"] for i in ids]
+        spacing = _ADDED_TOKEN_SPACES[self.beside_added]
+        for at in range(1, len(ids)):
+            if is_added[at - 1] and spacing.strips_next:
+                parts[at] = parts[at].removeprefix(b" ")
+            if (is_added[at - 1] and spacing.after) or (is_added[at] and spacing.before):
+                parts[at] = b" " + parts[at]
 
 
-def decoding_accounts(
-    tokenizer: Tokenizer, examples: Sequence[tuple[Sequence[int], str]]
-) -> list[tuple[tuple[NamedCause, ...], DecodingStyle]]:
-    """The smallest sets of mistakes that turn each example's ids into its text, with the style that each set makes."""
+class DecodingMistake(NamedTuple):
+    cause: NamedCause
+    field: str  # Of `DecodingStyle`.
+    value: Any
+
+
+class DecodingAccount(NamedTuple):
+    causes: tuple[NamedCause, ...]
+    style: DecodingStyle
+
+
+_ADVICE = {
+    "token-by-token": "Join the bytes of the tokens first, and hold back an incomplete character.",
+    "byte-names": "Turn each `<0xNN>` token into that one byte, and read the joined bytes as UTF-8.",
+    "marks-left-in": "Map each token's spelling back to bytes: `▁` is a space, and so is GPT-2's `Ġ`.",
+    "tidied-punctuation": "Turn `clean_up_tokenization_spaces` off.",
+    "added-space": "Join the tokens with nothing between, and drop the dummy space at the start.",
+    "added-token-spaces": "Print an added token as it is. In transformers, see `spaces_between_special_tokens`.",
+    "lost-space": "Drop one leading space of the whole text, and only if the tokenizer adds one.",
+    "special-skipped": "Pass `skip_special_tokens=False` to see them.",
+    "tokens-skipped": "Print every token that is not a special one.",
+    "unknown-token": "The text was lost in encoding, where the tokenizer had no token for it.",
+    "added-token-garbled": "An added token is stored as plain text, and not in GPT-2's alphabet.",
+    "text-encoding": "Read the joined bytes as UTF-8. The fault may be the terminal's.",
+    "other-text": "This probably comes from printing the text, and not from decoding it.",
+    "offset": "Number the tokens as the file does, from 0, special tokens included.",
+}
+# Each row is a code, a clause, and a field of `DecodingStyle` with its wrong value. The commonest come first.
+_ROWS: list[tuple[str, str, str, Any]] = [
+    ("token-by-token", "decoded each token by itself, which breaks a character that spans two", "by_token", "replace"),
+    ("token-by-token", "decoded each token by itself, and dropped the parts of characters", "by_token", "ignore"),
+    ("token-by-token", "decoded each token by itself, and escaped stray bytes", "by_token", "backslashreplace"),
+    ("byte-names", "printed byte tokens by name, such as `<0x0A>`", "byte_tokens", "names"),
+    ("marks-left-in", "printed tokens as the file spells them, with marks like `Ġ`, `▁` or `##`", "spelling", "stored"),
+    ("marks-left-in", "left `▁` in the text", "spelling", "metaspace"),
+    ("marks-left-in", "turned `Ġ` and `Ċ` back, but not the rest of GPT-2's alphabet", "spelling", "spaces only"),
+    ("tidied-punctuation", "removed the spaces before punctuation (`clean_up_tokenization_spaces`)", "tidy", True),
+    ("added-space", "kept the dummy space at the start", "first_space", "kept"),
+    ("added-token-spaces", "put a space after each added token", "beside_added", "space after"),
+    ("added-token-spaces", "put spaces around each added token", "beside_added", "one space around"),
+    ("added-token-spaces", "put spaces around each added token", "beside_added", "space around"),
+    ("added-token-spaces", "put a space before each added token", "beside_added", "space before"),
+    ("added-space", "put a space between the tokens", "separator", b" "),
+    ("lost-space", "dropped the space at the start", "first_space", "lost"),
+    ("added-token-spaces", "dropped the space after each added token", "beside_added", "lost after"),
+    ("lost-space", "dropped every token's leading space, as when each is decoded alone", "first_space", "each lost"),
+    ("lost-space", "trimmed the text", "strip", True),
+    ("lost-space", "collapsed each run of spaces into one", "replacing", (" {2,}", " ")),
+    ("special-skipped", "left out the special tokens", "skip", "special"),
+    ("tokens-skipped", "left out all added tokens, even those that are not special", "skip", "added"),
+    ("tokens-skipped", "left out the byte tokens, such as `<0x0A>`", "skip", "bytes"),
+    ("tokens-skipped", "printed a repeated token only once, as a CTC decoder does", "skip", "repeats"),
+    ("tokens-skipped", "left out the last token", "skip", "last"),
+    ("unknown-token", "printed the unknown token as ` ⁇ `, as SentencePiece does", "unknown_text", " ⁇ ".encode()),
+    ("added-token-garbled", "passed an added token through the byte-level decoder", "spelling", "added unspelled"),
+    *(("text-encoding", f"showed the UTF-8 bytes as {name}", "charset", codec) for name, codec in CHARSETS.items()),
+    ("byte-names", "took each byte token for a Latin-1 character", "byte_tokens", "latin-1"),
+    ("text-encoding", "printed `?` for each character beyond ASCII", "replacing", ("[^\0-\x7f]", "?")),
+    ("text-encoding", "dropped each character beyond ASCII", "replacing", ("[^\0-\x7f]", "")),
+    ("other-text", "put a newline at the end", "ending", "\n"),
+    ("other-text", "put a space at the end", "ending", " "),
+    ("other-text", "dropped the newlines", "replacing", ("\n", "")),
+    ("other-text", "printed each newline as `\\n`", "replacing", ("\n", r"\\n")),
+    ("other-text", "stopped at a NUL, as a C string does", "replacing", ("(?s)\0.*", "")),
+    ("offset", "looked each id up 1 too high", "offset", 1),
+    ("offset", "looked each id up 1 too low", "offset", -1),
+]
+_IN_SOME_TOKENS = {
+    "token-by-token": "decoded some tokens by themselves, which breaks a character that spans two",
+    "byte-names": "did not turn some byte tokens, such as `<0x0A>`, into their bytes",
+    "marks-left-in": "printed some tokens as the file spells them, and did not turn them back into bytes",
+}
+_MISTAKES = [
+    DecodingMistake(NamedCause(code, "decode", clause, _ADVICE[code]), field, value)
+    for code, clause, field, value in _ROWS
+]
+
+
+def decoding_accounts(tokenizer: Tokenizer, examples: Sequence[tuple[Sequence[int], str]]) -> list[DecodingAccount]:
+    """The smallest sets of mistakes that turn each example's ids into its text, the likeliest first."""
     is_long = sum(len(ids) for ids, _ in examples) > _LONG_IDS
-    for count in range(1, (1 if is_long else _MOST_AT_ONCE) + 1):
-        found = []
-        for chosen in combinations(_mistakes(), count):
-            fields = {name: value for _, changes in chosen for name, value in changes.items()}
-            style = replace(DecodingStyle(), **fields)
-            if len(fields) == count and all(style.decode(tokenizer, ids) == text for ids, text in examples):
-                found.append((tuple(cause for cause, _ in chosen), style))
-        if found:
-            return found
+    printed = [text for _, text in examples]
+
+    def outcome(places: tuple[int, ...]) -> list[str]:
+        style = _style(places)
+        return [style.decode(tokenizer, ids) for ids, _ in examples]
+
+    # A set is a tuple of places in `_MISTAKES`. It grows only by a mistake that changes what it prints.
+    outcomes: dict[tuple[int, ...], list[str]] = {(): outcome(())}
+    for _ in range(1 if is_long else _MOST_AT_ONCE):
+        grown: dict[tuple[int, ...], list[str]] = {}
+        for places, before in outcomes.items():
+            for larger in _with_one_more(places):
+                if larger not in grown and (after := outcome(larger)) != before:
+                    grown[larger] = after
+        outcomes = grown
+        if found := sorted(places for places, texts in outcomes.items() if texts == printed):
+            return [DecodingAccount(tuple(_MISTAKES[at].cause for at in places), _style(places)) for places in found]
     return []
+
+
+def cause_in_some_tokens(tokenizer: Tokenizer, ids: Sequence[int], printed: str) -> NamedCause | None:
+    """A mistake that gives the text if it is made for some tokens and not for others, as streaming decoders do."""
+    data = printed.encode()
+    right = DecodingStyle().parts(tokenizer, ids)
+    for code, clause in _IN_SOME_TOKENS.items():
+        places = [at for at, mistake in enumerate(_MISTAKES) if mistake.cause.code == code]
+        wrong = [_style((at,)).parts(tokenizer, ids) for at in places]
+        if code == "token-by-token":
+            # A stream that has printed U+FFFD for half a character may take the other half for nothing new.
+            wrong.append([part if part == alone else b"" for part, alone in zip(right, wrong[0], strict=True)])
+        ends = {0}  # Where in the text the tokens so far can end.
+        for choices in zip(right, *wrong, strict=True):
+            ends = {end + len(part) for end in ends for part in choices if data.startswith(part, end)}
+        if len(data) in ends:
+            return NamedCause(code, "decode", clause, _ADVICE[code])
+    return None
+
+
+def _style(places: tuple[int, ...]) -> DecodingStyle:
+    return DecodingStyle(**{_MISTAKES[at].field: _MISTAKES[at].value for at in places})
+
+
+def _with_one_more(places: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    taken = {_MISTAKES[at].field for at in places}
+    for at, mistake in enumerate(_MISTAKES):
+        if mistake.field not in taken:
+            yield tuple(sorted((*places, at)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from mergescope.analysis.diagnose.mistakes.evidence import token_names
 from mergescope.analysis.diagnose.mistakes.variant import Stage
+from mergescope.analysis.ids import NO_ID
 from mergescope.analysis.inputs import as_text, name_of
 from mergescope.analysis.vocabulary import is_marker
 from mergescope.formats.spelling import METASPACE
@@ -36,6 +37,8 @@ def departure(tokenizer: Tokenizer, trace: Trace, given: list[int], stage: Stage
     """
     right = trace.ids.tolist()
     if strange := [i for i in given if not 0 <= i < tokenizer.vocab_size]:
+        if strange[0] == NO_ID:
+            return Departure("merge", f"They have no id at position {given.index(NO_ID):,}: a token was not found.")
         last = tokenizer.vocab_size - 1
         return Departure("merge", f"The id {strange[0]} is not in this vocabulary, whose ids run from 0 to {last}.")
 
@@ -236,7 +239,9 @@ def _in_merging(trace: Trace, first_token: int, chunk: bytes, cuts: set[int]) ->
         if len(as_spelled(steps.chunk[: pair.middle])) in cuts:
             left = as_spelled(steps.chunk[pair.start : pair.middle])
             right = as_spelled(steps.chunk[pair.middle : pair.end])
-            worth = f"score {pair.score:g}" if pair.rank is None else f"rank {pair.rank}"
+            worth = f"score {pair.score:g}" if pair.rank is None else f"rank {pair.rank:,}"
             step = f"merge step {number} joins {quoted(left)} and {quoted(right)} ({worth})"
-            return Departure("merge", f"In {quoted(chunk)}, {step}. They keep those apart.", (left, right, pair.id))
+            return Departure(
+                "merge", f"In {quoted(chunk)}, {step}. These ids keep those apart.", (left, right, pair.id)
+            )
     return elsewhere

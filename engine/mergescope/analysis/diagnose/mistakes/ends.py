@@ -19,6 +19,7 @@ from mergescope.analysis.diagnose.mistakes.variant import (
 )
 from mergescope.analysis.inputs import name_of
 from mergescope.analysis.vocabulary import is_marker
+from mergescope.formats.spelling import METASPACE
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed
@@ -36,6 +37,10 @@ _OFFSET = MistakeKind("offset", "merge", "Number the tokens as the file does, fr
 _WIDTH = MistakeKind("id-width", "merge", "Hold ids in 32 bits.")
 _EMPTY = MistakeKind("empty-text", "wrap", "Add the special tokens to the empty text too.")
 
+_FAIRSEQ_ADVICE = (
+    "Models from fairseq, such as XLM-R, NLLB and mBART, were trained on SentencePiece's ids plus 1. Those need the "
+    "higher ids, and other models need SentencePiece's own."
+)
 _MOST_ADDED = 3
 # A file in these formats does not say whether BOS and EOS are added. The program that uses it decides.
 _SILENT_FORMATS = ("sentencepiece", "tiktoken")
@@ -93,9 +98,21 @@ class Ends:
             for ends_offset in sorted({0, offset}, key=abs, reverse=True):
                 before = [i - ends_offset for i in given[:start]]
                 after = [i - ends_offset for i in given[end:]]
-                if self._markers.issuperset([*before, *after]):
+                if self._may_stand_at_an_end(before) and self._may_stand_at_an_end(after):
                     mistakes = [*self._at_start(before, len(given)), *self._at_end(after, len(given))]
-                    yield [_offset(offset, bool(ends_offset)), *mistakes] if offset else mistakes
+                    yield [self._offset(offset, bool(ends_offset)), *mistakes] if offset else mistakes
+
+    def other_ids(self, body: list[int], given: list[int]) -> Iterator[list[Mistake]]:
+        """The way to get `given` by putting any ids at all in the places of BOS and EOS, as another model's."""
+        start = len(self._wrap.before)
+        end = start + len(body)
+        if body and given[start:end] == body and len(given) - end == len(self._wrap.after):
+            yield [*self._at_start(given[:start], len(given)), *self._at_end(given[end:], len(given))]
+
+    def _may_stand_at_an_end(self, ids: list[int]) -> bool:
+        """Many programs pad with 0, whichever token that is."""
+        is_padded_with_zeros = ids.count(0) > 1
+        return self._markers.issuperset(i for i in ids if i or not is_padded_with_zeros)
 
     def truncations(self, variant: Variant, body: list[int], given: list[int]) -> Iterator[list[Mistake]]:
         """Each way to get `given` by cutting the ids short."""
@@ -124,6 +141,9 @@ class Ends:
         padding = given[len(right) :]
         if given[: len(right)] == right and self._is_padding(padding, self._roles.get("eos"), total):
             yield self._padding(padding, total, at_start=False)
+        elif len(given) > _MOST_ADDED and len(set(given)) == 1:
+            yield self._other_ends(_EOS, "after", right, [])
+            yield self._padding(given, total, at_start=False)
         elif given != right:
             yield self._other_ends(_EOS, "after", right, given)
 
@@ -168,11 +188,18 @@ class Ends:
     def _names(self, ids: Sequence[int]) -> str:
         return listed(name_of(self._tokenizer, i) for i in dict.fromkeys(ids))
 
-
-def _offset(offset: int, ends_too: bool) -> Mistake:
-    clause = f"gave ids that are {abs(offset):,} too {'high' if offset > 0 else 'low'}"
-    editing = editing_ids if ends_too else editing_body
-    return _OFFSET(clause, editing(lambda ids: [i + offset for i in ids]))
+    def _offset(self, offset: int, ends_too: bool) -> Mistake:
+        clause = f"gave ids that are {abs(offset):,} too {'high' if offset > 0 else 'low'}"
+        editing = editing_ids if ends_too else editing_body
+        change = editing(lambda ids: [i + offset for i in ids])
+        # fairseq puts a PAD token before SentencePiece's ordinary ones.
+        is_bare_model = self._tokenizer.spec.about.format == "sentencepiece"
+        is_from_fairseq = (self._roles.get("bos"), self._roles.get("pad"), self._roles.get("unk")) == (0, 1, 3)
+        has_marked_spaces = self._tokenizer.token_to_id(METASPACE) is not None
+        if (offset == 1 and is_bare_model) or (offset == -1 and is_from_fairseq and has_marked_spaces):
+            clause += ", which is the step between SentencePiece's numbering and fairseq's"
+            return _OFFSET(clause, change, advice=_FAIRSEQ_ADVICE)
+        return _OFFSET(clause, change)
 
 
 def _keeping(head: int, tail: int) -> IdEdit:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mergescope.analysis.diagnose.mistakes.shrinking import mismatches
+from mergescope.analysis.diagnose.mistakes.shrinking import Mismatch, mismatches
 from mergescope.analysis.inputs import chips_of, name_of
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.blocks import Chips
@@ -24,9 +24,20 @@ def character_names(characters: Sequence[str]) -> str:
     return listed((f"{quoted(each)} (U+{ord(each):04X})" for each in characters[:_NAMED]), _NAMED, len(characters))
 
 
+def first_mismatch(tokenizer: Tokenizer, right: list[int], given: list[int]) -> Mismatch:
+    """A missing BOS counts only if the text's own tokens are right, since it is often left out on purpose."""
+    before = list(tokenizer.spec.wrap.before)
+    skipped = len(before)
+    lacks_bos = right[:skipped] == before != given[:skipped]
+    if lacks_bos and given != right[skipped:][: len(given)] and given[skipped:] != right[skipped:]:
+        ours, theirs = next(mismatches(right[skipped:], given))
+        return Mismatch(range(ours.start + skipped, ours.stop + skipped), theirs)
+    return next(mismatches(right, given), Mismatch(range(0), range(0)))
+
+
 def id_rows(tokenizer: Tokenizer, right: Sequence[int], given: Sequence[int], label: str) -> list[Row]:
     """Two rows of tokens around the first difference, which is marked."""
-    differing = next(mismatches(list(right), list(given)), (range(0), range(0)))
+    differing = first_mismatch(tokenizer, list(right), list(given))
     position = differing[0].start
     start = position - _BEFORE if position > _SHOWN - _BEFORE else 0
     rows: list[Row] = []

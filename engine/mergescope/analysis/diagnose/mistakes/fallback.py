@@ -8,12 +8,15 @@ from mergescope.analysis.diagnose.mistakes.variant import (
     Change,
     Mistake,
     MistakeKind,
+    Variant,
     as_data,
     editing_body,
+    editing_text,
     setting_spec,
 )
 from mergescope.analysis.inputs import as_text
 from mergescope.spec import Bpe, Spec, Unigram
+from mergescope.unicode.database import BYTE_ALPHABET
 
 _BYTES = MistakeKind(
     "byte-fallback",
@@ -22,6 +25,12 @@ _BYTES = MistakeKind(
     "fallback",
 )
 _UNKNOWN = MistakeKind("unknown-token", "merge", "Give the unknown token where the reference does.", "fallback")
+_ALPHABET = MistakeKind(
+    "byte-alphabet",
+    "normalize",
+    "Spell the text's UTF-8 bytes in GPT-2's alphabet, once, before looking tokens up. Some versions of transformers "
+    "skip this if `tokenizer_class` names a Llama class.",
+)
 
 
 def fallback_mistakes(spec: Spec) -> Iterator[Mistake]:
@@ -31,6 +40,27 @@ def fallback_mistakes(spec: Spec) -> Iterator[Mistake]:
         yield from _byte_mistakes(fallback.byte_ids, unknown_id)
     elif fallback.unknown_id is not None:
         yield from _unknown_mistakes(spec, fallback.unknown_id)
+
+
+def alphabet_mistakes(spec: Spec) -> Iterator[Mistake]:
+    """A byte-level vocabulary spells each byte as one letter of GPT-2's alphabet, such as `Ġ` for a space."""
+    if not isinstance(spec.model, Bpe) or spec.model.unit != "byte":
+        return
+    byte_of = {letter: byte for byte, letter in enumerate(BYTE_ALPHABET)}
+
+    def unmapped(text: str) -> str:
+        return as_text(bytes(byte_of[letter] for letter in text if letter in byte_of))
+
+    def unmapped_and_unsplit(variant: Variant) -> Variant:
+        return editing_text(unmapped)(variant.with_spec(split=()))
+
+    def mapped(text: str) -> str:
+        return "".join(BYTE_ALPHABET[byte] for byte in as_data(text))
+
+    clause = "skipped the byte-level step, which drops spaces and garbles characters beyond ASCII"
+    yield _ALPHABET(clause, unmapped_and_unsplit)
+    yield _ALPHABET(clause, editing_text(unmapped))
+    yield _ALPHABET("applied the byte-level step twice, so that it encoded `Ġ` for a space", editing_text(mapped))
 
 
 def _byte_mistakes(byte_ids: tuple[int, ...], unknown_id: int) -> Iterator[Mistake]:

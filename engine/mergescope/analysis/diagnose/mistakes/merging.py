@@ -1,6 +1,6 @@
 """Mistakes in turning a chunk into tokens."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mergescope.analysis.diagnose.mistakes.chunk_encoders import Cutter, Cutters
-from mergescope.analysis.diagnose.mistakes.variant import Change, Mistake, MistakeKind, setting
+from mergescope.analysis.diagnose.mistakes.chunk_encoders import Cutter, Cutters, Priority
+from mergescope.analysis.diagnose.mistakes.variant import Change, Mistake, MistakeKind, setting, setting_spec
 from mergescope.analysis.merging import has_affixes
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Bpe, LongestMatch, Unigram
@@ -18,6 +18,8 @@ _BEST_PAIR = "At each step, merge the best pair of the whole chunk: the lowest r
 _BEST_PATH = "Take the segmentation whose scores have the highest sum, as Viterbi's algorithm finds it."
 
 LOST_MERGES = MistakeKind("lost-merges", "merge", "Load every merge, and compare their count with the file's.")
+LOST_TOKENS = MistakeKind("lost-tokens", "merge", "Load every token, and try each one, however long.", "never-built")
+WRONG_IDS = MistakeKind("wrong-ids", "merge", "Check how these tokens are read from the file, and numbered.")
 LENGTH_LIMIT = MistakeKind("length-limit", "merge", "Remove the limit, or make it the reference's.")
 _ROUNDING = MistakeKind("rounding", "merge", "Both cuts have the same score, so there is nothing to change.")
 _WHOLE_CHUNKS = MistakeKind("whole-chunks", "merge", "Follow the file's `ignore_merges`.")
@@ -27,6 +29,8 @@ _TIES = MistakeKind(
 _LEFT_TO_RIGHT = MistakeKind("left-to-right", "merge", _BEST_PAIR, "merge")
 _LONGEST_MATCH = MistakeKind("longest-match", "merge", _BEST_PAIR, "merge")
 _ORDER = MistakeKind("merge-order", "merge", _BEST_PAIR, "merge")
+# The suffix decodes to a space, so ids that lack it spell another text.
+_SUFFIX = MistakeKind("merge-order", "merge", _BEST_PAIR, "fallback")
 _WORD_PIECE = MistakeKind("word-piece", "merge", "Follow the reference's WordPiece settings.", "merge")
 
 
@@ -35,8 +39,10 @@ def merging_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
     match tokenizer.spec.model:
         case Bpe() as model:
             yield from _bpe_settings(model)
-            if not has_affixes(model):
-                yield from _bpe_algorithms(cutters)
+            if has_affixes(model):
+                yield from _suffix_mistakes(model)
+            else:
+                yield from _bpe_algorithms(cutters, model)
             yield from _lost_merges(tokenizer, model)
         case Unigram():
             yield from _other_rounding(tokenizer)
@@ -67,29 +73,48 @@ def _bpe_settings(model: Bpe) -> Iterator[Mistake]:
         clause = "did not look each whole chunk up before merging it"
         advice = "If a chunk is a token, give its id without merging (`ignore_merges`)."
         yield _WHOLE_CHUNKS(clause, _changing_model(whole_chunks="never"), advice=advice)
+
+
+def _suffix_mistakes(model: Bpe) -> Iterator[Mistake]:
     if model.final_suffix:
         advice = "Attach the end-of-word suffix to the last character of each chunk before merging."
-        yield _ORDER("left out the end-of-word suffix", _changing_model(final_suffix=b""), advice=advice)
+        yield _SUFFIX("left out the end-of-word suffix, `</w>`", _changing_model(final_suffix=b""), advice=advice)
 
 
-def _bpe_algorithms(cutters: Cutters) -> Iterator[Mistake]:
+def _bpe_algorithms(cutters: Cutters, model: Bpe) -> Iterator[Mistake]:
     rightmost = partial(cutters.merged, priority=cutters.by_rank, rightmost=True)
     yield _TIES("merged the rightmost of several equal pairs first", _cutting(cutters, rightmost))
     yield _LONGEST_MATCH("took the longest matching token at each place", _cutting(cutters, cutters.longest_matches))
+    if model.unit == "character":
+        clause = "merged from left to right, as happens when its file has lost the scores"
+        advice = "Convert the model again from its `tokenizer.model`. `mergescope check` finds such a GGUF."
+        yield _LEFT_TO_RIGHT(clause, _cutting(cutters, partial(cutters.merged, priority=cutters.equal)), advice=advice)
     clause = "merged from left to right, and not the best pair first"
     for priority in cutters.by_rank, cutters.by_id:
         for look_back in True, False:
             cut = partial(cutters.left_to_right, priority=priority, look_back=look_back)
             yield _LEFT_TO_RIGHT(clause, _cutting(cutters, cut))
         yield _LEFT_TO_RIGHT(clause, _cutting(cutters, partial(cutters.in_sweeps, priority=priority)))
-    orders: dict[str, Callable[[bytes, bytes], float | None]] = {
+    orders: dict[str, Priority] = {
         "merged by token id, and not by rank or score": cutters.by_id,
         "merged the worst pair first": cutters.worst_first,
         "merged the longest pair first": cutters.longest_first,
     }
     for clause, order in orders.items():
         yield _ORDER(clause, _cutting(cutters, partial(cutters.merged, priority=order)))
+    rare_orders: dict[str, Priority] = {
+        "kept only the low 8 bits of each rank": partial(cutters.by_low_bits, bits=8),
+        "kept only the low 16 bits of each rank": partial(cutters.by_low_bits, bits=16),
+        "rounded the scores to whole numbers": cutters.by_whole_number,
+    }
+    for clause, order in rare_orders.items():
+        yield _ORDER(clause, _cutting(cutters, partial(cutters.merged, priority=order)), far_fetched=True)
     yield _ORDER("cut each chunk into the fewest tokens", _cutting(cutters, cutters.fewest_tokens))
+    but_last = partial(cutters.merged_but_last, priority=cutters.by_rank)
+    yield _ORDER("never looked at the last pair of a chunk", _cutting(cutters, but_last), far_fetched=True)
+    for most in 10, 100:
+        cut = partial(cutters.merged, priority=cutters.by_rank, most=most)
+        yield LENGTH_LIMIT(f"stopped after {most} merges in each chunk", _cutting(cutters, cut), far_fetched=True)
     advice = "Check that the merges were loaded, and that their tokens are spelled as in the vocabulary."
     yield replace(LOST_MERGES, group="merge")("made no merges at all", _cutting(cutters, cutters.units), advice=advice)
 
@@ -120,20 +145,22 @@ def _other_rounding(tokenizer: Tokenizer) -> Iterator[Mistake]:
     def summing_in(precision: str) -> Change:
         return lambda variant: _changing_model(precision=precision)(variant.with_spec(vocabulary=exact))
 
+    rounded = setting_spec(vocabulary=replace(vocabulary, scores=np.round(vocabulary.scores)))
+    yield _ORDER("rounded the scores to whole numbers", rounded, advice="Keep scores as floats.", far_fetched=True)
     yield _ROUNDING("summed scores in 64 bits, which breaks some ties the other way", summing_in("f64"))
     yield _ROUNDING("summed scores in 32 bits, which breaks some ties the other way", summing_in("f32"))
 
 
 def _unigram_algorithms(cutters: Cutters) -> Iterator[Mistake]:
+    clause = "kept the last of several paths with the same score"
+    advice = "Replace the best path to a place only with a better one: compare with `>`, not `>=`."
+    yield _TIES(clause, _cutting(cutters, cutters.last_best_path), advice=advice)
     clause = "took the longest matching token at each place"
     yield _LONGEST_MATCH(clause, _cutting(cutters, cutters.longest_matches), advice=_BEST_PATH)
     as_bpe = partial(cutters.merged, priority=cutters.by_rank)
     yield _ORDER("merged pairs by score, as if this were BPE", _cutting(cutters, as_bpe), advice=_BEST_PATH)
     clause = "cut each chunk into the fewest tokens, whatever their scores"
     yield _ORDER(clause, _cutting(cutters, cutters.fewest_tokens), advice=_BEST_PATH)
-    clause = "kept the last of several paths with the same score"
-    advice = "Replace the best path to a place only with a better one: compare with `>`, not `>=`."
-    yield _TIES(clause, _cutting(cutters, cutters.last_best_path), advice=advice)
 
 
 def _word_piece_mistakes(model: LongestMatch, cutters: Cutters) -> Iterator[Mistake]:
@@ -144,6 +171,11 @@ def _word_piece_mistakes(model: LongestMatch, cutters: Cutters) -> Iterator[Mist
     }.items():
         change = setting(encode_chunk=partial(cutters.word_pieces, skip_unknown=skip_unknown))
         yield _WORD_PIECE(clause, change, advice=advice)
+    yield _WORD_PIECE(
+        "looked up only whole words, and gave the unknown token for any other",
+        setting(encode_chunk=cutters.whole_word),
+        advice="Cut a word that is not a token into its longest pieces, from the left.",
+    )
     if prefix := model.continuing_prefix.decode(errors="replace"):
         advice = f"Look up every piece but the first of a word with `{prefix}` in front."
         clause = f"left `{prefix}` off the later pieces of a word"

@@ -23,11 +23,13 @@ from mergescope.analysis.diagnose.mistakes.variant import (
 from mergescope.formats.spelling import ESCAPE_SPACES, METASPACE
 from mergescope.report.prose import quoted
 from mergescope.spec import (
+    Bpe,
     CharsMap,
     Lowercase,
     Pad,
     Pattern,
     Prepend,
+    PythonRewrite,
     Replace,
     Spec,
     Split,
@@ -42,6 +44,7 @@ _NORMALIZER = MistakeKind(
 )
 _SPACES = replace(_NORMALIZER, advice="Treat whitespace as the reference does.", group="spaces")
 
+_LEGACY_ADVICE = f"{_DUMMY_SPACE.advice} In transformers, `legacy` and `add_prefix_space` decide this."
 _MOST_STEPS = 12
 _FORMS: tuple[Literal["NFC", "NFKC", "NFD", "NFKD"], ...] = ("NFC", "NFKC", "NFD", "NFKD")
 _FORM_VERSIONS: tuple[UnicodeVersion, ...] = ("16.0", "9.0")  # `tokenizers` normalizes by Unicode 9.
@@ -63,13 +66,14 @@ def dummy_space_mistakes(spec: Spec) -> Iterator[Mistake]:
         }
         for clause, step in additions.items():
             yield _DUMMY_SPACE(clause, _adding_before_the_split(step), advice=advice)
+        if spec.split and isinstance(spec.model, Bpe):
+            each_chunk = setting_spec(split=(*spec.split, Prepend(space, "present")))
+            yield _DUMMY_SPACE("put a space before every chunk that lacks one", each_chunk, advice=advice)
         return
 
-    advice = f"Put {quoted(dummy.text)} before the text, as the reference does."
-    yield _DUMMY_SPACE("left out the dummy space", _replacing({dummy: []}), advice=advice)
-    advice = "Add it once. The caller may be adding a space that the tokenizer adds too."
-    twice: list[Step] = [dummy, replace(dummy, unless="empty")]
-    yield _DUMMY_SPACE("added the dummy space twice", _replacing({dummy: twice}), advice=advice)
+    # A space at the start counts as present only once it is a ▁.
+    escaping = [ESCAPE_SPACES] if dummy.text == METASPACE else []
+    # These come first, since a text that shows one of them would hardly be chosen to show a fault in every text.
     others = {
         "added no dummy space after a special token": replace(dummy, first_only=True),
         "added a dummy space after each special token": replace(dummy, first_only=False),
@@ -78,19 +82,30 @@ def dummy_space_mistakes(spec: Spec) -> Iterator[Mistake]:
     }
     for clause, step in others.items():
         if step != dummy:
-            yield _DUMMY_SPACE(clause, _replacing({dummy: [step]}))
+            yield _DUMMY_SPACE(clause, _replacing({dummy: [*escaping, step]}), advice=_LEGACY_ADVICE)
+    advice = (
+        f"Put {quoted(dummy.text)} before the text, as the reference does. A tokenizer.json may ask for it with "
+        "`prepend_scheme`, where older programs read only `add_prefix_space`."
+    )
+    yield _DUMMY_SPACE("left out the dummy space", _replacing({dummy: []}), advice=advice)
+    advice = "Add it once. The caller may be adding a space that the tokenizer adds too."
+    twice: list[Step] = [dummy, replace(dummy, unless="empty")]
+    yield _DUMMY_SPACE("added the dummy space twice", _replacing({dummy: twice}), advice=advice)
+    non_legacy = replace(dummy, first_only=True, unless="present")
+    clause = "added no dummy space after a special token or before a space, as with `legacy` = false"
+    yield _DUMMY_SPACE(clause, _replacing({dummy: [*escaping, non_legacy]}), advice=_LEGACY_ADVICE)
     yield _DUMMY_SPACE("added the dummy space to the empty text", _space_for_nothing)
 
 
 def normalizer_mistakes(spec: Spec) -> Iterator[Mistake]:
-    steps = [step for step in spec.normalize if _name(step)][:_MOST_STEPS]
+    steps = [step for step in spec.normalize if step_name(step)][:_MOST_STEPS]
     for step in steps:
-        advice = f"Before splitting, apply {_name(step)}."
-        yield _NORMALIZER(f"skipped {_name(step)}", _replacing({step: []}), advice=advice)
+        advice = f"Before splitting, apply {step_name(step)}."
+        yield _NORMALIZER(f"skipped {step_name(step)}", _replacing({step: []}), advice=advice)
     for first, second in pairwise(steps):
-        names = f"{_name(first)} and {_name(second)}"
+        names = f"{step_name(first)} and {step_name(second)}"
         yield _NORMALIZER(f"skipped {names}", _replacing({first: [], second: []}), advice=f"Apply {names}.")
-    rewriting = [step for step in steps if not _escapes_spaces(step)]
+    rewriting = rewriting_steps(spec)
     if len(rewriting) > 2:
         yield _NORMALIZER("skipped the normalizer", _replacing({step: [] for step in rewriting}))
     for step in steps:
@@ -100,17 +115,29 @@ def normalizer_mistakes(spec: Spec) -> Iterator[Mistake]:
         for version in _FORM_VERSIONS:
             yield _NORMALIZER(clause, _adding_first(UnicodeForm(form, version)))
         yield _NORMALIZER(clause, editing_text(partial(unicodedata.normalize, form)))
-    for change in _adding_first(Lowercase("16.0")), editing_text(str.lower):
-        yield _NORMALIZER("lowercased the text, which the reference does not", change)
+    yield _NORMALIZER("removed accents, which the reference does not", editing_text(_without_accents))
+    if any(isinstance(step, Lowercase) for step in steps):
+        yield _NORMALIZER("lowercased the text before it looked for added tokens", editing_text(str.lower))
+    else:
+        yield from _uncasing()
     yield from _whitespace_mistakes(spec)
+
+
+def rewriting_steps(spec: Spec) -> list[Step]:
+    """The steps of the normalizer that do more than mark spaces."""
+    return [step for step in spec.normalize if step_name(step) and not _escapes_spaces(step)][:_MOST_STEPS]
 
 
 def _substitutes(step: Step) -> Iterator[Mistake]:
     """What ports put in the place of a step that is hard to write."""
+    if isinstance(step, CharsMap) and step.protected:
+        clause = "normalized the text before it looked for user-defined symbols"
+        advice = "Copy each user-defined symbol unchanged, and normalize only the text around it."
+        yield _NORMALIZER(clause, _replacing({step: [replace(step, protected=())]}), advice=advice)
     if isinstance(step, UnicodeForm | CharsMap):
         for form in _FORMS:
             if form != getattr(step, "form", None):
-                clause = f"applied {form} in place of {_name(step)}"
+                clause = f"applied {form} in place of {step_name(step)}"
                 for version in _FORM_VERSIONS:
                     yield _NORMALIZER(clause, _replacing({step: [UnicodeForm(form, version)]}))
                 yield _NORMALIZER(clause, _in_python(step, partial(unicodedata.normalize, form)))
@@ -129,6 +156,12 @@ def _substitutes(step: Step) -> Iterator[Mistake]:
         yield _NORMALIZER(
             "removed all combining marks, and not only those of category Mn", _replacing({step: [every_mark]})
         )
+    if isinstance(step, Pad):
+        for clause, source in {
+            "set kana and Hangul apart too, as if they were Chinese characters": r"[\u3040-\u30FF\uAC00-\uD7AF]",
+            "set each character beyond ASCII apart, as if it were Chinese": r"[^\x00-\x7F]",
+        }.items():
+            yield _NORMALIZER(clause, _replacing({step: [step, Pad(Pattern(source))]}))
     if isinstance(step, Lowercase):
         by_letter: list[Step] = [Replace(Pattern(upper, "literal"), upper.lower()) for upper in string.ascii_uppercase]
         advice = "Lowercase every letter, by Unicode's rules."
@@ -137,6 +170,13 @@ def _substitutes(step: Step) -> Iterator[Mistake]:
         yield _NORMALIZER(
             clause, editing_text(partial(_FINAL_SIGMA.sub, "ς")), advice="Lowercase one character at a time."
         )
+
+
+def _uncasing() -> Iterator[Mistake]:
+    for change in _adding_first(Lowercase("16.0")), editing_text(str.lower):
+        yield _NORMALIZER("lowercased the text, which the reference does not", change)
+    clause = "lowercased the text and removed its accents, as an uncased model does"
+    yield _NORMALIZER(clause, editing_text(lambda text: _without_accents(text.lower())))
 
 
 def _in_python(step: Step, edit: TextEdit) -> Change:
@@ -175,11 +215,15 @@ def _space_for_nothing(variant: Variant) -> Variant:
     return editing_body(lambda ids: ids or space)(variant)
 
 
+def _without_accents(text: str) -> str:
+    return "".join(each for each in unicodedata.normalize("NFD", text) if unicodedata.category(each) != "Mn")
+
+
 def _without_extra_spaces(text: str) -> str:
     return re.sub(" {2,}", " ", text).strip(" ")
 
 
-def _name(step: Step) -> str | None:
+def step_name(step: Step) -> str | None:
     """What to call a step that a port could skip. None for the dummy space and for a runtime's own housekeeping."""
     match step:
         case UnicodeForm(form):
@@ -188,6 +232,8 @@ def _name(step: Step) -> str | None:
             return "lowercasing"
         case CharsMap(data) if data:
             return "SentencePiece's character map"
+        case PythonRewrite(name=name):
+            return name
         case Pad():
             return "the spaces around each Chinese character"
         case Replace(idiom="stop-at-nul"):
@@ -196,6 +242,8 @@ def _name(step: Step) -> str | None:
             return "the trimming and collapsing of spaces"
         case Replace(pattern, "") if pattern.source == r"\p{Mn}":
             return "the removal of accents"
+        case Replace(pattern, "") if r"\p{Cc}" in pattern.source or r"\x00-" in pattern.source:
+            return "the removal of control and other invisible characters"
         case Replace(pattern, ""):
             return f"the removal of {quoted(pattern.source)}"
         case Replace(pattern, content):

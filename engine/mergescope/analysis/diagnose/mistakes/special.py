@@ -10,9 +10,13 @@ from mergescope.report.prose import quoted
 from mergescope.spec import AddedToken, Kind, Spec
 
 AS_TEXT = MistakeKind(
-    "special-as-text", "special", "Cut every added token out of the text first, and give it its own id.", "special"
+    "special-as-text",
+    "special",
+    "Cut every added token out of the text first, and give it its own id. In llama.cpp, this takes `parse_special`, "
+    "and a token type other than normal.",
+    "special",
 )
-_PARSED = MistakeKind(
+PARSED = MistakeKind(
     "special-parsed", "special", "The two differ only on a text that holds the name of such a token.", "special"
 )
 _ORDER = MistakeKind("added-token-order", "special", "Where several added tokens match, take the longest.", "special")
@@ -33,7 +37,19 @@ def special_mistakes(spec: Spec) -> Iterator[Mistake]:
     if more := [AddedToken(i, contents[i]) for i in markers if i not in matched and contents[i]]:
         special = replace(spec.special, tokens=(*tokens, *more))
         clause = "matched special tokens, which this file's own runtime reads as text"
-        yield _PARSED(clause, setting_spec(special=special))
+        yield PARSED(clause, setting_spec(special=special))
+
+
+def normalized_flag_mistakes(spec: Spec) -> Iterator[Mistake]:
+    """A token with `normalized` is normalized too, so it takes in the dummy space and matches only after a space."""
+    if not spec.normalize:
+        return
+    for normalized, when in (True, "after"), (False, "before"):
+        tokens = tuple(token._replace(normalized=normalized) for token in spec.special.tokens)
+        if tokens != spec.special.tokens:
+            clause = f"looked for added tokens {when} normalizing, as with `normalized` = {str(normalized).lower()}"
+            special = replace(spec.special, tokens=tokens, normalize_tokens=True)
+            yield _STRIPPING(clause, setting_spec(special=special), advice="Follow each added token's `normalized`.")
 
 
 def without_tokens(ids: Iterable[int]) -> Change:
@@ -44,8 +60,14 @@ def without_tokens(ids: Iterable[int]) -> Change:
 
 def extra_token_mistake(token_id: int, text: str) -> Mistake:
     """llama.cpp does this to some tokens because of their names, such as Qwen's `</s>`."""
-    change = _editing_tokens(lambda tokens: [*tokens, AddedToken(token_id, text.encode())])
-    return replace(_PARSED, group=text)(f"matched the ordinary token {quoted(text)} as a special token", change)
+    change = with_tokens([AddedToken(token_id, text.encode())])
+    return replace(PARSED, group=text)(f"matched the ordinary token {quoted(text)} as a special token", change)
+
+
+def with_tokens(more: Iterable[AddedToken]) -> Change:
+    """The change after which these are looked for too."""
+    added = list(more)
+    return _editing_tokens(lambda tokens: [*tokens, *added])
 
 
 def _editing_tokens(edit: Callable[[tuple[AddedToken, ...]], list[AddedToken]]) -> Change:
@@ -90,7 +112,8 @@ def _wrong_flags(tokens: tuple[AddedToken, ...]) -> Iterator[Mistake]:
         return _editing_tokens(lambda old: [token._replace(lstrip=lstrip, rstrip=rstrip) for token in old])
 
     if any(token.lstrip or token.rstrip for token in tokens):
-        yield _STRIPPING("kept the whitespace beside an added token", flagged(False, False))
+        clause = "kept the whitespace beside an added token that should swallow it (`lstrip` or `rstrip`)"
+        yield _STRIPPING(clause, flagged(False, False))
     yield _STRIPPING("dropped the whitespace after an added token", flagged(False, True))
     yield _STRIPPING("dropped the whitespace before an added token", flagged(True, False))
     yield _STRIPPING("dropped the whitespace on both sides of an added token", flagged(True, True))

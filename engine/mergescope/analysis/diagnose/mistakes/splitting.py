@@ -37,13 +37,20 @@ _DIGITS = MistakeKind("digit-groups", "split", "Group digits as the reference's 
 OLDER_UNICODE = MistakeKind("older-unicode", "split", "Update your Unicode tables.")
 _PATTERN = MistakeKind("split-pattern", "split", "Copy the reference's pattern exactly.")
 _OTHER_PATTERN = replace(_PATTERN, advice="Read the pattern from the tokenizer's file.", group="split")
+_EXTRA_CUT = replace(_PATTERN, advice="Cut the text only where the reference does.", group="split")
 _NO_SPLIT = MistakeKind("no-split", "split", "Split by the reference's pattern, and merge inside each chunk.", "split")
 _PRE = MistakeKind(
     "pre", "split", "Set `tokenizer.ggml.pre`. `mergescope fix MODEL.gguf --like ORIGINAL` does.", "split"
 )
 
-_FAMILIES = {"gpt-2": "GPT-2", "llama-bpe": "GPT-4 and Llama 3", "qwen2": "Qwen", "gpt-4o": "GPT-4o"}
-_USUAL_PRE = ("default", *_FAMILIES, "smollm")
+_FAMILIES = {
+    "gpt-2": "GPT-2",
+    "llama-bpe": "GPT-4 and Llama 3",
+    "qwen2": "Qwen",
+    "gpt-4o": "GPT-4o",
+    "tekken": "Mistral's Tekken, as `fix_mistral_regex` does",
+}
+_USUAL_PRE = ("default", "gpt-2", "llama-bpe", "qwen2", "gpt-4o", "smollm")
 _MOST_BRANCHES = 16
 
 # An escape, or a square bracket. That is enough to tell whether a class stands inside brackets.
@@ -63,7 +70,6 @@ _ASCII_READINGS = {
     "letters, digits and whitespace": _ASCII_LETTERS | _ASCII_DIGITS | _ASCII_SPACES,
     "letters": _ASCII_LETTERS,
     "digits": _ASCII_DIGITS,
-    "whitespace": _ASCII_SPACES,
     "punctuation": _ASCII_PUNCTUATION,
 }
 _OTHER_READINGS = {
@@ -95,8 +101,21 @@ _SLIPS = {
     "did not keep a space with the punctuation after it": (r" ?[^\s", r"[^\s"),
     "did not keep a space with what follows it": (" ?", ""),
     "let any whitespace lead a chunk, and not only a space": (" ?", r"\s?"),
+    "counted `-` as a letter": (r"\p{L}+", r"[\p{L}\-]+"),
+    "counted `'` as a letter": (r"\p{L}+", r"[\p{L}']+"),
     "cut punctuation into single characters": (r"[^\s\p{L}\p{N}]+", r"[^\s\p{L}\p{N}]"),
     "did not count `$`, `+`, `<` and the other ASCII symbols as punctuation": ("$+<=>^`|~", ""),
+}
+# Each pattern matches what the program keeps apart from its neighbours.
+_EXTRA_CUTS = {
+    "never joined spaces into one token, as when it merges word by word or lacks such tokens": "[ ▁]?[^ ▁]+|[ ▁]",
+    "kept each newline apart from its neighbours": r"\n",
+    "kept each space apart from the word after it": "[ ▁]",
+    "kept each digit apart": r"\p{N}",
+    "kept each punctuation mark apart": r"\p{P}",
+    "kept each symbol, such as an emoji, apart": r"[^\P{S}▁]",
+    "kept each Chinese character apart": r"[\u3400-\u9FFF]",
+    "cut words before a capital letter that follows a small one": r"[\s\S]*?\p{Ll}(?=\p{Lu})",
 }
 
 
@@ -114,6 +133,7 @@ def splitting_mistakes(spec: Spec) -> Iterator[Mistake]:
         for step in splits:
             clause = f"skipped the split by {quoted(step.pattern.source)}"
             yield _PATTERN(clause, editing_steps(partial(_unless, step)), advice="Apply each of the splits in turn.")
+    yield from _extra_cuts(spec)
     if isinstance(spec.model, Bpe):
         yield from _other_rules(spec, spec.model)
     elif splits:
@@ -123,6 +143,8 @@ def splitting_mistakes(spec: Spec) -> Iterator[Mistake]:
 
 
 def _pattern_edits(splits: list[Split]) -> Iterator[tuple[MistakeKind, str, SourceEdit]]:
+    # This fits only a text with rare whitespace. Such a text would hardly be chosen to show a missing lookahead.
+    yield _ASCII, "recognised only ASCII whitespace", partial(_with_classes, _ASCII_SPACES)
     clause = "kept each run of whitespace whole, where the last space belongs to the next chunk"
     yield _LOOKAHEAD, clause, _substituting(r"\s+(?!\S)", r"\s+")
     for name, classes in _ASCII_READINGS.items():
@@ -130,7 +152,7 @@ def _pattern_edits(splits: list[Split]) -> Iterator[tuple[MistakeKind, str, Sour
     for clause, contractions in {
         "matched contractions such as `'S` in upper case too": f"(?i:{_LOWERCASE_CONTRACTIONS})",
         "matched contractions in lower case only": f"(?:{_LOWERCASE_CONTRACTIONS})",
-        "did not split off contractions such as `'s`": r"[^\s\S]",
+        "split without the pattern's rule for contractions such as `'s`": r"[^\s\S]",
         "matched contractions with a curly apostrophe too": "['’](?:s|t|re|ve|m|ll|d)",
     }.items():
         yield _CONTRACTIONS, clause, partial(_substitute_matches, _CONTRACTION_LIST, contractions)
@@ -164,24 +186,23 @@ def _older_unicode(version: UnicodeVersion) -> Iterator[Mistake]:
             yield OLDER_UNICODE(clause, editing_steps(partial(_at_version, older)))
 
 
-def _other_rules(spec: Spec, model: Bpe) -> Iterator[Mistake]:
-    if model.unit != "byte":
-        for clause, source in {
-            "merged word by word, which keeps runs of spaces apart": "[ ▁]?[^ ▁]+|[ ▁]",
-            "merged line by line": r"[^\n]+|\n",
-        }.items():
-            change = setting_spec(split=(*spec.split, Split(Pattern(source))))
-            yield _OTHER_PATTERN(clause, change, advice="Merge the whole text as one chunk.")
-        return
+def _extra_cuts(spec: Spec) -> Iterator[Mistake]:
+    """The cuts that a program makes on top of the reference's own."""
+    for clause, source in _EXTRA_CUTS.items():
+        yield _EXTRA_CUT(clause, setting_spec(split=(*spec.split, Split(Pattern(source)))))
 
-    yield _NO_SPLIT("did not split the text into chunks", setting_spec(split=()))
-    for clause, source in {
-        "split the text only before each space": " ?[^ ]+| ",
-        "split the text only at whitespace": r" ?\S+|\s+(?!\S)|\s+",
-        "split the text into words and runs of whitespace": r"\S+|\s+",
-    }.items():
-        yield _OTHER_PATTERN(clause, setting_spec(split=(Split(Pattern(source)),)))
-    for name, family in _FAMILIES.items():
+
+def _other_rules(spec: Spec, model: Bpe) -> Iterator[Mistake]:
+    if model.unit == "byte":
+        yield _NO_SPLIT("did not split the text into chunks", setting_spec(split=()))
+        for clause, source in {
+            "split the text only before each space": " ?[^ ]+| ",
+            "split the text only at whitespace": r" ?\S+|\s+(?!\S)|\s+",
+            "split the text into words and runs of whitespace": r"\S+|\s+",
+        }.items():
+            yield _OTHER_PATTERN(clause, setting_spec(split=(Split(Pattern(source)),)))
+    # Transformers offers Tekken's pattern as a repair even for models that have no pattern.
+    for name, family in _FAMILIES.items() if spec.split else reversed(_FAMILIES.items()):
         split = tuple(new for step in PRE[name].split for new in _at_version("16.0", step))
         yield _OTHER_PATTERN(f"split the text by the pattern of {family}", setting_spec(split=split))
 

@@ -1,18 +1,18 @@
 """Finds the mistakes that turn a text into a program's ids."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 from typing import Literal
 
 from mergescope.analysis.diagnose.mistakes.ends import Ends, id_mistakes
-from mergescope.analysis.diagnose.mistakes.fallback import fallback_mistakes
+from mergescope.analysis.diagnose.mistakes.fallback import alphabet_mistakes, fallback_mistakes
 from mergescope.analysis.diagnose.mistakes.merging import merging_mistakes
 from mergescope.analysis.diagnose.mistakes.normalizing import dummy_space_mistakes, normalizer_mistakes
 from mergescope.analysis.diagnose.mistakes.shrinking import mismatched_spans
-from mergescope.analysis.diagnose.mistakes.special import special_mistakes
+from mergescope.analysis.diagnose.mistakes.special import normalized_flag_mistakes, special_mistakes
 from mergescope.analysis.diagnose.mistakes.splitting import pre_mistakes, splitting_mistakes
-from mergescope.analysis.diagnose.mistakes.text import damage_mistakes, text_mistakes
+from mergescope.analysis.diagnose.mistakes.text import damage_mistakes, piecewise_mistakes, text_mistakes
 from mergescope.analysis.diagnose.mistakes.variant import Mistake, Variant
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import LLAMA_CPP_RUNTIMES
@@ -47,12 +47,15 @@ def catalogue(tokenizer: Tokenizer, llama_cpp: LlamaCpp) -> list[Mistake]:
     return [
         *special_mistakes(spec),
         *dummy_space_mistakes(spec),
+        *normalized_flag_mistakes(spec),
         *fallback_mistakes(spec),
         *text_mistakes(),
         *normalizer_mistakes(spec),
         *splitting,
         *merging_mistakes(tokenizer),
+        *alphabet_mistakes(spec),
         *damage_mistakes(),
+        *piecewise_mistakes(),
         *id_mistakes(tokenizer),
     ]
 
@@ -60,10 +63,11 @@ def catalogue(tokenizer: Tokenizer, llama_cpp: LlamaCpp) -> list[Mistake]:
 class Suspects:
     """The catalogue of one tokenizer, and the variants that have been built from it."""
 
-    def __init__(self, tokenizer: Tokenizer, from_llama_cpp: bool = False) -> None:
+    def __init__(self, tokenizer: Tokenizer, from_llama_cpp: bool = False, more: Sequence[Mistake] = ()) -> None:
+        """`more` are mistakes that the catalogue does not list. They are tried after its own."""
         self.tokenizer = tokenizer
         llama_cpp: LlamaCpp = "possibly" if tokenizer.spec.about.runtime in LLAMA_CPP_RUNTIMES else "no"
-        self._catalogue = catalogue(tokenizer, "surely" if from_llama_cpp else llama_cpp)
+        self._catalogue = [*catalogue(tokenizer, "surely" if from_llama_cpp else llama_cpp), *more]
         self._ends = Ends(tokenizer)
         self._variants: dict[Account, Variant] = {(): Variant.right(tokenizer)}
 
@@ -85,22 +89,35 @@ class Suspects:
         trial = _Trial(self, self._ends, text, given, known)
         taken = {mistake.group for mistake in known}
         possible = [mistake for mistake in self._catalogue if mistake.group not in taken]
-        recutting = [mistake for mistake in possible if _only_cuts(mistake) and not mistake.far_fetched]
 
         respelled = trial.try_each([mistake for mistake in possible if not _only_cuts(mistake)])
         # Mistakes in cutting are many and slow, so they are tried only on ids that already spell the right text.
-        recut = trial.try_each(recutting) if trial.spells_given(trial.body) else {}
+        recut = trial.try_each(_usual_recutting(possible)) if trial.spells_given(trial.body) else {}
         if not trial.found and trial.spells_given(trial.body):
             trial.try_each([mistake for mistake in possible if mistake.far_fetched])
         if not trial.found and len(text) <= _LONGEST_FOR_PAIRS:
-            for pair in _pairs(trial, respelled, recutting, list(recut.values())):
+            for pair in _pairs(trial, possible, respelled, list(recut.values())):
                 trial.attempt(pair)
-        return sorted(trial.found, key=len)
+        return sorted(dict.fromkeys(trial.found), key=len)
+
+    def guessed_account(self, text: str, given: list[int], guesses: Iterable[Mistake]) -> Account:
+        """The first guess that gives these ids, with whatever it takes at the ends. It is empty if none does."""
+        trial = _Trial(self, self._ends, text, given, ())
+        trial.keep((), self._ends.other_ids(trial.body, given))
+        for guess in guesses:
+            if trial.found:
+                break
+            trial.attempt((guess,))
+        return min(trial.found, key=len, default=())
 
 
 def _only_cuts(mistake: Mistake) -> bool:
     """Whether a mistake moves the borders between tokens, and leaves the text that they spell alone."""
     return mistake.cause.stage in ("split", "merge") and mistake.group not in ("fallback", "id-width")
+
+
+def _usual_recutting(mistakes: list[Mistake]) -> list[Mistake]:
+    return [mistake for mistake in mistakes if _only_cuts(mistake) and not mistake.far_fetched]
 
 
 class _Trial:
@@ -122,8 +139,8 @@ class _Trial:
         if len(text) > _LONG_TEXT and not any(map(_edits_ids, known)):
             middle = next(mismatched_spans(variant.tokenizer, text, self._ids, given), range(0)).start
             self._excerpt = text[max(middle - _EXCERPT_REACH, 0) : middle + _EXCERPT_REACH]
-        self._keep((), ends.wrappings(self.body, given, allow_offset=True))
-        self._keep((), ends.truncations(variant, self.body, given))
+        self.keep((), ends.wrappings(self.body, given, allow_offset=True))
+        self.keep((), ends.truncations(variant, self.body, given))
 
     def attempt(self, tried: Account) -> list[int] | None:
         """Note whether these mistakes give the ids. Returns their body, or None if they change nothing here."""
@@ -136,7 +153,7 @@ class _Trial:
         if variant.wrapped(body) == self._given:
             self.found.append(tried)
         elif body != self.body and body:
-            self._keep(tried, self._ends.wrappings(body, self._given, allow_offset=False))
+            self.keep(tried, self._ends.wrappings(body, self._given, allow_offset=False))
         return body
 
     def try_each(self, mistakes: Sequence[Mistake]) -> dict[tuple[int, ...], Mistake]:
@@ -167,7 +184,7 @@ class _Trial:
         inner = (variant.body(self._excerpt) or [])[_EXCERPT_EDGE:-_EXCERPT_EDGE]
         return _printed(inner) in self._printed_given
 
-    def _keep(self, tried: Account, endings: Iterator[list[Mistake]]) -> None:
+    def keep(self, tried: Account, endings: Iterator[list[Mistake]]) -> None:
         taken = {mistake.group for mistake in self._known}
         for ending in endings:
             new = tuple(mistake for mistake in ending if mistake.group not in taken)
@@ -189,14 +206,18 @@ def _drops_unmatched_text(tokenizer: Tokenizer) -> bool:
 
 
 def _pairs(
-    trial: _Trial, respelled: dict[tuple[int, ...], Mistake], recutting: list[Mistake], recut: list[Mistake]
+    trial: _Trial, possible: list[Mistake], respelled: dict[tuple[int, ...], Mistake], recut: list[Mistake]
 ) -> Iterator[Account]:
     """The pairs that are worth trying, given what each mistake did alone."""
+    # What follows a special token may go wrong only once that token is matched.
+    after_a_match = [mistake for mistake in possible if mistake.group in ("dummy-space", "strip-flags")]
+    matching = [mistake for mistake in respelled.values() if mistake.cause.code == "special-parsed"]
+    yield from product(matching, after_a_match)
     for pool in list(respelled.values())[: 2 * _MOST_PAIRED], recut[:_MOST_PAIRED]:
         for first, second in combinations(pool, 2):
             if first.group != second.group:
                 yield first, second
     spelled_alike = [mistake for body, mistake in respelled.items() if trial.spells_given(body)]
     for first in spelled_alike[:2]:
-        for second in recutting:
+        for second in _usual_recutting(possible):
             yield first, second

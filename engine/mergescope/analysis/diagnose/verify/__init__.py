@@ -135,9 +135,11 @@ def _verification(tokenizer: Tokenizer, session: Session, findings: Findings) ->
     # The empty text shows little, so it comes after other short ones.
     failures = sorted(findings.failures, key=lambda each: (each.printed is not None, len(each.text.encode()) or 8))
     target = session.target
+    for refused in tokenizer.spec.special.refused:
+        findings.notes.append(f"No text with {quoted(refused.text)} was sent, since its right ids are not known here.")
     return Verification(
         verdict="differs" if failures else "agrees",
-        summary=_summary(target.noun, findings, failures),
+        summary=_summary(target.noun, findings, failures, can_be_a_split=bool(tokenizer.spec.split)),
         target=target.description,
         cases=findings.cases,
         calls=session.calls,
@@ -153,7 +155,7 @@ def _verification(tokenizer: Tokenizer, session: Session, findings: Findings) ->
     )
 
 
-def _summary(noun: str, findings: Findings, failures: list[Failure]) -> str:
+def _summary(noun: str, findings: Findings, failures: list[Failure], can_be_a_split: bool) -> str:
     if not failures:
         exception = ", apart from differences that belong to its runtime" if findings.tolerated else ""
         summary = f"The {noun} gave the right answer in all {counted(findings.cases, 'case')}{exception}."
@@ -167,6 +169,8 @@ def _summary(noun: str, findings: Findings, failures: list[Failure]) -> str:
         sentences.append(f"The {noun} {listed(cause.clause for cause in findings.causes)}.")
     if unexplained := [failure for failure in failures if failure.cause is None]:
         stages = list(dict.fromkeys(str(failure.stage) for failure in unexplained))
+        if stages == ["merge"] and can_be_a_split:
+            stages.append("split")  # From outside, a chunk that ends early looks just like a merge that is missed.
         subject = "It also goes" if findings.causes else f"The {noun} goes"
         example = quoted(unexplained[0].text, 40)
         sentences.append(

@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import regex
 
@@ -18,6 +19,7 @@ from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed
 
 _MOST_LISTED = 100
+_SHORT_BYTES = 8
 _LONG_BYTES = 16
 _CLASSES = {
     "whitespace": r"\s",
@@ -48,23 +50,25 @@ def locate(tokenizer: Tokenizer, texts: list[str], differences: Differences) -> 
     """Where each of some answers goes wrong, with what the other answers add to that."""
     traces = {text: tokenizer.trace(text) for text in texts}
     places = {text: departure(tokenizer, trace, differences.answers[text]) for text, trace in traces.items()}
-    # No mistake in merging makes a token that crosses the end of a chunk.
-    crosses_a_border = any(found.stage == "split" for found in places.values())
-    for text, found in places.items():
-        if found.unmerged and (crosses_a_border or _is_a_split(tokenizer, *found.unmerged, differences)):
-            places[text] = departure(tokenizer, traces[text], differences.answers[text], "split")
+    cuts = {text: found.unmerged for text, found in places.items() if found.unmerged}
+    # No order of merging makes a token that crosses the end of a chunk, or stops while a pair is left.
+    split_is_wrong = (
+        any(found.stage == "split" for found in places.values())
+        or any(_leaves_a_merge_undone(tokenizer, text, *cut[:2], differences) for text, cut in cuts.items())
+        or any(_never_joins_such_characters(tokenizer, *cut, differences) for cut in cuts.values())
+    )
+    if split_is_wrong:
+        places |= {text: departure(tokenizer, traces[text], differences.answers[text], "split") for text in cuts}
     return list(places.values())
 
 
-def _is_a_split(tokenizer: Tokenizer, left: bytes, right: bytes, joined: int | None, differences: Differences) -> bool:
-    """Whether the target keeps two symbols apart because it ends a chunk between them, and not in merging."""
+def _never_joins_such_characters(
+    tokenizer: Tokenizer, left: bytes, right: bytes, joined: int | None, differences: Differences
+) -> bool:
+    """Whether the target keeps all such pairs of characters apart, as a pattern does and a lost merge does not."""
     meeting = (_class_of(as_text(left)[-1]), _class_of(as_text(right)[0]))
-    if None in meeting or not tokenizer.spec.split:
+    if None in meeting or not tokenizer.spec.split or (joined is not None and differences.given[joined]):
         return False
-    if joined is not None and differences.given[joined]:
-        # It has this merge, and something in the context stops it. Patterns count digits and spaces.
-        return meeting[0] != meeting[1] or meeting[0] in ("digits", "whitespace")
-    # It never builds this token. A pattern is the cause if it never joins any such pair of characters.
     last = as_text(left)[-1]
     first = as_text(right)[0]
     classes = [_same_kind_as(character) for character in (last, first)]
@@ -75,6 +79,21 @@ def _is_a_split(tokenizer: Tokenizer, left: bytes, right: bytes, joined: int | N
     built = _spelled_apart(tokenizer, differences.given)
     lost = _spelled_apart(tokenizer, differences.never_built)
     return any(not regex.search(border, built) and len(set(regex.findall(border, lost))) > 1 for border in borders)
+
+
+def _leaves_a_merge_undone(
+    tokenizer: Tokenizer, text: str, left: bytes, right: bytes, differences: Differences
+) -> bool:
+    """Whether the target's two tokens at this cut are a pair that it merges elsewhere."""
+    if len(text.encode()) > _SHORT_BYTES:
+        return False  # In a long chunk, a limit on merging could do the same.
+    merges = tokenizer.merges()
+    for first, second in pairwise(differences.answers[text]):
+        if tokenizer.token_bytes(first).endswith(left) and tokenizer.token_bytes(second).startswith(right):
+            results = merges[(merges[:, 0] == first) & (merges[:, 1] == second), 2].tolist()
+            if any(differences.given[result] for result in results):
+                return True
+    return False
 
 
 def _same_kind_as(character: str) -> str:

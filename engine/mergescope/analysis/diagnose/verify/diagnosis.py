@@ -196,7 +196,9 @@ class Diagnosis:
             changed = sum(_distance_between(before.encode(text) or [], after.encode(text) or []) for text in texts)
             gained = self._total(kept, texts) - self._total((*kept, mistake), texts)
             is_too_narrow = mistake in self._guesses and gained < _LEAST_IDS_MENDED_BY_A_GUESS
-            if not is_too_narrow and gained >= _LEAST_SHARE_MENDED * changed:
+            # A wrong split looks like lost merges on whichever answers the guess was fitted to.
+            may_be_a_split = mistake in self._guesses and mistake.cause.code == "lost-merges"
+            if not is_too_narrow and not may_be_a_split and gained >= _LEAST_SHARE_MENDED * changed:
                 kept = (*kept, mistake)
         self.mistakes = kept
         self.rivals = []

@@ -9,7 +9,7 @@ from functools import partial
 
 from mergescope.analysis.diagnose.mistakes.chunk_encoders import Cutters
 from mergescope.analysis.diagnose.mistakes.evidence import character_names, token_names
-from mergescope.analysis.diagnose.mistakes.merging import LENGTH_LIMIT
+from mergescope.analysis.diagnose.mistakes.merging import LENGTH_LIMIT, WRONG_IDS
 from mergescope.analysis.diagnose.mistakes.special import AS_TEXT, extra_token_mistake, without_tokens
 from mergescope.analysis.diagnose.mistakes.splitting import OLDER_UNICODE, without_letters
 from mergescope.analysis.diagnose.mistakes.text import DROPPED_TEXT
@@ -34,7 +34,6 @@ from mergescope.unicode.database import assigned
 _TRUNCATED_INPUT = MistakeKind("truncated", "normalize", "Read the whole text, however long it is.", "input")
 _BLOCKS = MistakeKind("length-limit", "split", "Cut a long text only where the split would cut it anyway.", "input")
 _REPLACED = MistakeKind("normalizer", "normalize", "Leave that character as the reference does.", "replaced")
-_WRONG_IDS = MistakeKind("wrong-ids", "merge", "Check how these tokens are read from the file, and numbered.")
 
 _SHORTEST_LIMIT = 8
 _MOST_LISTED = 12
@@ -175,4 +174,4 @@ def _wrong_ids(tokenizer: Tokenizer, numbers: dict[int, int]) -> Iterator[Mistak
         )
     else:
         clause = "gave " + listed(f"{numbers[i]} for {name_of(tokenizer, i)}" for i in ids)
-    yield _WRONG_IDS(clause, editing_ids(lambda ours: [numbers.get(i, i) for i in ours]))
+    yield WRONG_IDS(clause, editing_ids(lambda ours: [numbers.get(i, i) for i in ours]))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope.analysis.diagnose.mistakes.evidence import token_names
-from mergescope.analysis.diagnose.mistakes.merging import LOST_MERGES, with_merges
+from mergescope.analysis.diagnose.mistakes.merging import LOST_MERGES, LOST_TOKENS, with_merges
 from mergescope.analysis.diagnose.mistakes.variant import Change, Mistake, setting_spec
 from mergescope.analysis.inputs import as_text
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -17,7 +17,6 @@ from mergescope.spec import Bpe, Vocabulary
 Mask = NDArray[np.bool_]
 
 _LOST_MERGES = replace(LOST_MERGES, group="never-built")
-_LOST_TOKENS = replace(_LOST_MERGES, code="lost-tokens", advice="Load every token, and try each one, however long.")
 _LEAST_FOR_A_RULE = 3
 _MOST_LISTED = 12
 
@@ -31,7 +30,7 @@ def lost_token_mistakes(tokenizer: Tokenizer, never_built: list[int]) -> Iterato
         missing &= _is_merged(tokenizer)
     if not missing.any():
         return
-    kind = _LOST_MERGES if isinstance(model, Bpe) else _LOST_TOKENS
+    kind = _LOST_MERGES if isinstance(model, Bpe) else LOST_TOKENS
     if missing.sum() >= _LEAST_FOR_A_RULE:
         if isinstance(model, Bpe) and model.merges is not None:
             yield from _lost_ranks(model.merges, missing)

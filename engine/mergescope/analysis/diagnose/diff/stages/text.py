@@ -15,7 +15,7 @@ from mergescope.analysis.diagnose.search import Test, disagreement
 from mergescope.formats.stored import lacks_pre, stored_pre
 from mergescope.patterns import distinguishing_text
 from mergescope.report.prose import listed, quoted
-from mergescope.spec import Pattern, Replace, Split
+from mergescope.spec import Pattern, PythonRewrite, Replace, Split
 
 _NO_SPLIT = Split(Pattern(r"[^\s\S]"))
 
@@ -55,8 +55,9 @@ def _rewrites(a: Side, b: Side) -> Iterator[Difference]:
 
 
 def _texts_to_rewrite(side: Side, other: Side) -> Iterator[Sequence[str]]:
-    yield probes.short_texts()
-    patterns = [step.pattern for step in (*side.stages.rewrites, *other.stages.rewrites) if isinstance(step, Replace)]
+    steps = (*side.stages.rewrites, *other.stages.rewrites)
+    yield [*probes.short_texts(), *(step.example for step in steps if isinstance(step, PythonRewrite))]
+    patterns = [step.pattern for step in steps if isinstance(step, Replace)]
     matches = (distinguishing_text(Split(pattern, "removed"), _NO_SPLIT) for pattern in patterns)
     yield probes.in_contexts(filter(None, matches))
     yield probes.characters()

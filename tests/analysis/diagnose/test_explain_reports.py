@@ -1,0 +1,155 @@
+"""The kinds of question that people bring to `explain`. The wrong answers come from `tokenizers`, set up wrongly."""
+
+import json
+
+import pytest
+import tokenizers
+from tokenizers import normalizers, pre_tokenizers
+
+import mergescope
+from tests.analysis.diagnose.planted import SAMPLES, document, folder, id_of, spm
+
+BYTE_LEVEL = SAMPLES / "byte-level.json"
+SCORED = SAMPLES / "score-based.gguf"
+TEXT = "The sisters' café (in 2020) is a brutalist one."
+
+
+def oracle():
+    return tokenizers.Tokenizer.from_str(json.dumps(document()))
+
+
+def codes(source, text, ids):
+    return [cause.code for cause in mergescope.explain(source, text, ids).causes]
+
+
+def test_a_missing_byte_level_step():
+    program = oracle()
+    program.pre_tokenizer = pre_tokenizers.Metaspace(split=False)
+    assert codes(BYTE_LEVEL, TEXT, program.encode(TEXT).ids) == ["byte-alphabet"]
+
+
+@pytest.mark.parametrize(
+    ("received", "words"),
+    [
+        (TEXT.replace("é", "e"), "removed accents"),
+        (TEXT.replace("2020", ""), "dropped digits"),
+        (TEXT.replace("(", "").replace(")", ""), "dropped `(` (U+0028) and `)` (U+0029)"),
+        (TEXT.replace("'", "’"), "`’` in place of `'`"),
+        (TEXT.replace("'", "&#x27;"), "HTML's escapes"),
+        (f"User: {TEXT}\nBot:", "`User:␣` before it and `↵Bot:` after it"),
+        (TEXT.encode().decode("gbk"), "as GBK"),
+    ],
+)
+def test_another_text(received, words):
+    result = mergescope.explain(BYTE_LEVEL, TEXT, oracle().encode(received).ids)
+    assert result.verdict == "explained"
+    assert words in result.summary
+
+
+def test_another_word_is_shown_but_not_given_a_cause():
+    result = mergescope.explain(BYTE_LEVEL, TEXT, oracle().encode(TEXT.replace("brutalist", "very old")).ids)
+    assert result.verdict == "unexplained"
+    assert "very␣old" in result.summary
+
+
+def test_ids_of_another_vocabulary():
+    result = mergescope.explain(BYTE_LEVEL, TEXT, mergescope.load(SCORED).encode(TEXT))
+    assert "another tokenizer's vocabulary" in result.summary
+
+
+@pytest.mark.parametrize("added", ["<|tool|>", "café"])
+def test_an_added_token_that_only_the_program_has(added):
+    program = oracle()
+    program.add_tokens([added])
+    text = f"in the{added} now"
+    result = mergescope.explain(BYTE_LEVEL, text, program.encode(text).ids)
+    assert f"matched `{added}` ({program.token_to_id(added)}) as an added token" in result.summary
+
+
+def test_one_special_token_is_read_as_text():
+    program = tokenizers.Tokenizer.from_str(json.dumps(document() | {"added_tokens": []}))
+    ids = [*oracle().encode("<|im_start|>").ids, *program.encode("the<|im_end|>").ids]
+    assert "read `<|im_end|>`" in mergescope.explain(BYTE_LEVEL, "<|im_start|>the<|im_end|>", ids).summary
+
+
+def test_a_token_that_was_not_found():
+    first, _, *rest = oracle().encode("so the sister").ids
+    result = mergescope.explain(BYTE_LEVEL, "so the sister", json.dumps([first, None, *rest]))
+    assert "found no id for" in result.summary
+
+
+def test_tokens_in_place_of_ids():
+    assert mergescope.explain(BYTE_LEVEL, TEXT, oracle().encode(TEXT).tokens).verdict == "right"
+    assert mergescope.explain(SCORED, "the so", "['▁the', '▁so']").verdict == "right"
+    assert codes(SCORED, "the so", '["the", " so"]') == ["dummy-space"]
+    with pytest.raises(mergescope.MergescopeError, match="`zzzq` is not a token"):
+        mergescope.explain(SCORED, "the", "['zzzq']")
+
+
+def test_ends_with_ordinary_ids():
+    scored = mergescope.load(SCORED)
+    body = scored.encode("the sister", add_special=False).tolist()
+    assert codes(scored, "the sister", [1000, *body]) == ["bos"]
+    assert codes(BYTE_LEVEL, "the", [*oracle().encode("the").ids, 0, 0, 0, 0]) == ["padding"]
+
+
+def test_parts_that_were_encoded_apart():
+    scored = mergescope.load(SCORED)
+    ids = [*scored.encode("so the"), *scored.encode("(sister) is", add_special=False)]
+    assert codes(scored, "so the(sister) is", [int(i) for i in ids]) == ["in-parts"]
+
+
+def test_the_narrower_of_two_mistakes_comes_first():
+    scored = mergescope.load(SCORED)
+    summary = mergescope.explain(scored, " the", scored.encode("the")).summary
+    assert "Most likely, the program added no dummy space to a text that starts with a space" in summary
+    ids = oracle().encode("so .").ids
+    assert mergescope.explain(BYTE_LEVEL, ids=ids[-1:], decoded=".").causes[0].code == "tidied-punctuation"
+
+
+def test_a_missing_bos_does_not_hide_where_the_text_goes_wrong():
+    scored = mergescope.load(SCORED)
+    ids = scored.encode("so the the sister", add_special=False).tolist()
+    result = mergescope.explain(scored, "so the the Sister", ids)
+    assert result.position == 3
+    assert result.summary.index("lowercased") < result.summary.index("did not add")
+
+
+def test_right_ids_say_what_the_tokenizer_itself_does(tmp_path):
+    program = oracle()
+    program.normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
+    program.add_tokens([tokenizers.AddedToken("<w>", single_word=True), tokenizers.AddedToken("<r>", rstrip=True)])
+    reference = folder(tmp_path, json.loads(program.to_str()))
+    for text, words in {
+        "the ﬁrst": "turns `ﬁ` into `fi` (NFKC normalization)",
+        "a<w>": "`single_word`",
+        "<r>\nso": "swallows the whitespace after it",
+        "the": "These are the right ids.",
+    }.items():
+        result = mergescope.explain(reference, text, program.encode(text).ids)
+        assert result.verdict == "right"
+        assert words in result.summary
+
+
+@pytest.mark.parametrize(
+    ("printed", "code"),
+    [
+        ("the</s> so é é", "added-token-spaces"),
+        ("the</s>so \ufffd é", "token-by-token"),
+        ("the</s>so é <0xC3><0xA9>", "byte-names"),
+        ("the</s>so▁é é", "marks-left-in"),
+        ("the</s>so Ã© Ã©", "text-encoding"),
+        ("the</s>so ? ?", "text-encoding"),
+    ],
+)
+def test_decoding(printed, code):
+    tokens = ("▁the", "</s>", "s", "o", "▁", "<0xC3>", "<0xA9>", "▁", "<0xC3>", "<0xA9>")
+    result = mergescope.explain(SCORED, ids=[id_of(token, spm()) for token in tokens], decoded=printed)
+    assert [cause.code for cause in result.causes] == [code]
+
+
+def test_an_unexplained_text_is_traced_to_its_token():
+    ids = oracle().encode("so the sister").ids
+    summary = mergescope.explain(BYTE_LEVEL, ids=ids, decoded="so thy sister").summary
+    assert "At the token `␣the`" in summary
+    assert "`y` in place of `e`" in summary
