@@ -40,10 +40,11 @@ def main() -> None:
         link.restore()
     panel.draw()
     arrival.leave_note()
-    with notices, layout.errors_shown():
-        health.notice(pages["Diagnose"], page)
     with layout.errors_shown():
         page.run()
+    # Last, so that the page does not wait for the check of a large vocabulary.
+    with notices, layout.errors_shown():
+        health.notice(pages["Diagnose"], page)
 
 
 # With a plain script, a link to a page on a fresh server would skip `main`.

@@ -64,9 +64,9 @@ def training(app: App, inputs: Inputs) -> Iterator[Step]:
 
 
 def diagnosing(app: App, inputs: Inputs) -> Iterator[Step]:
-    app.open_path(inputs.faulty_copy()).visit("Diagnose")
+    yield "Drop a faulty copy", partial(app.drop, inputs.faulty_copy())
+    yield "Diagnose: diff", partial(app.visit, "Diagnose")
     yield "Diagnose: check", partial(app.click, "Check one")
-    yield "Diagnose: diff", partial(app.click, "Diff two")
     yield "Diagnose: fix", partial(app.click, "Fix")
     app.click("Check installed")
     yield "Diagnose: check 1 installed model", partial(app.press, f"Check {counted(inputs.scale, 'model')}")

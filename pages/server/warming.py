@@ -3,6 +3,7 @@
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from importlib import import_module
 
 import streamlit as st
 from numba.core import event
@@ -23,6 +24,9 @@ def _warm() -> None:
         for sample in session.samples().values():  # The readers have kernels too.
             check(sample, errors_only=True)
     _compilations.buffer.clear()
+    # Imported now, while the browser opens, these hold up no first view of another page.
+    for name in ("pandas", "gguf", "plotly.graph_objects"):
+        import_module(name)
 
 
 _thread = threading.Thread(target=_warm, name="warm-up", daemon=True)

@@ -25,6 +25,7 @@ Value = TypeVar("Value")
 
 _MOST_WIDGETS = 1000  # Some keys are made from a visitor's input, so there is no end to them.
 _DRAWN = "kept.drawn"  # In the session: the keys of the widgets that it has drawn.
+_CHANGED = "kept.changed"  # In the session: the keys of those that were set, and have not been drawn since.
 
 
 class Stored(NamedTuple):
@@ -37,10 +38,13 @@ def key(name: str) -> str:
     """The `key=` for a Streamlit widget whose value is to be kept. Not for buttons, which have none."""
     widgets = session.visitor().widgets
     st.session_state.setdefault(_DRAWN, set()).add(name)
-    if name in st.session_state:
+    changed = st.session_state.setdefault(_CHANGED, set())
+    # The browser learns of a value only if it is set in the run that draws the widget. It shows the default otherwise.
+    if name in st.session_state and name not in changed:
         widgets[name] = st.session_state[name]
     elif name in widgets:
         st.session_state[name] = widgets[name]
+    changed.discard(name)
     if len(widgets) > _MOST_WIDGETS:
         del widgets[next(iter(widgets))]
     return name
@@ -55,6 +59,7 @@ def set_widget(name: str, value: Any) -> None:
     """Change a kept widget. Call it in a callback, or before the widget is drawn."""
     session.visitor().widgets[name] = value
     st.session_state[name] = value
+    st.session_state.setdefault(_CHANGED, set()).add(name)
 
 
 def save_widgets() -> None:

@@ -42,6 +42,13 @@ def test_a_pasted_request_gets_the_librarys_ids(app):
     expect(app.main.get_by_text("has no chat template, so this shows the sample")).to_be_visible()
 
 
+def test_the_end_of_a_long_prompt_can_be_seen(app):
+    app.open("chat").type("the " * 2500, "Message 1")
+    assert "Thanks!" not in shown(app)
+    app.main.get_by_test_id("stPaginationNext").click()
+    assert shown(app.settle()).endswith("Thanks!<|im_end|>↵<|im_start|>assistant↵")
+
+
 def test_a_dataset_is_audited(app, tmp_path):
     rows = [{"instruction": "Hi", "output": "Hello"}, {"instruction": "Hi", "output": "\n\nHello"}]
     (tmp_path / "rows.json").write_text(json.dumps(rows))

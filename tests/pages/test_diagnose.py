@@ -70,6 +70,15 @@ def test_opening_files_keeps_the_view_and_pairs_only_related_ones(app, broken, t
     expect(app.main.get_by_text("without the sidebar's switches")).to_be_visible()
 
 
+def test_the_menus_show_a_pair_that_was_opened_on_another_view(app, broken, tmp_path):
+    app.open("diagnose").click("Check one").drop(broken).drop(write(tmp_path / "original.gguf", bpe()))
+    app.click("Diff two")
+    expect(menu(app, "A, the original")).to_have_value("original")
+    expect(menu(app, "B, the one")).to_have_value("my model")
+    app.press("See the repair")
+    expect(menu(app, "The one to repair")).to_have_value("my model")
+
+
 def test_a_dropped_folder_is_repaired_as_an_archive(app, tmp_path):
     limit = {"direction": "Right", "max_length": 8, "strategy": "LongestFirst", "stride": 0}
     model = folder(

@@ -5,11 +5,6 @@ def test_the_share_of_ones_own_table_with_a_chosen_column(app, tmp_path):
     (tmp_path / "rows.csv").write_text("title,body\nplain,in 1 line\nwords,more words\n")
     app.open("diagnose").main.get_by_text("How much of your own text").click()
     app.settle().upload("diff-files", tmp_path / "rows.csv")
-    columns = app.main.get_by_role("combobox", name="Text columns")
-    columns.scroll_into_view_if_needed()  # A menu closes when the page scrolls.
-    app.settle()
-    columns.click()
-    app.page.get_by_role("option", name="body").click()
-    expect(app.settle().main.get_by_text("1 of 2 lines (50.0%)").first).to_be_visible()
+    expect(app.select("Text columns", "body").main.get_by_text("1 of 2 lines (50.0%)").first).to_be_visible()
     expect(app.reload().main.get_by_text("1 of 2 lines (50.0%)").first).to_be_visible()
     app.assert_no_overflow()

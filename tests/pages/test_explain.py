@@ -22,7 +22,7 @@ def test_the_example_is_labelled_and_pasted_ids_outlive_the_tokenizer(app):
     expect(app.main.get_by_role("heading", name="These are the right ids")).to_be_visible()
     expect(app.main.get_by_text("This is an example")).to_have_count(0)
 
-    app.pick(app.main.get_by_role("combobox", name="The tokenizer that"), "score-based")
+    app.select("The tokenizer that", "score-based")
     app.settle().reload()
     expect(app.main.get_by_role("textbox", name=IDS)).to_have_value(str(id_of("Ġthe")))
     expect(app.main.get_by_role("heading", name="These are the right ids")).to_have_count(0)

@@ -218,7 +218,7 @@ def test_a_heading_sorts_every_match_and_the_search_is_kept(app):
 
 
 def test_a_kept_filter_that_the_next_tokenizer_lacks_is_cleared(app):
-    app.pick(app.open("vocabulary?tokenizer=score-based.gguf").main.get_by_role("combobox", name="Type"), "byte")
+    app.open("vocabulary?tokenizer=score-based.gguf").select("Type", "byte")
     expect(app.settle().reload().main).to_contain_text("256 tokens")
     app.visit("Bytes").choose("byte-level.json").visit("Vocabulary")
     expect(app.widget("token_grid").locator("tbody tr")).to_have_count(200)

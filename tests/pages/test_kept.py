@@ -20,7 +20,7 @@ def view(app, name):
 def test_a_form_and_its_result_are_kept_and_an_old_result_says_so(app, tmp_path):
     (tmp_path / "a.txt").write_text("abc")
     view(app.open(), "Form").upload("files", tmp_path / "a.txt")
-    app.pick(app.main.get_by_role("combobox", name="Fruit"), "pear")
+    app.select("Fruit", "pear")
     app.settle().main.get_by_role("button", name="Count").click()
     expect(app.main).to_contain_text("pear nobody [b'abc']")
     expect(view(view(app, "Table"), "Form").reload().main).to_contain_text("pear nobody [b'abc']")

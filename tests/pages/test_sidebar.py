@@ -88,7 +88,7 @@ def test_a_dropped_folder_gives_its_name_and_speaks_without_the_sidebar(app, tmp
 
 def test_another_runtime_opens_beside_the_first_and_travels_in_a_link(visitor):
     app = visitor().open()
-    app.pick(app.sidebar.get_by_role("combobox", name="Runtime"), "ollama")
+    app.select("Runtime", "ollama")
     expect(current(app)).to_have_value("byte-level.gguf as ollama")
     other = visitor().open(link_of(app.settle()))
     expect(current(other)).to_have_value("byte-level.gguf as ollama")

@@ -26,9 +26,8 @@ def train(app, button="Train"):
 def load_example(app, title):
     menu = app.main.get_by_role("combobox", name="A course's example")
     menu.click()
-    menu.fill(title)
-    app.page.get_by_role("option", name=title, exact=True).click()
-    return app.settle().widget("training")
+    menu.fill(title)  # The list is too long to be drawn whole.
+    return app.pick(menu, title).widget("training")
 
 
 def set_number(app, label, value):

@@ -16,6 +16,9 @@ from pages.state.draft import max_bytes
 from pages.views.chat import prompt_tokens, request_editor, template_editor
 from pages.views.chat.template_editor import TemplateInUse
 
+_MOST_COST_ROWS = 12  # A longer table scrolls.
+_COST_HEIGHT = 440
+
 
 @layout.live
 def draw() -> None:
@@ -88,7 +91,8 @@ def _draw_result(result: Chat) -> None:
     if result.mask_remark:
         safe.caption(result.mask_remark, has_code=True)
     layout.section("Cost by part")
-    reports.draw([result.cost_table()])
+    with st.container(height=_COST_HEIGHT if len(result.cost) > _MOST_COST_ROWS else "content", border=False):
+        reports.draw([result.cost_table()])
     layout.section("Prompt caches")
     reports.draw(result.prefix.blocks(result.tokenizer))
     with st.expander("Who added each special token"):

@@ -1,5 +1,5 @@
 // A prompt's tokens, painted by the classes in `marks`, with a legend. With `text`, that is shown in their place.
-import { copyButton, el, number } from "../../components/base/dom.js";
+import { copyButton, el } from "../../components/base/dom.js";
 import { hideCard, light, pointable } from "../../components/base/pointing.js";
 import { drawTokens, showTokenCard } from "../../components/tokens.js";
 
@@ -7,7 +7,6 @@ export default function (root, data) {
   if (!root.row) {
     root.row = root.appendChild(el("div", { role: "group", "aria-label": "Tokens", class: "strip prompt" }));
     root.text = root.appendChild(el("pre", { class: "strip mono", tabindex: 0, "aria-label": "Rendered text" }));
-    root.more = root.appendChild(el("p", { class: "muted" }));
     root.footer = root.appendChild(el("div", { class: "footer muted prompt" }));
   }
   const point = (index, cell) => {
@@ -24,7 +23,6 @@ export default function (root, data) {
   root.row.hidden = showsText;
   root.text.hidden = !showsText;
   root.text.textContent = data.text ?? "";
-  root.more.textContent = data.more && !showsText ? `… and ${number(data.more)} more tokens` : "";
   const key = ([classes, name]) => el("span", { class: "key" }, el("span", { class: `token ${classes}` }), name);
   root.footer.replaceChildren(
     ...(showsText ? [] : data.legend.map(key)),

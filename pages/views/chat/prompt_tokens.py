@@ -1,16 +1,21 @@
 """A prompt's tokens, painted by who wrote them or by the loss mask."""
 
+import math
 from typing import Any
+
+import streamlit as st
 
 from mergescope import Tokenizer, display
 from mergescope.analysis.chat.audit.tally import RowExample
 from mergescope.analysis.chat.authors import Author
 from mergescope.analysis.chat.result import Chat
-from pages.components import component
-from pages.components.tokens import MOST_TOKENS, strip_data
+from pages.components import component, safe
+from pages.components.tokens import strip_data
+from pages.state import kept
 
 PAINTINGS = ("Authors", "Loss mask", "Text")
 
+_PART_TOKENS = 2000
 _MOST_CHARACTERS = 200_000
 _PAINT_OF_ROLE = {
     "system": "system",
@@ -32,9 +37,11 @@ _MASK_LEGEND = [("learned trained", "trained"), ("ignored", "not trained")]
 
 
 def draw_chat(result: Chat, painting: str) -> None:
-    authors = result.authors[:MOST_TOKENS]
-    mask = result.mask[:MOST_TOKENS]
-    data = strip_data(result.tokenizer, result.ids, slice(MOST_TOKENS))
+    with st.container():  # Always there, so that the tokens keep their place as a prompt grows.
+        part = slice(0) if painting == "Text" else _chosen_part(len(result.ids))
+    authors = result.authors[part]
+    mask = result.mask[part]
+    data = strip_data(result.tokenizer, result.ids, part)
     if painting == "Loss mask":
         data |= {"marks": _mask_marks(mask), "legend": _MASK_LEGEND}
     else:
@@ -45,12 +52,24 @@ def draw_chat(result: Chat, painting: str) -> None:
             ("trained", "trained"),
         ]
     data["notes"] = [_note(author, trained) for author, trained in zip(authors, mask, strict=True)]
-    data["more"] = len(result.ids) - len(authors)
     data["copy"] = {"the text": result.text.encode(errors="replace").decode(), "the ids": str(result.ids)}
     if painting == "Text":
         shortened = "…" if len(result.text) > _MOST_CHARACTERS else ""
         data["text"] = display.safe(result.text[:_MOST_CHARACTERS]) + shortened
     component.mount("prompt_tokens", data, key="chat-tokens")
+
+
+def _chosen_part(count: int) -> slice:
+    """A long prompt gets a control for moving through it, since its end matters as much as its start."""
+    parts = math.ceil(count / _PART_TOKENS)
+    if parts <= 1:
+        return slice(None)
+    kept.set_widget("chat-part", min(kept.widget_value("chat-part", 1), parts))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        start = (st.pagination(parts, max_visible_pages=5, key=kept.key("chat-part")) - 1) * _PART_TOKENS
+        stop = min(start + _PART_TOKENS, count)
+        safe.caption(f"Tokens {start + 1:,} to {stop:,}")
+    return slice(start, stop)
 
 
 def draw_row(tokenizer: Tokenizer, example: RowExample, key: str) -> None:

@@ -16,7 +16,7 @@ from pages.state import kept, session
 
 
 def draw(tokenizers: dict[str, Tokenizer], text: str | bytes, *, key: str) -> None:
-    alignment = align(tokenizers, text, session.parse_special())
+    alignment = _aligned(tokenizers, text, key)
     parts = alignment.parts(TOKENS_IN_A_PART)
     wanted_segment = kept.values().get(f"compare-{key}-segment", 0)
     part = int(np.clip(np.searchsorted(parts, wanted_segment, "right") - 1, 0, len(parts) - 2))
@@ -28,6 +28,17 @@ def draw(tokenizers: dict[str, Tokenizer], text: str | bytes, *, key: str) -> No
     for name, error in alignment.errors.items():
         layout.message("warning", f"{name} is left out. {error}")
     charts.offer_svg(lambda: aligned_figure(alignment, part), key)
+
+
+def _aligned(tokenizers: dict[str, Tokenizer], text: str | bytes, key: str) -> Alignment:
+    """It is kept for moving through a long text. `kept.computed` would put a spinner under each keystroke."""
+    inputs = (list(tokenizers.items()), text, session.parse_special())
+    last = kept.stored(f"compare-{key}", inputs)
+    if last and last.is_current:
+        return last.value
+    alignment = align(tokenizers, text, session.parse_special())
+    kept.store(f"compare-{key}", inputs, alignment)
+    return alignment
 
 
 def go_to(key: str, segment: int) -> None:

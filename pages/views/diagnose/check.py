@@ -4,7 +4,7 @@ import streamlit as st
 
 from mergescope.analysis.diagnose.check import check
 from pages.components.reports import cards, draw, offer_download
-from pages.views.diagnose.choice import TokenizerChoice, show_fix
+from pages.views.diagnose.choice import TokenizerChoice, offer_repair, show_fix
 
 
 def check_view(choice: TokenizerChoice) -> None:
@@ -13,6 +13,6 @@ def check_view(choice: TokenizerChoice) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         draw([summary])
         if any(finding.edits for finding in checkup.findings):
-            st.button("See the repair", type="primary", icon=":material/build:", on_click=show_fix)
-        offer_download(checkup, "check")
+            offer_repair(show_fix)
     cards(findings)
+    offer_download(checkup, "check")

@@ -57,6 +57,10 @@ def is_checking(label: str) -> bool:
     return kept.widget_value(VIEW_WIDGET) == CHECK_VIEW and kept.widget_value(_ONE) == label
 
 
+def offer_repair(on_click: Callable[[], None]) -> None:
+    st.button("See the repair", type="primary", icon=":material/build:", on_click=on_click)
+
+
 def show_fix() -> None:
     """Go from the check of a tokenizer to its repair."""
     label = kept.widget_value(_ONE)

@@ -1,5 +1,7 @@
 """The Diagnose page's view of diff."""
 
+from functools import partial
+
 import streamlit as st
 
 from mergescope import Tokenizer
@@ -9,7 +11,7 @@ from pages.components import layout, safe
 from pages.components.reports import cards, draw, offer_download
 from pages.state import kept
 from pages.views.compare.picker import CorpusChoice, pick_corpus
-from pages.views.diagnose.choice import TokenizerChoice
+from pages.views.diagnose.choice import FIX_VIEW, VIEW_WIDGET, TokenizerChoice, offer_repair
 
 
 def diff_view(choice: TokenizerChoice) -> None:
@@ -33,7 +35,10 @@ def diff_view(choice: TokenizerChoice) -> None:
     if quirks := sum(witness.origin == "runtime" for witness in result.witnesses):
         with st.expander(f"{counted(quirks, 'quirk')} of the runtimes, which no file can change"):
             draw(result.witness_blocks("runtime"))
-    offer_download(result, "diff")
+    with st.container(horizontal=True):
+        if not result.passes and result.vocabulary.same_model:
+            offer_repair(partial(kept.set_widget, VIEW_WIDGET, FIX_VIEW))
+        offer_download(result, "diff")
 
 
 def _diff_on(a: Tokenizer, b: Tokenizer, corpus: CorpusChoice) -> Diff:

@@ -163,7 +163,7 @@ class Chat(Report):
         rows = []
         for cost in self.cost:
             name = f"{cost.part.capitalize()}, {quoted(cost.role)}" if cost.role else cost.part.capitalize()
-            share = f"{cost.tokens / max(len(self.ids), 1):.0%}"
+            share = f"{cost.tokens / max(len(self.ids), 1):.1%}"
             rows.append((name, f"{cost.tokens:,}", share, f"{cost.trained_tokens:,}"))
         if len(rows) > _MOST_SHOWN:
             rows[_MOST_SHOWN - 3 : -2] = [("…", "", "", "")]
