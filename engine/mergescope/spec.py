@@ -235,7 +235,7 @@ class Split:
     invert: bool = False
 
 
-Step = RepairUtf8 | UnicodeForm | Lowercase | Replace | Pad | Prepend | CharsMap | ByteAlphabet | Split
+Step = RepairUtf8 | UnicodeForm | Lowercase | Replace | Pad | Prepend | CharsMap | PythonRewrite | ByteAlphabet | Split
 
 
 # Stage 4, merge: each chunk becomes ids. Of two tokens with one piece, the later is used.

@@ -21,7 +21,7 @@ from mergescope.pipeline.compile.character_maps import is_by_character
 from mergescope.pipeline.compile.normalizing import compiled_map, form_tables
 from mergescope.pipeline.compile.program import Stage, rewritten
 from mergescope.pipeline.compile.splitting import matches_of
-from mergescope.spec import CharsMap, Prepend, Replace, Split, UnicodeForm
+from mergescope.spec import CharsMap, Prepend, PythonRewrite, Replace, Split, UnicodeForm
 
 
 class Sides(NamedTuple):
@@ -53,6 +53,8 @@ def sides_after(stage: Stage, sides: Sides, work: Work) -> Sides | None:
             return Sides(sides.left, sides.right[:-1]) if is_stable else None
         case CharsMap() as step:
             return _after_map(stage, step, sides, work)
+        case PythonRewrite():
+            return None  # Its function may look at the whole piece.
     return Sides(_rewrite(stage, sides.left, work), _rewrite(stage, sides.right, work))
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mergescope import limits
-from mergescope.formats.clip.cleaning import cleaning_steps
+from mergescope.formats.clip.cleaning import WORDS, cleaning_steps
 from mergescope.formats.files import GZIP_MAGIC, File, MemoryFile, damaged, path_of, read_all, read_utf8, truncated
 from mergescope.formats.huggingface.bare_files import read_merges
 from mergescope.formats.huggingface.parts.assembly import assemble
@@ -24,11 +24,6 @@ from mergescope.unicode.database import BYTE_ALPHABET
 _END_OF_WORD = "</w>"
 _SPECIAL = (b"<|startoftext|>", b"<|endoftext|>")
 _MERGES_USED = 49152 - 256 - len(_SPECIAL)  # The file lists many more.
-_WORDS = r"'[sſ]|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"
-_NOTE = (
-    "CLIP also decodes HTML entities such as &amp;, and repairs text that was read in the wrong encoding. "
-    "That is not done here, so do it first for such a text."
-)
 
 
 def read(file: File, beside: Mapping[str, File]) -> Spec:
@@ -38,14 +33,14 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
     units = Strings.of((letter + end).encode() for end in ("", _END_OF_WORD) for letter in letters)
     texts = units + joined(left, right) + Strings.of(_SPECIAL)
     vocabulary = JsonTable(IDS, texts, np.arange(len(texts), dtype=np.float64))
-    words = {"type": "Split", "pattern": {"Regex": _WORDS}, "behavior": "Removed", "invert": True}
+    words = {"type": "Split", "pattern": {"Regex": WORDS}, "behavior": "Removed", "invert": True}
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
     parts = {
         "model": {"type": "BPE", "vocab": vocabulary, "merges": merges, "end_of_word_suffix": _END_OF_WORD},
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": [words, byte_level]},
         "decoder": {"type": "ByteLevel"},
     }
-    remarks = Remarks(notes=[_NOTE])
+    remarks = Remarks()
     document = Node(file, parts)
     start, end = len(texts) - 2, len(texts) - 1
     added = [AddedToken(start, _SPECIAL[0], normalized=True), AddedToken(end, _SPECIAL[1], normalized=True)]

@@ -129,6 +129,22 @@ def replace_matches(rule: Replacement, work: Work, start: int, end: int) -> None
     append(out, work.text.data, start, end)
 
 
+@struct_kernel
+def replace_each_match(contents: Texts, work: Work, start: int, end: int) -> None:
+    """The same, where each match has a content of its own."""
+    matches = work.found
+    out = work.rewritten
+    index = take_match(work, start, end)
+    while index >= 0:
+        append(out, work.text.data, start, matches.starts[index])
+        new_start = out.size
+        append(out, contents.data, contents.starts[index], contents.ends[index])
+        log_edit(work, matches.starts[index], matches.ends[index], new_start, out.size)
+        start = matches.ends[index]
+        index = take_match(work, start, end)
+    append(out, work.text.data, start, end)
+
+
 class Prefix(Struct):
     text: Bytes  # With PADDING.
     size: int

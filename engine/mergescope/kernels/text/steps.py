@@ -1,9 +1,11 @@
 """Run the steps before the merge stage. A step finds pieces, rewrites the text, or rewrites what it found."""
 
 from mergescope.kernels.runtime.jit import inline, routine, struct_kernel
-from mergescope.kernels.runtime.structs import Struct, call, reserve
+from mergescope.kernels.runtime.structs import Struct, call, reserve, run_python
 from mergescope.kernels.runtime.work import PADDING, TEXT, Work, append, spend
 from mergescope.kernels.text.origins import follow_edits
+
+IN_PYTHON = -1  # As a step's `rewrite`: the rewriter's `run_python` is called, and only if the finder has a match.
 
 
 class Overgrown(Exception):
@@ -17,6 +19,7 @@ class CompiledStep(Struct):
     rewriter: Struct
     aligns_to_end: bool  # What it writes counts as coming from the last character that it replaced.
     keeps_head: bool  # If it deletes the input's first character, the next one takes its place.
+    match_token: int  # With IN_PYTHON: what the finder's matches have in `work.found.tokens`.
 
 
 @inline
@@ -65,6 +68,14 @@ def _rewrite_pieces(step: CompiledStep, work: Work) -> None:
     work.head_size = head_size
 
 
+@routine
+def _hand_matches_to_python(step: CompiledStep, work: Work) -> None:
+    for index in range(work.found.count):
+        if work.found.tokens[index] == step.match_token:
+            run_python(step.rewriter, work)
+            return
+
+
 @struct_kernel
 def run_step(step: CompiledStep, work: Work) -> None:
     """Replace `work.text` if the step rewrites, and otherwise `work.pieces`."""
@@ -72,7 +83,9 @@ def run_step(step: CompiledStep, work: Work) -> None:
         work.found.count = 0
         work.branch_label_count = 0
         call(step.find, step.finder, work)
-    if step.rewrite:
+    if step.rewrite == IN_PYTHON:
+        _hand_matches_to_python(step, work)
+    elif step.rewrite:
         _rewrite_pieces(step, work)
     else:
         work.pieces, work.found = work.found, work.pieces

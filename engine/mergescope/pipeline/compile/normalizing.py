@@ -14,6 +14,7 @@ from mergescope.kernels.tables.trie import Trie
 from mergescope.kernels.text import charsmap, forms, rewrite
 from mergescope.kernels.text.steps import CompiledStep
 from mergescope.pipeline.compile.character_maps import character_map, is_by_character
+from mergescope.pipeline.compile.python_steps import rewriting_step
 from mergescope.pipeline.compile.splitting import search_step, split_step
 from mergescope.strings import Strings
 from mergescope.unicode import database
@@ -51,6 +52,8 @@ def compile_step(step: spec.Step, after_a_split: bool) -> CompiledStep:
             finder = search_step(pattern)
             finder.aligns_to_end = True
             return _rewriting(finder, rewrite.replace_matches, rewrite.Replacement(content=_array(content)))
+        case spec.PythonRewrite():
+            return rewriting_step(step)
     raise MergescopeError(f"{step} needs a class of single characters")
 
 

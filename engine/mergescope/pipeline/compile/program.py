@@ -17,6 +17,7 @@ from mergescope.patterns.automaton import Automaton, automaton
 from mergescope.patterns.composition import composed
 from mergescope.pipeline.compile.character_maps import can_follow
 from mergescope.pipeline.compile.normalizing import compile_step, map_step
+from mergescope.pipeline.compile.python_steps import refusing_step
 from mergescope.pipeline.compile.shortcuts import idle_steps
 from mergescope.pipeline.compile.special import special_step
 from mergescope.pipeline.compile.splitting import automaton_step
@@ -32,7 +33,7 @@ class Stage:
 
     name: StageName  # The stage that a trace shows it in.
     step: CompiledStep
-    source: Step | None  # None for a search for added tokens.
+    source: Step | None  # None for a search for added tokens, or for a refused text.
     texts: tuple[bytes, ...] = ()  # What that search looks for.
 
 
@@ -58,6 +59,7 @@ def compile_stages(spec: Spec, parse_special: bool) -> list[Stage]:
         late_tokens = [token._replace(text=rewritten(normalize, work, token.text)) for token in late_tokens]
 
     stages = [
+        *(Stage("special", refusing_step(refused), None, (refused.text,)) for refused in spec.special.refused),
         *_search_stages("special", spec, raw_tokens, parse_special),
         *normalize,
         *_search_stages("normalize" if normalize else "special", spec, late_tokens, parse_special),

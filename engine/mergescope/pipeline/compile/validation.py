@@ -38,6 +38,7 @@ def validate(spec: Spec) -> None:
     scores = spec.vocabulary.scores
     _require(0 < count <= MAX_TOKENS, f"it has {count:,} tokens; the limit is 1 to {MAX_TOKENS:,}")
     _require(len(spec.normalize) + len(spec.split) <= MAX_STEPS, f"it has more than the limit of {MAX_STEPS} steps")
+    _require(all(refused.text for refused in spec.special.refused), "a refused text is empty")
     check_strings(spec.vocabulary.pieces, count)
     check_ids([token.id for token in spec.special.tokens], "an added token", count)
     pair = [part.value for part in spec.wrap.pair or () if not isinstance(part.value, str)]
