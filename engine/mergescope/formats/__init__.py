@@ -62,7 +62,7 @@ def read_again(spec: Spec, *, pre: str | None, pattern: str | None, runtime: str
     place = next(iter(beside))
     main = beside.pop(place)
     content, main = (Content.TOKENIZER_JSON, main) if place == "tokenizer.json" else recognize(main)
-    other = _read_choice(Choice(content, main, beside, repository=about.name), pre, pattern, runtime)
+    other = _read_choice(Choice(content, main, beside, repository=stored_json(spec).repository), pre, pattern, runtime)
     return replace(other, about=replace(other.about, paths=about.paths))
 
 

@@ -31,7 +31,7 @@ SENTENCEPIECE_NAMES = (
 # In order of precedence. After these come vocab.json with its merges, vocab.txt, and vocab.json alone.
 MAIN_NAMES = ("tokenizer.json", "tekken.json", *SENTENCEPIECE_NAMES)
 VOCABULARY_NAMES = (*MAIN_NAMES, "vocab.json", "vocab.txt")  # Any of these makes a folder a model's.
-_BARE_NAMES = ("vocab.json", "vocab.txt", "merges.txt")
+BARE_NAMES = ("vocab.json", "vocab.txt", "merges.txt")
 TEMPLATE_FOLDER = "additional_chat_templates"  # Holds a NAME.jinja for each chat template but the default.
 _OTHER_NAMES = {"encoder.json": "vocab.json", "vocab.bpe": "merges.txt"}
 # GGUFs that come with a model and are not it: vision or audio parts, importance matrices and draft models.
@@ -99,7 +99,7 @@ def is_side_file(place: str) -> bool:
 
 def belonging(choice: Choice) -> list[File]:
     """The chosen file, and those beside it that are part of the same model."""
-    vocabularies = (*MAIN_NAMES, *_BARE_NAMES, "target.spm")
+    vocabularies = (*MAIN_NAMES, *BARE_NAMES, "target.spm")
     beside = [
         file
         for place, file in choice.beside.items()
@@ -157,7 +157,7 @@ def _neighbour_names(file: LocalFile) -> dict[str, str]:
     names = {}
     if has_usual_name(file) or file.name.lower() in (*MAIN_NAMES, *SIDE_NAMES):
         templates = [f"{TEMPLATE_FOLDER}/{path.name}" for path in _named_templates(Path(file.path).parent)]
-        names = {name: name for name in (*SIDE_NAMES, *SENTENCEPIECE_NAMES, *_BARE_NAMES, *templates)}
+        names = {name: name for name in (*SIDE_NAMES, *SENTENCEPIECE_NAMES, *BARE_NAMES, *templates)}
     if file.name.lower() in _OTHER_NAMES:
         names |= {usual: other for other, usual in _OTHER_NAMES.items()}
     elif prefixed := re.fullmatch(r"(.+)(vocab\.json|merges\.txt)", file.name):
@@ -178,6 +178,11 @@ def part_names(name: str) -> list[str]:
         return []
     count = min(int(part[3]), _MAX_PARTS)
     return [f"{part[1]}-{number:05}-of-{part[3]}{name[-5:]}" for number in range(1, count + 1)]
+
+
+def first_part_name(name: str) -> str:
+    """The name of the part of a split GGUF that holds the tokenizer, given that of any. Other names are unchanged."""
+    return next(iter(part_names(name)), name)
 
 
 def split_parts(file: File, beside: Mapping[str, File]) -> list[File]:
@@ -212,7 +217,21 @@ def _by_content(files: Sequence[File], beside: dict[str, File]) -> list[tuple[Co
         return [(Content.MERGES, beside["merges.txt"])]
     path = path_of(files[0])
     place = f"in {os.path.dirname(path)}" if path else f"among these {len(files)} files"
-    raise MergescopeError(" ".join([f"There is no tokenizer {place}.", *errors[:3]]))
+    raise MergescopeError(" ".join([f"There is no tokenizer {place}.", *(_what_is_missing(beside) or errors[:3])]))
+
+
+def _what_is_missing(beside: Mapping[str, File]) -> list[str]:
+    """The cause, if the files are a model's, and none has the name of a vocabulary."""
+    if any(name in beside for name in VOCABULARY_NAMES):
+        return []
+    if "adapter_config.json" in beside:
+        return ["It is an adapter, such as a LoRA, whose tokenizer is that of its base model. Open that model."]
+    if "tokenizer_config.json" in beside:
+        return [
+            "It has tokenizer_config.json, but its vocabulary is missing: tokenizer.json, tokenizer.model, vocab.json "
+            "or vocab.txt. Copy that from the original model."
+        ]
+    return []
 
 
 def _best_first(found: list[tuple[Content, File]], *, has_merges: bool) -> list[tuple[Content, File]]:
@@ -234,6 +253,11 @@ def _completed(content: Content, file: File, beside: dict[str, File]) -> Choice:
             raise MergescopeError(f"{file.name} holds only merges. Open it together with its vocab.json or vocab.txt.")
         beside = beside | {"merges.txt": file}
         content, file = recognize(vocabulary)
+    if content == Content.CONFIG and usual_name(file.name) in VOCABULARY_NAMES:
+        raise MergescopeError(
+            f"{file.name} is a tokenizer_config.json under the wrong name: it holds a tokenizer's settings, but not its "
+            f"vocabulary. Copy the real {file.name} from the original model."
+        )
     if content in (Content.MERGES, Content.CONFIG):
         raise MergescopeError(
             f"{file.name} holds a tokenizer's settings, but not its vocabulary. Open it together with the "

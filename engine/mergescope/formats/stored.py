@@ -36,6 +36,7 @@ class StoredJson(Stored):
     config: JsonObject = field(default_factory=dict)
     files: Mapping[str, File] = field(default_factory=dict)  # By their usual names, for another runtime to read.
     tokenizer_class: str | None = None  # The class that AutoTokenizer picks, without "Fast".
+    repository: str = ""  # The model's name on the Hub, if the files came from there.
     unreadable: Mapping[str, str] = field(default_factory=dict)  # Why each file that was passed over could not be read.
 
 

@@ -36,7 +36,6 @@ _READ_DESPITE_JSON = ("tokenizer.model", "spiece.model")
 _USUAL_QUANTS = ("Q4_K_M", "Q8_0")
 _PAGE_SIZE = 1000
 _OTHER_ENDINGS = (".tiktoken", ".model", "tokenizer.bin")
-_PART = re.compile(r"-\d{5}(?=-of-\d{5}\.gguf$)")
 
 
 def fetch(name: HubName, progress: Progress | None, anonymous: bool) -> list[File]:
@@ -95,7 +94,7 @@ def gguf_parts(name: HubName, paths: Collection[str]) -> list[str]:
         choices = [*(path for quant in _USUAL_QUANTS for path in _of_quant(quant, models)), *models]
     else:
         choices = _of_quant(name.quant, models)
-    return [path for path in sorted(paths) if choices and _PART.sub("", path) == _PART.sub("", choices[0])]
+    return [path for path in sorted(paths) if choices and first_part_name(path) == first_part_name(choices[0])]
 
 
 def _of_quant(quant: str, paths: list[str]) -> list[str]:

@@ -1,7 +1,6 @@
 """Tokenizers to offer by name: well-known open ones, and those of models that are already on this computer."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,12 +10,9 @@ from platformdirs import user_cache_path, user_config_path
 
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import LocalFile, read_json, read_text
-from mergescope.formats.folders import is_model_gguf
+from mergescope.formats.folders import first_part_name, is_model_gguf
 from mergescope.sources import hub, ollama
 from mergescope.sources.names import HubName
-
-# Of a GGUF that is split into several files, only the first holds the tokenizer.
-_LATER_PART = re.compile(r"-(?!00001)\d{5}-of-\d{5}\.gguf$")
 
 
 class Listed(NamedTuple):
@@ -52,8 +48,8 @@ def local_models() -> list[Listed]:
 
 
 def _ggufs(folder: Path, pattern: str) -> list[Path]:
-    paths = sorted(folder.glob(pattern))
-    return [path for path in paths if is_model_gguf(path.name) and not _LATER_PART.search(path.name) and path.is_file()]
+    paths = [path for path in sorted(folder.glob(pattern)) if is_model_gguf(path.name) and path.is_file()]
+    return [path for path in paths if path.name == first_part_name(path.name)]
 
 
 def _lm_studio_roots() -> Iterator[Path]:

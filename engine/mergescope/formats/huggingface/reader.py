@@ -64,6 +64,7 @@ def parse(file: File, remarks: Remarks) -> TokenizerJson:
     parsed, own_remarks = _PARSED[file]
     remarks.notes += own_remarks.notes
     remarks.refusals += own_remarks.refusals
+    remarks.code = own_remarks.code
     return parsed._replace(file=file)
 
 

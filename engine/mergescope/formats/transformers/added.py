@@ -6,7 +6,10 @@ No id in a config is believed. Tokens are entered one by one, and each that is n
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from mergescope import limits
+from mergescope.formats.files import check_limit
 from mergescope.formats.huggingface.parts.models import Tokens
+from mergescope.formats.huggingface.parts.refusals import Inexact, RuntimeRefuses
 from mergescope.formats.huggingface.reader import well_formed_token
 from mergescope.formats.huggingface.side_configs import ROLES, SideConfigs, encoded
 from mergescope.formats.json_nodes import Node
@@ -34,6 +37,8 @@ def _bare(text: str) -> Entry:
 def _entry(node: Node) -> Entry:
     if isinstance(node.value, str):
         return _bare(node.value)
+    if not isinstance(node.value, dict):
+        node.fail("a token's text")
     special, lstrip, rstrip, single_word = (node[flag].get(bool, False) for flag in Entry._fields[1:5])
     entry = Entry(node["content"].get(str), special, lstrip, rstrip, single_word)
     return entry._replace(normalized=node["normalized"].get(bool)) if node["normalized"] else entry
@@ -53,6 +58,8 @@ class ConfiguredTokens:
     def __init__(self, configs: SideConfigs, version: Version, in_json: Sequence[AddedToken]) -> None:
         self._version = version
         config = configs.node("tokenizer_config.json")
+        if version == 4 and isinstance(config["extra_special_tokens"].value, list):
+            raise RuntimeRefuses("comes with a list as its `extra_special_tokens`, on which transformers 4 fails")
         has_decoder = "added_tokens_decoder" in config.value
         self._sources = [config] if has_decoder else [config, configs.node("special_tokens_map.json")]
 
@@ -66,6 +73,8 @@ class ConfiguredTokens:
 
         by_id = self._decoder(config) if has_decoder else {token.id: _entry_of(token) for token in in_json}
         older = {} if has_decoder else self._added_tokens_json(configs)
+        if version == 4 and older:
+            self._check_last_additional(configs, by_id)
         self.stated_ids = {entry.text: token_id for token_id, entry in (older | by_id).items()}
         self.listed = [entry for _, entry in sorted((older | by_id).items())]
         # A token that has a role takes its flags from these. Version 4 overlooks added_tokens.json there.
@@ -90,18 +99,17 @@ class ConfiguredTokens:
 
     def with_own_roles(self, rules: TokenizerClass, setup: Setup) -> list[Entry]:
         """The tokens with a role that only some models have, such as `image_token`."""
-        usual = {f"{role}_token" for role in ROLES}
         named = {key: _bare(text) for key, text in rules.own_roles(setup).items()}
-        for source in self._sources:
-            keys = [key for key in source.value if key.endswith("_token") and key not in usual]
-            nodes = {key: source[key] for key in keys if self._version == 5 or key in named}
-            if isinstance((by_name := source["extra_special_tokens"]).value, dict):
-                nodes |= {key: by_name[key] for key in by_name.value}
-            for key, node in nodes.items():
-                if isinstance(node.value, str) or (isinstance(node.value, dict) and "content" in node.value):
-                    named[key] = _entry(node)._replace(special=True)
-                elif not node:
-                    named.pop(key, None)
+        if self._version == 5:
+            nodes = self._own_roles_in_5()
+        else:
+            nodes = {key: source[key] for source in self._sources for key in named if key in source.value}
+            nodes |= self._by_role("extra_special_tokens")
+        for key, node in nodes.items():
+            if isinstance(node.value, str) or (isinstance(node.value, dict) and "content" in node.value):
+                named[key] = _entry(node)._replace(special=True)
+            elif not node:
+                named.pop(key, None)
         return list(named.values())
 
     def without_roles(self, rules: TokenizerClass, setup: Setup, pieces: list[Entry] | None = None) -> list[Entry]:
@@ -112,6 +120,21 @@ class ConfiguredTokens:
         by_text = {entry.text: entry for entry in entries or ()}
         texts = rules.additional_tokens(setup, None if entries is None else list(by_text))
         return [by_text.get(text) or _bare(text) for text in texts]
+
+    def _own_roles_in_5(self) -> dict[str, Node]:
+        """Those that the config gives as plain texts are entered last, and hide `model_specific_special_tokens`."""
+        usual = {f"{role}_token" for role in ROLES}
+        keys = [(key, source) for source in self._sources for key in source.value if key.endswith("_token")]
+        nodes = {key: source[key] for key, source in keys if key not in usual}
+        config = self._sources[0]
+        plain = {key: config[key] for key in nodes if isinstance(config[key].value, str)}
+        last = plain | self._by_role("extra_special_tokens") or self._by_role("model_specific_special_tokens")
+        return {key: node for key, node in nodes.items() if key not in plain} | last
+
+    def _by_role(self, key: str) -> dict[str, Node]:
+        """The entries of a setting that maps roles to tokens."""
+        tables = [source[key] for source in self._sources if isinstance(source[key].value, dict)]
+        return {role: table[role] for table in tables for role in table.value}
 
     def _lists_without_roles(self) -> tuple[list[Entry] | None, list[Entry] | None]:
         """The lists `additional_special_tokens` and `extra_special_tokens`, or None for one that is absent.
@@ -126,6 +149,16 @@ class ConfiguredTokens:
                 extra[0] = additional.pop(0)
             additional = [node for node in additional if node][-1:]
         return _joined(additional), _joined(extra)
+
+    def _check_last_additional(self, configs: SideConfigs, in_json: Mapping[int, Entry]) -> None:
+        """By a slip, version 4 files the tokens of added_tokens.json under the last additional special token's text."""
+        listed = _joined([configs.node("special_tokens_map.json")["additional_special_tokens"]])
+        if not listed or listed[-1].text in {entry.text for entry in in_json.values()}:
+            return
+        text = listed[-1].text
+        has_role = any(entry and entry.text == text for entry in self._roles.values())
+        if has_role and text != list(configs.node("added_tokens.json").value)[-1]:
+            raise Inexact(f"comes with a role for {text!r:.60} that transformers 4 gives to another token by mistake")
 
     def _decoder(self, config: Node) -> dict[int, Entry]:
         listed = config["added_tokens_decoder"]
@@ -184,6 +217,29 @@ def entered_by_5(
     elif rules.enters_again == "without flags":
         entries += [_bare(entry.text) for entry in special]
     return with_entries(tokens, present, entries)
+
+
+def entered_in_python(
+    tokens: Tokens, configured: ConfiguredTokens, rules: TokenizerClass, setup: Setup
+) -> list[AddedToken]:
+    """The same for a class that does not run on tokenizers. Such a class believes the ids in the configs."""
+    if setup.version == 4:
+        entered = entered_by_4(tokens, (), configured, rules, setup)
+    else:
+        entered = entered_by_5(tokens, (), configured, rules, setup, None)
+    stated = {encoded(text): token_id for text, token_id in configured.stated_ids.items()}
+    check_limit(setup.config.file, "tokens", max(stated.values(), default=0) + 1, limits.MAX_TOKENS)
+    added = []
+    for token in entered:
+        if token.text in stated:
+            added.append(token._replace(id=stated[token.text]))
+        elif setup.version == 5:  # It takes only the text of a token that is not listed.
+            added.append(AddedToken(token.id, token.text))
+        else:
+            added.append(token)
+    if any(token.single_word for token in added):
+        raise Inexact("comes with a `single_word` token, for which its class has a rule that mergescope does not have")
+    return added
 
 
 def with_entries(

@@ -34,6 +34,13 @@ def class_names(configs: SideConfigs, byte_level: bool = False, repository: str 
     return ClassNames(in_4, _class_in_version_5(configs, byte_level, repository))
 
 
+def is_unimplemented(class_name: str) -> bool:
+    """Whether transformers has a class of this name, and mergescope does not."""
+    known = {*facts().class_of_model_type_4.values(), *facts().class_of_model_type_5.values()}
+    known.add("FastSpeech2ConformerTokenizer")  # The tables list it only where the package g2p_en is installed.
+    return class_name in known and class_name not in CLASSES
+
+
 def class_refusal(file_name: str, class_name: str) -> Refusal:
     return Refusal(
         f"{file_name} is for the class {class_name!r:.60}, whose rules are code that mergescope does not implement.",
@@ -46,7 +53,8 @@ def _class_in_version_5(configs: SideConfigs, byte_level: bool, repository: str)
     named = _named_class(configs)
     model_type = _model_type(configs)
     usual = facts().class_of_model_type_5.get(model_type)
-    distrusted = model_type in facts().types_with_wrong_class
+    model_name = configs.stored.get("config.json", {}).get("model_name")
+    distrusted = model_type in facts().types_with_wrong_class or model_name in facts().types_with_wrong_class
     if not model_type and not named:
         return None
     if not names_own_code(configs):

@@ -27,7 +27,8 @@ def likely_pipeline(folder: Folder, remarks: Remarks) -> Pipeline:
     """
     configs = folder.configs
     tokens = tokens_of(Node(folder.file, folder.tables), remarks)
-    settings = configs.node("tokenizer_config.json")
+    config = configs.node("tokenizer_config.json")
+    settings = replace(config, value={key: value for key, value in config.value.items() if value is not None})
     if "merges" in folder.tables:
         rules = _bpe_rules(tokens, remarks)
     else:

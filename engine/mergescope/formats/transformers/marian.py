@@ -6,21 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from mergescope import limits
 from mergescope.formats import spelling
 from mergescope.formats.added_tokens import with_added
-from mergescope.formats.files import File, check_limit
+from mergescope.formats.files import File
 from mergescope.formats.huggingface.parts.models import Tokens, tokens_of
-from mergescope.formats.huggingface.parts.refusals import Remarks, RuntimeRefuses
+from mergescope.formats.huggingface.parts.refusals import Inexact, Remarks, RuntimeRefuses
 from mergescope.formats.huggingface.parts.tables import read_ids
 from mergescope.formats.huggingface.side_configs import SideConfigs, encoded
 from mergescope.formats.json_nodes import Node
 from mergescope.formats.spelling import METASPACE
-from mergescope.formats.transformers.added import ConfiguredTokens, entered_by_4, entered_by_5
+from mergescope.formats.transformers.added import ConfiguredTokens, entered_in_python
 from mergescope.formats.transformers.classes.base import Setup, TokenizerClass, Version
 from mergescope.kernels.tables.index import Index
 from mergescope.spec import (
-    AddedToken,
     Fallback,
     Kind,
     PairPart,
@@ -40,6 +38,8 @@ _LANGUAGE_CODE = re.compile(rb">>[!-;=?-~]*<<")
 # A language code such as >>fra<< is a token only at the start of a text. There it is marked with a NUL, which no
 # character map touches, and its piece has the same mark.
 _MARK = "\0"
+# The options of sentencepiece that change its pieces. A config hands them on as `sp_model_kwargs`.
+_PIECE_OPTIONS = ("enable_sampling", "add_bos", "add_eos", "reverse", "emit_unk_piece")
 
 
 class _Marian(TokenizerClass):
@@ -47,11 +47,14 @@ class _Marian(TokenizerClass):
 
 
 def read(source: Spec, beside: Mapping[str, File], configs: SideConfigs, version: Version) -> Spec:
-    """The tokenizer, given source.spm as sentencepiece reads it."""
+    """The tokenizer, given source.spm as sentencepiece reads it. Raises `Inexact` if the configs rule it out."""
     remarks = Remarks()
     if "vocab.json" not in beside or not isinstance(source.model, Unigram) or source.about.format != "sentencepiece":
         remarks.refusals.append("is for MarianTokenizer, which needs a Unigram model in source.spm, and a vocab.json")
         return replace(source, refusal=remarks.refusal(source.about.files[0]))
+    options = configs["sp_model_kwargs"].get(dict, {})
+    if option := next(filter(options.get, _PIECE_OPTIONS), None):
+        raise Inexact(f"comes with `{option}` in `sp_model_kwargs`, which mergescope does not implement")
     file = beside["vocab.json"]
     tokens = tokens_of(Node(file, {"vocab": read_ids(file)}), remarks)
     rules = _Marian()
@@ -59,7 +62,7 @@ def read(source: Spec, beside: Mapping[str, File], configs: SideConfigs, version
     setup = Setup(version, configs.node("tokenizer_config.json"), False, configured.role_texts(rules))
     if version == 4 and tokens.ids.get(encoded(setup.roles.get("pad", ""))) is None:
         remarks.refuse(RuntimeRefuses("lacks the pad token, so transformers 4 refuses it"))
-    added = _added_tokens(file, tokens, configured, setup)
+    added = entered_in_python(tokens, configured, rules, setup)
     ids = {token.text: token.id for token in added}
     roles = {role: ids[encoded(text)] for role, text in setup.roles.items()}
     if roles.get("unk", tokens.size) >= tokens.size or "eos" not in roles:
@@ -91,17 +94,6 @@ def read(source: Spec, beside: Mapping[str, File], configs: SideConfigs, version
         refusal=source.refusal or remarks.refusal(file.name),
     )
     return configs.applied(spec, tokens.ids)
-
-
-def _added_tokens(file: File, tokens: Tokens, configured: ConfiguredTokens, setup: Setup) -> list[AddedToken]:
-    """Unlike the classes that run on tokenizers, this one believes the ids in the configs."""
-    if setup.version == 4:
-        entered = entered_by_4(tokens, (), configured, _Marian(), setup)
-    else:
-        entered = entered_by_5(tokens, (), configured, _Marian(), setup, None)
-    stated = {encoded(text): token_id for text, token_id in configured.stated_ids.items()}
-    check_limit(file, "tokens", max(stated.values(), default=0) + 1, limits.MAX_TOKENS)
-    return [token._replace(id=stated.get(token.text, token.id)) for token in entered]
 
 
 def _vocabulary(source: Vocabulary, tokens: Tokens, codes: dict[int, bytes], unknown_id: int) -> Vocabulary:

@@ -63,7 +63,7 @@ class SentencePieceModel:
         settings = rules.model(setup)
         if setup.version == 4:
             settings = self._settings_in_version_4(settings, renumbered=bool(before))
-        elif settings.get("unk_token") and not before:
+        elif "unk_token" in settings and not before:
             settings["unk_id"] = self.proto.trainer_spec.unk_id
         if isinstance(rules, metaspace.Albert):
             scores = _albert_scores(texts, scores, setup)
@@ -105,7 +105,7 @@ class SentencePieceModel:
     def generic_stages(self, setup: Setup) -> Stages:
         """The stages that the generic class of version 5 makes, from the model's own settings."""
         settings = self.proto.normalizer_spec
-        legacy = setup.flag("legacy", True) and setup.config.value.get("legacy", True) is not None
+        legacy = setup.flag("legacy", True)
         changes = [metaspace.precompiled(setup)]
         splitters = []
         if settings.remove_extra_whitespaces:

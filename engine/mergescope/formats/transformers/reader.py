@@ -1,9 +1,10 @@
 """The vocabularies that transformers reads: tokenizer.json, a SentencePiece model, vocab.json or vocab.txt."""
 
+import re
 from dataclasses import replace
 
 from mergescope.formats.files import for_keeping, title_of
-from mergescope.formats.folders import SENTENCEPIECE_NAMES, Choice
+from mergescope.formats.folders import BARE_NAMES, SENTENCEPIECE_NAMES, Choice
 from mergescope.formats.huggingface import bare_files
 from mergescope.formats.huggingface import reader as json_reader
 from mergescope.formats.huggingface.parts.assembly import assemble
@@ -15,7 +16,7 @@ from mergescope.formats.recognize import Content
 from mergescope.formats.stored import stored_json
 from mergescope.formats.transformers import auto, guessing, marian, versions
 from mergescope.formats.transformers.auto import ClassNames
-from mergescope.formats.transformers.classes import GENERIC, GENERIC_SINCE_5, MARIAN
+from mergescope.formats.transformers.classes import CLASSES, GENERIC, GENERIC_SINCE_5, MARIAN
 from mergescope.formats.transformers.classes.base import Version
 from mergescope.formats.transformers.versions import Folder, Pipeline
 from mergescope.spec import Format, Refusal, Runtime, Spec
@@ -31,14 +32,19 @@ _LIBRARIES: dict[Format, Runtime] = {"tokenizer.json": "tokenizers", "sentencepi
 
 _NO_CLASS = "No config names a tokenizer class, so tokenizer.json alone decides the ids."
 _OWN_CODE = "The model also brings a tokenizer class of its own. These are the ids without `trust_remote_code=True`."
-_INFILLING = "transformers turns a text with <FILL_ME>, or a pair, into a prompt for infilling. That is not done here."
 _SPLITS_SPECIAL = "The config sets `split_special_tokens`, so special tokens are always read as text."
+# The settings of tokenizer_config.json that decide ids. transformers would also take them from special_tokens_map.json.
+_SETTINGS = re.compile(
+    "add_(bos_token|eos_token|prefix_space)|do_(lower_case|basic_tokenize)|(strip|keep)_accents|tokenize_chinese_chars"
+    "|legacy(_behaviour)?|split_(by_punct|special_tokens)|src_lang|language|task|predict_timestamps|extra_ids|unk_id"
+    "|from_slow|fix_mistral_regex|sp_model_kwargs"
+)
 
 
 def read(choice: Choice, runtime: str | None) -> Spec:
     """The tokenizer as `runtime` reads it. By default that is transformers, if the configs lead to a class."""
     remarks = Remarks()
-    folder = _folder(choice, runtime, remarks)
+    folder = replace(_folder(choice, runtime, remarks), beside=choice.beside, repository=choice.repository)
     library = _LIBRARIES.get(folder.format)
     byte_level = bool(folder.json and folder.json.mentions("ByteLevel"))
     names = auto.class_names(folder.configs, byte_level, choice.repository or title_of(choice.file))
@@ -53,13 +59,7 @@ def read(choice: Choice, runtime: str | None) -> Spec:
     if library and choice.alone and (folder.json or names.unknown):
         default = library
     chosen = next((each for each in choices if each == runtime), default)
-    if chosen == library:
-        spec = _by_library(folder, remarks)
-    elif names.main == MARIAN:
-        version: Version = 4 if chosen == "transformers-4" else 5
-        spec = marian.read(_by_library(folder, remarks), choice.beside, folder.configs, version)
-    else:
-        spec = _by_transformers(folder, chosen, names, remarks)
+    spec = _by_library(folder, remarks) if chosen == library else _by_transformers(folder, chosen, names, remarks)
     spec = replace(spec, about=replace(spec.about, runtime=chosen))
     return _with_files(spec, folder, choice, choices, names.main)
 
@@ -88,31 +88,45 @@ def _broken_config(folder: Folder) -> str | None:
 def _by_transformers(folder: Folder, runtime: Runtime, names: ClassNames, remarks: Remarks) -> Spec:
     if reason := _broken_config(folder):
         return _refused(folder, Refusal(f"transformers cannot open this model. {reason}", "runtime-refuses"), remarks)
-    if names.unknown:
+    if names.unknown and names.main != MARIAN:
         return _refused(folder, auto.class_refusal(folder.file.name, names.unknown), remarks)
-    name_5 = names.in_5 or GENERIC
+    if auto.names_own_code(folder.configs):
+        remarks.notes.append(_OWN_CODE)
     try:
-        if runtime == "transformers-5":
-            pipeline = versions.in_version_5(folder, name_5, remarks)
-        elif runtime == "transformers-4":
-            pipeline = versions.in_version_4(folder, names.in_4, remarks)
-        else:
-            pipeline = versions.in_common(folder, names.in_4, name_5, remarks)
+        _check_settings(folder.configs)
+        spec = _by_class(folder, runtime, names, remarks)
     except Inexact as inexact:
         return _refused(folder, inexact.refusal(folder.file.name), remarks)
-
-    splits_special = folder.configs["split_special_tokens"].value is True
-    notes = {
-        _OWN_CODE: auto.names_own_code(folder.configs),
-        _INFILLING: name_5 == "CodeLlamaTokenizer",
-        _SPLITS_SPECIAL: splits_special,
-    }
-    remarks.notes += [note for note, applies in notes.items() if applies]
-    spec = _assembled(folder, pipeline, remarks)
-    if splits_special:
+    if folder.configs["split_special_tokens"].value:
         ordinary = tuple(token for token in spec.special.tokens if not token.special)
-        return replace(spec, special=replace(spec.special, tokens=ordinary))
+        about = replace(spec.about, notes=(*spec.about.notes, _SPLITS_SPECIAL))
+        return replace(spec, about=about, special=replace(spec.special, tokens=ordinary))
     return spec
+
+
+def _check_settings(configs: SideConfigs) -> None:
+    """Raises `Inexact` for a setting that every class obeys, and that mergescope does not."""
+    if configs["fast_tokenizer_files"].value:
+        raise Inexact("comes with `fast_tokenizer_files`, which may make transformers read another file in its place")
+    if "added_tokens_decoder" in configs.node("tokenizer_config.json").value:
+        return
+    for key, value in configs.node("special_tokens_map.json").value.items():
+        if _SETTINGS.fullmatch(key) and (value != configs[key].value or key.endswith("_token")):
+            raise Inexact(f"comes with `{key}` in special_tokens_map.json. Move that to tokenizer_config.json")
+
+
+def _by_class(folder: Folder, runtime: Runtime, names: ClassNames, remarks: Remarks) -> Spec:
+    if names.main == MARIAN:
+        version: Version = 4 if runtime == "transformers-4" else 5
+        return marian.read(_by_library(folder, remarks), folder.beside, folder.configs, version)
+    name_5 = names.in_5 or GENERIC
+    if runtime == "transformers-5":
+        pipeline = versions.in_version_5(folder, name_5, remarks)
+    elif runtime == "transformers-4":
+        pipeline = versions.in_version_4(folder, names.in_4, remarks)
+    else:
+        pipeline = versions.in_common(folder, names.in_4, name_5, remarks)
+    return _assembled(folder, pipeline, remarks)
 
 
 def _refused(folder: Folder, refusal: Refusal, remarks: Remarks) -> Spec:
@@ -156,6 +170,7 @@ def _assembled(folder: Folder, pipeline: Pipeline, remarks: Remarks) -> Spec:
     stored = replace(stored_json(spec), tokenizer=folder.json.settings if folder.json else {})
     spec = replace(
         spec,
+        special=replace(spec.special, refused=pipeline.refused),
         wrap=pipeline.wrap,
         roles={**spec.roles, **wrapping_roles(pipeline.wrap), **roles},
         about=replace(spec.about, stored=stored),
@@ -171,14 +186,15 @@ def _with_files(
     second_name = "merges.txt" if "merges" in folder.tables else "vocab.json" if class_name == MARIAN else None
     second = {name: file for name, file in choice.beside.items() if name == second_name}
     files = {choice.place: folder.file, **second}
-    if folder.json and folder.configs["add_prefix_space"]:  # Then version 4 may convert a SentencePiece model.
-        files |= {name: file for name, file in choice.beside.items() if name in SENTENCEPIECE_NAMES}
+    rules = CLASSES.get(class_name or "")
+    if folder.json and rules and rules.ignores_json(folder.configs.node("tokenizer_config.json")):
+        files |= {name: file for name, file in choice.beside.items() if name in (*SENTENCEPIECE_NAMES, *BARE_NAMES)}
     files = {name: for_keeping(file) for name, file in files.items()} | dict(stored.files)
     main, *sides = spec.about.files
     about = replace(
         spec.about,
         files=(main, *(file.name for file in second.values()), *sides),
         runtimes=runtimes,
-        stored=replace(stored, files=files, tokenizer_class=class_name),
+        stored=replace(stored, files=files, tokenizer_class=class_name, repository=choice.repository),
     )
     return replace(spec, about=about)

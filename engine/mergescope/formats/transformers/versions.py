@@ -1,5 +1,6 @@
 """The tokenizer that each version of transformers builds from a folder, and the one on which they agree."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
@@ -9,6 +10,7 @@ import orjson
 
 from mergescope.formats.files import File, read_utf8
 from mergescope.formats.folders import usual_name
+from mergescope.formats.huggingface import bare_files
 from mergescope.formats.huggingface.parts.models import Tokens, scheme_of, tokens_of
 from mergescope.formats.huggingface.parts.refusals import Inexact, Remarks, RuntimeRefuses
 from mergescope.formats.huggingface.parts.steps import normalizer_steps, pre_tokenizer_steps
@@ -17,11 +19,11 @@ from mergescope.formats.huggingface.parts.wrapping import wrap_of
 from mergescope.formats.huggingface.reader import TokenizerJson
 from mergescope.formats.huggingface.side_configs import SideConfigs, encoded
 from mergescope.formats.json_nodes import Node
-from mergescope.formats.transformers import added
+from mergescope.formats.transformers import added, mistral
 from mergescope.formats.transformers.added import ConfiguredTokens, Entry
 from mergescope.formats.transformers.classes import CLASSES, GENERIC, ONLY_IN_5, TAKING_JSON_IN_5
 from mergescope.formats.transformers.classes.base import Part, Setup, Stages, Template, TokenizerClass
-from mergescope.spec import AddedToken, Format, Kind, PairPart, Wrap
+from mergescope.spec import AddedToken, Format, Kind, PairPart, RefusedText, Wrap
 from mergescope.strings import NO_STRINGS
 
 if TYPE_CHECKING:
@@ -38,12 +40,13 @@ class Folder:
     json: TokenizerJson | None = None
     pieces_file: File | None = None  # A SentencePiece model. It may lie beside a tokenizer.json.
     tables: Part = field(default_factory=dict)  # "vocab" and "merges", from vocab.txt or vocab.json and merges.txt.
+    beside: Mapping[str, File] = field(default_factory=dict)
+    repository: str = ""  # The model's name on the Hub, if it came from there.
 
     @cached_property
     def pieces(self) -> "SentencePieceModel":
-        from mergescope.formats.transformers.pieces import (
-            SentencePieceModel,
-        )  # It imports protobuf, which takes a while.
+        # It imports protobuf, which takes a while.
+        from mergescope.formats.transformers.pieces import SentencePieceModel
 
         assert self.pieces_file
         return SentencePieceModel(self.pieces_file)
@@ -59,6 +62,7 @@ class Pipeline:
     added: list[AddedToken]
     wrap: Wrap
     roles: dict[str, str]
+    refused: tuple[RefusedText, ...] = ()
 
 
 def in_version_4(folder: Folder, name: str | None, remarks: Remarks, *, keep_vocabulary: bool = False) -> Pipeline:
@@ -72,18 +76,16 @@ def in_version_4(folder: Folder, name: str | None, remarks: Remarks, *, keep_voc
     config = folder.configs.node("tokenizer_config.json")
     if name in ONLY_IN_5:
         raise RuntimeRefuses(f"is for the class {name}, which transformers 4 does not have")
-    if isinstance(config["extra_special_tokens"].value, list):
-        raise RuntimeRefuses("comes with a list as its `extra_special_tokens`, on which transformers 4 fails")
     if not folder.json:
         return _converted(folder, rules, remarks)
     json = folder.json
     ignores_json = rules.ignores_json(config)
-    if ignores_json and not folder.pieces_file:
-        raise RuntimeRefuses("comes with `add_prefix_space` set, so transformers 4 needs the SentencePiece model")
-    if ignores_json and not keep_vocabulary:
-        return _converted(folder, rules, remarks)
+    if ignores_json:
+        older = _with_older_files(folder, rules, remarks)
+        if not keep_vocabulary:
+            return _converted(older, rules, remarks)
     configured = ConfiguredTokens(folder.configs, 4, json.added)
-    setup = Setup(4, config, not ignores_json, configured.role_texts(rules), _charsmap(json))
+    setup = Setup(4, _config_in_4(folder, rules), not ignores_json, configured.role_texts(rules), _charsmap(json))
     stages = rules.stages(setup) if ignores_json else rules.edited(_stages_of(json), setup)
     tokens = added.entered_by_4(json.tokens, json.added, configured, rules, setup)
     if not keep_vocabulary and stages.normalizer != _stages_of(json).normalizer:
@@ -91,21 +93,52 @@ def in_version_4(folder: Folder, name: str | None, remarks: Remarks, *, keep_voc
     return _pipeline(folder, rules, setup, stages, json.document["model"].value, json.tokens, tokens)
 
 
+def _config_in_4(folder: Folder, rules: TokenizerClass) -> Node:
+    """A class that passes over a tokenizer.json hands its own default of `add_prefix_space`, null, to the converter."""
+    config = folder.configs.node("tokenizer_config.json")
+    if folder.json and rules.prefix_space_converts:
+        return replace(config, value={"add_prefix_space": None} | config.value)
+    return config
+
+
+def _with_older_files(folder: Folder, rules: TokenizerClass, remarks: Remarks) -> Folder:
+    """The folder with the vocabulary that lies beside its tokenizer.json, in the form that a class converts."""
+    beside = folder.beside
+    if rules.reads == "sentencepiece" and folder.pieces_file:
+        return folder
+    if rules.reads == "vocab.txt" and "vocab.txt" in beside:
+        return replace(folder, format="vocab.txt", tables=bare_files.line_tables(beside["vocab.txt"], None, remarks))
+    if rules.reads == "vocab.json" and rules.converts and "vocab.json" in beside and "merges.txt" in beside:
+        tables = bare_files.bpe_tables(beside["vocab.json"], beside["merges.txt"], remarks)
+        return replace(folder, format="vocab.json", tables=tables)
+    raise RuntimeRefuses(
+        "comes with `add_prefix_space`, `from_slow` or `tokenizer_file` set so that transformers 4 passes it over, "
+        "and without the older files that it needs in its place"
+    )
+
+
 def _converted(folder: Folder, rules: TokenizerClass, remarks: Remarks) -> Pipeline:
     """What version 4 builds from the files that came before tokenizer.json."""
     configured = ConfiguredTokens(folder.configs, 4, folder.json.added if folder.json else ())
-    setup = Setup(4, folder.configs.node("tokenizer_config.json"), False, configured.role_texts(rules))
+    setup = Setup(4, _config_in_4(folder, rules), False, configured.role_texts(rules))
     own_entries: list[Entry] = []
     if folder.pieces_file and rules.reads == "sentencepiece":
         setup = replace(setup, charsmap=folder.pieces.charsmap)
         model = folder.pieces.model(rules, setup)
         own_entries = folder.pieces.entries(Kind.CONTROL, Kind.USER_DEFINED)
+        role_texts = {setup.roles.get(role) for role in rules.roles if rules.marks_role_pieces}
+        own_entries = [entry._replace(special=entry.special or entry.text in role_texts) for entry in own_entries]
     else:
         model = _model_of_tables(folder, rules, setup)
     tokens = tokens_of(Node(folder.file, model), remarks)
     present = added.with_entries(tokens, (), own_entries)
     added_tokens = added.entered_by_4(tokens, present, configured, rules, setup)
-    return _pipeline(folder, rules, setup, rules.stages(setup), model, tokens, added_tokens)
+    pipeline = _pipeline(folder, rules, setup, rules.stages(setup), model, tokens, added_tokens)
+    if rules.reads == "vocab.txt" and not setup.flag("do_basic_tokenize", True):
+        _check_normalized(added_tokens)
+    if rules.reads != "sentencepiece":
+        _check_stated_ids(pipeline, configured.stated_ids)
+    return pipeline
 
 
 def in_version_5(folder: Folder, name: str, remarks: Remarks, *, keep_vocabulary: bool = False) -> Pipeline:
@@ -119,7 +152,7 @@ def in_version_5(folder: Folder, name: str, remarks: Remarks, *, keep_vocabulary
     if json and name in TAKING_JSON_IN_5:
         stages, model, present = _stages_of(json), json.document["model"].value, json.added
     elif json:
-        setup = replace(setup, charsmap=_charsmap(json))
+        setup = replace(setup, charsmap=_charsmap(json), has_post_processor=bool(json.document["post_processor"]))
         stages = rules.stages(setup)
         model = json.document["model"].value if keep_vocabulary else _model_of_json(json, rules.model(setup))
     elif name == GENERIC and usual_name(folder.file.name) == "tokenizer.model":
@@ -181,8 +214,12 @@ def _agreed(json: TokenizerJson, in_4: Pipeline, in_5: Pipeline, *, rebuilt_in_4
     wrap = in_4.wrap
     if (wrap.before, wrap.after) != (in_5.wrap.before, in_5.wrap.after):
         wrap = wrap_of(json.document["post_processor"])
+    elif wrap.pair_refusal:
+        wrap = in_5.wrap
     tokens = added.agreed(json.added, nearer.added, other.added)
-    return Pipeline(stages, json.document["model"].value, json.tokens, tokens, wrap, {**in_5.roles, **in_4.roles})
+    roles = {**in_5.roles, **in_4.roles}
+    refused = tuple(dict.fromkeys([*in_4.refused, *in_5.refused]))
+    return Pipeline(stages, json.document["model"].value, json.tokens, tokens, wrap, roles, refused)
 
 
 def _shared_settings(in_json: Part | None, in_4: Part | None, in_5: Part | None) -> Part | None:
@@ -193,10 +230,11 @@ def _shared_settings(in_json: Part | None, in_4: Part | None, in_5: Part | None)
 
 
 def _with_unknown_id(model: Part, tokens: Tokens) -> Part:
-    """Some Unigram classes of version 5 look their unknown token up by its text, and take its first place."""
+    """Some Unigram classes of version 5 look their unknown token up by its text and a score of 0."""
     if model["type"] != "Unigram" or not model.get("unk_token"):
         return model
-    places = (at for at, text in enumerate(tokens.spellings) if text == encoded(model["unk_token"]))
+    unknown = encoded(model["unk_token"])
+    places = (at for at, text in enumerate(tokens.spellings) if text == unknown and model["vocab"].numbers[at] == 0)
     return model | {"unk_id": next(places, model["unk_id"])}
 
 
@@ -208,6 +246,14 @@ def _check_normalized(tokens: list[AddedToken]) -> None:
                 "has a config that contradicts its normalizer, so transformers 4 looks for the added token "
                 f"{token.text.decode(errors='replace')!r:.60} in another spelling. mergescope does not implement that"
             )
+
+
+def _check_stated_ids(pipeline: Pipeline, stated_ids: Mapping[str, int]) -> None:
+    """Most converters of version 4 put the id that a config states around each text, though the token gets another."""
+    for token in pipeline.added:
+        text = token.text.decode(errors="replace")
+        if token.id in (*pipeline.wrap.before, *pipeline.wrap.after) and stated_ids.get(text, token.id) != token.id:
+            raise Inexact(f"comes with the id {stated_ids[text]} for {text!r:.60}, to which transformers 4 gives two")
 
 
 def _pipeline(
@@ -224,7 +270,12 @@ def _pipeline(
     else:
         assert folder.json
         wrap = wrap_of(folder.json.document["post_processor"])
-    return Pipeline(stages, model, tokens, added_tokens, wrap, dict(setup.roles))
+    size = tokens.size if setup.version == 4 else max([tokens.size, *(token.id + 1 for token in added_tokens)])
+    splitter = mistral.fixed_splitter(
+        stages.pre_tokenizer, folder.configs, setup.version, size, bool(folder.repository)
+    )
+    stages = stages._replace(pre_tokenizer=splitter)
+    return Pipeline(stages, model, tokens, added_tokens, wrap, dict(setup.roles), rules.refused_texts(setup))
 
 
 def wrap_for(template: Template, setup: Setup, tokens: Tokens, added_tokens: list[AddedToken]) -> Wrap:
@@ -246,7 +297,9 @@ def wrap_for(template: Template, setup: Setup, tokens: Tokens, added_tokens: lis
     ]
     words = template.single.split()
     at = words.index("A")
-    return Wrap(tuple(map(id_of, words[:at])), tuple(map(id_of, words[at + 1 :])), tuple(pair))
+    before = tuple(map(id_of, words[:at]))
+    after = tuple(map(id_of, words[at + 1 :]))
+    return Wrap(before, after, tuple(pair), template.pair_refusal)
 
 
 def _stages_of(json: TokenizerJson) -> Stages:

@@ -69,8 +69,8 @@ class _Rewriter(Struct):
         if not edits:
             return
         starts, ends, contents = zip(*edits, strict=True)
-        work.found.starts = starts
-        work.found.ends = ends
+        work.found.starts = np.array(starts)
+        work.found.ends = np.array(ends)
         work.found.tokens = np.full(len(edits), TEXT)
         work.found.count = len(edits)
         replacements = Texts.of(Strings.of(contents))

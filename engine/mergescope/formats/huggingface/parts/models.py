@@ -72,7 +72,11 @@ def _tokens_with_repeats(texts: Strings, ids: NDArray[np.int64], spellings: Stri
     places = list(last_place_of.values())
     shared_ids = np.flatnonzero(np.bincount(ids[places]) > 1)
     if len(shared_ids):
-        remarks.refusals.append(f"gives the id {shared_ids[0]} to more than one token")
+        first, second, *_ = (texts[at].decode(errors="replace") for at in places if ids[at] == shared_ids[0])
+        remarks.refusals.append(
+            f"gives the id {shared_ids[0]} to more than one token: {first!r:.60} and {second!r:.60}"
+        )
+        remarks.code = "duplicate-token"
     usable = _by_id(texts.take(places), ids[places], len(spellings))
     spellings = spelling.where(usable.lengths > 0, usable, spellings)
     return Tokens(spellings=spellings, usable=usable, ids=Index.of(usable), scores=None, size=len(places))

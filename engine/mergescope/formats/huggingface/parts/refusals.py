@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from mergescope.formats.json_nodes import Node
-from mergescope.spec import Refusal
+from mergescope.spec import Refusal, RefusalCode
 
 
 class Inexact(Exception):
@@ -29,7 +29,7 @@ class Remarks:
 
     notes: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
-    runtime_refuses: bool = False
+    code: RefusalCode = "unsupported"
 
     @contextmanager
     def refusing(self) -> Iterator[None]:
@@ -41,11 +41,12 @@ class Remarks:
 
     def refuse(self, reason: Inexact) -> None:
         self.refusals.append(str(reason))
-        self.runtime_refuses |= isinstance(reason, RuntimeRefuses)
+        if isinstance(reason, RuntimeRefuses):
+            self.code = "runtime-refuses"
 
     def refusal(self, file_name: str) -> Refusal | None:
         """All the reasons as one, or None if the file can be run."""
         if not self.refusals:
             return None
         message = f"{file_name} {'. It '.join(self.refusals)}."
-        return Refusal(message, "runtime-refuses" if self.runtime_refuses else "unsupported")
+        return Refusal(message, self.code)

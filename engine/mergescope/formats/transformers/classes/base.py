@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from mergescope.formats.huggingface.parts.refusals import RuntimeRefuses
 from mergescope.formats.json_nodes import Node
+from mergescope.spec import RefusedText
 
 Version = Literal[4, 5]
 Part = dict[str, Any]
@@ -21,9 +22,24 @@ class Setup:
     has_json: bool  # The vocabulary comes from a tokenizer.json.
     roles: Mapping[str, str]  # Such as {"eos": "</s>"}, from the configs or else from the class.
     charsmap: str = ""  # SentencePiece's compiled character map, in base64.
+    has_post_processor: bool = False  # The tokenizer.json has one. Only version 5 asks.
+
+    def is_null(self, key: str) -> bool:
+        return key in self.config.value and not self.config[key]
 
     def flag(self, key: str, default: bool) -> bool:
+        """A switch that Python tests, so that null turns it off."""
+        return False if self.is_null(key) else self.optional_flag(key, default)
+
+    def optional_flag(self, key: str, default: bool) -> bool:
+        """A switch for which null means the default."""
         return self.config[key].get(bool, default)
+
+    def strict_flag(self, key: str, default: bool) -> bool:
+        """A switch that is handed to tokenizers, which fails on null."""
+        if self.is_null(key):
+            raise RuntimeRefuses(f"has a config that sets `{key}` to null, so transformers {self.version} refuses it")
+        return self.optional_flag(key, default)
 
 
 class Stages(NamedTuple):
@@ -40,9 +56,12 @@ class Template(NamedTuple):
 
     single: str = "A"
     pair: str = "A / B"
+    pair_refusal: str | None = None  # As in `Wrap`.
 
 
 BERT_TEMPLATE = Template("cls A sep", "cls A sep / B sep")
+# Some converters of version 4 write the tokens themselves, whatever the configs give those roles to.
+FIXED_BERT_TEMPLATE = Template("[CLS] A [SEP]", "[CLS] A [SEP] / B [SEP]")
 BERT_ROLES = {"unk": "[UNK]", "sep": "[SEP]", "pad": "[PAD]", "cls": "[CLS]", "mask": "[MASK]"}
 ROBERTA_TEMPLATE = Template("cls A sep", "cls A sep sep B sep")
 ROBERTA_ROLES = {
@@ -65,12 +84,15 @@ class TokenizerClass:
 
     reads: Literal["vocab.json", "vocab.txt", "sentencepiece"] | None = None  # If there is no tokenizer.json.
     converts = True  # Version 4 can do without a tokenizer.json.
+    prefix_space_converts = False  # With `add_prefix_space` set, version 4 converts although there is a tokenizer.json.
+    marks_role_pieces = False  # Version 4 makes a user-defined piece special if it has one of the class's roles.
     roles: Mapping[str, str] = {}
+    roles_since_5: Mapping[str, str] = {}
     # Some classes of version 5 enter their special tokens a second time.
     enters_again: Literal["with flags", "without flags"] | None = None
 
     def default_roles(self, version: Version) -> Mapping[str, str]:
-        return self.roles
+        return {**self.roles, **self.roles_since_5} if version == 5 else self.roles
 
     def mask_flags(self, setup: Setup) -> Mapping[str, bool] | None:
         """The flags that the class gives a mask token that is named only by its text."""
@@ -98,13 +120,19 @@ class TokenizerClass:
     def edited(self, stages: Stages, setup: Setup) -> Stages:
         """What version 4 makes of the stages of a tokenizer.json."""
         splitter = stages.pre_tokenizer
-        if splitter is None or splitter.get("type") != "ByteLevel":
+        if splitter is None or splitter.get("type") != "ByteLevel" or setup.is_null("add_prefix_space"):
             return stages
         return stages._replace(pre_tokenizer=splitter | {"add_prefix_space": setup.flag("add_prefix_space", False)})
 
     def ignores_json(self, config: Node) -> bool:
-        """Whether version 4 converts the SentencePiece model although there is a tokenizer.json."""
-        return False
+        """Whether version 4 converts the older files although there is a tokenizer.json."""
+        if self.prefix_space_converts and config["add_prefix_space"].value is not None:
+            return True
+        return bool(config["from_slow"].value) or config.value.get("tokenizer_file", "") is None
+
+    def refused_texts(self, setup: Setup) -> tuple[RefusedText, ...]:
+        """The texts that make the class do something that is not reproduced."""
+        return ()
 
     def around_pieces(self, setup: Setup) -> tuple[list[Piece], int, list[Piece]]:
         """The tokens before SentencePiece's pieces, how many of those are skipped, and the tokens after them."""

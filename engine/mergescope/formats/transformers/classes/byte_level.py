@@ -6,7 +6,7 @@ from typing import Literal
 from mergescope.formats.huggingface.parts.refusals import RuntimeRefuses
 from mergescope.formats.transformers.classes.base import (
     BERT_ROLES,
-    BERT_TEMPLATE,
+    FIXED_BERT_TEMPLATE,
     ROBERTA_ROLES,
     ROBERTA_TEMPLATE,
     Part,
@@ -14,7 +14,6 @@ from mergescope.formats.transformers.classes.base import (
     Stages,
     Template,
     TokenizerClass,
-    Version,
     ends_template,
     normalizers,
     pre_tokenizers,
@@ -29,7 +28,7 @@ _CLIP_PATTERN = r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{
 
 
 def _byte_level(setup: Setup) -> Part:
-    return {"type": "ByteLevel", "add_prefix_space": setup.flag("add_prefix_space", False)}
+    return {"type": "ByteLevel", "add_prefix_space": setup.strict_flag("add_prefix_space", False)}
 
 
 def _with_prefix_spaces(part: Part) -> Part:
@@ -63,7 +62,8 @@ class OwnPattern(Gpt2):
 
     def stages(self, setup: Setup) -> Stages:
         words = {"type": "Split", "pattern": {"Regex": self.pattern}}
-        return Stages(None, pre_tokenizers(words, _byte_level(setup) | {"use_regex": False}), _DECODER)
+        byte_level = {"type": "ByteLevel", "add_prefix_space": setup.flag("add_prefix_space", False)}
+        return Stages(None, pre_tokenizers(words, byte_level | {"use_regex": False}), _DECODER)
 
 
 class Qwen2(OwnPattern):
@@ -86,9 +86,7 @@ class Qwen3Point5(Qwen2):
 
 class GptNeoX(Gpt2):
     converts = False
-
-    def default_roles(self, version: Version) -> Mapping[str, str]:
-        return {**self.roles, "pad": "<|padding|>"} if version == 5 else self.roles
+    roles_since_5: Mapping[str, str] = {"pad": "<|padding|>"}
 
     def stages(self, setup: Setup) -> Stages:
         return super().stages(setup)._replace(normalizer=_NFC)
@@ -110,11 +108,8 @@ class Bloom(TokenizerClass):
 
 class Cohere(Bloom):
     roles: Mapping[str, str] = {"bos": "<BOS_TOKEN>", "eos": "<|END_OF_TURN_TOKEN|>", "unk": "<UNK>"}
+    roles_since_5: Mapping[str, str] = {"pad": "<PAD>", "cls": "<CLS>", "sep": "<SEP>", "mask": "<MASK_TOKEN>"}
     enters_again = "with flags"
-
-    def default_roles(self, version: Version) -> Mapping[str, str]:
-        since_5 = {"pad": "<PAD>", "cls": "<CLS>", "sep": "<SEP>", "mask": "<MASK_TOKEN>"}
-        return {**self.roles, **since_5} if version == 5 else self.roles
 
     def model(self, setup: Setup) -> Part:
         return {"type": "BPE"}
@@ -145,7 +140,7 @@ class Deberta(Gpt2):
     def template(self, setup: Setup) -> Template | None:
         if setup.version == 5:
             return ROBERTA_TEMPLATE
-        return None if setup.has_json else BERT_TEMPLATE
+        return None if setup.has_json else FIXED_BERT_TEMPLATE
 
 
 class Clip(Gpt2):

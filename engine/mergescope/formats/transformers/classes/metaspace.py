@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 
-from mergescope.formats.json_nodes import Node
+from mergescope.formats.huggingface.parts.refusals import Inexact
+from mergescope.formats.huggingface.side_configs import encoded
 from mergescope.formats.spelling import METASPACE
 from mergescope.formats.transformers.classes.base import (
     BERT_ROLES,
     BERT_TEMPLATE,
+    FIXED_BERT_TEMPLATE,
     ROBERTA_ROLES,
     Part,
     Piece,
@@ -14,7 +16,6 @@ from mergescope.formats.transformers.classes.base import (
     Stages,
     Template,
     TokenizerClass,
-    Version,
     ends_template,
     normalizers,
     pre_tokenizers,
@@ -22,12 +23,18 @@ from mergescope.formats.transformers.classes.base import (
     replace_text,
 )
 from mergescope.formats.transformers.facts import facts
+from mergescope.spec import RefusedText
 
 _LOWERCASE = {"type": "Lowercase"}
 _STRIP_RIGHT = {"type": "Strip", "strip_left": False, "strip_right": True}
 _WHITESPACE_SPLIT = {"type": "WhitespaceSplit"}
 _MARK_SPACES = replace_text(" ", METASPACE)
 _SQUEEZE_SPACES = replace_matches(" {2,}", " ")
+_FILL = "<FILL_ME>"
+_INFILLING = (
+    "into a prompt for infilling, which mergescope does not implement. Write the prompt out with its own tokens, or "
+    "choose the runtime `tokenizers` or `sentencepiece`, which do no infilling"
+)
 
 
 def metaspace(scheme: str = "always", split: bool = True) -> Part:
@@ -47,6 +54,8 @@ def byte_fallback_decoder(strips_space: bool) -> Part:
 
 def _piece(setup: Setup, role: str) -> Piece:
     """A token that a class puts in beside SentencePiece's. Only version 5 takes its text from the configs."""
+    if setup.version == 5 and setup.is_null(f"{role}_token"):
+        raise Inexact(f"has a config that sets `{role}_token` to null, so transformers 5 makes up a token `None`")
     usual = ROBERTA_ROLES[role]
     return (setup.roles.get(role, usual) if setup.version == 5 else usual), 0.0
 
@@ -58,14 +67,16 @@ def _fairseq_start(setup: Setup) -> list[Piece]:
 
 def _prepend_scheme(setup: Setup, *, legacy: bool) -> str:
     """Which fragments get a dummy space. `legacy` is the default of that setting."""
-    is_null = "add_prefix_space" in setup.config.value and not setup.config["add_prefix_space"]
-    if not setup.flag("add_prefix_space", True) or (is_null and setup.version == 4):
+    flag = setup.flag if setup.version == 4 else setup.optional_flag
+    if not flag("add_prefix_space", True):
         return "never"
-    return "always" if setup.flag("legacy", legacy) else "first"
+    return "always" if setup.optional_flag("legacy", legacy) else "first"
 
 
 class Llama(TokenizerClass):
     reads = "sentencepiece"
+    prefix_space_converts = True
+    marks_role_pieces = True
     roles: Mapping[str, str] = {"bos": "<s>", "eos": "</s>", "unk": "<unk>"}
 
     def model(self, setup: Setup) -> Part:
@@ -74,7 +85,7 @@ class Llama(TokenizerClass):
     def stages(self, setup: Setup) -> Stages:
         scheme = _prepend_scheme(setup, legacy=setup.version == 4)
         decoder = byte_fallback_decoder(scheme != "never")
-        if setup.version == 5 or not setup.flag("legacy", True):
+        if setup.version == 5 or not setup.optional_flag("legacy", True):
             return Stages(None, metaspace(scheme, split=False), decoder)
         dummy_space = None if scheme == "never" else {"type": "Prepend", "prepend": METASPACE}
         return Stages(normalizers(dummy_space, _MARK_SPACES), None, decoder)
@@ -82,14 +93,21 @@ class Llama(TokenizerClass):
     def template(self, setup: Setup) -> Template | None:
         return ends_template(setup, bos=True) if setup.version == 4 else super().template(setup)
 
-    def ignores_json(self, config: Node) -> bool:
-        return bool(config["add_prefix_space"])  # A node is true if the key is there, whatever its value.
-
 
 class CodeLlama(Llama):
+    prefix_space_converts = False
+
     def own_roles(self, setup: Setup) -> Mapping[str, str]:
         roles = {"prefix_token": "▁<PRE>", "middle_token": "▁<MID>", "suffix_token": "▁<SUF>", "eot_token": "▁<EOT>"}
-        return roles | {"fill_token": "<FILL_ME>"} if setup.version == 5 else roles
+        return roles | {"fill_token": _FILL} if setup.version == 5 else roles
+
+    def refused_texts(self, setup: Setup) -> tuple[RefusedText, ...]:
+        if setup.is_null("fill_token"):
+            return ()
+        # Version 5 makes a special token of the config's text, but goes on filling at the usual one.
+        text = setup.config["fill_token"].value if setup.version == 4 else None
+        text = text if isinstance(text, str) and text else _FILL
+        return (RefusedText(encoded(text), f"transformers turns a text that holds {text!r:.60} {_INFILLING}"),)
 
     def model(self, setup: Setup) -> Part:
         return super().model(setup) | {"unk_token": setup.roles.get("unk")}
@@ -98,22 +116,20 @@ class CodeLlama(Llama):
         decoder = byte_fallback_decoder(strips_space=True)
         if setup.version == 4:
             return Stages(normalizers({"type": "Prepend", "prepend": METASPACE}, _MARK_SPACES), None, decoder)
-        return Stages(None, metaspace("first" if setup.flag("add_prefix_space", True) else "never", False), decoder)
+        scheme = "first" if setup.optional_flag("add_prefix_space", True) else "never"
+        return Stages(None, metaspace(scheme, split=False), decoder)
 
     def template(self, setup: Setup) -> Template:
         if setup.version == 5 and setup.has_json:
             return Template("bos A", "bos A / bos B")
-        return ends_template(setup, bos=True)
-
-    def ignores_json(self, config: Node) -> bool:
-        return False
+        refusal = f"transformers 4 turns a pair of texts {_INFILLING}" if setup.version == 4 else None
+        return ends_template(setup, bos=True)._replace(pair_refusal=refusal)
 
 
 class Gemma(Llama):
+    prefix_space_converts = False
     roles: Mapping[str, str] = {"bos": "<bos>", "eos": "<eos>", "unk": "<unk>", "pad": "<pad>"}
-
-    def default_roles(self, version: Version) -> Mapping[str, str]:
-        return {**self.roles, "mask": "<mask>"} if version == 5 else self.roles
+    roles_since_5: Mapping[str, str] = {"mask": "<mask>"}
 
     def model(self, setup: Setup) -> Part:
         return super().model(setup) | {"unk_token": setup.roles.get("unk")}
@@ -126,16 +142,14 @@ class Gemma(Llama):
             return [], 0, []
         return [(setup.roles.get(role, ""), 0.0) for role in ("pad", "eos", "bos")], 3, []
 
-    def ignores_json(self, config: Node) -> bool:
-        return False
-
 
 class UnigramClass(TokenizerClass):
     """Each version has one usual way to run a SentencePiece model, from which some classes depart."""
 
     reads = "sentencepiece"
     unknown_id = 0
-    own_template = Template()
+    template_in_4 = Template()  # Without a tokenizer.json.
+    template_in_5 = Template()
 
     def model(self, setup: Setup) -> Part:
         return {"type": "Unigram", "unk_id": self.unknown_id}
@@ -148,7 +162,9 @@ class UnigramClass(TokenizerClass):
         return Stages(normalizer, splitter, splitter)
 
     def template(self, setup: Setup) -> Template | None:
-        return None if setup.version == 4 and setup.has_json else self.own_template
+        if setup.version == 5:
+            return self.template_in_5
+        return None if setup.has_json else self.template_in_4
 
     def prepend_scheme(self, setup: Setup) -> str:
         return "never" if setup.version == 5 and not setup.flag("add_prefix_space", True) else "always"
@@ -156,8 +172,11 @@ class UnigramClass(TokenizerClass):
 
 class T5(UnigramClass):
     roles: Mapping[str, str] = {"eos": "</s>", "unk": "<unk>", "pad": "<pad>"}
+    prefix_space_converts = True
+    marks_role_pieces = True
     unknown_id = 2
-    own_template = Template("A </s>", "A </s> B </s>")
+    template_in_4 = Template("A </s>", "A </s> B </s>")
+    template_in_5 = Template("A eos", "A eos B eos")
 
     def additional_tokens(self, setup: Setup, named: list[str] | None) -> list[str]:
         named = named or []
@@ -169,9 +188,6 @@ class T5(UnigramClass):
     def prepend_scheme(self, setup: Setup) -> str:
         return "always" if setup.version == 5 else _prepend_scheme(setup, legacy=True)
 
-    def ignores_json(self, config: Node) -> bool:
-        return bool(config["add_prefix_space"])
-
     def _sentinels(self, setup: Setup) -> list[str]:
         return [f"<extra_id_{number}>" for number in range(setup.config["extra_ids"].token_count(100))]
 
@@ -179,11 +195,8 @@ class T5(UnigramClass):
 class XlmRoberta(UnigramClass):
     roles: Mapping[str, str] = ROBERTA_ROLES
     unknown_id = 3
-
-    def template(self, setup: Setup) -> Template | None:
-        if setup.version == 5:
-            return Template("bos A eos", "bos A eos eos B eos")
-        return None if setup.has_json else Template("<s> A </s>", "<s> A </s> </s> B </s>")
+    template_in_4 = Template("<s> A </s>", "<s> A </s> </s> B </s>")
+    template_in_5 = Template("bos A eos", "bos A eos eos B eos")
 
     def mask_flags(self, setup: Setup) -> Mapping[str, bool] | None:
         return {"lstrip": True} if setup.version == 4 else None
@@ -255,6 +268,8 @@ class MBart50(MBart):
 
 
 class Nllb(XlmRoberta):
+    marks_role_pieces = True
+
     def mask_flags(self, setup: Setup) -> Mapping[str, bool]:
         return {"lstrip": True, "normalized": True}
 
@@ -283,10 +298,12 @@ class Nllb(XlmRoberta):
 class DebertaV2(UnigramClass):
     roles = BERT_ROLES | {"bos": "[CLS]", "eos": "[SEP]"}
     unknown_id = 1
-    own_template = BERT_TEMPLATE
+    template_in_4 = FIXED_BERT_TEMPLATE
+    template_in_5 = BERT_TEMPLATE
 
     def model(self, setup: Setup) -> Part:
-        return super().model(setup) | {"unk_token": setup.roles.get("unk")}
+        unknown_id = setup.config["unk_id"].number(self.unknown_id)
+        return super().model(setup) | {"unk_token": setup.roles.get("unk"), "unk_id": unknown_id}
 
     def stages(self, setup: Setup) -> Stages:
         lowercase = _LOWERCASE if setup.flag("do_lower_case", False) else None
@@ -320,4 +337,9 @@ class Albert(UnigramClass):
         return super().stages(setup)._replace(normalizer=normalizers(*parts))
 
     def template(self, setup: Setup) -> Template | None:
-        return None if setup.has_json else BERT_TEMPLATE
+        if setup.version == 4:
+            return None if setup.has_json else FIXED_BERT_TEMPLATE
+        if setup.has_json:
+            return None if setup.has_post_processor else BERT_TEMPLATE
+        sets_ends = "add_bos_token" in setup.config.value or "add_eos_token" in setup.config.value
+        return ends_template(setup) if sets_ends else BERT_TEMPLATE

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from mergescope.formats.huggingface.parts.refusals import RuntimeRefuses
 from mergescope.formats.transformers.classes.base import (
     BERT_ROLES,
     BERT_TEMPLATE,
@@ -35,16 +36,18 @@ class Bert(TokenizerClass):
         return None if setup.version == 4 and setup.has_json else BERT_TEMPLATE
 
     def edited(self, stages: Stages, setup: Setup) -> Stages:
-        if stages.normalizer and "lowercase" in stages.normalizer:
+        if stages.normalizer is None:
+            raise RuntimeRefuses("has no normalizer, which its class needs, so transformers 4 refuses it")
+        if "lowercase" in stages.normalizer:
             stages = stages._replace(normalizer=stages.normalizer | self.normalizer_settings(setup))
         return super().edited(stages, setup)
 
     def normalizer_settings(self, setup: Setup) -> Part:
         strip_accents = setup.config["strip_accents"]
         return {
-            "lowercase": setup.flag("do_lower_case", True),
+            "lowercase": setup.strict_flag("do_lower_case", True),
             "strip_accents": strip_accents.get(bool) if strip_accents else None,
-            "handle_chinese_chars": setup.flag("tokenize_chinese_chars", True),
+            "handle_chinese_chars": setup.strict_flag("tokenize_chinese_chars", True),
         }
 
 
@@ -70,4 +73,6 @@ class MpNet(Bert):
         settings = super().normalizer_settings(setup)
         if setup.version == 4 and setup.has_json:
             del settings["handle_chinese_chars"]
+        elif setup.version == 4 and not setup.flag("do_basic_tokenize", True):
+            settings["handle_chinese_chars"] = False
         return settings
