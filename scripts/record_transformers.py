@@ -54,11 +54,10 @@ def results() -> dict[str, str | None]:
     import folders
 
     recorded: dict[str, str | None] = {}
-    for class_name, seed in folders.RECORDED:
-        name = f"{class_name}-{seed}"
+    for name, write in folders.RECORDED.items():
         with TemporaryDirectory() as folder:
             try:
-                tokenizer = AutoTokenizer.from_pretrained(folders.write(Path(folder), class_name, seed))
+                tokenizer = AutoTokenizer.from_pretrained(write(Path(folder)))
             except Exception:
                 recorded[name] = None
                 continue

@@ -47,6 +47,8 @@ def test_a_lone_bpe_vocabulary_has_lost_its_merges():
         tokenizer.encode("cat")
 
 
-@pytest.mark.parametrize("config", [{"tokenizer_class": "VitsTokenizer"}, {"do_lower_case": True}])
+@pytest.mark.parametrize(
+    "config", [{"tokenizer_class": "VitsTokenizer"}, {"tokenizer_class": "CanineTokenizer"}, {"do_lower_case": True}]
+)
 def test_what_is_not_implemented_is_refused(config):
     assert "does not implement" in configured(characters_file("|AB"), **config).refusal

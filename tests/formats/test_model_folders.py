@@ -2,12 +2,14 @@
 
 import json
 import pickle
+from dataclasses import replace
 
 import pytest
 
 import mergescope
-from mergescope import MergescopeError
+from mergescope import MergescopeError, formats
 from mergescope.formats.files import MemoryFile
+from mergescope.formats.folders import folder_files
 from mergescope.loading import runtimes, with_runtime
 from tests.formats.model_folders import folders
 from tests.tiny_files import write_gguf
@@ -32,10 +34,9 @@ def folder_of(path, vocabulary, **configs):
     return path
 
 
-@pytest.mark.parametrize(("class_name", "seed"), folders.RECORDED)
-def test_each_version_and_their_agreement(tmp_path, class_name, seed):
-    name = f"{class_name}-{seed}"
-    default = mergescope.load(folders.write(tmp_path, class_name, seed))
+@pytest.mark.parametrize("name", folders.RECORDED)
+def test_each_version_and_their_agreement(tmp_path, name):
+    default = mergescope.load(folders.RECORDED[name](tmp_path))
     assert default.spec.about.runtime == "transformers"
     for runtime, expected in zip(("transformers-4", "transformers-5"), RECORDED[name], strict=True):
         tokenizer = with_runtime(default, runtime)
@@ -135,3 +136,81 @@ def test_another_runtime_reads_the_files_as_they_were_when_loaded(tmp_path):
     for path in tmp_path.iterdir():
         path.unlink()
     assert with_runtime(tokenizer, "transformers-4").encode("It is").tolist() == expected
+
+
+@pytest.mark.parametrize("runtime", ["transformers", "transformers-4", "transformers-5"])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_text_that_code_llama_would_fill_in_is_refused(tmp_path, seed, runtime):
+    tokenizer = mergescope.load(folders.write(tmp_path, "CodeLlamaTokenizer", seed), runtime=runtime)
+    text = "def f(<FILL_ME>):"
+    for call in (
+        lambda: tokenizer.encode(text),
+        lambda: tokenizer.encode(text.encode(), parse_special=False),
+        lambda: tokenizer.encode_batch(["a"] * 40 + [text]),
+        lambda: tokenizer.trace(text),
+        lambda: tokenizer.configured(bos=False).encode(text),
+    ):
+        with pytest.raises(MergescopeError, match="'<FILL_ME>' into a prompt for infilling"):
+            call()
+    assert len(tokenizer.encode_batch(["<FILL", "_ME>"] * 20)) == 40
+
+
+def test_a_long_text_is_never_cut_inside_the_fill_token(tmp_path):
+    tokenizer = mergescope.load(folders.write(tmp_path, "CodeLlamaTokenizer", 1), runtime="transformers-4")
+    unaware = tokenizer.replace(special=replace(tokenizer.spec.special, refused=()))
+    assert unaware.safe_cut("<FILL_ME>")
+    assert not tokenizer.safe_cut("<FILL_ME>")
+    assert tokenizer.safe_cut("Elizabeth answered him " * 30)
+
+
+def test_only_version_4_fills_in_a_pair_and_at_the_configs_own_token(tmp_path):
+    default = mergescope.load(folders.with_settings(tmp_path, "CodeLlamaTokenizer", 1, fill_token="<GAP>"))
+    in_4, in_5 = (with_runtime(default, f"transformers-{version}") for version in (4, 5))
+    with pytest.raises(MergescopeError, match="a pair of texts into a prompt"):
+        in_4.encode_pair("a", "b")
+    assert default.encode_pair("a", "b").size and in_5.encode_pair("a", "b").size
+    refused = [[each.text for each in tokenizer.spec.special.refused] for tokenizer in (in_4, in_5, default)]
+    assert refused == [[b"<GAP>"], [b"<FILL_ME>"], [b"<GAP>", b"<FILL_ME>"]]
+    assert not with_runtime(default, "tokenizers").spec.special.refused
+
+
+def test_fix_mistral_regex_is_refused_where_the_hubs_tags_decide(tmp_path):
+    files = folder_files(folders.RECORDED["mistral"](tmp_path))
+    on_hub = mergescope.Tokenizer(formats.read(files, repository="someone/model"))
+    for runtime in "transformers", "transformers-4", "transformers-5":
+        assert "`fix_mistral_regex`" in with_runtime(on_hub, runtime).refusal
+
+
+@pytest.mark.parametrize(
+    ("class_name", "settings", "named"),
+    [
+        ("GPT2Tokenizer", {"fast_tokenizer_files": ["tokenizer.4.0.0.json"]}, "fast_tokenizer_files"),
+        ("MarianTokenizer", {"sp_model_kwargs": {"enable_sampling": True}}, "enable_sampling"),
+        ("MarianTokenizer", {"added_tokens_decoder": {"300": {"content": "x", "single_word": True}}}, "single_word"),
+        ("XLMRobertaTokenizer", {"mask_token": None}, "mask_token"),
+    ],
+)
+def test_a_setting_that_is_not_reproduced_is_refused_by_name(tmp_path, class_name, settings, named):
+    folders.with_settings(tmp_path, class_name, 0, **settings)
+    assert f"`{named}`" in mergescope.load(tmp_path, runtime="transformers-5").refusal
+
+
+def test_a_setting_in_the_map_of_special_tokens_is_refused(tmp_path):
+    config = {"tokenizer_class": "BertTokenizer"}
+    folder_of(tmp_path, "bert", tokenizer_config=config, special_tokens_map={"do_lower_case": False})
+    assert "`do_lower_case` in special_tokens_map.json" in mergescope.load(tmp_path).refusal
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        (["tokenizer_config.json", "config.json"], "its vocabulary is missing"),
+        (["tokenizer_config.json", "adapter_config.json"], "that of its base model"),
+        (["tokenizer.json"], "under the wrong name"),
+    ],
+)
+def test_a_folder_without_a_vocabulary_says_why(tmp_path, files, cause):
+    for name in files:
+        (tmp_path / name).write_text('{"tokenizer_class": "BertTokenizer"}')
+    with pytest.raises(MergescopeError, match=cause):
+        mergescope.load(tmp_path)

@@ -255,8 +255,8 @@ def _completed(content: Content, file: File, beside: dict[str, File]) -> Choice:
         content, file = recognize(vocabulary)
     if content == Content.CONFIG and usual_name(file.name) in VOCABULARY_NAMES:
         raise MergescopeError(
-            f"{file.name} is a tokenizer_config.json under the wrong name: it holds a tokenizer's settings, but not its "
-            f"vocabulary. Copy the real {file.name} from the original model."
+            f"{file.name} is a tokenizer_config.json under the wrong name: it holds a tokenizer's settings, but not "
+            f"its vocabulary. Copy the real {file.name} from the original model."
         )
     if content in (Content.MERGES, Content.CONFIG):
         raise MergescopeError(

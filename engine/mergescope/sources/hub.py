@@ -15,7 +15,7 @@ from urllib.parse import quote
 from mergescope import limits
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import File, LocalFile, MemoryFile, read_all, read_json
-from mergescope.formats.folders import MAIN_NAMES, is_model_gguf, is_side_file
+from mergescope.formats.folders import MAIN_NAMES, first_part_name, is_model_gguf, is_side_file
 from mergescope.progress import Progress
 from mergescope.sources.hub_errors import explained
 from mergescope.sources.hub_files import HeaderFile, RangeFile, kept_headers, size_at

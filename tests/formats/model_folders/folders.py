@@ -5,6 +5,7 @@ import json
 import random
 import shutil
 import zlib
+from functools import partial
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -61,8 +62,6 @@ CLASSES = {
         "marian",
     ),
 }
-
-RECORDED = [(name, seed) for name in CLASSES for seed in range(20 if name == "LlamaTokenizer" else 4)]
 
 SWITCHES = {
     "Bert MPNet Electra LayoutLM Lxmert DPR": ("do_lower_case", "strip_accents", "tokenize_chinese_chars"),
@@ -166,3 +165,81 @@ def _token_files(rng, config):
             return {"special_tokens_map.json": named, "added_tokens.json": added}
     config |= named
     return {}
+
+
+def with_settings(folder, class_name, seed, **settings):
+    """Fill a folder for a class, and then put some settings in its config. An odd seed gives it a tokenizer.json."""
+    path = write(folder, class_name, seed) / "tokenizer_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+    return folder
+
+
+def write_mistral(folder, model_type, saved_by, size=100_001, in_sequence=True):
+    """Fill a folder whose config has `fix_mistral_regex`. Its own pattern makes each character a chunk."""
+    document = json.loads((HERE / "gpt2.tokenizer.json").read_text())
+    vocabulary = document["model"]["vocab"]
+    vocabulary |= {f"filler{number}": number for number in range(len(vocabulary), size)}
+    if in_sequence:
+        split = {"type": "Split", "pattern": {"Regex": "."}, "behavior": "Isolated", "invert": False}
+        byte_level = document["pre_tokenizer"] | {"use_regex": False}
+        document["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [split, byte_level]}
+    files = {
+        "tokenizer.json": document,
+        "tokenizer_config.json": {"tokenizer_class": "PreTrainedTokenizerFast", "fix_mistral_regex": True},
+        "config.json": {"model_type": model_type, "transformers_version": saved_by},
+    }
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+    return folder
+
+
+def write_wav2vec2(folder, markers, **settings):
+    """Fill a folder whose vocabulary has some markers, letters, and one token of two letters."""
+    tokens = [*markers, *"abehilortuHIZ", "th"]
+    (folder / "vocab.json").write_text(json.dumps({token: number for number, token in enumerate(tokens)}))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "Wav2Vec2CTCTokenizer", **settings}))
+    return folder
+
+
+def _with(class_name, seed, **settings):
+    return partial(with_settings, class_name=f"{class_name}Tokenizer", seed=seed, **settings)
+
+
+_FLAGGED = {"__type": "AddedToken", "content": "zork", "lstrip": True, "normalized": False}
+_MARKERS = ["<pad>", "<s>", "</s>", "<unk>", "|"]
+
+# The folders whose ids are recorded. Each function fills an empty folder and returns it.
+RECORDED = {
+    **{
+        f"{name}-{seed}": partial(write, class_name=name, seed=seed)
+        for name in CLASSES
+        for seed in range(20 if name == "LlamaTokenizer" else 4)
+    },
+    "null-bos": _with("Llama", 0, add_bos_token=None, legacy=None),
+    "null-case": _with("Albert", 0, do_lower_case=None, add_prefix_space=None),
+    "null-case-in-bert": _with("Bert", 0, do_lower_case=None),
+    "null-prefix": _with("Cohere", 1, add_prefix_space=None),
+    "null-unknown": _with("DebertaV2", 0, unk_token=None),
+    "from-slow": _with("Llama", 5, from_slow=True),
+    "from-slow-words": _with("Deberta", 1, from_slow=True, added_tokens_decoder={}),
+    "no-tokenizer-file": _with("Qwen2", 1, tokenizer_file=None),
+    "unknown-id": _with("DebertaV2", 1, unk_id=5),
+    "saved-by-5": _with("GPT2", 1, model_specific_special_tokens={"audio_token": "<sep>"}, extra_special_tokens={}),
+    "own-roles": _with("Bert", 1, audio_token="<sep>", boi_token=_FLAGGED),
+    "other-eos": _with("T5", 1, eos_token="<pad>"),
+    "other-cls": _with("DebertaV2", 0, cls_token="<unk>"),
+    "ends-in-albert": _with("Albert", 0, add_bos_token=True),
+    "no-basic-tokenizer": _with("MPNet", 0, do_basic_tokenize=False, added_tokens_decoder={}),
+    "split-in-marian": _with("Marian", 0, split_special_tokens=True),
+    "mistral": partial(write_mistral, model_type="mistral", saved_by="4.50.0"),
+    "mistral-before-5": partial(write_mistral, model_type="mistral3", saved_by="5.0.0.dev0"),
+    "mistral-since-5": partial(write_mistral, model_type="mistral", saved_by="5.0.0"),
+    "mistral-small": partial(write_mistral, model_type="mistral", saved_by="4.50.0", size=100_000),
+    "mistral-no-sequence": partial(write_mistral, model_type="mistral", saved_by="4.50.0", in_sequence=False),
+    "not-mistral": partial(write_mistral, model_type="llama", saved_by="4.57.2"),
+    "taken-for-mistral": partial(write_mistral, model_type="llama", saved_by="4.57.3"),
+    "wav2vec2": partial(write_wav2vec2, markers=_MARKERS, additional_special_tokens=["<image>"]),
+    "wav2vec2-no-ends": partial(write_wav2vec2, markers=["|", "[UNK]", "[PAD]"], unk_token="[UNK]", pad_token="[PAD]"),
+    "wav2vec2-delimiter": partial(write_wav2vec2, markers=[*_MARKERS[:4], "_"], word_delimiter_token="_"),
+    "wav2vec2-split": partial(write_wav2vec2, markers=_MARKERS, split_special_tokens=True),
+}

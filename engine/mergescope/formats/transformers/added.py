@@ -272,11 +272,12 @@ def with_entries(
 def agreed(
     in_json: Sequence[AddedToken], preferred: Sequence[AddedToken], rival: Sequence[AddedToken]
 ) -> list[AddedToken]:
-    """The tokens of tokenizer.json, with each further token and each flag on which two versions agree.
+    """The tokens of tokenizer.json that a version keeps, with each further token and each flag on which both agree.
 
     Any other flag is the file's or, for a token that the file lacks, that of the `preferred` version.
     """
-    added = {token.text: token for token in in_json}
+    kept_texts = {token.text for token in (*preferred, *rival)}
+    added = {token.text: token for token in in_json if token.text in kept_texts}
     others: Mapping[bytes, AddedToken] = {token.text: token for token in rival}
     for token in preferred:
         other = others.get(token.text)

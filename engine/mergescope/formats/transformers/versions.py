@@ -87,7 +87,9 @@ def in_version_4(folder: Folder, name: str | None, remarks: Remarks, *, keep_voc
     configured = ConfiguredTokens(folder.configs, 4, json.added)
     setup = Setup(4, _config_in_4(folder, rules), not ignores_json, configured.role_texts(rules), _charsmap(json))
     stages = rules.stages(setup) if ignores_json else rules.edited(_stages_of(json), setup)
-    tokens = added.entered_by_4(json.tokens, json.added, configured, rules, setup)
+    # A SentencePiece model would bring the file's control tokens along. The other older files bring none.
+    present = [] if ignores_json and rules.reads != "sentencepiece" else json.added
+    tokens = added.entered_by_4(json.tokens, present, configured, rules, setup)
     if not keep_vocabulary and stages.normalizer != _stages_of(json).normalizer:
         _check_normalized(tokens)
     return _pipeline(folder, rules, setup, stages, json.document["model"].value, json.tokens, tokens)
