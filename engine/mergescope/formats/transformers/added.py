@@ -80,10 +80,11 @@ class ConfiguredTokens:
         # A token that has a role takes its flags from these. Version 4 overlooks added_tokens.json there.
         self._with_flags = {entry.text: entry for entry in (self.listed if version == 5 else by_id.values())}
 
-    def role_texts(self, rules: TokenizerClass) -> dict[str, str]:
-        """Such as `{"eos": "</s>"}`, with the defaults of a class."""
+    def role_texts(self, rules: TokenizerClass, padding: str = "") -> dict[str, str]:
+        """Such as `{"eos": "</s>"}`, with the defaults of a class. `padding` is what a tokenizer.json pads with."""
         texts = {role: entry.text if entry else "" for role, entry in self._roles.items()}
-        return {role: text for role, text in {**rules.default_roles(self._version), **texts}.items() if text}
+        texts = {"pad": padding, **rules.default_roles(self._version), **texts}
+        return {role: text for role, text in texts.items() if text}
 
     def with_roles(self, rules: TokenizerClass, setup: Setup) -> list[Entry]:
         """The tokens that have one of the usual roles."""

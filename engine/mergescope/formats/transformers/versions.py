@@ -85,7 +85,8 @@ def in_version_4(folder: Folder, name: str | None, remarks: Remarks, *, keep_voc
         if not keep_vocabulary:
             return _converted(older, rules, remarks)
     configured = ConfiguredTokens(folder.configs, 4, json.added)
-    setup = Setup(4, _config_in_4(folder, rules), not ignores_json, configured.role_texts(rules), _charsmap(json))
+    roles = configured.role_texts(rules, "" if ignores_json else _padding_token(json))
+    setup = Setup(4, _config_in_4(folder, rules), not ignores_json, roles, _charsmap(json))
     stages = rules.stages(setup) if ignores_json else rules.edited(_stages_of(json), setup)
     # A SentencePiece model would bring the file's control tokens along. The other older files bring none.
     present = [] if ignores_json and rules.reads != "sentencepiece" else json.added
@@ -148,7 +149,8 @@ def in_version_5(folder: Folder, name: str, remarks: Remarks, *, keep_vocabulary
     rules = CLASSES[name]
     json = folder.json
     configured = ConfiguredTokens(folder.configs, 5, json.added if json else ())
-    setup = Setup(5, folder.configs.node("tokenizer_config.json"), bool(json), configured.role_texts(rules))
+    roles = configured.role_texts(rules, _padding_token(json) if json else "")
+    setup = Setup(5, folder.configs.node("tokenizer_config.json"), bool(json), roles)
     present: list[AddedToken] = []
     own_entries: list[Entry] | None = None
     if json and name in TAKING_JSON_IN_5:
@@ -316,6 +318,11 @@ def _act_alike(file: File, first: Stages, second: Stages) -> bool:
         ]
 
     return first[:2] == second[:2] or steps(first) == steps(second)
+
+
+def _padding_token(json: TokenizerJson) -> str:
+    padding = json.document["padding"]
+    return padding["pad_token"].get(str, "") if padding else ""
 
 
 def _charsmap(json: TokenizerJson) -> str:

@@ -54,6 +54,12 @@ class Gpt2(TokenizerClass):
         return super().template(setup)
 
 
+class Gpt2Itself(Gpt2):
+    """Unlike those that follow its rules, in version 5 it does not take the token that a tokenizer.json pads with."""
+
+    roles_since_5: Mapping[str, str] = {"pad": ""}
+
+
 class OwnPattern(Gpt2):
     """GPT-2's rules with another split pattern. No class does that, but it suits a well-known bare vocabulary."""
 
