@@ -11,6 +11,7 @@ from mergescope import MergescopeError, formats
 from mergescope.formats.files import MemoryFile
 from mergescope.formats.folders import folder_files
 from mergescope.loading import runtimes, with_runtime
+from tests.formats import building
 from tests.formats.model_folders import folders
 from tests.tiny_files import write_gguf
 
@@ -214,3 +215,20 @@ def test_a_folder_without_a_vocabulary_says_why(tmp_path, files, cause):
         (tmp_path / name).write_text('{"tokenizer_class": "BertTokenizer"}')
     with pytest.raises(MergescopeError, match=cause):
         mergescope.load(tmp_path)
+
+
+def test_a_vocabulary_text_in_a_model_folder_is_refused_by_its_class(tmp_path):
+    (tmp_path / "rwkv_vocab_v20230424.txt").write_bytes(building.rwkv_text())
+    (tmp_path / "config.json").write_text('{"model_type": "rwkv"}')
+    assert mergescope.load(tmp_path).refusal is None
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "RwkvTokenizer"}')
+    assert "RwkvTokenizer" in mergescope.load(tmp_path).refusal
+    assert mergescope.load(tmp_path / "rwkv_vocab_v20230424.txt").refusal is None
+
+
+def test_configs_that_renumber_a_sentencepiece_model_are_refused(tmp_path):
+    (tmp_path / "tokenizer.model").write_bytes((folders.HERE / "bpe.model").read_bytes())
+    (tmp_path / "added_tokens.json").write_text('{"<pad>": 1}')
+    assert "renumber its pieces" in mergescope.load(tmp_path).refusal
+    bare = mergescope.load(folders.HERE / "bpe.model").encode("It is").tolist()
+    assert mergescope.load(tmp_path, runtime="sentencepiece").encode("It is").tolist() == bare

@@ -25,6 +25,8 @@ _READERS = {
     Content.MINBPE: "minbpe.reader",
     Content.CODES: "subword_nmt.reader",
 }
+# Formats with a runtime of their own, which some tokenizer classes read in another way.
+_READ_BY_CLASSES = (Content.CODES, Content.TIKTOKEN, Content.RWKV)
 
 
 def read(
@@ -102,13 +104,20 @@ def _read_format(choice: Choice, pre: str | None, runtime: str | None) -> Spec:
     if content == Content.GGUF:
         return reader(choice.file, choice.beside, pre=pre, ollama=runtime == "ollama")
     spec = reader(choice.file, choice.beside)
-    return _unless_for_a_class(spec, choice) if content == Content.CODES and choice.beside else spec
+    in_a_folder = choice.beside and not choice.alone
+    return _unless_for_a_class(spec, choice) if content in _READ_BY_CLASSES and in_a_folder else spec
 
 
 def _unless_for_a_class(spec: Spec, choice: Choice) -> Spec:
-    """In a model folder, BPE codes are half of a tokenizer whose ids come from its class, such as PhoBERT's."""
+    """In a model folder, such a file is half of a tokenizer whose class does the rest, as PhoBERT's and Qwen's do."""
     from mergescope.formats.huggingface.side_configs import SideConfigs
     from mergescope.formats.transformers import auto
 
-    name = auto.class_names(SideConfigs(choice.beside, decide_ids=False)).main
-    return replace(spec, refusal=auto.class_refusal(choice.file.name, name)) if name and not choice.alone else spec
+    configs = SideConfigs(choice.beside, decide_ids=False)
+    # A type of model alone leads to a class that reads codes, but to none that reads the others.
+    name = auto.class_names(configs).main if choice.content == Content.CODES else configs.tokenizer_class
+    if not name or spec.refusal:
+        return spec
+    refusal = auto.class_refusal(choice.file.name, name)
+    advice = f"For the ids that {spec.about.runtime} gives, open that file by itself."
+    return replace(spec, refusal=refusal._replace(message=f"{refusal.message} {advice}"))

@@ -199,10 +199,11 @@ def with_configs(spec: Spec, configs: SideConfigs) -> Spec:
     spellings, kinds, notes = spec.vocabulary.spellings, spec.vocabulary.kinds, []
     added = configs.added_tokens(index)
     if clash := next((token for token in added if token.id < len(kinds) and spellings[token.id] != token.text), None):
-        notes.append(
-            f"The configs give the id {clash.id} to another token than the model does, so code outside the files must "
-            "renumber its pieces. These are sentencepiece's own ids, without the added tokens."
+        refusal = Refusal(
+            f"The configs give the id {clash.id} to another token than {spec.about.files[0]} does, so code outside the "
+            "files must renumber its pieces. For the model's own ids, open it with the runtime `sentencepiece`."
         )
+        spec = replace(spec, refusal=spec.refusal or refusal)
     elif added := [
         token._replace(normalized=False)
         for token in added

@@ -52,7 +52,8 @@ def read(choice: Choice, runtime: str | None) -> Spec:
     if not _broken_config(folder) and (names.main is None or is_generic_without_pipeline):
         if folder.json and not choice.alone and "tokenizer_config.json" in choice.beside:
             remarks.notes.append(_NO_CLASS)
-        return _with_files(_without_class(folder, remarks), folder, choice, (), None)
+        spec = _by_library(folder, remarks) if runtime == "sentencepiece" else _without_class(folder, remarks)
+        return _with_files(spec, folder, choice, (), None)
 
     choices: tuple[Runtime, ...] = (*auto.RUNTIMES, library) if library else auto.RUNTIMES
     default: Runtime = "transformers"
