@@ -9,7 +9,7 @@ step starts fetching what the next one will read. `bpe_short.py` takes the commo
 """
 
 from mergescope.kernels.models.bpe_short import emit_short_chunk, is_merged, merge_short_chunks
-from mergescope.kernels.models.bpe_symbols import BpeModel, add_first_symbols
+from mergescope.kernels.models.bpe_symbols import BpeModel, add_first_symbols, priority_of
 from mergescope.kernels.models.output import MODEL, emit, end_chunk, fall_back, log_event
 from mergescope.kernels.runtime.intrinsics import choose, load_word, prefetch, rarely
 from mergescope.kernels.runtime.jit import inline, routine, struct_kernel
@@ -43,9 +43,7 @@ def _offer(model: BpeModel, work: Work, nodes: Rows[BpeNode], left: int, right: 
     nodes[left].rule = rule
     if rarely(work.logs_merges) and rule != NEVER:
         _log_pair(work, OFFER, left, right, rule)
-    if len(model.priorities):
-        return model.priorities[min(rule, len(model.priorities) - 1)]
-    return rule
+    return priority_of(model, rule)
 
 
 @inline
@@ -56,6 +54,7 @@ def _lay_out(model: BpeModel, work: Work, chunks: PieceList) -> int:
     needs a branch.
     """
     states = reserve(work, "bpe_chunks", chunks.count)
+    reserve(work, "unfinished_chunks", chunks.count)
     first_node = 0
     queue = 0
     count = 0

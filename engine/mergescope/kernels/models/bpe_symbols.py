@@ -22,19 +22,21 @@ from mergescope.kernels.text import utf8
 # What a unit is. The last three are all characters, and differ only on invalid UTF-8: see `spec.Bpe.broken_utf8`.
 BY_BYTE, BY_CHARACTER, BY_LEAD, BY_CONTINUATION = range(4)
 
+_BROKEN = -2  # For a unit that should be a character, and is not valid UTF-8.
+
 
 class BpeModel(Struct):
     """A symbol below `token_count` is a token's id. The others are parts and results of merges that are not tokens."""
 
     pairs: PairTable
-    results: Ints  # By rule: the symbol that it makes.
+    results: Ints  # By rule: the symbol that it makes, with NO_SYMBOL at the end.
     # By rule, with NEVER at the end. Empty if no two rules tie, since a rule's number is then its priority.
     priorities: Ints
     token_count: int
     unit: int
     byte_symbols: Ints  # By byte, or -1.
     byte_rules: Ints  # [second byte, first byte], if all first symbols are plain bytes. Far smaller than `pairs`.
-    has_short_path: bool  # It has `byte_rules`, no two rules tie, and every symbol is a token.
+    has_short_path: bool  # It has no affixes, and every rule makes a token.
     character_symbols: Ints  # By code point: its symbol plus one, or 0.
     symbols: Index  # By their bytes.
     prefix: Bytes  # For every unit of a chunk but the first.
@@ -62,6 +64,23 @@ def _unit_at(unit: int, text: Bytes, at: int, end: int) -> tuple[int, int]:
         promised_size = 1 + (text[at] >= 0xC0) + (text[at] >= 0xE0) + (text[at] >= 0xF0)
         return -1, min(promised_size, end - at)
     return -1, 1
+
+
+@inline
+def plain_symbol_at(model: BpeModel, text: Bytes, at: int, end: int) -> tuple[int, int]:
+    """The symbol of a unit with no affixes, and the unit's size. In place of a symbol it may give -1 or _BROKEN."""
+    code, size = _unit_at(model.unit, text, at, end)
+    if code >= 0:
+        return model.character_symbols[code] - 1, size
+    return (model.byte_symbols[text[at]] if model.unit == BY_BYTE else _BROKEN), size
+
+
+@inline
+def priority_of(model: BpeModel, rule: int) -> int:
+    """The priority of a rule, which may be NEVER."""
+    if len(model.priorities):
+        return model.priorities[min(rule, len(model.priorities) - 1)]
+    return rule
 
 
 @inline
@@ -142,10 +161,8 @@ def add_first_symbols(model: BpeModel, work: Work, count: int, start: int, end: 
     new_count = count
     at = start
     while at < end:
-        code, size = _unit_at(model.unit, text, at, end)
-        symbol = model.character_symbols[code] - 1 if code >= 0 else model.byte_symbols[text[at]]
-        is_broken = code < 0 and model.unit != BY_BYTE
-        if is_broken or (model.falls_back_first and not 0 <= symbol < model.token_count):
+        symbol, size = plain_symbol_at(model, text, at, end)
+        if symbol == _BROKEN or (model.falls_back_first and not 0 <= symbol < model.token_count):
             return _add_unusual_symbols(model, work, count, start, end)
         _fill_node(nodes[new_count], symbol, at, at + size, MODEL)
         new_count += 1

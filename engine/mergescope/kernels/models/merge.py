@@ -10,24 +10,15 @@ from mergescope.kernels.runtime.jit import inline, struct_kernel
 from mergescope.kernels.runtime.records import CacheKey
 from mergescope.kernels.runtime.structs import call
 from mergescope.kernels.runtime.work import TEXT, PieceList, Work, spend
-from mergescope.kernels.tables.cache import (
-    BATCH,
-    FOUND,
-    PART,
-    SHORT,
-    UNCACHED,
-    copy_hits,
-    prepare_keys,
-    recall,
-    remember,
-)
+from mergescope.kernels.tables.cache import copy_hits, prepare_batch, recall, remember_last
+from mergescope.kernels.tables.cache_keys import BATCH, PART, SHORT
 
 _LONGEST_CACHED_BY_PARTS = 48  # A longer chunk of several parts is unlikely to come again.
-_MOST_IDS_PAST_A_MISS = 1 << 13  # These all have to move when the miss is put in place.
+_MOST_IDS_PAST_A_MISS = 1 << 14  # These all have to move when the miss is put in place.
 
 
 @inline
-def _look_up_parts(merger: Merger, work: Work, start: int, end: int, key: CacheKey, entry: int) -> bool:
+def _look_up_parts(merger: Merger, work: Work, start: int, end: int, key: CacheKey) -> bool:
     """Append a long chunk's ids part by part. Returns False, and does nothing, if it has to be merged whole."""
     if end - start <= SHORT or not may_cut(merger.joins, work, start, end):
         return False
@@ -44,9 +35,17 @@ def _look_up_parts(merger: Merger, work: Work, start: int, end: int, key: CacheK
         at = cut_into_parts(merger.joins, work.text.data, at, end, parts)
         call(merger.look_up_chunks, merger, work, parts)
     # The ids are all in place only if no part was a miss.
-    if entry >= 0 and work.total_misses == misses_before and end - start <= _LONGEST_CACHED_BY_PARTS:
-        remember(merger.cache, work, entry, (key.low, key.high), start, end, first_id, work.id_count - first_id)
+    if not work.tracing and work.total_misses == misses_before and end - start <= _LONGEST_CACHED_BY_PARTS:
+        remember_last(merger.cache, work, key, start, end, first_id)
     return True
+
+
+@inline
+def _may_be_token(merger: Merger, work: Work, key: CacheKey, size: int) -> bool:
+    """Whether a miss has to be looked up whole before it is merged."""
+    if merger.looks_up == NO_CHUNKS or key.high & PART:
+        return False
+    return bool(work.tracing or size > SHORT or not merger.cache.has_short_tokens)
 
 
 @inline
@@ -60,12 +59,10 @@ def _look_up_one(merger: Merger, work: Work, chunks: PieceList, chunk: int, key:
     if start == end:
         return
     # A trace needs each token's span, which the cache does not keep.
-    entry = UNCACHED if work.tracing else recall(merger.cache, work, key, start, end)
-    if entry == FOUND:
+    if not work.tracing and recall(merger.cache, work, key, start, end):
         return
-    if chunks.are_parts or not _look_up_parts(merger, work, start, end, key, entry):
-        may_be_token = merger.looks_up != NO_CHUNKS and not key.high & PART
-        add_miss(merger, work, start, end, key, entry, may_be_token)
+    if chunks.are_parts or not _look_up_parts(merger, work, start, end, key):
+        add_miss(merger, work, start, end, key, _may_be_token(merger, work, key, end - start))
 
 
 @struct_kernel
@@ -75,11 +72,11 @@ def look_up_chunks(merger: Merger, work: Work, chunks: PieceList) -> None:
     flag = PART if chunks.are_parts and merger.looks_up == ALL_CHUNKS else 0
     for first in range(0, chunks.count, BATCH):
         count = min(BATCH, chunks.count - first)
-        prepare_keys(merger.cache, work, chunks, first, first + count, flag, merger.tokens)
+        prepare_batch(merger.cache, work, chunks, first, count, flag, merger.tokens)
         index = 0
         while index < count:
             if not work.tracing:
-                index = copy_hits(merger.cache, work, chunks.cache_keys, index, count)
+                index = copy_hits(merger.cache, work, chunks, index, count)
             if index < count:
                 _look_up_one(merger, work, chunks, first + index, chunks.cache_keys[index])
                 index += 1

@@ -8,20 +8,23 @@ if the misses were not there. If `b` and `d` are the misses in `a b c d e`, `wor
 
 from mergescope.kernels.models.joins import Joins
 from mergescope.kernels.models.output import WHOLE_CHUNK, emit
-from mergescope.kernels.runtime.intrinsics import copy_bytes, move_bytes
+from mergescope.kernels.runtime.intrinsics import copy_bytes
 from mergescope.kernels.runtime.jit import inline, routine
 from mergescope.kernels.runtime.records import CacheKey
+from mergescope.kernels.runtime.spans import Ints
 from mergescope.kernels.runtime.structs import Struct, call, reserve
-from mergescope.kernels.runtime.work import TEXT, Work, add_piece
-from mergescope.kernels.tables.cache import LONGEST, SHORT, Cache, remember
+from mergescope.kernels.runtime.work import TEXT, Work, add_piece, copy_ids
+from mergescope.kernels.tables.cache import NO_ENTRY, Cache, claim_room, entry_size, remember
+from mergescope.kernels.tables.cache_keys import LONGEST, SHORT, hash_key
 from mergescope.kernels.tables.index import Index, look_up, prefetch_string
 
 # Which chunks the runtime looks up whole, before it merges.
 NO_CHUNKS, ALL_CHUNKS, NEWLINE_CHUNKS = range(3)
 
-_MOST_WAITING = 128  # A power of two.
-_RECENT = 256  # Likewise.
+_MOST_WAITING = 256  # A power of two.
+_RECENT = 1024  # Likewise.
 _NOT_MERGED_YET = -1
+_RUN_BLOCK = 32
 
 
 class Merger(Struct):
@@ -59,24 +62,24 @@ def _original_of(work: Work, key: CacheKey, size: int) -> int:
     A new word tends to come several times in a row. `work.recent_misses` only holds guesses, so any value is harmless.
     """
     recent = reserve(work, "recent_misses", _RECENT)
-    slot = (key.home >> 2) & (_RECENT - 1)
+    slot = (hash_key(key) >> 48) & (_RECENT - 1)
     guess = recent[slot] & (_MOST_WAITING - 1)
-    other = work.misses[guess]
-    if guess < work.miss_count and other.key_low == key.low and other.key_high == key.high and size <= SHORT:
-        return other.original
+    other = work.miss_keys[guess]
+    if other.low == key.low and other.high == key.high and guess < work.miss_count and size <= SHORT:
+        return work.misses[guess].original
     recent[slot] = work.miss_count
     return work.miss_count
 
 
 @inline
-def add_miss(merger: Merger, work: Work, start: int, end: int, key: CacheKey, entry: int, may_be_token: bool) -> None:
-    """Let a chunk wait. `entry` is what `recall` gave for it."""
+def add_miss(merger: Merger, work: Work, start: int, end: int, key: CacheKey, may_be_token: bool) -> None:
+    """Let a chunk wait."""
     miss = reserve(work, "misses", _MOST_WAITING)[work.miss_count]
     miss.start = start
     miss.end = end
-    miss.key_low = key.low
-    miss.key_high = key.high
-    miss.entry = entry
+    kept_key = reserve(work, "miss_keys", _MOST_WAITING)[work.miss_count]
+    kept_key.low = key.low
+    kept_key.high = key.high
     miss.may_be_token = may_be_token
     miss.original = _original_of(work, key, end - start)
     miss.place = work.id_count
@@ -123,33 +126,48 @@ def _merge_the_others(merger: Merger, work: Work) -> None:
 
 
 @inline
-def _cache_misses(merger: Merger, work: Work) -> None:
+def _cache_misses(cache: Cache, work: Work) -> None:
+    room = 0
     for index in range(work.miss_count):
         miss = work.misses[index]
-        if miss.original == index and miss.entry >= 0:
-            key = (miss.key_low, miss.key_high)
-            remember(merger.cache, work, miss.entry, key, miss.start, miss.end, miss.first_id, miss.id_count)
+        if miss.original == index:
+            room += entry_size(miss.end - miss.start, miss.id_count)
+    entry = claim_room(cache, room)
+    if entry == NO_ENTRY:
+        return
+    for index in range(work.miss_count):
+        miss = work.misses[index]
+        if miss.original == index:
+            remember(cache, work, entry, work.miss_keys[index], miss.start, miss.end, miss.first_id, miss.id_count)
+            entry += entry_size(miss.end - miss.start, miss.id_count)
+
+
+@inline
+def _copy_run(target: Ints, to: int, source: Ints, start: int, count: int) -> None:
+    """Copy ids in whole blocks, and so up to _RUN_BLOCK too many. Most runs need one block, which takes no call."""
+    copy_bytes(target, to, source, start, 4 * _RUN_BLOCK)
+    for offset in range(_RUN_BLOCK, count, _RUN_BLOCK):
+        copy_bytes(target, to + offset, source, start + offset, 4 * _RUN_BLOCK)
 
 
 @inline
 def _put_in_place(work: Work, cached_count: int) -> None:
-    """The misses' ids follow the first `cached_count` ids. Open a gap for each, from the right, and copy it in."""
-    miss_ids = reserve(work, "miss_ids", work.id_count - cached_count)
-    copy_bytes(miss_ids, 0, work.ids, cached_count, 4 * (work.id_count - cached_count))
-    shift = 0  # How many ids the misses that are not yet in place have.
+    """The misses' ids follow the first `cached_count` ids. Set aside all from the first miss on, and copy them back."""
+    first = work.misses[0].place
+    moved = reserve(work, "moved_ids", work.id_count - first + _RUN_BLOCK)
+    copy_bytes(moved, 0, work.ids, first, 4 * (work.id_count - first))
+    count = first
     for index in range(work.miss_count):
-        shift += work.misses[work.misses[index].original].id_count
-    work.id_count = cached_count + shift
-    ids = reserve(work, "ids", work.id_count)
-    unmoved_end = cached_count
-    for index in range(work.miss_count - 1, -1, -1):
-        place = work.misses[index].place
         original = work.misses[work.misses[index].original]
-        move_bytes(ids, place + shift, place, 4 * (unmoved_end - place))
-        unmoved_end = place
-        shift -= original.id_count
-        for offset in range(original.id_count):
-            ids[place + shift + offset] = miss_ids[original.first_id - cached_count + offset]
+        # The run of cached ids that follows this miss.
+        run_start = work.misses[index].place
+        run_end = work.misses[index + 1].place if index + 1 < work.miss_count else cached_count
+        ids = reserve(work, "ids", count + original.id_count + run_end - run_start + _RUN_BLOCK)
+        copy_ids(ids, count, moved, original.first_id - first, original.id_count)
+        count += original.id_count
+        _copy_run(ids, count, moved, run_start - first, run_end - run_start)
+        count += run_end - run_start
+    work.id_count = count
 
 
 @routine
@@ -158,6 +176,7 @@ def solve_misses(merger: Merger, work: Work) -> None:
     cached_count = work.id_count
     _emit_whole_tokens(merger, work)
     _merge_the_others(merger, work)
-    _cache_misses(merger, work)
+    if not work.tracing:
+        _cache_misses(merger.cache, work)
     _put_in_place(work, cached_count)
     work.miss_count = 0

@@ -15,7 +15,8 @@ from mergescope.kernels.runtime.jit import inline, routine, struct_kernel
 from mergescope.kernels.runtime.records import CacheKey
 from mergescope.kernels.runtime.structs import Struct
 from mergescope.kernels.runtime.work import CONTINUES_CHUNK, TEXT, PieceList, Work, spend
-from mergescope.kernels.tables.cache import BATCH, FOUND, UNCACHED, Cache, prepare_keys, recall, remember
+from mergescope.kernels.tables.cache import Cache, prepare_batch, recall, remember_last
+from mergescope.kernels.tables.cache_keys import BATCH
 from mergescope.kernels.tables.index import Index
 
 ROUNDING_ERROR = 2.0**-8  # The most that one addition is off by, while sums stay below `RunningMerger.largest_sum`.
@@ -51,17 +52,15 @@ def _merge_part(merger: RunningMerger, work: Work, start: int, end: int, key: Ca
     model = merger.model
     size = end - start
     first_id = work.id_count
-    entry = UNCACHED
-    if abs(total) + float(size) * merger.largest_score < merger.largest_sum:
-        entry = recall(merger.cache, work, key, start, end)
-    if entry == FOUND:
+    uses_cache = abs(total) + float(size) * merger.largest_score < merger.largest_sum
+    if uses_cache and recall(merger.cache, work, key, start, end):
         for index in range(first_id, work.id_count):
             total = rounded(model, total + model.scores[work.ids[index]])
         return total
     fill_lattice(model, work, start, size, total)
     emit_best_path(model, work, start, size)
-    if entry >= 0 and _wins_whatever_the_rounding(model, work, size):
-        remember(merger.cache, work, entry, (key.low, key.high), start, end, first_id, work.id_count - first_id)
+    if uses_cache and _wins_whatever_the_rounding(model, work, size):
+        remember_last(merger.cache, work, key, start, end, first_id)
     return work.best_sums[size]
 
 
@@ -74,7 +73,7 @@ def _merge_chunk(merger: RunningMerger, work: Work, start: int, end: int, total:
         start = cut_into_parts(merger.joins, work.text.data, start, end, parts)
         for first in range(0, parts.count, BATCH):
             last = min(first + BATCH, parts.count)
-            prepare_keys(merger.cache, work, parts, first, last, 0, merger.tokens)
+            prepare_batch(merger.cache, work, parts, first, last - first, 0, merger.tokens)
             for part in range(first, last):
                 key = parts.cache_keys[part - first]
                 total = _merge_part(merger, work, parts.starts[part], parts.ends[part], key, total)

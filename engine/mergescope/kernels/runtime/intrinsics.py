@@ -12,6 +12,8 @@ from mergescope.kernels.runtime.spans import I64, SpanType, item_pointer, tagged
 
 I32 = ir.IntType(32)
 MASK_WIDTH = 64
+# Eight bytes for each value of a byte: the positions of its bits that are set, and then zeros.
+_BIT_PLACES = b"".join(bytes(bit for bit in range(8) if byte >> bit & 1).ljust(8, b"\0") for byte in range(256))
 
 
 class _Code:
@@ -107,16 +109,6 @@ def widen(code: _Code, ints: Any, to: Any, text: Any, start: Any) -> None:
 
 
 @_operation
-def unpack_five(code: _Code, ints: Any, to: Any, longs: Any, start: Any) -> None:
-    """Spread five three-byte numbers over the first five of eight items."""
-    packed = code.builder.load(code.pointer(longs, start, ir.VectorType(ir.IntType(8), 16)), align=8)
-    # For each of the 32 bytes: which packed byte it takes, or 16 for a zero.
-    places = [3 * (at // 4) + at % 4 if at < 20 and at % 4 < 3 else 16 for at in range(32)]
-    spread = code.builder.shuffle_vector(packed, packed.type(None), ir.VectorType(I32, 32)(places))
-    tagged(code.builder, code.builder.store(spread, code.pointer(ints, to, spread.type), align=1), "item")
-
-
-@_operation
 def mask_equal(code: _Code, span: Any, index: Any, value: Any) -> Any:
     """One bit for each of 64 items, set if it equals the value."""
     return code.mask("==", span, index, value)
@@ -126,6 +118,17 @@ def mask_equal(code: _Code, span: Any, index: Any, value: Any) -> Any:
 def mask_at_least(code: _Code, span: Any, index: Any, value: Any) -> Any:
     """One bit for each of 64 items, set if it is at least the value."""
     return code.mask(">=", span, index, value)
+
+
+@_operation
+def store_bit_places(code: _Code, ints: Any, to: Any, byte: Any, offset: Any) -> None:
+    """Store `offset` plus the position of each bit that is set in a byte. Eight items are written in any case."""
+    builder = code.builder
+    table = code.context.insert_unique_const(builder.module, "bit_places", cgutils.make_bytearray(_BIT_PLACES))
+    row = builder.gep(builder.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer()), [byte])
+    places = builder.zext(builder.load(row, align=1), ir.VectorType(I32, 8))
+    moved = builder.add(places, code.repeated(builder.trunc(offset, I32), 8))
+    tagged(builder, builder.store(moved, code.pointer(ints, to, moved.type), align=1), "item")
 
 
 @_operation
@@ -162,12 +165,6 @@ def lowest_bit(code: _Code, word: Any) -> Any:
 
 
 @_operation
-def highest_bit(code: _Code, word: Any) -> Any:
-    """The position of the highest bit that is set. The word must not be 0."""
-    return code.builder.sub(I64(63), code.builder.ctlz(word, cgutils.true_bit))
-
-
-@_operation
 def count_bits(code: _Code, word: Any) -> Any:
     return code.builder.ctpop(word)
 
@@ -200,21 +197,14 @@ def prefetch(code: _Code, span: Any, index: Any) -> None:
 
 
 @_operation
-def load_acquire(code: _Code, longs: Any, index: Any) -> Any:
-    """Read a word. All that its writer stored before `store_release` can then be read too."""
-    return code.builder.load_atomic(code.pointer(longs, index, I64), "acquire", 8)
+def load_acquire(code: _Code, ints: Any, index: Any) -> Any:
+    """Read an item. All that its writer stored before `store_release` can then be read too."""
+    return code.builder.sext(code.builder.load_atomic(code.pointer(ints, index, I32), "acquire", 4), I64)
 
 
 @_operation
-def store_release(code: _Code, longs: Any, index: Any, word: Any) -> None:
-    code.builder.store_atomic(word, code.pointer(longs, index, I64), "release", 8)
-
-
-@_operation
-def compare_and_swap(code: _Code, longs: Any, index: Any, expected: Any, word: Any) -> Any:
-    """Store the word if the item is as expected, in one atomic step. Gives whether it did."""
-    outcome = code.builder.cmpxchg(code.pointer(longs, index, I64), expected, word, "monotonic")
-    return code.builder.zext(code.builder.extract_value(outcome, 1), I64)
+def store_release(code: _Code, ints: Any, index: Any, value: Any) -> None:
+    code.builder.store_atomic(code.builder.trunc(value, I32), code.pointer(ints, index, I32), "release", 4)
 
 
 @_operation

@@ -60,11 +60,10 @@ class MergeEvent(Row):
 
 
 class CacheKey(Row, bits=64):
-    """A chunk's key in the cache, and the entry at which the search for it starts."""
+    """A chunk's key in the cache. `cache_keys.py` explains it."""
 
     low: int
     high: int
-    home: int
 
 
 class Miss(Row, bits=64):
@@ -72,9 +71,6 @@ class Miss(Row, bits=64):
 
     start: int
     end: int
-    key_low: int
-    key_high: int
-    entry: int  # The empty entry of the cache where it belongs, or UNCACHED.
     may_be_token: int  # True if it is looked up whole before it is merged.
     original: int  # The first waiting miss with the same bytes. That is often this one.
     place: int  # Where its ids belong in `work.ids`.
@@ -103,14 +99,6 @@ class BpeChunk(Row):
     queue: int  # Where its queue starts in `work.queues`.
     leaves: int  # Where the leaves start in that queue.
     best_node: int  # The left node of the pair that merges in this round.
-
-
-class ShortChunk(Row):
-    """A chunk that `bpe_short.py` is merging."""
-
-    starts: int  # A bit for each position at which a symbol starts. 0 if the chunk is left to `bpe.py`.
-    best_position: int  # Of the pair that merges in this round.
-    best_rule: int
 
 
 class LatticeEnd(Row):

@@ -11,7 +11,6 @@ from mergescope.kernels.runtime.records import (
     LatticeEnd,
     MergeEvent,
     Miss,
-    ShortChunk,
     TokenCandidate,
     TokenSpan,
     TracedToken,
@@ -21,6 +20,7 @@ from mergescope.kernels.runtime.spans import Bytes, Floats, Ints, Longs
 from mergescope.kernels.runtime.structs import Struct, handle_signals, reserve
 
 PADDING = 192  # Every text is followed by this much room, so that wide reads and writes need no care at its end.
+IDS_AT_ONCE = 8  # Ids are copied in blocks of this size, so their arrays need this much room to spare.
 TEXT = -1  # In `PieceList.tokens`: ordinary text, and not an added token.
 
 # How a text relates to the one that was encoded before it.
@@ -52,7 +52,9 @@ class PieceList(Struct):
     count: int
     are_parts: bool  # True if they are the parts of a long chunk, and so cannot be cut further.
     id_ends: Ints  # Filled by a model: where each chunk's ids end in `work.ids`.
-    cache_keys: Rows[CacheKey]  # For the batch of these pieces that is being looked up.
+    # For the batch of these pieces that is being looked up in the cache.
+    cache_keys: Rows[CacheKey]
+    likely_entries: Ints
 
     def columns(self) -> tuple[Ints, Ints, Ints]:
         """Copies of the starts, the ends and the tokens."""
@@ -106,21 +108,42 @@ class Work(Struct):
     # The merge stage.
     parts: PieceList
     misses: Rows[Miss]
+    miss_keys: Rows[CacheKey]  # One for each miss.
     miss_count: int
     total_misses: int  # Cache misses so far. Never reset.
     recent_misses: Ints  # By a hash of its key: the index of a miss that may still be waiting.
     unmerged: PieceList  # The misses that the model has to merge.
-    miss_ids: Ints  # The misses' ids, while they are put in place.
+    moved_ids: Ints  # A copy of the ids from the first miss on, while the misses' ids are put in place.
+
+    # For each chunk of the batch that is being looked up in the cache.
+    chunk_sizes: Ints
+    mask_numbers: Ints
+    cache_buckets: Ints
+    cache_tags: Ints
+    long_chunks: Ints  # The indices of those that are not their own keys.
 
     # BPE.
     bpe_nodes: Rows[BpeNode]
     bpe_chunks: Rows[BpeChunk]
-    short_chunks: Rows[ShortChunk]
-    short_symbols: Ints  # A block for each short chunk.
-    short_queues: Ints  # Likewise.
     unfinished_chunks: Ints  # The indices of the chunks that may still have a pair to merge.
     spelling: Bytes  # One unit, with its prefix and suffix.
     queues: Ints  # The memory of priority queues. Added tokens use one too.
+
+    # BPE for short chunks, which are the columns of tables.
+    places_by_size: Ints  # While they are sorted: where the next chunk of each size goes.
+    chunks_by_size: Ints  # For each column, its chunk.
+    short_columns: Ints  # For each chunk, its column.
+    short_symbols: Ints  # A table for each group of columns.
+    short_priorities: Ints  # Likewise.
+    group_heights: Ints  # The most symbols that an unfinished column of the group may have.
+    best_pairs: Ints  # For each column.
+    new_symbols: Ints
+    new_priorities: Ints
+
+    # For each of the pairs that are being looked up together.
+    pair_entries: Longs
+    pair_buckets: Ints
+    searched_pairs: Ints  # The indices of those that may have a rule.
 
     # Unigram.
     lattice: Rows[LatticeEnd]
@@ -195,6 +218,14 @@ def append_padded(text: TextBuffer, source: Bytes, start: int, end: int) -> None
         data = reserve(text, "data", text.size + _SHORT_COPY + PADDING)
         copy_bytes(data, text.size, source, start, _SHORT_COPY)
         text.size += end - start
+
+
+@inline
+def copy_ids(target: Ints, to: int, source: Ints, start: int, count: int) -> None:
+    """It may copy up to IDS_AT_ONCE more. The few ids of most chunks then need no call and no loop."""
+    copy_bytes(target, to, source, start, 4 * IDS_AT_ONCE)
+    if count > IDS_AT_ONCE:
+        copy_bytes(target, to, source, start, 4 * count)
 
 
 @inline

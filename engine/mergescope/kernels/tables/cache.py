@@ -1,157 +1,144 @@
 """A bounded cache from a chunk's bytes to its ids, shared by all threads.
 
-Entries are only ever added. A writer claims an empty entry, fills it, and publishes its key last, so readers take no
-lock. An entry is four words:
+Entries lie end to end, in the order in which they came. The common chunks come first, and so share few lines of the
+CPU's cache. An entry is a run of 32-bit items:
 
-    _KEY_LOW, _KEY_HIGH     A chunk of up to 15 bytes itself, with its length in the top byte. A longer chunk's hash
-                            and length; its bytes are kept in the arena, after its ids, and are compared.
-    _VALUE, _VALUE_HIGH     Up to five ids of three bytes each, with their count in the top byte. Or else a place in
-                            the arena, and then a count, with _IN_ARENA in the top byte.
+    the key (four items) | the number of ids | the ids | the chunk's bytes, if it is not its own key
+
+A key's hash picks a bucket of slots, which is searched in one vector compare. A slot holds the place of an entry, and
+above that a tag, which is a few more bits of the hash. Entries are only ever added, and a writer fills an entry before
+it publishes its slot. So nobody takes a lock.
 """
 
 import numpy as np
 
 from mergescope.kernels.runtime.intrinsics import (
-    compare_and_swap,
     copy_bytes,
     fetch_and_add,
     load_acquire,
     load_word,
+    lowest_bit,
     prefetch,
-    rarely,
     same_bytes,
     shift_down,
     store_release,
-    times,
-    unpack_five,
+    store_word,
 )
-from mergescope.kernels.runtime.jit import inline, routine
+from mergescope.kernels.runtime.jit import inline
+from mergescope.kernels.runtime.lanes import LANES, lane_bits, load_lanes
 from mergescope.kernels.runtime.records import CacheKey
-from mergescope.kernels.runtime.rows import Row, Rows
-from mergescope.kernels.runtime.spans import Ints, Longs, after, aligned_zeros
+from mergescope.kernels.runtime.rows import Rows
+from mergescope.kernels.runtime.spans import Ints, Longs, aligned_zeros
 from mergescope.kernels.runtime.structs import Struct, reserve
-from mergescope.kernels.runtime.work import PieceList, Work
-from mergescope.kernels.tables.index import MIXER, Index, hash_bytes, prefetch_hash
+from mergescope.kernels.runtime.work import IDS_AT_ONCE, PieceList, Work, copy_ids
+from mergescope.kernels.tables.cache_keys import BATCH, LONGEST, SHORT, KeyMask, hash_key, key_masks, make_keys
+from mergescope.kernels.tables.index import Index, prefetch_hash
 
-BATCH = 256  # This many chunks are fetched from memory together.
-SHORT = 15  # The longest chunk that is its own key.
-LONGEST = 256  # The longest chunk that is cached.
+NO_ENTRY = 0  # What an empty slot points to. It stays all zeros, which no key is.
 
-# What `recall` gives in place of an empty entry.
-FOUND = -1
-UNCACHED = -2
+# Where the fields are in an entry.
+_KEY_LOW = 0
+_KEY_HIGH = 2
+_COUNT = 4
+_IDS = 5
 
-# Flags in the top byte of a key.
-PART = 0x40 << 56  # Keeps a part of a chunk apart from a chunk with the same bytes.
-_LONG = 0x10 << 56
-_NO_KEY = 0x11 << 56  # For a piece that is never cached.
-_CLAIMED = 0x12 << 56
-
-_KEY_LOW, _KEY_HIGH, _VALUE, _VALUE_HIGH = range(4)
-_ENTRY_WORDS = 4
-_MOST_PACKED_IDS = 5
-_IN_ARENA = 0x7F
-_MOST_IDS = 255
-_THREE_BYTES = 0xFFFFFF
-
-_ENTRY_BITS = 19
-_TABLE_WORDS = _ENTRY_WORDS << _ENTRY_BITS
-_MOST_ENTRIES = (1 << _ENTRY_BITS) * 5 // 8
-_ARENA_INTS = 1 << 22
-_MOST_PROBES = 24
-_OTHER_MIXER = 0x6A09E667F3BCC909
-
-# Indices in `Cache.counters`, on separate cache lines.
-_ENTRIES_USED = 0
-_ARENA_USED = 8
-
-
-class _KeyMask(Row, bits=64):
-    """For chunks of one length: which bits of two words belong to the chunk, and the top byte of its key."""
-
-    low: int
-    high: int
-    tag: int
-
-
-def _key_masks() -> np.ndarray:
-    """One for each length up to SHORT, and a last one for every other piece."""
-    masks = np.zeros((SHORT + 2, 3, 8), np.uint8)
-    for length in range(1, SHORT + 1):
-        masks[length].flat[:length] = 0xFF
-        masks[length, 2, 7] = length
-    masks[[0, SHORT + 1], 2, 7] = _NO_KEY >> 56
-    return masks.reshape(-1).view(_KeyMask.dtype)
+_PLACE_BITS = 22
+_ITEMS = 1 << _PLACE_BITS  # Of all entries together. They run out while a third of the slots are still empty.
+_BUCKET_BITS = 16
+_SLOTS = LANES << _BUCKET_BITS
+_MOST_BUCKETS_SEARCHED = 8
+_LARGE_BLOCK = 1 << 25  # The allocator gives a block of this many bytes back to the system as soon as it is freed.
 
 
 class Cache(Struct):
-    entries: Longs
-    arena: Ints
-    counters: Longs
-    masks: Rows[_KeyMask]
+    slots: Ints
+    entries: Ints
+    items_used: Longs  # One number, to which threads add atomically.
+    full: bool  # Some chunk has been turned away.
+    has_short_tokens: bool  # So a short chunk that it lacks is not a token.
+    masks: Rows[KeyMask]
 
     @classmethod
     def empty(cls) -> "Cache":
-        # One block, so large that the allocator gives it back to the system when the cache is replaced.
-        memory = aligned_zeros(_TABLE_WORDS + _ARENA_INTS // 2)
-        return cls(
-            entries=memory[:_TABLE_WORDS],
-            arena=memory[_TABLE_WORDS:].view(np.int32),
-            counters=np.zeros(16, np.int64),
-            masks=_key_masks(),
-        )
-
-    @property
-    def full(self) -> bool:
-        return bool(self.counters[_ENTRIES_USED] >= _MOST_ENTRIES or self.counters[_ARENA_USED] >= _ARENA_INTS)
+        memory = aligned_zeros(_LARGE_BLOCK // 8).view(np.int32)
+        entries = memory[_SLOTS : _SLOTS + _ITEMS]
+        return cls(slots=memory[:_SLOTS], entries=entries, items_used=[_IDS], masks=key_masks())
 
 
 @inline
-def prepare_keys(cache: Cache, work: Work, chunks: PieceList, first: int, last: int, flag: int, tokens: Index) -> None:
-    """Fill `chunks.cache_keys` for a batch, and start fetching its entries. `flag` is 0 or PART.
+def _first_bucket(key: CacheKey) -> int:
+    return LANES * shift_down(hash_key(key), 64 - _BUCKET_BITS)
 
-    A long chunk is often missing, so its slot in `tokens` is fetched as well.
+
+@inline
+def _tag(key: CacheKey) -> int:
+    """The bits of the hash that follow those of the bucket. It has a sign, as a slot has."""
+    return hash_key(key) << _BUCKET_BITS >> (32 + _PLACE_BITS)
+
+
+@inline
+def _slots_with_tag(slots: Ints, bucket: int, tag: int) -> int:
+    """One bit for each slot of a bucket."""
+    return lane_bits(load_lanes(slots, bucket) >> _PLACE_BITS == tag)
+
+
+@inline
+def _entry_of(slots: Ints, slot: int) -> int:
+    return load_acquire(slots, slot) & (_ITEMS - 1)
+
+
+@inline
+def _has_key(entries: Ints, entry: int, key: CacheKey) -> bool:
+    return load_word(entries, entry + _KEY_LOW) == key.low and load_word(entries, entry + _KEY_HIGH) == key.high
+
+
+@inline
+def prepare_batch(
+    cache: Cache, work: Work, chunks: PieceList, first: int, count: int, flag: int, tokens: Index
+) -> None:
+    """Fill `chunks.cache_keys` and `chunks.likely_entries`, and start fetching those entries. `flag` is 0 or PART.
+
+    Short loops that each do one thing let the CPU work on many chunks at once.
     """
-    text = work.text.data
-    masks = cache.masks
+    long_count = make_keys(cache.masks, work, chunks, first, count, flag)
+    keys = chunks.cache_keys
+    slots = cache.slots
     entries = cache.entries
-    keys = reserve(chunks, "cache_keys", BATCH)
-    starts = chunks.starts
-    ends = chunks.ends
-    added_tokens = chunks.tokens
-    for index in range(first, last):
-        start = starts[index]
-        # TEXT is -1, so this leaves the size of text as it is, and makes that of an added token huge.
-        size = int(np.uint32((ends[index] - start) | ~added_tokens[index]))
-        mask = masks[min(size, SHORT + 1)]
-        low = load_word(text, start) & mask.low
-        high = load_word(text, start + 8) & mask.high | mask.tag | flag
-        if rarely(SHORT < size <= LONGEST):
-            low = hash_bytes(text, start, start + size)
-            high = _LONG | flag | size
-            prefetch_hash(tokens, low)
-        key = keys[index - first]
-        key.low = low
-        key.high = high
-        key.home = _ENTRY_WORDS * shift_down(times(low, MIXER) + times(high, _OTHER_MIXER), 64 - _ENTRY_BITS)
-        prefetch(entries, key.home)
+    buckets = reserve(work, "cache_buckets", BATCH)
+    tags = reserve(work, "cache_tags", BATCH)
+    likely_entries = reserve(chunks, "likely_entries", BATCH)
+    for index in range(count):
+        buckets[index] = _first_bucket(keys[index])
+        tags[index] = _tag(keys[index])
+    for index in range(count):
+        prefetch(slots, buckets[index])
+    for index in range(count):
+        # If no slot has the tag, the last one stands in. Its key will not match.
+        candidates = _slots_with_tag(slots, buckets[index], tags[index]) | 1 << (LANES - 1)
+        entry = _entry_of(slots, buckets[index] + lowest_bit(candidates))
+        likely_entries[index] = entry
+        prefetch(entries, entry)
+        prefetch(entries, entry + _IDS + IDS_AT_ONCE - 1)
+    for turn in range(long_count):
+        # A long chunk needs its bytes compared, which only `recall` does. It is often missing, and may be a token.
+        likely_entries[work.long_chunks[turn]] = NO_ENTRY
+        prefetch_hash(tokens, keys[work.long_chunks[turn]].low)
 
 
 @inline
-def copy_hits(cache: Cache, work: Work, keys: Rows[CacheKey], index: int, count: int) -> int:
-    """Append ids for as long as each key is at home with its ids packed. Returns the index of the first that is not."""
+def copy_hits(cache: Cache, work: Work, chunks: PieceList, index: int, count: int) -> int:
+    """Append ids while each chunk's likely entry is right, and has few ids. Returns the index that stops it."""
     entries = cache.entries
+    keys = chunks.cache_keys
+    likely_entries = chunks.likely_entries
     id_count = work.id_count
-    ids = reserve(work, "ids", id_count + _MOST_PACKED_IDS * BATCH + 8)
+    ids = reserve(work, "ids", id_count + IDS_AT_ONCE * BATCH)
     while index < count:
-        key = keys[index]
-        entry = key.home
-        if (load_acquire(entries, entry + _KEY_HIGH) ^ key.high) | (entries[entry + _KEY_LOW] ^ key.low):
+        entry = likely_entries[index]
+        size = entries[entry + _COUNT]
+        if not _has_key(entries, entry, keys[index]) or size > IDS_AT_ONCE:
             break
-        size = shift_down(entries[entry + _VALUE_HIGH], 56)
-        if size > _MOST_PACKED_IDS:
-            break
-        unpack_five(ids, id_count, entries, entry + _VALUE)
+        copy_bytes(ids, id_count, entries, entry + _IDS, 4 * IDS_AT_ONCE)
         id_count += size
         index += 1
     work.id_count = id_count
@@ -159,78 +146,90 @@ def copy_hits(cache: Cache, work: Work, keys: Rows[CacheKey], index: int, count:
 
 
 @inline
-def _append_ids(cache: Cache, work: Work, entry: int, start: int, end: int) -> bool:
-    """Append the ids of an entry whose key matches. Returns False if it is another long chunk with the same hash."""
-    entries = cache.entries
-    count = shift_down(entries[entry + _VALUE_HIGH], 56)
-    if count != _IN_ARENA:
-        unpack_five(reserve(work, "ids", work.id_count + 8), work.id_count, entries, entry + _VALUE)
-    else:
-        place = entries[entry + _VALUE]
-        count = entries[entry + _VALUE_HIGH] & _MOST_IDS
-        if end - start > SHORT and not same_bytes(cache.arena, place + count, work.text.data, start, end - start):
-            return False
-        ids = reserve(work, "ids", work.id_count + count + 8)
-        for offset in range(0, count, 8):
-            copy_bytes(ids, work.id_count + offset, cache.arena, place + offset, 4 * 8)
+def _has_bytes(entries: Ints, entry: int, work: Work, start: int, end: int) -> bool:
+    """Whether an entry whose key matches is this chunk's, and not another long one's with the same hash."""
+    kept_bytes = entry + _IDS + entries[entry + _COUNT]
+    return end - start <= SHORT or same_bytes(entries, kept_bytes, work.text.data, start, end - start)
+
+
+@inline
+def _find(cache: Cache, work: Work, key: CacheKey, start: int, end: int) -> tuple[int, int]:
+    """A chunk's entry. If it has none: NO_ENTRY, and the empty slot where it belongs, or -1 if none is near."""
+    slots = cache.slots
+    bucket = _first_bucket(key)
+    for _ in range(_MOST_BUCKETS_SEARCHED):
+        candidates = _slots_with_tag(slots, bucket, _tag(key))
+        while candidates:
+            entry = _entry_of(slots, bucket + lowest_bit(candidates))
+            if _has_key(cache.entries, entry, key) and _has_bytes(cache.entries, entry, work, start, end):
+                return entry, -1
+            candidates &= candidates - 1
+        empty_slots = lane_bits(load_lanes(slots, bucket) == NO_ENTRY)
+        if empty_slots:
+            return NO_ENTRY, bucket + lowest_bit(empty_slots)
+        bucket = (bucket + LANES) & (_SLOTS - 1)
+    return NO_ENTRY, -1
+
+
+@inline
+def recall(cache: Cache, work: Work, key: CacheKey, start: int, end: int) -> bool:
+    """Append a chunk's ids, if they are cached. Returns whether they were."""
+    entry = _find(cache, work, key, start, end)[0]
+    if entry == NO_ENTRY:
+        return False
+    count = cache.entries[entry + _COUNT]
+    ids = reserve(work, "ids", work.id_count + count + IDS_AT_ONCE)
+    copy_ids(ids, work.id_count, cache.entries, entry + _IDS, count)
     work.id_count += count
     return True
 
 
 @inline
-def recall(cache: Cache, work: Work, key: CacheKey, start: int, end: int) -> int:
-    """Append a chunk's ids and return FOUND. Or else return the empty entry where they belong, or UNCACHED."""
-    if end - start > LONGEST:
-        return UNCACHED
-    entries = cache.entries
-    for probe in range(_MOST_PROBES):
-        # Unlike adding, XOR keeps the second probe on the cache line that has been fetched.
-        entry = key.home ^ (_ENTRY_WORDS * probe)
-        high = load_acquire(entries, entry + _KEY_HIGH)
-        if not high:
-            return entry
-        if high == key.high and entries[entry + _KEY_LOW] == key.low and _append_ids(cache, work, entry, start, end):
-            return FOUND
-    return UNCACHED
+def entry_size(chunk_size: int, id_count: int) -> int:
+    """How many items a chunk's entry takes. It is 0 for a chunk that is never cached."""
+    if chunk_size > LONGEST:
+        return 0
+    kept_bytes = chunk_size if chunk_size > SHORT else 0
+    return _IDS + id_count + (kept_bytes + 3) // 4
 
 
 @inline
-def _pack_ids(entries: Longs, entry: int, ids: Ints, count: int) -> None:
-    """The reverse of `unpack_five`. Whatever follows the last id is packed too, and is never used."""
-    entries[entry + _VALUE] = (ids[0] & _THREE_BYTES) | (ids[1] & _THREE_BYTES) << 24 | ids[2] << 48
-    last_three = (ids[2] >> 16 & 0xFF) | (ids[3] & _THREE_BYTES) << 8 | (ids[4] & _THREE_BYTES) << 32
-    entries[entry + _VALUE_HIGH] = last_three | count << 56
+def claim_room(cache: Cache, size: int) -> int:
+    """The place of some items that no other thread will write to, or NO_ENTRY if the cache is full."""
+    place = fetch_and_add(cache.items_used, 0, size + IDS_AT_ONCE)
+    if place + size + IDS_AT_ONCE > _ITEMS:
+        cache.full = True
+        return NO_ENTRY
+    return place
 
 
-@routine
+@inline
 def remember(
-    cache: Cache, work: Work, entry: int, key: tuple[int, int], start: int, end: int, first_id: int, id_count: int
+    cache: Cache, work: Work, entry: int, key: CacheKey, start: int, end: int, first_id: int, id_count: int
 ) -> None:
-    """Store a range of `work.ids` for a chunk, in the entry that `recall` gave, if it is still empty."""
+    """Store a range of `work.ids` for a chunk. `entry` is in claimed room, which must be filled from the left."""
+    if entry == NO_ENTRY or end - start > LONGEST:
+        return
+    known_entry, slot = _find(cache, work, key, start, end)
+    if slot < 0:
+        if known_entry == NO_ENTRY:
+            cache.full = True
+        return
     entries = cache.entries
-    if cache.counters[_ENTRIES_USED] >= _MOST_ENTRIES or id_count > _MOST_IDS:
-        return
-    # Room comes first, since nothing may fail between claiming an entry and publishing it.
-    ids = after(reserve(work, "ids", first_id + _MOST_PACKED_IDS), first_id)
-    key_bytes = end - start if end - start > SHORT else 0
-    in_arena = key_bytes > 0 or id_count > _MOST_PACKED_IDS
-    place = 0
-    if in_arena:
-        room = id_count + (key_bytes + 3) // 4
-        place = fetch_and_add(cache.counters, _ARENA_USED, room)
-        if place + room + 8 > _ARENA_INTS:
-            return
-    if not compare_and_swap(entries, entry + _KEY_HIGH, 0, _CLAIMED):
-        return
-    # Two threads may lose a count between them. That is harmless, and cheaper than an atomic addition.
-    cache.counters[_ENTRIES_USED] += 1
-    if in_arena:
-        copy_bytes(cache.arena, place, ids, 0, 4 * id_count)
-        copy_bytes(cache.arena, place + id_count, work.text.data, start, key_bytes)
-        entries[entry + _VALUE] = place
-        entries[entry + _VALUE_HIGH] = _IN_ARENA << 56 | id_count
-    else:
-        _pack_ids(entries, entry, ids, id_count)
-    low, high = key
-    entries[entry + _KEY_LOW] = low
-    store_release(entries, entry + _KEY_HIGH, high)
+    store_word(entries, entry + _KEY_LOW, key.low)
+    store_word(entries, entry + _KEY_HIGH, key.high)
+    entries[entry + _COUNT] = id_count
+    copy_ids(entries, entry + _IDS, reserve(work, "ids", first_id + id_count + IDS_AT_ONCE), first_id, id_count)
+    if end - start > SHORT:
+        copy_bytes(entries, entry + _IDS + id_count, work.text.data, start, end - start)
+    # Two threads may take the same slot at once. One of their entries is then lost, which is harmless.
+    store_release(cache.slots, slot, _tag(key) << _PLACE_BITS | entry)
+
+
+@inline
+def remember_last(cache: Cache, work: Work, key: CacheKey, start: int, end: int, first_id: int) -> None:
+    """`remember` for the one chunk whose ids are the last in `work.ids`."""
+    id_count = work.id_count - first_id
+    if end - start <= LONGEST:
+        entry = claim_room(cache, entry_size(end - start, id_count))
+        remember(cache, work, entry, key, start, end, first_id, id_count)

@@ -1,9 +1,11 @@
 """A hash table from a pair of numbers to a rule number. A bucket is one cache line, searched in one vector compare."""
 
 from mergescope.kernels.runtime.intrinsics import choose, find_among_8, prefetch, rarely, shift_down, times
-from mergescope.kernels.runtime.jit import inline, struct_kernel
+from mergescope.kernels.runtime.jit import inline, routine, struct_kernel
+from mergescope.kernels.runtime.places import list_at_least
 from mergescope.kernels.runtime.spans import Ints, Longs, aligned_zeros
-from mergescope.kernels.runtime.structs import Struct
+from mergescope.kernels.runtime.structs import Struct, reserve
+from mergescope.kernels.runtime.work import PADDING, Work
 from mergescope.kernels.tables.index import MIXER
 from mergescope.kernels.tables.queue import NEVER
 
@@ -47,15 +49,40 @@ def prefetch_pair(entries: Longs, left: int, right: int) -> None:
 
 
 @inline
-def find_pair(entries: Longs, left: int, right: int) -> int:
-    """The pair's rule, or NEVER."""
-    bucket = _first_bucket(entries, left, right)
+def _search(entries: Longs, bucket: int, wanted: int) -> int:
     while True:
-        rule = ~find_among_8(entries, bucket, _entry(left, right, 0), _RULE_BITS) & _RULE_BITS
+        rule = ~find_among_8(entries, bucket, wanted, _RULE_BITS) & _RULE_BITS
         is_full = rarely(entries[bucket + _BUCKET - 1])
         if not is_full or rule != NEVER:
             return rule
         bucket = bucket + _BUCKET if bucket + _BUCKET < len(entries) else 0
+
+
+@inline
+def find_pair(entries: Longs, left: int, right: int) -> int:
+    """The pair's rule, or NEVER."""
+    return _search(entries, _first_bucket(entries, left, right), _entry(left, right, 0))
+
+
+@routine
+def find_pairs(entries: Longs, work: Work, lefts: Ints, rights: Ints, rules: Ints, count: int) -> None:
+    """`find_pair` for many pairs. Short loops that each do one thing let the CPU work on many of them at once."""
+    wanted = reserve(work, "pair_entries", count)
+    bucket_ends = reserve(work, "pair_buckets", count + PADDING)  # 0 for a pair that needs no search.
+    for index in range(count):
+        left = lefts[index]
+        right = rights[index]
+        wanted[index] = _entry(left, right, 0)
+        bucket_ends[index] = 0 if max(left, right) == NO_SYMBOL else _first_bucket(entries, left, right) + _BUCKET
+    for index in range(count):
+        rules[index] = NEVER
+    searched = reserve(work, "searched_pairs", count + PADDING)
+    searched_count = list_at_least(bucket_ends, count, 1, searched, 0)
+    for turn in range(searched_count):
+        prefetch(entries, bucket_ends[searched[turn]] - _BUCKET)
+    for turn in range(searched_count):
+        index = searched[turn]
+        rules[index] = _search(entries, bucket_ends[index] - _BUCKET, wanted[index])
 
 
 @struct_kernel

@@ -10,8 +10,9 @@ A window goes through four loops, none of which has a branch that depends on the
 
 import numpy as np
 
-from mergescope.kernels.runtime.intrinsics import MASK_WIDTH, copy_bytes, count_bits, lowest_bit, mask_at_least, widen
+from mergescope.kernels.runtime.intrinsics import MASK_WIDTH, copy_bytes, lowest_bit, mask_at_least, widen
 from mergescope.kernels.runtime.jit import inline, routine, struct_kernel
+from mergescope.kernels.runtime.places import list_at_least
 from mergescope.kernels.runtime.spans import Bytes, Ints, after, local_span
 from mergescope.kernels.runtime.structs import Struct, call, reserve, run_python
 from mergescope.kernels.runtime.work import PADDING, TEXT, Work, make_room, spend
@@ -27,6 +28,7 @@ _LANES = 8
 _LANE_LENGTH = 248  # Not a power of two, so that the lanes do not compete for the same lines of the CPU's cache.
 _WINDOW = 2 * _LANES * _LANE_LENGTH
 _LOOKAHEAD = 24
+_CHUNKS_HANDED_OVER = 4096  # Merging pushes the DFAs out of the CPU's cache, so it waits for a few windows.
 
 
 class Splitter(Struct):
@@ -164,23 +166,8 @@ def _next_window(splitter: Splitter, work: Work, base: int, piece: int) -> tuple
 @inline
 def _list_cuts(splitter: Splitter, work: Work, base: int, length: int) -> int:
     """Add the window's cuts to `work.cuts`, after the one that is there. Returns how many that makes."""
-    states = work.forward_states
-    cuts = work.cuts
     first_cutting_state = len(splitter.kept) // 2
-    count = 1
-    for block in range(0, length, MASK_WIDTH):
-        bits = mask_at_least(states, block + 1, first_cutting_state)
-        if length - block < MASK_WIDTH:
-            bits &= (1 << (length - block)) - 1
-        at = count
-        count += count_bits(bits)
-        while bits:
-            # Writing past the last cut costs less than a branch for each.
-            for offset in range(8):
-                cuts[at + offset] = base + block + lowest_bit(bits)
-                bits &= bits - 1
-            at += 8
-    return count
+    return 1 + list_at_least(after(work.forward_states, 1), length, first_cutting_state, after(work.cuts, 1), base)
 
 
 @inline
@@ -290,7 +277,7 @@ def find_chunks(splitter: Splitter, work: Work) -> None:
         unfinished_piece = _add_chunks(splitter, work, base, last_cut, unfinished_piece)
         if work.tracing:
             _label_branches(splitter, work, base, last_cut)
-        if work.merge_window:
+        if work.merge_window and work.found.count >= _CHUNKS_HANDED_OVER:
             call(work.merge_window, work.merger, work, work.found)
             work.found.count = 0
         base += length

@@ -9,11 +9,8 @@ from mergescope.kernels.models.bpe import merge_pairs
 from mergescope.kernels.models.bpe_rules import RuleList, list_byte_rules, list_splits
 from mergescope.kernels.models.bpe_symbols import BY_BYTE, BY_CHARACTER, BY_CONTINUATION, BY_LEAD, BpeModel
 from mergescope.kernels.models.joins import JOINED, Joins, add_merges
-from mergescope.kernels.models.merge import merge_chunks
-from mergescope.kernels.runtime.work import PADDING, TEXT, PieceList, Work
-from mergescope.kernels.tables.cache import SHORT
-from mergescope.kernels.tables.index import Index, packed
-from mergescope.kernels.tables.pairs import PairTable
+from mergescope.kernels.tables.index import Index
+from mergescope.kernels.tables.pairs import NO_SYMBOL, PairTable
 from mergescope.kernels.tables.queue import NEVER
 from mergescope.limits import MAX_MERGES, MAX_TOKENS
 from mergescope.pipeline.compile.merger import (
@@ -53,11 +50,11 @@ def bpe_tables(spec: Spec, model: Bpe) -> ModelTables:
     _add_symbols(tables, spec, model)
     rules = _rules_by_score(tables, spec) if model.merges is None else np.ascontiguousarray(model.merges, np.int32)
     tables.pairs = PairTable.of(rules, last_wins=model.repeated_pair == "last")
-    tables.results = rules[:, 2]
+    tables.results = np.append(rules[:, 2], np.int32(NO_SYMBOL))
     if _starts_from_plain_bytes(spec, model):
         tables.byte_rules = np.empty(1 << 16, np.int32)
         list_byte_rules(tables.pairs, tables.byte_symbols, tables.byte_rules)
-        tables.has_short_path = model.merges is not None and not len(model.symbols)
+    tables.has_short_path = not (len(model.symbols) or model.continuing_prefix or model.final_suffix)
 
     merger = new_merger(merge_pairs, tables, _joins(tables, spec, model, rules))
     merger.looks_up = _LOOKUPS[model.whole_chunks]
@@ -65,9 +62,14 @@ def bpe_tables(spec: Spec, model: Bpe) -> ModelTables:
     merger.token_count = count
     if model.whole_chunks == "always" or (by_byte and spec.split):
         merger.cuts_first = False
-    if by_byte and count > _LARGE_VOCABULARY and spec.fallback.otherwise != "error":
-        _seed_cache(merger, spec.vocabulary.pieces.take(slice(_SEEDED_TOKENS)))
-    return ModelTables(merger, rules)
+    compiled = ModelTables(merger, rules)
+    if by_byte and count > _LARGE_VOCABULARY:
+        # Tokens that are looked up whole need no merging, so all of them are cheap to cache, and none can fail.
+        if model.whole_chunks == "always":
+            compiled.seed_cache(spec.vocabulary.pieces)
+        elif spec.fallback.otherwise != "error":
+            compiled.seed_cache(spec.vocabulary.pieces.take(slice(_SEEDED_TOKENS)))
+    return compiled
 
 
 def _starts_from_plain_bytes(spec: Spec, model: Bpe) -> bool:
@@ -149,12 +151,3 @@ def _joins(tables: BpeModel, spec: Spec, model: Bpe, rules: Rules) -> Joins:
         joins.byte_pairs[_NEWLINE, :] = JOINED
         joins.byte_pairs[:, _NEWLINE] = JOINED
     return joins if add_merges(joins, symbols, rules) else Joins()
-
-
-def _seed_cache(merger: misses.Merger, pieces: Strings) -> None:
-    """Cache the first tokens, which are the commonest chunks. In bulk they cost less, and each gets its home entry."""
-    seeds = packed(pieces.take(pieces.lengths <= SHORT))
-    work = Work.empty()
-    work.text.data = np.pad(seeds.data, (0, PADDING))
-    chunks = PieceList(starts=seeds.starts, ends=seeds.ends, tokens=np.full(len(seeds), TEXT), count=len(seeds))
-    merge_chunks(merger, work, chunks)
