@@ -19,7 +19,8 @@ from benchmarks.timing import Job, print_table, race, use_cpu_time
 DOCUMENT_BYTES = 50_000
 SLOW_PEERS = {"llama_cpp"}  # It would take minutes, so it gets an even sample.
 SLOW_PEER_DOCUMENTS = 20
-FAR_BEHIND = 1.4
+FIRST_ROUNDS = 2
+FAR_BEHIND = 1.5
 
 
 class Speeds(NamedTuple):
@@ -87,13 +88,12 @@ def _measure(path: Path, corpus: Path, threads: int, rounds: int) -> Speeds:
     contenders = {name: partial(_first_pass, loader, path, threads, sample) for name, loader in peers.items()}
     contenders["batch"] = partial(_first_pass, ours, path, threads, texts)
     contenders["whole"] = partial(_whole_text, path, threads, data)
-    times = [race(contenders, 1)]
-    # A peer that is far behind another after one round cannot be the fastest, and would take most of the time.
-    best = min((times[0][name] for name in peers), default=0.0)
-    contenders = {
-        name: job for name, job in contenders.items() if name not in peers or times[0][name] < FAR_BEHIND * best
-    }
-    times += [race(contenders, 1) for _ in range(rounds - 1)]
+    times = [race(contenders, 1) for _ in range(min(rounds, FIRST_ROUNDS))]
+    # A peer that is far behind another in its better round cannot be the fastest, and would take most of the time.
+    least = {name: min(one_round[name] for one_round in times) for name in peers}
+    best = min(least.values(), default=0.0)
+    contenders = {name: job for name, job in contenders.items() if name not in peers or least[name] < FAR_BEHIND * best}
+    times += [race(contenders, 1) for _ in range(rounds - FIRST_ROUNDS)]
 
     seconds = {name: median(one_round[name] for one_round in times) for name in contenders}
     peer_speeds = {name: sum(map(len, sample)) / seconds[name] / 1e6 for name in peers if name in seconds}

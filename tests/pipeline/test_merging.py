@@ -79,7 +79,7 @@ def test_a_space_falls_back_as_the_bytes_of_its_mark(tokens, merges):
     assert model.encode("_ ").tolist()[1:] == list("▁".encode())
 
 
-@pytest.mark.parametrize("size", [1, 2, 28, 29, 30, 31, 32, 33, 1023, 1024, 1025, 40_000])
+@pytest.mark.parametrize("size", [1, 2, 31, 32, 33, 61, 62, 63, 64, 1023, 1024, 1025, 40_000])
 def test_one_long_word(size):
     tokens = [b"a" * 2**power for power in range(5)]
     model = by_rank(tokens, [(token, token) for token in tokens[:-1]], "byte")
@@ -93,9 +93,36 @@ def test_short_and_long_chunks_merge_together(seed):
     ranks = {pair: rank for rank, pair in enumerate(merges)}
     model = by_rank(tokens, merges, "byte", split=(Split(Pattern(","), "removed"),))
     # There is no token for "x", so it is dropped after merging.
-    words = ["".join(rng.choices("abcx", [9, 9, 9, 1], k=rng.randrange(1, 34))) for _ in range(150)] * 2
+    words = ["".join(rng.choices("abcx", [9, 9, 9, 1], k=rng.randrange(1, 70))) for _ in range(150)] * 2
     symbols = [symbol for word in words for symbol in merged(map(str.encode, word), lambda *pair: ranks.get(pair))]
     assert model.encode(",".join(words)).tolist() == [tokens.index(symbol) for symbol in symbols if symbol != b"x"]
+
+
+@given(seeds)
+def test_many_words_merge_together_by_score_with_ties(seed):
+    rng = random.Random(seed)
+    tokens = random_merges(rng, [letter.encode() for letter in "abé語"])[0]
+    scores = {token: -rng.randrange(8) for token in tokens}
+    model = tokenizer(tokens, Bpe(None, "character"), list(scores.values()), split=(Split(Pattern(","), "removed"),))
+    words = ["".join(rng.choices("abé語", k=rng.randrange(1, 45))) for _ in range(60)]
+
+    def priority(left, right):
+        return -scores[left + right] if left + right in scores else None
+
+    symbols = [symbol for word in words for symbol in merged(map(str.encode, word), priority)]
+    assert model.encode(",".join(words)).tolist() == list(map(tokens.index, symbols))
+
+
+@pytest.mark.parametrize("count", [40_000, 300_000])
+def test_every_whole_token_is_found_before_and_after_the_cache_fills(count):
+    """The smaller vocabulary is all in the cache, and the larger is not. No merge leads to any of these tokens."""
+    words = [b"%d" % number for number in range(10, count)] + [b"7" * 15, b"7" * 16, b"7" * 300]
+    no_merges = Bpe(np.empty((0, 3), np.int32), "byte", whole_chunks="always")
+    model = tokenizer([*BYTES, *words], no_merges, split=(Split(Pattern(","), "removed"),))
+    for _ in range(2):
+        assert model.encode(b",".join(words)).tolist() == list(range(256, 256 + len(words)))
+        others = [b"x%d" % number for number in range(500_000)]
+        assert model.encode(b",".join(others)).astype(np.uint8).tobytes() == b"".join(others)
 
 
 def test_only_a_whole_chunk_is_looked_up():

@@ -243,11 +243,17 @@ def test_many_short_texts_are_encoded_as_each_is_alone(name):
     assert [ids.tolist() for ids in batch] == [sample(name).encode(line).tolist() for line in lines]
 
 
-def test_a_very_large_batch_is_run_in_halves(monkeypatch):
-    tokenizer, lines = sample("score-based.gguf"), PROSE[:3000].splitlines()
-    ids, ends = tokenizer.encode_flat(lines)
-    monkeypatch.setattr("mergescope.pipeline.encoder._MOST_BATCH_BYTES", 200)
-    assert [array.tolist() for array in tokenizer.encode_flat(lines)] == [ids.tolist(), ends.tolist()]
+@pytest.mark.parametrize("odd_texts", [[], ["a\0b", "\0"], [b"\xff", "\ud83d"], ["word " * 40_000]])
+@pytest.mark.parametrize("name", ["score-based.gguf", "byte-level.json"])
+def test_a_batch_of_several_blocks_keeps_each_text_apart(name, odd_texts):
+    lines = PROSE[:3000].splitlines() * 60
+    texts = [*lines, *odd_texts, *lines]
+    alone = {text: sample(name).encode(text).tolist() for text in set(texts)}
+    expected = [alone[text] for text in texts]
+    ids, ends = sample(name).encode_flat(iter(texts))
+    assert [part.tolist() for part in np.split(ids, ends[:-1])] == expected
+    assert [part.tolist() for part in sample(name).encode_batch(texts, threads=2)] == expected
+    assert sample(name).decode_batch(expected) == list(map(sample(name).decode, expected))
 
 
 def test_switches_are_recorded_as_overrides():

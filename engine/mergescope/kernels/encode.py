@@ -1,10 +1,12 @@
 """Run a whole program over texts: the steps, the merge stage, and the ids that go around each text."""
 
+from mergescope.kernels.runtime.copying import copy_run
 from mergescope.kernels.runtime.intrinsics import copy_bytes
 from mergescope.kernels.runtime.jit import inline, routine, struct_kernel
+from mergescope.kernels.runtime.places import list_at_least
 from mergescope.kernels.runtime.spans import Bytes, Ints, Longs
 from mergescope.kernels.runtime.structs import Struct, call, reserve, struct_at
-from mergescope.kernels.runtime.work import STARTS_INPUT, TEXT, Work, add_piece, append
+from mergescope.kernels.runtime.work import PADDING, STARTS_INPUT, TEXT, Work, add_piece, append
 from mergescope.kernels.text import utf8
 from mergescope.kernels.text.origins import start_origins
 from mergescope.kernels.text.steps import CompiledStep, run_step
@@ -104,30 +106,28 @@ def _encode_together(program: Program, work: Work, data: Bytes) -> None:
 def _replace_separators(program: Program, work: Work) -> None:
     """With BOS before each text, `5 6 SEPARATOR 7 SEPARATOR` becomes `BOS 5 6 BOS 7`."""
     batch_count = work.id_count
-    batch_ids = reserve(work, "batch_ids", batch_count)
+    batch_ids = reserve(work, "batch_ids", batch_count + PADDING)
     copy_bytes(batch_ids, 0, work.ids, 0, 4 * batch_count)
     text_count = len(work.text_ends)
-    ids = reserve(work, "ids", batch_count + text_count * (len(program.before) + len(program.after)))
+    separators = reserve(work, "separators", text_count + PADDING)
+    list_at_least(batch_ids, batch_count, _SEPARATOR, separators, 0)
+    ids = reserve(work, "ids", batch_count + text_count * (len(program.before) + len(program.after)) + PADDING)
     work.id_count = 0
-    read = 0
+    start = 0
     for index in range(text_count):
         _append_ids(work, program.before)
-        written = work.id_count
-        while batch_ids[read] != _SEPARATOR:
-            ids[written] = batch_ids[read]
-            written += 1
-            read += 1
-        read += 1
-        work.id_count = written
+        copy_run(ids, work.id_count, batch_ids, start, separators[index] - start)
+        work.id_count += separators[index] - start
         _append_ids(work, program.after)
         work.id_ends[index] = work.id_count
+        start = separators[index] + 1
 
 
 @struct_kernel
 def encode_texts(program: Program, work: Work, data: Bytes, is_batch: int, continuation: int) -> int:
     """Fill `work.ids`, and return their number.
 
-    In a batch, a newline follows each text. `work.text_ends` says where the texts end, and `work.id_ends` is filled.
+    In a batch, a NUL follows each text. `work.text_ends` says where the texts end, and `work.id_ends` is filled.
     """
     reset(program, work, continuation, False)
     if not is_batch:

@@ -3,7 +3,7 @@
 import codecs
 from array import array
 from collections.abc import Iterable
-from itertools import accumulate, chain
+from itertools import accumulate, islice
 from operator import index
 from typing import Any
 
@@ -15,6 +15,8 @@ from mergescope.kernels.decode import SPARE, Content, DecodingTable, decode_rows
 from mergescope.kernels.tables.index import packed
 from mergescope.pipeline.compile.validation import check_ids, check_strings
 from mergescope.spec import Kind, Spec
+
+_ROWS_AT_ONCE = 1024  # So that they stay in the CPU's cache from step to step.
 
 
 class Decoder:
@@ -80,10 +82,14 @@ class Decoder:
         return self._decode_rows(self._stripping_tables[bool(skip_special)], [ids])[0].tobytes()
 
     def decode_batch(self, batch: Iterable[ArrayLike], skip_special: bool) -> list[str]:
-        """The text of each row of ids. All rows are decoded in one call."""
-        rows: list[Any] = list(batch)
-        if not rows:
-            return []
+        """The text of each row of ids."""
+        rows = iter(batch)
+        texts: list[str] = []
+        while block := list(islice(rows, _ROWS_AT_ONCE)):
+            texts += self._decode_block(block, skip_special)
+        return texts
+
+    def _decode_block(self, rows: list[Any], skip_special: bool) -> list[str]:
         data, text_ends = self._decode_rows(self._stripping_tables[bool(skip_special)], rows)
         texts = str(data, "utf-8", "replace").split("\0")
         if len(texts) == len(rows):
@@ -119,20 +125,25 @@ def _as_int32(ids: Any) -> NDArray[np.int32] | None:
     """The quick cases: a flat int32 array, or a list of small integers. The ids may not exist."""
     if type(ids) is np.ndarray and ids.dtype == np.int32 and ids.ndim == 1:
         return np.ascontiguousarray(ids)
-    if type(ids) is list:
-        try:
-            # Python converts to unsigned numbers far more quickly. One that then reads as negative is refused later.
-            return np.frombuffer(array("I", ids), np.int32)
-        except (TypeError, OverflowError):
-            return None
-    return None
+    return _lists_as_int32([ids]) if type(ids) is list else None
+
+
+def _lists_as_int32(rows: list[list[Any]]) -> NDArray[np.int32] | None:
+    # Python converts to unsigned numbers far more quickly. One that then reads as negative is refused later.
+    ids = array("I")
+    try:
+        for row in rows:
+            ids.fromlist(row)
+    except (TypeError, OverflowError):
+        return None
+    return np.frombuffer(ids, np.int32)
 
 
 def _flattened(rows: list[Any]) -> NDArray[np.int32] | None:
     """All the ids of a batch, if its rows are all lists or all flat arrays of integers. The ids may not exist."""
     types = set(map(type, rows))
     if types == {list}:
-        return _as_int32(list(chain.from_iterable(rows)))
+        return _lists_as_int32(rows)
     if types != {np.ndarray}:
         return None
     try:

@@ -3,7 +3,8 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import Concatenate, Literal, ParamSpec, TypeVar
+from contextlib import suppress
+from typing import Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +29,7 @@ from mergescope.spec import Spec
 
 Text = str | bytes
 Ids = NDArray[np.int32]
+FlatIds = tuple[Ids, NDArray[np.int64]]  # The ids of several texts in one array, and where each text's ids end.
 Wrapping = tuple[bool, bool | None, bool | None]  # The arguments add_special, bos and eos.
 # What a program is for: text that is known to be valid UTF-8, any bytes, the parts of a stream, or a trace.
 Purpose = Literal["text", "bytes", "stream", "trace"]
@@ -36,7 +38,6 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _SMALL_INPUT = 1 << 19  # Its working memory is kept without being measured, which takes too long.
-_MOST_BATCH_BYTES = 1 << 25  # A batch runs as one text, whose working memory is many times its size.
 _MOST_KEPT_WORK_BYTES = 1 << 25
 _idle_work: list[Work] = []
 
@@ -44,6 +45,14 @@ _idle_work: list[Work] = []
 _building = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_building.acquire, after_in_parent=_building.release, after_in_child=_building.release)
+
+
+class _Block(NamedTuple):
+    """Texts as the kernel takes them. If there are several, a NUL follows each."""
+
+    data: bytes
+    ends: NDArray[np.int64]
+    valid_utf8: bool  # True if they are all known to be valid UTF-8.
 
 
 def as_bytes(text: Text) -> bytes:
@@ -127,18 +136,18 @@ class Encoder:
         data = text.encode("utf-8", "surrogatepass")
         return self.with_work(len(data), encode_one, program, data, STARTS_INPUT)
 
-    def encode_flat(
+    def encode_block(
         self, texts: Sequence[Text], parse_special: bool, wrapping: Wrapping, continued: bool = False
-    ) -> tuple[Ids, NDArray[np.int64]]:
-        """The ids of all the texts in one array, and where each text's ids end."""
+    ) -> FlatIds:
+        """The ids of one text, or of several short ones. They run as one text, which takes many times its size."""
         self.renew_full_cache()
-        encoded, valid_utf8 = _encoded(texts)
-        program = self.program(parse_special, wrapping, "text" if valid_utf8 else "bytes")
-        return self._run_encoded(program, encoded, continued)
+        block = _as_block(texts)
+        program = self.program(parse_special, wrapping, "text" if block.valid_utf8 else "bytes")
+        return self._run_block(program, block, continued)
 
-    def run(self, program: Program, texts: Sequence[Text], continued: bool = False) -> tuple[Ids, NDArray[np.int64]]:
-        """`encode_flat` with a program of the caller's own."""
-        return self._run_encoded(program, _encoded(texts)[0], continued)
+    def run(self, program: Program, texts: Sequence[Text], continued: bool = False) -> FlatIds:
+        """`encode_block` with a program of the caller's own."""
+        return self._run_block(program, _as_block(texts), continued)
 
     def renew_full_cache(self) -> None:
         """Swap a full cache of chunks for an empty one, so that it follows the text."""
@@ -186,21 +195,12 @@ class Encoder:
         program.runs_texts_together = not program.tracks_head
         return program
 
-    def _run_encoded(self, program: Program, texts: list[bytes], continued: bool) -> tuple[Ids, NDArray[np.int64]]:
+    def _run_block(self, program: Program, block: _Block, continued: bool) -> FlatIds:
         continuation = CONTINUES_INPUT if continued else STARTS_INPUT
-        if not texts:
-            return np.empty(0, np.int32), np.empty(0, np.int64)
-        if len(texts) == 1:
-            ids = self.with_work(len(texts[0]), encode_one, program, texts[0], continuation)
+        if len(block.ends) == 1:
+            ids = self.with_work(len(block.data), encode_one, program, block.data, continuation)
             return ids, np.array([len(ids)], np.int64)
-        text_ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)) + 1) - 1
-        if text_ends[-1] > _MOST_BATCH_BYTES:
-            half = len(texts) // 2
-            first_ids, first_ends = self._run_encoded(program, texts[:half], continued)
-            last_ids, last_ends = self._run_encoded(program, texts[half:], continued)
-            return np.concatenate([first_ids, last_ids]), np.concatenate([first_ends, last_ends + len(first_ids)])
-        data = b"\n".join([*texts, b""])
-        return self.with_work(len(data), _encode_batch, program, data, text_ends, continuation)
+        return self.with_work(len(block.data), _encode_several, program, block, continuation)
 
     def _built(self, build: Callable[..., Result], *arguments: object) -> Result:
         try:
@@ -233,20 +233,23 @@ def encode_one(work: Work, program: Program, data: bytes, continuation: int) -> 
     return work.ids[:count].copy()
 
 
-def _encode_batch(
-    work: Work, program: Program, data: bytes, text_ends: NDArray[np.int64], continuation: int
-) -> tuple[Ids, NDArray[np.int64]]:
-    work.text_ends = text_ends
-    count = encoding_kernel()(program, work, data, True, continuation)
-    return work.ids[:count].copy(), work.id_ends[: len(text_ends)].copy()
+def _encode_several(work: Work, program: Program, block: _Block, continuation: int) -> FlatIds:
+    work.text_ends = block.ends
+    count = encoding_kernel()(program, work, block.data, True, continuation)
+    return work.ids[:count].copy(), work.id_ends[: len(block.ends)].copy()
 
 
-def _encoded(texts: Sequence[Text]) -> tuple[list[bytes], bool]:
-    """The texts as UTF-8, and whether they are all known to be valid."""
-    try:
-        # Most batches hold only plain strings, and this way no Python runs for each.
-        encoded = list(map(str.encode, texts))  # type: ignore[arg-type]
-    except (TypeError, UnicodeEncodeError):
-        return list(map(as_bytes, texts)), all(isinstance(text, str) for text in texts)
-    check_size(max(map(len, encoded), default=0))
-    return encoded, True
+def _as_block(texts: Sequence[Text]) -> _Block:
+    if len(texts) == 1:
+        data = as_bytes(texts[0])
+        check_size(len(data))
+        return _Block(data, np.array([len(data)]), isinstance(texts[0], str))
+    # Most blocks hold only strings with no NUL of their own, and this way no Python runs for each.
+    with suppress(TypeError):
+        data = as_bytes("\0".join(texts) + "\0")  # type: ignore[arg-type]
+        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == 0)
+        if len(ends) == len(texts):
+            return _Block(data, ends, True)
+    encoded = list(map(as_bytes, texts))
+    ends = np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1) - 1
+    return _Block(b"\0".join([*encoded, b""]), ends, all(isinstance(text, str) for text in texts))

@@ -100,7 +100,7 @@ class Tokenizer:
 
         With `continued`, each text is what follows a `safe_cut`, so it gets no dummy space.
         """
-        return self._encoder.encode_flat(texts, parse_special, (add_special, None, None), continued)
+        return bulk.encode_flat(self._encoder, texts, parse_special, (add_special, None, None), continued)
 
     def encode_stream(
         self, blocks: Iterable[Text], add_special: bool = True, parse_special: bool = True

@@ -157,7 +157,7 @@ def add_first_symbols(model: BpeModel, work: Work, count: int, start: int, end: 
     if len(model.prefix) or len(model.suffix):
         return _add_unusual_symbols(model, work, count, start, end)
     text = work.text.data
-    nodes = reserve(work, "bpe_nodes", count + end - start)
+    nodes = reserve(work, "bpe_nodes", count + end - start + 1)  # With the node that will mark the end.
     new_count = count
     at = start
     while at < end:

@@ -8,7 +8,15 @@ are hashed into a filter. In byte-level BPE, a symbol may end or start with only
 junction is then just the byte.
 """
 
-from mergescope.kernels.runtime.intrinsics import load_word, lowest_bit, mask_at_least, same_bytes, shift_down, times
+from mergescope.kernels.runtime.intrinsics import (
+    load_word,
+    lowest_bit,
+    mask_at_least,
+    prefetch,
+    same_bytes,
+    shift_down,
+    times,
+)
 from mergescope.kernels.runtime.jit import inline, kernel, routine, struct_kernel
 from mergescope.kernels.runtime.spans import Bytes, Ints, span_of
 from mergescope.kernels.runtime.structs import Struct
@@ -26,6 +34,7 @@ _PART_OF_A_CHARACTER = -1
 _FIRST_BYTE_CODE = 0x110000  # In the filter, a byte counts as a code point from here on.
 _STRETCH = 1024
 _SPACE = 0x20
+_FETCHED_AHEAD = 3 * 8  # Eight rows of merges.
 
 
 class Joins(Struct):
@@ -96,6 +105,16 @@ def _is_concatenation(symbols: Texts, left: int, right: int, result: int) -> boo
     return bool(starts_with_left and same_bytes(data, start + left_size, data, symbols.starts[right], right_size))
 
 
+@inline
+def _prefetch_symbols(symbols: Texts, numbers: Ints, row: int) -> None:
+    """Start fetching the bytes of a later row's symbols, and the starts and ends of those of a row after that."""
+    if row + 2 * _FETCHED_AHEAD < len(numbers):
+        for column in range(3):
+            prefetch(symbols.data, symbols.starts[numbers[row + _FETCHED_AHEAD + column]])
+            prefetch(symbols.starts, numbers[row + 2 * _FETCHED_AHEAD + column])
+            prefetch(symbols.ends, numbers[row + 2 * _FETCHED_AHEAD + column])
+
+
 @kernel
 def add_merges(joins: Joins, symbols: Texts, merges: Ints) -> bool:
     """Mark the junction of each (left, right, result) row.
@@ -104,6 +123,7 @@ def add_merges(joins: Joins, symbols: Texts, merges: Ints) -> bool:
     """
     numbers = span_of(merges)
     for row in range(0, len(numbers), 3):
+        _prefetch_symbols(symbols, numbers, row)
         left = numbers[row]
         right = numbers[row + 1]
         if not _is_concatenation(symbols, left, right, numbers[row + 2]):

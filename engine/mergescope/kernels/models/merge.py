@@ -49,12 +49,22 @@ def _may_be_token(merger: Merger, work: Work, key: CacheKey, size: int) -> bool:
 
 
 @inline
+def _add_added_token(merger: Merger, work: Work, token: int, start: int, end: int, key: CacheKey) -> None:
+    """It is cached as a chunk with no bytes, so that `copy_hits` need not stop at the next one."""
+    if work.tracing:
+        emit(work, token, start, end, ADDED_TOKEN)
+    elif not recall(merger.cache, work, key, start, start):
+        emit(work, token, start, end, ADDED_TOKEN)
+        remember_last(merger.cache, work, key, start, start, work.id_count - 1)
+
+
+@inline
 def _look_up_one(merger: Merger, work: Work, chunks: PieceList, chunk: int, key: CacheKey) -> None:
     """Deal with a chunk that `copy_hits` stopped at."""
     start = chunks.starts[chunk]
     end = chunks.ends[chunk]
     if chunks.tokens[chunk] != TEXT:
-        emit(work, chunks.tokens[chunk], start, end, ADDED_TOKEN)
+        _add_added_token(merger, work, chunks.tokens[chunk], start, end, key)
         return
     if start == end:
         return

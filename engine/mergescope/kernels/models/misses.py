@@ -8,12 +8,12 @@ if the misses were not there. If `b` and `d` are the misses in `a b c d e`, `wor
 
 from mergescope.kernels.models.joins import Joins
 from mergescope.kernels.models.output import WHOLE_CHUNK, emit
+from mergescope.kernels.runtime.copying import RUN_BLOCK, copy_ids, copy_run
 from mergescope.kernels.runtime.intrinsics import copy_bytes
 from mergescope.kernels.runtime.jit import inline, routine
 from mergescope.kernels.runtime.records import CacheKey
-from mergescope.kernels.runtime.spans import Ints
 from mergescope.kernels.runtime.structs import Struct, call, reserve
-from mergescope.kernels.runtime.work import TEXT, Work, add_piece, copy_ids
+from mergescope.kernels.runtime.work import TEXT, Work, add_piece
 from mergescope.kernels.tables.cache import NO_ENTRY, Cache, claim_room, entry_size, remember
 from mergescope.kernels.tables.cache_keys import LONGEST, SHORT, hash_key
 from mergescope.kernels.tables.index import Index, look_up, prefetch_string
@@ -24,7 +24,6 @@ NO_CHUNKS, ALL_CHUNKS, NEWLINE_CHUNKS = range(3)
 _MOST_WAITING = 256  # A power of two.
 _RECENT = 1024  # Likewise.
 _NOT_MERGED_YET = -1
-_RUN_BLOCK = 32
 
 
 class Merger(Struct):
@@ -143,18 +142,10 @@ def _cache_misses(cache: Cache, work: Work) -> None:
 
 
 @inline
-def _copy_run(target: Ints, to: int, source: Ints, start: int, count: int) -> None:
-    """Copy ids in whole blocks, and so up to _RUN_BLOCK too many. Most runs need one block, which takes no call."""
-    copy_bytes(target, to, source, start, 4 * _RUN_BLOCK)
-    for offset in range(_RUN_BLOCK, count, _RUN_BLOCK):
-        copy_bytes(target, to + offset, source, start + offset, 4 * _RUN_BLOCK)
-
-
-@inline
 def _put_in_place(work: Work, cached_count: int) -> None:
     """The misses' ids follow the first `cached_count` ids. Set aside all from the first miss on, and copy them back."""
     first = work.misses[0].place
-    moved = reserve(work, "moved_ids", work.id_count - first + _RUN_BLOCK)
+    moved = reserve(work, "moved_ids", work.id_count - first + RUN_BLOCK)
     copy_bytes(moved, 0, work.ids, first, 4 * (work.id_count - first))
     count = first
     for index in range(work.miss_count):
@@ -162,10 +153,10 @@ def _put_in_place(work: Work, cached_count: int) -> None:
         # The run of cached ids that follows this miss.
         run_start = work.misses[index].place
         run_end = work.misses[index + 1].place if index + 1 < work.miss_count else cached_count
-        ids = reserve(work, "ids", count + original.id_count + run_end - run_start + _RUN_BLOCK)
+        ids = reserve(work, "ids", count + original.id_count + run_end - run_start + RUN_BLOCK)
         copy_ids(ids, count, moved, original.first_id - first, original.id_count)
         count += original.id_count
-        _copy_run(ids, count, moved, run_start - first, run_end - run_start)
+        copy_run(ids, count, moved, run_start - first, run_end - run_start)
         count += run_end - run_start
     work.id_count = count
 

@@ -20,7 +20,6 @@ from mergescope.kernels.runtime.spans import Bytes, Floats, Ints, Longs
 from mergescope.kernels.runtime.structs import Struct, handle_signals, reserve
 
 PADDING = 192  # Every text is followed by this much room, so that wide reads and writes need no care at its end.
-IDS_AT_ONCE = 8  # Ids are copied in blocks of this size, so their arrays need this much room to spare.
 TEXT = -1  # In `PieceList.tokens`: ordinary text, and not an added token.
 
 # How a text relates to the one that was encoded before it.
@@ -75,6 +74,7 @@ class Work(Struct):
     id_count: int
     id_ends: Longs  # For a batch: where each text's ids end.
     batch_ids: Ints  # A copy of a batch's ids, while BOS and EOS are put in.
+    separators: Ints  # Where in that copy each text ends.
     failed_start: int  # The text that NoToken was raised for.
     failed_end: int
 
@@ -117,7 +117,6 @@ class Work(Struct):
 
     # For each chunk of the batch that is being looked up in the cache.
     chunk_sizes: Ints
-    mask_numbers: Ints
     cache_buckets: Ints
     cache_tags: Ints
     long_chunks: Ints  # The indices of those that are not their own keys.
@@ -218,14 +217,6 @@ def append_padded(text: TextBuffer, source: Bytes, start: int, end: int) -> None
         data = reserve(text, "data", text.size + _SHORT_COPY + PADDING)
         copy_bytes(data, text.size, source, start, _SHORT_COPY)
         text.size += end - start
-
-
-@inline
-def copy_ids(target: Ints, to: int, source: Ints, start: int, count: int) -> None:
-    """It may copy up to IDS_AT_ONCE more. The few ids of most chunks then need no call and no loop."""
-    copy_bytes(target, to, source, start, 4 * IDS_AT_ONCE)
-    if count > IDS_AT_ONCE:
-        copy_bytes(target, to, source, start, 4 * count)
 
 
 @inline

@@ -12,6 +12,7 @@ it publishes its slot. So nobody takes a lock.
 
 import numpy as np
 
+from mergescope.kernels.runtime.copying import IDS_AT_ONCE, copy_ids
 from mergescope.kernels.runtime.intrinsics import (
     copy_bytes,
     fetch_and_add,
@@ -27,11 +28,10 @@ from mergescope.kernels.runtime.intrinsics import (
 from mergescope.kernels.runtime.jit import inline
 from mergescope.kernels.runtime.lanes import LANES, lane_bits, load_lanes
 from mergescope.kernels.runtime.records import CacheKey
-from mergescope.kernels.runtime.rows import Rows
 from mergescope.kernels.runtime.spans import Ints, Longs, aligned_zeros
 from mergescope.kernels.runtime.structs import Struct, reserve
-from mergescope.kernels.runtime.work import IDS_AT_ONCE, PieceList, Work, copy_ids
-from mergescope.kernels.tables.cache_keys import BATCH, LONGEST, SHORT, KeyMask, hash_key, key_masks, make_keys
+from mergescope.kernels.runtime.work import PieceList, Work
+from mergescope.kernels.tables.cache_keys import BATCH, LONGEST, SHORT, hash_key, make_keys
 from mergescope.kernels.tables.index import Index, prefetch_hash
 
 NO_ENTRY = 0  # What an empty slot points to. It stays all zeros, which no key is.
@@ -56,13 +56,12 @@ class Cache(Struct):
     items_used: Longs  # One number, to which threads add atomically.
     full: bool  # Some chunk has been turned away.
     has_short_tokens: bool  # So a short chunk that it lacks is not a token.
-    masks: Rows[KeyMask]
 
     @classmethod
     def empty(cls) -> "Cache":
         memory = aligned_zeros(_LARGE_BLOCK // 8).view(np.int32)
         entries = memory[_SLOTS : _SLOTS + _ITEMS]
-        return cls(slots=memory[:_SLOTS], entries=entries, items_used=[_IDS], masks=key_masks())
+        return cls(slots=memory[:_SLOTS], entries=entries, items_used=[_IDS])
 
 
 @inline
@@ -100,7 +99,7 @@ def prepare_batch(
 
     Short loops that each do one thing let the CPU work on many chunks at once.
     """
-    long_count = make_keys(cache.masks, work, chunks, first, count, flag)
+    long_count = make_keys(work, chunks, first, count, flag)
     keys = chunks.cache_keys
     slots = cache.slots
     entries = cache.entries

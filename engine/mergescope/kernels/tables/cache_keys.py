@@ -1,48 +1,28 @@
 """The key under which a chunk is cached: two words.
 
 A chunk of up to 15 bytes is its own key, with its length in the top byte. A longer chunk's key is its hash and length.
+An added token's key is its id plus one, so that it is copied like any other hit.
 """
 
-import numpy as np
-
-from mergescope.kernels.runtime.intrinsics import load_word, times
+from mergescope.kernels.runtime.intrinsics import copy_bytes, times
 from mergescope.kernels.runtime.jit import inline
 from mergescope.kernels.runtime.places import list_at_least
 from mergescope.kernels.runtime.records import CacheKey
-from mergescope.kernels.runtime.rows import Row, Rows
 from mergescope.kernels.runtime.spans import after
 from mergescope.kernels.runtime.structs import reserve
 from mergescope.kernels.runtime.work import PADDING, TEXT, PieceList, Work
 from mergescope.kernels.tables.index import MIXER, hash_bytes
 
-BATCH = 256  # This many chunks are fetched from memory together.
+BATCH = 512  # This many chunks are fetched from memory together.
 SHORT = 15  # The longest chunk that is its own key.
 LONGEST = 256  # The longest chunk that is cached.
 
 # Flags in the top byte of a key.
 PART = 0x40 << 56  # Keeps a part of a chunk apart from a chunk with the same bytes.
 _LONG = 0x10 << 56
-_NO_KEY = 0x11 << 56  # For a piece that is never cached.
+_IS_KEY = 0x20 << 56  # So that no key is all zeros.
 
 _OTHER_MIXER = 0x6A09E667F3BCC909
-
-
-class KeyMask(Row, bits=64):
-    """For chunks of one length: which bits of two words belong to the chunk, and the top byte of its key."""
-
-    low: int
-    high: int
-    top: int
-
-
-def key_masks() -> np.ndarray:
-    """One for each length up to SHORT. That of length 0 also serves every other piece."""
-    masks = np.zeros((SHORT + 1, 3, 8), np.uint8)
-    for length in range(1, SHORT + 1):
-        masks[length].flat[:length] = 0xFF
-        masks[length, 2, 7] = length
-    masks[0, 2, 7] = _NO_KEY >> 56
-    return masks.reshape(-1).view(KeyMask.dtype)
 
 
 @inline
@@ -52,7 +32,12 @@ def hash_key(key: CacheKey) -> int:
 
 
 @inline
-def make_keys(masks: Rows[KeyMask], work: Work, chunks: PieceList, first: int, count: int, flag: int) -> int:
+def _first_bytes(word: int, count: int) -> int:
+    return word if count >= 8 else word & ((1 << 8 * count) - 1)
+
+
+@inline
+def make_keys(work: Work, chunks: PieceList, first: int, count: int, flag: int) -> int:
     """Fill `chunks.cache_keys` for a batch. `flag` is 0 or PART.
 
     The chunks that are not their own keys are listed in `work.long_chunks`. Returns how many those are.
@@ -63,19 +48,17 @@ def make_keys(masks: Rows[KeyMask], work: Work, chunks: PieceList, first: int, c
     tokens = after(chunks.tokens, first)
     keys = reserve(chunks, "cache_keys", BATCH)
     sizes = reserve(work, "chunk_sizes", BATCH + PADDING)
-    mask_numbers = reserve(work, "mask_numbers", BATCH)
-    # The compiler turns this loop into vector instructions, which it could not do with the next one.
+    for index in range(count):
+        copy_bytes(keys, index, text, starts[index], 16)
+    # The compiler turns these two loops into vector instructions, which it could not do if they read the text.
     for index in range(count):
         size = ends[index] - starts[index]
         sizes[index] = size if (tokens[index] == TEXT) & (size <= LONGEST) else 0
-        mask_numbers[index] = sizes[index] if sizes[index] <= SHORT else 0
     for index in range(count):
-        mask = masks[mask_numbers[index]]
-        start = starts[index]
-        low = load_word(text, start) & mask.low
-        high = load_word(text, start + 8) & mask.high | mask.top | flag
-        keys[index].low = low
-        keys[index].high = high
+        key = keys[index]
+        size = sizes[index] & SHORT
+        key.low = _first_bytes(key.low, size) | tokens[index] - TEXT
+        key.high = _first_bytes(key.high, max(size - 8, 0)) | size << 56 | flag | _IS_KEY
 
     long_chunks = reserve(work, "long_chunks", BATCH + PADDING)
     long_count = list_at_least(sizes, count, SHORT + 1, long_chunks, 0)

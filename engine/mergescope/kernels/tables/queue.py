@@ -56,11 +56,14 @@ def put(queue: Ints, leaves: int, position: int, priority: int) -> None:
 
 
 @inline
-def _update_parent(queue: Ints, node: int) -> int:
-    """Give a node's parent the lowest priority in the node's block, and return the parent."""
+def _update_parent(queue: Ints, node: int) -> bool:
+    """Give a node's parent the lowest priority in the node's block. Returns whether that is a change."""
     parent = _parent_of(node)
-    queue[parent] = least_of_32(queue, _block_of(node)) & ~_PLACE | parent & _PLACE
-    return parent
+    value = least_of_32(queue, _block_of(node)) & ~_PLACE | parent & _PLACE
+    if queue[parent] == value:
+        return False
+    queue[parent] = value
+    return True
 
 
 @routine
@@ -80,8 +83,8 @@ def settle(queue: Ints, leaves: int, count: int) -> None:
 def refresh(queue: Ints, leaves: int, position: int) -> None:
     """Call it after a `put` on a settled queue. One call serves all the positions in a block."""
     node = leaves + position
-    while node >= BLOCK:
-        node = _update_parent(queue, node)
+    while node >= BLOCK and _update_parent(queue, node):
+        node = _parent_of(node)
 
 
 @inline

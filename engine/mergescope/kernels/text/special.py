@@ -33,6 +33,7 @@ class AddedTokens(Struct):
     lengths: Ints
     flags: Bytes
     shorter: Ints  # The longest token that is a proper prefix of this one, or NEVER.
+    longest_first: bool
     rescans: bool  # As in `spec.Special`.
     kinds: Bytes  # By code point. Empty if no token has a flag.
 
@@ -88,7 +89,10 @@ def _shorten_last_piece(work: Work, end: int) -> None:
 
 @routine
 def _add_leftmost(added: AddedTokens, work: Work, first: int, last: int) -> int:
-    """Add the tokens in one piece, and the text before each. Returns where the last token ends."""
+    """Add the tokens in one piece, and the text before each. Returns where the last token ends.
+
+    The leftmost token wins, and of those that start there, the longest.
+    """
     text = work.text.data
     done = first
     at = first  # Where the search goes on.
@@ -125,26 +129,6 @@ def _add_leftmost(added: AddedTokens, work: Work, first: int, last: int) -> int:
             _shorten_last_piece(work, start)
         _add_token(work, done, start, end, added.ids[token])
         done = end
-
-
-@inline
-def _add_rest(work: Work, piece: int, done: int) -> None:
-    """Add what is left of a piece after its last token. A piece in which none was found is kept even if empty."""
-    pieces = work.pieces
-    if done < pieces.ends[piece] or done == pieces.starts[piece]:
-        add_piece(work.found, done, pieces.ends[piece], pieces.tokens[piece])
-    spend(work, pieces.ends[piece] - pieces.starts[piece])
-
-
-@struct_kernel
-def find_leftmost(added: AddedTokens, work: Work) -> None:
-    """The leftmost token wins, and of those that start there, the longest."""
-    pieces = work.pieces
-    for piece in range(pieces.count):
-        done = pieces.starts[piece]
-        if pieces.tokens[piece] == TEXT:
-            done = _add_leftmost(added, work, done, pieces.ends[piece])
-        _add_rest(work, piece, done)
 
 
 @inline
@@ -210,7 +194,7 @@ def _settle_claims(added: AddedTokens, work: Work, first: int, last: int, count:
 
 @routine
 def _add_longest_first(added: AddedTokens, work: Work, first: int, last: int) -> int:
-    """Add the tokens in one piece, and the text before each. Returns where the last token ends."""
+    """Like `_add_leftmost`, but the longest token claims all its places, then the next longest, and so on."""
     count = _list_candidates(added, work, first, last)
     if count:
         _settle_claims(added, work, first, last, count)
@@ -224,11 +208,22 @@ def _add_longest_first(added: AddedTokens, work: Work, first: int, last: int) ->
 
 
 @struct_kernel
-def find_longest_first(added: AddedTokens, work: Work) -> None:
-    """The longest token claims all its places, then the next longest claims what is left, and so on."""
+def find_added_tokens(added: AddedTokens, work: Work) -> None:
+    """Cut each piece of ordinary text into added tokens and the text between them."""
     pieces = work.pieces
+    next_token = -1  # No token starts between the current piece and this place. One search thus serves many pieces.
     for piece in range(pieces.count):
-        done = pieces.starts[piece]
+        start = pieces.starts[piece]
+        end = pieces.ends[piece]
+        done = start
         if pieces.tokens[piece] == TEXT:
-            done = _add_longest_first(added, work, done, pieces.ends[piece])
-        _add_rest(work, piece, done)
+            if next_token < start:
+                next_token = _next_match(added, work.text.data, start, work.text.size)[0]
+            if next_token < end and added.longest_first:
+                done = _add_longest_first(added, work, start, end)
+            elif next_token < end:
+                done = _add_leftmost(added, work, start, end)
+        # A piece in which no token was found is kept even if it is empty.
+        if done < end or done == start:
+            add_piece(work.found, done, end, pieces.tokens[piece])
+        spend(work, end - start)

@@ -10,8 +10,9 @@ A window goes through four loops, none of which has a branch that depends on the
 
 import numpy as np
 
-from mergescope.kernels.runtime.intrinsics import MASK_WIDTH, copy_bytes, lowest_bit, mask_at_least, widen
+from mergescope.kernels.runtime.intrinsics import MASK_WIDTH, lowest_bit, mask_at_least, widen
 from mergescope.kernels.runtime.jit import inline, routine, struct_kernel
+from mergescope.kernels.runtime.lanes import LANES, lane_bits, load_lanes, store_lanes
 from mergescope.kernels.runtime.places import list_at_least
 from mergescope.kernels.runtime.spans import Bytes, Ints, after, local_span
 from mergescope.kernels.runtime.structs import Struct, call, reserve, run_python
@@ -24,11 +25,10 @@ FIRST_CLASS = 129
 
 STRAY = 0xDC80  # A byte that is not UTF-8 is classed as `surrogateescape` would spell it.
 
-_LANES = 8
-_LANE_LENGTH = 248  # Not a power of two, so that the lanes do not compete for the same lines of the CPU's cache.
-_WINDOW = 2 * _LANES * _LANE_LENGTH
+_STRETCHES = 8
+_STRETCH = 248  # Not a power of two, so that the stretches do not compete for the same lines of the CPU's cache.
+_WINDOW = 2 * _STRETCHES * _STRETCH
 _LOOKAHEAD = 24
-_CHUNKS_HANDED_OVER = 4096  # Merging pushes the DFAs out of the CPU's cache, so it waits for a few windows.
 
 
 class Splitter(Struct):
@@ -46,27 +46,27 @@ class Splitter(Struct):
 
 
 @inline
-def _run_lanes(table: Ints, source: Ints, states: Ints, at: int, direction: int, state: int) -> None:
-    """Run a DFA over _LANES stretches at once, each from the same state. That is right only for the first."""
-    lanes = local_span(_LANES)
-    for lane in range(_LANES):
-        lanes[lane] = state
-    for offset in range(_LANE_LENGTH):
-        for lane in range(_LANES):
-            index = at + direction * (lane * _LANE_LENGTH + offset)
-            lanes[lane] = table[np.uint32(source[index] + lanes[lane])]
-            states[index] = lanes[lane]
+def _run_stretches(table: Ints, source: Ints, states: Ints, at: int, direction: int, state: int) -> None:
+    """Run a DFA over several stretches at once, each from the same state. That is right only for the first."""
+    current = local_span(_STRETCHES)
+    for stretch in range(_STRETCHES):
+        current[stretch] = state
+    for offset in range(_STRETCH):
+        for stretch in range(_STRETCHES):
+            index = at + direction * (stretch * _STRETCH + offset)
+            current[stretch] = table[np.uint32(source[index] + current[stretch])]
+            states[index] = current[stretch]
 
 
 @inline
-def _correct_lanes(table: Ints, source: Ints, states: Ints, at: int, direction: int) -> None:
-    """Redo each lane from its true state until the two runs agree, which usually takes a character or two."""
-    done = _LANE_LENGTH
-    while done < _LANES * _LANE_LENGTH:
+def _correct_stretches(table: Ints, source: Ints, states: Ints, at: int, direction: int) -> None:
+    """Redo each stretch from its true state until the two runs agree, which usually takes a character or two."""
+    done = _STRETCH
+    while done < _STRETCHES * _STRETCH:
         index = at + direction * done
         state = table[source[index] + states[index - direction]]
         if state == states[index]:
-            done = (done // _LANE_LENGTH + 1) * _LANE_LENGTH
+            done = (done // _STRETCH + 1) * _STRETCH
         else:
             states[index] = state
             done += 1
@@ -78,11 +78,11 @@ def _run(table: Ints, source: Ints, states: Ints, at: int, count: int, direction
 
     Each lookup has to wait for the one before it, so several stretches run at once from a guessed state.
     """
-    while count >= _LANES * _LANE_LENGTH:
-        _run_lanes(table, source, states, at, direction, state)
-        _correct_lanes(table, source, states, at, direction)
-        at += direction * _LANES * _LANE_LENGTH
-        count -= _LANES * _LANE_LENGTH
+    while count >= _STRETCHES * _STRETCH:
+        _run_stretches(table, source, states, at, direction, state)
+        _correct_stretches(table, source, states, at, direction)
+        at += direction * _STRETCHES * _STRETCH
+        count -= _STRETCHES * _STRETCH
         state = states[at - direction]
     for _ in range(count):
         state = table[source[at] + state]
@@ -177,20 +177,26 @@ def _state_at(work: Work, base: int, cut: int) -> int:
 
 
 @inline
-def _add_remaining_chunks(work: Work, cut: int, last_cut: int) -> None:
-    """Add a chunk for each cut from `cut` up to `last_cut`. This is all that most windows need."""
+def _add_all_chunks(work: Work, cut: int, stop: int) -> int:
+    """Add the chunks that start from this cut up to the position `stop`. Returns the next cut."""
     found = work.found
-    count = last_cut - cut
-    copy_bytes(found.starts, found.count, work.cuts, cut, 4 * count)
-    copy_bytes(found.ends, found.count, work.cuts, cut + 1, 4 * count)
-    for index in range(found.count, found.count + count):
-        found.tokens[index] = TEXT
-    found.count += count
+    count = found.count
+    while True:
+        starts = load_lanes(work.cuts, cut)
+        store_lanes(found.starts, count, starts)
+        store_lanes(found.ends, count, load_lanes(work.cuts, cut + 1))
+        store_lanes(found.tokens, count, TEXT)
+        before_stop = lowest_bit(~lane_bits(starts < stop))
+        if before_stop < LANES:
+            found.count = count + before_stop
+            return cut + before_stop
+        count += LANES
+        cut += LANES
 
 
 @inline
 def _add_kept_chunks(splitter: Splitter, work: Work, base: int, cut: int, stop: int) -> int:
-    """Add the kept chunks that start from this cut up to the position `stop`. Returns the next cut."""
+    """The same for a split that drops some chunks."""
     found = work.found
     cuts = work.cuts
     count = found.count
@@ -214,7 +220,7 @@ def _add_chunks(splitter: Splitter, work: Work, base: int, last_cut: int, piece:
     next_window_piece = piece
     while next_window_piece < pieces.count and pieces.ends[next_window_piece] <= window_end:
         next_window_piece += 1
-    make_room(found, last_cut + next_window_piece - piece + 1)
+    make_room(found, last_cut + next_window_piece - piece + 1 + LANES)
 
     cut = 0
     for index in range(piece, min(next_window_piece + 1, pieces.count)):
@@ -227,11 +233,10 @@ def _add_chunks(splitter: Splitter, work: Work, base: int, last_cut: int, piece:
                 found.ends[found.count] = end
                 found.tokens[found.count] = pieces.tokens[index]
                 found.count += 1
-        elif end >= window_end and not splitter.drops:
-            _add_remaining_chunks(work, cut, last_cut)
-            cut = last_cut
-        else:
+        elif splitter.drops:
             cut = _add_kept_chunks(splitter, work, base, cut, min(end, window_end))
+        else:
+            cut = _add_all_chunks(work, cut, min(end, window_end))
     return next_window_piece
 
 
@@ -277,7 +282,7 @@ def find_chunks(splitter: Splitter, work: Work) -> None:
         unfinished_piece = _add_chunks(splitter, work, base, last_cut, unfinished_piece)
         if work.tracing:
             _label_branches(splitter, work, base, last_cut)
-        if work.merge_window and work.found.count >= _CHUNKS_HANDED_OVER:
+        if work.merge_window:
             call(work.merge_window, work.merger, work, work.found)
             work.found.count = 0
         base += length

@@ -40,11 +40,11 @@ def special_step(tokens: Sequence[AddedToken], rules: Special, parse_special: bo
         lengths=strings.lengths,
         flags=flags,
         shorter=_longest_prefixes(texts) if longest_first else (),
+        longest_first=longest_first,
         rescans=rules.rescans,
         kinds=_character_kinds(ascii_spaces=longest_first) if looks_at_neighbours else (),
     )
-    kernel = special.find_longest_first if longest_first else special.find_leftmost
-    return CompiledStep(find=address_of(kernel), finder=added)
+    return CompiledStep(find=address_of(special.find_added_tokens), finder=added)
 
 
 def _longest_prefixes(texts: Sequence[bytes]) -> list[int]:
