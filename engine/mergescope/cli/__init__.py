@@ -79,7 +79,7 @@ def _end_cleanly_on_signals() -> None:
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     _end_cleanly_on_signals()
-    gc.set_threshold(100_000)  # Importing Numba makes very many objects and no garbage.
+    gc.set_threshold(300_000)  # Importing Numba makes very many objects and no garbage.
     try:
         group(prog_name="mergescope")
     finally:

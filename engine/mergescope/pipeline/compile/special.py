@@ -1,7 +1,7 @@
 """Turn added tokens into the step that finds them."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,14 @@ from mergescope.unicode.database import WHITESPACE, word_characters
 
 def special_step(tokens: Sequence[AddedToken], rules: Special, parse_special: bool) -> CompiledStep | None:
     """The step that finds these tokens, or None if none of them can match."""
-    longest_first = rules.order == "longest"
+    added = _added_tokens(tuple(tokens), rules.order == "longest", rules.rescans, parse_special)
+    return None if added is None else CompiledStep(find=address_of(special.find_added_tokens), finder=added)
+
+
+@lru_cache(maxsize=8)  # Diagnosis tries many variants of one tokenizer, which may have thousands of added tokens.
+def _added_tokens(
+    tokens: tuple[AddedToken, ...], longest_first: bool, rescans: bool, parse_special: bool
+) -> special.AddedTokens | None:
     distinct = list({token.text: token for token in tokens if token.text}.values())
     if not any(parse_special or not token.special for token in distinct):
         return None
@@ -33,7 +40,7 @@ def special_step(tokens: Sequence[AddedToken], rules: Special, parse_special: bo
     if not parse_special:
         flags |= np.where(are_special, special.AS_TEXT, 0)
     strings = Strings.of(texts)
-    added = special.AddedTokens(
+    return special.AddedTokens(
         trie=Trie.of(strings),
         first_bytes=list({text[0] for text in texts}),
         ids=ids,
@@ -41,10 +48,9 @@ def special_step(tokens: Sequence[AddedToken], rules: Special, parse_special: bo
         flags=flags,
         shorter=_longest_prefixes(texts) if longest_first else (),
         longest_first=longest_first,
-        rescans=rules.rescans,
+        rescans=rescans,
         kinds=_character_kinds(ascii_spaces=longest_first) if looks_at_neighbours else (),
     )
-    return CompiledStep(find=address_of(special.find_added_tokens), finder=added)
 
 
 def _longest_prefixes(texts: Sequence[bytes]) -> list[int]:
