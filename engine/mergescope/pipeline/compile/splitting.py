@@ -70,6 +70,9 @@ def _splitter(machine: Automaton) -> Splitter:
     forward[:, : 2 * place_count] = np.tile(by_place, 2)  # Whether a chunk started at the last byte does not matter.
 
     symbol_classes = np.concatenate([ascii_classes, [machine.class_of(STRAY)], np.tile(np.arange(class_count), 2)])
+    # Many patterns say that they drop what they do not match, and match everything.
+    is_character = states != END_OF_PIECE
+    entered = np.append(machine.forward[:, is_character], machine.opening[is_character]) % place_count
     return Splitter(
         classes=np.repeat(machine.classes, np.diff(machine.edges, append=CODE_POINTS)),
         opening_symbols=FIRST_CLASS + class_count + symbol_classes,
@@ -77,7 +80,7 @@ def _splitter(machine: Automaton) -> Splitter:
         forward=forward,
         row_length=row_length,
         plain_states=state_count,
-        drops=not machine.kept.all(),
+        drops=not machine.kept[entered].all(),
         kept=np.tile(machine.kept, 2),
         branches=np.tile(machine.branches, 2),
     )
