@@ -24,6 +24,7 @@ class Family(NamedTuple):
     pres: tuple[str, ...] = ()  # llama.cpp's names for its pattern: the usual one, then others that models rightly use.
     bos: str | None = None  # The token that must come before each text, if there is one.
     eos: str | None = None  # The token that must come after each text, if there is one.
+    never_first: str | None = None  # The token that configs call BOS, though the models were trained without one.
     dummy_space: bool | None = None  # Whether a space goes before the text. None if its models differ.
     # The rest is known only for vocabularies that are published as rank files.
     ranks: int = 0  # The number of tokens in that file.
@@ -129,6 +130,7 @@ FAMILIES = (
         size=151642,
         sketch="4907 65e3 1be92 2153e 2725d 27884 34290 44c67 4afe6 4bca7 4cf0a 4dfdc 5daae 5eb6e 66708 75473",
         pres=("qwen2", "qwen35"),
+        never_first="<|endoftext|>",
         dummy_space=False,
         ranks=151643,
         fingerprint="830a6e66fe4a3647",

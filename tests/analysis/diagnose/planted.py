@@ -13,6 +13,10 @@ from mergescope.formats import families
 
 SAMPLES = Path(__file__).parents[3] / "sample_models"
 PREFIX = "tokenizer.ggml."
+TURNS = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+PROMPT = "<|im_start|>assistant\n"
+CHATML = TURNS + "{% if add_generation_prompt %}" + PROMPT + "{% endif %}"
+END_OF_TEXT, START, END = 4093, 4094, 4095
 
 
 @lru_cache(4)
@@ -105,3 +109,49 @@ def sample_family(monkeypatch, sample="byte-level.gguf", **facts):
     family = families.Family("Sample", len(ordinary), families.sketch(ordinary), **facts)
     monkeypatch.setattr(families, "FAMILIES", (family,))
     return family
+
+
+def with_tokens(texts, kind, **changes):
+    return (
+        bpe() | {"tokens": bpe()["tokens"] + texts, "token_type": bpe()["token_type"] + [kind] * len(texts)} | changes
+    )
+
+
+def chat_folder(path, parts=None, config=None, **side_files):
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|im_end|>", "chat_template": CHATML}
+    side_files = {"generation_config": {"eos_token_id": END}, **side_files}
+    return folder(path, document() | (parts or {}), tokenizer_config=settings | (config or {}), **side_files)
+
+
+def model_with(**settings):
+    return {"model": document()["model"] | settings}
+
+
+def split_by(pattern):
+    first = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+    second = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
+    return {"pre_tokenizer": {"type": "Sequence", "pretokenizers": [first, second]}}
+
+
+def loud(source):
+    return {f.code: f for f in mergescope.check(source).findings if f.severity != "note"}
+
+
+def first_fault(source):
+    """The finding that a report shows first, if it is not one that healthy models have too."""
+    return next((finding for finding in mergescope.check(source).findings if not finding.is_common), None)
+
+
+def titles(source):
+    return [finding.title for finding in mergescope.check(source).findings]
+
+
+def assert_named(source, code, severity, words, out):
+    """The fault leads the report and is stated in these words, and `fix` removes it if the advice says so."""
+    finding = first_fault(source)
+    assert (finding.code, finding.severity) == (code, severity)
+    assert words in f"{finding.title} {finding.message}"
+    assert ("`mergescope fix` does this" in finding.repair) == bool(finding.edits)
+    if finding.edits:
+        mergescope.fix(source, out)
+        assert finding.title not in titles(out)

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from mergescope.analysis.chat.template import ChatTemplate
-from mergescope.analysis.chat.worker.records import Rendered, Request
-from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.analysis.chat.worker.records import Message, Request
+from mergescope.display import safe
 
 SYSTEM = "Be brief"
 QUESTION = "How many"
@@ -23,11 +23,10 @@ _STYLES: tuple[Style, ...] = ("plain", "parts", "reasoning", "tools", "image")
 _TEXT_OF = {"S": ("system", SYSTEM), "Q": ("user", QUESTION), "A": ("assistant", ANSWER), "N": ("user", NEXT_QUESTION)}
 # The turns and `add_generation_prompt` for each text of `Conversations`.
 _REQUESTS = (("Q", True), ("Q", False), ("QA", False), ("QAN", True), ("SQ", True))
-_CALL_ID = "abc123xyz"  # Mistral's templates take only nine letters and digits.
-_TOOL = {
+TOOL = {
     "type": "function",
     "function": {
-        "name": "count",
+        "name": "count_things",
         "description": "Count things.",
         "parameters": {"type": "object", "properties": {"what": {"type": "string", "description": "The things."}}},
     },
@@ -50,31 +49,16 @@ class Conversations(NamedTuple):
         return [text for text in (self.prompt, self.answered, self.continued, self.with_system) if text is not None]
 
 
-def rendered_conversations(tokenizer: Tokenizer, template: str) -> Conversations:
+def rendered_conversations(chat_template: ChatTemplate) -> Conversations:
     """Return the conversations in the first style that the template takes best. Raises if it is not valid Jinja."""
-    chat_template = ChatTemplate(tokenizer, template)
     attempts = []
     for style in _STYLES:
-        results = chat_template.render([_request(turns, prompt, style) for turns, prompt in _REQUESTS])
+        results = chat_template.render([request_of(turns, style, prompt) for turns, prompt in _REQUESTS])
         prompt, question, answered, continued, with_system = (None if each.error else each.text for each in results)
         attempts.append(Conversations(prompt, question, answered, continued, with_system, style, results[0].error))
         if all(_completeness(attempts[-1])):
             break
     return max(attempts, key=_completeness)
-
-
-def rendered_tool_calls(tokenizer: Tokenizer, template: str, style: Style) -> list[Rendered]:
-    """Return a tool call and its reply, first with the arguments as an object and then as a string of JSON."""
-    requests = []
-    for arguments in {"what": "sheep"}, '{"what": "sheep"}':
-        call = {"id": _CALL_ID, "type": "function", "function": {"name": "count", "arguments": arguments}}
-        messages = [
-            _message("user", QUESTION, style),
-            _message("assistant", "", style) | {"tool_calls": [call]},
-            _message("tool", ANSWER, style) | {"tool_call_id": _CALL_ID, "name": "count"},
-        ]
-        requests.append(Request(messages, [_TOOL]))
-    return ChatTemplate(tokenizer, template).render(requests)
 
 
 def looks_like_marker(text: str) -> bool:
@@ -101,14 +85,15 @@ def _completeness(conversations: Conversations) -> tuple[bool, bool, bool]:
     return any(QUESTION in text for text in texts), any(ANSWER in text for text in texts), bool(texts)
 
 
-def _request(turns: str, add_generation_prompt: bool, style: Style) -> Request:
-    messages = [_message(*_TEXT_OF[turn], style) for turn in turns]
-    tools = [_TOOL] if style == "tools" else None
+def request_of(turns: str, style: Style, add_generation_prompt: bool = True) -> Request:
+    """Return a request with one message for each letter: "SQA" is SYSTEM, QUESTION and ANSWER."""
+    messages = [message_of(*_TEXT_OF[turn], style) for turn in turns]
+    tools = [TOOL] if style == "tools" else None
     return Request(messages, tools, add_generation_prompt=add_generation_prompt)
 
 
-def _message(role: str, text: str, style: Style) -> dict[str, Any]:
-    message: dict[str, Any] = {"role": role, "content": text}
+def message_of(role: str, text: str, style: Style) -> Message:
+    message: Message = {"role": role, "content": text}
     if style in ("parts", "image"):
         message["content"] = [{"type": "text", "text": text}]
     if style == "image" and role == "user":
@@ -116,3 +101,8 @@ def _message(role: str, text: str, style: Style) -> dict[str, Any]:
     if style == "reasoning" and role == "assistant":
         message["reasoning_content"] = "Let me count."
     return message
+
+
+def error_text(error: str | None) -> str:
+    """Return a template's error in a form that is safe to put into a message."""
+    return safe(error or "").replace("`", "'")[:300]

@@ -1,7 +1,7 @@
 """The changes that repair a finding. `check` proposes them, and `fix` makes them."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from mergescope.spec import Kind
 
@@ -28,8 +28,14 @@ class Resize(NamedTuple):
     reason: str
 
 
+REMOVED: Final = object()
+
+
 class SetJson(NamedTuple):
-    """Set a value in one of a folder's JSON files. A `path` such as ("added_tokens", 2, "normalized") leads to it."""
+    """Set a value in one of a folder's JSON files. A `path` such as ("added_tokens", 2, "normalized") leads to it.
+
+    The value `REMOVED` takes the key out.
+    """
 
     file: str
     path: tuple[str | int, ...]

@@ -5,19 +5,27 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mergescope.analysis.diagnose.check.edits import SetJson
-from mergescope.analysis.diagnose.check.faults import (
+from mergescope.analysis.diagnose.check.faults.chat import dialect, reasoning, requests, template, tools, turns
+from mergescope.analysis.diagnose.check.faults.files import (
+    classes,
+    companions,
+    configs,
     container,
-    decoding,
-    ends,
+    embedding,
+    lengths,
     loaders,
+    readers,
+)
+from mergescope.analysis.diagnose.check.faults.special import ends, markers, roles, special_ids, stop_lists, stopping
+from mergescope.analysis.diagnose.check.faults.text import (
+    added_words,
+    decoding,
+    dummy_space,
     lost_text,
-    markers,
     merges,
     pre_tokenizer,
-    special_ids,
+    reach,
     spelling,
-    stopping,
-    template,
     tokens,
 )
 from mergescope.analysis.diagnose.check.findings import SEVERITIES, CannotExamine, Checkup, Finding, Unexamined
@@ -57,30 +65,67 @@ def _has_configs(subject: Subject) -> bool:
 
 
 def _has_merges_or_scores(subject: Subject) -> bool:
-    return isinstance(subject.spec.model, Bpe | Unigram)
+    return isinstance(subject.spec.model, Bpe | Unigram) or subject.spec.about.format == "vocab.json"
 
 
 def _is_bpe(subject: Subject) -> bool:
     return isinstance(subject.spec.model, Bpe)
 
 
+def _has_json(subject: Subject) -> bool:
+    return subject.has_tokenizer_json or _has_configs(subject)
+
+
+def _has_two_vocabularies(subject: Subject) -> bool:
+    return subject.has_tokenizer_json and bool(companions.older_files(subject))
+
+
+def _can_chat(subject: Subject) -> bool:
+    return bool(subject.conversations.texts) and "{" in subject.template
+
+
+# Findings of one severity are listed in this order, so causes come before what may follow from them.
 _TOPICS = (
     _Topic("header", _is_gguf, (container.refused_header,)),
     _Topic("completeness of the download", _is_gguf, (container.incomplete_download,)),
-    _Topic("config files", _has_configs, (container.unreadable_configs,), (loaders.versioned_files,)),
-    _Topic("list of tokens", _always, (spelling.wrong_scheme, tokens.duplicates), (spelling.wrong_case,)),
+    _Topic(
+        "config files",
+        _has_json,
+        (configs.unreadable_configs, configs.invalid_settings),
+        (
+            configs.byte_order_marks,
+            classes.unusable_class,
+            loaders.foreign_path,
+            loaders.versioned_files,
+        ),
+    ),
+    _Topic("agreement of the vocabulary files", _has_two_vocabularies, (), (companions.second_vocabulary,)),
+    _Topic(
+        "list of tokens",
+        _always,
+        (spelling.wrong_scheme, spelling.wrong_affixes, spelling.no_normal_tokens, tokens.duplicates),
+        (tokens.gaps, spelling.wrong_case, added_words.faulty_added_words),
+    ),
     _Topic(
         "special ids",
         _always,
-        (special_ids.out_of_range,),
-        (special_ids.conflicting_ids, special_ids.moved_tokens, special_ids.pad_is_eos),
+        (special_ids.stale_post_processor, special_ids.out_of_range),
+        (
+            special_ids.conflicting_ids,
+            special_ids.moved_tokens,
+            roles.conflicting_roles,
+            roles.misplaced_roles,
+            roles.wrong_padding,
+            roles.missing_roles,
+            roles.pad_is_eos,
+        ),
     ),
-    _Topic("embedding's size", _always, (tokens.embedding_rows,)),
+    _Topic("embedding's size", _always, (embedding.embedding_rows,), (embedding.stale_size, embedding.spare_rows)),
     _Topic(
         "merges or scores",
         _has_merges_or_scores,
         (merges.missing_merges, merges.invalid_merges, merges.flat_scores, merges.reversed_scores),
-        (merges.unreachable_tokens, merges.random_merges),
+        (merges.repeated_merges, merges.unreachable_tokens, merges.appended_scores, merges.random_merges),
     ),
     _Topic(
         "split pattern",
@@ -88,27 +133,61 @@ _TOPICS = (
         (pre_tokenizer.unknown_pre,),
         (pre_tokenizer.wrong_split, pre_tokenizer.needless_split, pre_tokenizer.merges_not_ignored),
     ),
-    _Topic("chat template", _always, (), (template.broken_template, template.failing_tool_calls)),
+    _Topic("chat template", _always, (), (template.broken_template,)),
     _Topic(
         "special tokens",
         _always,
-        (markers.split_markers, markers.missed_after_text),
-        (markers.missing_markers, markers.untyped_markers),
+        (markers.unparsed_markers, markers.split_markers, markers.missed_after_text),
+        (markers.foreign_template, markers.missing_markers, markers.untyped_markers, markers.control_symbols),
     ),
-    _Topic("stop tokens", _always, (stopping.stop_tokens,)),
+    _Topic(
+        "prompts that the template writes",
+        _can_chat,
+        (),
+        (
+            turns.wrong_turns,
+            tools.failing_tools,
+            requests.dropped_images,
+            dialect.unportable_jinja,
+            reasoning.handled_reasoning,
+            requests.unusual_requests,
+        ),
+    ),
+    _Topic(
+        "stop tokens",
+        _always,
+        (stopping.stop_tokens,),
+        (stop_lists.early_stops, stop_lists.suppressed_stops, stop_lists.unstopped_tool_calls),
+    ),
     _Topic(
         "tokens added around a text",
         _always,
         (ends.missing_ends,),
-        (ends.appended_eos, ends.double_bos, ends.wrong_dummy_space, ends.unpooled_end),
+        (
+            ends.appended_eos,
+            ends.double_bos,
+            ends.unpooled_end,
+            dummy_space.wrong_dummy_space,
+            dummy_space.space_after_markers,
+        ),
     ),
     _Topic(
         "loss of text",
         _always,
         (),
-        (tokens.byte_coverage, lost_text.missing_unknown_token, lost_text.altered_text, lost_text.stripped_whitespace),
+        (
+            tokens.byte_coverage,
+            lost_text.missing_unknown_token,
+            lost_text.altered_text,
+            lost_text.normalized_text,
+            lost_text.stripped_whitespace,
+            reach.tokens_out_of_reach,
+        ),
     ),
-    _Topic("length settings", _has_tokenizer_json, (), (loaders.fixed_length,)),
+    _Topic("length settings", _has_json, (), (lengths.fixed_length, lengths.wrong_limit, lengths.wrong_padding_side)),
+    _Topic(
+        "needs of older programs", _has_json, (), (readers.newer_forms, readers.absent_files, readers.needless_type_ids)
+    ),
     _Topic("agreement of transformers 4 and 5", _has_configs, (), (loaders.loader_class,)),
     _Topic(
         "decoding",
@@ -120,21 +199,20 @@ _TOPICS = (
             decoding.garbled_added_tokens,
             decoding.misspelled_tokens,
             decoding.hidden_tokens,
+            decoding.shown_stop_tokens,
         ),
     ),
 )
-# With the wrong scheme these always follow, and their advice would mislead.
-_SYMPTOMS_OF_WRONG_SCHEME = (
-    "flat-scores",
-    "byte-coverage",
-    "unreachable-token",
-    "merges-missing",
-    "lossy-decode",
-    "text-altered",
-    "letter-case",
-    "unknown-token",
-    "pre-tokenizer",
-)
+# For some faults, those that follow from them. Their advice would mislead, so they are left out.
+_SYMPTOMS = {
+    "wrong-scheme": (
+        *("flat-scores", "byte-coverage", "unreachable-token", "merges-missing", "lossy-decode", "text-altered"),
+        *("merge-invalid", "added-token", "letter-case", "unknown-token", "pre-tokenizer", "tokens-out-of-reach"),
+    ),
+    **dict.fromkeys(("pre-tokenizer", "added-token", "lossy-decode"), ("tokens-out-of-reach",)),
+    **dict.fromkeys(("letter-case", "text-altered"), ("tokens-out-of-reach", "text-normalized")),
+    "byte-coverage": ("text-altered", "unknown-token"),
+}
 
 
 def examine(tokenizer: Tokenizer, *, errors_only: bool = False) -> Checkup:
@@ -160,7 +238,7 @@ def examine(tokenizer: Tokenizer, *, errors_only: bool = False) -> Checkup:
     if errors_only:
         findings = [finding for finding in findings if finding.severity == "error"]
     findings = [_with_advice(subject, finding) for finding in _without_symptoms(findings)]
-    findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+    findings.sort(key=lambda finding: (SEVERITIES.index(finding.severity), finding.is_common))
     origin = provenance_of("check", tokenizer)
     return Checkup(tokenizer.name, tuple(findings), tuple(examined), tuple(not_examined.values()), origin)
 
@@ -175,8 +253,8 @@ def _runnable(tokenizer: Tokenizer) -> Tokenizer:
 
 def _without_symptoms(findings: list[Finding]) -> list[Finding]:
     """Leave out what only follows from another finding, and a note where there is worse of the same kind."""
-    worse = {finding.code for finding in findings if finding.severity != "note"}
-    symptoms = _SYMPTOMS_OF_WRONG_SCHEME if "wrong-scheme" in worse else ()
+    worse = {finding.code for finding in findings if finding.severity != "note" and not finding.is_common}
+    symptoms = {symptom for code in worse for symptom in _SYMPTOMS.get(code, ())}
     kept = [finding for finding in findings if finding.code not in symptoms]
     return [finding for finding in kept if finding.severity != "note" or finding.code not in worse]
 
@@ -195,7 +273,7 @@ def why_not_repairable(tokenizer: Tokenizer) -> str | None:
     """Return why `fix` cannot write a copy of a tokenizer's files, as the rest of a sentence that names it."""
     subject = Subject(tokenizer)
     if not subject.gguf:
-        if subject.has_tokenizer_json or _has_configs(subject):
+        if _has_json(subject):
             return None
         return (
             "holds a vocabulary and no settings, so there is nothing in it to repair. If it is damaged, get it again "

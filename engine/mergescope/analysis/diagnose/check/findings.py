@@ -3,16 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from mergescope.analysis.diagnose.check.edits import Edit
 from mergescope.display import counted
 from mergescope.report import Report
-from mergescope.report.blocks import Block, Chips, Heading, Table
+from mergescope.report.blocks import Block, Chips, Heading, Severity, Table
 from mergescope.report.prose import listed, quoted
 from mergescope.report.provenance import Provenance
 
-Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 MOST_LISTED = 100  # The most items in one list of a finding's evidence.
@@ -30,6 +29,8 @@ class Finding:
     evidence: dict[str, Any]
     shown: tuple[tuple[str, str | Chips], ...] = field(default=(), repr=False)  # The evidence, as rows for people.
     edits: tuple[Edit, ...] = field(default=(), repr=False)  # What `fix` does about it, if it needs no reference.
+    # Many published models have it, so it is seldom what a user is looking for. It is listed after its equals.
+    is_common: bool = field(default=False, repr=False)
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(self.title, self.severity, self.severity.capitalize())
@@ -77,7 +78,13 @@ class Checkup(Report):
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(self.summary)
-        for finding in self.findings:
+        unusual = [finding for finding in self.findings if not finding.is_common]
+        common = [finding for finding in self.findings if finding.is_common]
+        for finding in unusual:
+            yield from finding.blocks()
+        if unusual and common:
+            yield Heading("The rest is also found in many published models.")
+        for finding in common:
             yield from finding.blocks()
         yield from self.scope_blocks()
 

@@ -7,15 +7,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mergescope.errors import MergescopeError
+from mergescope.formats import read_local
 from mergescope.formats.files import LocalFile
 from mergescope.formats.folders import SPLIT_PART, VOCABULARY_NAMES, is_side_file, usual_name
 from mergescope.formats.gguf.header import read_header
 from mergescope.formats.gguf.keys import PREFIX
-from mergescope.formats.recognize import Content, recognize
+from mergescope.formats.recognize import Content, are_word_codes, recognize
 from mergescope.loading import Place
 
 # A file with another name is opened to see whether it is a tokenizer. Ollama's files have no extension.
-_POSSIBLE_SUFFIXES = ("", ".json", ".model", ".tiktoken", ".bin", ".tokenizer")
+_POSSIBLE_SUFFIXES = ("", ".json", ".model", ".tiktoken", ".bin", ".tokenizer", ".spm")
+# A file with such a name is opened whatever its extension, and is listed if it cannot be checked.
+_TELLING_NAME = re.compile(r"(?i)tokeni[sz]er|tiktoken|vocab|codes|bpe|merges|\.(sp)?model\b")
+_NEVER_TOKENIZERS = (".py", ".pyc", ".js", ".ts", ".rs", ".c", ".cpp", ".h", ".md", ".ipynb")
 _MOST_BYTES_TO_TRY = 64 << 20
 
 
@@ -55,20 +59,30 @@ def _models_under(root: str, passed_over: dict[str, str]) -> Iterator[str]:
 
 
 def _models_in(folder: str, names: list[str], passed_over: dict[str, str]) -> Iterator[str]:
-    is_model_folder = any(usual_name(name) in VOCABULARY_NAMES for name in names)
-    if is_model_folder:
+    has_vocabulary = any(usual_name(name) in VOCABULARY_NAMES for name in names)
+    if has_vocabulary:
         yield folder
+    has_others = False
     for name in names:
         path = os.path.join(folder, name)
+        place = usual_name(name)
         if name.lower().endswith(".gguf"):
             if _is_sidecar(path):
                 passed_over[path] = "it goes with a model, and has no tokenizer of its own"
-            else:
-                yield path
-        elif not is_model_folder and not is_side_file(usual_name(name)) and _is_tokenizer(path):
-            yield path
-    if not is_model_folder and "tokenizer_config.json" in names and not any(n.endswith(".gguf") for n in names):
-        yield folder  # Its vocabulary is missing, or has an unusual name.
+                continue
+        elif (
+            is_side_file(place)
+            or (has_vocabulary and place in (*VOCABULARY_NAMES, "merges.txt", "target.spm"))
+            or not _is_tokenizer(path, passed_over)
+        ):
+            continue
+        elif has_vocabulary:
+            passed_over[path] = "its folder was checked as one model, by another file (name it to have it checked)"
+            continue
+        has_others = True
+        yield path
+    if "tokenizer_config.json" in names and not has_vocabulary and not has_others:
+        yield folder  # Its vocabulary is missing.
 
 
 def _is_sidecar(path: str) -> bool:
@@ -81,22 +95,33 @@ def _is_sidecar(path: str) -> bool:
         return False
 
 
-def _is_tokenizer(path: str) -> bool:
-    if Path(path).suffix.lower() not in _POSSIBLE_SUFFIXES:
+def _is_tokenizer(path: str, passed_over: dict[str, str]) -> bool:
+    """Whether a file with no usual name holds a tokenizer. One that only sounds like it is entered in `passed_over`."""
+    suffix = Path(path).suffix.lower()
+    sounds_like_one = bool(_TELLING_NAME.search(os.path.basename(path))) and suffix not in _NEVER_TOKENIZERS
+    if not sounds_like_one and suffix not in _POSSIBLE_SUFFIXES:
         return False
     try:
-        file = LocalFile(path)
-        if file.read(0, 4) == b"GGUF":
-            return PREFIX + "tokens" in read_header(file).values
-        if file.size > _MOST_BYTES_TO_TRY:
-            return False
-        content, _ = recognize(file)
-    except MergescopeError:
+        return _holds_tokenizer(LocalFile(path), sounds_like_one)
+    except MergescopeError as error:
+        if sounds_like_one:
+            passed_over[path] = f"it cannot be opened as a tokenizer ({str(error).rstrip('.')})"
         return False
-    if content == Content.TOKENIZER_BIN:  # Its first bytes say little, and other programs write .bin files too.
-        return "tok" in file.name.lower() or "llama" in file.name.lower()
-    # Any JSON object of numbers, such as a file of scores, could pass for a vocab.json.
-    return content not in (Content.MERGES, Content.CONFIG, Content.VOCAB_JSON, Content.VOCAB_TXT)
+
+
+def _holds_tokenizer(file: LocalFile, sounds_like_one: bool) -> bool:
+    if file.read(0, 4) == b"GGUF":
+        return PREFIX + "tokens" in read_header(file).values
+    if file.size > _MOST_BYTES_TO_TRY:
+        return False
+    content, _ = recognize(file)
+    if content == Content.TOKENIZER_BIN and not sounds_like_one:
+        read_local(file)  # Its first bytes say little, and other programs write .bin files too.
+    if content == Content.MERGES:
+        return are_word_codes(file)  # Other merges are read with their vocabulary.
+    if content in (Content.VOCAB_JSON, Content.VOCAB_TXT):
+        return sounds_like_one  # Any JSON object of numbers, such as a file of scores, could pass for one.
+    return content != Content.CONFIG
 
 
 def _without_repeats(sources: list[str]) -> list[str]:

@@ -2,10 +2,18 @@
 
 import re
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from mergescope.analysis.chat.sandbox import BrokenTemplateError
-from mergescope.analysis.diagnose.check.conversation import Conversations, markers_in, rendered_conversations
+from mergescope.analysis.chat.template import ChatTemplate
+from mergescope.analysis.chat.worker.records import Rendered, Request
+from mergescope.analysis.diagnose.check.conversation import (
+    Conversations,
+    looks_like_marker,
+    markers_in,
+    rendered_conversations,
+)
 from mergescope.analysis.diagnose.check.edits import SetJson
 from mergescope.analysis.diagnose.check.findings import CannotExamine
 from mergescope.analysis.diagnose.check.stop_ids import model_configs
@@ -14,12 +22,15 @@ from mergescope.formats.families import Family, family_resembling
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.stored import stored_gguf, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.spec import Kind, LongestMatch
 
 TOKENIZER_JSON = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
+TOKENS_MAP = "special_tokens_map.json"
 
 _JINJA_COMMENT = re.compile(r"\{#.*?(?:#\}|\Z)", re.DOTALL)
 _TEMPLATE_NAME = re.compile(r"[\w.-]{1,40}")
+_OTHER_ARCHITECTURE = re.compile("bert|bart|t5|whisper|clip|siglip|marian|m2m|wav2vec|encoder|mpnet|electra")
 _DECODER_CLASSES = ("CausalLM", "LMHeadModel")
 # For each role, the texts that its token usually has.
 _USUAL_TEXTS = {
@@ -64,7 +75,34 @@ class Subject:
         """The token whose name says that it has a role, such as `</s>` for "eos"."""
         return next((self.added_ids[text] for text in _USUAL_TEXTS.get(role, ()) if text in self.added_ids), None)
 
+    def is_ordinary_text(self, token_id: int) -> bool:
+        """Whether a token is a piece of ordinary text, whatever role a config has given it."""
+        tokenizer = self.tokenizer
+        if not 0 <= token_id < tokenizer.vocab_size:
+            return False
+        is_ordinary = self.spec.vocabulary.kinds[token_id] in (Kind.NORMAL, Kind.BYTE)
+        if self.has_tokenizer_json and token_id < tokenizer.vocab_size - len(self.added_ids):
+            # transformers makes a token special if a config gives it a role, so tokenizer.json must say what it is.
+            added = {entry.get("content") for entry in self.json.tokenizer.get("added_tokens") or ()}
+            is_ordinary = is_ordinary or tokenizer.id_to_token(token_id) not in added
+        return is_ordinary and not looks_like_marker(tokenizer.decode([token_id]))
+
+    def stages(self, name: str) -> list[dict[str, Any]]:
+        """The parts of one stage of tokenizer.json, such as "decoder", in order and without their sequences."""
+        return _flattened(self.json.tokenizer.get(name))
+
     # The model that the tokenizer belongs to.
+
+    @cached_property
+    def folder(self) -> Path | None:
+        """The model's folder, if it is on this computer and has a config.json, as a whole model does."""
+        path = self.spec.about.path
+        return Path(path).parent if path and self.json.config else None
+
+    @cached_property
+    def model_config(self) -> dict[str, Any]:
+        """The settings of config.json, with those of its text part if the model also sees or hears."""
+        return dict(model_configs(self.json)["config.json"])
 
     @cached_property
     def architecture(self) -> str:
@@ -84,6 +122,8 @@ class Subject:
         classes = self._model_classes()
         if any(name.endswith(_DECODER_CLASSES) for name in classes):
             return True
+        if self.architecture and not classes:
+            return not isinstance(self.spec.model, LongestMatch) and not _OTHER_ARCHITECTURE.search(self.architecture)
         return bool(self.template) and (not classes or bool(self.json.generation_config))
 
     @cached_property
@@ -93,10 +133,12 @@ class Subject:
             return self.continues_text or self.architecture == "t5"
         classes = self._model_classes()
         generating = any(name.endswith((*_DECODER_CLASSES, "Generation")) for name in classes)
-        return generating or not classes or bool(self.json.generation_config or self.template)
+        if generating or self.json.generation_config or self.template:
+            return True
+        return not classes and self.tokenizer.token_to_id("[CLS]") is None
 
     def _model_classes(self) -> list[str]:
-        classes = model_configs(self.json)["config.json"].get("architectures")
+        classes = self.model_config.get("architectures")
         return [str(name) for name in classes] if isinstance(classes, list) else []
 
     # The chat template.
@@ -113,12 +155,23 @@ class Subject:
         return bool(self.gguf and _TEMPLATE_NAME.fullmatch(self.template))
 
     @cached_property
+    def chat_template(self) -> ChatTemplate:
+        return ChatTemplate(self.tokenizer, self.template)
+
+    def render(self, *requests: Request) -> list[Rendered]:
+        """Render further requests, with a template that is known to work."""
+        try:
+            return self.chat_template.render(requests)
+        except BrokenTemplateError as error:
+            raise CannotExamine(f"it cannot write every request ({error.cause})") from None
+
+    @cached_property
     def rendering(self) -> Conversations | BrokenTemplateError:
         """The conversations that the template writes, or why it cannot be rendered at all."""
         if not self.template or self.names_built_in_template:
             return Conversations()
         try:
-            return rendered_conversations(self.tokenizer, self.template)
+            return rendered_conversations(self.chat_template)
         except BrokenTemplateError as error:
             return error
 
@@ -137,6 +190,8 @@ class Subject:
     def marker_ids(self) -> dict[str, int]:
         """The ids of those markers that are tokens."""
         found = {marker: self.tokenizer.token_to_id(marker) for marker in self.markers}
+        if "<|endoftext|>" in self.added_ids and "</s>" not in self.added_ids:
+            found |= {"<s>": None, "</s>": None}  # Qwen has these as ordinary tokens, for the tags of HTML.
         return {marker: token_id for marker, token_id in found.items() if token_id is not None}
 
     def template_writes(self, role: str) -> bool:
@@ -155,7 +210,16 @@ class Subject:
         """The edits that give a role to a token in a folder's tokenizer configs."""
         key = f"{role}_token"
         text = self.tokenizer.id_to_token(token_id)
-        files = [TOKENIZER_CONFIG, "special_tokens_map.json"]
+        files = [TOKENIZER_CONFIG, TOKENS_MAP]
         return [
             SetJson(file, (key,), text, reason) for file in files[: 2 if key in self.json.special_tokens_map else 1]
         ]
+
+
+def _flattened(part: Any) -> list[dict[str, Any]]:
+    if not isinstance(part, dict):
+        return []
+    if part.get("type") != "Sequence":
+        return [part]
+    members = next((value for value in part.values() if isinstance(value, list)), [])
+    return [step for member in members for step in _flattened(member)]

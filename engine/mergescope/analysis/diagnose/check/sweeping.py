@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mergescope.analysis.diagnose.check.examination import examine
-from mergescope.analysis.diagnose.check.findings import SEVERITIES, Checkup, Finding, Severity
+from mergescope.analysis.diagnose.check.findings import SEVERITIES, Checkup, Finding
 from mergescope.analysis.diagnose.check.models import find_models
 from mergescope.display import counted, safe
 from mergescope.errors import MergescopeError
 from mergescope.loading import Place, load
 from mergescope.progress import Progress
 from mergescope.report import Report
-from mergescope.report.blocks import Block, Heading, Table
+from mergescope.report.blocks import Block, Heading, Severity, Table
 from mergescope.report.prose import listed
 from mergescope.report.provenance import Provenance
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from mergescope.analysis.diagnose.check.edits import Edit, SetJson
+from mergescope.analysis.diagnose.check.edits import REMOVED, Edit, SetJson
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON
 from mergescope.analysis.diagnose.fix.change import Change, shown_value
 from mergescope.formats.files import File, LocalFile, MemoryFile, read_all, read_text
@@ -59,7 +59,9 @@ class FolderDraft:
         old = self.get(file, *path)
         if old == value or file in self._unreadable:  # Writing it anew would lose whatever else it holds.
             return
-        if path:
+        if value is REMOVED:
+            self.get(file, *path[:-1]).pop(path[-1], None)
+        elif path:
             self.get(file, *path[:-1])[path[-1]] = value
         else:
             self._contents[file] = value
@@ -83,7 +85,9 @@ class FolderDraft:
         files = [MemoryFile(name.rpartition("/")[2], data) for name, data in self.files().items()]
         runtime = about.overrides.get("runtime")
         spec = load(files, runtime=runtime if isinstance(runtime, str) else None).spec
-        return Tokenizer(replace(spec, about=replace(spec.about, name=f"{about.name}-fixed")))
+        # The copy's other files, such as a tokenizer.model, are the original's, so `check` may read them there.
+        named = replace(spec.about, name=f"{about.name}-fixed", path=about.path, paths=about.paths)
+        return Tokenizer(replace(spec, about=named))
 
     def changes(self, copy: Tokenizer) -> list[Change]:
         return list(self._changes.values())
@@ -91,6 +95,8 @@ class FolderDraft:
 
 def _described(old: Any, new: Any) -> str:
     before = shown_value(old)
+    if new is REMOVED:
+        return f"{before} → absent"
     after = "null" if new is None else shown_value(new)
     return f"{before} → {after}" if before != after else "replaced"
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mergescope.analysis.diagnose.check.edits import Edit, Resize, Retype, SetKey
-from mergescope.analysis.diagnose.check.faults.container import container_faults
+from mergescope.analysis.diagnose.check.faults.files.container import container_faults
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id
 from mergescope.analysis.diagnose.fix.change import Change, shown_value
 from mergescope.analysis.inputs import name_of
@@ -123,7 +123,7 @@ def _described(name: str, old: Any, new: Any, copy: Tokenizer) -> str:
     if type(old) is type(new) and isinstance(new, Strings | np.ndarray) and len(old) == len(new):
         return _described_array(name, old, new, copy)
     if name.endswith("_token_id") and type(new) is int:
-        return f"{shown_value(old)} → {name_of(copy, new)}"
+        return f"{name_of(copy, old) if type(old) is int else shown_value(old)} → {name_of(copy, new)}"
     return f"{shown_value(old)} → {shown_value(new)}"
 
 

@@ -16,7 +16,7 @@ from mergescope.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from mergescope.analysis.diagnose.check.findings import Severity
+    from mergescope.report.blocks import Severity
 
 
 @subcommand

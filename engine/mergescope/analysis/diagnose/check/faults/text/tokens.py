@@ -1,15 +1,15 @@
-"""Faults in the list of tokens: their number, duplicates, and bytes that have none."""
+"""Faults in the list of tokens: duplicates, gaps, and bytes that have none."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from mergescope import limits
-from mergescope.analysis.diagnose.check.edits import Edit, Resize, Retype, SetJson
-from mergescope.analysis.diagnose.check.findings import MOST_LISTED, CannotExamine, Finding
+from mergescope.analysis.diagnose.check.edits import Edit, Retype, SetJson
+from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.probes import completions
-from mergescope.analysis.inputs import chips_of, ids_of, name_of
+from mergescope.analysis.inputs import chips_of, ids_of
 from mergescope.display import counted
 from mergescope.formats.spelling import SINGLE_BYTES
 from mergescope.kernels.tables.index import Index
@@ -18,72 +18,6 @@ from mergescope.report.prose import listed, quoted
 from mergescope.spec import Bpe, Kind
 
 _UTF8_BYTES = [*range(0xC0), *range(0xC2, 0xF5)]
-# llama.cpp lets these architectures, and their variants such as inkling2_loop, have more rows than tokens.
-_WITH_SPARE_ROWS = ("inkling2", "eagle3")
-# These are known to have one row of `output.weight` for each token. Draft and speech models do not.
-_WITH_FULL_OUTPUT = ("llama", "qwen2", "qwen3", "qwen2moe", "qwen3moe", "phi3", "gpt2", "falcon")
-
-
-def embedding_rows(subject: Subject) -> Iterator[Finding]:
-    rows = subject.spec.about.embedding_rows
-    size = subject.tokenizer.vocab_size
-    if rows is None or rows < 0:
-        raise CannotExamine("the file holds no embedding" if subject.gguf else "no config.json gives it")
-    if rows < size:
-        yield _too_few_rows(subject, rows)
-    elif rows > size and subject.gguf and not subject.architecture.startswith(_WITH_SPARE_ROWS):
-        yield Finding(
-            "embedding-rows",
-            "error",
-            "The vocabulary and the embedding differ in size",
-            f"There are {size:,} tokens and {rows:,} embedding rows. llama.cpp wants the two equal, so the model fails "
-            "to load with a wrong-shape error.",
-            "Pad the vocabulary with unused tokens.",
-            {"tokens": size, "rows": rows, "surplus": []},
-            edits=_resizing(rows),
-        )
-    elif subject.gguf and subject.architecture in _WITH_FULL_OUTPUT:
-        output_rows = subject.gguf.header.rows_of("output.weight")
-        if output_rows not in (None, size):
-            yield Finding(
-                "embedding-rows",
-                "error",
-                "The vocabulary and the output matrix differ in size",
-                f"There are {size:,} tokens, but `output.weight` has {output_rows:,} rows. The model fails to load "
-                "with a wrong-shape error. Resizing only the input embedding after adding tokens does this.",
-                "Resize both matrices in the original model, and convert it again.",
-                {"tokens": size, "rows": output_rows, "surplus": []},
-            )
-
-
-def _too_few_rows(subject: Subject, rows: int) -> Finding:
-    tokenizer = subject.tokenizer
-    size = tokenizer.vocab_size
-    surplus = range(rows, min(size, rows + MOST_LISTED))
-    texts = [tokenizer.id_to_token(token_id) for token_id in surplus]
-    only_padding = bool(subject.gguf and rows and (subject.spec.vocabulary.kinds[rows:] == Kind.UNUSED).all())
-    # Models are published with a mask or image token that they never use, and that no prompt of theirs holds.
-    unused_ids = [subject.spec.roles.get("mask"), subject.added_ids.get("<image_soft_token>")]
-    is_harmless = not subject.gguf and all(token_id in unused_ids for token_id in surplus)
-    names = listed((name_of(tokenizer, token_id) for token_id in surplus), total=size - rows)
-    outcome = "It fails to load with a wrong-shape error." if subject.gguf else "A text that holds one crashes it."
-    return Finding(
-        "embedding-rows",
-        "warning" if is_harmless else "error",
-        "The vocabulary and the embedding differ in size",
-        f"There are {size:,} tokens and {rows:,} embedding rows. The model has no row for {names}. {outcome}",
-        "Remove the unused tokens at the end."
-        if only_padding
-        else "Resize the model's embedding to the tokenizer, or use the tokenizer that it was trained with.",
-        {"tokens": size, "rows": rows, "surplus": texts},
-        edits=_resizing(rows) if only_padding else (),
-    )
-
-
-def _resizing(rows: int) -> tuple[Edit, ...]:
-    if rows > limits.MAX_TOKENS:
-        return ()
-    return (Resize(rows, "llama.cpp wants one token for each row of the embedding."),)
 
 
 def duplicates(subject: Subject) -> Iterator[Finding]:
@@ -114,6 +48,28 @@ def duplicates(subject: Subject) -> Iterator[Finding]:
     )
 
 
+def gaps(subject: Subject) -> Iterator[Finding]:
+    """tokenizers numbers added tokens from the count of the others, so with a gap they land on ids that are taken."""
+    vocabulary = subject.spec.vocabulary
+    if not subject.has_tokenizer_json and not subject.spec.about.format.startswith("vocab."):
+        return
+    last_ordinary = int(np.flatnonzero(vocabulary.kinds == Kind.NORMAL).max(initial=0))
+    ids = np.flatnonzero(vocabulary.spellings.lengths[:last_ordinary] == 0).tolist()
+    if ids:
+        cause = ""
+        if subject.spec.about.format.startswith("vocab.txt"):
+            cause = f" Line {ids[0] + 1:,} of vocab.txt is empty, or holds only whitespace, such as U+2028."
+        yield Finding(
+            "id-gap",
+            "warning",
+            "The vocabulary's ids have gaps",
+            f"No token has the id {listed(map(str, ids[:5]), 5, len(ids))}.{cause} Programs that skip or save such a "
+            "gap shift every later id, and a token that is added may get an id that is already taken.",
+            "Put the missing tokens back, or fill each gap with an unused token.",
+            {"count": len(ids), "ids": ids[:MOST_LISTED]},
+        )
+
+
 def byte_coverage(subject: Subject) -> Iterator[Finding]:
     spec = subject.spec
     tokenizer = subject.tokenizer
@@ -126,7 +82,17 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
         fallback_is_off = True
         byte_ids = [-1] * 256
     else:
+        yield from _fallback_without_bytes(subject)
         return
+    if (
+        tokenizer.refusal
+        and spec.about.format == "tiktoken"
+        and (absent := [i for i in _UTF8_BYTES if byte_ids[i] < 0])
+    ):
+        message = "tiktoken starts from single bytes, and panics on a text that it cannot merge into tokens from them."
+        repair = "Give each of the 256 bytes a rank."
+        title = f"No token stands for {counted(len(absent), 'byte')}"
+        yield Finding("byte-coverage", "warning", title, message, repair, {"bytes": absent})
     subject.require_ids()
     contents = spec.vocabulary.contents
     lacking = [byte for byte in _UTF8_BYTES if byte_ids[byte] < 0]
@@ -136,7 +102,7 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
     damaged = {byte: text for byte in lacking if (text := _damaged_text(tokenizer, byte))}
     if not damaged:
         return
-    text = min(damaged.values(), key=lambda each: (not each.isprintable(), len(each.encode())))
+    text = min(damaged.values(), key=lambda each: ("\n" not in each, not each.isprintable(), len(each.encode())))
     ids = ids_of(tokenizer, text)
     outcome = (
         f"makes {spec.about.runtime} fail" if ids is None else f"comes back as {quoted(tokenizer.decode_bytes(ids))}"
@@ -144,13 +110,24 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
     present = [byte_ids[byte] for byte in damaged if byte_ids[byte] >= 0]
     mistyped = [token_id for token_id in present if subject.gguf and tokenizer.id_to_token(token_id).startswith("<0x")]
     edits: tuple[Edit, ...] = ()
-    if mistyped:
+    cause = ""
+    if misspelled := _misspelled_byte_tokens(tokenizer, list(damaged)):
+        cause = f" They are there as {listed(map(quoted, misspelled), 3)}, but a byte's token must be spelled with two "
+        cause += "capital hex digits, as in `<0x0A>`."
+        repair = subject.copy_from_original("the tokens")
+    elif mistyped:
         repair = "Give the <0x..> tokens the type `byte`."
         edits = (Retype(dict.fromkeys(mistyped, Kind.BYTE), "Otherwise a byte token does not decode to its byte."),)
     elif subject.gguf and present:
         # Only a token of the type `normal` is read in GPT-2's alphabet. Any other is written as it is spelled.
         repair = f"Give {listed(quoted(tokenizer.id_to_token(token_id)) for token_id in present)} the type `normal`."
         edits = (Retype(dict.fromkeys(present, Kind.NORMAL), "Otherwise it does not decode to its byte."),)
+    elif subject.gguf and subject.gguf.model == "llama" and len(damaged) > 100:
+        cause = " llama.cpp takes a `llama` vocabulary to have the 256 byte tokens, and this one has none."
+        repair = "Train the tokenizer with `byte_fallback`, or add the tokens `<0x00>` to `<0xFF>` and their rows."
+    elif subject.has_tokenizer_json and not subject.family and not spec.fallback.byte_ids and not fallback_is_off:
+        cause = " A byte-level trainer keeps only the bytes that its corpus has, unless it is given all of them."
+        repair = "Train it with `initial_alphabet=ByteLevel.alphabet()`, or avoid such text."
     elif fallback_is_off:
         repair = "The vocabulary has <0x..> tokens, so set the model's `byte_fallback` to true in tokenizer.json."
         edits = (
@@ -162,12 +139,33 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
         "byte-coverage",
         "warning",
         f"No token stands for {counted(len(damaged), 'byte')}",
-        f"Text that holds {listed((f'0x{byte:02X}' for byte in damaged), 8)} is damaged: {quoted(text)} {outcome}.",
+        f"Text that holds {listed((f'0x{byte:02X}' for byte in damaged), 8)} is damaged: {quoted(text)} {outcome}."
+        + cause,
         repair,
         {"bytes": list(damaged), "text": text, "ids": ids, "mistyped": mistyped},
         (("Tokens", chips_of(tokenizer, ids)),) if ids else (),
         edits,
+        is_common=not edits and not text.isprintable() and "\n" not in text,
     )
+
+
+def _fallback_without_bytes(subject: Subject) -> Iterator[Finding]:
+    if (subject.json.tokenizer.get("model") or {}).get("byte_fallback") is True:
+        yield Finding(
+            "byte-coverage",
+            "warning",
+            "`byte_fallback` is on, but there are no byte tokens",
+            "It needs the tokens `<0x00>` to `<0xFF>`, and the trainers of tokenizers do not add them. So a character "
+            "without a token is still unknown, or is dropped.",
+            "Add those 256 tokens to the model's vocabulary.",
+            {"bytes": _UTF8_BYTES},
+        )
+
+
+def _misspelled_byte_tokens(tokenizer: Tokenizer, lacking: list[int]) -> list[str]:
+    spellings = (form.format(byte) for byte in lacking for form in ("<0x{:X}>", "<0x{:02x}>", "<0x{:x}>", "<0X{:02X}>"))
+    wrong = (text for text in spellings if not re.fullmatch("<0x[0-9A-F]{2}>", text))
+    return list(dict.fromkeys(text for text in wrong if tokenizer.token_to_id(text) is not None))
 
 
 def _damaged_text(tokenizer: Tokenizer, byte: int) -> str | None:

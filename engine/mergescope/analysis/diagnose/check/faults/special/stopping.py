@@ -8,10 +8,10 @@ from mergescope.analysis.diagnose.check.conversation import (
     ANSWER,
     NEXT_QUESTION,
     QUESTION,
-    looks_like_marker,
     text_between,
 )
 from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
+from mergescope.analysis.diagnose.check.faults.files.embedding import PLACEHOLDER
 from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
 from mergescope.analysis.diagnose.check.stop_ids import (
     StoppingProgram,
@@ -26,7 +26,6 @@ from mergescope.report.prose import listed, quoted
 from mergescope.spec import Kind
 
 _SOUNDS_LIKE_AN_END = re.compile("end|eo[st]", re.IGNORECASE)
-_PLACEHOLDER = re.compile(r"\[(PAD|EMPTY_)\d+\]|<dummy\d+>")
 _LONGEST_ENDING = 1000  # Characters after an answer that are searched for tokens.
 # Tokens that can never end a text, each with the token that does so in vocabularies that have both.
 _RIGHT_END_FOR = {
@@ -121,19 +120,9 @@ def _all_stop_ids(subject: Subject) -> list[int]:
     return sorted(token_id for token_id in ids if token_id < subject.tokenizer.vocab_size)
 
 
-def _is_ordinary_text(subject: Subject, token_id: int) -> bool:
-    tokenizer = subject.tokenizer
-    is_ordinary = subject.spec.vocabulary.kinds[token_id] in (Kind.NORMAL, Kind.BYTE)
-    if subject.has_tokenizer_json and token_id < tokenizer.vocab_size - len(subject.added_ids):
-        # transformers makes whatever a config names as EOS special, so tokenizer.json must say what it really is.
-        added = {entry.get("content") for entry in subject.json.tokenizer.get("added_tokens") or ()}
-        is_ordinary = is_ordinary or tokenizer.id_to_token(token_id) not in added
-    return is_ordinary and not looks_like_marker(tokenizer.decode([token_id]))
-
-
 def _stops_at_text(subject: Subject, end: _TurnEnd | None) -> Finding | None:
     tokenizer = subject.tokenizer
-    ordinary = [token_id for token_id in _all_stop_ids(subject) if _is_ordinary_text(subject, token_id)]
+    ordinary = [token_id for token_id in _all_stop_ids(subject) if subject.is_ordinary_text(token_id)]
     # RWKV's turns really end with a blank line, and so may those of any template that has no markers.
     if (end and not end.ids and not subject.template_writes("eos")) or (subject.gguf and subject.gguf.model == "rwkv"):
         ordinary = [token_id for token_id in ordinary if tokenizer.token_bytes(token_id) != b"\n\n"]
@@ -146,6 +135,8 @@ def _stops_at_text(subject: Subject, end: _TurnEnd | None) -> Finding | None:
     programs = [name for name, ids in _programs(subject).items() if wrong in ids]
     is_default = bool(subject.gguf and wrong == subject.spec.roles.get("eos") and subject.key("eos_token_id") != wrong)
     cause = "The file declares no valid EOS, so llama.cpp takes" if is_default else "The files declare"
+    if not subject.gguf:
+        cause = f"{_eos_setting(subject, wrong)} has"
     return Finding(
         "stop-token",
         # A bare vocabulary with no special token at all has nothing better to declare.
@@ -159,6 +150,14 @@ def _stops_at_text(subject: Subject, end: _TurnEnd | None) -> Finding | None:
         {"terminator": right, "stop_ids": _all_stop_ids(subject), "ordinary": ordinary, "runtimes": programs},
         edits=() if right is None else tuple(_replacing(subject, ordinary, right, "The old one is ordinary text.")),
     )
+
+
+def _eos_setting(subject: Subject, token_id: int) -> str:
+    """The setting that makes a token EOS."""
+    configured = configured_ids(subject.json, "eos")
+    if configured and token_id in configured.ids:
+        return f"`eos_token_id` in {configured.file}"
+    return "The tokenizer's `eos_token`" if subject.json.tokenizer_config else "EOS"
 
 
 def _right_eos(subject: Subject, wrong: list[int]) -> int | None:
@@ -181,7 +180,8 @@ def _eos_is_no_end(subject: Subject) -> Finding | None:
         is_eos = wrong == subject.spec.roles.get("eos")
         in_input = is_eos and (subject.template_writes("eos") or wrong in subject.spec.wrap.after)
         rescued = right in known_to_llama_cpp(tokenizer)
-        message = f"EOS is {name_of(tokenizer, wrong)}, but this vocabulary ends with {name_of(tokenizer, right)}. "
+        message = f"{_eos_setting(subject, wrong)} is {name_of(tokenizer, wrong)}, but this vocabulary ends "
+        message += f"with {name_of(tokenizer, right)}. "
         if in_input:
             message += "The model's input gets the wrong token wherever EOS is written. "
         if rescued:
@@ -203,7 +203,7 @@ def _eos_is_no_end(subject: Subject) -> Finding | None:
 def _eos_is_placeholder(subject: Subject) -> Finding | None:
     """Converters fill the ids for which they found no text with names such as `[PAD151643]`."""
     eos = subject.spec.roles.get("eos")
-    if not subject.gguf or eos is None or not _PLACEHOLDER.fullmatch(subject.tokenizer.id_to_token(eos)):
+    if not subject.gguf or eos is None or not PLACEHOLDER.fullmatch(subject.tokenizer.id_to_token(eos)):
         return None
     return Finding(
         "stop-token",
@@ -221,7 +221,7 @@ def _turn_never_ends(subject: Subject, end: _TurnEnd) -> Finding | None:
     programs = _programs(subject)
     running_on = [name for name, ids in programs.items() if not ids.intersection(end.ids)]
     if not running_on:
-        return _only_generation_config_stops(subject, end)
+        return _last_answer_left_open(subject, end) or _only_generation_config_stops(subject, end)
     after_question = text_between(subject.conversations.answered, QUESTION, ANSWER) or ""
     closes_questions = set(_special_ids(subject, after_question)).intersection(_all_stop_ids(subject))
     if end.terminator is None or (closes_questions and not end.is_closed):
@@ -242,15 +242,31 @@ def _turn_never_ends(subject: Subject, end: _TurnEnd) -> Finding | None:
         message += " If this is a base model, it is the template that does not belong."
     # Less is known of a template that closes no turn, or that takes only unusual requests.
     is_sure = end.is_closed and subject.conversations.style in ("plain", "parts")
-    edits = tuple(_adding(subject, end.terminator, "The template ends a turn with it."))
+    edits = tuple(adding_stop(subject, end.terminator, "The template ends a turn with it."))
     return Finding(
         "stop-token",
         "error" if is_sure and not rescued and not stopping else "warning",
         "The token that ends a turn is not a stop token",
         message,
-        _adding_advice(subject, end.terminator),
+        adding_advice(subject, end.terminator),
         {"terminator": end.terminator, "stop_ids": declared, "rescued_by_llama_cpp": rescued, "runtimes": running_on},
         edits=edits,
+        is_common=rescued and running_on == ["declared"],
+    )
+
+
+def _last_answer_left_open(subject: Subject, end: _TurnEnd) -> Finding | None:
+    at_the_end = text_between(subject.conversations.answered, ANSWER)
+    if end.is_closed or end.terminator is None or at_the_end is None or at_the_end.strip():
+        return None
+    return Finding(
+        "stop-token",
+        "note",  # Some templates do this on purpose, so that the model can go on with that answer.
+        "The template does not end the last answer",
+        f"Earlier answers are followed by {name_of(subject.tokenizer, end.terminator)}, but a conversation's last one "
+        "is not. A model that is fine-tuned on such texts does not learn to stop.",
+        "To fine-tune, add a stop token after each example's last answer.",
+        {"terminator": end.terminator, "stop_ids": _all_stop_ids(subject), "runtimes": []},
     )
 
 
@@ -268,6 +284,7 @@ def _only_generation_config_stops(subject: Subject, end: _TurnEnd) -> Finding | 
         f"does any copy that is made without {_stop_file(subject)}.",
         f"For such a program, set `eos_token` to {quoted(tokenizer.id_to_token(end.terminator))}.",
         {"terminator": end.terminator, "stop_ids": [eos], "runtimes": []},
+        is_common=True,
     )
 
 
@@ -302,9 +319,9 @@ def _eos_not_configured(subject: Subject) -> Finding | None:
         "transformers does not stop at the tokenizer's EOS",
         f"The tokenizer's `eos_token` is {name_of(subject.tokenizer, eos)}, but {_stop_file(subject)} declares "
         f"{_names(subject, configured)}. A model that was trained to end its texts with EOS runs on in transformers.",
-        _adding_advice(subject, eos),
+        adding_advice(subject, eos),
         {"terminator": eos, "stop_ids": sorted(configured), "runtimes": ["transformers"]},
-        edits=tuple(_adding(subject, eos, "It is the tokenizer's EOS.")),
+        edits=tuple(adding_stop(subject, eos, "It is the tokenizer's EOS.")),
     )
 
 
@@ -331,13 +348,13 @@ def _stop_file(subject: Subject) -> str:
     return configured.file if configured and not subject.json.generation_config else "generation_config.json"
 
 
-def _adding_advice(subject: Subject, token_id: int) -> str:
+def adding_advice(subject: Subject, token_id: int) -> str:
     if subject.gguf:
         return f"Make {token_id} the EOS or EOT id."
     return f"Add {token_id} to `eos_token_id` in {_stop_file(subject)}."
 
 
-def _adding(subject: Subject, token_id: int, reason: str) -> Iterator[Edit]:
+def adding_stop(subject: Subject, token_id: int, reason: str) -> Iterator[Edit]:
     """The edits that make generation stop at one more token."""
     spec = subject.spec
     if not subject.gguf:

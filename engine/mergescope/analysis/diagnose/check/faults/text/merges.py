@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from mergescope.analysis.diagnose import probes
+from mergescope.analysis.diagnose.check.conversation import looks_like_marker
 from mergescope.analysis.diagnose.check.edits import SetJson
+from mergescope.analysis.diagnose.check.faults.text.spelling import space_mark
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.search import disagreement, passing
@@ -21,12 +23,17 @@ from mergescope.strings import Strings
 
 # Healthy vocabularies have up to a few hundredths of their tokens out of the merges' reach.
 _MOST_UNREACHABLE_SHARE = 0.1
+_FEWEST_APPENDED = 20
 
 
 def missing_merges(subject: Subject) -> Iterator[Finding]:
     tokenizer = subject.tokenizer
     spec = subject.spec
     refused = any(refusal.code == "merges-missing" for refusal in stored_refusals(spec))
+    if spec.about.format == "vocab.json" and not isinstance(spec.model, Bpe) and space_mark(subject) == "Ġ":
+        message = "vocab.json is a byte-level BPE's vocabulary, and the merges.txt that belongs beside it is missing."
+        repair = "Get merges.txt, or tokenizer.json, from the original model."
+        yield Finding("merges-missing", "error", "The merges are missing", message, repair, {"merges": 0})
     if not isinstance(spec.model, Bpe) or spec.model.merges is None or len(spec.model.merges):
         return
     longer = _count_longer_tokens(spec)
@@ -68,6 +75,9 @@ def invalid_merges(subject: Subject) -> Iterator[Finding]:
     ranks = ranks[((rows >= size) & ~is_added).any(axis=1)]
     if not len(ranks):
         return
+    if any(b" " in symbols[part] for part in spec.model.merges[ranks[0], :2]) and spec.model.unit == "character":
+        yield _merges_with_spaces(subject, ranks)
+        return
     first = spec.model.merges[ranks[0]]
     left = symbols[first[0]]
     right = symbols[first[1]]
@@ -85,6 +95,61 @@ def invalid_merges(subject: Subject) -> Iterator[Finding]:
         {"count": len(ranks), "ranks": ranks[:MOST_LISTED].tolist()},
         (("Ranks", listed(map(str, ranks[:10]), 10, len(ranks))),),
     )
+
+
+def _merges_with_spaces(subject: Subject, ranks: np.ndarray) -> Finding:
+    return Finding(
+        "merge-invalid",
+        "error" if subject.spec.about.runtime in TOKENIZERS_RUNTIMES else "warning",
+        "Merges cannot be read, since tokens hold spaces",
+        f"A merge is stored as two tokens with a space between, and {counted(len(ranks), 'merge')}, from merge "
+        f"{ranks[0]} on, have more spaces than that one. Training a BPE without a pre-tokenizer does this.",
+        "Train it with a pre-tokenizer such as ByteLevel, or save it with tokenizers 0.20 or later.",
+        {"count": len(ranks), "ranks": ranks[:MOST_LISTED].tolist()},
+    )
+
+
+def repeated_merges(subject: Subject) -> Iterator[Finding]:
+    model = subject.spec.model
+    if not isinstance(model, Bpe) or model.merges is None:
+        return
+    pairs = (model.merges[:, 0].astype(np.int64) << 32) | model.merges[:, 1]
+    in_order = np.sort(pairs)
+    repeated = in_order[1:][np.diff(in_order) == 0]
+    if not len(repeated) or (model.merges >= subject.tokenizer.vocab_size).any():
+        return
+    ranks = np.flatnonzero(pairs == repeated[0]).tolist()
+    left, right, _ = (name_of(subject.tokenizer, token_id) for token_id in model.merges[ranks[0]].tolist())
+    yield Finding(
+        "merge-invalid",
+        # llama.cpp, like the trainer, goes by the first place.
+        "warning" if model.repeated_pair == "last" else "note",
+        f"The list of merges repeats {counted(len(repeated), 'pair')}",
+        f"Merges {ranks[0]} and {ranks[-1]} both join {left} and {right}. tokenizers goes by the later place, so that "
+        "pair merges too late and words get other ids than before. Joining two lists of merges does this.",
+        "Keep only the first place of each pair.",
+        {"count": len(repeated), "ranks": ranks[:MOST_LISTED]},
+    )
+
+
+def appended_scores(subject: Subject) -> Iterator[Finding]:
+    """Scripts that join two SentencePiece models give each new piece the score 0, which is the highest."""
+    vocabulary = subject.spec.vocabulary
+    if vocabulary.scores is None or (isinstance(subject.spec.model, Bpe) and subject.spec.model.merges is not None):
+        return
+    scores = vocabulary.scores[vocabulary.kinds == Kind.NORMAL]
+    scored = np.flatnonzero(scores)
+    count = len(scores) - 1 - int(scored[-1]) if len(scored) else 0
+    if count >= _FEWEST_APPENDED and scores.max() == 0:
+        yield Finding(
+            "flat-scores",
+            "note",
+            "Appended tokens all have the highest score",
+            f"The last {count:,} ordinary tokens score 0. So they win over every older token, and among themselves "
+            "only their place in the text decides, however they were ranked in training.",
+            "None, if the model was trained so. Otherwise give them falling scores below the others.",
+            {"score": 0, "tokens": count},
+        )
 
 
 def flat_scores(subject: Subject) -> Iterator[Finding]:
@@ -181,6 +246,19 @@ def unreachable_tokens(subject: Subject) -> Iterator[Finding]:
             evidence,
         )
         return
+    last_ordinary = np.flatnonzero(subject.spec.vocabulary.kinds == Kind.NORMAL)[-_FEWEST_APPENDED:]
+    are_words = not any(looks_like_marker(tokenizer.id_to_token(token_id)) for token_id in last_ordinary.tolist())
+    if model.merges is not None and model.whole_chunks != "always" and are_words and np.isin(last_ordinary, ids).all():
+        yield Finding(
+            "merges-missing",
+            "warning",
+            "Tokens were appended without their merges",
+            f"No merge builds the last tokens of the vocabulary, such as {name_of(tokenizer, int(last_ordinary[-1]))}, "
+            f"so no text encodes to them. In all, {counted(len(ids), 'token')} cannot be reached.",
+            "Add the merges that build them, or train them with `mergescope train --extend`.",
+            evidence,
+        )
+        return
     outcome = "No text encodes to them, though the model can still write them."
     if model.whole_chunks == "always":
         outcome = "They are found only by looking a whole chunk up (`ignore_merges`), which a port must do too."
@@ -191,4 +269,5 @@ def unreachable_tokens(subject: Subject) -> Iterator[Finding]:
         f"This file's merges never lead to {examples}. {outcome}",
         "None is needed, unless the original reaches them. `mergescope diff` would show that.",
         evidence,
+        is_common=True,
     )

@@ -9,6 +9,7 @@ import numpy as np
 from mergescope.analysis.diagnose.check.edits import Edit, SetKey
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.errors import MergescopeError
 from mergescope.formats.gguf.header import Header, Key, ValueType
 from mergescope.formats.gguf.keys import PREFIX, Keys
 from mergescope.formats.stored import StoredGguf
@@ -121,28 +122,26 @@ def least_file_size(header: Header) -> int:
     return header.data_start + last.offset + prod(last.shape) // block_length * block_bytes
 
 
-def unreadable_configs(subject: Subject) -> Iterator[Finding]:
-    for name, reason in subject.json.unreadable.items():
-        # transformers carries on without generation_config.json, and stops at any other file that it cannot read.
-        is_optional = name == "generation_config.json"
-        yield Finding(
-            "runtime-refuses",
-            "warning" if is_optional else "error",
-            f"{name} cannot be read",
-            f"{reason} {'Its stop tokens are lost.' if is_optional else 'transformers fails to load this model.'}",
-            "Correct the file, or get it again from its source.",
-            {"file": name, "reasons": [reason]},
-        )
-
-
 def cannot_run(subject: Subject) -> Iterator[Finding]:
     """The reason why a tokenizer gives no ids, for when no other error accounts for it."""
     refusal = subject.spec.refusal
     if refusal and refusal.code == "runtime-refuses":
         yield _refused(subject, [refusal.message], _GET_AGAIN)
-    elif refusal:
+    elif refusal and refusal.code == "duplicate-token":
+        repair = subject.copy_from_original("the tokens")
+        yield Finding("duplicate-token", "error", "Two tokens have the same id", refusal.message, repair, {})
+    elif reason := _reason_for_no_ids(subject):
         title = "mergescope cannot run this tokenizer"
-        yield Finding("cannot-run", "note", title, refusal.message, "None. Checks that need ids were left out.", {})
+        yield Finding("cannot-run", "note", title, reason, "None. Checks that need ids were left out.", {})
+
+
+def _reason_for_no_ids(subject: Subject) -> str | None:
+    """Some reasons, such as a pattern that is not valid, show only when the first text is encoded."""
+    try:
+        subject.tokenizer.encode("")
+    except MergescopeError as error:
+        return subject.tokenizer.refusal or str(error)
+    return None
 
 
 def _refused(subject: Subject, reasons: list[str], repair: str, edits: tuple[Edit, ...] = ()) -> Finding:

@@ -9,9 +9,10 @@ from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.inputs import as_text, chips_of, ids_of
 from mergescope.report.prose import quoted
-from mergescope.spec import Bpe, Kind
+from mergescope.spec import Bpe, Kind, LongestMatch
 from mergescope.strings import Strings
 
+_TITLE = "The file's settings are for another kind of vocabulary"
 _SAMPLE_SIZE = 2000
 _FEWEST_TOKENS = 200
 _WORDS_TRIED = 20
@@ -45,7 +46,7 @@ def wrong_scheme(subject: Subject) -> Iterator[Finding]:
     yield Finding(
         "wrong-scheme",
         "error",
-        "The file's settings are for another kind of vocabulary",
+        _TITLE,
         f"The vocabulary writes a space as `{mark}`, as {_SCHEMES[mark]} does, but {cause}. No word gets the token "
         "that the model was trained on, spaces are lost, and the runtime may crash.",
         "Set `tokenizer.ggml.model` to `gpt2`." if edits else subject.copy_from_original("the settings"),
@@ -53,6 +54,49 @@ def wrong_scheme(subject: Subject) -> Iterator[Finding]:
         ((f"{quoted(example)} is now", chips_of(tokenizer, example_ids)),) if example_ids else (),
         edits,
     )
+
+
+def wrong_affixes(subject: Subject) -> Iterator[Finding]:
+    """The model and its vocabulary disagree on marking a word's later pieces with `##`, or its last with `</w>`."""
+    model = subject.spec.model
+    sample = _sample(subject)
+    if len(sample) < _FEWEST_TOKENS or not isinstance(model, Bpe | LongestMatch):
+        return
+    prefix = as_text(model.continuing_prefix)
+    suffix = as_text(model.final_suffix) if isinstance(model, Bpe) else ""
+    settings = (
+        ("continuing_subword_prefix", prefix, prefix or "##", str.startswith),
+        ("end_of_word_suffix", suffix, suffix or "</w>", str.endswith),
+    )
+    for key, value, mark, has_mark in settings:
+        count = sum(has_mark(text, mark) for text in sample)
+        if value and count < len(sample) / 200 and subject.has_tokenizer_json:
+            cause = f"The model's `{key}` is {quoted(mark)}, but the vocabulary was trained without that mark"
+            repair = "Set it to null, or give the trainer the same setting and train again."
+        elif not value and count > len(sample) / 20:
+            wanted = "llama.cpp needs `▁` before each word in its place" if subject.gguf else f"`{key}` is not set"
+            cause = f"The vocabulary marks pieces of words with {quoted(mark)}, but {wanted}"
+            repair = subject.copy_from_original("the tokens and settings")
+        else:
+            continue
+        message = f"{cause}. The file fails to load, or words get other ids than the model was trained on."
+        yield Finding("wrong-scheme", "error", _TITLE, message, repair, {"affix": mark})
+
+
+def no_normal_tokens(subject: Subject) -> Iterator[Finding]:
+    kinds = subject.spec.vocabulary.kinds
+    normal = int((kinds == Kind.NORMAL).sum())
+    if subject.gguf and len(kinds) > _SAMPLE_SIZE and normal < len(kinds) / 100:
+        commonest = Kind(int(np.bincount(kinds).argmax())).name.lower().replace("_", "-")
+        yield Finding(
+            "wrong-scheme",
+            "error",
+            "The ordinary tokens have the wrong type",
+            f"Only {normal:,} of {len(kinds):,} tokens have the type `normal`, and most have `{commonest}`. llama.cpp "
+            "merges and decodes a token as ordinary text only if its type is `normal`.",
+            subject.copy_from_original("the types"),
+            {"normal": normal, "type": commonest},
+        )
 
 
 def _model_edits(subject: Subject, mark: str) -> tuple[Edit, ...]:

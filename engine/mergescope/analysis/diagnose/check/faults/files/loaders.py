@@ -1,22 +1,27 @@
 """Faults that give a model folder other ids in one program than in another."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from mergescope.analysis.diagnose import probes
-from mergescope.analysis.diagnose.check.edits import Edit, SetJson
+from mergescope.analysis.diagnose.check.edits import REMOVED, Edit, SetJson
+from mergescope.analysis.diagnose.check.faults.files.classes import GENERIC_CLASS
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.search import disagreement, passing, shortest
 from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
+from mergescope.formats.transformers.classes import CLASSES, ONLY_IN_5
 from mergescope.loading import runtimes, with_runtime
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, parting, quoted
+from mergescope.spec import Bpe
 
-_GENERIC_CLASS = "PreTrainedTokenizerFast"
 _PROGRAMS = {"transformers-4": "transformers 4", "transformers-5": "transformers 5", "tokenizers": "tokenizers"}
 # A difference is shown on the first of these that has it, since they are easier to read than the shortest text.
-_READABLE_TEXTS = ("Hello", "Hello world", "Hello ", " Hello", "Hello  world", "Hello\nworld", "Hello\n", "In 2024")
+_PLAIN_TEXTS = ("Hello", "Hello world", "Hello\nworld", "In 2024")
+_SPACED_TEXTS = ("Hello ", " Hello", "Hello  world", "Hello\n")
+_FEWEST_OTHER_SCRIPTS = 3  # A difference in fewer texts that are not English is about some rare character.
 
 
 def loader_class(subject: Subject) -> Iterator[Finding]:
@@ -26,7 +31,7 @@ def loader_class(subject: Subject) -> Iterator[Finding]:
         raise CannotExamine("no config leads transformers to a tokenizer class")
     if subject.json.unreadable.keys() - {"generation_config.json"}:
         raise CannotExamine("a config cannot be read")
-    if finding := _known_load_failure(subject):
+    if finding := _listed_extra_tokens(subject):
         yield finding
         return
     loaded = {name: with_runtime(subject.tokenizer, name) for name in _PROGRAMS if name in runtimes(subject.tokenizer)}
@@ -38,32 +43,65 @@ def loader_class(subject: Subject) -> Iterator[Finding]:
             runtime = version.spec.about.runtime
             finding = _cannot_load(runtime, refusal.message, "Use the other version, or correct the files.")
             # Files that need the current version are not at fault for that.
-            yield replace(finding, severity="note") if runtime == "transformers-4" else finding
+            is_for_5 = "backend" in subject.json.tokenizer_config or not _names_class_of_version_4(subject)
+            yield replace(finding, severity="note") if runtime == "transformers-4" and is_for_5 else finding
             return
     if version_4.refusal or version_5.refusal:
         raise CannotExamine("mergescope cannot run this tokenizer's class as both versions do")
-    finding = _disagreement(subject, version_4, version_5)
+    finding = _other_algorithm(subject, version_5) or _disagreement(subject, version_4, version_5)
     alone = loaded.get("tokenizers")
     if alone and not alone.refusal:
-        finding = _invented_tokens(alone, version_5) or finding or _disagreement(subject, alone, version_5)
-    if finding := finding or _ignored_switch(subject, version_5):
-        yield finding
+        invented = _invented_tokens(alone, version_5)
+        yield from filter(None, [invented])
+        has_same_ends = alone.spec.wrap == version_5.spec.wrap
+        if not finding and not (invented and has_same_ends):
+            finding = _disagreement(subject, alone, version_5)
+    if finding is None or finding.severity == "note":
+        finding = _ignored_switch(subject, version_5) or finding
+    yield from filter(None, [finding])
+
+
+def _other_algorithm(subject: Subject, loaded: Tokenizer) -> Finding | None:
+    """A class takes the pieces of a SentencePiece model for BPE or for Unigram, whatever they were trained as."""
+    if "sentencepiece" not in runtimes(subject.tokenizer):
+        return None
+    trained = type(with_runtime(subject.tokenizer, "sentencepiece").spec.model)
+    if isinstance(loaded.spec.model, trained):
+        return None
+    names = ("BPE", "Unigram") if trained is Bpe else ("Unigram", "BPE")
+    return Finding(
+        "loader-class",
+        "warning",
+        "The class runs the vocabulary by another algorithm",
+        f"{subject.spec.about.files[0]} was trained as {names[0]}, but {quoted(subject.json.tokenizer_class or '')} "
+        f"runs its pieces as {names[1]}. Words get other ids than SentencePiece gives them.",
+        f"Name a class for {names[0]}, or give the folder a tokenizer.json that `mergescope convert` wrote.",
+        {"class": subject.json.tokenizer_class, "runtimes": ["sentencepiece", "transformers-5"]},
+    )
+
+
+def _names_class_of_version_4(subject: Subject) -> bool:
+    name = subject.json.tokenizer_config.get("tokenizer_class")
+    return isinstance(name, str) and name.removesuffix("Fast") in CLASSES.keys() - set(ONLY_IN_5)
 
 
 def _ignored_switch(subject: Subject, loaded: Tokenizer) -> Finding | None:
-    """The config asks for BOS or EOS, and neither version of transformers adds it."""
+    """The config turns BOS or EOS on or off, and transformers does the opposite."""
     config = subject.json.tokenizer_config
     for role, added in ("bos", loaded.spec.wrap.before), ("eos", loaded.spec.wrap.after):
         key = f"add_{role}_token"
-        if config.get(key) is True and config.get(f"{role}_token") and not added:
+        value = config.get(key)
+        is_added = loaded.spec.roles.get(role) in added
+        if config.get(f"{role}_token") and ((value is True and not added) or (value is False and is_added)):
             return Finding(
                 "loader-class",
                 "warning",
                 f"The files disagree on adding {role.upper()}",
-                f"`{key}` is true in {TOKENIZER_CONFIG}, but transformers goes by tokenizer.json, which adds none. "
-                "Programs that read the config, such as llama.cpp's converter, add it.",
+                f"`{key}` is {str(value).lower()} in {TOKENIZER_CONFIG}, but transformers goes by tokenizer.json, "
+                f"which adds {'none' if value else 'it'}. Programs that read the config, such as llama.cpp's "
+                "converter, do the opposite.",
                 "Make both say what the model was trained with.",
-                {"key": key, "config": True, "ids": ids_of(loaded, "", add_special=True)},
+                {"key": key, "config": value, "ids": ids_of(loaded, "", add_special=True)},
             )
     return None
 
@@ -99,17 +137,22 @@ def _disagreement(subject: Subject, first: Tokenizer, second: Tokenizer) -> Find
         cause += "tokenizer.json do not"
         repair = "Make both files say what the model was trained with. Saving the tokenizer with transformers does so."
     else:
-        cause = (
-            f"The two versions make different pipelines of these files for {quoted(subject.json.tokenizer_class or '')}"
-        )
+        cause = f"Version 5 builds the pipeline from the class, {quoted(subject.json.tokenizer_class or '')}, where "
+        cause += "version 4 mostly follows the files"
         repair = "Use the version that the model was trained with."
         if subject.has_tokenizer_json:
-            repair += f" To make both take tokenizer.json as it is, set `tokenizer_class` to `{_GENERIC_CLASS}`."
+            repair += f" To make both take tokenizer.json as it is, set `tokenizer_class` to `{GENERIC_CLASS}`."
+    message = f"{cause}. They differ in {listed(_differing_stages(first, second))}, which changes the ids of "
+    message += f"{quoted(text)}."
+    decoded = [each.decode(ids_of(each, text) or []) for each in (first, second)]
+    if decoded.count(text) == 1:
+        loser = 1 - decoded.index(text)
+        message += f" With {names[loser]}, it comes back as {quoted(decoded[loser])}."
     return Finding(
         "loader-class",
         "warning" if is_ordinary else "note",
         f"{names[0]} and {names[1]} give different ids",
-        f"{cause}. That changes the ids of {quoted(text)}.",
+        message,
         repair,
         {
             "class": subject.json.tokenizer_class,
@@ -119,7 +162,21 @@ def _disagreement(subject: Subject, first: Tokenizer, second: Tokenizer) -> Find
             "class_ids": other_ids,
         },
         ((names[0], chips_of(first, ids, differing)), (names[1], chips_of(second, other_ids, other_differing))),
+        is_common=not is_ordinary,
     )
+
+
+def _differing_stages(first: Tokenizer, second: Tokenizer) -> list[str]:
+    a = first.spec
+    b = second.spec
+    differences = {
+        "the added tokens or their flags": set(a.special.tokens) != set(b.special.tokens),
+        "the normalizer": a.normalize != b.normalize,
+        "the pre-tokenizer": a.split != b.split,
+        "the model's type or settings": _settings(a.model) != _settings(b.model) or a.fallback != b.fallback,
+        "the BOS or EOS that is added": (a.wrap.before, a.wrap.after) != (b.wrap.before, b.wrap.after),
+    }
+    return [stage for stage, differs in differences.items() if differs] or ["the vocabulary"]
 
 
 def _differing_text(subject: Subject, first: Tokenizer, second: Tokenizer) -> tuple[str | None, bool]:
@@ -130,7 +187,7 @@ def _differing_text(subject: Subject, first: Tokenizer, second: Tokenizer) -> tu
         return text, is_ordinary
     # Where no config speaks of BOS or EOS, the difference is only a class's default.
     is_asked_for = any(f"add_{role}_token" in subject.json.tokenizer_config for role in ("bos", "eos"))
-    return _READABLE_TEXTS[0], is_asked_for or first.spec.about.runtime == "tokenizers"
+    return _PLAIN_TEXTS[0], is_asked_for or first.spec.about.runtime == "tokenizers"
 
 
 def _differing_body(subject: Subject, first: Tokenizer, second: Tokenizer) -> tuple[str | None, bool]:
@@ -140,12 +197,19 @@ def _differing_body(subject: Subject, first: Tokenizer, second: Tokenizer) -> tu
     tokens = [as_text(token.text) for token in first.spec.special.tokens if token.id == eos]
     tokens += [*subject.marker_ids][:20]
     around_tokens = [frame.format(token) for token in tokens for frame in ("{}Hello", "Hello{}", "Hello {} world")]
-    if readable := passing([*_READABLE_TEXTS, *around_tokens], [differs]):
-        return readable[0], True
-    if ordinary := passing(probes.ORDINARY, [differs]):
-        return shortest([ordinary], differs), len(ordinary) > 2 or any(map(str.isascii, ordinary))
+    if plain := passing(_PLAIN_TEXTS, [differs]):
+        return plain[0], True
+    if chats := passing(subject.conversations.texts, [differs]):
+        return next(iter(passing(around_tokens, [differs])), None) or shortest([chats], differs), True
+    tidy = passing([" ".join(text.split()) for text in probes.ORDINARY], [differs])
+    if len(tidy) >= _FEWEST_OTHER_SCRIPTS or any(map(str.isascii, tidy)):
+        return shortest([tidy], differs), True
+    if readable := passing([*_SPACED_TEXTS, *around_tokens], [differs]):
+        return readable[0], False
     other_tokens = {as_text(token.text) for each in (first, second) for token in each.spec.special.tokens[:500]}
-    return shortest([probes.short_texts(), [f"a {token} a" for token in sorted(other_tokens)]], differs), False
+    return shortest(
+        [probes.ORDINARY, probes.short_texts(), [f"a {token} a" for token in sorted(other_tokens)]], differs
+    ), False
 
 
 def _have_same_steps(first: Tokenizer, second: Tokenizer) -> bool:
@@ -160,33 +224,23 @@ def _settings(model: object) -> dict[str, object]:
     return {name: value for name, value in vars(model).items() if name not in ("merges", "symbols")}
 
 
-def _known_load_failure(subject: Subject) -> Finding | None:
-    """A setting at which transformers 4 stops with an error, and for which there is a repair."""
+def _listed_extra_tokens(subject: Subject) -> Finding | None:
     config = subject.json.tokenizer_config
-    name = config.get("tokenizer_class")
-    edits: tuple[Edit, ...] = ()
-    if name == "TokenizersBackend":
-        problem = "names the class `TokenizersBackend`, which only transformers 5 has"
-        repair = f"Set `tokenizer_class` to `{_GENERIC_CLASS}`, which both versions know."
-        edits = (SetJson(TOKENIZER_CONFIG, ("tokenizer_class",), _GENERIC_CLASS, "Both versions know this name."),)
-    elif name == "LLaMATokenizer":
-        problem = "names the class `LLaMATokenizer`, which is spelled `LlamaTokenizer`"
-        repair = "Correct `tokenizer_class`."
-        edits = (SetJson(TOKENIZER_CONFIG, ("tokenizer_class",), "LlamaTokenizer", "That is its spelling."),)
-    elif isinstance(extra := config.get("extra_special_tokens"), list) and extra:
-        problem = (
-            "has a list as `extra_special_tokens`, as transformers 5 saves it, and version 4 needs an object there"
-        )
-        repair = "Rename the list to `additional_special_tokens`, which both versions read."
-        reason = "transformers 4 reads a list only as `additional_special_tokens`."
-        if not config.get("additional_special_tokens"):
-            edits = (
-                SetJson(TOKENIZER_CONFIG, ("additional_special_tokens",), extra, reason),
-                SetJson(TOKENIZER_CONFIG, ("extra_special_tokens",), {}, reason),
-            )
-    else:
+    extra = config.get("extra_special_tokens")
+    if not isinstance(extra, list) or not extra:
         return None
-    return _cannot_load("transformers-4", f"{TOKENIZER_CONFIG} {problem}.", repair, edits)
+    reason = "transformers 4 reads a list only as `additional_special_tokens`."
+    edits = (
+        SetJson(TOKENIZER_CONFIG, ("additional_special_tokens",), extra, reason),
+        SetJson(TOKENIZER_CONFIG, ("extra_special_tokens",), {}, reason),
+    )
+    return _cannot_load(
+        "transformers-4",
+        f"{TOKENIZER_CONFIG} has a list as `extra_special_tokens`, as transformers 5 saves it, and version 4 needs an "
+        "object there.",
+        "Rename the list to `additional_special_tokens`, which both versions read.",
+        () if config.get("additional_special_tokens") else edits,
+    )
 
 
 def _cannot_load(runtime: str, reason: str, repair: str, edits: tuple[Edit, ...] = ()) -> Finding:
@@ -194,29 +248,16 @@ def _cannot_load(runtime: str, reason: str, repair: str, edits: tuple[Edit, ...]
     return Finding("loader-class", "warning", title, reason, repair, {"runtimes": [runtime]}, edits=edits)
 
 
-def fixed_length(subject: Subject) -> Iterator[Finding]:
-    truncation = subject.json.tokenizer.get("truncation")
-    padding = subject.json.tokenizer.get("padding")
-    strategy = padding.get("strategy") if isinstance(padding, dict) else None
-    lengths = {
-        "truncation": truncation.get("max_length") if isinstance(truncation, dict) else None,
-        "padding": strategy.get("Fixed") if isinstance(strategy, dict) else None,
-    }
-    lengths = {key: length for key, length in lengths.items() if isinstance(length, int)}
-    if not lengths:
-        return
-    verbs = {"truncation": "cut every text off at", "padding": "pad every text to"}
-    effects = listed(f"{verbs[key]} {length:,} tokens" for key, length in lengths.items())
-    yield Finding(
-        "fixed-length",
-        "warning",
-        f"tokenizer.json asks for {listed(lengths)}",
-        f"Programs that use the tokenizers library directly will {effects}, and say nothing of it. transformers "
-        "ignores this. Saving a tokenizer after it was used for training leaves these settings behind.",
-        f"Set {listed(f'`{key}`' for key in lengths)} to null in tokenizer.json.",
-        lengths,
-        edits=tuple(SetJson(TOKENIZER_JSON, (key,), None, "It changes every text's length.") for key in lengths),
-    )
+def foreign_path(subject: Subject) -> Iterator[Finding]:
+    path = subject.json.tokenizer_config.get("tokenizer_file")
+    if isinstance(path, str) and re.match(r"/|[A-Za-z]:", path) and subject.has_tokenizer_json:
+        yield _cannot_load(
+            "transformers-4",
+            f"`tokenizer_file` in {TOKENIZER_CONFIG} is {quoted(path)}, a path on the computer that saved it. "
+            "Version 4 looks for tokenizer.json there, and fails on any other computer.",
+            "Take that setting out.",
+            (SetJson(TOKENIZER_CONFIG, ("tokenizer_file",), REMOVED, "It is a path on another computer."),),
+        )
 
 
 def versioned_files(subject: Subject) -> Iterator[Finding]:

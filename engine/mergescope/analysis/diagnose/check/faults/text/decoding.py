@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+from mergescope.analysis.diagnose.check.conversation import looks_like_marker
 from mergescope.analysis.diagnose.check.edits import Edit, Retype, SetJson, SetKey
-from mergescope.analysis.diagnose.check.faults.spelling import space_mark
+from mergescope.analysis.diagnose.check.faults.text.spelling import space_mark
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.inputs import as_text, ids_of, name_of
+from mergescope.analysis.merging import has_affixes
 from mergescope.formats import spelling
 from mergescope.formats.gguf.keys import PREFIX
+from mergescope.pipeline.settings import has_dummy_space
 from mergescope.report.prose import listed, quoted
 from mergescope.spec import Bpe, Kind, LongestMatch
 from mergescope.strings import Strings
@@ -33,6 +35,8 @@ def cleaned_spaces(subject: Subject) -> Iterator[Finding]:
     if ids is None or not tokenizer.decode(ids).endswith(" !") or ids == ids_of(tokenizer, "hello!"):
         return
     is_asked_for = in_config or subject.key("clean_spaces") is not None
+    # Translations and transcripts are better for it. Code, and text that is decoded to be encoded again, are not.
+    does_harm = is_asked_for and subject.continues_text
     cause = "as the file asks" if is_asked_for else "by default for this `pre`"
     reason = "It removes spaces from decoded text."
     edit: Edit
@@ -46,13 +50,14 @@ def cleaned_spaces(subject: Subject) -> Iterator[Finding]:
         edit = SetKey("clean_spaces", False, reason)
     yield Finding(
         "lossy-decode",
-        "warning" if is_asked_for else "note",
+        "warning" if does_harm else "note",
         "Decoding removes spaces before punctuation",
         f"{program} tidies the text that it decodes, {cause}: the right ids of `hello␣!` come back as `hello!`. "
         "Decoding token by token, as in streaming, is not affected.",
         repair,
         {"text": "hello !", "ids": ids, "decoded": "hello!"},
-        edits=(edit,) if is_asked_for else (),
+        edits=(edit,) if does_harm else (),
+        is_common=True,
     )
 
 
@@ -60,8 +65,8 @@ def wrong_decoder(subject: Subject) -> Iterator[Finding]:
     """The decoder of a tokenizer.json does not undo what its pre-tokenizer does."""
     if not subject.has_tokenizer_json:
         return
-    steps = _decoder_steps(subject)
-    types = {step.get("type") for step in steps}
+    steps = subject.stages("decoder")
+    types = [step.get("type") for step in steps]
     model = subject.spec.model
     edits: tuple[Edit, ...] = ()
     if isinstance(model, Bpe) and model.unit == "byte":
@@ -72,13 +77,28 @@ def wrong_decoder(subject: Subject) -> Iterator[Finding]:
         decoder = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True, "use_regex": True}
         if not model.final_suffix:
             edits = (SetJson(TOKENIZER_JSON, ("decoder",), decoder, "The vocabulary is byte-level."),)
-    elif not types & {"Metaspace", "Replace"} and space_mark(subject) == "▁":
+    elif "Metaspace" not in types and "Replace" not in types and space_mark(subject) == "▁":
         lacking = "Metaspace"
         symptom = "`▁` for each space"
     elif subject.spec.fallback.byte_ids and max(subject.spec.fallback.byte_ids) >= 0 and "ByteFallback" not in types:
         lacking = "ByteFallback"
         symptom = "names such as `<0xF0>` for rare characters"
+    elif isinstance(model, LongestMatch) and model.continuing_prefix and "WordPiece" not in types:
+        lacking = "WordPiece"
+        symptom = f"{quoted(model.continuing_prefix)} before each later piece of a word"
+        decoder = {"type": "WordPiece", "prefix": as_text(model.continuing_prefix), "cleanup": True}
+        edits = (SetJson(TOKENIZER_JSON, ("decoder",), decoder, "The vocabulary is WordPiece."),)
+    elif isinstance(model, Bpe) and model.final_suffix and not {"BPEDecoder", "ByteLevel", "Replace"} & set(types):
+        lacking = "BPEDecoder"
+        symptom = f"{quoted(model.final_suffix)} after each word"
+    elif "Strip" in types and "Fuse" not in types[: types.index("Strip")]:
+        lacking = "Fuse"
+        symptom = "no spaces, since Strip takes one from every token"
+    elif "Replace" in types and "Strip" not in types and has_dummy_space(subject.spec):
+        lacking = "Strip"
+        symptom = "a space at its start, which the encoder put there"
     else:
+        yield from _no_word_boundaries(subject)
         return
     yield Finding(
         "lossy-decode",
@@ -91,19 +111,26 @@ def wrong_decoder(subject: Subject) -> Iterator[Finding]:
     )
 
 
-def _decoder_steps(subject: Subject) -> list[dict[str, Any]]:
-    pending = [subject.json.tokenizer.get("decoder")]
-    steps = []
-    while pending:
-        if isinstance(step := pending.pop(), dict):
-            steps.append(step)
-            pending += step.get("decoders") or []
-    return steps
+def _no_word_boundaries(subject: Subject) -> Iterator[Finding]:
+    model = subject.spec.model
+    spaced = ids_of(subject.tokenizer, "a a")
+    if not isinstance(model, Bpe) or has_affixes(model) or not spaced:
+        return
+    if spaced == [subject.tokenizer.token_to_id("a")] * 2:
+        yield Finding(
+            "lossy-decode",
+            "warning",
+            "The ids do not say where words end",
+            "The pre-tokenizer throws spaces away, and no token marks the start or the end of a word. Decoding "
+            "puts a space between all the pieces of a word, or none between words.",
+            "Train the tokenizer again with a ByteLevel or Metaspace pre-tokenizer, or with `end_of_word_suffix`.",
+            {"text": "a a", "ids": spaced},
+        )
 
 
 def garbled_added_tokens(subject: Subject) -> Iterator[Finding]:
     spec = subject.spec
-    if not any(step.get("type") == "ByteLevel" for step in _decoder_steps(subject)):
+    if not any(step.get("type") == "ByteLevel" for step in subject.stages("decoder")):
         return
     added = [token for token in spec.special.tokens if spec.vocabulary.kinds[token.id] == Kind.USER_DEFINED]
     decoded = spelling.unspell(Strings.of(token.text for token in added))
@@ -151,7 +178,8 @@ def hidden_tokens(subject: Subject) -> Iterator[Finding]:
     tags = [control[text] for text in subject.markers if text in control and _REPLY_TAG.fullmatch(text)]
     roles = set(subject.spec.roles.values())
     words = [i for text, i in control.items() if "_" not in text and _PLAIN_WORD.fullmatch(text) and i not in roles]
-    hidden = tags + (words if len(words) >= _FEWEST_HIDDEN_WORDS else [])
+    spaces = [token_id for text, token_id in control.items() if text.isspace() and token_id not in roles]
+    hidden = tags + spaces + (words if len(words) >= _FEWEST_HIDDEN_WORDS else [])
     if not hidden or not subject.may_generate:
         return
     names = listed((name_of(subject.tokenizer, token_id) for token_id in hidden[:4]), 4, len(hidden))
@@ -161,14 +189,44 @@ def hidden_tokens(subject: Subject) -> Iterator[Finding]:
     else:
         cause = f"{names} are marked `special`, so `skip_special_tokens`, which servers use, leaves them out of a reply"
         repair = "Set `special` to false for these tokens, or decode replies without skipping special tokens."
-    outcome = "Reasoning runs into the answer, and tool calls are not recognised." if tags else "Words go missing."
+    outcome = "Reasoning runs into the answer, and tool calls are not recognised." if tags else "Text goes missing."
     yield Finding(
         "hidden-token",
         # In transformers the caller chooses whether special tokens are shown.
-        "warning" if subject.gguf else "note",
+        "warning" if subject.gguf or spaces else "note",
         "Tokens vanish from the model's replies",
         f"{cause}. {outcome}",
         repair,
         {"count": len(hidden), "ids": hidden[:MOST_LISTED]},
         edits=(Retype(dict.fromkeys(hidden, Kind.USER_DEFINED), "It must show in a reply."),) if subject.gguf else (),
+    )
+
+
+def shown_stop_tokens(subject: Subject) -> Iterator[Finding]:
+    """A stop token that is not special stays in a decoded reply."""
+    tokenizer = subject.tokenizer
+    types = subject.key("token_type") if subject.gguf else subject.spec.vocabulary.kinds
+    stops = subject.gguf.end_of_generation if subject.gguf else subject.spec.about.stop_ids
+    if not isinstance(types, np.ndarray) or not subject.continues_text or subject.tokenizer.refusal:
+        return
+    in_use = {*subject.spec.about.stop_ids, *subject.marker_ids.values()}
+    shown = [i for i in stops if i in in_use and i < len(types) and types[i] in (Kind.NORMAL, Kind.USER_DEFINED)]
+    shown = [token_id for token_id in shown if looks_like_marker(tokenizer.id_to_token(token_id))]
+    shown = [token_id for token_id in shown if not _REPLY_TAG.fullmatch(tokenizer.id_to_token(token_id))]
+    if not shown:
+        return
+    names = listed(name_of(tokenizer, token_id) for token_id in shown)
+    if subject.gguf:
+        cause = f"The file does not give {names} the type `control`. llama.cpp corrects that for names that it knows, "
+        cause += "with a warning. Its older versions and other programs print the token, or read it as ordinary text."
+    else:
+        cause = f"The files do not mark {names} as `special`, so it stays in a reply even with `skip_special_tokens`."
+    yield Finding(
+        "shown-token",
+        "warning",
+        "A stop token is not marked as special",
+        cause,
+        "Give it the type `control`." if subject.gguf else "Set `special` to true for it, in each file that lists it.",
+        {"ids": shown},
+        edits=(Retype(dict.fromkeys(shown, Kind.CONTROL), "It ends a reply."),) if subject.gguf else (),
     )

@@ -61,3 +61,19 @@ def test_check_says_that_it_took_only_one_of_a_folder(tmp_path):
     for name in "ab":
         write(tmp_path / f"{name}.gguf", bpe())
     assert "folder's 1 other model" in dict(check(tmp_path).not_examined)
+
+
+def test_loose_files_of_every_format_are_checked_or_listed(tmp_path):
+    (tmp_path / "en.codes").write_text("#version: 0.2\nt h\nth e</w>\n")
+    rwkv = "".join(f"{byte + 1} {bytes([byte])!r} 1\n" for byte in range(256))
+    (tmp_path / "rwkv_vocab.txt").write_text(rwkv)
+    shutil.copy(SAMPLES / "tokenizer.bin", tmp_path / "stories.bin")
+    (tmp_path / "weights.bin").write_bytes(b"\x05\0\0\0" + bytes(range(256)))
+    (tmp_path / "sp.model").write_text("version https://git-lfs.github.com/spec/v1\n")
+    (tmp_path / "tokenizer.py").write_text("import json")
+    shutil.copy(SAMPLES / "tokenizer.bin", folder(tmp_path / "hf"))
+    result = sweep(tmp_path)
+    checked = {model.name.removeprefix(f"{tmp_path}/") for model in result.models}
+    assert checked == {"en.codes", "rwkv_vocab.txt", "stories.bin", "hf"}
+    assert list(result.passed_over) == [str(tmp_path / "sp.model"), str(tmp_path / "hf/tokenizer.bin")]
+    assert "Git LFS pointer" in result.markdown()

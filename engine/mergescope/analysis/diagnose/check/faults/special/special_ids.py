@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
+from mergescope.analysis.diagnose.check.faults.special.ends import wrap_edits
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
-from mergescope.analysis.diagnose.check.stop_ids import configured_ids
+from mergescope.analysis.diagnose.check.stop_ids import configured_ids, ids_in, model_configs
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.inputs import name_of
 from mergescope.display import counted
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.gguf.tokens import ROLE_KEYS
-from mergescope.report.prose import quoted
-from mergescope.spec import Kind
+from mergescope.report.prose import listed, quoted
 
 # Later models of a family rename or move its other special tokens.
 _NEVER_MOVED = (
@@ -74,10 +74,15 @@ def _declared_ids(subject: Subject) -> Iterator[_DeclaredId]:
                 if type(value := subject.key(name)) is int:
                     yield _DeclaredId(PREFIX + name, value, role)
         return
-    for role in ("bos", "eos", "pad"):
-        if configured := configured_ids(subject.json, role):
-            for token_id in configured.ids:
-                yield _DeclaredId(f"{configured.file}:{role}_token_id", token_id, role, configured.file)
+    # An encoder and a decoder may have a vocabulary each, and then the decoder's is the one to start with.
+    starts = ("decoder_start", "forced_bos", "forced_eos") if "decoder_vocab_size" not in subject.json.config else ()
+    for file, settings in model_configs(subject.json).items():
+        for role in ("bos", "eos", "pad", *starts):
+            configured = configured_ids(subject.json, role)
+            # Where generation_config.json overrules config.json, only the embedding still takes its PAD from there.
+            if configured and (configured.file == file or role == "pad"):
+                for token_id in ids_in(settings, role):
+                    yield _DeclaredId(f"{file}:{role}_token_id", token_id, role, file)
     for token_id in (*subject.spec.wrap.before, *subject.spec.wrap.after):
         yield _DeclaredId("post_processor", token_id)
 
@@ -88,10 +93,10 @@ def _range_edits(subject: Subject, declared: _DeclaredId) -> tuple[Edit, ...]:
         usual = subject.usual_token(declared.role)
         outcome = "llama.cpp ignored it" if usual is None else "this token has the usual name"
         return (SetKey(declared.key, usual, f"The id was beyond the vocabulary, and {outcome}."),)
-    configured = configured_ids(subject.json, declared.role)
-    if not configured:
+    if not declared.file:
         return ()
-    valid = [token_id for token_id in configured.ids if token_id < size]
+    ids = ids_in(model_configs(subject.json)[declared.file], declared.role)
+    valid = [token_id for token_id in ids if token_id < size]
     roles = subject.spec.roles
     value = valid or (roles[declared.role] if declared.role in roles else subject.usual_token(declared.role))
     if value is None:
@@ -100,12 +105,6 @@ def _range_edits(subject: Subject, declared: _DeclaredId) -> tuple[Edit, ...]:
 
 
 def conflicting_ids(subject: Subject) -> Iterator[Finding]:
-    yield from _conflicting_listings(subject)
-    for role in ("bos", "pad"):
-        yield from _conflicting_role(subject, role)
-
-
-def _conflicting_listings(subject: Subject) -> Iterator[Finding]:
     tokenizer = subject.tokenizer
     conflicts = []
     for listing in _listings(subject):
@@ -150,11 +149,45 @@ def _listings(subject: Subject) -> Iterator[_Listing]:
         yield from _listing("added_tokens.json", text, token_id)
     for entry in stored.tokenizer.get("added_tokens") or ():
         yield from _listing(f"`added_tokens` in {TOKENIZER_JSON}", entry.get("content"), entry.get("id"))
-    processor = stored.tokenizer.get("post_processor") or {}
-    for step in processor.get("processors") or [processor]:
+    for text, token_id in _items(stored.generation_config.get("lang_to_id")):
+        yield from _listing("`lang_to_id` in generation_config.json", text, token_id)
+    for task, token_id in _items(stored.generation_config.get("task_to_id")):
+        yield from _listing("`task_to_id` in generation_config.json", f"<|{task}|>", token_id)
+
+
+def stale_post_processor(subject: Subject) -> Iterator[Finding]:
+    """The post-processor stores the ids that it adds, and they stay behind when a vocabulary is renumbered."""
+    tokenizer = subject.tokenizer
+    right_ids = {}
+    for text, token_id in _added_by_post_processor(subject):
+        actual = tokenizer.token_to_id(text)
+        if actual is not None and actual != token_id:
+            right_ids[token_id] = actual
+    if not right_ids:
+        return
+    wrap = subject.spec.wrap
+    is_used = any(token_id in right_ids for token_id in (*wrap.before, *wrap.after))
+    before = tuple(right_ids.get(token_id, token_id) for token_id in wrap.before)
+    after = tuple(right_ids.get(token_id, token_id) for token_id in wrap.after)
+    swaps = listed(f"{name_of(tokenizer, old)} for {name_of(tokenizer, new)}" for old, new in right_ids.items())
+    yield Finding(
+        "id-conflict",
+        "error" if is_used else "warning",
+        "The post-processor adds the wrong ids",
+        f"`post_processor` in {TOKENIZER_JSON} has ids that are not those of this vocabulary. Programs that follow it "
+        f"give every text {swaps}.",
+        "Give it the ids that those tokens have in the vocabulary.",
+        {"conflicts": [{"listed_id": old, "id": new} for old, new in right_ids.items()]},
+        edits=tuple(wrap_edits(subject, before, after, "These are the tokens' ids.")) if is_used else (),
+    )
+
+
+def _added_by_post_processor(subject: Subject) -> Iterator[tuple[str, int]]:
+    for step in subject.stages("post_processor"):
+        pairs = [step[role] for role in ("cls", "sep") if isinstance(step.get(role), list) and len(step[role]) == 2]
         for _, entry in _items(step.get("special_tokens")):
-            for text, token_id in zip(entry.get("tokens", ()), entry.get("ids", ()), strict=False):
-                yield from _listing(f"`post_processor` in {TOKENIZER_JSON}", text, token_id)
+            pairs += zip(entry.get("tokens", ()), entry.get("ids", ()), strict=False)
+        yield from ((text, token_id) for text, token_id in pairs if isinstance(text, str) and type(token_id) is int)
 
 
 def _items(value: Any) -> list[tuple[str, Any]]:
@@ -164,31 +197,6 @@ def _items(value: Any) -> list[tuple[str, Any]]:
 def _listing(file: str, text: Any, token_id: Any) -> Iterator[_Listing]:
     if isinstance(text, str) and text and type(token_id) is int:
         yield _Listing(file, text, token_id)
-
-
-def _conflicting_role(subject: Subject, role: str) -> Iterator[Finding]:
-    """The model's config and the tokenizer's name different tokens for BOS or PAD."""
-    tokenizer = subject.tokenizer
-    key = f"{role}_token"
-    configured = configured_ids(subject.json, role)
-    named = subject.spec.roles.get(role)
-    is_named = subject.json.tokenizer_config.get(key) or subject.json.special_tokens_map.get(key)
-    if not configured or not is_named or named is None or not subject.continues_text:
-        return
-    token_id = configured.ids[0]
-    if token_id == named or token_id >= tokenizer.vocab_size:
-        return
-    is_ordinary = subject.spec.vocabulary.kinds[token_id] == Kind.NORMAL
-    yield Finding(
-        "id-conflict",
-        "warning" if is_ordinary else "note",
-        f"The model and the tokenizer disagree on {role.upper()}",
-        f"`{key}_id` in {configured.file} is {name_of(tokenizer, token_id)}, but the tokenizer's `{key}` is "
-        f"{name_of(tokenizer, named)}. `generate`, and converters that read the model's config, use the first.",
-        f"Set `{key}_id` to {named} in {configured.file}.",
-        {"role": role, "file": configured.file, "listed_id": token_id, "id": named},
-        edits=(SetJson(configured.file, (f"{key}_id",), named, f"It is the tokenizer's `{key}`."),),
-    )
 
 
 def moved_tokens(subject: Subject) -> Iterator[Finding]:
@@ -208,19 +216,3 @@ def moved_tokens(subject: Subject) -> Iterator[Finding]:
                 {"family": family.name, "text": text, "id": token_id, "listed_id": right_id},
             )
             return
-
-
-def pad_is_eos(subject: Subject) -> Iterator[Finding]:
-    roles = subject.spec.roles
-    if "pad" not in roles or roles["pad"] != roles.get("eos") or not subject.may_generate:
-        return
-    yield Finding(
-        "pad-is-eos",
-        "note",
-        "PAD and EOS are the same token",
-        f"{name_of(subject.tokenizer, roles['pad'])} both pads a batch and ends a text. A trainer that leaves padding "
-        "out of the loss by its id leaves EOS out too, and the fine-tuned model never learns to stop. Many healthy "
-        "files are like this, and it does no harm to inference.",
-        "Before fine-tuning, make another special token PAD, or mask padding by the attention mask.",
-        {"pad": roles["pad"], "eos": roles["eos"]},
-    )

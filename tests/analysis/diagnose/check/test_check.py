@@ -15,15 +15,12 @@ from tests.analysis.diagnose.planted import (
     edited,
     folder,
     id_of,
+    loud,
     sample_family,
     spm,
     with_template,
     write,
 )
-
-
-def loud(source):
-    return {f.code: f for f in mergescope.check(source).findings if f.severity != "note"}
 
 
 def renamed_terminator():

@@ -1,15 +1,13 @@
-"""Faults in what is added before and after a text: BOS, EOS, and the dummy space."""
+"""Faults in what is added before and after a text: BOS and EOS."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from mergescope.analysis.diagnose.check.conversation import looks_like_marker
 from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
 from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.inputs import chips_of, ids_of, name_of
-from mergescope.pipeline.settings import has_dummy_space
-from mergescope.spec import Kind
+from mergescope.formats.families import Family
 
 # Models such as Phi-3, SmolLM3 and Nemotron borrow a family's vocabulary, and were trained without its BOS.
 _ARCHITECTURES_WITH_BOS = (
@@ -28,7 +26,9 @@ def missing_ends(subject: Subject) -> Iterator[Finding]:
         return
     family = subject.family
     if family is None:
+        yield from _missing_cls(subject)
         raise CannotExamine("mergescope does not know whether this vocabulary's models need them")
+    yield from _needless_bos(subject, family)
     if subject.architecture and not subject.architecture.startswith(_ARCHITECTURES_WITH_BOS):
         return
     bos = subject.tokenizer.token_to_id(family.bos) if family.bos else None
@@ -37,10 +37,82 @@ def missing_ends(subject: Subject) -> Iterator[Finding]:
     if bos is not None and bos not in wrap.before and not _template_starts_with(subject, bos):
         if not wrap.before:
             yield _missing(subject, "bos", bos, family.name)
-        elif not _is_text(subject, wrap.before[0]):
+        elif not subject.is_ordinary_text(wrap.before[0]):
             yield _wrong_bos(subject, bos, f"models of the {family.name} family were trained with")
+    elif bos is not None and subject.conversations.prompt is not None:
+        yield from _bos_from_one_side(subject, bos, family)
     if eos is not None and not wrap.after:
         yield _missing(subject, "eos", eos, family.name)
+
+
+def _missing_cls(subject: Subject) -> Iterator[Finding]:
+    """A newly trained tokenizer adds nothing until it is given a post-processor."""
+    cls = subject.tokenizer.token_to_id("[CLS]")
+    sep = subject.tokenizer.token_to_id("[SEP]")
+    wrap = subject.spec.wrap
+    if (
+        cls is None
+        or sep is None
+        or wrap.before
+        or wrap.after
+        or subject.may_generate
+        or not subject.has_tokenizer_json
+    ):
+        return
+    yield Finding(
+        "bos-missing",
+        "warning",
+        "`[CLS]` and `[SEP]` are never added",
+        "The vocabulary has both, but no `post_processor` of tokenizer.json puts them around a text. Models like BERT "
+        "take their result from `[CLS]`.",
+        "Add a post-processor that does, unless the model was trained without them.",
+        {"family": None, "bos": cls, "eos": sep},
+        edits=tuple(wrap_edits(subject, (cls,), (sep,), "Models like BERT need them.")),
+    )
+
+
+def _needless_bos(subject: Subject, family: Family) -> Iterator[Finding]:
+    wrap = subject.spec.wrap
+    if not wrap.before or subject.tokenizer.token_to_id(family.never_first or "") != wrap.before[0]:
+        return
+    yield Finding(
+        "bos-wrong",
+        "warning",
+        "A BOS is added for a model that has none",
+        f"{name_of(subject.tokenizer, wrap.before[0])} is put before every text, but models of the {family.name} "
+        "family were trained with nothing there. To them it ends a document.",
+        "Turn `add_bos_token` off.",
+        {"bos": wrap.before[0], "right_bos": None},
+        edits=tuple(wrap_edits(subject, (), wrap.after, f"{family.name} has no BOS.")),
+    )
+
+
+def _bos_from_one_side(subject: Subject, bos: int, family: Family) -> Iterator[Finding]:
+    """In transformers a chat gets BOS only from the template, and a plain text only from the encoder."""
+    name = name_of(subject.tokenizer, bos)
+    evidence = {"family": family.name, "bos": bos}
+    if not subject.spec.wrap.before:
+        yield Finding(
+            "bos-missing",
+            "note",
+            "Only the chat template adds BOS",
+            f"Models of the {family.name} family need {name} first. A chat has it, but the encoder does not add it, "
+            "so a plain prompt, as in completion or in a benchmark, has none.",
+            "For plain prompts, turn `add_bos_token` on and make tokenizer.json add it, or write it yourself.",
+            evidence,
+            is_common=True,
+        )
+    elif not subject.gguf and not _template_starts_with(subject, bos):
+        yield Finding(
+            "bos-missing",
+            # Many fine-tunes of Llama 2 and Mistral were trained with such a template.
+            "note" if family.bos == "<s>" else "warning",
+            "The chat template does not write BOS",
+            f"Models of the {family.name} family need {name} first. The encoder adds it to a plain text, but "
+            "`apply_chat_template` adds nothing to what the template writes, so a chat has none.",
+            "Start the template with `{{ bos_token }}`, unless the model was trained without it.",
+            evidence,
+        )
 
 
 def _template_starts_with(subject: Subject, token_id: int) -> bool:
@@ -76,16 +148,9 @@ def _missing(subject: Subject, role: str, token_id: int, family: str) -> Finding
     )
 
 
-def _is_text(subject: Subject, token_id: int) -> bool:
-    if not 0 <= token_id < subject.tokenizer.vocab_size:
-        return False
-    is_normal = subject.spec.vocabulary.kinds[token_id] in (Kind.NORMAL, Kind.BYTE)
-    return is_normal and not looks_like_marker(subject.tokenizer.decode([token_id]))
-
-
 def _bos_is_text(subject: Subject) -> Iterator[Finding]:
     before = subject.spec.wrap.before
-    if subject.gguf and before and _is_text(subject, before[0]):
+    if subject.gguf and before and subject.is_ordinary_text(before[0]):
         family = subject.family
         right = subject.tokenizer.token_to_id(family.bos) if family and family.bos else None
         yield _wrong_bos(subject, right, "this vocabulary's BOS is")
@@ -94,7 +159,7 @@ def _bos_is_text(subject: Subject) -> Iterator[Finding]:
 def _wrong_bos(subject: Subject, right: int | None, expectation: str) -> Finding:
     tokenizer = subject.tokenizer
     wrong = subject.spec.wrap.before[0]
-    is_text = _is_text(subject, wrong)
+    is_text = subject.is_ordinary_text(wrong)
     message = f"{name_of(tokenizer, wrong)} is put before every text, but "
     message += "it is ordinary text." if right is None else f"{expectation} {name_of(tokenizer, right)}."
     edits: tuple[Edit, ...] = ()
@@ -181,6 +246,17 @@ def double_bos(subject: Subject) -> Iterator[Finding]:
     tokenizer = subject.tokenizer
     prompt = subject.conversations.prompt
     bos = next(iter(subject.spec.wrap.before), subject.spec.roles.get("bos"))
+    wrap = subject.spec.wrap
+    if len(wrap.before) > 1 and len(set(wrap.before)) == 1:
+        yield Finding(
+            "double-bos",
+            "warning",
+            "The encoder adds BOS twice",
+            f"The `post_processor` of tokenizer.json puts {name_of(tokenizer, wrap.before[0])} twice before each text.",
+            "Remove one of the two.",
+            {"ids": list(wrap.before), "added_by": ["encoder", "encoder"]},
+            edits=tuple(wrap_edits(subject, wrap.before[:1], wrap.after, "One BOS is enough.")),
+        )
     if prompt is None or bos is None:
         return
     written = (ids_of(tokenizer, prompt[:2000]) or [])[:6]
@@ -195,6 +271,15 @@ def double_bos(subject: Subject) -> Iterator[Finding]:
             {"ids": written, "added_by": ["template", "template"]},
             (("First ids", chips_of(tokenizer, written, range(2))),),
         )
+    elif subject.family and subject.family.bos != "<s>" and _starts_each_turn(subject, subject.family.bos):
+        yield Finding(
+            "double-bos",
+            "warning",
+            "The template writes BOS before every turn",
+            f"Models of the {subject.family.name} family have {name_of(tokenizer, bos)} only at the start of a chat.",
+            "Move `bos_token` out of the template's loop.",
+            {"ids": written, "added_by": ["template", "template"]},
+        )
     elif written[:1] == [bos] and subject.spec.wrap.before:
         ids = [*subject.spec.wrap.before, *written][:6]
         yield Finding(
@@ -206,33 +291,12 @@ def double_bos(subject: Subject) -> Iterator[Finding]:
             "If you render the template yourself, encode the result without adding special tokens.",
             {"ids": ids, "added_by": ["encoder", "template"]},
             (("First ids", chips_of(tokenizer, ids, range(2))), ("Added by", "the encoder, then the template")),
+            is_common=True,
         )
 
 
-def wrong_dummy_space(subject: Subject) -> Iterator[Finding]:
-    family = subject.family
-    has_space = has_dummy_space(subject.spec)
-    if not family or family.dummy_space in (None, has_space) or not (subject.gguf or subject.has_tokenizer_json):
-        return
-    tokenizer = subject.tokenizer
-    ids = ids_of(tokenizer, _EXAMPLE) or []
-    right_ids = ids_of(tokenizer.configured(dummy_space=not has_space), _EXAMPLE) or []
-    if ids == right_ids:
-        return
-    key = "tokenizer.ggml.add_space_prefix" if subject.gguf else "add_prefix_space"
-    edit = SetKey(key, False, f"{family.name} has no dummy space.")
-    yield Finding(
-        "dummy-space",
-        # Some fine-tunes turn the space off on purpose, to keep it from following each marker.
-        "warning" if has_space else "note",
-        "A space is put before the text" if has_space else "No space is put before the text",
-        f"This is the vocabulary of {family.name}, which was trained {'without' if has_space else 'with'} that space. "
-        "The first word of a text, and often the word after each special token, gets another id.",
-        f"Set `{key}` to {'false' if has_space else 'true, unless this model was fine-tuned without it'}.",
-        {"family": family.name, "text": _EXAMPLE, "ids": ids, "right_ids": right_ids},
-        ((f"`{_EXAMPLE}` is now", chips_of(tokenizer, ids)), (f"In {family.name}", chips_of(tokenizer, right_ids))),
-        (edit,) if subject.gguf and has_space else (),
-    )
+def _starts_each_turn(subject: Subject, bos: str | None) -> bool:
+    return bos is not None and (subject.conversations.continued or "").count(bos) > 1
 
 
 def unpooled_end(subject: Subject) -> Iterator[Finding]:

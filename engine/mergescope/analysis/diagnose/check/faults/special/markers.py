@@ -7,16 +7,20 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from mergescope.analysis.diagnose.check.conversation import markers_in
+from mergescope.analysis.diagnose.check.conversation import looks_like_marker, markers_in
 from mergescope.analysis.diagnose.check.edits import Edit, Retype, SetJson
-from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding, Severity
+from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
-from mergescope.report.blocks import Chips
+from mergescope.report.blocks import Chips, Severity
 from mergescope.report.prose import listed, quoted
 from mergescope.spec import AddedToken, Kind
 
 _BARRED = re.compile(r"<[|｜][^\s<>|｜'\"{}]{1,60}[|｜]>")  # Such as <|user|>, which is never meant as ordinary text.
+_USUAL_MARKERS = ("<start_of_turn>", "<end_of_turn>", "<extra_id_0>", "<image>")
+_ENDS = ("<s>", "</s>", "<bos>", "<eos>")
+# Each of these opens a turn in the chat format of a vocabulary that has it.
+_TURN_OPENERS = ("<|im_start|>", "<|start_header_id|>", "<start_of_turn>", "<｜User｜>", "<|user|>", "[INST]")
 _MOST_TRIED = 2000
 _MOST_SHOWN = 5
 
@@ -43,12 +47,16 @@ def split_markers(subject: Subject) -> Iterator[Finding]:
         "A template marker falls into pieces",
         f"The template writes {listed(name_of(tokenizer, token_id) for token_id in ids.values())}, which the file does "
         "not mark as special. Such a marker is encoded as ordinary text, so the model never sees the token that it "
-        "was trained on, and answers with garbage.",
+        f"was trained on, and answers with garbage.{_no_types(subject)}",
         "Give it the type `control`." if subject.gguf else "List it as an added token.",
         {"markers": [{"text": text, "id": ids[text], "pieces": pieces} for text, pieces in broken.items()]},
         _becomes(subject, broken),
         tuple(_marking(subject, ids)),
     )
+
+
+def _no_types(subject: Subject) -> str:
+    return " The file has no `token_type` at all." if subject.gguf and subject.key("token_type") is None else ""
 
 
 def _becomes(subject: Subject, pieces: dict[str, list[int]]) -> tuple[tuple[str, Chips], ...]:
@@ -57,7 +65,7 @@ def _becomes(subject: Subject, pieces: dict[str, list[int]]) -> tuple[tuple[str,
 
 
 def _marking(subject: Subject, ids: dict[str, int]) -> Iterator[Edit]:
-    reason = "The template writes it as a marker."
+    reason = "It is a marker."
     # A control token is left out of a reply, and programs need to see tags such as <think>.
     kinds = {token_id: Kind.USER_DEFINED if _is_tag(subject, text) else Kind.CONTROL for text, token_id in ids.items()}
     if subject.gguf:
@@ -79,31 +87,53 @@ def _is_tag(subject: Subject, text: str) -> bool:
 def untyped_markers(subject: Subject) -> Iterator[Finding]:
     """Tokens such as <|fim_hole|> that no template writes, typed so that no text can encode to them."""
     vocabulary = subject.spec.vocabulary
-    if not subject.gguf or subject.tokenizer.refusal:
+    if not (subject.gguf or subject.has_tokenizer_json) or subject.tokenizer.refusal:
         return
     spellings = vocabulary.spellings
-    ids = np.flatnonzero((vocabulary.kinds == Kind.NORMAL) & (spellings.lengths > len("<||>")))
-    ids = ids[spellings.data[spellings.starts[ids]] == ord("<")]
+    ids = np.flatnonzero((vocabulary.kinds == Kind.NORMAL) & (spellings.lengths >= len("<s>")))
+    ids = ids[np.isin(spellings.data[spellings.starts[ids]], list(b"<["))]
     texts = {as_text(spellings[token_id]): token_id for token_id in ids[:_MOST_TRIED].tolist()}
     broken = {}
     for text, token_id in texts.items():
-        if _BARRED.fullmatch(text) and text not in subject.marker_ids:
+        is_marker = _BARRED.fullmatch(text) or text in _USUAL_MARKERS or token_id in subject.spec.roles.values()
+        # RoBERTa and its relatives keep GPT-2's end token as an ordinary one.
+        is_leftover = text == "<|endoftext|>" and "</s>" in subject.added_ids
+        if is_marker and not is_leftover and text not in subject.marker_ids and looks_like_marker(text):
             pieces = ids_of(subject.tokenizer, text) or []
             if token_id not in pieces:
                 broken[text] = pieces
     if not broken:
         return
+    cause = "the type is `normal`" if subject.gguf else "`added_tokens` of tokenizer.json does not list them"
     yield Finding(
         "marker-split",
         "warning",
         "Special tokens are typed as ordinary ones",
         f"{listed((name_of(subject.tokenizer, texts[text]) for text in broken), 3)} cannot be reached from any text, "
-        "since the type is `normal`. In a prompt, such a token falls into pieces.",
-        "Give them the type `control`.",
+        f"since {cause}. In a prompt, such a token falls into pieces.",
+        "Give them the type `control`." if subject.gguf else "List them as added tokens.",
         {"markers": [{"text": text, "id": texts[text], "pieces": broken[text]} for text in list(broken)[:MOST_LISTED]]},
         _becomes(subject, dict(list(broken.items())[:2])),
-        (Retype({texts[text]: Kind.CONTROL for text in broken}, "Its text is that of a marker."),),
+        tuple(_marking(subject, {text: texts[text] for text in broken})),
     )
+
+
+def control_symbols(subject: Subject) -> Iterator[Finding]:
+    if subject.spec.about.runtime != "sentencepiece":
+        return
+    control = np.flatnonzero(subject.spec.vocabulary.kinds == Kind.CONTROL).tolist()
+    ids = [token_id for token_id in control if token_id not in subject.spec.roles.values()]
+    if ids:
+        yield Finding(
+            "marker-split",
+            "note",
+            "SentencePiece never reads a control symbol in a text",
+            f"{listed((name_of(subject.tokenizer, token_id) for token_id in ids[:3]), 3, len(ids))} can be given to "
+            "the model only by id. Written in a text, such a symbol falls into pieces, as `<s>` and `</s>` do.",
+            "Insert their ids yourself, or train with `user_defined_symbols` in place of `control_symbols`.",
+            {"ids": ids[:MOST_LISTED]},
+            is_common=True,
+        )
 
 
 def missed_after_text(subject: Subject) -> Iterator[Finding]:
@@ -176,7 +206,7 @@ def missing_markers(subject: Subject) -> Iterator[Finding]:
         # `[INST]` and `<think>` are often meant as plain text. `<start_of_turn>`, which has no closing tag, is not.
         is_unpaired = marker[0] == "<" and "/" not in marker and f"</{marker[1:]}" not in subject.markers
         is_like_others = is_unpaired and "_" in marker and len(absent) < len(subject.markers)
-        if _BARRED.fullmatch(marker) or _folded(marker) in by_folded_text or is_like_others:
+        if _BARRED.fullmatch(marker) or marker in _ENDS or _folded(marker) in by_folded_text or is_like_others:
             missing[marker] = [
                 by_folded_text[key] for key in get_close_matches(_folded(marker), by_folded_text, 1, 0.85)
             ]
@@ -196,6 +226,39 @@ def missing_markers(subject: Subject) -> Iterator[Finding]:
         {"markers": [{"text": marker, "near": near} for marker, near in missing.items()]},
         tuple(shown),
     )
+
+
+def foreign_template(subject: Subject) -> Iterator[Finding]:
+    """The vocabulary has the markers of one chat format, and the template writes another, in plain text."""
+    text = subject.conversations.continued or ""
+    own = [marker for marker in _TURN_OPENERS if marker in subject.added_ids]
+    written = [marker for marker in _TURN_OPENERS if marker in text]
+    writes_any_token = any(marker in subject.template for marker in subject.marker_ids if marker not in _ENDS)
+    if own and written and not writes_any_token:
+        yield Finding(
+            "marker-missing",
+            "warning",
+            "The chat template is another model's",
+            f"It opens a turn with {quoted(written[0])}, which is not a special token here, and never writes this "
+            f"vocabulary's own {quoted(own[0])}.",
+            subject.copy_from_original("the chat template"),
+            {"markers": [{"text": written[0], "near": own}]},
+        )
+
+
+def unparsed_markers(subject: Subject) -> Iterator[Finding]:
+    key = "split_special_tokens"
+    if subject.json.tokenizer_config.get(key) is True and subject.marker_ids:
+        yield Finding(
+            "marker-split",
+            "error",
+            "Special tokens are read as ordinary text",
+            f"`{key}` is true in {TOKENIZER_CONFIG}, so {quoted(next(iter(subject.marker_ids)))} and the template's "
+            "other markers fall into pieces.",
+            "Set it to false.",
+            {"markers": [{"text": text, "id": token_id} for text, token_id in subject.marker_ids.items()]},
+            edits=(SetJson(TOKENIZER_CONFIG, (key,), False, "The template's markers must be tokens."),),
+        )
 
 
 def _folded(text: str) -> str:

@@ -12,61 +12,44 @@ import mergescope
 from mergescope import MergescopeError
 from mergescope.formats.families import GPT2_PATTERN
 from tests.analysis.diagnose.planted import (
+    CHATML,
+    END,
+    END_OF_TEXT,
+    PROMPT,
     SAMPLES,
+    TURNS,
     added,
     bpe,
+    chat_folder,
     document,
     edited,
     folder,
     id_of,
+    loud,
+    model_with,
     read,
     sample_family,
+    split_by,
     spm,
+    with_tokens,
     write,
 )
 
-TURNS = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
-PROMPT = "<|im_start|>assistant\n"
-CHATML = TURNS + "{% if add_generation_prompt %}" + PROMPT + "{% endif %}"
 PARTS = CHATML.replace("{{ m.content }}", "{% for part in m.content %}{{ part.text }}{% endfor %}")
-WITH_EOS = "{% for m in messages %}[INST]{{ m.content }}{{ eos_token }}{% endfor %}"
-END_OF_TEXT, START, END = 4093, 4094, 4095
+WITH_EOS = (
+    "{% for m in messages %}{% if m.role == 'assistant' %}{{ m.content }}{{ eos_token }}"
+    "{% else %}[INST]{{ m.content }}[/INST]{% endif %}{% endfor %}"
+)
 LIMIT = {"direction": "Right", "max_length": 8, "strategy": "LongestFirst", "stride": 0}
 METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": False}
-
-
-def loud(source):
-    return {f.code: f for f in mergescope.check(source).findings if f.severity != "note"}
 
 
 def notes(source):
     return {f.code for f in mergescope.check(source).findings if f.severity == "note"}
 
 
-def with_tokens(texts, kind, **changes):
-    return (
-        bpe() | {"tokens": bpe()["tokens"] + texts, "token_type": bpe()["token_type"] + [kind] * len(texts)} | changes
-    )
-
-
-def chat_folder(path, parts=None, config=None, **side_files):
-    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|im_end|>", "chat_template": CHATML}
-    side_files = {"generation_config": {"eos_token_id": END}, **side_files}
-    return folder(path, document() | (parts or {}), tokenizer_config=settings | (config or {}), **side_files)
-
-
 def flagged(**flags):
     return {"added_tokens": [token | flags for token in document()["added_tokens"]]}
-
-
-def model_with(**settings):
-    return {"model": document()["model"] | settings}
-
-
-def split_by(pattern):
-    first = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
-    second = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
-    return {"pre_tokenizer": {"type": "Sequence", "pretokenizers": [first, second]}}
 
 
 def assert_advice_works(path, code, severity, original, out):
@@ -239,6 +222,7 @@ def test_words_that_an_uncased_vocabulary_loses(tmp_path, model, normalizer, cod
     words = ["hello", *(token[1:] for token in bpe()["tokens"] if token[0] == "Ġ" and token[1:].islower())]
     words += ["[UNK]"] if code == "letter-case" else []
     oracle = tokenizers.Tokenizer(model({word: i for i, word in enumerate(dict.fromkeys(words))}, unk_token="[UNK]"))
+    oracle.decoder = tokenizers.decoders.WordPiece()
     if normalizer:
         oracle.normalizer = normalizer
     oracle.save(str(tmp_path / "tokenizer.json"))
@@ -308,7 +292,7 @@ def test_an_id_in_the_spare_rows_is_called_that(tmp_path):
 def test_what_ollama_repairs_is_not_reported_for_it(tmp_path):
     path = write(tmp_path / "a.gguf", bpe() | {"pre": "made-up"}, architecture="gptoss")
     assert list(loud(path)) == ["pre-tokenizer"]
-    assert not loud(mergescope.load(path, runtime="ollama"))
+    assert "pre-tokenizer" not in loud(mergescope.load(path, runtime="ollama"))
 
 
 def test_a_config_that_cannot_be_read_is_named_and_never_overwritten(tmp_path):

@@ -1,0 +1,1 @@
+"""Faults in a chat template, found by rendering it."""

@@ -1,0 +1,51 @@
+"""Jinja that transformers runs and that other programs do not."""
+
+import re
+from collections.abc import Iterator
+
+from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
+from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.report.prose import listed, quoted
+
+_TAG = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
+_STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
+_METHODS = "format|r?find|index|count|join|splitlines|r?partition|remove(?:pre|suf)fix|is(?:digit|alpha|space)|zfill"
+_FILTERS = "attr|batch|center|count|e|escape|format|groupby|pprint|random|round|striptags|sum|truncate|wordwrap"
+
+
+# Build 9222 of llama.cpp raised an error on each of these, as soon as a request reached it.
+_NOT_IN_LLAMA_CPP = (
+    (r"\b[A-Za-z_]\w*\.\d+\b", "an index after a dot"),
+    (rf"\.(?:{_METHODS})(?=\()", "Python's method"),
+    (rf"\|\s*(?:{_FILTERS})\b", "the filter"),
+)
+
+
+def unportable_jinja(subject: Subject) -> Iterator[Finding]:
+    code = _STRING.sub("''", " ".join(_TAG.findall(subject.template)))
+    found = {
+        match[0].lstrip("| \n"): what for pattern, what in _NOT_IN_LLAMA_CPP for match in re.finditer(pattern, code)
+    }
+    if found:
+        yield Finding(
+            "template-dialect",
+            "warning" if subject.gguf else "note",
+            "The chat template uses Jinja that llama.cpp lacks",
+            f"It has {listed(f'{what} {quoted(text)}' for text, what in found.items())}. transformers runs that, but "
+            "llama.cpp has a Jinja engine of its own, which fails on any request that reaches such a part.",
+            "Write those parts in another way, such as `content[0]` for `content.0`, or `~` to join texts.",
+            {"constructs": list(found)[:MOST_LISTED]},
+        )
+    extensions = ["`{% generation %}`"] if subject.chat_template.facts.has_generation_tags else []
+    if "strftime_now(" in code and "strftime_now is" not in code:
+        extensions.append("`strftime_now`")
+    if extensions and subject.gguf:
+        yield Finding(
+            "template-dialect",
+            "note",
+            "The chat template uses more than plain Jinja",
+            f"It has {listed(extensions)}, which transformers adds to Jinja. Programs that use plain Jinja, such as "
+            "older versions of llama-cpp-python, fail on that.",
+            "Update such a program, or give it a template without that.",
+            {"constructs": [text.strip("`") for text in extensions]},
+        )

@@ -1,0 +1,178 @@
+"""A chat template that is missing, that is there twice, or that cannot be rendered."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from mergescope.analysis.chat import sandbox
+from mergescope.analysis.diagnose.check.conversation import QUESTION, error_text
+from mergescope.analysis.diagnose.check.edits import SetJson
+from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, Subject
+from mergescope.analysis.inputs import name_of
+from mergescope.formats.files import read_json
+from mergescope.report.prose import listed, quoted
+
+_TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|end|>", "<turn|>")  # Only chat models stop at these.
+_CHAT_MODEL_NAME = re.compile(r"(?i)(?<![a-z])(instruct|chat)(?![a-z])")
+_MOST_TEMPLATES = 8
+_GO_TEMPLATE = re.compile(r"\{\{-?\s*((if|range|with)\s+(\$\w+, \$\w+ := )?)?\.[A-Z]\w+")  # Such as {{ .Prompt }}.
+_PROCESSOR_TEMPLATE = "chat_template.json"
+
+
+def broken_template(subject: Subject) -> Iterator[Finding]:
+    if not subject.template:
+        yield from _missing_template(subject)
+        raise CannotExamine("there is none")
+    if subject.names_built_in_template:
+        raise CannotExamine(f"the file only names one of llama.cpp's, {quoted(subject.template)}")
+    yield from _invalid_named_templates(subject)
+    rendering = subject.rendering
+    if not any(QUESTION in text for text in subject.conversations.texts) and (language := _other_language(subject)):
+        yield invalid_template(subject, "The chat template is not Jinja", f"It is {language}.")
+    elif isinstance(rendering, sandbox.BrokenTemplateError):
+        yield invalid_template(subject, "The chat template is broken", f"It cannot be rendered: {rendering.cause}.")
+    elif not rendering.texts:
+        reason = error_text(rendering.error)
+        yield invalid_template(
+            subject,
+            "The chat template fails on every conversation",
+            f"It raised an error on each one that was tried, even on a single message from the user: {reason}",
+        )
+    yield from _unset_tokens(subject)
+    yield from _rival_templates(subject)
+    yield from _template_not_found(subject)
+
+
+def _other_language(subject: Subject) -> str | None:
+    if _GO_TEMPLATE.search(subject.template):
+        return "a Go template, as in an Ollama Modelfile. Only Ollama reads those, and not from this place"
+    if "{{" not in subject.template and "{%" not in subject.template:
+        return f"the plain text {quoted(subject.template)}, so every prompt is that text and no message is in it"
+    return None
+
+
+def _unset_tokens(subject: Subject) -> Iterator[Finding]:
+    """The template writes `bos_token` or `eos_token`, and the tokenizer has no such token."""
+    if isinstance(subject.rendering, sandbox.BrokenTemplateError) or not subject.json.tokenizer_config:
+        return
+    template = subject.chat_template
+    fails = subject.conversations.continued is None
+    # A template may write a BOS that is not there, and lose nothing by it.
+    for name in ("bos_token", "eos_token") if fails else ("eos_token",):
+        if name in template.facts.variables and name not in template.variables:
+            yield Finding(
+                "template-invalid",
+                "warning",
+                f"The chat template needs `{name}`, which is not set",
+                f"The template writes `{name}`, but {TOKENIZER_CONFIG} names no such token. So it "
+                f"{'raises an error' if fails else 'writes nothing in its place'}.",
+                f"Set `{name}` in {TOKENIZER_CONFIG}, or use the template that was made for this model.",
+                {"variable": name},
+            )
+
+
+def invalid_template(subject: Subject, title: str, message: str, text: str | None = None) -> Finding:
+    return Finding(
+        "template-invalid",
+        "warning",
+        title,
+        message,
+        _take_original(subject),
+        {} if text is None else {"text": text[-1000:]},
+        () if text is None else (("It writes", quoted(text[-200:], 200)),),
+    )
+
+
+def _take_original(subject: Subject) -> str:
+    return subject.copy_from_original("the chat template")
+
+
+def _missing_template(subject: Subject) -> Iterator[Finding]:
+    # Ollama keeps a template of its own beside the GGUF.
+    if not subject.may_generate or subject.spec.about.runtime == "ollama":
+        return
+    eos = subject.spec.roles.get("eos")
+    names = [subject.key("general.name", ""), subject.key("general.finetune", "")]
+    name = " ".join(map(str, [*names, subject.json.config.get("_name_or_path")]))
+    turn_ends = [subject.added_ids.get(text) for text in _TURN_ENDS]
+    if eos is not None and eos in turn_ends:
+        sign = f"EOS is {name_of(subject.tokenizer, eos)}, which ends a turn of a chat"
+    elif word := _CHAT_MODEL_NAME.search(name):
+        sign = f"The model's name has {quoted(word[0])} in it"
+    elif subject.json.config and subject.continues_text:
+        message = "That is right for a base model. If this is a chat model, its template was lost. Either way, "
+        message += "`apply_chat_template` and the chat endpoints of servers fail."
+        title = "There is no chat template"
+        yield Finding("template-missing", "note", title, message, _take_original(subject), {"eos": eos}, is_common=True)
+        return
+    else:
+        return
+    outcome = "llama.cpp falls back on ChatML" if subject.gguf else "`apply_chat_template` fails"
+    yield Finding(
+        "template-missing",
+        "warning",
+        "A chat model has no chat template",
+        f"{sign}, but there is no template, so {outcome}. Old conversions have none, and nor does a copy that was "
+        "made without chat_template.jinja.",
+        _take_original(subject),
+        {"eos": eos},
+    )
+
+
+def _invalid_named_templates(subject: Subject) -> Iterator[Finding]:
+    for name, source in islice(subject.spec.about.chat_templates.items(), _MOST_TEMPLATES):
+        if source != subject.template:
+            try:
+                sandbox.inspect(source)
+            except sandbox.BrokenTemplateError as error:
+                yield invalid_template(
+                    subject, f"The chat template {quoted(name)} is broken", f"It cannot be rendered: {error.cause}."
+                )
+
+
+def _rival_templates(subject: Subject) -> Iterator[Finding]:
+    stored = subject.json
+    templates = {TOKENIZER_CONFIG: stored.tokenizer_config.get("chat_template")}
+    if _PROCESSOR_TEMPLATE in stored.files and _PROCESSOR_TEMPLATE not in stored.unreadable:
+        templates[_PROCESSOR_TEMPLATE] = read_json(stored.files[_PROCESSOR_TEMPLATE]).get("chat_template")
+    in_use = "chat_template.jinja" if "chat_template.jinja" in stored.files else TOKENIZER_CONFIG
+    for file, source in templates.items():
+        if isinstance(source, str) and source.split() != subject.template.split():
+            # Models that see images are published with one template for text and another for their processor.
+            is_usual = file == _PROCESSOR_TEMPLATE and "vision_config" in stored.config
+            yield Finding(
+                "template-conflict",
+                "note" if is_usual else "warning",
+                "The folder has two chat templates",
+                f"The template in {file} is not the one in {in_use}. A tokenizer in transformers uses {in_use}, so "
+                f"editing {file} has no effect there, while programs that read {file} get another prompt.",
+                "Remove the one that the model was not trained with.",
+                {"files": [in_use, file]},
+            )
+
+
+def _template_not_found(subject: Subject) -> Iterator[Finding]:
+    """There is a template, but not where `apply_chat_template` looks for it."""
+    stored = subject.json
+    names = list(subject.spec.about.chat_templates)
+    has_usual_place = "chat_template.jinja" in stored.files or stored.tokenizer_config.get("chat_template")
+    if "default" not in names:
+        yield Finding(
+            "template-missing",
+            "warning",
+            "No chat template is the default",
+            f"The templates are called {listed(map(quoted, names))}. A request that names none finds no template.",
+            "Call the usual one `default`.",
+            {"names": names[:_MOST_TEMPLATES]},
+        )
+    elif _PROCESSOR_TEMPLATE in stored.files and not has_usual_place:
+        yield Finding(
+            "template-missing",
+            "note" if "vision_config" in stored.config else "warning",
+            f"The chat template is only in {_PROCESSOR_TEMPLATE}",
+            "Only a processor reads that file. The tokenizer has no template, so its `apply_chat_template` fails.",
+            f"Put the template into {TOKENIZER_CONFIG} too.",
+            {"files": [_PROCESSOR_TEMPLATE]},
+            edits=(SetJson(TOKENIZER_CONFIG, ("chat_template",), subject.template, "A tokenizer looks for it here."),),
+        )

@@ -1,0 +1,1 @@
+"""Faults in a model's files as such: what cannot be loaded, and what one file says against another."""

@@ -1,0 +1,175 @@
+"""Settings at which transformers or tokenizers stops with an error. mergescope itself reads past them."""
+
+import codecs
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from mergescope.analysis.diagnose.check.edits import REMOVED, SetJson
+from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
+from mergescope.analysis.diagnose.check.stop_ids import model_configs
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
+from mergescope.report.blocks import Severity
+from mergescope.report.prose import listed, quoted
+
+_JSON_KEYS = {
+    *("version", "truncation", "padding", "added_tokens"),
+    *("normalizer", "pre_tokenizer", "post_processor", "decoder", "model"),
+}
+_TOKEN_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+# transformers refuses a setting that has the name of one of a tokenizer's methods.
+_METHODS = ("add_special_tokens", "add_tokens", "encode", "decode", "tokenize", "pad", "get_vocab")
+_TOKENIZERS_FAILS = "The tokenizers library refuses the file, and so does every program that uses it."
+_TRANSFORMERS_FAILS = "transformers fails on this tokenizer."
+
+
+class _BadSetting(NamedTuple):
+    key: str
+    problem: str  # It follows the file's name in a sentence.
+    repair: str
+    changes: tuple[tuple[tuple[str | int, ...], Any], ...] = ()  # Paths in the file, and their right values.
+
+
+def unreadable_configs(subject: Subject) -> Iterator[Finding]:
+    for name, reason in subject.json.unreadable.items():
+        # transformers carries on without generation_config.json, and stops at any other file that it cannot read.
+        is_optional = name == "generation_config.json"
+        yield Finding(
+            "runtime-refuses",
+            "warning" if is_optional else "error",
+            f"{name} cannot be read",
+            f"{reason} {'Its stop tokens are lost.' if is_optional else 'transformers fails to load this model.'}",
+            "Correct the file, or get it again from its source.",
+            {"file": name, "reasons": [reason]},
+        )
+
+
+def byte_order_marks(subject: Subject) -> Iterator[Finding]:
+    marks = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    for name, file in subject.json.files.items():
+        if name.endswith((".json", ".jinja")) and file.read(0, 3).startswith(marks):
+            is_json = name.endswith(".json")
+            yield Finding(
+                "invalid-setting",
+                "warning",
+                f"{name} starts with a byte order mark",
+                "Some editors on Windows put one at the start of a file. "
+                + ("transformers cannot parse such JSON." if is_json else "It ends up at the start of every prompt."),
+                "Save the file as UTF-8 without that mark.",
+                {"file": name},
+            )
+
+
+def invalid_settings(subject: Subject) -> Iterator[Finding]:
+    if subject.has_tokenizer_json and subject.json.tokenizer.get("version", "1.0") == "1.0":
+        yield from _findings(TOKENIZER_JSON, _in_tokenizer_json(subject), "error", _TOKENIZERS_FAILS)
+    yield from _findings(TOKENIZER_CONFIG, _in_tokenizer_config(subject), "error", _TRANSFORMERS_FAILS)
+    for file, settings in model_configs(subject.json).items():
+        outcome = "Generation fails, or ignores the setting."
+        yield from _findings(file, _in_model_config(subject, dict(settings)), "warning", outcome)
+
+
+def _findings(file: str, settings: Iterator[_BadSetting], severity: Severity, outcome: str) -> Iterator[Finding]:
+    for setting in settings:
+        yield Finding(
+            "invalid-setting",
+            severity,
+            f"{quoted(setting.key)} in {file} is invalid",
+            f"{file} {setting.problem}. {outcome}",
+            setting.repair,
+            {"file": file, "paths": [list(path) for path, _ in setting.changes[:MOST_LISTED]]},
+            edits=tuple(SetJson(file, path, value, "The setting was invalid.") for path, value in setting.changes),
+        )
+
+
+def _in_tokenizer_json(subject: Subject) -> Iterator[_BadSetting]:
+    document = subject.json.tokenizer
+    if unknown := sorted(document.keys() - _JSON_KEYS):
+        yield _BadSetting(
+            unknown[0], f"has {listed(map(quoted, unknown))}, which is not part of its format", "Take it out."
+        )
+    yield from _incomplete_added_tokens(subject)
+    for stage in ("normalizer", "pre_tokenizer", "post_processor", "decoder"):
+        for part in subject.stages(stage):
+            kind = part.get("type")
+            if kind == "ByteLevel" and (absent := sorted({"add_prefix_space", "trim_offsets"} - part.keys())):
+                problem = f"has a ByteLevel step in `{stage}` without {listed(map(quoted, absent))}"
+                yield _BadSetting(stage, problem, "Add what is missing, as true or false.")
+            elif (
+                kind == "Metaspace" and part.get("add_prefix_space") is False and part.get("prepend_scheme") != "never"
+            ):
+                problem = f"has a Metaspace step in `{stage}` whose `add_prefix_space` is false, while its "
+                problem += "`prepend_scheme` is not `never`. tokenizers accepted that only before version 0.19"
+                yield _BadSetting(stage, problem, "Set `prepend_scheme` to `never`, if no space is to be added.")
+            elif kind == "Precompiled" and part.get("precompiled_charsmap") is None:
+                yield _BadSetting(
+                    stage, "has a Precompiled normalizer whose `precompiled_charsmap` is null", "Take it out."
+                )
+
+
+def _incomplete_added_tokens(subject: Subject) -> Iterator[_BadSetting]:
+    tokens = {token.text.decode(errors="replace"): token for token in subject.spec.special.tokens}
+    entries = subject.json.tokenizer.get("added_tokens") or ()
+    required = {"id", *_TOKEN_FLAGS}
+    gaps = [(place, key) for place, entry in enumerate(entries) for key in sorted(required - entry.keys())]
+    if not gaps:
+        return
+    first = entries[gaps[0][0]]
+    changes = tuple(
+        (("added_tokens", place, key), getattr(token, key))
+        for place, key in gaps
+        if (token := tokens.get(entries[place]["content"]))
+    )
+    problem = f"lists the added token {quoted(first['content'])} without {listed(map(quoted, required - first.keys()))}"
+    yield _BadSetting("added_tokens", problem, "Give each added token its id and all five flags.", changes)
+
+
+def _in_tokenizer_config(subject: Subject) -> Iterator[_BadSetting]:
+    config = subject.json.tokenizer_config
+    for key, value in config.items():
+        if key in _METHODS:
+            problem = f"has the setting `{key}`, which conflicts with the tokenizer's method of that name"
+            yield _BadSetting(key, problem, "Take it out.", (((key,), REMOVED),))
+        elif key in ("padding_side", "truncation_side") and value not in ("left", "right"):
+            yield _BadSetting(key, f"has {quoted(str(value))} as `{key}`", "Set it to `left` or `right`.")
+        elif key == "model_max_length" and isinstance(value, str):
+            changes = (((key,), int(value)),) if value.isdecimal() and len(value) < 40 else ()
+            yield _BadSetting(key, f"has a string as `{key}`", "Write it as a number.", changes)
+        elif key == "unk_token" and _text_of(value) == "":
+            repair = "Name the real tokens in `unk_token`, `bos_token` and `eos_token`, such as `<unk>`."
+            yield _BadSetting(
+                key, "has the empty text as `unk_token`, so looking a token up recurses without end", repair
+            )
+        elif key.endswith("_token") and _is_untyped_token(value):
+            problem = f'has an object without `"__type": "AddedToken"` as {quoted(key)}'
+            yield _BadSetting(key, problem, "Give the token's text alone.", (((key,), value["content"]),))
+        elif key == "additional_special_tokens" and isinstance(value, str):
+            yield _BadSetting(key, f"has a string as `{key}`", "Make it a list.", (((key,), [value]),))
+        elif key == "additional_special_tokens" and isinstance(value, list) and any(map(_is_untyped_token, value)):
+            texts = [_text_of(token) for token in value]
+            yield _BadSetting(key, f"has objects in `{key}`", "Give each token's text alone.", (((key,), texts),))
+        elif key == "chat_template" and isinstance(value, list) and not all(isinstance(each, dict) for each in value):
+            problem = f"has a list as `{key}` whose items are not objects with a `name` and a `template`"
+            yield _BadSetting(key, problem, "Give the template as one string.")
+
+
+def _in_model_config(subject: Subject, settings: dict[str, Any]) -> Iterator[_BadSetting]:
+    for role in ("bos", "eos", "pad"):
+        key = f"{role}_token_id"
+        value = settings.get(key)
+        values = value if isinstance(value, list) and role == "eos" else [value]
+        if value is None or all(type(each) is int for each in values):
+            continue
+        ids = [subject.added_ids.get(each) if isinstance(each, str) else each for each in values]
+        is_clear = all(type(each) is int for each in ids)
+        changes = (((key,), ids if len(ids) > 1 else ids[0]),) if is_clear else ()
+        yield _BadSetting(
+            key, f"has {quoted(str(value))} as `{key}`, which is not an id", "Give the token's id.", changes
+        )
+
+
+def _text_of(token: Any) -> Any:
+    return token.get("content") if isinstance(token, dict) else token
+
+
+def _is_untyped_token(value: Any) -> bool:
+    return isinstance(value, dict) and "content" in value and value.get("__type") != "AddedToken"

@@ -1,0 +1,173 @@
+"""The number of tokens against the number of rows that the model has for them."""
+
+import re
+from collections.abc import Iterator
+
+from mergescope import limits
+from mergescope.analysis.diagnose.check.edits import Edit, Resize, SetJson
+from mergescope.analysis.diagnose.check.findings import MOST_LISTED, CannotExamine, Finding
+from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.inputs import as_text, name_of
+from mergescope.display import counted
+from mergescope.errors import MergescopeError
+from mergescope.formats.files import LocalFile
+from mergescope.report.prose import listed, quoted
+from mergescope.spec import Kind
+
+PLACEHOLDER = re.compile(r"\[(PAD|EMPTY_)\d+\]|<dummy\d+>")  # What converters call an id for which they found no text.
+_MOST_SPARE_SHARE = 0.2  # Models round their rows up by a few hundred, or keep a few thousand for later.
+_FEWEST_SUSPECT_ROWS = 5000
+_MOST_LOST_TOKENS = 16
+_LEAST_ROUNDING = 8  # Padding rounds the number of rows up to a multiple of at least this.
+# llama.cpp lets these architectures, and their variants such as inkling2_loop, have more rows than tokens.
+_WITH_SPARE_ROWS = ("inkling2", "eagle3")
+# These are known to have one row of `output.weight` for each token. Draft and speech models do not.
+_WITH_FULL_OUTPUT = ("llama", "qwen2", "qwen3", "qwen2moe", "qwen3moe", "phi3", "gpt2", "falcon")
+
+
+def embedding_rows(subject: Subject) -> Iterator[Finding]:
+    rows = subject.spec.about.embedding_rows
+    size = subject.tokenizer.vocab_size
+    if rows is None or rows < 0:
+        raise CannotExamine("the file holds no embedding" if subject.gguf else "no config.json gives it")
+    if rows < size:
+        yield _too_few_rows(subject, rows)
+    elif rows > size and subject.gguf and not subject.architecture.startswith(_WITH_SPARE_ROWS):
+        yield Finding(
+            "embedding-rows",
+            "error",
+            "The vocabulary and the embedding differ in size",
+            f"There are {size:,} tokens and {rows:,} embedding rows. llama.cpp wants the two equal, so the model fails "
+            "to load with a wrong-shape error.",
+            "Pad the vocabulary with unused tokens.",
+            {"tokens": size, "rows": rows, "surplus": []},
+            edits=_resizing(rows),
+        )
+    elif subject.gguf and subject.architecture in _WITH_FULL_OUTPUT:
+        output_rows = subject.gguf.header.rows_of("output.weight")
+        if output_rows not in (None, size):
+            yield Finding(
+                "embedding-rows",
+                "error",
+                "The vocabulary and the output matrix differ in size",
+                f"There are {size:,} tokens, but `output.weight` has {output_rows:,} rows. The model fails to load "
+                "with a wrong-shape error. Resizing only the input embedding after adding tokens does this.",
+                "Resize both matrices in the original model, and convert it again.",
+                {"tokens": size, "rows": output_rows, "surplus": []},
+            )
+
+
+def _too_few_rows(subject: Subject, rows: int) -> Finding:
+    tokenizer = subject.tokenizer
+    size = tokenizer.vocab_size
+    surplus = range(rows, min(size, rows + MOST_LISTED))
+    texts = [tokenizer.id_to_token(token_id) for token_id in surplus]
+    only_padding = bool(subject.gguf and rows and (subject.spec.vocabulary.kinds[rows:] == Kind.UNUSED).all())
+    # Models are published with a mask or image token that they never use, and that no prompt of theirs holds.
+    unused_ids = [subject.spec.roles.get("mask"), subject.added_ids.get("<image_soft_token>")]
+    is_harmless = not subject.gguf and all(token_id in unused_ids for token_id in surplus)
+    names = listed((name_of(tokenizer, token_id) for token_id in surplus), total=size - rows)
+    outcome = "It fails to load with a wrong-shape error." if subject.gguf else "A text that holds one crashes it."
+    return Finding(
+        "embedding-rows",
+        "note" if is_harmless else "error",
+        "The vocabulary and the embedding differ in size",
+        f"There are {size:,} tokens and {rows:,} embedding rows. The model has no row for {names}. {outcome}",
+        "Remove the unused tokens at the end."
+        if only_padding
+        else "Resize the model's embedding to the tokenizer, or use the tokenizer that it was trained with.",
+        {"tokens": size, "rows": rows, "surplus": texts},
+        edits=_resizing(rows) if only_padding else (),
+        is_common=is_harmless,
+    )
+
+
+def _resizing(rows: int) -> tuple[Edit, ...]:
+    if rows > limits.MAX_TOKENS:
+        return ()
+    return (Resize(rows, "llama.cpp wants one token for each row of the embedding."),)
+
+
+def spare_rows(subject: Subject) -> Iterator[Finding]:
+    """A few rows without a token are usual. Very many mean that the tokenizer is another model's."""
+    size = subject.tokenizer.vocab_size
+    rows = subject.spec.about.embedding_rows or 0
+    if subject.gguf:
+        texts = subject.spec.vocabulary.spellings
+        rows = size
+        while size and PLACEHOLDER.fullmatch(as_text(texts[size - 1])):
+            size -= 1
+    spare = rows - size
+    evidence = {"tokens": size, "rows": rows, "surplus": []}
+    counts = f"The tokenizer has {size:,} real tokens, and the model has {rows:,} rows"
+    if spare > max(_MOST_SPARE_SHARE * rows, _FEWEST_SUSPECT_ROWS):
+        yield Finding(
+            "embedding-rows",
+            "warning",
+            "The tokenizer is far smaller than the model's vocabulary",
+            f"{counts}. Most likely it is another model's tokenizer, or it has lost the tokens that were added to it.",
+            "Use the tokenizer that the model was trained with.",
+            evidence,
+        )
+    elif 0 < spare <= _MOST_LOST_TOKENS and rows % _LEAST_ROUNDING and not subject.gguf:
+        yield Finding(
+            "embedding-rows",
+            "warning",
+            f"The tokenizer lacks {counted(spare, 'token')} that the model has",
+            f"{counts}, which is no round number, so this is not padding. Either added tokens were lost, as when "
+            "added_tokens.json is left out, or a token is missing from the vocabulary and every later id is shifted.",
+            "Get the files of the tokenizer that the model was trained with.",
+            evidence,
+        )
+    elif spare > 0 and not subject.gguf:
+        yield Finding(
+            "spare-rows",
+            "note",
+            "The model has more rows than the tokenizer has tokens",
+            f"{counts}. That is usually padding, unless tokens that were added for training were not saved. If the "
+            f"model writes an id from {size} up, it decodes to nothing, or makes a program fail.",
+            "None is needed for padding. Where a program wants the two equal, use `vocab_size` of config.json.",
+            evidence,
+            is_common=True,
+        )
+
+
+def stale_size(subject: Subject) -> Iterator[Finding]:
+    """The size that the settings state is not that of the embedding itself."""
+    if subject.gguf:
+        key = f"{subject.architecture}.vocab_size"
+        stated = subject.key(key, "")
+        rows = subject.spec.about.embedding_rows
+        outcome = "Programs that go by that key, such as older versions of llama.cpp, fail to load the model."
+    else:
+        key = "vocab_size"
+        stated = subject.spec.about.embedding_rows
+        rows = _rows_in_weights(subject)
+        outcome = "Loading the weights fails with a size mismatch. Adding tokens without saving the config does this."
+    # Some models that see images keep further rows for those.
+    if type(stated) is not int or rows in (None, stated) or "vision_config" in subject.json.config:
+        return
+    is_editable = key in subject.json.config
+    yield Finding(
+        "embedding-rows",
+        "warning",
+        "The stated size of the vocabulary is not the embedding's",
+        f"{quoted(key)} is {stated:,}, but the embedding has {rows:,} rows, and there are "
+        f"{subject.tokenizer.vocab_size:,} tokens. {outcome}",
+        f"Set {quoted(key)} to {rows}.",
+        {"tokens": subject.tokenizer.vocab_size, "rows": rows, "stated": stated},
+        edits=(SetJson("config.json", (key,), rows, "The embedding has that many rows."),) if is_editable else (),
+    )
+
+
+def _rows_in_weights(subject: Subject) -> int | None:
+    paths = sorted(subject.folder.glob("model*.safetensors")) if subject.folder else []
+    if not paths:
+        return None
+    from mergescope.formats.weights.embeddings import find_embeddings  # Slow to import.
+
+    try:
+        files = [LocalFile(path) for path in paths]
+        return find_embeddings(files, subject.tokenizer.name, subject.tokenizer.vocab_size, None).input.rows
+    except MergescopeError:
+        return None  # The weights are not at hand, or their embedding has an unusual name.

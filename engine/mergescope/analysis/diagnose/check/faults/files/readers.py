@@ -1,0 +1,86 @@
+"""Sound files that some programs, or their older versions, cannot read."""
+
+import re
+from collections.abc import Iterator
+
+from mergescope.analysis.diagnose.check.faults.files.classes import GENERIC_CLASS
+from mergescope.analysis.diagnose.check.findings import Finding
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
+from mergescope.formats.files import read_all
+from mergescope.formats.folders import SENTENCEPIECE_NAMES
+from mergescope.report.prose import listed, quoted
+from mergescope.spec import Bpe, Lookup
+
+_PAIRS = re.compile(rb'"merges"\s*:\s*\[\s*\[')
+_FIRST_IDS = 256  # Every vocabulary that has an added_tokens.json has tokens of its own at these ids.
+_UNTAGGED = "`data did not match any variant of untagged enum`"
+
+
+def newer_forms(subject: Subject) -> Iterator[Finding]:
+    stored = subject.json
+    file = stored.files.get(TOKENIZER_JSON)
+    if file and isinstance(subject.spec.model, Bpe) and _PAIRS.search(read_all(file)):
+        yield _note(
+            "The merges are stored as pairs, which older programs cannot read",
+            f"tokenizers has saved them so since 0.20, which came with transformers 4.45. Before, it fails with "
+            f"{_UNTAGGED}, and converters of that time lose the merges.",
+            'Update the program, or write each merge `["a", "b"]` as `"a b"`.',
+        )
+    metaspaces = [part for part in subject.stages("pre_tokenizer") if part.get("type") == "Metaspace"]
+    if any("add_prefix_space" not in part for part in metaspaces):
+        yield _note(
+            "Metaspace has no `add_prefix_space`, which older programs need",
+            "tokenizers has saved `prepend_scheme` in its place since 0.19, which came with transformers 4.40. Before, "
+            f"it fails with {_UNTAGGED}, and transformers.js 2 puts no `▁` before a word.",
+            "Update the program, or add `add_prefix_space`: false if `prepend_scheme` is `never`, and otherwise true.",
+        )
+    if "chat_template.jinja" in stored.files and not stored.tokenizer_config.get("chat_template"):
+        yield _note(
+            "The chat template is only in chat_template.jinja",
+            f"Programs that read only {TOKENIZER_CONFIG}, and copies that leave that file out, have no template.",
+            f"For such a program, put the template into {TOKENIZER_CONFIG} as `chat_template` too.",
+        )
+    repeated = [text for text, token_id in stored.added_tokens.items() if token_id in range(_FIRST_IDS)]
+    if repeated:
+        yield _note(
+            "added_tokens.json repeats tokens of the vocabulary",
+            f"It lists {listed(map(quoted, repeated))}. transformers before 4.34, and converters of that time, refuse "
+            "ids there that do not follow the vocabulary's last.",
+            "For such a program, take those entries out.",
+        )
+
+
+def absent_files(subject: Subject) -> Iterator[Finding]:
+    folder = subject.folder
+    if not folder or isinstance(subject.spec.model, Lookup):
+        return
+    if not subject.has_tokenizer_json:
+        yield _note(
+            "There is no tokenizer.json",
+            f"transformers builds one from {subject.spec.about.files[0]}, but most other programs need the file.",
+            "For such a program, write it with `mergescope convert FOLDER -o tokenizer.json`.",
+        )
+    elif subject.spec.fallback.byte_ids and not any((folder / name).exists() for name in SENTENCEPIECE_NAMES):
+        yield _note(
+            "There is no tokenizer.model",
+            "The vocabulary is SentencePiece's. Slow tokenizers (`use_fast=False`) fail without that file, and "
+            "llama.cpp's converter fails or loses the scores.",
+            "For such a program, copy it from the base model.",
+        )
+
+
+def needless_type_ids(subject: Subject) -> Iterator[Finding]:
+    config = subject.json.tokenizer_config
+    names = config.get("model_input_names")
+    by_default = names is None and config.get("tokenizer_class") == GENERIC_CLASS
+    is_returned = by_default or (isinstance(names, list) and "token_type_ids" in names)
+    if is_returned and subject.json.config and subject.continues_text:
+        yield _note(
+            "The tokenizer returns `token_type_ids`",
+            "It does so in transformers 4, and `generate` then fails, since this model does not take them.",
+            f'Set `model_input_names` to `["input_ids", "attention_mask"]` in {TOKENIZER_CONFIG}.',
+        )
+
+
+def _note(title: str, message: str, repair: str) -> Finding:
+    return Finding("reader-support", "note", title, message, repair, {}, is_common=True)

@@ -1,0 +1,226 @@
+"""A role, such as PAD or an image's placeholder, that is given to the wrong token, to two tokens, or to none."""
+
+import re
+from collections.abc import Iterator
+
+from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
+from mergescope.analysis.diagnose.check.findings import Finding
+from mergescope.analysis.diagnose.check.stop_ids import configured_ids, ids_in, model_configs
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENS_MAP, Subject
+from mergescope.analysis.inputs import name_of
+from mergescope.formats.gguf.keys import PREFIX
+from mergescope.formats.stored import JsonObject
+from mergescope.report.prose import quoted
+
+_ROLE_KEY = re.compile(r"(\w+?)_token(_id|_index)?")
+_MAIN_ROLES = ("bos", "eos", "pad")
+# These are always special tokens. Other keys may hold ids of another vocabulary, such as that of an audio codec.
+_MARKER_ROLE = re.compile(r"(image|video|vision|fim)(_\w+)?|audio|prefix|suffix|middle|mask|no_timestamps")
+_OTHER_WORDS = {"image": "img", "start": "begin", "pre": "begin", "suf": "hole", "mid": "end"}
+# RoBERTa and its relatives count positions from PAD's id, and for speech models it is CTC's blank.
+_RELYING_ON_PAD = ("roberta", "xlm-roberta", "camembert", "longformer", "wav2vec2", "hubert", "wavlm")
+
+
+def conflicting_roles(subject: Subject) -> Iterator[Finding]:
+    for role in _MAIN_ROLES:
+        yield from _two_names(subject, role)
+        yield from _model_against_tokenizer(subject, role)
+
+
+def _named(settings: JsonObject, role: str) -> object:
+    token = settings.get(f"{role}_token")
+    return token.get("content") if isinstance(token, dict) else token
+
+
+def _two_names(subject: Subject, role: str) -> Iterator[Finding]:
+    in_config = _named(subject.json.tokenizer_config, role)
+    in_map = _named(subject.json.special_tokens_map, role)
+    if not (isinstance(in_config, str) and isinstance(in_map, str)) or in_config == in_map:
+        return
+    winner = TOKENIZER_CONFIG if "added_tokens_decoder" in subject.json.tokenizer_config else TOKENS_MAP
+    yield Finding(
+        "id-conflict",
+        "warning",
+        f"The tokenizer's configs disagree on {role.upper()}",
+        f"`{role}_token` is {quoted(in_config)} in {TOKENIZER_CONFIG}, and {quoted(in_map)} in {TOKENS_MAP}. "
+        f"transformers goes by {winner} here, so editing the other has no effect. Other programs read the other.",
+        "Make both name the token that the model was trained with.",
+        {"role": role, "texts": [in_config, in_map]},
+    )
+
+
+def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
+    """The model's configs and the tokenizer's name different tokens. The EOS that stops generation is judged apart."""
+    tokenizer = subject.tokenizer
+    key = f"{role}_token"
+    named = subject.spec.roles.get(role)
+    is_named = subject.json.tokenizer_class or subject.json.tokenizer_config.get(key)
+    needs_pad = role == "pad" and subject.architecture in _RELYING_ON_PAD
+    if not is_named or named is None or not (subject.continues_text or needs_pad):
+        return
+    in_use = configured_ids(subject.json, role)
+    for file, settings in model_configs(subject.json).items():
+        ids = ids_in(settings, role)
+        if (
+            not ids
+            or named in ids
+            or ids[0] >= tokenizer.vocab_size
+            or (role == "eos" and in_use and in_use.file == file)
+        ):
+            continue
+        # BOS is often given the id of EOS on purpose, and PAD that of any special token.
+        unfit = [subject.usual_token(other) for other in {"bos": ["unk"], "eos": ["unk", "bos"], "pad": []}[role]]
+        is_unfit = ids[0] in unfit and ids[0] != subject.usual_token("eos")
+        users = (
+            "`generate` uses"
+            if file == "generation_config.json"
+            else "The model, and programs that read that file, use"
+        )
+        yield Finding(
+            "id-conflict",
+            "warning" if subject.is_ordinary_text(ids[0]) or is_unfit or needs_pad else "note",
+            f"The model and the tokenizer disagree on {role.upper()}",
+            f"`{key}_id` in {file} is {name_of(tokenizer, ids[0])}, but the tokenizer's `{key}` is "
+            f"{name_of(tokenizer, named)}. {users} the first.",
+            f"Set `{key}_id` to {named} in {file}.",
+            {"role": role, "file": file, "listed_id": ids[0], "id": named},
+            edits=(SetJson(file, (f"{key}_id",), named, f"It is the tokenizer's `{key}`."),),
+        )
+
+
+def misplaced_roles(subject: Subject) -> Iterator[Finding]:
+    """A key such as `image_token_id` or `fim_pre_token_id` holds the id of some other token."""
+    tokenizer = subject.tokenizer
+    for file, key, role, token_id in _other_roles(subject):
+        fitting = [each for text, each in subject.added_ids.items() if _is_named_for(text, role)]
+        has_token = token_id < tokenizer.vocab_size
+        is_no_marker = _MARKER_ROLE.fullmatch(role) and (not has_token or subject.is_ordinary_text(token_id))
+        # A token that is named for the role in other words, or that has no telling name, may well be right.
+        is_other_marker = fitting and has_token and token_id not in fitting and _has_other_role(subject, token_id)
+        if not (is_no_marker or is_other_marker) or (subject.gguf and not has_token):
+            continue
+        message = f"{quoted(key)}{f' in {file}' if file else ''} is {name_of(tokenizer, token_id)}"
+        if not has_token:
+            message += ", and the tokenizer has no token with that id, so no prompt can hold it"
+        elif is_no_marker:
+            message += ", which is ordinary text"
+        edits: tuple[Edit, ...] = ()
+        repair = "Add the token that the model was trained with to the tokenizer, or correct the id."
+        if len(fitting) == 1:
+            message += f". The token for that role is {name_of(tokenizer, fitting[0])}"
+            repair = f"Set it to {fitting[0]}."
+            edits = _role_edits(subject, file, key, fitting[0])
+        evidence = {"role": role, "file": file, "listed_id": token_id, "fitting": fitting[:10]}
+        title = f"{quoted(key.removeprefix(PREFIX))} points at the wrong token"
+        yield Finding("role-wrong", "warning", title, f"{message}.", repair, evidence, edits=edits)
+
+
+def _role_edits(subject: Subject, file: str, key: str, token_id: int) -> tuple[Edit, ...]:
+    reason = "This token is named for that role."
+    if subject.gguf:
+        return (SetKey(key, token_id, reason),)
+    is_at_top = file != "config.json" or key in subject.json.config
+    return (SetJson(file, (key,), token_id, reason),) if is_at_top else ()
+
+
+def _other_roles(subject: Subject) -> Iterator[tuple[str, str, str, int]]:
+    """The file, key, role and id of each setting that gives a token a role other than the main ones."""
+    files = {"": subject.gguf.header.values} if subject.gguf else model_configs(subject.json)
+    for file, settings in files.items():
+        for key, value in settings.items():
+            match = _ROLE_KEY.fullmatch(key.removeprefix(PREFIX))
+            if match and type(value) is int and value >= 0 and not re.search("bos|eo[stm]|^pad|^unk|^sep", match[1]):
+                yield file, key, match[1], value
+
+
+def _is_named_for(text: str, role: str) -> bool:
+    """`<|vision_start|>` is named for "vision_start", `</video>` for "video_end" and `<img>` for "image_start"."""
+    name = text.lower()
+    if not re.search("start|begin|end|pad|patch", name):
+        name += " end" if name.startswith("</") else " start"
+    return all(word in name or _OTHER_WORDS.get(word, word) in name for word in role.split("_"))
+
+
+def _has_other_role(subject: Subject, token_id: int) -> bool:
+    text = subject.tokenizer.id_to_token(token_id).lower()
+    return bool(re.search(r"image|img|video|vision|audio|fim|im_|endof|^<\|\d|^</?s>", text))
+
+
+def wrong_padding(subject: Subject) -> Iterator[Finding]:
+    tokenizer = subject.tokenizer
+    roles = subject.spec.roles
+    pad = roles.get("pad")
+    for file, settings in model_configs(subject.json).items():
+        if type(value := settings.get("pad_token_id")) is int and value < 0 and subject.continues_text:
+            yield Finding(
+                "id-out-of-range",
+                "warning",
+                "PAD has a negative id",
+                f"`pad_token_id` in {file} is {value}. Generating in a batch fails with an index error, and "
+                "transformers refuses to save such a generation config.",
+                "Set it to the id of a real token, or to null.",
+                {"key": f"{file}:pad_token_id", "id": value, "size": tokenizer.vocab_size, "spare_row": False},
+                edits=(SetJson(file, ("pad_token_id",), pad, "An id cannot be negative."),),
+            )
+    if pad is None or pad in (roles.get("eos"), roles.get("bos"), *subject.spec.about.stop_ids):
+        return
+    placeholders = [token_id for _, _, role, token_id in _other_roles(subject) if role in ("image", "video", "audio")]
+    if subject.is_ordinary_text(pad) and tokenizer.token_bytes(pad).strip(b"\0"):
+        use = "ordinary text"
+    elif pad in placeholders or any(tokenizer.id_to_token(pad) in text for text in subject.conversations.texts):
+        use = "a marker that prompts hold"
+    else:
+        return
+    yield Finding(
+        "role-wrong",
+        "note" if subject.gguf else "warning",  # llama.cpp does not pad.
+        "PAD is a token that has another use",
+        f"PAD is {name_of(tokenizer, pad)}, which is {use}. Programs that find padding by its id mask or drop the real "
+        "ones too, and take padding for that token.",
+        "Make a special token that no text holds PAD.",
+        {"role": "pad", "listed_id": pad},
+    )
+
+
+def missing_roles(subject: Subject) -> Iterator[Finding]:
+    config = subject.json.tokenizer_config
+    if not config or not subject.continues_text:
+        return
+    is_unset = not _named(config, "eos") if "eos_token" in config else "eos" not in subject.spec.roles
+    if is_unset and not _named(subject.json.special_tokens_map, "eos") and not subject.template_writes("eos"):
+        yield Finding(
+            "role-missing",
+            "warning",
+            "The tokenizer has no EOS",
+            f"`eos_token` is not set in {TOKENIZER_CONFIG}. Programs that stop at it run on or fail, and trainers "
+            "end their examples with nothing.",
+            "Set `eos_token` to the token that ends a text or a turn.",
+            {"role": "eos"},
+        )
+    if "pad" not in subject.spec.roles and subject.folder:
+        yield Finding(
+            "role-missing",
+            "note",
+            "The tokenizer has no PAD",
+            "`pad_token` is not set, so transformers raises an error when it is asked to pad a batch.",
+            "To use batches, set `pad_token` to a special token that the vocabulary already has.",
+            {"role": "pad"},
+            is_common=True,
+        )
+
+
+def pad_is_eos(subject: Subject) -> Iterator[Finding]:
+    roles = subject.spec.roles
+    if "pad" not in roles or roles["pad"] != roles.get("eos") or not subject.may_generate:
+        return
+    yield Finding(
+        "pad-is-eos",
+        "note",
+        "PAD and EOS are the same token",
+        f"{name_of(subject.tokenizer, roles['pad'])} both pads a batch and ends a text. A trainer that leaves padding "
+        "out of the loss by its id leaves EOS out too, and the fine-tuned model never learns to stop. Many healthy "
+        "files are like this, and it does no harm to inference.",
+        "Before fine-tuning, make another special token PAD, or mask padding by the attention mask.",
+        {"pad": roles["pad"], "eos": roles["eos"]},
+        is_common=True,
+    )

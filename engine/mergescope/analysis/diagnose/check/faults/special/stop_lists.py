@@ -1,0 +1,86 @@
+"""A model stops where an answer ends, but its list of stop tokens has one too many, or one too few for tools."""
+
+import re
+from collections.abc import Iterator
+
+from mergescope.analysis.diagnose.check.conversation import ANSWER, QUESTION, markers_in, text_between
+from mergescope.analysis.diagnose.check.edits import SetJson
+from mergescope.analysis.diagnose.check.faults.chat.tools import tool_request
+from mergescope.analysis.diagnose.check.faults.special.stopping import adding_advice, adding_stop
+from mergescope.analysis.diagnose.check.findings import Finding
+from mergescope.analysis.diagnose.check.stop_ids import configured_ids, stop_ids
+from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.inputs import name_of
+from mergescope.spec import Kind
+
+# The model writes these on its way to the end of a reply.
+_INSIDE_A_REPLY = re.compile(r"</?think(ing)?>|<tool_call>|\[TOOL_CALLS\]|<\|(channel|message|python_tag)\|>")
+
+
+def early_stops(subject: Subject) -> Iterator[Finding]:
+    tokenizer = subject.tokenizer
+    declared = set(subject.spec.about.stop_ids)
+    # In gpt-oss's format, `<|end|>` closes the reasoning, and `<|return|>` the reply.
+    has_channels = "<|return|>" in subject.added_ids and "<|channel|>" in subject.added_ids
+    for text, token_id in subject.added_ids.items():
+        if token_id in declared and (_INSIDE_A_REPLY.fullmatch(text) or (has_channels and text == "<|end|>")):
+            configured = configured_ids(subject.json, "eos")
+            edits = []
+            if configured and (others := [each for each in configured.ids if each != token_id]):
+                edits.append(SetJson(configured.file, ("eos_token_id",), others, "A reply goes on after that token."))
+            yield Finding(
+                "stop-token",
+                "warning",
+                "Generation stops in the middle of a reply",
+                f"{name_of(tokenizer, token_id)} is a stop token, but the model writes it before its answer or its "
+                "tool call is complete. Replies come out empty or cut off.",
+                "Take it out of the stop tokens.",
+                {"terminator": None, "stop_ids": sorted(declared), "early": token_id},
+                edits=tuple(edits),
+            )
+
+
+def suppressed_stops(subject: Subject) -> Iterator[Finding]:
+    suppressed = subject.json.generation_config.get("suppress_tokens")
+    configured = configured_ids(subject.json, "eos")
+    if isinstance(suppressed, list) and configured and all(token_id in suppressed for token_id in configured.ids):
+        others = [token_id for token_id in suppressed if token_id not in configured.ids]
+        yield Finding(
+            "stop-token",
+            "warning",
+            "The stop token can never be generated",
+            f"`suppress_tokens` in generation_config.json holds {name_of(subject.tokenizer, configured.ids[0])}, so "
+            "transformers runs on to the length limit.",
+            "Take it out of that list.",
+            {"terminator": configured.ids[0], "stop_ids": list(configured.ids)},
+            edits=(SetJson("generation_config.json", ("suppress_tokens",), others, "The model must be able to stop."),),
+        )
+
+
+def unstopped_tool_calls(subject: Subject) -> Iterator[Finding]:
+    """Some formats end a tool call with another token than an answer, such as `<|call|>` or `<|eom_id|>`."""
+    programs = stop_ids(subject.tokenizer)
+    stops = programs.get("llama.cpp") or programs.get("transformers")
+    if not stops or "tool_calls" not in subject.template or not subject.conversations.texts:
+        return
+    after_answer = _marker_ids(subject, text_between(subject.conversations.answered, ANSWER))
+    (called,) = subject.render(tool_request(subject, results=False))
+    after_call = _marker_ids(subject, text_between(text_between(called.text, QUESTION), "sheep"))
+    if not after_call or stops.intersection(after_call) or not stops.intersection(after_answer):
+        return
+    last = after_call[-1]
+    if subject.spec.vocabulary.kinds[last] == Kind.CONTROL:
+        yield Finding(
+            "stop-token",
+            "warning",
+            "Generation does not stop after a tool call",
+            f"The template ends a tool call with {name_of(subject.tokenizer, last)}, which is not a stop token. The "
+            "model runs on, and invents the tool's result.",
+            adding_advice(subject, last),
+            {"terminator": last, "stop_ids": sorted(stops)},
+            edits=() if subject.gguf else tuple(adding_stop(subject, last, "The template ends a tool call with it.")),
+        )
+
+
+def _marker_ids(subject: Subject, text: str | None) -> list[int]:
+    return [subject.added_ids[marker] for marker in markers_in([text or ""]) if marker in subject.added_ids]

@@ -1,0 +1,1 @@
+"""Faults on the way from ordinary text to ids, and back."""

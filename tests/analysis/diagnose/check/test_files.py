@@ -1,0 +1,239 @@
+"""Settings that cannot be loaded, and files of one folder that disagree."""
+
+import json
+import struct
+
+import pytest
+import tokenizers
+
+import mergescope
+from tests.analysis.diagnose.planted import (
+    CHATML,
+    END,
+    SAMPLES,
+    START,
+    added,
+    assert_named,
+    bpe,
+    chat_folder,
+    document,
+    first_fault,
+    folder,
+    loud,
+    titles,
+    write,
+)
+
+SIZE = END + 1
+DECODER = {"model_type": "llama", "architectures": ["LlamaForCausalLM"], "vocab_size": SIZE}
+ENCODER = {"model_type": "roberta", "architectures": ["RobertaModel"], "max_position_embeddings": 514}
+GENERIC = {"tokenizer_class": "PreTrainedTokenizerFast"}
+LFS_POINTER = "version https://git-lfs.github.com/spec/v1\n"
+
+
+def model_folder(path, model=None, **settings):
+    """A chat model's folder, with a config.json."""
+    chat_folder(path, config=settings)
+    (path / "config.json").write_text(json.dumps(DECODER | (model or {})))
+    return path
+
+
+def without(entry, key):
+    return {name: value for name, value in entry.items() if name != key}
+
+
+REFUSED_BY_TOKENIZERS = [
+    ("`chat_template`", {"chat_template": "x"}),
+    ("`normalized`", {"added_tokens": [without(token, "normalized") for token in document()["added_tokens"]]}),
+    ("`trim_offsets`", {"decoder": {"type": "ByteLevel", "add_prefix_space": True}}),
+    ("`prepend_scheme`", {"decoder": {"type": "Metaspace", "replacement": "▁", "add_prefix_space": False}}),
+]
+
+
+@pytest.mark.parametrize(("words", "parts"), REFUSED_BY_TOKENIZERS)
+def test_what_tokenizers_refuses_is_an_error(tmp_path, words, parts):
+    path = folder(tmp_path / "a", document() | parts)
+    with pytest.raises(Exception, match="line 1"):
+        tokenizers.Tokenizer.from_file(str(path / "tokenizer.json"))
+    assert_named(path, "invalid-setting", "error", words, tmp_path / "out")
+    if (tmp_path / "out").exists():
+        assert tokenizers.Tokenizer.from_file(str(tmp_path / "out/tokenizer.json")).get_vocab_size() == SIZE
+
+
+# transformers 4.57 raised an error on each of the errors and of the `loader-class` warnings.
+SETTINGS = [
+    ("invalid-setting", "error", "conflicts with", {"add_special_tokens": False}),
+    ("invalid-setting", "error", "`padding_side`", {"padding_side": "Left"}),
+    ("invalid-setting", "error", "a string", {"model_max_length": "2048"}),
+    ("invalid-setting", "error", "empty text", {"unk_token": ""}),
+    ("invalid-setting", "error", "__type", {"eos_token": {"content": "<|im_end|>"}}),
+    ("invalid-setting", "error", "a string", {"additional_special_tokens": "<|im_end|>"}),
+    ("invalid-setting", "error", "objects", {"additional_special_tokens": [{"content": "<|im_end|>"}]}),
+    ("invalid-setting", "error", "a list", {"chat_template": [CHATML]}),
+    ("invalid-setting", "warning", "not an id", {"model": {"eos_token_id": "<|im_end|>"}}),
+    ("loader-class", "warning", "does not exist", {"tokenizer_class": "YiTokenizer"}),
+    ("loader-class", "warning", "misspelled", {"tokenizer_class": "Gpt2Tokenizer"}),
+    ("loader-class", "warning", "No config names", {"tokenizer_class": None, "model": {"model_type": "mine"}}),
+    ("loader-class", "warning", "`own.py`", {"auto_map": {"AutoTokenizer": ["own.OwnTokenizer", None]}}),
+    ("loader-class", "warning", "`tokenizer_file`", {"tokenizer_file": "/home/me/tokenizer.json"}),
+    ("embedding-rows", "warning", "lacks 1 token", {"model": {"vocab_size": SIZE + 1}}),
+    ("embedding-rows", "warning", "far smaller", {"model": {"vocab_size": 32000}}),
+    ("max-length", "note", "far below", {"model_max_length": 512, "model": {"max_position_embeddings": 8192}}),
+]
+
+
+@pytest.mark.parametrize(("code", "severity", "words", "settings"), SETTINGS)
+def test_a_setting(tmp_path, code, severity, words, settings):
+    assert_named(model_folder(tmp_path / "a", **settings), code, severity, words, tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("code", "severity", "words", "settings"),
+    [
+        ("max-length", "note", "no length limit", {}),
+        ("max-length", "warning", "512 usable", {"model_max_length": 514}),
+        ("padding-side", "warning", "on the left", {"model_max_length": 512, "padding_side": "left"}),
+    ],
+)
+def test_an_encoders_lengths(tmp_path, code, severity, words, settings):
+    path = folder(tmp_path / "a", config=ENCODER, tokenizer_config=GENERIC | settings)
+    assert_named(path, code, severity, words, tmp_path / "out")
+
+
+def test_what_published_models_have_is_no_more_than_a_common_note(tmp_path):
+    path = model_folder(tmp_path / "a", {"vocab_size": SIZE + 64}, padding_side="right", chat_template=None)
+    (path / "chat_template.jinja").write_text(CHATML)
+    findings = mergescope.check(path).findings
+    assert all(finding.is_common and finding.severity == "note" for finding in findings)
+    assert {finding.code for finding in findings} == {"spare-rows", "padding-side", "role-missing", "reader-support"}
+    for words in "stored as pairs", "only in chat_template.jinja", "`token_type_ids`":
+        assert any(words in finding.title for finding in findings)
+
+
+def test_an_unusual_fault_is_shown_before_those_that_published_models_have(tmp_path):
+    settings = {"clean_up_tokenization_spaces": True, "model_max_length": 8}
+    report = mergescope.check(model_folder(tmp_path / "a", {"max_position_embeddings": 64}, **settings)).markdown()
+    assert report.index("far below") < report.index("many published models") < report.index("removes spaces")
+
+
+def test_a_byte_order_mark(tmp_path):
+    path = chat_folder(tmp_path / "a")
+    file = path / "tokenizer.json"
+    file.write_text(file.read_text("utf-8"), "utf-8-sig")
+    with pytest.raises(Exception, match="line 1"):
+        tokenizers.Tokenizer.from_file(str(file))
+    assert "byte order mark" in first_fault(path).title
+
+
+def with_older_files(path):
+    model_folder(path)
+    tokenizers.Tokenizer.from_file(str(path / "tokenizer.json")).model.save(str(path))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "words"),
+    [
+        ("vocab.json", lambda text: text.replace('"Ġthe":', '"Ġthee!":'), "disagree on 1 token"),
+        (
+            "vocab.json",
+            lambda text: json.dumps({key: 4000 - i for i, key in enumerate(bpe()["tokens"][:3000])}),
+            "stale",
+        ),
+        ("vocab.json", lambda text: LFS_POINTER, "Git LFS pointer"),
+        ("merges.txt", lambda text: "".join(text.splitlines(True)[:101]), "part at merge 100"),
+    ],
+)
+def test_a_second_vocabulary_that_disagrees(tmp_path, name, change, words):
+    path = with_older_files(tmp_path / "a")
+    assert not loud(path)
+    (path / name).write_text(change((path / name).read_text("utf-8")), "utf-8")
+    assert_named(path, "file-conflict", "warning", words, tmp_path / "out")
+
+
+def test_fix_still_reports_a_conflict_that_it_cannot_repair(tmp_path):
+    path = model_folder(tmp_path / "a", add_special_tokens=False)
+    (path / "tokenizer.model").write_text(LFS_POINTER)
+    assert [finding.code for finding in mergescope.fix(path).remaining] == ["file-conflict"]
+
+
+def test_a_sentencepiece_model_beside_tokenizer_json(tmp_path):
+    path = tmp_path / "a"
+    path.mkdir()
+    original = mergescope.load(SAMPLES / "score-based.gguf")
+    original.save(path / "tokenizer.json")
+    (path / "config.json").write_text(json.dumps(DECODER | {"vocab_size": original.vocab_size + 64}))
+    assert "There is no tokenizer.model" in titles(path)
+    original.save(path / "tokenizer.model")
+    assert "file-conflict" not in loud(path)
+    stored = json.loads((path / "tokenizer.json").read_text("utf-8"))
+    stored["added_tokens"].append(added(original.vocab_size, "<|tool|>", special=True))
+    (path / "tokenizer.json").write_text(json.dumps(stored))
+    assert loud(path)["file-conflict"].evidence["ids"] == [original.vocab_size]
+
+
+def test_the_size_in_the_config_is_held_against_the_weights(tmp_path):
+    path = model_folder(tmp_path / "a")
+    rows = SIZE + 8
+    tensor = {"dtype": "F16", "shape": [rows, 1], "data_offsets": [0, 2 * rows]}
+    header = json.dumps({"model.embed_tokens.weight": tensor}).encode()
+    (path / "model.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + bytes(2 * rows))
+    assert_named(path, "embedding-rows", "warning", f"{rows:,} rows", tmp_path / "out")
+    assert json.loads((tmp_path / "out/config.json").read_text())["vocab_size"] == rows
+
+
+def test_a_vocabulary_without_its_merges_file(tmp_path):
+    path = with_older_files(tmp_path / "a")
+    for name in "tokenizer.json", "merges.txt":
+        (path / name).unlink()
+    assert "merges.txt" in loud(path)["merges-missing"].message
+
+
+def test_a_gguf_padded_for_another_model(tmp_path):
+    padding = [f"[PAD{i}]" for i in range(SIZE, 12000)]
+    keys = bpe() | {"tokens": bpe()["tokens"] + padding, "token_type": bpe()["token_type"] + [5] * len(padding)}
+    assert_named(write(tmp_path / "a.gguf", keys), "embedding-rows", "warning", "far smaller", None)
+
+
+ROLES = [
+    ("role-wrong", "ordinary text", {"model": {"image_token_id": 300}}),
+    ("role-wrong", "no token with that id", {"model": {"image_token_index": SIZE, "vocab_size": SIZE + 64}}),
+    ("role-wrong", "ordinary text", {"pad_token": "!"}),
+    ("role-wrong", "prompts hold", {"pad_token": "<|im_start|>"}),
+    ("role-missing", "no EOS", {"eos_token": None}),
+    ("id-out-of-range", "negative", {"model": {"pad_token_id": -1}}),
+    ("id-conflict", "config.json", {"model": {"eos_token_id": 300}}),
+    ("template-missing", "default", {"chat_template": [{"name": "tool_use", "template": CHATML}]}),
+]
+
+
+@pytest.mark.parametrize(("code", "words", "settings"), ROLES)
+def test_a_role(tmp_path, code, words, settings):
+    assert_named(model_folder(tmp_path / "a", **settings), code, "warning", words, tmp_path / "out")
+
+
+def test_a_role_at_the_token_of_another_role(tmp_path):
+    tokens = [added(SIZE + i, text, special=True) for i, text in enumerate(["<image>", "</image>", "<video>"])]
+    path = chat_folder(tmp_path / "a", {"added_tokens": document()["added_tokens"] + tokens})
+    (path / "config.json").write_text(json.dumps({"image_start_token_id": SIZE, "video_start_token_id": SIZE + 1}))
+    assert loud(path)["role-wrong"].evidence["fitting"] == [SIZE + 2]
+    assert [change.key for change in mergescope.fix(path).changes] == ["config.json: video_start_token_id"]
+
+
+@pytest.mark.parametrize(
+    ("code", "severity", "words", "files"),
+    [
+        ("id-conflict", "warning", "disagree on EOS", {"special_tokens_map": {"eos_token": "<|endoftext|>"}}),
+        ("template-conflict", "warning", "chat_template.json", {"chat_template": {"chat_template": "{{ 1 }}"}}),
+        ("id-conflict", "warning", "`lang_to_id`", {"generation_config": {"lang_to_id": {"<|im_start|>": START - 1}}}),
+        ("stop-token", "warning", "suppress", {"generation_config": {"eos_token_id": END, "suppress_tokens": [END]}}),
+        ("id-out-of-range", "error", "decoder_start", {"generation_config": {"decoder_start_token_id": SIZE}}),
+    ],
+)
+def test_a_side_file(tmp_path, code, severity, words, files):
+    assert_named(chat_folder(tmp_path / "a", **files), code, severity, words, tmp_path / "out")
+
+
+def test_a_template_that_only_a_processor_finds(tmp_path):
+    path = chat_folder(tmp_path / "a", config={"chat_template": None}, chat_template={"chat_template": CHATML})
+    assert_named(path, "template-missing", "warning", "only in chat_template.json", tmp_path / "out")

@@ -1,0 +1,175 @@
+"""Slips in a chat template, each of which must lead the report."""
+
+import json
+
+import pytest
+
+import mergescope
+from tests.analysis.diagnose.planted import (
+    CHATML,
+    END,
+    PROMPT,
+    TURNS,
+    assert_named,
+    bpe,
+    chat_folder,
+    first_fault,
+    loud,
+    sample_family,
+    titles,
+    with_tokens,
+    write,
+)
+
+CALLS = "{% for c in m.tool_calls %}{{ c.function.name }}{{ c.function.arguments | tojson }}{% endfor %}"
+TOOLS = "{% if tools %}{{ tools | tojson }}{% endif %}" + CHATML.replace("{{ m.content }}", "{{ m.content }}" + CALLS)
+IF_PROMPT = "{% if add_generation_prompt %}"
+SYSTEM = "{% if messages[0].role == 'system' %}"
+
+
+def changed(old, new, template=CHATML):
+    assert old in template
+    return template.replace(old, new)
+
+
+def gguf_with(tmp_path, template):
+    return write(tmp_path / "a.gguf", bpe() | {"chat_template": template})
+
+
+WARNINGS = [
+    ("template-invalid", "Go template", "{{ if .System }}{{ .System }}{{ end }}{{ .Prompt }}"),
+    ("template-invalid", "plain text", "USER: {prompt}"),
+    ("template-invalid", "repeats the system message", SYSTEM + "{{ messages[0].content }}{% endif %}" + CHATML),
+    ("template-invalid", "drops the user's earlier message", changed("in messages", "in messages[-2:]")),
+    ("template-invalid", "second turn", changed("{{ m.role }}", "{{ m.role }}{{ m.a.b if loop.index > 2 else '' }}")),
+    ("template-invalid", "one role", changed("{{ m.role }}", "user")),
+    ("template-invalid", "carriage returns", changed("\n", "{{ '\\r\\n' }}")),
+    ("template-invalid", "whitespace before", "\n" + CHATML),
+    ("template-invalid", "quotation mark", CHATML + '"'),
+    ("template-invalid", "leaves a turn open", changed("<|im_end|>", "{{ '<|im_end|>' if m.role != 'user' }}")),
+    ("template-invalid", "ends a turn twice", changed("<|im_end|>", "<|im_end|>{{ eos_token }}")),
+    ("template-invalid", "one newline", changed("<|im_end|>\n", "<|im_end|>")),
+    ("template-invalid", "follows its text directly", changed("<|im_end|>", "\n<|im_end|>")),
+    ("generation-prompt", "not how an answer starts", changed(PROMPT, PROMPT.strip())),
+    ("generation-prompt", "not how an answer starts", changed("assistant", "asistant")),
+    (
+        "generation-prompt",
+        "every message",
+        changed("{% endfor %}", IF_PROMPT + PROMPT + "{% endif %}{% endfor %}", TURNS),
+    ),
+    ("marker-missing", "`<s>`", "<s>" + CHATML),
+    ("marker-missing", "another model's", "{% for m in messages %}[INST]{{ m.content }}{{ eos_token }}{% endfor %}"),
+    ("tool-calls", "given tools", changed("tools | tojson", "absent(tools)", TOOLS)),
+    ("tool-calls", "as HTML", changed("tools | tojson", "'<tools>' + tools | tojson | safe", TOOLS)),
+    ("tool-calls", "fails on a tool call", changed("c.function.name", "c.a.b", TOOLS)),
+    ("tool-calls", "drops a tool's result", changed("in messages", "in messages if m.role != 'tool'", TOOLS)),
+    ("tool-calls", "after a tool's result", changed("_prompt", "_prompt and messages[-1].role != 'tool'", TOOLS)),
+    ("template-dialect", "`messages.0`", "{% set first = messages.0 %}" + CHATML),
+    ("template-dialect", "the filter `truncate`", changed("m.content", "m.content | truncate(999)")),
+    ("reasoning", "changes nothing", CHATML + "{{ 'no' if enable_thinking == 'false' }}"),
+]
+NOTES = [
+    ("tool-calls", "one of two", changed("m.tool_calls", "(m.tool_calls or [])[:1]", TOOLS)),
+    ("tool-calls", "as Python does", changed("arguments | tojson", "arguments", TOOLS)),
+    ("tool-calls", "leaves out the request's tools", changed("tools | tojson", "''", TOOLS)),
+    (
+        "template-dialect",
+        "generation",
+        changed("{{ m.content }}", "{% generation %}{{ m.content }}{% endgeneration %}"),
+    ),
+    (
+        "stop-token",
+        "last answer",
+        changed("<|im_end|>\n", "{{ '<|im_end|>\\n' if m.role != 'assistant' or not loop.last }}"),
+    ),
+]
+
+
+@pytest.mark.parametrize(("code", "words", "template"), WARNINGS)
+def test_a_warning(tmp_path, code, words, template):
+    assert_named(gguf_with(tmp_path, template), code, "warning", words, tmp_path / "out.gguf")
+
+
+@pytest.mark.parametrize(("code", "words", "template"), NOTES)
+def test_a_note(tmp_path, code, words, template):
+    assert_named(gguf_with(tmp_path, template), code, "note", words, tmp_path / "out.gguf")
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        CHATML,
+        TOOLS,
+        changed(PROMPT, PROMPT + "<think>\n"),
+        CHATML + "{{ '<think></think>' if add_generation_prompt and enable_thinking is false }}",
+        CHATML + "{% set text = 'Version x.1 | truncate' %}",
+    ],
+)
+def test_a_sound_template_has_nothing_unusual(tmp_path, template):
+    assert first_fault(gguf_with(tmp_path, template)) is None
+
+
+def test_requests_that_a_template_turns_down_are_listed_with_what_happens(tmp_path):
+    template = SYSTEM + "{{ raise_exception('No system') }}{% endif %}" + TOOLS
+    findings = {finding.code: finding for finding in mergescope.check(gguf_with(tmp_path, template)).findings}
+    assert findings["request-refused"].evidence["problems"] == {
+        "a system message": "It raises an error: No system",
+        "content as a list of parts": "It prints the list as Python does.",
+        "arguments as a string of JSON": "It quotes the string a second time.",
+        "a tool call whose content is null": "It writes the word `None`.",
+    }
+
+
+def test_what_a_template_does_with_reasoning(tmp_path):
+    template = changed(PROMPT, PROMPT + "<think>\n", changed("m.content", "m.content.split('</think>')[-1]"))
+    assert titles(gguf_with(tmp_path, template)) == [
+        "The generation prompt ends with `<think>`",
+        "The chat template removes the reasoning from every answer",
+    ]
+
+
+def test_a_template_without_the_tools_or_the_images_of_its_model(tmp_path):
+    assert (
+        "no part for tools"
+        in first_fault(write(tmp_path / "a.gguf", with_tokens(["<tool_call>"], 4, chat_template=CHATML))).title
+    )
+    path = chat_folder(tmp_path / "a")
+    (path / "config.json").write_text(json.dumps({"vision_config": {}}))
+    assert "no part for images" in first_fault(path).title
+
+
+def test_a_template_that_needs_a_token_which_is_not_set(tmp_path):
+    path = chat_folder(tmp_path / "a", config={"chat_template": "{{ bos_token + '' }}" + CHATML})
+    assert "The chat template needs `bos_token`, which is not set" in titles(path)
+
+
+@pytest.mark.parametrize(
+    ("code", "words", "template"),
+    [
+        ("bos-missing", "does not write BOS", CHATML),
+        ("double-bos", "every turn", changed("<|im_start|>{{", "{{ bos_token }}<|im_start|>{{")),
+    ],
+)
+def test_bos_in_a_chat(tmp_path, monkeypatch, code, words, template):
+    sample_family(monkeypatch, pres=("gpt-2",), bos="<|endoftext|>")
+    mergescope.fix(chat_folder(tmp_path / "a", config={"bos_token": "<|endoftext|>"}), tmp_path / "b")
+    file = tmp_path / "b/tokenizer_config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"chat_template": template}))
+    assert words in loud(tmp_path / "b")[code].title
+
+
+def test_a_stop_token_inside_a_reply(tmp_path):
+    keys = with_tokens(["</think>"], 4, eot_token_id=END + 1)
+    assert_named(write(tmp_path / "a.gguf", keys), "stop-token", "warning", "middle of a reply", None)
+
+
+def test_a_tool_call_that_ends_with_another_token(tmp_path):
+    template = changed("<|im_end|>", "{{ '<|called|>' if m.tool_calls else '<|im_end|>' }}", TOOLS)
+    keys = with_tokens(["<|called|>"], 3, chat_template=template)
+    assert loud(write(tmp_path / "a.gguf", keys))["stop-token"].evidence["terminator"] == END + 1
+    assert not loud(write(tmp_path / "b.gguf", keys | {"eom_token_id": END + 1}))
+
+
+def test_markers_that_a_setting_turns_into_text(tmp_path):
+    path = chat_folder(tmp_path / "a", config={"split_special_tokens": True})
+    assert_named(path, "marker-split", "error", "`split_special_tokens`", tmp_path / "out")
