@@ -235,7 +235,8 @@ def unreachable_tokens(subject: Subject) -> Iterator[Finding]:
     examples = listed((name_of(tokenizer, token_id) for token_id in ids[:5]), 5, len(ids))
     evidence = {"count": len(ids), "ids": ids[: 10 * MOST_LISTED].tolist()}
     ordinary = int((subject.spec.vocabulary.kinds == Kind.NORMAL).sum())
-    if model.merges is not None and len(model.merges) and len(ids) > _MOST_UNREACHABLE_SHARE * ordinary:
+    has_merges = model.merges is not None and len(model.merges) > 0
+    if has_merges and len(ids) > _MOST_UNREACHABLE_SHARE * ordinary:
         yield Finding(
             "merges-missing",
             "warning",
@@ -248,7 +249,7 @@ def unreachable_tokens(subject: Subject) -> Iterator[Finding]:
         return
     last_ordinary = np.flatnonzero(subject.spec.vocabulary.kinds == Kind.NORMAL)[-_FEWEST_APPENDED:]
     are_words = not any(looks_like_marker(tokenizer.id_to_token(token_id)) for token_id in last_ordinary.tolist())
-    if model.merges is not None and model.whole_chunks != "always" and are_words and np.isin(last_ordinary, ids).all():
+    if has_merges and model.whole_chunks != "always" and are_words and np.isin(last_ordinary, ids).all():
         yield Finding(
             "merges-missing",
             "warning",

@@ -70,7 +70,7 @@ def wrong_affixes(subject: Subject) -> Iterator[Finding]:
     )
     for key, value, mark, has_mark in settings:
         count = sum(has_mark(text, mark) for text in sample)
-        if value and count < len(sample) / 200 and subject.has_tokenizer_json:
+        if value and count < len(sample) / 200 and subject.has_tokenizer_json and isinstance(model, Bpe):
             cause = f"The model's `{key}` is {quoted(mark)}, but the vocabulary was trained without that mark"
             repair = "Set it to null, or give the trainer the same setting and train again."
         elif not value and count > len(sample) / 20:
