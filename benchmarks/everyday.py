@@ -1,11 +1,13 @@
-"""python -m benchmarks.everyday TOKENIZER_JSON TEXT_FILE: the calls that programs make all day, against `tokenizers`.
+"""python -m benchmarks.everyday TOKENIZER TEXT_FILE: the calls that programs make all day, against the file's runtime.
 
-Only version 0.23 of that library gives offsets, and only version 1 is its fastest. Each gives its own rows.
+Only version 0.23 of `tokenizers` gives offsets, and only version 1 is its fastest. Each gives its own rows. A
+SentencePiece model is timed on the whole text.
 """
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,7 +43,7 @@ def _each(call: Callable[[Any], object], items: Sequence[Any]) -> Job:
 
 def _require(is_same: bool) -> None:
     if not is_same:
-        raise SystemExit("our results differ from those of tokenizers")
+        raise SystemExit("our results differ from the peer's")
 
 
 def _against_version_1(ours: Tokenizer, path: Path, lines: list[str]) -> Iterator[Contest]:
@@ -99,11 +101,25 @@ def _against_version_0(ours: Tokenizer, path: Path, lines: list[str]) -> Iterato
     )
 
 
-def _row(contest: Contest, version: str, rounds: int) -> list[object]:
+def _against_sentencepiece(path: Path, text: str) -> Iterator[Contest]:
+    import sentencepiece
+
+    # Both load the file each time, so that the text is new to our cache.
+    def ours() -> Any:
+        return mergescope.load(path).encode(text, add_special=False, threads=1)
+
+    def theirs() -> Any:
+        return sentencepiece.SentencePieceProcessor(str(path)).encode(text)
+
+    _require(ours().tolist() == theirs())
+    yield Contest(f"Loading, and `encode` of one text of {len(text.encode()) / 1e6:.0f} MB, ms", 1e3, ours, theirs)
+
+
+def _row(contest: Contest, peer: str, rounds: int) -> list[object]:
     seconds = race({"ours": lambda: contest.ours, "theirs": lambda: contest.theirs}, rounds)
     ours = seconds["ours"] * contest.scale
     theirs = seconds["theirs"] * contest.scale
-    return [contest.job, f"{ours:.3g}", f"{theirs:.3g} ({version})", f"{theirs / ours:.2f}"]
+    return [contest.job, f"{ours:.3g}", f"{theirs:.3g} ({peer})", f"{theirs / ours:.2f}"]
 
 
 @click.command()
@@ -113,13 +129,18 @@ def _row(contest: Contest, version: str, rounds: int) -> list[object]:
 @click.option("--cpu-time", is_flag=True, help="Count the processor's time, for a machine that is busy.")
 def main(path: Path, text: Path, rounds: int, cpu_time: bool) -> None:
     os.environ["RAYON_NUM_THREADS"] = "1"
-    import tokenizers
-
     use_cpu_time(cpu_time)
-    lines = [line for line in text.read_text("utf-8").splitlines() if line][:LINES]
-    contests = _against_version_1 if hasattr(tokenizers.Tokenizer, "compile") else _against_version_0
-    rows = (_row(contest, tokenizers.__version__, rounds) for contest in contests(mergescope.load(path), path, lines))
-    print_table(["Job", "Ours", "tokenizers", "Ratio"], rows)
+    ours = mergescope.load(path)
+    content = text.read_text("utf-8")
+    lines = [line for line in content.splitlines() if line][:LINES]
+    peer = "sentencepiece" if ours.spec.about.format == "sentencepiece" else "tokenizers"
+    if peer == "sentencepiece":
+        contests = _against_sentencepiece(path, content)
+    elif version(peer).startswith("0."):
+        contests = _against_version_0(ours, path, lines)
+    else:
+        contests = _against_version_1(ours, path, lines)
+    print_table(["Job", "Ours", "Peer", "Ratio"], (_row(each, f"{peer} {version(peer)}", rounds) for each in contests))
 
 
 if __name__ == "__main__":

@@ -12,10 +12,9 @@ from mergescope.kernels.models.joins import Joins, cut_into_parts
 from mergescope.kernels.models.output import ADDED_TOKEN, emit
 from mergescope.kernels.models.unigram import UnigramModel, emit_best_path, fill_lattice, is_unknown, rounded
 from mergescope.kernels.runtime.jit import inline, routine, struct_kernel
-from mergescope.kernels.runtime.records import CacheKey
 from mergescope.kernels.runtime.structs import Struct
 from mergescope.kernels.runtime.work import CONTINUES_CHUNK, TEXT, PieceList, Work, spend
-from mergescope.kernels.tables.cache import Cache, prepare_batch, recall, remember_last
+from mergescope.kernels.tables.cache import Cache, copy_hits, prepare_batch, recall, remember_last
 from mergescope.kernels.tables.cache_keys import BATCH
 from mergescope.kernels.tables.index import Index
 
@@ -47,20 +46,26 @@ def _wins_whatever_the_rounding(model: UnigramModel, work: Work, size: int) -> b
 
 
 @inline
-def _merge_part(merger: RunningMerger, work: Work, start: int, end: int, key: CacheKey, total: float) -> float:
-    """Append the ids of one part, and return the sum after it."""
+def _merge_part(merger: RunningMerger, work: Work, first: int, index: int, total: float) -> float:
+    """Append the ids of one part, in the batch of `work.parts` that starts at `first`. Returns the sum after it."""
     model = merger.model
+    cache = merger.cache
+    start = work.parts.starts[first + index]
+    end = work.parts.ends[first + index]
+    key = work.parts.cache_keys[index]
     size = end - start
     first_id = work.id_count
     uses_cache = abs(total) + float(size) * merger.largest_score < merger.largest_sum
-    if uses_cache and recall(merger.cache, work, key, start, end):
-        for index in range(first_id, work.id_count):
-            total = rounded(model, total + model.scores[work.ids[index]])
+    if uses_cache and (
+        copy_hits(cache, work, work.parts, index, index + 1) > index or recall(cache, work, key, start, end)
+    ):
+        for place in range(first_id, work.id_count):
+            total = rounded(model, total + model.scores[work.ids[place]])
         return total
     fill_lattice(model, work, start, size, total)
     emit_best_path(model, work, start, size)
     if uses_cache and _wins_whatever_the_rounding(model, work, size):
-        remember_last(merger.cache, work, key, start, end, first_id)
+        remember_last(cache, work, key, start, end, first_id)
     return work.best_sums[size]
 
 
@@ -72,11 +77,10 @@ def _merge_chunk(merger: RunningMerger, work: Work, start: int, end: int, total:
         parts.count = 0
         start = cut_into_parts(merger.joins, work.text.data, start, end, parts)
         for first in range(0, parts.count, BATCH):
-            last = min(first + BATCH, parts.count)
-            prepare_batch(merger.cache, work, parts, first, last - first, 0, merger.tokens)
-            for part in range(first, last):
-                key = parts.cache_keys[part - first]
-                total = _merge_part(merger, work, parts.starts[part], parts.ends[part], key, total)
+            count = min(BATCH, parts.count - first)
+            prepare_batch(merger.cache, work, parts, first, count, 0, merger.tokens)
+            for index in range(count):
+                total = _merge_part(merger, work, first, index, total)
         spend(work, 4 * parts.count)
     return total
 
