@@ -204,7 +204,8 @@ class CharsMap:
 
 class Match(NamedTuple):
     text: str
-    end: int  # In the bytes of its piece.
+    start: int  # In the bytes of its piece.
+    end: int
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import ftfy
 import pytest
 import regex
 
+from mergescope import MergescopeError
 from mergescope.formats.clip.cleaning import cleaning_steps
 from mergescope.spec import PythonRewrite
 from tests.formats import building
@@ -86,3 +87,14 @@ def test_each_step_in_python_changes_its_own_example(clip):
     for step in (step for step in steps if isinstance(step, PythonRewrite)):
         without = clip.replace(normalize=tuple(other for other in steps if other != step))
         assert without.encode(step.example).tolist() != clip.encode(step.example).tolist()
+
+
+def test_an_entity_on_which_clip_fails_is_an_error(clip):
+    with pytest.raises(MergescopeError, match="too many digits"):
+        clip.encode("&#" + "1" * 5000 + ";")
+
+
+def test_offsets_stay_with_each_character_of_a_long_repaired_line(clip):
+    text = "\x00" + "a’" * 3000
+    offsets = clip.trace(text, add_special=False).offsets
+    assert offsets.tolist() == [[at, at + 1] for at in range(1, len(text))]

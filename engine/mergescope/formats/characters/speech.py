@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mergescope.formats.huggingface.parts.models import Tokens
 from mergescope.formats.huggingface.parts.refusals import Inexact
-from mergescope.formats.huggingface.side_configs import SideConfigs
+from mergescope.formats.huggingface.side_configs import SideConfigs, encoded
 from mergescope.formats.transformers.added import ConfiguredTokens, entered_in_python
 from mergescope.formats.transformers.classes.base import Setup, TokenizerClass, Version
 from mergescope.kernels.tables.index import Index
@@ -49,7 +49,7 @@ def configured_tokens(
 def with_long_tokens(ids: Mapping[str, int], added: list[AddedToken], delimiter: str) -> list[AddedToken]:
     """Return the added tokens with each token of several characters, which takes the whitespace around it."""
     # The delimiter is never special here, or else decoding without special tokens would lose the spaces.
-    by_id = {token.id: token._replace(special=token.special and token.text != delimiter.encode()) for token in added}
+    by_id = {token.id: token._replace(special=token.special and token.text != encoded(delimiter)) for token in added}
     for text, token_id in ids.items():
         if len(text) > 1:
             special = token_id in by_id and by_id[token_id].special

@@ -12,6 +12,7 @@ from itertools import count
 
 import numpy as np
 
+from mergescope.errors import MergescopeError
 from mergescope.spec import CharsMap, Lowercase, Match, Pattern, PythonRewrite, RepairUtf8, Step, UnicodeForm
 
 # CLIP's own pattern, which ignores case. The text is in lower case by then, where only the long s has another form.
@@ -39,7 +40,7 @@ def cleaning_steps() -> tuple[Step, ...]:
     """Return the steps that clean a text as CLIP does."""
     symptoms = "|".join([_ENTITY, _DAMAGED, _DISGUISED, *map(_misread_character, _ENCODING_GROUPS)])
     doubtful_lines = Pattern(rf"[^\n]*(?:{symptoms})[^\n]*")
-    doubtful_words = Pattern(r"[^\n ]*(?:&|Σ|\|>)[^\n ]*")
+    doubtful_words = Pattern(r"[^\n ]*(?:&[#A-Za-z]|Σ|\|>)[^\n ]*")
     return (
         RepairUtf8(),
         PythonRewrite(doubtful_lines, _repaired_lines, "ftfy's repair of wrongly decoded text", "cafÃ©"),
@@ -78,7 +79,7 @@ def _repaired_lines(piece: bytes, lines: Sequence[Match]) -> Iterator[str]:
 
     first_tag = piece.find(b"<")
     for line in lines:
-        in_html = 0 <= first_tag < line.end
+        in_html = 0 <= first_tag < line.start
         config = ftfy.TextFixerConfig(unescape_html=False if in_html else "auto", explain=False)
         # It judges a line together with its line end.
         line_end = piece[line.end : line.end + 1].decode()
@@ -88,13 +89,16 @@ def _repaired_lines(piece: bytes, lines: Sequence[Match]) -> Iterator[str]:
 def _cleaned_words(piece: bytes, words: Sequence[Match]) -> Iterator[str]:
     """These are also lowercased here, since Python looks at a sigma's neighbours to choose between σ and ς."""
     for word in words:
-        text = html.unescape(html.unescape(word.text)).lower()
+        try:
+            text = html.unescape(html.unescape(word.text)).lower()
+        except ValueError:
+            raise MergescopeError("an HTML entity has too many digits for Python, so CLIP fails there too") from None
         yield _with_chunks_apart(text) if "oftext|>" in text else text
 
 
 def _with_chunks_apart(text: str) -> str:
     """Punctuation takes the `<|` of a special token along. Spaces between the chunks then keep it from being found."""
-    import regex  # As for ftfy.
+    import regex  # It too takes a while to import.
 
     return " ".join(regex.findall(WORDS, text))
 

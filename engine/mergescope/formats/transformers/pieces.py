@@ -197,7 +197,7 @@ def _numbered(texts: Strings) -> JsonTable:
 
 
 def _texts(pieces: Sequence[Piece]) -> Strings:
-    return Strings.of(text.encode() for text, _ in pieces)
+    return Strings.of(encoded(text) for text, _ in pieces)
 
 
 def _scores(pieces: Sequence[Piece]) -> NDArray[np.float64]:

@@ -109,37 +109,25 @@ def map_characters(rule: CharacterMap, work: Work, start: int, end: int) -> None
 
 
 class Replacement(Struct):
-    content: Bytes
+    contents: Texts
+    one_for_each: bool  # Each match has a content of its own. Otherwise all get the first.
 
 
 @struct_kernel
 def replace_matches(rule: Replacement, work: Work, start: int, end: int) -> None:
     """The step's finder has put the matches in `work.found`."""
     matches = work.found
-    out = work.rewritten
-    index = take_match(work, start, end)
-    while index >= 0:
-        append(out, work.text.data, start, matches.starts[index])
-        log_edit(work, matches.starts[index], matches.ends[index], out.size, out.size + len(rule.content))
-        append(out, rule.content, 0, len(rule.content))
-        if out.size > work.most_bytes:
-            raise Overgrown
-        start = matches.ends[index]
-        index = take_match(work, start, end)
-    append(out, work.text.data, start, end)
-
-
-@struct_kernel
-def replace_each_match(contents: Texts, work: Work, start: int, end: int) -> None:
-    """The same, where each match has a content of its own."""
-    matches = work.found
+    contents = rule.contents
     out = work.rewritten
     index = take_match(work, start, end)
     while index >= 0:
         append(out, work.text.data, start, matches.starts[index])
         new_start = out.size
-        append(out, contents.data, contents.starts[index], contents.ends[index])
+        content = index if rule.one_for_each else 0
+        append(out, contents.data, contents.starts[content], contents.ends[content])
         log_edit(work, matches.starts[index], matches.ends[index], new_start, out.size)
+        if out.size > work.most_bytes:
+            raise Overgrown
         start = matches.ends[index]
         index = take_match(work, start, end)
     append(out, work.text.data, start, end)

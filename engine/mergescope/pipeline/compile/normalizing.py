@@ -9,6 +9,7 @@ from mergescope import spec
 from mergescope.errors import MergescopeError
 from mergescope.kernels.runtime.structs import Struct, address_of
 from mergescope.kernels.runtime.work import PADDING
+from mergescope.kernels.tables.index import Texts
 from mergescope.kernels.tables.pairs import PairTable
 from mergescope.kernels.tables.trie import Trie
 from mergescope.kernels.text import charsmap, forms, rewrite
@@ -51,7 +52,8 @@ def compile_step(step: spec.Step, after_a_split: bool) -> CompiledStep:
         case spec.Replace(pattern, content):
             finder = search_step(pattern)
             finder.aligns_to_end = True
-            return _rewriting(finder, rewrite.replace_matches, rewrite.Replacement(content=_array(content)))
+            contents = Texts.of(Strings.of([content.encode("utf-8", "surrogatepass")]))
+            return _rewriting(finder, rewrite.replace_matches, rewrite.Replacement(contents=contents))
         case spec.PythonRewrite():
             return rewriting_step(step)
     raise MergescopeError(f"{step} needs a class of single characters")

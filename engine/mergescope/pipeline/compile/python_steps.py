@@ -1,8 +1,9 @@
 """Steps whose matches are handled in Python. A kernel looks for them, so a text that has none pays only for that."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby
+from collections.abc import Iterator
+from functools import cache
+from itertools import accumulate, groupby, product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from mergescope.errors import MergescopeError
 from mergescope.kernels.runtime.structs import Struct, address_of
 from mergescope.kernels.runtime.work import TEXT, Work
 from mergescope.kernels.tables.index import Texts
-from mergescope.kernels.text.rewrite import replace_each_match
+from mergescope.kernels.text.rewrite import Replacement, replace_matches
 from mergescope.kernels.text.steps import IN_PYTHON, CompiledStep, run_step
 from mergescope.pipeline.compile.special import special_step
 from mergescope.pipeline.compile.splitting import search_step
@@ -20,7 +21,7 @@ from mergescope.strings import Strings
 
 # What offsets do not divide: an HTML entity, or else one character in UTF-8.
 _ATOM = re.compile(rb"&#?\w+;|.[\x80-\xbf]*", re.DOTALL)
-_MOST_ALIGNED_ATOMS = 2000  # Aligning takes quadratic time. All of a longer text comes from all of its match.
+_LONGEST_CHANGE = 32  # In atoms. From a longer change on, offsets take the rest of the match as one.
 
 
 class _Edit(NamedTuple):
@@ -73,50 +74,72 @@ class _Rewriter(Struct):
         work.found.ends = np.array(ends)
         work.found.tokens = np.full(len(edits), TEXT)
         work.found.count = len(edits)
-        replacements = Texts.of(Strings.of(contents))
-        run_step(CompiledStep(rewrite=address_of(replace_each_match), rewriter=replacements), work)
+        replacement = Replacement(contents=Texts.of(Strings.of(contents)), one_for_each=True)
+        run_step(CompiledStep(rewrite=address_of(replace_matches), rewriter=replacement), work)
 
     def _edits(self, work: Work) -> Iterator[_Edit]:
-        for offset, piece, spans in _pieces_with_matches(work):
-            matches = [Match(piece[start:end].decode("utf-8", "surrogatepass"), end) for start, end in spans]
-            for (start, end), text in zip(spans, self._function(piece, matches), strict=True):
-                old = piece[start:end]
+        for offset, piece, matches in _pieces_with_matches(work):
+            for match, text in zip(matches, self._function(piece, matches), strict=True):
+                if text == match.text:
+                    continue
                 new = text.encode("utf-8", "surrogatepass")
-                if new != old and work.tracing:
-                    yield from _aligned(old, new, offset + start)
-                elif new != old:
-                    yield _Edit(offset + start, offset + end, new)
+                if work.tracing:
+                    yield from _aligned(piece[match.start : match.end], new, offset + match.start)
+                else:
+                    yield _Edit(offset + match.start, offset + match.end, new)
 
 
-def _pieces_with_matches(work: Work) -> Iterator[tuple[int, bytes, Sequence[tuple[int, int]]]]:
-    """Where each such piece starts in the text, its bytes, and the start and end of each match in it."""
+def _pieces_with_matches(work: Work) -> Iterator[tuple[int, bytes, list[Match]]]:
+    """Where each such piece starts in the text, its bytes, and its matches."""
     piece_starts, piece_ends, _ = work.pieces.columns()
     starts, ends, tokens = work.found.columns()
     starts = starts[tokens == TEXT]
     ends = ends[tokens == TEXT]
     owners = piece_ends.searchsorted(ends)
     rows = zip(owners.tolist(), starts.tolist(), ends.tolist(), strict=True)
-    for owner, matches in groupby(rows, key=lambda row: row[0]):
+    for owner, own_rows in groupby(rows, key=lambda row: row[0]):
         offset = int(piece_starts[owner])
         piece = work.text.data[offset : piece_ends[owner]].tobytes()
-        yield offset, piece, [(start - offset, end - offset) for _, start, end in matches]
+        yield offset, piece, [_match(piece, start - offset, end - offset) for _, start, end in own_rows]
+
+
+def _match(piece: bytes, start: int, end: int) -> Match:
+    return Match(piece[start:end].decode("utf-8", "surrogatepass"), start, end)
 
 
 def _aligned(old: bytes, new: bytes, offset: int) -> Iterator[_Edit]:
-    """Small edits that turn `old`, which starts at `offset`, into `new`: `cafÃ©` -> `café` changes only `Ã©`."""
-    from difflib import SequenceMatcher  # Few programs ever get here.
+    """Small edits that turn `old`, which starts at `offset`, into `new`: `cafÃ©` -> `café` changes only `Ã©`.
 
+    difflib would do, but it takes most of a minute for a megabyte.
+    """
     old_atoms = _ATOM.findall(old)
     new_atoms = _ATOM.findall(new)
-    if len(old_atoms) > _MOST_ALIGNED_ATOMS:
-        yield _Edit(offset, offset + len(old), new)
-        return
     places = list(accumulate(map(len, old_atoms), initial=offset))
-    for kind, start, end, new_start, new_end in SequenceMatcher(None, old_atoms, new_atoms).get_opcodes():
-        if kind == "equal":
-            continue
+    start = 0
+    new_start = 0
+    while start < len(old_atoms) or new_start < len(new_atoms):
+        end, new_end = _next_agreement(old_atoms, start, new_atoms, new_start)
         contents = new_atoms[new_start:new_end]
         if len(contents) == end - start:
-            yield from map(_Edit, places[start:end], places[start + 1 :], contents)
+            yield from map(_Edit, places[start:end], places[start + 1 : end + 1], contents)
         else:
             yield _Edit(places[start], places[end], b"".join(contents))
+        start = end + 1
+        new_start = new_end + 1
+
+
+def _next_agreement(old: list[bytes], start: int, new: list[bytes], new_start: int) -> tuple[int, int]:
+    """The nearest places at which both lists have the same atom, or else their ends."""
+    for skip, new_skip in _skips():
+        at = start + skip
+        new_at = new_start + new_skip
+        # At their ends, both slices are empty.
+        if at <= len(old) and new_at <= len(new) and old[at : at + 1] == new[new_at : new_at + 1]:
+            return at, new_at
+    return len(old), len(new)
+
+
+@cache
+def _skips() -> list[tuple[int, ...]]:
+    """How many atoms of each text a change may span, the likeliest first."""
+    return sorted(product(range(_LONGEST_CHANGE), repeat=2), key=lambda pair: (max(pair), -min(pair)))

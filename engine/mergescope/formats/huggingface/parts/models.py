@@ -113,7 +113,7 @@ def fallback_of(model: Node, tokens: Tokens) -> Fallback:
             )
         # The unknown token marks the places that fall back to bytes, so without it nothing does.
         return Fallback(None if unknown_id is None else byte_ids, unknown_id, fuse_unknown=True, otherwise="error")
-    unknown_id = tokens.ids.get(model["unk_token"].get(str, "").encode())
+    unknown_id = tokens.ids.get(model["unk_token"].get(str, "").encode(errors="surrogatepass"))
     if scheme != "BPE":
         return Fallback(unknown_id=unknown_id, otherwise="error")
     fuse = model["fuse_unk"].get(bool, False)
