@@ -32,6 +32,7 @@ from mergescope.analysis.ids import parse_ids, parse_long_run
         "[1, 15043, 2]\nTotal number of tokens: 3",
         "Tensor { dims: [ 1, 3 ], type: 'int64', data: BigInt64Array(3) [ 1n, 15043n, 2n ], size: 3 }",
         "[Optional(1), Optional(15043), Optional(2)]",
+        "1     -  '<s>'\n15043   -  '12'\n2  -  '</s>'",
         "1: <s>\n15043: Hello\n2: </s>",
         '1="<s>"\n15043 = "12"\n2="</s>"',
         "[(1, '<s>'), (15043, ' (7, '), (2, '</s>')]",

@@ -87,6 +87,53 @@ def change_model(rng, document):
         flip_setting(rng, model)
 
 
+def change_vocabulary(rng, document):
+    """Two tokens trade ids, or one is spelled in another way."""
+    model = document["model"]
+    vocab = model["vocab"]
+    if model["type"] == "Unigram":
+        first, second = (rng.choice(vocab) for _ in range(2))
+        if rng.random() < 0.5:
+            first[1], second[1] = second[1], first[1]
+        else:
+            first[0] += "q"
+        return
+    added = {token["content"] for token in document["added_tokens"]}
+    first, second = rng.sample([token for token in vocab if token not in added], 2)
+    is_needed = first == model.get("unk_token") or model["type"] == "BPE"
+    if is_needed or rng.random() < 0.5:
+        vocab[first], vocab[second] = vocab[second], vocab[first]
+    else:
+        vocab[first + "q"] = vocab.pop(first)
+
+
+def change_a_split(rng, document):
+    steps = steps_of(document, "pre_tokenizer", "pretokenizers")
+    for step in steps:
+        if "behavior" in step:
+            step["behavior"] = rng.choice(["Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"])
+    if rng.random() < 0.5 and steps:
+        steps.insert(rng.randint(0, len(steps)), copy.deepcopy(rng.choice(steps)))
+    document["pre_tokenizer"] = pipelines.sequence("pretokenizers", steps)
+
+
+def change_the_rest(rng, document):
+    match rng.choice(["no post-processor", "reorder added", "swap merges", "no unknown"]):
+        case "no post-processor":
+            document["post_processor"] = None
+        case "reorder added":
+            rng.shuffle(document["added_tokens"])
+        case "swap merges" if len(merges := document["model"].get("merges", [])) > 1:
+            at = rng.randrange(len(merges) - 1)
+            merges[at : at + 2] = merges[at + 1], merges[at]
+        case "no unknown" if document["model"]["type"] == "BPE":
+            document["model"]["unk_token"] = None
+
+
+CHANGES = [change_steps, change_steps, change_added_tokens, change_model]
+CHANGES += [change_vocabulary, change_a_split, change_the_rest]
+
+
 def real_ids(document, texts):
     oracle = tokenizers.Tokenizer.from_str(json.dumps(document))
     return [encoding.ids for encoding in oracle.encode_batch(texts)]
@@ -97,7 +144,7 @@ def mutated_pair(seed):
     first = pipelines.document(rng, rng.choice(["BPE", "BPE", "Unigram", "WordPiece", "WordLevel"]))
     second = copy.deepcopy(first)
     for _ in range(rng.choice([1, 1, 2])):
-        rng.choice([change_steps, change_steps, change_added_tokens, change_model])(rng, second)
+        rng.choice(CHANGES)(rng, second)
     return first, second, [text(rng) for _ in range(1500)]
 
 

@@ -10,7 +10,9 @@ from mergescope.errors import MergescopeError
 # llama-tokenize prints `  9906 -> 'Hello'` for each token, among its log lines.
 _ARROW_LINE = re.compile(r"^[ \t]*(-?\d+) -> '", re.MULTILINE)
 # Other programs print `9906: Hello`, `9906="Hello"` or `(9906, 'Hello')`, and llama.cpp logs `[ 'Hello':9906 ]`.
-_ID_THEN_TOKEN = re.compile(r"""[ \t]*(\d+)[ \t]*(?:->|=>|[:=])[ \t]*+(?!-?\d+[\s,;|]*$)[^\[]""")
+_ID_THEN_TOKEN = re.compile(
+    r"""[ \t]*(\d+)[ \t]*(?:->|=>|[:=]|-[ \t]|(?=["'].*[^\d\s"']))[ \t]*+(?!-?\d+[\s,;|]*$)[^\[]"""
+)
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _TUPLE = re.compile(rf"\((\d+), ?b?{_QUOTED}\)|\(b?{_QUOTED}, ?(\d+)\)")
 # Tests print `9906 'Hello', 1917 ' world',` or `Hello(9906),  world(1917),` in one line.

@@ -1,11 +1,13 @@
 """`diff` on what else decides how a model behaves: its template, its stop tokens and decoding."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 import mergescope
-from tests.analysis.diagnose.planted import SAMPLES, added, bpe, document, edited, id_of, write
+from mergescope.spec import RefusedText
+from tests.analysis.diagnose.planted import SAMPLES, added, bpe, document, edited, folder, id_of, write
 from tests.cli.running import run
 
 JSON, GGUF = SAMPLES / "byte-level.json", SAMPLES / "byte-level.gguf"
@@ -14,7 +16,9 @@ END, TURN_END = id_of("<|endoftext|>"), id_of("<|im_end|>")
 
 def outcome(a, b):
     result = mergescope.diff(a, b)
-    assert result.passes == (result.verdict == "same" and "differs" not in (result.chat, result.stop, result.decode))
+    assert result.passes == (
+        result.verdict == "same" and "differs" not in (result.chat, result.stop, result.decode, result.batch)
+    )
     return result.verdict, result.chat, result.stop, result.decode
 
 
@@ -87,3 +91,90 @@ def test_stop_tokens_are_those_of_each_runtime(tmp_path, stops, verdict):
 def test_one_stop_id_that_holds_two_tokens_is_no_agreement(tmp_path):
     renamed = write(tmp_path / "b.gguf", edited(bpe(), "tokens", {TURN_END: "<|address|>"}))
     assert mergescope.diff(GGUF, renamed).stop == "differs"
+
+
+TRUNCATION = {"direction": "Right", "max_length": 512, "strategy": "LongestFirst", "stride": 0}
+PADDING = {"strategy": {"Fixed": 128}, "direction": "Right", "pad_id": 0, "pad_type_id": 0, "pad_token": "!"}
+PAIR = [{"Sequence": {"id": "A", "type_id": 0}}, {"Sequence": {"id": "B", "type_id": 0}}]
+ONE_SEGMENT = {"type": "TemplateProcessing", "single": PAIR[:1], "pair": PAIR, "special_tokens": {}}
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"truncation": TRUNCATION}, "keeps only the first 512 ids"),
+        ({"padding": PADDING}, "pads every text to 128 ids"),
+        ({"post_processor": ONE_SEGMENT}, "joins a pair of texts"),
+        ({"decoder": None}, "has no `decoder`"),
+    ],
+)
+def test_what_saving_changes_beside_the_tokens(tmp_path, change, words):
+    result = mergescope.diff(model_folder(tmp_path / "a"), model_folder(tmp_path / "b", document() | change))
+    assert (result.verdict, result.passes) == ("same", False)
+    assert words in result.summary
+
+
+def test_a_format_without_truncation_does_not_differ_in_it(tmp_path):
+    result = mergescope.diff(model_folder(tmp_path / "a", document() | {"truncation": TRUNCATION}), GGUF)
+    assert (result.batch, result.passes) == ("unknown", True)
+
+
+def test_a_callers_defaults_are_named_and_pass(tmp_path):
+    result = mergescope.diff(model_folder(tmp_path / "a"), model_folder(tmp_path / "b", padding_side="left"))
+    assert result.passes
+    assert "`padding_side` is right in A and left in B" in result.summary
+
+
+def test_a_key_that_only_one_version_of_transformers_reads(tmp_path):
+    """Version 4 rebuilds the post-processor from `add_eos_token`, and version 5 keeps the file's."""
+    a, b = (
+        model_folder(tmp_path / str(adds), tokenizer_class="GPTNeoXTokenizerFast", add_eos_token=adds)
+        for adds in (False, True)
+    )
+    result = mergescope.diff(a, b)
+    assert result.verdict == "differs"
+    assert result.summary.endswith("This shows only under transformers 4.")
+    assert result.witnesses[0].ids_b == [TURN_END]
+
+
+BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+DIGITS = {"type": "Digits", "individual_digits": True}
+
+
+def splitting(*steps):
+    return document() | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}}
+
+
+def changed_model(**fields):
+    return document() | {"model": document()["model"] | fields}
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "words"),
+    [
+        (document(), changed_model(merges=document()["model"]["merges"][:2000]), "ends after 2,000"),
+        (document(), changed_model(merges=[]), "B has no merges at all"),
+        (document() | {"normalizer": {"type": "NFC"}}, document() | {"normalizer": {"type": "NFKC"}}, "NFC where B"),
+        (splitting(BYTE_LEVEL), splitting(DIGITS, BYTE_LEVEL), "only B splits by"),
+        (splitting(DIGITS, BYTE_LEVEL), splitting(BYTE_LEVEL, DIGITS), "B splits again after its byte-level step"),
+        (splitting(BYTE_LEVEL), splitting(BYTE_LEVEL | {"use_regex": False}), "only A splits by"),
+    ],
+    ids=["merges cut", "no merges", "another form", "one more split", "another order", "no split"],
+)
+def test_the_headline_says_how_the_two_differ(tmp_path, a, b, words):
+    assert words in mergescope.diff(model_folder(tmp_path / "a", a), model_folder(tmp_path / "b", b)).summary
+
+
+def test_a_text_that_is_refused_is_neither_the_same_nor_a_failure():
+    plain = mergescope.load(JSON)
+    refusing = plain.replace(special=replace(plain.spec.special, refused=(RefusedText(b"<FILL_ME>", "It is code."),)))
+    result = mergescope.diff(refusing, plain)
+    assert (result.verdict, result.failures) == ("unknown", ())
+    assert "`<FILL_ME>`" in result.summary
+
+
+def test_padding_rows_are_named(tmp_path):
+    a, b = (folder(tmp_path / str(rows), config={"vocab_size": rows}) for rows in (4096, 4224))
+    result = mergescope.diff(a, b)
+    assert result.passes
+    assert "4,096 and 4,224" in result.summary

@@ -46,6 +46,23 @@ def test_another_text(received, words):
     assert words in result.summary
 
 
+def test_id_zero_for_each_byte_that_was_not_found():
+    assert codes(BYTE_LEVEL, "the€ so", [*oracle().encode("the").ids, 0, 0, 0, *oracle().encode(" so").ids]) == [
+        "byte-alphabet"
+    ]
+
+
+def test_a_lost_last_token_is_not_taken_for_truncation():
+    assert codes(BYTE_LEVEL, "so the sister ", oracle().encode("so the sister").ids) == ["other-text"]
+
+
+def test_a_lone_dummy_space_and_a_character_in_bytes_are_pointed_out():
+    scored = mergescope.load(SCORED)
+    summary = mergescope.explain(scored, "🦙", scored.encode("🦙")).summary
+    assert "is the dummy space" in summary
+    assert "the bytes of `🦙` are spread" in summary
+
+
 def test_another_word_is_shown_but_not_given_a_cause():
     result = mergescope.explain(BYTE_LEVEL, TEXT, oracle().encode(TEXT.replace("brutalist", "very old")).ids)
     assert result.verdict == "unexplained"
@@ -70,6 +87,25 @@ def test_one_special_token_is_read_as_text():
     program = tokenizers.Tokenizer.from_str(json.dumps(document() | {"added_tokens": []}))
     ids = [*oracle().encode("<|im_start|>").ids, *program.encode("the<|im_end|>").ids]
     assert "read `<|im_end|>`" in mergescope.explain(BYTE_LEVEL, "<|im_start|>the<|im_end|>", ids).summary
+
+
+def test_a_special_token_with_another_id_is_not_called_missing():
+    result = mergescope.explain(BYTE_LEVEL, "so<|im_end|>", [*oracle().encode("so").ids, 5000])
+    assert "gave id 5000 for `<|im_end|>`" in result.summary
+
+
+def test_merging_from_graphemes():
+    tokens = ("<s>", "▁", "<0x65>", "<0xCC>", "<0x81>")
+    ids = [id_of(token, spm()) for token in tokens]
+    assert "graphemes" in mergescope.explain(SCORED, "e\u0301", ids).summary
+
+
+def test_whitespace_beside_an_added_token_is_described_as_the_ids_have_it(tmp_path):
+    program = oracle()
+    program.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.ByteLevel()])
+    reference = folder(tmp_path, json.loads(program.to_str()))
+    for text, words in ("<|im_end|> <|im_end|>", "throws away the whitespace"), ("<|im_end|>so", "a dummy space after"):
+        assert words in mergescope.explain(reference, text, program.encode(text).ids).summary
 
 
 def test_a_token_that_was_not_found():
@@ -139,6 +175,7 @@ def test_right_ids_say_what_the_tokenizer_itself_does(tmp_path):
         ("the</s>so é <0xC3><0xA9>", "byte-names"),
         ("the</s>so▁é é", "marks-left-in"),
         ("the</s>so Ã© Ã©", "text-encoding"),
+        ("the</s>soso é é", "repeated-text"),
         ("the</s>so ? ?", "text-encoding"),
     ],
 )

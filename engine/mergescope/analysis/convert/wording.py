@@ -19,7 +19,10 @@ _NOTES = {
 def summary_of(result: Diff, copy: Tokenizer) -> str:
     """For a copy that loses nothing. `copy` is as it opens, with the BOS and EOS that its own program adds."""
     if result.verdict != "same":
-        outcome = "The copy was read back. Its settings differ, but no text was found on which its ids do."
+        outcome = (
+            "The copy (B) was read back, and no text was found on which its ids differ from the source's (A). "
+            f"But that is not proved, since {result.unproven[0]}."
+        )
     elif result.b.spec.about.format == "subword-nmt":
         outcome = "The copy was read back, and cuts text into the same tokens."
     elif _added(copy) == _added(result.a):

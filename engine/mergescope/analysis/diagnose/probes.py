@@ -68,6 +68,14 @@ def mixed_texts(parts: Sequence[str], count: int = 3000) -> list[str]:
     return ["".join(rng.choice(rng.choice(groups)) for _ in range(rng.randint(2, 8))) for _ in range(count)]
 
 
+def joined_tokens(contents: Strings, parts: Sequence[str], count: int = 6000) -> list[str]:
+    """Texts strung together at random from tokens, whitespace and `parts`. They are the same on every run."""
+    rng = random.Random(0)
+    tokens = valid_texts(contents.take(slice(None, None, len(contents) // count + 1))) or ["a"]
+    groups = [tokens, tokens, tokens, [*_CLASSES, *_RARE_CHARACTERS], parts or tokens]
+    return ["".join(rng.choice(rng.choice(groups)) for _ in range(rng.randint(2, 4))) for _ in range(count)]
+
+
 def token_texts(contents: Strings) -> Iterator[list[str]]:
     """Tokens as texts, the shortest first and a batch at a time."""
     order = np.argsort(contents.lengths, kind="stable")

@@ -4,8 +4,11 @@ The two specs are first put in a comparable form. For each way in which they sti
 that shows it. If they do not differ at all, they give the same ids for every text.
 """
 
+from typing import get_args
+
+from mergescope.analysis.diagnose.diff.behaviour.batching import compare_batching
 from mergescope.analysis.diagnose.diff.behaviour.decoding import compare_decoding
-from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
+from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour, Topic, Verdict
 from mergescope.analysis.diagnose.diff.behaviour.stopping import compare_stopping
 from mergescope.analysis.diagnose.diff.behaviour.templates import compare_chat
 from mergescope.analysis.diagnose.diff.evidence import Evidence, evidence_for_other_models, find_evidence
@@ -15,6 +18,8 @@ from mergescope.analysis.diagnose.diff.settings import compare_settings, draft_p
 from mergescope.analysis.diagnose.diff.summary import summary_of, verdict_of
 from mergescope.analysis.diagnose.diff.vocabularies import compare_vocabularies
 from mergescope.analysis.inputs import Loadable, opened
+from mergescope.formats.stored import stored_json
+from mergescope.loading import runtimes, with_runtime
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.progress import Progress
 
@@ -24,12 +29,17 @@ __all__ = ["Diff", "Witness", "diff"]
 def diff(a: Loadable, b: Loadable, *, corpus: CorpusSource | None = None, progress: Progress | None = None) -> Diff:
     """Compare two tokenizers of any formats. Each is a `Tokenizer`, or anything that `load` takes.
 
-    The result's `verdict` is about the ids of text. Its `chat`, `stop` and `decode` are about the template, the stop
-    tokens and decoding, and `passes` is true if the ids are the same and none of those differs. With a `corpus`, such
-    as a path, it also counts the lines whose ids differ, and tells `progress` how far it has read.
+    The result's `verdict` is about the ids of text. Its `chat`, `stop`, `decode` and `batch` are about the template,
+    the stop tokens, decoding, and truncation, padding and pairs. `passes` is true if the ids are the same and none of
+    those differs. With a `corpus`, such as a path, it also counts the lines whose ids differ, and tells `progress` how
+    far it has read.
     """
     first = opened(a)
     second = opened(b)
+    version = _only_version_that_differs(first, second)
+    if version:
+        first = with_runtime(first, version)
+        second = with_runtime(second, version)
     vocabularies = compare_vocabularies(first.spec.vocabulary, second.spec.vocabulary)
     refusal = first.refusal or second.refusal
     lines = None if corpus is None or refusal else affected_lines(first, second, corpus, progress)
@@ -40,14 +50,18 @@ def diff(a: Loadable, b: Loadable, *, corpus: CorpusSource | None = None, progre
     if evidence is None:
         evidence = find_evidence(first, second, lines.examples if lines else ())
 
-    chat, stop, decode = behaviours = _behaviours(first, second, vocabularies.same_model)
+    chat, stop, decode, batch = behaviours = _behaviours(first, second, vocabularies.same_model)
+    summary = summary_of(first, second, evidence, vocabularies, behaviours)
+    if version:
+        summary += f" This shows only under {version.replace('-', ' ')}."
     return Diff(
         verdict="unknown" if refusal else verdict_of(evidence),
-        summary=summary_of(first, second, evidence, vocabularies, behaviours),
+        summary=summary,
         vocab=vocabularies.relation,
         chat=chat.verdict,
         stop=stop.verdict,
         decode=decode.verdict,
+        batch=batch.verdict,
         names=(first.name, second.name),
         witnesses=tuple(evidence.witnesses),
         failures=tuple(evidence.failures),
@@ -62,12 +76,26 @@ def diff(a: Loadable, b: Loadable, *, corpus: CorpusSource | None = None, progre
     )
 
 
-def _behaviours(a: Tokenizer, b: Tokenizer, same_model: bool) -> tuple[Behaviour, Behaviour, Behaviour]:
+def _only_version_that_differs(a: Tokenizer, b: Tokenizer) -> str | None:
+    """Two folders may agree under one version of transformers and not under the other, which reads other keys."""
+    configs = [stored_json(each.spec).tokenizer_config for each in (a, b)]
+    is_chosen = any("runtime" in each.spec.about.overrides for each in (a, b))
+    if is_chosen or not all(configs) or configs[0] == configs[1] or _verdict(a, b) != "same":
+        return None
+    for runtime in "transformers-4", "transformers-5":
+        is_possible = runtime in runtimes(a) and runtime in runtimes(b)
+        if is_possible and _verdict(with_runtime(a, runtime), with_runtime(b, runtime)) == "differs":
+            return runtime
+    return None
+
+
+def _verdict(a: Tokenizer, b: Tokenizer) -> Verdict:
+    if a.refusal or b.refusal or not compare_vocabularies(a.spec.vocabulary, b.spec.vocabulary).same_model:
+        return "unknown"
+    return verdict_of(find_evidence(a, b, ()))
+
+
+def _behaviours(a: Tokenizer, b: Tokenizer, same_model: bool) -> tuple[Behaviour, ...]:
     if same_model:
-        return compare_chat(a, b), compare_stopping(a, b), compare_decoding(a, b)
-    reason = "an id means another token in each"
-    return (
-        Behaviour("chat", "unknown", reason),
-        Behaviour("stop", "unknown", reason),
-        Behaviour("decode", "unknown", reason),
-    )
+        return compare_chat(a, b), compare_stopping(a, b), compare_decoding(a, b), compare_batching(a, b)
+    return tuple(Behaviour(topic, "unknown", "an id means another token in each") for topic in get_args(Topic))

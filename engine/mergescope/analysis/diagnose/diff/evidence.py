@@ -13,6 +13,7 @@ from mergescope.analysis.diagnose.diff.stages.quirks import quirks, tied
 from mergescope.analysis.diagnose.diff.stages.sides import Side, comparable_sides, same_program
 from mergescope.analysis.diagnose.diff.stages.special import second_pass_differences, special_differences, texts_around
 from mergescope.analysis.diagnose.diff.stages.text import text_differences
+from mergescope.analysis.diagnose.mistakes.ends import leaves_ends_to_caller
 from mergescope.analysis.diagnose.search import FAILED, Test, disagreement, giving, negated, passing, shortest
 from mergescope.analysis.inputs import ids_of, name_of
 from mergescope.formats.spelling import METASPACE
@@ -46,7 +47,8 @@ def find_evidence(a: Tokenizer, b: Tokenizer, corpus_lines: Sequence[str]) -> Ev
     sides = comparable_sides(a, b)
     evidence.unproven += _unshared_refusals(*sides)
     lines = probes.valid_texts(line.encode(errors="surrogateescape") for line in corpus_lines)
-    weighted = [(_WRAP_WEIGHT, witness) for witness in _wrap_witness(a, b)]
+    wrap_weight = -1.0 if leaves_ends_to_caller(a.spec) or leaves_ends_to_caller(b.spec) else _WRAP_WEIGHT
+    weighted = [(wrap_weight, witness) for witness in _wrap_witness(a, b)]
     shown_topics = set()
     for difference in chain(special_differences(*sides), text_differences(*sides), model_differences(*sides)):
         topic = difference.topic or difference.cause
@@ -135,6 +137,8 @@ def _witnesses_that_specs_hid(a: Side, b: Side, lines: Sequence[str], evidence: 
     if same_program(a.original.spec, b.original.spec):
         added = texts_around([*a.original.spec.special.tokens, *b.original.spec.special.tokens])
         batches = [probes.short_texts(), lines, added, probes.mixed_texts(added), probes.characters()]
+        if evidence.unproven:
+            batches.append(probes.joined_tokens(a.original.spec.vocabulary.contents, added))
     else:
         batches = [[text for text in probes.short_texts() if "\u0301" not in text or text in probes.ORDINARY]]
         tests.append(negated(tied(a, b)))
@@ -173,13 +177,14 @@ def _wrap_witness(a: Tokenizer, b: Tokenizer) -> list[Witness]:
         ids = getattr(tokenizer.spec.wrap, place)
         return listed(name_of(tokenizer, token_id) for token_id in ids) if ids else "nothing"
 
-    clauses = [
-        f"A adds {names(a, place)} {place} the text where B adds {names(b, place)}"
-        for place in ("before", "after")
-        if getattr(a.spec.wrap, place) != getattr(b.spec.wrap, place)
-    ]
-    if not clauses:
+    places = [place for place in ("before", "after") if getattr(a.spec.wrap, place) != getattr(b.spec.wrap, place)]
+    if not places:
         return []
+    clauses = [f"A adds {names(a, place)} {place} the text where B adds {names(b, place)}" for place in places]
+    for name, bare, other_name, other in ("A", a, "B", b), ("B", b, "A", a):
+        if leaves_ends_to_caller(bare.spec) and not leaves_ends_to_caller(other.spec):
+            added = listed(f"{names(other, place)} {place}" for place in places)
+            clauses = [f"{other_name} adds {added} the text, which {name}'s format leaves to the caller"]
     # The empty text does not show it if one side adds before the text what the other adds after it.
     texts = passing(["", "a", *probes.ORDINARY], _both_encode(a, b))
     return [witness for text in texts for witness in _witness(a, b, text, "wrap", "file", listed(clauses))][:1]

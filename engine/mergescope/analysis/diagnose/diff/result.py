@@ -21,7 +21,12 @@ from mergescope.spec import Runtime
 
 _NO_MARKS = range(0), range(0)
 _TONES: dict[Verdict, Tone] = {"same": "good", "differs": "error", "unknown": "warning"}
-_TITLES: dict[Topic, str] = {"chat": "Chat template", "stop": "Stop tokens", "decode": "Decoding"}
+_TITLES: dict[Topic, str] = {
+    "chat": "Chat template",
+    "stop": "Stop tokens",
+    "decode": "Decoding",
+    "batch": "Length and pairs",
+}
 _OUTCOMES: dict[Verdict, str] = {"same": "Same", "differs": "Different", "unknown": "Not known"}
 
 
@@ -49,11 +54,12 @@ class Diff(Report):
     chat: Verdict
     stop: Verdict
     decode: Verdict
+    batch: Verdict
     names: tuple[str, str]
     witnesses: tuple[Witness, ...]  # The one that affects most text first, and quirks last.
     failures: tuple[str, ...]  # Texts that only one of the two can encode.
     unproven: tuple[str, ...]  # Differences in the specs for which no witness was found.
-    behaviours: tuple[Behaviour, ...]  # The reasons for `chat`, `stop` and `decode`.
+    behaviours: tuple[Behaviour, ...]  # The reasons for `chat`, `stop`, `decode` and `batch`.
     vocabulary: Vocabularies
     settings: tuple[Setting, ...]
     draft: DraftPairing
@@ -63,12 +69,12 @@ class Diff(Report):
 
     @property
     def passes(self) -> bool:
-        """True if text gets the same ids, and the templates, stop tokens and decoding were not seen to differ."""
+        """True if text gets the same ids, and no other behaviour was seen to differ."""
         return self._overall == "same"
 
     @property
     def _overall(self) -> Verdict:
-        return "differs" if "differs" in (self.chat, self.stop, self.decode) else self.verdict
+        return "differs" if "differs" in (self.chat, self.stop, self.decode, self.batch) else self.verdict
 
     def provenance(self) -> Provenance:
         options_a, options_b = (options_of(each) for each in (self.a, self.b))

@@ -58,6 +58,8 @@ def described(step: Step) -> str:
             return f"normalizes text to {form}"
         case Lowercase():
             return "lowercases text"
+        case Replace(pattern, "") if pattern.source == r"\p{Mn}":
+            return "removes accents"
         case Replace(pattern, ""):
             return f"removes {quoted(pattern.source)}"
         case Replace(pattern, content):

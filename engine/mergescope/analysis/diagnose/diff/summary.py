@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from mergescope.analysis.diagnose.diff.behaviour.batching import other_defaults
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour, Verdict
 from mergescope.analysis.diagnose.diff.evidence import Evidence
 from mergescope.analysis.diagnose.diff.vocabularies import Vocabularies
@@ -10,7 +11,12 @@ from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed
 from mergescope.spec import Unigram
 
-_TOPIC_NAMES = {"chat": "chat prompts", "stop": "stop tokens", "decode": "decoded texts"}
+_TOPIC_NAMES = {
+    "chat": "chat prompts",
+    "stop": "stop tokens",
+    "decode": "decoded texts",
+    "batch": "settings for length or pairs",
+}
 
 
 def verdict_of(evidence: Evidence) -> Verdict:
@@ -35,7 +41,8 @@ def summary_of(
         ids = f"{_opening(vocabularies)} {evidence.unproven[0]}, though no text was found whose ids differ."
     elif differing:
         first, *others = differing
-        return f"Text gets the same ids, but {first.reason}.{_also_differ(others)}"
+        opening = "Text gets the same tokens" if first.topic == "batch" else "Text gets the same ids"
+        return f"{opening}, but {first.reason}.{_also_differ(others)}"
     else:
         ids = " ".join(_same(a, b, evidence, vocabularies))
     return ids + _also_differ(differing)
@@ -96,6 +103,17 @@ def _same(a: Tokenizer, b: Tokenizer, evidence: Evidence, vocabularies: Vocabula
     second = b.spec.model
     if isinstance(first, Unigram) and isinstance(second, Unigram) and first.precision != second.precision:
         yield "Their runtimes sum scores at different precisions, so a tie in a long text may fall either way."
+    rows = [each.spec.about.embedding_rows for each in (a, b)]
+    if (
+        rows[0]
+        and rows[1]
+        and rows[0] != rows[1]
+        and min(rows[0], rows[1]) >= a.vocab_size
+        and vocabularies.relation == "identical"
+    ):
+        yield f"Their models' `vocab_size` is {rows[0]:,} and {rows[1]:,}, but the extra rows are only padding."
+    if defaults := list(other_defaults(a, b)):
+        yield f"For a caller that pads or cuts, {'; '.join(defaults)}."
     special_in_a = {token.id: token.special for token in a.spec.special.tokens}
     if count := sum(special_in_a.get(token.id, token.special) != token.special for token in b.spec.special.tokens):
         yield f"With `parse_special` off, they differ on {counted(count, 'added token')}."

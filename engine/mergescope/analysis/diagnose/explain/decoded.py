@@ -6,8 +6,13 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from mergescope.analysis.diagnose.explain.encoded import TONES, Verdict
-from mergescope.analysis.diagnose.mistakes.decoding import DecodingStyle, cause_in_some_tokens, decoding_accounts
-from mergescope.analysis.diagnose.mistakes.evidence import text_rows
+from mergescope.analysis.diagnose.mistakes.decoding import (
+    DecodingStyle,
+    cause_in_some_tokens,
+    decoding_accounts,
+    repeating_cause,
+)
+from mergescope.analysis.diagnose.mistakes.evidence import text_rows, token_names
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.analysis.escapes import escape
 from mergescope.analysis.inputs import ids_of, name_of, provenance_of
@@ -57,12 +62,13 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
     if decoded == right:
         return DecodingExplanation("right", _about_right_text(tokenizer, ids), ids, decoded, right, tokenizer)
     if decoded == tokenizer.decode(ids, skip_special=True):
-        summary = "This is the right text, with the special tokens left out."
+        hidden = [i for i in dict.fromkeys(ids) if tokenizer.decode([i]) != tokenizer.decode([i], skip_special=True)]
+        summary = f"This is the right text, with the special tokens left out: {token_names(tokenizer, hidden)}."
         return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
 
     position = parting(right, decoded)[0].start
     accounts = decoding_accounts(tokenizer, [(ids, decoded)])
-    if not accounts and (cause := cause_in_some_tokens(tokenizer, ids, decoded)):
+    if not accounts and (cause := cause_in_some_tokens(tokenizer, ids, decoded) or repeating_cause(right, decoded)):
         summary = f"The program {cause.clause}. {_first_difference(tokenizer, ids, right, decoded)}"
         return DecodingExplanation("explained", summary, ids, decoded, right, tokenizer, (cause,), position=position)
     if not accounts:

@@ -109,7 +109,11 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     as_a_runtime = suspects.guessed_account(text, given, runtimes)
     accounts = suspects.accounts(text, given)
     if not accounts:
-        guessed = as_a_runtime or suspects.guessed_account(text, given, last_guesses(tokenizer, body, given))
+        guessed = (
+            as_a_runtime
+            or suspects.account_of_other_ends(text, given)
+            or suspects.guessed_account(text, given, last_guesses(tokenizer, body, given))
+        )
         accounts = [guessed] if guessed else []
     causes = _causes(accounts[0]) if accounts else ()
     rivals = tuple(_rivals(suspects, accounts))
@@ -124,7 +128,7 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     elif all(cause.stage == "wrap" for cause in causes):
         remarks = [f"The text's own ids are right, but {clause}." for clause in islice(surprises(tokenizer, trace), 1)]
         summary = " ".join([_summary(causes, rivals, found), *remarks])
-    elif as_a_runtime and as_a_runtime[0] in runtimes and as_a_runtime != accounts[0]:
+    elif as_a_runtime and as_a_runtime != accounts[0]:
         summary = f"{_summary(causes, rivals, found)} It may simply have {as_a_runtime[0].cause.clause}."
     else:
         summary = _summary(causes, rivals, found)
@@ -183,7 +187,7 @@ def _runtimes_that_differ(tokenizer: Tokenizer, text: str, runtimes: list[Mistak
     right = Variant.right(tokenizer)
     for mistake in runtimes:
         if mistake.apply(right).body(text) not in (None, right.body(text)):
-            yield f"A program gives other ids if it has {mistake.cause.clause}."
+            yield f"A program that had {mistake.cause.clause} would give other ids."
             return
 
 

@@ -67,7 +67,7 @@ def added_token_guesses(tokenizer: Tokenizer, text: str, body: list[int], given:
         markers = [each for each in dict.fromkeys(_MARKER.findall(text)) if tokenizer.token_to_id(each) is None]
         if len(markers) != len(strange):
             markers = [_text_at(tokenizer, text, given, given.index(i)) for i in strange]
-        if all(markers):
+        if all(marker and tokenizer.token_to_id(marker) not in added for marker in markers):
             yield _unknown_added_tokens(tokenizer, dict(zip(markers, strange, strict=True)), {*body, *given})
 
 

@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from functools import partial
 from typing import NamedTuple
 
+from mergescope.analysis.diagnose.explain.surprises import has_dummy_space
 from mergescope.analysis.diagnose.mistakes.evidence import character_names
 from mergescope.analysis.diagnose.mistakes.text import DROPPED_TEXT, IN_PARTS, OTHER_TEXT
 from mergescope.analysis.diagnose.mistakes.variant import Mistake, editing_text
@@ -14,14 +15,13 @@ from mergescope.analysis.vocabulary import is_marker
 from mergescope.display import counted
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, parting, quoted
-from mergescope.spec import Prepend
 
 _LONGEST_COMPARED = 2000  # Of the part that differs. `difflib` takes quadratic time.
 _MOST_REPLACEMENTS = 4
 _LEAST_SHARED_RUN = 3
 _LEAST_IDS = 2
 _SHOWN = 40
-_CONTEXT = 12
+_CONTEXT = 6
 
 
 class _Change(NamedTuple):
@@ -116,7 +116,7 @@ def _insertions(tokenizer: Tokenizer, changes: list[_Change], theirs: str) -> It
         yield IN_PARTS(f"{in_parts}, which put BOS before {places}", change)
         without_dummies = editing_text(lambda _: theirs.replace(f"{bos} ", bos))
         yield IN_PARTS(f"{in_parts}, which put BOS before {places}", without_dummies)
-    elif any(isinstance(step, Prepend) for step in (*tokenizer.spec.normalize, *tokenizer.spec.split)):
+    elif has_dummy_space(tokenizer):
         yield IN_PARTS(f"{in_parts}, which put a dummy space before {places}", change)
     else:
         yield OTHER_TEXT(f"got the text with a space put in before {places}", change)

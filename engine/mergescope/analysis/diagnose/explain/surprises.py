@@ -1,11 +1,13 @@
 """What the tokenizer itself does to a text that people take for a bug. Right ids are often asked about for this."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from mergescope.analysis.diagnose.mistakes.normalizing import rewriting_steps, step_name
 from mergescope.analysis.diagnose.mistakes.variant import as_data
+from mergescope.analysis.diagnose.probes import valid_texts
 from mergescope.analysis.diagnose.search import disagreement, passing
 from mergescope.analysis.inputs import as_text, ids_of, name_of
 from mergescope.formats.spelling import METASPACE
@@ -24,8 +26,10 @@ def surprises(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     yield from _unmatched_special_tokens(tokenizer, trace)
     yield from _lost_text(tokenizer, trace)
     yield from _normalizing(tokenizer, text)
-    yield from _spaces_beside_added_tokens(tokenizer, trace)
+    yield from islice(_spaces_beside_added_tokens(tokenizer, trace), 1)
     yield from _lost_whitespace(tokenizer, trace)
+    yield from _lone_spaces(tokenizer, trace)
+    yield from _split_characters(tokenizer, trace)
 
 
 def _unmatched_special_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
@@ -77,21 +81,51 @@ def _normalizing(tokenizer: Tokenizer, text: str) -> Iterator[str]:
 
 
 def _spaces_beside_added_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
-    spec = tokenizer.spec
-    matched = set(trace.ids[trace.causes == Cause.ADDED_TOKEN].tolist())
-    tokens = [token for token in spec.special.tokens if token.id in matched]
-    for token in tokens:
-        before, _, after = trace.data.partition(token.text)
+    """Compares the whitespace on each side of an added token in the text with what the tokens there spell."""
+    tokens = {token.id: token for token in tokenizer.spec.special.tokens}
+    is_body = trace.causes != Cause.WRAP
+    ids = trace.ids[is_body].tolist()
+    is_added = (trace.causes[is_body] == Cause.ADDED_TOKEN).tolist()
+    for place, (start, end) in enumerate(trace.byte_offsets[is_body].tolist()):
+        if not is_added[place] or (token := tokens.get(ids[place])) is None:
+            continue
         name = name_of(tokenizer, token.id)
-        if token.lstrip and before[-1:].isspace():
+        at = trace.data.find(token.text, start, end)
+        if at < 0 or token.text.isspace():
+            continue
+        typed_before = trace.data[max(at - 1, 0) : at]
+        typed_after = trace.data[at + len(token.text) :][:1]
+        spelled_after = b"".join(map(tokenizer.token_bytes, ids[place + 1 : place + 2]))[:1]
+        if token.lstrip and typed_before.isspace():
             yield f"{name} swallows the whitespace before it (`lstrip`)"
-        if token.rstrip and after[:1].isspace():
+        if token.rstrip and typed_after.isspace():
             yield f"{name} swallows the whitespace after it (`rstrip`)"
-    adds_spaces = any(isinstance(step, Prepend) and not step.first_only for step in (*spec.normalize, *spec.split))
-    for token in tokens if adds_spaces else ():
-        after = trace.data.partition(token.text)[2]
-        if after and not after.startswith(tuple(each.text for each in tokens)):
-            yield f"the tokenizer puts a dummy space after {name_of(tokenizer, token.id)}, as after any added token"
+        elif typed_after.isspace() and spelled_after and not spelled_after.isspace():
+            yield f"the tokenizer throws away the whitespace after {name}, so decoding cannot bring it back"
+        elif has_dummy_space(tokenizer) and spelled_after == b" " != typed_after:
+            yield f"the tokenizer puts a dummy space after {name}"
+
+
+def _lone_spaces(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
+    body = trace.ids[trace.causes != Cause.WRAP].tolist()
+    if len(body) < 2:
+        return
+    if has_dummy_space(tokenizer) and tokenizer.token_bytes(body[0]) == b" ":
+        yield f"the first, {name_of(tokenizer, body[0])}, is the dummy space that the tokenizer puts before a text"
+    if trace.data.endswith(b" ") and tokenizer.token_bytes(body[-1]) == b" ":
+        yield f"the space at the end has no word to join, and so is a token of its own, {name_of(tokenizer, body[-1])}"
+
+
+def has_dummy_space(tokenizer: Tokenizer) -> bool:
+    return any(isinstance(step, Prepend) for step in (*tokenizer.spec.normalize, *tokenizer.spec.split))
+
+
+def _split_characters(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
+    for place, token_id in enumerate(trace.ids.tolist()):
+        if not valid_texts([tokenizer.token_bytes(token_id)]) and not tokenizer.token_bytes(token_id).isascii():
+            start, end = trace.offsets[place].tolist()
+            character = as_text(trace.data)[start:end].lstrip()[-1:]
+            yield f"the bytes of {quoted(character)} are spread over several tokens, which decode rightly only together"
             return
 
 

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from itertools import groupby
 
 import numpy as np
+import regex
 
 from mergescope.analysis.diagnose.mistakes.variant import ChunkEncoder, as_data
 from mergescope.analysis.inputs import as_text
@@ -85,11 +86,11 @@ class Cutters:
     # Algorithms.
 
     def merged(self, chunk: bytes, priority: Priority, rightmost: bool = False, most: float = math.inf) -> list[bytes]:
-        """BPE with any priority, for at `most` so many merges.
+        """BPE with any priority, for at `most` so many merges."""
+        return self._merged_symbols(self.units(chunk), priority, rightmost, most)
 
-        A merged symbol keeps the place of its left half, and the right half is emptied.
-        """
-        symbols = self.units(chunk)
+    def _merged_symbols(self, symbols: list[bytes], priority: Priority, rightmost: bool, most: float) -> list[bytes]:
+        """A merged symbol keeps the place of its left half, and the right half is emptied."""
         following = list(range(1, len(symbols) + 1))
         preceding = list(range(-1, len(symbols)))
         queue: list[tuple[float, int, int, bytes, bytes]] = []
@@ -117,6 +118,18 @@ class Cutters:
             offer(preceding[left])
             offer(left)
         return [symbol for symbol in symbols if symbol]
+
+    def from_graphemes(self, chunk: bytes) -> list[int]:
+        """BPE that starts from graphemes, as a loop over a string does in Swift. One with no token falls to bytes."""
+        graphemes = [as_data(each) for each in regex.findall(r"\X", as_text(chunk))]
+        fallback = self._tokenizer.spec.fallback
+        ids = []
+        for symbol in self._merged_symbols(graphemes, self.by_rank, False, math.inf):
+            if symbol in self._ids:
+                ids.append(self._ids[symbol])
+            else:
+                ids += [fallback.byte_ids[byte] for byte in symbol] if fallback.byte_ids else [fallback.unknown_id or 0]
+        return ids
 
     def merged_but_last(self, chunk: bytes, priority: Priority) -> list[bytes]:
         """A loop over the pairs that stops one short reaches the last unit only when one pair is left."""
@@ -160,6 +173,17 @@ class Cutters:
 
     def fewest_tokens(self, chunk: bytes) -> list[bytes]:
         return self._best_path(chunk, lambda _: -1.0, operator.gt)
+
+    def best_sum_of_scores(self, chunk: bytes) -> list[bytes]:
+        """A file with a list of merges has no scores. SentencePiece's fall as the ids rise."""
+        has_scores = self._tokenizer.spec.vocabulary.scores is not None
+
+        def score(part: bytes) -> float:
+            if part not in self._ids:
+                return -len(self._ids)
+            return self._scores[self._ids[part]] if has_scores else -self._ids[part]
+
+        return self._best_path(chunk, score, operator.gt)
 
     def last_best_path(self, chunk: bytes) -> list[bytes]:
         return self._best_path(chunk, self._unigram_score, operator.ge)

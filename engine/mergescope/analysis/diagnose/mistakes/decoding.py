@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
@@ -10,11 +11,13 @@ from mergescope.analysis.diagnose.mistakes.text import CHARSETS
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.formats.spelling import METASPACE, unspell
 from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.prose import quoted
 from mergescope.spec import Kind
 from mergescope.strings import Strings
 
 _TIDIED = re.compile(r" ([.?!,]|n't|'(?:m|s|ve|re))")
 _MOST_AT_ONCE = 3
+_REPEAT_REACH = 8
 _LONG_IDS = 2000  # For more ids, mistakes are tried only one at a time.
 _SKIPPED_KINDS = {
     "nothing": (),
@@ -175,6 +178,7 @@ _ROWS: list[tuple[str, str, str, Any]] = [
     ("lost-space", "dropped the space at the start", "first_space", "lost"),
     ("added-token-spaces", "dropped the space after each added token", "beside_added", "lost after"),
     ("lost-space", "dropped every token's leading space, as when each is decoded alone", "first_space", "each lost"),
+    ("lost-space", "dropped one space too many at the start", "replacing", (r"\A ", "")),
     ("lost-space", "trimmed the text", "strip", True),
     ("lost-space", "collapsed each run of spaces into one", "replacing", (" {2,}", " ")),
     ("special-skipped", "left out the special tokens", "skip", "special"),
@@ -246,6 +250,23 @@ def cause_in_some_tokens(tokenizer: Tokenizer, ids: Sequence[int], printed: str)
         if len(data) in ends:
             return NamedCause(code, "decode", clause, _ADVICE[code])
     return None
+
+
+def repeating_cause(right: str, printed: str) -> NamedCause | None:
+    """That the text is the right one with some of it printed again, a few characters after its place."""
+    if len(printed) <= len(right) or len(printed) > _LONG_IDS:
+        return None
+    repeated = []
+    for tag, start, _, new_start, new_end in SequenceMatcher(None, right, printed, autojunk=False).get_opcodes():
+        added = printed[new_start:new_end]
+        nearby = right[max(start - _REPEAT_REACH, 0) : start + _REPEAT_REACH]
+        if tag != "equal" and (tag != "insert" or added.isspace() or not set(added) <= set(nearby)):
+            return None
+        if tag == "insert":
+            repeated.append(added)
+    clause = f"printed {quoted(repeated[0], 20)} once too often, as a stream does that sends some text again"
+    advice = "Keep count of what has been sent, in bytes or code points, and never let that count go back."
+    return NamedCause("repeated-text", "decode", clause, advice)
 
 
 def _style(places: tuple[int, ...]) -> DecodingStyle:

@@ -23,6 +23,7 @@ from mergescope.formats.spelling import METASPACE
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed
+from mergescope.spec import Spec
 
 _BOS = MistakeKind("bos", "wrap", "")
 _EOS = MistakeKind("eos", "wrap", "")
@@ -44,6 +45,12 @@ _FAIRSEQ_ADVICE = (
 _MOST_ADDED = 3
 # A file in these formats does not say whether BOS and EOS are added. The program that uses it decides.
 _SILENT_FORMATS = ("sentencepiece", "tiktoken")
+
+
+def leaves_ends_to_caller(spec: Spec) -> bool:
+    """Whether the file cannot say if BOS and EOS are added, and nothing else has said so."""
+    is_decided = spec.wrap.before or spec.wrap.after or {"bos", "eos"} & set(spec.about.overrides)
+    return spec.about.format in _SILENT_FORMATS and not is_decided
 
 
 def usual_ends(tokenizer: Tokenizer, given: list[int]) -> Tokenizer:

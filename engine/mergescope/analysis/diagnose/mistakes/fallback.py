@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
+from mergescope.analysis.diagnose.mistakes.chunk_encoders import Cutters
 from mergescope.analysis.diagnose.mistakes.variant import (
     Change,
     Mistake,
@@ -12,9 +14,11 @@ from mergescope.analysis.diagnose.mistakes.variant import (
     as_data,
     editing_body,
     editing_text,
+    setting,
     setting_spec,
 )
 from mergescope.analysis.inputs import as_text
+from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Bpe, Spec, Unigram
 from mergescope.unicode.database import BYTE_ALPHABET
 
@@ -42,8 +46,9 @@ def fallback_mistakes(spec: Spec) -> Iterator[Mistake]:
         yield from _unknown_mistakes(spec, fallback.unknown_id)
 
 
-def alphabet_mistakes(spec: Spec) -> Iterator[Mistake]:
+def alphabet_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
     """A byte-level vocabulary spells each byte as one letter of GPT-2's alphabet, such as `Ġ` for a space."""
+    spec = tokenizer.spec
     if not isinstance(spec.model, Bpe) or spec.model.unit != "byte":
         return
     byte_of = {letter: byte for byte, letter in enumerate(BYTE_ALPHABET)}
@@ -61,6 +66,17 @@ def alphabet_mistakes(spec: Spec) -> Iterator[Mistake]:
     yield _ALPHABET(clause, unmapped_and_unsplit)
     yield _ALPHABET(clause, editing_text(unmapped))
     yield _ALPHABET("applied the byte-level step twice, so that it encoded `Ġ` for a space", editing_text(mapped))
+
+    cutters = Cutters(tokenizer)
+
+    def zero_beyond_ascii(count: Callable[[bytes], int], chunk: bytes) -> list[int]:
+        runs = (bytes(run) for _, run in groupby(chunk, lambda byte: byte < 0x80))
+        return [i for run in runs for i in (cutters.rightly(run) if run.isascii() else [0] * count(run))]
+
+    counts: dict[str, Callable[[bytes], int]] = {"byte": len, "character": lambda run: len(as_text(run))}
+    for unit, count in counts.items():
+        clause = f"found no token for any {unit} beyond ASCII, and gave id 0 for each"
+        yield _ALPHABET(clause, setting(encode_chunk=partial(zero_beyond_ascii, count)))
 
 
 def _byte_mistakes(byte_ids: tuple[int, ...], unknown_id: int) -> Iterator[Mistake]:

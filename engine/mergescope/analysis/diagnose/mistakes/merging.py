@@ -12,7 +12,7 @@ from mergescope.analysis.diagnose.mistakes.chunk_encoders import Cutter, Cutters
 from mergescope.analysis.diagnose.mistakes.variant import Change, Mistake, MistakeKind, setting, setting_spec
 from mergescope.analysis.merging import has_affixes
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.spec import Bpe, LongestMatch, Unigram
+from mergescope.spec import Bpe, LongestMatch, Spec, Unigram
 
 _BEST_PAIR = "At each step, merge the best pair of the whole chunk: the lowest rank, or the highest score."
 _BEST_PATH = "Take the segmentation whose scores have the highest sum, as Viterbi's algorithm finds it."
@@ -38,7 +38,7 @@ def merging_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
     cutters = Cutters(tokenizer)
     match tokenizer.spec.model:
         case Bpe() as model:
-            yield from _bpe_settings(model)
+            yield from _extra_lookup_mistakes(model)
             if has_affixes(model):
                 yield from _suffix_mistakes(model)
             else:
@@ -64,15 +64,19 @@ def _cutting(cutters: Cutters, cut: Cutter) -> Change:
     return setting(encode_chunk=cutters.encoder(cut))
 
 
-def _bpe_settings(model: Bpe) -> Iterator[Mistake]:
+def missed_lookup_mistakes(spec: Spec) -> Iterator[Mistake]:
+    """This changes so few texts that it is likelier than a wrong split that gives the same ids."""
+    if isinstance(spec.model, Bpe) and spec.model.whole_chunks != "never":
+        clause = "did not look each whole chunk up before merging it (`ignore_merges`)"
+        advice = "If a chunk is a token, give its id without merging."
+        yield _WHOLE_CHUNKS(clause, _changing_model(whole_chunks="never"), advice=advice)
+
+
+def _extra_lookup_mistakes(model: Bpe) -> Iterator[Mistake]:
     if model.whole_chunks == "never":
         clause = "looked each whole chunk up before merging it"
         advice = "Always merge. This tokenizer does not set `ignore_merges`."
         yield _WHOLE_CHUNKS(clause, _changing_model(whole_chunks="always"), advice=advice)
-    else:
-        clause = "did not look each whole chunk up before merging it"
-        advice = "If a chunk is a token, give its id without merging (`ignore_merges`)."
-        yield _WHOLE_CHUNKS(clause, _changing_model(whole_chunks="never"), advice=advice)
 
 
 def _suffix_mistakes(model: Bpe) -> Iterator[Mistake]:
@@ -82,6 +86,10 @@ def _suffix_mistakes(model: Bpe) -> Iterator[Mistake]:
 
 
 def _bpe_algorithms(cutters: Cutters, model: Bpe) -> Iterator[Mistake]:
+    if model.unit == "character":
+        clause = "started merging from graphemes, which keep a letter with its marks, and not from code points"
+        advice = "Start from code points. In Swift, loop over `unicodeScalars`."
+        yield _ORDER(clause, setting(encode_chunk=cutters.from_graphemes), advice=advice)
     rightmost = partial(cutters.merged, priority=cutters.by_rank, rightmost=True)
     yield _TIES("merged the rightmost of several equal pairs first", _cutting(cutters, rightmost))
     yield _LONGEST_MATCH("took the longest matching token at each place", _cutting(cutters, cutters.longest_matches))
@@ -110,6 +118,9 @@ def _bpe_algorithms(cutters: Cutters, model: Bpe) -> Iterator[Mistake]:
     for clause, order in rare_orders.items():
         yield _ORDER(clause, _cutting(cutters, partial(cutters.merged, priority=order)), far_fetched=True)
     yield _ORDER("cut each chunk into the fewest tokens", _cutting(cutters, cutters.fewest_tokens))
+    if model.unit == "character":
+        clause = "took the cut with the best sum of scores, as if this were Unigram"
+        yield _ORDER(clause, _cutting(cutters, cutters.best_sum_of_scores))
     but_last = partial(cutters.merged_but_last, priority=cutters.by_rank)
     yield _ORDER("never looked at the last pair of a chunk", _cutting(cutters, but_last), far_fetched=True)
     for most in 10, 100:

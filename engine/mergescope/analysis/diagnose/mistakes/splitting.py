@@ -43,12 +43,12 @@ _PRE = MistakeKind(
     "pre", "split", "Set `tokenizer.ggml.pre`. `mergescope fix MODEL.gguf --like ORIGINAL` does.", "split"
 )
 
-_FAMILIES = {
+PATTERN_FAMILIES = {
     "gpt-2": "GPT-2",
     "llama-bpe": "GPT-4 and Llama 3",
     "qwen2": "Qwen",
     "gpt-4o": "GPT-4o",
-    "tekken": "Mistral's Tekken, as `fix_mistral_regex` does",
+    "tekken": "Mistral's Tekken (`fix_mistral_regex`)",
 }
 _USUAL_PRE = ("default", "gpt-2", "llama-bpe", "qwen2", "gpt-4o", "smollm")
 _MOST_BRANCHES = 16
@@ -103,6 +103,8 @@ _SLIPS = {
     "let any whitespace lead a chunk, and not only a space": (" ?", r"\s?"),
     "counted `-` as a letter": (r"\p{L}+", r"[\p{L}\-]+"),
     "counted `'` as a letter": (r"\p{L}+", r"[\p{L}']+"),
+    "let a whole run of whitespace lead a chunk, and not only one space": (" ?", r"\s*"),
+    "let a whole run of spaces lead a chunk, and not only one": (" ?", " *"),
     "cut punctuation into single characters": (r"[^\s\p{L}\p{N}]+", r"[^\s\p{L}\p{N}]"),
     "did not count `$`, `+`, `<` and the other ASCII symbols as punctuation": ("$+<=>^`|~", ""),
 }
@@ -153,6 +155,7 @@ def _pattern_edits(splits: list[Split]) -> Iterator[tuple[MistakeKind, str, Sour
         "matched contractions such as `'S` in upper case too": f"(?i:{_LOWERCASE_CONTRACTIONS})",
         "matched contractions in lower case only": f"(?:{_LOWERCASE_CONTRACTIONS})",
         "split without the pattern's rule for contractions such as `'s`": r"[^\s\S]",
+        "took any letters after an apostrophe for a contraction": r"'\p{L}+",
         "matched contractions with a curly apostrophe too": "['’](?:s|t|re|ve|m|ll|d)",
     }.items():
         yield _CONTRACTIONS, clause, partial(_substitute_matches, _CONTRACTION_LIST, contractions)
@@ -202,9 +205,11 @@ def _other_rules(spec: Spec, model: Bpe) -> Iterator[Mistake]:
         }.items():
             yield _OTHER_PATTERN(clause, setting_spec(split=(Split(Pattern(source)),)))
     # Transformers offers Tekken's pattern as a repair even for models that have no pattern.
-    for name, family in _FAMILIES.items() if spec.split else reversed(_FAMILIES.items()):
+    for name, family in PATTERN_FAMILIES.items() if spec.split else reversed(PATTERN_FAMILIES.items()):
         split = tuple(new for step in PRE[name].split for new in _at_version("16.0", step))
-        yield _OTHER_PATTERN(f"split the text by the pattern of {family}", setting_spec(split=split))
+        yield _OTHER_PATTERN(
+            f"split the text by the pattern of {family}", setting_spec(split=split), far_fetched=not spec.split
+        )
 
 
 def pre_mistakes(spec: Spec) -> Iterator[Mistake]:

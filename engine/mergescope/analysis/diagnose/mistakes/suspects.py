@@ -7,7 +7,7 @@ from typing import Literal
 
 from mergescope.analysis.diagnose.mistakes.ends import Ends, id_mistakes
 from mergescope.analysis.diagnose.mistakes.fallback import alphabet_mistakes, fallback_mistakes
-from mergescope.analysis.diagnose.mistakes.merging import merging_mistakes
+from mergescope.analysis.diagnose.mistakes.merging import merging_mistakes, missed_lookup_mistakes
 from mergescope.analysis.diagnose.mistakes.normalizing import dummy_space_mistakes, normalizer_mistakes
 from mergescope.analysis.diagnose.mistakes.shrinking import mismatched_spans
 from mergescope.analysis.diagnose.mistakes.special import normalized_flag_mistakes, special_mistakes
@@ -22,6 +22,7 @@ Account = tuple[Mistake, ...]
 LlamaCpp = Literal["surely", "possibly", "no"]
 
 _MOST_PAIRED = 8
+_SHORTEST_USUAL_LIMIT = 32
 _LONG_TEXT = 4000
 _LONGEST_FOR_PAIRS = 20_000
 _EXCERPT_REACH = 600
@@ -51,9 +52,10 @@ def catalogue(tokenizer: Tokenizer, llama_cpp: LlamaCpp) -> list[Mistake]:
         *fallback_mistakes(spec),
         *text_mistakes(),
         *normalizer_mistakes(spec),
+        *missed_lookup_mistakes(spec),
         *splitting,
         *merging_mistakes(tokenizer),
-        *alphabet_mistakes(spec),
+        *alphabet_mistakes(tokenizer),
         *damage_mistakes(),
         *piecewise_mistakes(),
         *id_mistakes(tokenizer),
@@ -98,16 +100,26 @@ class Suspects:
         if not trial.found and len(text) <= _LONGEST_FOR_PAIRS:
             for pair in _pairs(trial, possible, respelled, list(recut.values())):
                 trial.attempt(pair)
-        return sorted(dict.fromkeys(trial.found), key=len)
+        accounts = sorted(dict.fromkeys(trial.found), key=len)
+        if len(given) < _SHORTEST_USUAL_LIMIT:
+            # Any mistake that loses the last token looks like truncation, and no program's limit is so low.
+            accounts.sort(key=lambda account: (len(account), account[0].cause.code == "truncated"))
+        return accounts
 
     def guessed_account(self, text: str, given: list[int], guesses: Iterable[Mistake]) -> Account:
         """The first guess that gives these ids, with whatever it takes at the ends. It is empty if none does."""
         trial = _Trial(self, self._ends, text, given, ())
-        trial.keep((), self._ends.other_ids(trial.body, given))
+        trial.found.clear()
         for guess in guesses:
             if trial.found:
                 break
             trial.attempt((guess,))
+        return min(trial.found, key=len, default=())
+
+    def account_of_other_ends(self, text: str, given: list[int]) -> Account:
+        """That ordinary ids stand in the places of BOS and EOS. It is empty if they do not."""
+        trial = _Trial(self, self._ends, text, given, ())
+        trial.keep((), self._ends.other_ids(trial.body, given))
         return min(trial.found, key=len, default=())
 
 

@@ -43,9 +43,9 @@ def command(
 ) -> int:
     """Say whether two tokenizers make a model behave the same, and if not, why.
 
-    It compares the ids of text, the chat templates, the stop tokens and decoding. Each cause comes with the shortest
-    text that shows it. The status is 0 only if the ids are shown to be the same, and nothing else differs. Switches
-    such as --bos apply to both.
+    It compares the ids of text, the chat templates, the stop tokens, decoding, and truncation and padding. Each cause
+    comes with the shortest text that shows it. The status is 0 only if the ids are shown to be the same, and nothing
+    else differs. Switches such as --bos apply to both.
     """
     from mergescope.analysis.diagnose.diff import diff
     from mergescope.corpus import Corpus

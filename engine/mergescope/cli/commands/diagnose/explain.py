@@ -31,8 +31,8 @@ def command(
 ) -> int:
     """Say why a program gave these IDS for TEXT.
 
-    IDS may be a list, a printed tensor, bare numbers or llama-tokenize's output. Without them, they are read from
-    standard input; so is TEXT, if it is -. The status is 1 if the program is wrong.
+    IDS may be a list, a printed tensor, bare numbers, llama-tokenize's output or a list of tokens. Without them, they
+    are read from standard input; so is TEXT, if it is -. The status is 1 if the program is wrong.
     """
     from mergescope.analysis.diagnose.explain import explain
     from mergescope.formats.files import as_utf8

@@ -6,7 +6,7 @@ from typing import Literal
 from mergescope.report.blocks import Block
 
 Verdict = Literal["same", "differs", "unknown"]
-Topic = Literal["chat", "stop", "decode"]
+Topic = Literal["chat", "stop", "decode", "batch"]
 
 
 @dataclass(frozen=True)

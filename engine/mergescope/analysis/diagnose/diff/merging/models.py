@@ -32,6 +32,9 @@ def model_differences(a: Side, b: Side) -> Iterator[Difference]:
     if _method(a.spec.model) != _method(b.spec.model):
         if a.spec.about.scheme == b.spec.about.scheme:
             cause = "A and B mark or limit word pieces differently"
+        elif isinstance(a.spec.model, Bpe) and isinstance(b.spec.model, Bpe) and a.spec.model.unit != b.spec.model.unit:
+            has, lacks = (a, b) if a.spec.model.unit == "byte" else (b, a)
+            cause = f"{has.name} has a byte-level step, which spells a space as `Ġ`, and {lacks.name} does not"
         else:
             cause = f"A is {a.spec.about.scheme} and B is {b.spec.about.scheme}"
         yield Difference("merge", cause, any_texts(a.tokenizer), disagreement(a.tokenizer, b.tokenizer))
@@ -55,8 +58,21 @@ def _fallback_difference(pairing: Pairing) -> Difference:
     for byte in range(256):
         texts += probes.completions(bytes([byte]))[:1]
     texts += _TEXTS_WITH_NO_TOKEN
-    cause = "A and B differ on text that has no token of its own"
+    first, second = (_fallback_clause(each) for each in (pairing.a, pairing.b))
+    cause = f"for text that has no token, A {first} and B {second}"
+    if first == second:
+        cause = "A and B differ on text that has no token of its own"
     return Difference("merge", cause, [texts], _fallback_matters(pairing), exhaustive=True)
+
+
+def _fallback_clause(tokenizer: Tokenizer) -> str:
+    fallback = tokenizer.spec.fallback
+    if fallback.byte_ids and max(fallback.byte_ids) >= 0:
+        return "gives byte tokens (`byte_fallback`)"
+    if fallback.unknown_id is not None:
+        unit = "each run" if fallback.fuse_unknown else "each character"
+        return f"gives {name_of(tokenizer, fallback.unknown_id)} for {unit}"
+    return "fails" if fallback.otherwise == "error" else "drops it"
 
 
 def _fallback_matters(pairing: Pairing) -> Test:
@@ -89,6 +105,13 @@ def _moved_tokens(pairing: Pairing) -> Iterator[Difference]:
 
     def cause(text: str = "") -> str:
         first = _example_id(b, moved, text)
+        shifts = np.unique(moved - b_to_a[moved])
+        if len(shifts) == 1 and len(moved) > 2:
+            direction = "higher" if shifts[0] > 0 else "lower"
+            return (
+                f"the ids of {len(moved):,} tokens are {abs(shifts[0]):,} {direction} in B, "
+                f"from {quoted(b.token_bytes(moved[0]))} ({b_to_a[moved[0]]} in A) on"
+            )
         others = and_more(len(moved), ", and {:,} more of the tokens moved")
         return f"{quoted(b.token_bytes(first))} is {b_to_a[first]} in A and {first} in B{others}"
 
@@ -169,6 +192,8 @@ def _score_differences(pairing: Pairing, exact: bool) -> Iterator[Difference]:
         likely = b.contents.take(shared[most_changed])
         texts = chain(pairing.texts_with(likely), any_texts(pairing.a), pairing.beside_tokens(likely))
         cause = f"A and B give {counted(len(changed), 'token')} different scores"
+        if np.array_equal(scores_a.astype(np.float32), scores_b.astype(np.float32)):
+            cause = "A and B round their scores differently in the last digits, which can only break a tie"
         yield Difference("merge", cause, texts, pairing.differ)
     elif _unknown_scores(pairing.a.spec.model) != _unknown_scores(pairing.b.spec.model):
         cause = "A and B score text that has no token differently"

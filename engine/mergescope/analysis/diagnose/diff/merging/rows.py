@@ -88,8 +88,13 @@ def _missing_merges(
     unshared_tokens = pairing.only_a if owner == "A" else pairing.only_b
     model = tokenizer.spec.model
     assert isinstance(model, Bpe)
+    other_count = len((pairing.b if owner == "A" else pairing.a).merges())
 
     def cause(merges: MergeTable, text: str = "") -> str:
+        if not other_count and len(merges.keys) > 1:
+            return f"{other} has no merges at all"
+        if model.merges is not None and merges.priorities.min() >= other_count and len(merges.keys) > 1:
+            return f"{other}'s list of merges ends after {other_count:,} of {owner}'s {len(model.merges):,}"
         example = pairing.found_in(text, merges.rows[:, RESULT])
         rank = "" if model.merges is None else f" (rank {merges.priorities[example]:.0f} in {owner})"
         return f"{other} lacks the merge {pairing.merge_label(merges.rows[example])}{rank}{and_more(len(merges.keys))}"

@@ -62,7 +62,7 @@ def stages_without_idioms(steps: Sequence[Step], both: tuple[Spec, Spec]) -> Tex
         steps = list(_with_one_squeezing_step(steps))
     steps = [step for step in steps if not isinstance(step, CharsMap) or step.data]
     ascii_case = any(spec.about.runtime in LLAMA_CPP_RUNTIMES for spec in both)
-    stages = text_stages_of(_common_form(step, ascii_case) for step in steps)
+    stages = text_stages_of(common_form(step, ascii_case) for step in steps)
     if stages.squeezes and stages.dummy:
         # Once spaces are squeezed, no text starts with one, so there is no need to look before adding the dummy.
         return stages._replace(dummy=replace(stages.dummy, unless="empty"))
@@ -109,7 +109,7 @@ def _matches(pattern: Pattern) -> Split:
     return Split(pattern, "removed")
 
 
-def _common_form(step: Step, ascii_case: bool) -> Step:
+def common_form(step: Step, ascii_case: bool) -> Step:
     """A step at one Unicode version. With `ascii_case`, its pattern sees case as llama.cpp does."""
     if step is SQUEEZE_SPACES:
         return step

@@ -78,7 +78,7 @@ def comparable_sides(a: Tokenizer, b: Tokenizer) -> tuple[Side, Side]:
     first = Side("A", a, a, sorted_stages((*a.spec.normalize, *a.spec.split), a.spec, b.spec))
     second = Side("B", b, b, sorted_stages((*b.spec.normalize, *b.spec.split), a.spec, b.spec))
     first, second = _adapted(first, second, exact), _adapted(second, first, exact)
-    if _same_cuts(first.stages.cuts, second.stages.cuts):
+    if same_cuts(first.stages.cuts, second.stages.cuts):
         second = second.with_cuts(first.stages.cuts)
     return _with_stages_applied(first), _with_stages_applied(second)
 
@@ -87,7 +87,7 @@ def _with_stages_applied(side: Side) -> Side:
     return side._replace(tokenizer=side.stages.applied_to(side.tokenizer))
 
 
-def _same_cuts(first: Sequence[Step], second: Sequence[Step]) -> bool:
+def same_cuts(first: Sequence[Step], second: Sequence[Step]) -> bool:
     def same(a: Step, b: Step) -> bool:
         if isinstance(a, Split) and isinstance(b, Split) and a.pattern.unicode == b.pattern.unicode:
             return equivalent(a, b)

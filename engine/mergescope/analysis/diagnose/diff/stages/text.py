@@ -8,14 +8,18 @@ from functools import partial
 from mergescope.analysis.diagnose import probes
 from mergescope.analysis.diagnose.diff.differences import Difference, any_texts
 from mergescope.analysis.diagnose.diff.settings import described
-from mergescope.analysis.diagnose.diff.stages.sides import Side
+from mergescope.analysis.diagnose.diff.stages.idioms import common_form
+from mergescope.analysis.diagnose.diff.stages.sides import Side, same_cuts
 from mergescope.analysis.diagnose.diff.stages.special import texts_around
 from mergescope.analysis.diagnose.diff.stages.text_stages import TextStages
+from mergescope.analysis.diagnose.mistakes.splitting import PATTERN_FAMILIES
 from mergescope.analysis.diagnose.search import Test, disagreement
+from mergescope.analysis.inputs import as_text
+from mergescope.formats.gguf.pre import PRE
 from mergescope.formats.stored import lacks_pre, stored_pre
 from mergescope.patterns import distinguishing_text
 from mergescope.report.prose import listed, quoted
-from mergescope.spec import Pattern, PythonRewrite, Replace, Split
+from mergescope.spec import ByteAlphabet, Pattern, Prepend, PythonRewrite, Replace, Split, UnicodeForm
 
 _NO_SPLIT = Split(Pattern(r"[^\s\S]"))
 
@@ -45,13 +49,35 @@ def _rewrites(a: Side, b: Side) -> Iterator[Difference]:
         extra = [step for step in own if step not in other.stages.rewrites]
         if tuple(step for step in own if step not in extra) == other.stages.rewrites:
             # One side has all the other's steps and some more, so each of those can be named.
-            for step in extra:
+            # A text is credited to the first step that it shows, and NFD is only there to serve a later one.
+            for step in sorted(extra, key=lambda step: isinstance(step, UnicodeForm)):
                 without = side.stages._replace(rewrites=tuple(each for each in own if each != step))
                 cause = f"{side.name} {described(step)}, and {other.name} does not"
                 yield Difference("normalize", cause, _texts_to_rewrite(side, other), _changed_by(side, without))
             return
     matters = _changed_by(a, a.stages._replace(rewrites=b.stages.rewrites))
-    yield Difference("normalize", "A and B normalize text differently", _texts_to_rewrite(a, b), matters)
+    cause = "A and B normalize text differently"
+    yield Difference("normalize", cause, _texts_to_rewrite(a, b), matters, cause_for=partial(_rewrite_cause, a, b))
+
+
+def _rewrite_cause(a: Side, b: Side, witness: str) -> str:
+    first, second = (_rewritten(side, witness) for side in (a, b))
+    cause = f"A normalizes {quoted(witness)} to {first}, and B to {second}"
+    only_a, only_b = (
+        [step for step in x.stages.rewrites if step not in y.stages.rewrites] for x, y in ((a, b), (b, a))
+    )
+    if len(only_a) == len(only_b) == 1:
+        cause += f", since A {described(only_a[0])} where B {described(only_b[0])}"
+    return cause
+
+
+def _rewritten(side: Side, text: str) -> str:
+    """With its code points, since two normal forms often look alike."""
+    rewriting = TextStages(side.stages.rewrites).applied_to(side.tokenizer)
+    result = as_text(b"".join(rewriting.trace(text).normalized.texts))
+    if result.isascii():
+        return quoted(result)
+    return f"{quoted(result)} ({' '.join(f'U+{ord(character):04X}' for character in result[:4])})"
 
 
 def _texts_to_rewrite(side: Side, other: Side) -> Iterator[Sequence[str]]:
@@ -83,6 +109,8 @@ def _dummy_space(side: Side, other: Side) -> Iterator[Difference]:
         return
     if not theirs:
         cause = f"{side.name} puts a space before the text, and {other.name} does not"
+        if any(isinstance(step, Prepend) for step in other.stages.cuts):
+            cause = f"{side.name} adds the dummy space before it splits the text, and {other.name} does so after"
         matters = _changed_by(side, side.stages._replace(dummy=None))
         yield Difference("normalize", cause, any_texts(side.tokenizer, ["a"]), matters)
         return
@@ -130,5 +158,39 @@ def _split_cause(a: Side, b: Side, witness: str = "") -> str:
         if lacks_pre(side.original.spec):
             return f"{side.name} splits {what} differently because its `pre` is missing"
     named = [f"{quoted(pre)} in {side.name}" for side in (a, b) if (pre := stored_pre(side.spec))]
-    reason = f"`pre` is {listed(named)}" if named else "the patterns differ"
-    return f"A and B split {what} differently because {reason}"
+    if named:
+        return f"A and B split {what} differently because `pre` is {listed(named)}"
+    example = f": {quoted(witness)} gives {_chunks(a, witness)} in A, but {_chunks(b, witness)} in B" if witness else ""
+    return f"A and B split text differently because {_split_reason(a, b)}{example}"
+
+
+def _split_reason(a: Side, b: Side) -> str:
+    for side, other in (a, b), (b, a):
+        own = side.stages.cuts
+        theirs = other.stages.cuts
+        if ByteAlphabet() in own[:-1] and ByteAlphabet() not in theirs[:-1]:
+            return f"{side.name} splits again after its byte-level step, where bytes are letters such as `Ġ` and `²`"
+        extra = [step for step in own if step not in theirs]
+        if len(extra) == 1 and all(step in own for step in theirs):
+            return f"only {side.name} {described(extra[0])}"
+    if set(a.stages.cuts) == set(b.stages.cuts):
+        return "their steps come in another order"
+    families = _family(a), _family(b)
+    if families[0] == families[1]:
+        return "the patterns differ"
+    first, second = (f"the pattern of {family}" if family else "another pattern" for family in families)
+    return f"A has {first} and B has {second}"
+
+
+def _family(side: Side) -> str | None:
+    """The well-known model whose pattern is the side's only one."""
+    own = [common_form(step, ascii_case=True) for step in side.stages.cuts]
+    for name, family in PATTERN_FAMILIES.items():
+        if same_cuts(own, [common_form(step, ascii_case=True) for step in PRE[name].split]):
+            return family
+    return None
+
+
+def _chunks(side: Side, text: str) -> str:
+    chunks = side.original.trace(text, by_word=False).chunks.texts
+    return " ".join(map(quoted, chunks)) or "no chunk"

@@ -1,0 +1,70 @@
+"""Whether two Hugging Face tokenizers cut, pad and pair texts alike. No other format holds these settings."""
+
+from collections.abc import Iterator
+
+from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
+from mergescope.analysis.inputs import name_of
+from mergescope.formats.stored import stored_json
+from mergescope.pipeline.settings import pair_template
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.prose import listed
+
+# These apply only when a caller asks for padding or truncation, and fine-tuning changes them on purpose.
+_CALLERS_DEFAULTS = ("padding_side", "truncation_side", "model_max_length")
+
+
+def compare_batching(a: Tokenizer, b: Tokenizer) -> Behaviour:
+    if not all(stored_json(each.spec).tokenizer for each in (a, b)):
+        return Behaviour("batch", "unknown", "only a tokenizer.json holds truncation, padding and pairs")
+    for describe in _truncation, _padding:
+        if describe(a) != describe(b):
+            reason = f"A's tokenizer.json {describe(a)}, and B's {describe(b)}"
+            return Behaviour("batch", "differs", reason, ("The `tokenizers` library does this to every text.",))
+    # A BOS or EOS that differs shows in a pair too, and has been reported.
+    wraps = [(each.spec.wrap.before, each.spec.wrap.after) for each in (a, b)]
+    if wraps[0] == wraps[1] and pair_template(a.spec.wrap) != pair_template(b.spec.wrap):
+        return Behaviour("batch", "differs", f"A joins a pair of texts as {_pair(a)}, and B as {_pair(b)}")
+    return Behaviour("batch", "same", "both cut, pad and pair texts alike")
+
+
+def other_defaults(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
+    """Clauses about the settings that both have and that differ, but change no id unless a caller pads or cuts."""
+    pads = [each.spec.roles.get("pad") for each in (a, b)]
+    configs = [stored_json(each.spec).tokenizer_config for each in (a, b)]
+    if not all(configs):
+        return
+    if pads[0] != pads[1]:
+        first, second = ("none" if pad is None else name_of(each, pad) for each, pad in zip((a, b), pads, strict=True))
+        yield f"PAD is {first} in A and {second} in B"
+    for key in _CALLERS_DEFAULTS:
+        first, second = (
+            str(config.get(key, "right" if key.endswith("side") else "not set"))[:40] for config in configs
+        )
+        if first != second:
+            yield f"`{key}` is {first} in A and {second} in B"
+
+
+def _truncation(tokenizer: Tokenizer) -> str:
+    setting = stored_json(tokenizer.spec).tokenizer.get("truncation")
+    if not isinstance(setting, dict):
+        return "has no `truncation`"
+    end = "last" if setting.get("direction") == "Left" else "first"
+    return f"keeps only the {end} {setting.get('max_length')} ids (`truncation`)"
+
+
+def _padding(tokenizer: Tokenizer) -> str:
+    """Padding to the longest text of a batch leaves a single text alone, so only a fixed length counts."""
+    setting = stored_json(tokenizer.spec).tokenizer.get("padding")
+    strategy = setting.get("strategy") if isinstance(setting, dict) else None
+    if not isinstance(strategy, dict):
+        return "has no fixed `padding`"
+    return f"pads every text to {strategy.get('Fixed')} ids (`padding`)"
+
+
+def _pair(tokenizer: Tokenizer) -> str:
+    names = {"A": "the first text", "B": "the second"}
+    parts = []
+    for value, segment in pair_template(tokenizer.spec.wrap):
+        name = names[value] if isinstance(value, str) else name_of(tokenizer, value)
+        parts.append(f"{name} in segment {segment}" if segment else name)
+    return listed(parts, len(parts))
