@@ -26,6 +26,7 @@ class Family(NamedTuple):
     eos: str | None = None  # The token that must come after each text, if there is one.
     never_first: str | None = None  # The token that configs call BOS, though the models were trained without one.
     dummy_space: bool | None = None  # Whether a space goes before the text. None if its models differ.
+    rows: int = 0  # The number of rows in the embedding of its base models. 0 if they differ.
     # The rest is known only for vocabularies that are published as rank files.
     ranks: int = 0  # The number of tokens in that file.
     fingerprint: str = ""  # What `fingerprint` gives for them.
@@ -140,6 +141,7 @@ FAMILIES = (
     Family(
         "Llama 3",
         size=128000,
+        rows=128256,
         sketch="4907 65e3 1be92 27884 34290 44c67 4afe6 4cf0a 4dfdc 5daae 5eb6e 75473 7728a 7891c 7b5d2 81566",
         pres=("llama-bpe", "smaug-bpe"),
         bos="<|begin_of_text|>",
@@ -186,6 +188,7 @@ FAMILIES = (
     Family(
         "SmolLM",
         size=49135,
+        rows=49152,
         sketch="65e3 44c67 5eb6e 8af36 9b006 bb965 d63ed e8dc5 f6a70 fb21f fbef7 11acd6 14566d 164577 16c1f8 18e9bc",
         pres=("smollm",),
     ),
@@ -198,6 +201,7 @@ FAMILIES = (
     Family(
         "Falcon",
         size=65012,
+        rows=65024,
         sketch="65e3 44c67 5daae 5eb6e 81566 86288 86bba 8af36 9b006 bb965 c5984 c9f77 d63ed f6a70 fb21f fbef7",
         pres=("falcon",),
     ),
@@ -232,6 +236,7 @@ FAMILIES = (
     Family(
         "Tekken",
         size=130072,
+        rows=131072,
         sketch="1176 462e 65e3 12cb3 1be92 2153e 299ef 29a32 34290 45d52 4afe6 4bca7 5269f 5eb6e 66708 6a839",
         pres=("tekken",),
         bos="<s>",
@@ -239,6 +244,7 @@ FAMILIES = (
     Family(
         "Llama 2",
         size=31741,
+        rows=32000,
         sketch="65e3 12cb3 299ef 6d356 86288 86bba 8af36 f6a70 11acd6 164577 16c1f8 18e9bc 2715f4 29bf9d 2bcd21 2daad4",
         bos="<s>",
         dummy_space=True,
@@ -246,6 +252,7 @@ FAMILIES = (
     Family(
         "Mistral",
         size=31741,
+        rows=32000,
         sketch="65e3 6d356 86288 8af36 f6a70 fb21f 11799a 11acd6 "
         "14186c 164577 18e9bc 22b42c 2715f4 274fdf 299829 29bf9d",
         bos="<s>",
@@ -254,6 +261,7 @@ FAMILIES = (
     Family(
         "Gemma",
         size=255528,
+        rows=256000,
         sketch="1176 65e3 b1f5 1d5d3 299c8 299ef 2f36c 35892 3d163 44c67 4a59c 4bca7 4dfdc 5269f 5d79a 5daae",
         bos="<bos>",
         dummy_space=False,
@@ -275,6 +283,7 @@ FAMILIES = (
     Family(
         "XLM-RoBERTa",
         size=249997,
+        rows=250002,
         sketch="1176 5480 65e3 1bc64 1ed6d 2153e 26dfc 2725d 30112 33975 341f9 40638 41c92 442c7 482e4 4afe6",
         bos="<s>",
         eos="</s>",
@@ -282,6 +291,7 @@ FAMILIES = (
     Family(
         "BERT",
         size=30517,
+        rows=30522,
         sketch="65e3 2d54a 5eb6e 86288 8af36 bb965 d09ef f6a70 fb21f 11acd6 164577 16c1f8 16f3e3 18d0ea 18d2c6 1d19ec",
         bos="[CLS]",
         eos="[SEP]",
@@ -289,6 +299,7 @@ FAMILIES = (
     Family(
         "BERT cased",
         size=28991,
+        rows=28996,
         sketch="65e3 2d54a 5eb6e 8af36 f6a70 fb21f fbef7 11acd6 "
         "164577 16c1f8 1da488 24b72b 24bd13 263044 2715f4 276b07",
         bos="[CLS]",

@@ -3,6 +3,7 @@
 import json
 import struct
 
+import numpy as np
 import pytest
 import tokenizers
 
@@ -20,6 +21,7 @@ from tests.analysis.diagnose.planted import (
     first_fault,
     folder,
     loud,
+    sample_family,
     titles,
     write,
 )
@@ -175,9 +177,7 @@ def test_a_sentencepiece_model_beside_tokenizer_json(tmp_path):
 def test_the_size_in_the_config_is_held_against_the_weights(tmp_path):
     path = model_folder(tmp_path / "a")
     rows = SIZE + 8
-    tensor = {"dtype": "F16", "shape": [rows, 1], "data_offsets": [0, 2 * rows]}
-    header = json.dumps({"model.embed_tokens.weight": tensor}).encode()
-    (path / "model.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + bytes(2 * rows))
+    safetensors_with(path, np.zeros((rows, 1)))
     assert_named(path, "embedding-rows", "warning", f"{rows:,} rows", tmp_path / "out")
     assert json.loads((tmp_path / "out/config.json").read_text())["vocab_size"] == rows
 
@@ -237,3 +237,29 @@ def test_a_side_file(tmp_path, code, severity, words, files):
 def test_a_template_that_only_a_processor_finds(tmp_path):
     path = chat_folder(tmp_path / "a", config={"chat_template": None}, chat_template={"chat_template": CHATML})
     assert_named(path, "template-missing", "warning", "only in chat_template.json", tmp_path / "out")
+
+
+def safetensors_with(path, embedding):
+    data = embedding.astype("<f4").tobytes()
+    tensor = {"dtype": "F32", "shape": embedding.shape, "data_offsets": [0, len(data)]}
+    header = json.dumps({"model.embed_tokens.weight": tensor}).encode()
+    (path / "model.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + data)
+    return path
+
+
+def test_markers_whose_rows_were_never_trained(tmp_path):
+    path = model_folder(tmp_path / "a")
+    embedding = np.random.default_rng(0).normal(size=(SIZE, 8))
+    assert not loud(safetensors_with(path, embedding))
+    embedding[START] = embedding[END]
+    assert loud(safetensors_with(path, embedding))["untrained-marker"].evidence["ids"] == [START, END]
+    embedding[END] = 0
+    assert loud(safetensors_with(path, embedding))["untrained-marker"].evidence["ids"] == [END]
+
+
+def test_an_adapters_tokenizer_that_has_outgrown_its_base_model(tmp_path, monkeypatch):
+    sample_family(monkeypatch, pres=("gpt-2",), rows=END)
+    path = chat_folder(tmp_path / "a")
+    assert first_fault(path).severity == "note"
+    (path / "adapter_config.json").write_text("{}")
+    assert_named(path, "embedding-rows", "warning", "`<|im_end|>`", None)

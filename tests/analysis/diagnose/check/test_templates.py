@@ -173,3 +173,12 @@ def test_a_tool_call_that_ends_with_another_token(tmp_path):
 def test_markers_that_a_setting_turns_into_text(tmp_path):
     path = chat_folder(tmp_path / "a", config={"split_special_tokens": True})
     assert_named(path, "marker-split", "error", "`split_special_tokens`", tmp_path / "out")
+
+
+def test_tools_of_unusual_shapes(tmp_path):
+    listing = "{% if tools is not none %}Tools: {% for t in tools %}{{ t.function.name + t.function.description }}"
+    template = changed("{% if tools %}{{ tools | tojson }}", listing + "{% endfor %}", TOOLS)
+    findings = {finding.code: finding for finding in mergescope.check(gguf_with(tmp_path, template)).findings}
+    assert {"an empty list of tools", "a tool without a description"} < findings["request-refused"].evidence[
+        "problems"
+    ].keys()

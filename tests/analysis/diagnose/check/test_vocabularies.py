@@ -23,6 +23,7 @@ from tests.analysis.diagnose.planted import (
     split_by,
     spm,
     titles,
+    with_tokens,
     write,
 )
 
@@ -48,6 +49,10 @@ def bert(lines=LINES, **changes):
     for name, value in changes.items():
         setattr(tokenizer, name, value)
     return tokenizer
+
+
+def joining(pair):
+    return processors.TemplateProcessing("[CLS] $A [SEP]", pair, [("[CLS]", 1), ("[SEP]", 2)])
 
 
 def byte_level(*before, **options):
@@ -85,6 +90,8 @@ def test_a_sound_tokenizer_like_bert_has_no_warning(tmp_path):
 ALL_BYTES = pre_tokenizers.ByteLevel.alphabet()
 TRAINED = [
     ("bos-missing", "`[CLS]`", lambda: bert(post_processor=None)),
+    ("pair-template", "no separator", lambda: bert(post_processor=joining("[CLS] $A $B:1 [SEP]:1"))),
+    ("mask-space", "`lstrip`", lambda: with_words(sample(), AddedToken("<mask>", special=True))),
     ("lossy-decode", "WordPiece", lambda: bert(decoder=None)),
     ("tokens-out-of-reach", "does not separate", lambda: bert(pre_tokenizer=None)),
     ("added-token", "cuts ordinary words", lambda: with_words(bert(), "izab")),
@@ -183,6 +190,7 @@ GGUFS = [
     ("wrong-scheme", "error", "wrong type", lambda: bpe() | {"token_type": [4] * len(bpe()["tokens"])}),
     ("shown-token", "warning", "`control`", lambda: edited(bpe(), "token_type", {END: 1})),
     ("role-wrong", "warning", "`prefix_token_id`", lambda: bpe() | {"prefix_token_id": 300}),
+    ("id-gap", "warning", "empty", lambda: with_tokens([""], 5)),
     ("flat-scores", "note", "last 30", lambda: appended_to_spm(30)),
 ]
 

@@ -15,8 +15,17 @@ from mergescope.analysis.diagnose.check.faults.files import (
     lengths,
     loaders,
     readers,
+    weights,
 )
-from mergescope.analysis.diagnose.check.faults.special import ends, markers, roles, special_ids, stop_lists, stopping
+from mergescope.analysis.diagnose.check.faults.special import (
+    encoders,
+    ends,
+    markers,
+    roles,
+    special_ids,
+    stop_lists,
+    stopping,
+)
 from mergescope.analysis.diagnose.check.faults.text import (
     added_words,
     decoding,
@@ -120,7 +129,12 @@ _TOPICS = (
             roles.pad_is_eos,
         ),
     ),
-    _Topic("embedding's size", _always, (embedding.embedding_rows,), (embedding.stale_size, embedding.spare_rows)),
+    _Topic(
+        "embedding's size",
+        _always,
+        (embedding.embedding_rows,),
+        (weights.faulty_embedding, embedding.spare_rows, embedding.beyond_the_base_model),
+    ),
     _Topic(
         "merges or scores",
         _has_merges_or_scores,
@@ -138,7 +152,13 @@ _TOPICS = (
         "special tokens",
         _always,
         (markers.unparsed_markers, markers.split_markers, markers.missed_after_text),
-        (markers.foreign_template, markers.missing_markers, markers.untyped_markers, markers.control_symbols),
+        (
+            markers.foreign_template,
+            markers.missing_markers,
+            markers.untyped_markers,
+            markers.control_symbols,
+            encoders.space_before_mask,
+        ),
     ),
     _Topic(
         "prompts that the template writes",
@@ -167,6 +187,7 @@ _TOPICS = (
             ends.appended_eos,
             ends.double_bos,
             ends.unpooled_end,
+            encoders.wrong_pairs,
             dummy_space.wrong_dummy_space,
             dummy_space.space_after_markers,
         ),

@@ -96,6 +96,9 @@ class GgufDraft:
         spec = from_header(header, file, ollama=about.runtime == "ollama")
         stored = replace(require_gguf(spec), later_parts=require_gguf(self.original.spec).later_parts)
         named = replace(spec.about, name=f"{about.name}-fixed", embedding_rows=about.embedding_rows, stored=stored)
+        named = replace(
+            named, path=about.path
+        )  # The copy's weights are the original's, so `check` may read them there.
         return Tokenizer(replace(spec, about=named))
 
     def changes(self, copy: Tokenizer) -> list[Change]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from mergescope.analysis.chat.worker.records import Rendered, Request
 from mergescope.analysis.diagnose.check.conversation import (
@@ -16,12 +17,28 @@ from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.report.prose import listed
 
+_PLAIN = {"type": "string", "description": "A thing."}
+
+
+def _taking(**properties: dict[str, Any]) -> dict[str, Any]:
+    return {"description": "Count.", "parameters": {"type": "object", "properties": properties, "required": []}}
+
+
+_UNUSUAL_TOOLS: dict[str, dict[str, Any]] = {
+    "a tool without a description": {"parameters": _taking(what=_PLAIN)["parameters"]},
+    "a tool without parameters": {"description": "Count."},
+    "a parameter without a description": _taking(what={"type": "string"}),
+    "a parameter of several types": _taking(what=_PLAIN | {"type": ["string", "null"]}),
+    "a parameter without a `type`": _taking(what={"anyOf": [_PLAIN, {"type": "null"}], "description": "A thing."}),
+    "a parameter called `items`": _taking(items=_PLAIN),
+}
+
 
 def unusual_requests(subject: Subject) -> Iterator[Finding]:
     """One note for the requests that clients do send, and that the template turns down or garbles."""
     requests = dict(_unusual(subject))
     results = subject.render(*(request for request, _ in requests.values()))
-    problems = {}
+    problems = dict(_empty_tools(subject))
     for (name, (_, needed)), result in zip(requests.items(), results, strict=True):
         if problem := _garbling(result, needed):
             problems[name] = problem
@@ -35,6 +52,16 @@ def unusual_requests(subject: Subject) -> Iterator[Finding]:
             {"problems": problems},
             tuple((name[0].upper() + name[1:], problem) for name, problem in problems.items()),
             is_common=True,
+        )
+
+
+def _empty_tools(subject: Subject) -> Iterator[tuple[str, str]]:
+    request = request_of("Q", subject.conversations.style)
+    without, with_empty = subject.render(request, request._replace(tools=[]))
+    if without.text != with_empty.text and not without.error:
+        yield (
+            "an empty list of tools",
+            _garbling(with_empty, "") or "It writes its instructions for tools all the same.",
         )
 
 
@@ -52,6 +79,10 @@ def _unusual(subject: Subject) -> Iterator[tuple[str, tuple[Request, str]]]:
     yield "content as a list of parts", (request_of("Q", "parts"), QUESTION)
     if subject.render(tool_request(subject))[0].error:
         return
+    for name, function in _UNUSUAL_TOOLS.items():
+        tools = [{"type": "function", "function": {"name": "count_things", **function}}]
+        yield name, (request_of("Q", style)._replace(tools=tools), "")
+    yield "a tool call without arguments", (tool_request(subject, arguments={}), "")
     yield "arguments as a string of JSON", (tool_request(subject, arguments='{"what": "sheep"}'), "")
     yield "a tool call whose content is null", (tool_request(subject, content=None), "")
     yield "an argument with an apostrophe", (tool_request(subject, arguments={"what": "John's"}), "")

@@ -37,7 +37,10 @@ def tool_request(subject: Subject, calls: int = 1, results: bool = True, **chang
     messages = [message_of("user", QUESTION, style), calling]
     for number in range(calls):
         call_id = f"call0000{number}"  # Mistral's templates take only nine letters and digits.
-        function = {"name": "count_things", "arguments": arguments or {"what": _ARGUMENTS[number]}}
+        function = {
+            "name": "count_things",
+            "arguments": {"what": _ARGUMENTS[number]} if arguments is None else arguments,
+        }
         calling["tool_calls"].append({"id": call_id, "type": "function", "function": function})
         if results:
             result = message_of("tool", _RESULTS[number], style)

@@ -2,22 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from mergescope import limits
-from mergescope.analysis.diagnose.check.edits import Edit, Resize, SetJson
+from mergescope.analysis.diagnose.check.edits import Edit, Resize
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.inputs import as_text, name_of
 from mergescope.display import counted
-from mergescope.errors import MergescopeError
-from mergescope.formats.files import LocalFile
-from mergescope.report.prose import listed, quoted
+from mergescope.report.prose import listed
 from mergescope.spec import Kind
 
 PLACEHOLDER = re.compile(r"\[(PAD|EMPTY_)\d+\]|<dummy\d+>")  # What converters call an id for which they found no text.
 _MOST_SPARE_SHARE = 0.2  # Models round their rows up by a few hundred, or keep a few thousand for later.
 _FEWEST_SUSPECT_ROWS = 5000
 _MOST_LOST_TOKENS = 16
+_MOST_ADDED = 500  # With more, it is the vocabulary of a later model of that family.
 _LEAST_ROUNDING = 8  # Padding rounds the number of rows up to a multiple of at least this.
 # llama.cpp lets these architectures, and their variants such as inkling2_loop, have more rows than tokens.
 _WITH_SPARE_ROWS = ("inkling2", "eagle3")
@@ -132,42 +132,22 @@ def spare_rows(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def stale_size(subject: Subject) -> Iterator[Finding]:
-    """The size that the settings state is not that of the embedding itself."""
-    if subject.gguf:
-        key = f"{subject.architecture}.vocab_size"
-        stated = subject.key(key, "")
-        rows = subject.spec.about.embedding_rows
-        outcome = "Programs that go by that key, such as older versions of llama.cpp, fail to load the model."
-    else:
-        key = "vocab_size"
-        stated = subject.spec.about.embedding_rows
-        rows = _rows_in_weights(subject)
-        outcome = "Loading the weights fails with a size mismatch. Adding tokens without saving the config does this."
-    # Some models that see images keep further rows for those.
-    if type(stated) is not int or rows in (None, stated) or "vision_config" in subject.json.config:
+def beyond_the_base_model(subject: Subject) -> Iterator[Finding]:
+    """Without a config.json, as in a LoRA adapter's folder, the rows are most likely those of the family's models."""
+    family = subject.family
+    size = subject.tokenizer.vocab_size
+    is_known = subject.spec.about.embedding_rows is not None
+    if subject.gguf or is_known or not family or not family.rows or not 0 < size - family.rows <= _MOST_ADDED:
         return
-    is_editable = key in subject.json.config
+    names = listed((name_of(subject.tokenizer, token_id) for token_id in range(family.rows, size)), 3)
+    path = subject.spec.about.path
+    is_adapter = bool(path and Path(path).with_name("adapter_config.json").exists())
     yield Finding(
         "embedding-rows",
-        "warning",
-        "The stated size of the vocabulary is not the embedding's",
-        f"{quoted(key)} is {stated:,}, but the embedding has {rows:,} rows, and there are "
-        f"{subject.tokenizer.vocab_size:,} tokens. {outcome}",
-        f"Set {quoted(key)} to {rows}.",
-        {"tokens": subject.tokenizer.vocab_size, "rows": rows, "stated": stated},
-        edits=(SetJson("config.json", (key,), rows, "The embedding has that many rows."),) if is_editable else (),
+        "warning" if is_adapter else "note",
+        "The tokenizer has more tokens than its base model has rows",
+        f"Models of the {family.name} family have {family.rows:,} rows, and none for {names}. Unless the embedding "
+        "is resized, a text that holds one crashes the model, and weights that were saved with it do not load.",
+        f"Resize the base model's embedding to {size:,} rows first, and train and save it with any adapter.",
+        {"tokens": size, "rows": family.rows, "surplus": []},
     )
-
-
-def _rows_in_weights(subject: Subject) -> int | None:
-    paths = sorted(subject.folder.glob("model*.safetensors")) if subject.folder else []
-    if not paths:
-        return None
-    from mergescope.formats.weights.embeddings import find_embeddings  # Slow to import.
-
-    try:
-        files = [LocalFile(path) for path in paths]
-        return find_embeddings(files, subject.tokenizer.name, subject.tokenizer.vocab_size, None).input.rows
-    except MergescopeError:
-        return None  # The weights are not at hand, or their embedding has an unusual name.

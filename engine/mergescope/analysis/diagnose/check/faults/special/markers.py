@@ -21,6 +21,7 @@ _USUAL_MARKERS = ("<start_of_turn>", "<end_of_turn>", "<extra_id_0>", "<image>")
 _ENDS = ("<s>", "</s>", "<bos>", "<eos>")
 # Each of these opens a turn in the chat format of a vocabulary that has it.
 _TURN_OPENERS = ("<|im_start|>", "<|start_header_id|>", "<start_of_turn>", "<｜User｜>", "<|user|>", "[INST]")
+_MATCHED_ANYWHERE = {"normalized": False, "single_word": False}
 _MOST_TRIED = 2000
 _MOST_SHOWN = 5
 
@@ -154,6 +155,7 @@ def missed_after_text(subject: Subject) -> Iterator[Finding]:
     flags = [flag for flag in ("normalized", "single_word") if any(getattr(token, flag) for token in tokens)]
     names = listed(f"`{flag}`" for flag in flags)
     severity: Severity = "error" if in_chat else "warning"
+    reason = "The token is missed after text otherwise."
     yield Finding(
         "marker-split",
         severity,
@@ -164,7 +166,7 @@ def missed_after_text(subject: Subject) -> Iterator[Finding]:
         f"Set {names} to false for these tokens.",
         {"markers": [{"text": as_text(t.text), "id": t.id, "pieces": missed[t]} for t in tokens[:MOST_LISTED]]},
         _becomes(subject, {f"Hi{as_text(token.text)}": missed[token] for token in tokens[:2]}),
-        tuple(_clearing_flags(subject, {as_text(token.text) for token in tokens})),
+        tuple(setting_flags(subject, {as_text(token.text) for token in tokens}, _MATCHED_ANYWHERE, reason)),
     )
 
 
@@ -174,7 +176,7 @@ def _is_missed_in_chat(subject: Subject, token: AddedToken) -> bool:
     return written > 0 and (ids_of(subject.tokenizer, text) or []).count(token.id) < written
 
 
-def _clearing_flags(subject: Subject, texts: set[str]) -> Iterator[Edit]:
+def setting_flags(subject: Subject, texts: set[str], flags: dict[str, bool], reason: str) -> Iterator[Edit]:
     """A token's flags stand in up to three files, and transformers lets the configs overrule tokenizer.json."""
     stored = subject.json
     listed_in_config = stored.tokenizer_config.get("added_tokens_decoder")
@@ -187,9 +189,9 @@ def _clearing_flags(subject: Subject, texts: set[str]) -> Iterator[Edit]:
     for file, path, entries in places:
         for key, entry in entries.items():
             if isinstance(entry, dict) and isinstance(entry.get("content"), str) and entry["content"] in texts:
-                for flag in ("normalized", "single_word"):
-                    if entry.get(flag):
-                        yield SetJson(file, (*path, key, flag), False, "The token is missed after text otherwise.")
+                for flag, value in flags.items():
+                    if bool(entry.get(flag)) != value:
+                        yield SetJson(file, (*path, key, flag), value, reason)
 
 
 def missing_markers(subject: Subject) -> Iterator[Finding]:

@@ -16,6 +16,7 @@ from mergescope.kernels.tables.index import Index
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, quoted
 from mergescope.spec import Bpe, Kind
+from mergescope.strings import Strings
 
 _UTF8_BYTES = [*range(0xC0), *range(0xC2, 0xF5)]
 
@@ -51,6 +52,8 @@ def duplicates(subject: Subject) -> Iterator[Finding]:
 def gaps(subject: Subject) -> Iterator[Finding]:
     """tokenizers numbers added tokens from the count of the others, so with a gap they land on ids that are taken."""
     vocabulary = subject.spec.vocabulary
+    if isinstance(stored := subject.key("tokens"), Strings):
+        yield from _empty_tokens(np.flatnonzero(stored.lengths == 0).tolist())
     if not subject.has_tokenizer_json and not subject.spec.about.format.startswith("vocab."):
         return
     last_ordinary = int(np.flatnonzero(vocabulary.kinds == Kind.NORMAL).max(initial=0))
@@ -66,6 +69,19 @@ def gaps(subject: Subject) -> Iterator[Finding]:
             f"No token has the id {listed(map(str, ids[:5]), 5, len(ids))}.{cause} Programs that skip or save such a "
             "gap shift every later id, and a token that is added may get an id that is already taken.",
             "Put the missing tokens back, or fill each gap with an unused token.",
+            {"count": len(ids), "ids": ids[:MOST_LISTED]},
+        )
+
+
+def _empty_tokens(ids: list[int]) -> Iterator[Finding]:
+    if ids:
+        yield Finding(
+            "id-gap",
+            "warning",
+            "Some tokens are empty",
+            f"The text of id {listed(map(str, ids[:5]), 5, len(ids))} is empty. llama.cpp calls such a token "
+            "`[EMPTY_…]`, and its older versions abort on it.",
+            "Convert the model again, or give each such token a name of its own.",
             {"count": len(ids), "ids": ids[:MOST_LISTED]},
         )
 
