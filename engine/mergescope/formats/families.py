@@ -26,6 +26,7 @@ class Family(NamedTuple):
     eos: str | None = None  # The token that must come after each text, if there is one.
     never_first: str | None = None  # The token that configs call BOS, though the models were trained without one.
     dummy_space: bool | None = None  # Whether a space goes before the text. None if its models differ.
+    splits_spelled_text: bool = False  # Whether its models were trained with steps that come after ByteLevel.
     rows: int = 0  # The number of rows in the embedding of its base models. 0 if they differ.
     # The rest is known only for vocabularies that are published as rank files.
     ranks: int = 0  # The number of tokens in that file.
@@ -204,6 +205,7 @@ FAMILIES = (
         rows=65024,
         sketch="65e3 44c67 5daae 5eb6e 81566 86288 86bba 8af36 9b006 bb965 c5984 c9f77 d63ed f6a70 fb21f fbef7",
         pres=("falcon",),
+        splits_spelled_text=True,
     ),
     Family(
         "Command R",

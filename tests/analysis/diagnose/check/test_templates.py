@@ -64,11 +64,11 @@ WARNINGS = [
     ("tool-calls", "fails on a tool call", changed("c.function.name", "c.a.b", TOOLS)),
     ("tool-calls", "drops a tool's result", changed("in messages", "in messages if m.role != 'tool'", TOOLS)),
     ("tool-calls", "after a tool's result", changed("_prompt", "_prompt and messages[-1].role != 'tool'", TOOLS)),
-    ("template-dialect", "`messages.0`", "{% set first = messages.0 %}" + CHATML),
-    ("template-dialect", "the filter `truncate`", changed("m.content", "m.content | truncate(999)")),
     ("reasoning", "changes nothing", CHATML + "{{ 'no' if enable_thinking == 'false' }}"),
 ]
 NOTES = [
+    ("template-dialect", "`messages.0`", "{% set first = messages.0 %}" + CHATML),
+    ("template-dialect", "the filter `truncate`", changed("m.content", "m.content | truncate(999)")),
     ("tool-calls", "one of two", changed("m.tool_calls", "(m.tool_calls or [])[:1]", TOOLS)),
     ("tool-calls", "as Python does", changed("arguments | tojson", "arguments", TOOLS)),
     ("tool-calls", "leaves out the request's tools", changed("tools | tojson", "''", TOOLS)),

@@ -69,6 +69,12 @@ def sample():
     return Tokenizer.from_file(str(SAMPLES / "byte-level.json"))
 
 
+def followed_by(step):
+    tokenizer = sample()
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([tokenizer.pre_tokenizer, step])
+    return tokenizer
+
+
 def like_llama(*words):
     tokenizer = trained(models.BPE(unk_token="[UNK]"), pre_tokenizers.Metaspace(), special_tokens=["[UNK]"])
     tokenizer.pre_tokenizer = None
@@ -94,6 +100,8 @@ TRAINED = [
     ("mask-space", "`lstrip`", lambda: with_words(sample(), AddedToken("<mask>", special=True))),
     ("lossy-decode", "WordPiece", lambda: bert(decoder=None)),
     ("tokens-out-of-reach", "does not separate", lambda: bert(pre_tokenizer=None)),
+    ("pre-tokenizer", "Digits comes after ByteLevel", lambda: followed_by(pre_tokenizers.Digits())),
+    ("lossy-decode", "between two added", lambda: with_words(sample(), AddedToken("[A]", lstrip=True))),
     ("added-token", "cuts ordinary words", lambda: with_words(bert(), "izab")),
     ("added-token", "own spelling", lambda: with_words(sample(), "Ġcovid")),
     ("added-token", "only after a space", lambda: like_llama(AddedToken("谁", normalized=True))),

@@ -108,6 +108,9 @@ _TOPICS = (
             loaders.versioned_files,
         ),
     ),
+    _Topic(
+        "needs of older programs", _has_json, (), (readers.newer_forms, readers.absent_files, readers.needless_type_ids)
+    ),
     _Topic("agreement of the vocabulary files", _has_two_vocabularies, (), (companions.second_vocabulary,)),
     _Topic(
         "list of tokens",
@@ -145,7 +148,12 @@ _TOPICS = (
         "split pattern",
         _is_bpe,
         (pre_tokenizer.unknown_pre,),
-        (pre_tokenizer.wrong_split, pre_tokenizer.needless_split, pre_tokenizer.merges_not_ignored),
+        (
+            pre_tokenizer.steps_after_byte_level,
+            pre_tokenizer.wrong_split,
+            pre_tokenizer.needless_split,
+            pre_tokenizer.merges_not_ignored,
+        ),
     ),
     _Topic("chat template", _always, (), (template.broken_template,)),
     _Topic(
@@ -206,9 +214,6 @@ _TOPICS = (
         ),
     ),
     _Topic("length settings", _has_json, (), (lengths.fixed_length, lengths.wrong_limit, lengths.wrong_padding_side)),
-    _Topic(
-        "needs of older programs", _has_json, (), (readers.newer_forms, readers.absent_files, readers.needless_type_ids)
-    ),
     _Topic("agreement of transformers 4 and 5", _has_configs, (), (loaders.loader_class,)),
     _Topic(
         "decoding",

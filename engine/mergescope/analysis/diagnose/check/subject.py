@@ -22,7 +22,7 @@ from mergescope.formats.families import Family, family_resembling
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.stored import stored_gguf, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.spec import Kind, LongestMatch
+from mergescope.spec import ByteAlphabet, Kind, LongestMatch
 
 TOKENIZER_JSON = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
@@ -86,6 +86,11 @@ class Subject:
             added = {entry.get("content") for entry in self.json.tokenizer.get("added_tokens") or ()}
             is_ordinary = is_ordinary or tokenizer.id_to_token(token_id) not in added
         return is_ordinary and not looks_like_marker(tokenizer.decode([token_id]))
+
+    @cached_property
+    def is_spelled_out(self) -> bool:
+        """Whether the later steps see text in GPT-2's alphabet, and not as it is."""
+        return ByteAlphabet() in (*self.spec.normalize, *self.spec.split)
 
     def stages(self, name: str) -> list[dict[str, Any]]:
         """The parts of one stage of tokenizer.json, such as "decoder", in order and without their sequences."""

@@ -10,7 +10,10 @@ from mergescope.report.prose import listed, quoted
 _TAG = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
 _STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
 _METHODS = "format|r?find|index|count|join|splitlines|r?partition|remove(?:pre|suf)fix|is(?:digit|alpha|space)|zfill"
-_FILTERS = "attr|batch|center|count|e|escape|format|groupby|pprint|random|round|striptags|sum|truncate|wordwrap"
+_FILTERS = (
+    "attr|batch|center|count|d|e|escape|filesizeformat|forceescape|format|groupby|max|min|pprint|random|round|"
+    "striptags|sum|truncate|unique|urlencode|urlize|wordcount|wordwrap|xmlattr"
+)
 
 
 # Build 9222 of llama.cpp raised an error on each of these, as soon as a request reached it.
@@ -29,12 +32,14 @@ def unportable_jinja(subject: Subject) -> Iterator[Finding]:
     if found:
         yield Finding(
             "template-dialect",
-            "warning" if subject.gguf else "note",
-            "The chat template uses Jinja that llama.cpp lacks",
+            "note",
+            "The chat template uses Jinja that some builds of llama.cpp lack",
             f"It has {listed(f'{what} {quoted(text)}' for text, what in found.items())}. transformers runs that, but "
-            "llama.cpp has a Jinja engine of its own, which fails on any request that reaches such a part.",
-            "Write those parts in another way, such as `content[0]` for `content.0`, or `~` to join texts.",
+            "llama.cpp has a Jinja engine of its own, and its build 9222 fails on any request that reaches such a "
+            "part. Later builds have added some.",
+            "Update llama.cpp, or write those parts in plainer Jinja.",
             {"constructs": list(found)[:MOST_LISTED]},
+            is_common=not subject.gguf,
         )
     extensions = ["`{% generation %}`"] if subject.chat_template.facts.has_generation_tags else []
     if "strftime_now(" in code and "strftime_now is" not in code:

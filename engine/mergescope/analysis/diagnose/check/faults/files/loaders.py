@@ -56,9 +56,11 @@ def loader_class(subject: Subject) -> Iterator[Finding]:
         has_same_ends = alone.spec.wrap == version_5.spec.wrap
         if not finding and not (invented and has_same_ends):
             finding = _disagreement(subject, alone, version_5)
-    if finding is None or finding.severity == "note":
-        finding = _ignored_switch(subject, version_5) or finding
-    yield from filter(None, [finding])
+    switch = _ignored_switch(subject, version_5, version_4) if subject.has_tokenizer_json else None
+    # Where the switch is at fault, the text's own ids may still differ for another reason.
+    if switch and finding and not _differing_body(subject, version_4, version_5)[1]:
+        finding = None
+    yield from filter(None, [switch, finding])
 
 
 def _other_algorithm(subject: Subject, loaded: Tokenizer) -> Finding | None:
@@ -85,30 +87,40 @@ def _names_class_of_version_4(subject: Subject) -> bool:
     return isinstance(name, str) and name.removesuffix("Fast") in CLASSES.keys() - set(ONLY_IN_5)
 
 
-def _ignored_switch(subject: Subject, loaded: Tokenizer) -> Finding | None:
-    """The config turns BOS or EOS on or off, and transformers does the opposite."""
+def _ignored_switch(subject: Subject, loaded: Tokenizer, version_4: Tokenizer | None = None) -> Finding | None:
+    """The config turns BOS or EOS on or off, and tokenizer.json, which transformers 5 goes by, does the opposite."""
     config = subject.json.tokenizer_config
-    for role, added in ("bos", loaded.spec.wrap.before), ("eos", loaded.spec.wrap.after):
+    for role in "bos", "eos":
         key = f"add_{role}_token"
         value = config.get(key)
-        is_added = loaded.spec.roles.get(role) in added
-        if config.get(f"{role}_token") and ((value is True and not added) or (value is False and is_added)):
-            return Finding(
-                "loader-class",
-                "warning",
-                f"The files disagree on adding {role.upper()}",
-                f"`{key}` is {str(value).lower()} in {TOKENIZER_CONFIG}, but transformers goes by tokenizer.json, "
-                f"which adds {'none' if value else 'it'}. Programs that read the config, such as llama.cpp's "
-                "converter, do the opposite.",
-                "Make both say what the model was trained with.",
-                {"key": key, "config": value, "ids": ids_of(loaded, "", add_special=True)},
-            )
+        if not isinstance(value, bool) or not config.get(f"{role}_token") or _adds(loaded, role) == value:
+            continue
+        if version_4 and _adds(version_4, role) == value:
+            outcome = "transformers 4 follows the config and version 5 follows tokenizer.json, so their ids differ."
+        else:
+            outcome = "transformers follows tokenizer.json, and programs such as llama.cpp's converter the config."
+        return Finding(
+            "loader-class",
+            "warning",
+            f"The files disagree on adding {role.upper()}",
+            f"`{key}` is {str(value).lower()} in {TOKENIZER_CONFIG}, but the `post_processor` of tokenizer.json adds "
+            f"{'none' if value else 'it'}. {outcome}",
+            "Make both say what the model was trained with. That is most often what the config says.",
+            {"key": key, "config": value, "ids": ids_of(loaded, "", add_special=True)},
+        )
     return None
+
+
+def _adds(tokenizer: Tokenizer, role: str) -> bool:
+    wrap = tokenizer.spec.wrap
+    return tokenizer.spec.roles.get(role) in (wrap.before if role == "bos" else wrap.after)
 
 
 def _invented_tokens(alone: Tokenizer, configured: Tokenizer) -> Finding | None:
     """transformers silently makes a new token of a text that a config names and tokenizer.json lacks."""
-    ids = range(alone.vocab_size, configured.vocab_size)
+    # CodeLlama's `<FILL_ME>` is taken out of a text, and never reaches the model.
+    refused = [as_text(each.text) for each in configured.spec.special.refused]
+    ids = [i for i in range(alone.vocab_size, configured.vocab_size) if configured.id_to_token(i) not in refused]
     if not ids:
         return None
     return Finding(
@@ -119,7 +131,7 @@ def _invented_tokens(alone: Tokenizer, configured: Tokenizer) -> Finding | None:
         "vocabulary as it loads. Programs that read only tokenizer.json take such a token for ordinary text, and the "
         "model has never seen its id unless it was trained this way.",
         f"If the model was trained with it, add it to {TOKENIZER_JSON}. Otherwise correct {TOKENIZER_CONFIG}.",
-        {"ids": list(ids[:MOST_LISTED]), "texts": [configured.id_to_token(i) for i in ids[:MOST_LISTED]]},
+        {"ids": ids[:MOST_LISTED], "texts": [configured.id_to_token(i) for i in ids[:MOST_LISTED]]},
     )
 
 

@@ -12,12 +12,19 @@ from mergescope.report.prose import listed, quoted
 from mergescope.spec import Bpe, Lookup
 
 _PAIRS = re.compile(rb'"merges"\s*:\s*\[\s*\[')
-_FIRST_IDS = 256  # Every vocabulary that has an added_tokens.json has tokens of its own at these ids.
+_FIRST_IDS = 256  # A vocabulary of subwords has tokens of its own at these ids.
 _UNTAGGED = "`data did not match any variant of untagged enum`"
 
 
 def newer_forms(subject: Subject) -> Iterator[Finding]:
     stored = subject.json
+    if "chat_template.jinja" in stored.files and not stored.tokenizer_config.get("chat_template"):
+        yield _note(
+            "The chat template is only in chat_template.jinja",
+            f"Programs that read only {TOKENIZER_CONFIG}, such as older versions of TGI and transformers.js, find "
+            "no template. Nor does a copy that leaves that file out have one.",
+            f"For such a program, put the template into {TOKENIZER_CONFIG} as `chat_template` too.",
+        )
     file = stored.files.get(TOKENIZER_JSON)
     if file and isinstance(subject.spec.model, Bpe) and _PAIRS.search(read_all(file)):
         yield _note(
@@ -34,14 +41,8 @@ def newer_forms(subject: Subject) -> Iterator[Finding]:
             f"it fails with {_UNTAGGED}, and transformers.js 2 puts no `▁` before a word.",
             "Update the program, or add `add_prefix_space`: false if `prepend_scheme` is `never`, and otherwise true.",
         )
-    if "chat_template.jinja" in stored.files and not stored.tokenizer_config.get("chat_template"):
-        yield _note(
-            "The chat template is only in chat_template.jinja",
-            f"Programs that read only {TOKENIZER_CONFIG}, and copies that leave that file out, have no template.",
-            f"For such a program, put the template into {TOKENIZER_CONFIG} as `chat_template` too.",
-        )
     repeated = [text for text, token_id in stored.added_tokens.items() if token_id in range(_FIRST_IDS)]
-    if repeated:
+    if repeated and subject.tokenizer.vocab_size > 4 * _FIRST_IDS:
         yield _note(
             "added_tokens.json repeats tokens of the vocabulary",
             f"It lists {listed(map(quoted, repeated))}. transformers before 4.34, and converters of that time, refuse "

@@ -10,10 +10,12 @@ from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENS_
 from mergescope.analysis.inputs import name_of
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.stored import JsonObject
-from mergescope.report.prose import quoted
+from mergescope.report.prose import listed, quoted
 
 _ROLE_KEY = re.compile(r"(\w+?)_token(_id|_index)?")
 _MAIN_ROLES = ("bos", "eos", "pad")
+# BOS is often given the id of EOS on purpose, and PAD that of any special token.
+_UNFIT_ROLES = {"bos": ("unk",), "eos": ("unk", "bos"), "pad": ()}
 # These are always special tokens. Other keys may hold ids of another vocabulary, such as that of an audio codec.
 _MARKER_ROLE = re.compile(r"(image|video|vision|fim)(_\w+)?|audio|prefix|suffix|middle|mask|no_timestamps")
 _OTHER_WORDS = {"image": "img", "start": "begin", "pre": "begin", "suf": "hole", "mid": "end"}
@@ -59,33 +61,27 @@ def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
     if not is_named or named is None or not (subject.continues_text or needs_pad):
         return
     in_use = configured_ids(subject.json, role)
+    first_ids = {}
     for file, settings in model_configs(subject.json).items():
         ids = ids_in(settings, role)
-        if (
-            not ids
-            or named in ids
-            or ids[0] >= tokenizer.vocab_size
-            or (role == "eos" and in_use and in_use.file == file)
-        ):
-            continue
-        # BOS is often given the id of EOS on purpose, and PAD that of any special token.
-        unfit = [subject.usual_token(other) for other in {"bos": ["unk"], "eos": ["unk", "bos"], "pad": []}[role]]
-        is_unfit = ids[0] in unfit and ids[0] != subject.usual_token("eos")
-        users = (
-            "`generate` uses"
-            if file == "generation_config.json"
-            else "The model, and programs that read that file, use"
-        )
-        yield Finding(
-            "id-conflict",
-            "warning" if subject.is_ordinary_text(ids[0]) or is_unfit or needs_pad else "note",
-            f"The model and the tokenizer disagree on {role.upper()}",
-            f"`{key}_id` in {file} is {name_of(tokenizer, ids[0])}, but the tokenizer's `{key}` is "
-            f"{name_of(tokenizer, named)}. {users} the first.",
-            f"Set `{key}_id` to {named} in {file}.",
-            {"role": role, "file": file, "listed_id": ids[0], "id": named},
-            edits=(SetJson(file, (f"{key}_id",), named, f"It is the tokenizer's `{key}`."),),
-        )
+        stops_generation = role == "eos" and in_use is not None and in_use.file == file
+        if ids and named not in ids and ids[0] < tokenizer.vocab_size and not stops_generation:
+            first_ids[file] = ids[0]
+    if not first_ids:
+        return
+    file, token_id = next(iter(first_ids.items()))
+    files = [each for each in first_ids if first_ids[each] == token_id]
+    is_unfit = token_id in map(subject.usual_token, _UNFIT_ROLES[role]) and token_id != subject.usual_token("eos")
+    yield Finding(
+        "id-conflict",
+        "warning" if subject.is_ordinary_text(token_id) or is_unfit or needs_pad else "note",
+        f"The model and the tokenizer disagree on {role.upper()}",
+        f"`{key}_id` in {listed(files)} is {name_of(tokenizer, token_id)}, but the tokenizer's `{key}` is "
+        f"{name_of(tokenizer, named)}. The model, and programs that read its configs, use the first.",
+        f"Set `{key}_id` to {named} in {listed(files)}.",
+        {"role": role, "file": file, "listed_id": token_id, "id": named},
+        edits=tuple(SetJson(each, (f"{key}_id",), named, f"It is the tokenizer's `{key}`.") for each in files),
+    )
 
 
 def misplaced_roles(subject: Subject) -> Iterator[Finding]:

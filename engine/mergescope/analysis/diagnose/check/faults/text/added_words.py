@@ -8,7 +8,7 @@ from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.explore.runtime_decoding import decode_as_runtime
 from mergescope.analysis.inputs import as_text, chips_of, ids_of
 from mergescope.report.prose import listed, quoted
-from mergescope.spec import Kind, Prepend
+from mergescope.spec import Kind, LongestMatch, Lookup, Prepend
 
 _WORD = re.compile(r"[^\W\d_]\w*")
 _SPELLED_WORD = re.compile(r"(Ġ|##)\w+|\w+</w>")
@@ -30,6 +30,7 @@ def faulty_added_words(subject: Subject) -> Iterator[Finding]:
             "Add the words as they are written in a text, or put them into the model's own vocabulary.",
             {"ids": [added[text] for text in spelled[:MOST_LISTED]]},
         )
+    yield from _space_lost_between(subject, [text for text in added if text == "".join(text.split())][:2])
     words = [text for text in added if _WORD.fullmatch(text) and text not in spelled][:_MOST_TRIED]
     if words and not subject.tokenizer.refusal:
         yield from _cutting_other_words(subject, {word: added[word] for word in words})
@@ -102,6 +103,24 @@ def _changing_spaces(subject: Subject, words: list[str]) -> Iterator[Finding]:
                 {"text": text, "decoded": decoded},
             )
             return
+
+
+def _space_lost_between(subject: Subject, texts: list[str]) -> Iterator[Finding]:
+    """WordPiece decodes a space before every word anyway. Other vocabularies need a token that holds the space."""
+    if not texts or isinstance(subject.spec.model, LongestMatch | Lookup) or subject.gguf:
+        return
+    text = f"{texts[0]} {texts[-1]}"
+    ids = ids_of(subject.tokenizer, text)
+    if ids and ids == ids_of(subject.tokenizer, text.replace(" ", "")) and " " not in _round_trip(subject, text):
+        yield Finding(
+            "lossy-decode",
+            "warning",
+            "The space between two added tokens is lost",
+            f"{quoted(text)} gets the same ids as without its space, so decoding cannot bring it back. The "
+            "pre-tokenizer throws away whitespace that no word follows, or a flag such as `lstrip` takes it.",
+            "Put the space into the added tokens' text, or leave out the step that removes whitespace.",
+            {"text": text, "ids": ids},
+        )
 
 
 def _round_trip(subject: Subject, text: str) -> str:

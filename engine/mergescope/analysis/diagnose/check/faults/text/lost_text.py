@@ -10,8 +10,10 @@ from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
 from mergescope.analysis.merging import has_affixes
+from mergescope.formats import spelling
 from mergescope.report.prose import listed, quoted
-from mergescope.spec import Bpe, ByteAlphabet, Lookup
+from mergescope.spec import Bpe, Lookup
+from mergescope.strings import Strings
 
 _RARE_TEXT = "a 𓀀 b"  # No vocabulary has a token for an Egyptian hieroglyph.
 _FEW_TOKENS = 5000  # So small a vocabulary was trained on little text, which may lack any character.
@@ -38,7 +40,7 @@ _LETTERED_TEXTS = {"accents": "un café", "capitals": "One Two", "full-width cha
 def missing_unknown_token(subject: Subject) -> Iterator[Finding]:
     """A vocabulary without byte tokens needs an unknown token for the characters that it lacks."""
     spec = subject.spec
-    is_byte_level = isinstance(spec.model, Bpe) and spec.model.unit == "byte"
+    is_byte_level = subject.is_spelled_out or (isinstance(spec.model, Bpe) and spec.model.unit == "byte")
     if (
         not subject.has_tokenizer_json
         or is_byte_level
@@ -130,8 +132,7 @@ def _unwritable_characters(subject: Subject) -> Finding | None:
 
 def normalized_text(subject: Subject) -> Iterator[Finding]:
     """What the normalizer changes for good. That is meant, unless it ruins the script that the vocabulary is for."""
-    is_spelled_out = ByteAlphabet() in (*subject.spec.normalize, *subject.spec.split)
-    if not subject.spec.normalize or is_spelled_out or subject.tokenizer.refusal:
+    if not subject.spec.normalize or subject.tokenizer.refusal:
         return
     changed = {}
     for what, text in _NORMALIZED_TEXTS.items():
@@ -160,7 +161,10 @@ def normalized_text(subject: Subject) -> Iterator[Finding]:
 def _kept(subject: Subject, text: str) -> str:
     """What is left of a text before any token is looked for."""
     chunks = subject.tokenizer.trace(text).chunks
-    return as_text(b"".join(chunk.data for chunk in chunks)).replace("▁", " ").strip()
+    data = b"".join(chunk.data for chunk in chunks)
+    if subject.is_spelled_out:
+        data = spelling.unspell(Strings.of([data]))[0]
+    return as_text(data).replace("▁", " ").strip()
 
 
 def _share_with(subject: Subject, pattern: str) -> float:

@@ -19,7 +19,7 @@ from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.blocks import Chips
 from mergescope.report.prose import parting, quoted
-from mergescope.spec import Bpe, Pattern, Split, Step
+from mergescope.spec import Bpe, ByteAlphabet, Pattern, Split, Step
 
 _OUTCOME = "The model gets chunks that it was not trained on, so answers are worse and texts take more tokens."
 _UNKNOWN_FAMILY = "this vocabulary is not one that mergescope knows (`diff` with the original shows a wrong one)"
@@ -205,6 +205,29 @@ def _pattern_edits(subject: Subject, family: Family) -> tuple[Edit, ...]:
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": False}
     steps = {"type": "Sequence", "pretokenizers": [split, byte_level]}
     return (SetJson(TOKENIZER_JSON, ("pre_tokenizer",), steps, f"It is the pattern of {family.name}."),)
+
+
+def steps_after_byte_level(subject: Subject) -> Iterator[Finding]:
+    """ByteLevel respells each byte as a character, so a later step takes `Ġ` for a letter and `²` for a digit."""
+    types = [step.get("type") for step in subject.stages("pre_tokenizer")]
+    later = types[types.index("ByteLevel") + 1 :] if "ByteLevel" in types else []
+    if not later or ByteAlphabet() not in subject.spec.split or subject.tokenizer.refusal:
+        return
+    if subject.family and subject.family.splits_spelled_text:
+        return
+    kept = subject.spec.split[: subject.spec.split.index(ByteAlphabet()) + 1]
+    texts = [text for text in probes.characters() if text.isalpha()]
+    cut = passing(texts, [disagreement(subject.tokenizer, subject.tokenizer.replace(split=kept))])
+    example = f", such as {quoted(cut[0])}" if cut else ""
+    yield Finding(
+        "pre-tokenizer",
+        "warning",
+        f"{later[0]} comes after ByteLevel",
+        f"So it does not see the text, but its bytes spelled as characters, among which are `Ġ` for a space and `²` "
+        f"for a part of a letter. It cuts in the wrong places, and breaks characters apart{example}.",
+        "Make ByteLevel the last step of the pre-tokenizer, unless the model was trained with this order.",
+        {"steps": types, "text": cut[0] if cut else None},
+    )
 
 
 def needless_split(subject: Subject) -> Iterator[Finding]:

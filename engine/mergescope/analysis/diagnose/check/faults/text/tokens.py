@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mergescope.analysis.diagnose.check.edits import Edit, Retype, SetJson
+from mergescope.analysis.diagnose.check.edits import Edit, Retype, SetJson, SetKey
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.probes import completions
@@ -126,11 +126,14 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
     present = [byte_ids[byte] for byte in damaged if byte_ids[byte] >= 0]
     mistyped = [token_id for token_id in present if subject.gguf and tokenizer.id_to_token(token_id).startswith("<0x")]
     edits: tuple[Edit, ...] = ()
+    title = f"No token stands for {counted(len(damaged), 'byte')}"
     cause = ""
     if misspelled := _misspelled_byte_tokens(tokenizer, list(damaged)):
         cause = f" They are there as {listed(map(quoted, misspelled), 3)}, but a byte's token must be spelled with two "
         cause += "capital hex digits, as in `<0x0A>`."
-        repair = subject.copy_from_original("the tokens")
+        title = "Byte tokens are misspelled"
+        repair = "Spell them so."
+        edits = _respelling(subject, misspelled)
     elif mistyped:
         repair = "Give the <0x..> tokens the type `byte`."
         edits = (Retype(dict.fromkeys(mistyped, Kind.BYTE), "Otherwise a byte token does not decode to its byte."),)
@@ -154,7 +157,7 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
     yield Finding(
         "byte-coverage",
         "warning",
-        f"No token stands for {counted(len(damaged), 'byte')}",
+        title,
         f"Text that holds {listed((f'0x{byte:02X}' for byte in damaged), 8)} is damaged: {quoted(text)} {outcome}."
         + cause,
         repair,
@@ -182,6 +185,14 @@ def _misspelled_byte_tokens(tokenizer: Tokenizer, lacking: list[int]) -> list[st
     spellings = (form.format(byte) for byte in lacking for form in ("<0x{:X}>", "<0x{:02x}>", "<0x{:x}>", "<0X{:02X}>"))
     wrong = (text for text in spellings if not re.fullmatch("<0x[0-9A-F]{2}>", text))
     return list(dict.fromkeys(text for text in wrong if tokenizer.token_to_id(text) is not None))
+
+
+def _respelling(subject: Subject, misspelled: list[str]) -> tuple[Edit, ...]:
+    if not subject.gguf:
+        return ()
+    ids = [subject.tokenizer.token_to_id(text) or 0 for text in misspelled]
+    right = Strings.of(b"<0x%02X>" % int(text[1:-1], 16) for text in misspelled)
+    return (SetKey("tokens", subject.key("tokens").replaced(ids, right), "llama.cpp looks for this spelling."),)
 
 
 def _damaged_text(tokenizer: Tokenizer, byte: int) -> str | None:
