@@ -232,3 +232,11 @@ def test_configs_that_renumber_a_sentencepiece_model_are_refused(tmp_path):
     assert "renumber its pieces" in mergescope.load(tmp_path).refusal
     bare = mergescope.load(folders.HERE / "bpe.model").encode("It is").tolist()
     assert mergescope.load(tmp_path, runtime="sentencepiece").encode("It is").tolist() == bare
+
+
+def test_older_files_that_were_not_fetched_are_not_taken_to_be_missing(tmp_path):
+    expected = digests(mergescope.load(folders.RECORDED["no-tokenizer-file"](tmp_path)), "hub")
+    fetched = [file for file in folder_files(tmp_path) if file.name not in ("vocab.json", "merges.txt")]
+    on_hub = mergescope.Tokenizer(formats.read(fetched, repository="someone/model"))
+    assert digests(on_hub, "hub") == expected
+    assert with_runtime(on_hub, "transformers-4").spec.refusal.code == "unsupported"

@@ -201,6 +201,15 @@ def write_wav2vec2(folder, markers, **settings):
     return folder
 
 
+def write_padded(folder, class_name):
+    """Fill a folder whose tokenizer.json pads with a token that nothing else names."""
+    document = json.loads((HERE / "gpt2.tokenizer.json").read_text())
+    padding = {"strategy": "BatchLongest", "direction": "Right", "pad_id": 0, "pad_type_id": 0, "pad_token": "Hello"}
+    (folder / "tokenizer.json").write_text(json.dumps(document | {"padding": padding}))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": class_name}))
+    return folder
+
+
 def _with(class_name, seed, **settings):
     return partial(with_settings, class_name=f"{class_name}Tokenizer", seed=seed, **settings)
 
@@ -231,6 +240,8 @@ RECORDED = {
     "ends-in-albert": _with("Albert", 0, add_bos_token=True),
     "no-basic-tokenizer": _with("MPNet", 0, do_basic_tokenize=False, added_tokens_decoder={}),
     "split-in-marian": _with("Marian", 0, split_special_tokens=True),
+    "padded": partial(write_padded, class_name="PreTrainedTokenizerFast"),
+    "padded-gpt2": partial(write_padded, class_name="GPT2Tokenizer"),
     "mistral": partial(write_mistral, model_type="mistral", saved_by="4.50.0"),
     "mistral-before-5": partial(write_mistral, model_type="mistral3", saved_by="5.0.0.dev0"),
     "mistral-since-5": partial(write_mistral, model_type="mistral", saved_by="5.0.0"),

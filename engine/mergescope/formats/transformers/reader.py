@@ -1,6 +1,5 @@
 """The vocabularies that transformers reads: tokenizer.json, a SentencePiece model, vocab.json or vocab.txt."""
 
-import re
 from dataclasses import replace
 
 from mergescope.formats.files import for_keeping, title_of
@@ -34,10 +33,10 @@ _NO_CLASS = "No config names a tokenizer class, so tokenizer.json alone decides 
 _OWN_CODE = "The model also brings a tokenizer class of its own. These are the ids without `trust_remote_code=True`."
 _SPLITS_SPECIAL = "The config sets `split_special_tokens`, so special tokens are always read as text."
 # The settings of tokenizer_config.json that decide ids. transformers would also take them from special_tokens_map.json.
-_SETTINGS = re.compile(
-    "add_(bos_token|eos_token|prefix_space)|do_(lower_case|basic_tokenize)|(strip|keep)_accents|tokenize_chinese_chars"
-    "|legacy(_behaviour)?|split_(by_punct|special_tokens)|src_lang|language|task|predict_timestamps|extra_ids|unk_id"
-    "|from_slow|fix_mistral_regex|sp_model_kwargs"
+_SETTINGS = (
+    "add_bos_token add_eos_token add_prefix_space do_basic_tokenize do_lower_case extra_ids fix_mistral_regex "
+    "from_slow keep_accents language legacy legacy_behaviour predict_timestamps sp_model_kwargs split_by_punct "
+    "split_special_tokens src_lang strip_accents task tokenize_chinese_chars unk_id"
 )
 
 
@@ -89,7 +88,7 @@ def _broken_config(folder: Folder) -> str | None:
 def _by_transformers(folder: Folder, runtime: Runtime, names: ClassNames, remarks: Remarks) -> Spec:
     if reason := _broken_config(folder):
         return _refused(folder, Refusal(f"transformers cannot open this model. {reason}", "runtime-refuses"), remarks)
-    if names.unknown and names.main != MARIAN:
+    if names.unknown and names.main != MARIAN:  # Marian's class has a reader of its own.
         return _refused(folder, auto.class_refusal(folder.file.name, names.unknown), remarks)
     if auto.names_own_code(folder.configs):
         remarks.notes.append(_OWN_CODE)
@@ -112,7 +111,8 @@ def _check_settings(configs: SideConfigs) -> None:
     if "added_tokens_decoder" in configs.node("tokenizer_config.json").value:
         return
     for key, value in configs.node("special_tokens_map.json").value.items():
-        if _SETTINGS.fullmatch(key) and (value != configs[key].value or key.endswith("_token")):
+        # Version 5 obeys `add_bos_token` and `add_eos_token` here even where it drops them from the config.
+        if key in _SETTINGS.split() and (value != configs[key].value or key.endswith("_token")):
             raise Inexact(f"comes with `{key}` in special_tokens_map.json. Move that to tokenizer_config.json")
 
 

@@ -80,7 +80,11 @@ def in_version_4(folder: Folder, name: str | None, remarks: Remarks, *, keep_voc
         return _converted(folder, rules, remarks)
     json = folder.json
     ignores_json = rules.ignores_json(config)
-    if ignores_json:
+    # From the Hub, only Llama's and T5's older files are fetched along with a tokenizer.json.
+    if ignores_json and folder.repository and not rules.prefix_space_converts:
+        if not keep_vocabulary:
+            raise Inexact("is passed over by transformers 4 for older files. Download the folder, and open that")
+    elif ignores_json:
         older = _with_older_files(folder, rules, remarks)
         if not keep_vocabulary:
             return _converted(older, rules, remarks)
@@ -275,9 +279,8 @@ def _pipeline(
         assert folder.json
         wrap = wrap_of(folder.json.document["post_processor"])
     size = tokens.size if setup.version == 4 else max([tokens.size, *(token.id + 1 for token in added_tokens)])
-    splitter = mistral.fixed_splitter(
-        stages.pre_tokenizer, folder.configs, setup.version, size, bool(folder.repository)
-    )
+    on_hub = bool(folder.repository)
+    splitter = mistral.fixed_splitter(stages.pre_tokenizer, folder.configs, setup.version, size, on_hub)
     stages = stages._replace(pre_tokenizer=splitter)
     return Pipeline(stages, model, tokens, added_tokens, wrap, dict(setup.roles), rules.refused_texts(setup))
 

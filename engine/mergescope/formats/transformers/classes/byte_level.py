@@ -55,7 +55,7 @@ class Gpt2(TokenizerClass):
 
 
 class Gpt2Itself(Gpt2):
-    """Unlike those that follow its rules, in version 5 it does not take the token that a tokenizer.json pads with."""
+    """GPT-2's own class. In version 5 its pad token is none by default, whatever a tokenizer.json pads with."""
 
     roles_since_5: Mapping[str, str] = {"pad": ""}
 
