@@ -263,3 +263,13 @@ def test_an_adapters_tokenizer_that_has_outgrown_its_base_model(tmp_path, monkey
     assert first_fault(path).severity == "note"
     (path / "adapter_config.json").write_text("{}")
     assert_named(path, "embedding-rows", "warning", "`<|im_end|>`", None)
+
+
+def test_a_later_name_for_a_pre_tokenizer_is_given_with_the_first(tmp_path):
+    findings = mergescope.check(write(tmp_path / "a.gguf", bpe() | {"pre": "phi-2"})).findings
+    assert "`mpt`" in next(finding.repair for finding in findings if finding.code == "reader-support")
+
+
+def test_a_stop_token_in_both_model_configs_is_no_conflict(tmp_path):
+    path = model_folder(tmp_path / "a", {"eos_token_id": END}, eos_token="<|endoftext|>")
+    assert "id-conflict" not in [finding.code for finding in mergescope.check(path).findings]

@@ -67,6 +67,13 @@ WARNINGS = [
     ("reasoning", "changes nothing", CHATML + "{{ 'no' if enable_thinking == 'false' }}"),
 ]
 NOTES = [
+    (
+        "generation-prompt",
+        "ends with a space",
+        "{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}"
+        + IF_PROMPT
+        + "assistant: {% endif %}",
+    ),
     ("template-dialect", "`messages.0`", "{% set first = messages.0 %}" + CHATML),
     ("template-dialect", "the filter `truncate`", changed("m.content", "m.content | truncate(999)")),
     ("tool-calls", "one of two", changed("m.tool_calls", "(m.tool_calls or [])[:1]", TOOLS)),

@@ -6,6 +6,7 @@ import json
 import pytest
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
+from mergescope import check
 from tests.analysis.diagnose.planted import (
     END,
     END_OF_TEXT,
@@ -212,3 +213,10 @@ def test_a_bos_for_a_family_that_has_none(tmp_path, monkeypatch):
     sample_family(monkeypatch, pres=("gpt-2",), never_first="<|endoftext|>")
     path = write(tmp_path / "a.gguf", bpe() | {"add_bos_token": True, "bos_token_id": END_OF_TEXT})
     assert_named(path, "bos-wrong", "warning", "has none", tmp_path / "out.gguf")
+
+
+def test_a_normalizer_is_described_though_most_scripts_cannot_be_encoded(tmp_path):
+    tokenizer = trained(models.Unigram(), pre_tokenizers.Metaspace(), trainers.UnigramTrainer, decoders.Metaspace())
+    tokenizer.normalizer = normalizers.Lowercase()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    assert {"unknown-token", "text-normalized"} <= {finding.code for finding in check(tmp_path).findings}

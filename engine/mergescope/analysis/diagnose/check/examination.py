@@ -95,7 +95,7 @@ def _can_chat(subject: Subject) -> bool:
 
 # Findings of one severity are listed in this order, so causes come before what may follow from them.
 _TOPICS = (
-    _Topic("header", _is_gguf, (container.refused_header,)),
+    _Topic("header", _is_gguf, (container.refused_header,), (readers.newer_pre,)),
     _Topic("completeness of the download", _is_gguf, (container.incomplete_download,)),
     _Topic(
         "config files",
@@ -115,7 +115,13 @@ _TOPICS = (
     _Topic(
         "list of tokens",
         _always,
-        (spelling.wrong_scheme, spelling.wrong_affixes, spelling.no_normal_tokens, tokens.duplicates),
+        (
+            spelling.wrong_scheme,
+            spelling.wrong_affixes,
+            spelling.no_normal_tokens,
+            tokens.duplicates,
+            container.shared_ids,
+        ),
         (tokens.gaps, spelling.wrong_case, added_words.faulty_added_words),
     ),
     _Topic(
@@ -174,6 +180,7 @@ _TOPICS = (
         (),
         (
             turns.wrong_turns,
+            turns.trailing_space,
             tools.failing_tools,
             requests.dropped_images,
             dialect.unportable_jinja,

@@ -18,6 +18,7 @@ from mergescope.analysis.diagnose.check.conversation import (
 from mergescope.analysis.diagnose.check.faults.chat.template import invalid_template
 from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.inputs import ids_of
 from mergescope.report.blocks import Severity
 from mergescope.report.prose import listed, parting, quoted
 
@@ -160,6 +161,23 @@ def _opens_alike(opening: str, trained: str) -> bool:
     # Command R puts a further turn of instructions before the answer's own opening.
     has_further_turn = opening.endswith(rests[1]) and bool(markers_in([opening.removesuffix(rests[1])[shared:]]))
     return has_further_turn or ("" in rests and any(rest.strip() for rest in rests))
+
+
+def trailing_space(subject: Subject) -> Iterator[Finding]:
+    """Most vocabularies put a space into the token of the word that follows it."""
+    prompt = (subject.conversations.prompt or "")[-100:]
+    ids = ids_of(subject.tokenizer, prompt)
+    longer = ids_of(subject.tokenizer, prompt + "The")
+    if prompt.endswith(" ") and ids and longer and longer[: len(ids)] != ids:
+        yield Finding(
+            "generation-prompt",
+            "note",
+            "The generation prompt ends with a space",
+            "That space gets a token of its own, while in training it was part of the answer's first token. Answers "
+            "start oddly, and a prompt's ids are not the start of the whole chat's.",
+            "Write the space with the answer, and not at the end of the generation prompt.",
+            {"text": prompt, "ids": ids},
+        )
 
 
 def _same_roles(subject: Subject) -> Iterator[Finding]:

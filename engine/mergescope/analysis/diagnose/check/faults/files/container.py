@@ -122,14 +122,18 @@ def least_file_size(header: Header) -> int:
     return header.data_start + last.offset + prod(last.shape) // block_length * block_bytes
 
 
+def shared_ids(subject: Subject) -> Iterator[Finding]:
+    refusal = subject.spec.refusal
+    if refusal and refusal.code == "duplicate-token" and not subject.gguf:
+        repair = subject.copy_from_original("the tokens")
+        yield Finding("duplicate-token", "error", "Two tokens have the same id", refusal.message, repair, {})
+
+
 def cannot_run(subject: Subject) -> Iterator[Finding]:
     """The reason why a tokenizer gives no ids, for when no other error accounts for it."""
     refusal = subject.spec.refusal
     if refusal and refusal.code == "runtime-refuses":
         yield _refused(subject, [refusal.message], _GET_AGAIN)
-    elif refusal and refusal.code == "duplicate-token":
-        repair = subject.copy_from_original("the tokens")
-        yield Finding("duplicate-token", "error", "Two tokens have the same id", refusal.message, repair, {})
     elif reason := _reason_for_no_ids(subject):
         title = "mergescope cannot run this tokenizer"
         yield Finding("cannot-run", "note", title, reason, "None. Checks that need ids were left out.", {})

@@ -57,17 +57,20 @@ def wrong_limit(subject: Subject) -> Iterator[Finding]:
     usable = positions - _UNUSED_POSITIONS.get(subject.architecture, 0)
     evidence = {_KEY: None if limit >= _NO_LIMIT else limit, "positions": usable}
     repair = f"Set `{_KEY}` to {usable} in {TOKENIZER_CONFIG}."
-    if limit > usable and subject.architecture in _UNUSED_POSITIONS:
-        is_unset = limit >= _NO_LIMIT
+    is_unset = limit >= _NO_LIMIT
+    has_last_position = subject.architecture in _UNUSED_POSITIONS
+    if limit > usable and (has_last_position or is_unset):
+        outcome = "fails on them with an index or size error" if has_last_position else "does badly on them or fails"
         yield Finding(
             "max-length",
             "note" if is_unset else "warning",
             "The tokenizer has no length limit" if is_unset else "The tokenizer's length limit is too high",
             f"`{_KEY}` is {'not set' if is_unset else f'{limit:,}'}, but the model has {usable:,} usable positions. "
-            "`truncation=True` lets longer texts through, and the model fails on them with an index or size error.",
+            f"`truncation=True` lets longer texts through, and the model {outcome}.",
             repair,
             evidence,
             edits=(SetJson(TOKENIZER_CONFIG, (_KEY,), usable, "The model has that many positions."),),
+            is_common=not has_last_position,
         )
     elif limit < usable / 2:
         yield Finding(

@@ -8,11 +8,18 @@ from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.formats.files import read_all
 from mergescope.formats.folders import SENTENCEPIECE_NAMES
+from mergescope.formats.gguf.pre import PRE
+from mergescope.formats.stored import stored_pre
 from mergescope.report.prose import listed, quoted
 from mergescope.spec import Bpe, Lookup
 
 _PAIRS = re.compile(rb'"merges"\s*:\s*\[\s*\[')
 _FIRST_IDS = 256  # A vocabulary of subwords has tokens of its own at these ids.
+# The names that llama.cpp had when `pre` came in, in the spring of 2024.
+_FIRST_PRES = (
+    *("default", "llama-bpe", "llama3", "deepseek-llm", "deepseek-coder", "falcon", "mpt", "starcoder", "gpt-2"),
+    *("refact", "command-r", "olmo", "dbrx", "qwen2", "stablelm2"),
+)
 _UNTAGGED = "`data did not match any variant of untagged enum`"
 
 
@@ -49,6 +56,19 @@ def newer_forms(subject: Subject) -> Iterator[Finding]:
             "ids there that do not follow the vocabulary's last.",
             "For such a program, take those entries out.",
         )
+
+
+def newer_pre(subject: Subject) -> Iterator[Finding]:
+    name = stored_pre(subject.spec)
+    if name not in PRE or name in _FIRST_PRES or name != subject.key("pre"):
+        return
+    alike = next((first for first in _FIRST_PRES if PRE[first] == PRE[name]), None)
+    yield _note(
+        f"`pre` is `{name}`, which older versions of llama.cpp do not know",
+        "Each new name needs a new version. An older one, or a program that bundles it, refuses the file with "
+        "`unknown pre-tokenizer type`.",
+        f"Update the program, or set `pre` to `{alike}`, which splits alike." if alike else "Update the program.",
+    )
 
 
 def absent_files(subject: Subject) -> Iterator[Finding]:

@@ -64,7 +64,7 @@ def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
     first_ids = {}
     for file, settings in model_configs(subject.json).items():
         ids = ids_in(settings, role)
-        stops_generation = role == "eos" and in_use is not None and in_use.file == file
+        stops_generation = role == "eos" and in_use is not None and set(ids) <= set(in_use.ids)
         if ids and named not in ids and ids[0] < tokenizer.vocab_size and not stops_generation:
             first_ids[file] = ids[0]
     if not first_ids:

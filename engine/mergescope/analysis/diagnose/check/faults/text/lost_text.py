@@ -145,7 +145,8 @@ def normalized_text(subject: Subject) -> Iterator[Finding]:
             changed[what] = f"{quoted(text)} → {quoted(shown)}"
     if not changed:
         return
-    ruins_kana = _kept(subject, "バ") == "ハ" and _share_with(subject, "[ぁ-ヿ]") > _MANY_TOKENS
+    strips_kana = "strips Japanese voicing marks" in changed and _kept(subject, "バス") == "ハス"
+    ruins_kana = strips_kana and _share_with(subject, "[ぁ-ヿ]") > _MANY_TOKENS
     yield Finding(
         "text-normalized",
         "warning" if ruins_kana else "note",

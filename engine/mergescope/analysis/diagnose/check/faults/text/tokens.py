@@ -135,6 +135,7 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
         repair = "Spell them so."
         edits = _respelling(subject, misspelled)
     elif mistyped:
+        title = "Byte tokens have the wrong type"
         repair = "Give the <0x..> tokens the type `byte`."
         edits = (Retype(dict.fromkeys(mistyped, Kind.BYTE), "Otherwise a byte token does not decode to its byte."),)
     elif subject.gguf and present:
