@@ -37,6 +37,8 @@ def test_a_missing_byte_level_step():
         (TEXT.replace("'", "’"), "`’` in place of `'`"),
         (TEXT.replace("'", "&#x27;"), "HTML's escapes"),
         (f"User: {TEXT}\nBot:", "`User:␣` before it and `↵Bot:` after it"),
+        (TEXT.replace("(", "\\("), "`\\` put in before `(in"),
+        (TEXT.replace(" is", ""), "left out before"),
         (TEXT.encode().decode("gbk"), "as GBK"),
     ],
 )
@@ -92,6 +94,29 @@ def test_one_special_token_is_read_as_text():
 def test_a_special_token_with_another_id_is_not_called_missing():
     result = mergescope.explain(BYTE_LEVEL, "so<|im_end|>", [*oracle().encode("so").ids, 5000])
     assert "gave id 5000 for `<|im_end|>`" in result.summary
+
+
+def test_a_skipped_line_of_the_vocabulary():
+    ids = [i - 1 if i > 250 else i for i in oracle().encode(TEXT).ids]
+    assert "skips a line" in mergescope.explain(BYTE_LEVEL, TEXT, ids).summary
+
+
+def test_truncation_from_the_left():
+    ids = oracle().encode(TEXT * 5).ids[-40:]
+    assert "from the left" in mergescope.explain(BYTE_LEVEL, TEXT * 5, ids).summary
+
+
+def test_byte_tokens_in_place_of_characters():
+    ids = [id_of(token, spm()) for token in ("<s>", "▁the", "<0x2C>", "▁so")]
+    assert "tokens of their own" in mergescope.explain(SCORED, "the, so", ids).summary
+
+
+def test_right_answers_that_another_form_or_version_would_change(tmp_path):
+    assert "decomposed" in mergescope.explain(BYTE_LEVEL, "e\u0301", oracle().encode("e\u0301").ids).summary
+    scored = mergescope.load(SCORED)
+    assert "starts with a space" in mergescope.explain(scored, " the", scored.encode(" the")).summary
+    tidying = folder(tmp_path, tokenizer_config={"clean_up_tokenization_spaces": True})
+    assert "transformers 4" in mergescope.explain(tidying, ids=oracle().encode("so ,").ids, decoded="so ,").summary
 
 
 def test_merging_from_graphemes():

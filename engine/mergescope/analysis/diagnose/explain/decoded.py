@@ -16,6 +16,7 @@ from mergescope.analysis.diagnose.mistakes.evidence import text_rows, token_name
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.analysis.escapes import escape
 from mergescope.analysis.inputs import ids_of, name_of, provenance_of
+from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report import Report
 from mergescope.report.blocks import Block, Heading, Table
@@ -108,6 +109,12 @@ def _about_right_text(tokenizer: Tokenizer, ids: list[int]) -> str:
         return "This is the right text. The ids hold only part of a character, and `\ufffd` stands for that part."
     if tokenizer.spec.roles.get("unk") in ids and tokenizer.spec.fallback.unknown_id in ids:
         return "This is the right text. The ids hold the unknown token, so some text was lost in encoding."
+    is_asked = stored_json(tokenizer.spec).tokenizer_config.get("clean_up_tokenization_spaces") is True
+    if is_asked and DecodingStyle(tidy=True).decode(tokenizer, ids) != DecodingStyle().decode(tokenizer, ids):
+        return (
+            "This is the right text, but the config asks for `clean_up_tokenization_spaces`, which drops spaces before "
+            "punctuation. transformers 4 does that, and transformers 5 does not for BPE."
+        )
     for token in tokenizer.spec.special.tokens:
         if token.id in ids and (token.lstrip or token.rstrip):
             name = name_of(tokenizer, token.id)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from mergescope.analysis.diagnose.explain.guesses import added_token_guesses, last_guesses, other_runtimes
 from mergescope.analysis.diagnose.explain.other_text import sign_of_another_vocabulary
-from mergescope.analysis.diagnose.explain.surprises import surprises
+from mergescope.analysis.diagnose.explain.surprises import damage, surprises
 from mergescope.analysis.diagnose.mistakes.departure import Departure, departure
 from mergescope.analysis.diagnose.mistakes.ends import usual_ends
 from mergescope.analysis.diagnose.mistakes.evidence import first_mismatch, id_rows
@@ -126,7 +126,7 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     if not causes:
         summary = _without_a_cause(tokenizer, body, given, found)
     elif all(cause.stage == "wrap" for cause in causes):
-        remarks = [f"The text's own ids are right, but {clause}." for clause in islice(surprises(tokenizer, trace), 1)]
+        remarks = [f"The text's own ids are right, but {clause}." for clause in islice(damage(tokenizer, trace), 1)]
         summary = " ".join([_summary(causes, rivals, found), *remarks])
     elif as_a_runtime and as_a_runtime != accounts[0]:
         summary = f"{_summary(causes, rivals, found)} It may simply have {as_a_runtime[0].cause.clause}."

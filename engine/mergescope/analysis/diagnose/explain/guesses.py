@@ -11,6 +11,7 @@ from itertools import groupby
 import numpy as np
 
 from mergescope.analysis.diagnose.explain.other_text import changed_text_guesses
+from mergescope.analysis.diagnose.mistakes.ends import OFFSET
 from mergescope.analysis.diagnose.mistakes.evidence import token_names
 from mergescope.analysis.diagnose.mistakes.merging import LOST_TOKENS, WRONG_IDS
 from mergescope.analysis.diagnose.mistakes.shrinking import mismatches
@@ -47,6 +48,7 @@ _MARKER = re.compile(r"<[^<>\s]{1,40}>|\[[^\[\]\s]{1,40}\]")
 _MOST_MARKERS = 12
 _NEIGHBOURS = 2
 _MOST_RENUMBERED = 12
+_MOST_SHIFTED_BY = 20
 
 
 def added_token_guesses(tokenizer: Tokenizer, text: str, body: list[int], given: list[int]) -> Iterator[Mistake]:
@@ -74,6 +76,7 @@ def added_token_guesses(tokenizer: Tokenizer, text: str, body: list[int], given:
 def last_guesses(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Iterator[Mistake]:
     """The guesses that fit so many ids that they are tried only when no listed mistake does."""
     yield from _older_vocabularies(tokenizer, body, given)
+    yield from _shifted_ids(tokenizer, body, given)
     yield from _failed_lookups(tokenizer, body, given)
     yield from changed_text_guesses(tokenizer, body, given)
 
@@ -142,6 +145,27 @@ def _older_vocabularies(tokenizer: Tokenizer, body: list[int], given: list[int])
             clause = f"used a smaller vocabulary with only the first {size:,} tokens, which is the size of {name}'s"
             change = _without_pieces(tokenizer, range(size, tokenizer.vocab_size))
             yield LOST_TOKENS(clause, change, advice="Load this model's own vocabulary, and all of it.")
+
+
+def _shifted_ids(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Iterator[Mistake]:
+    """That the program skipped or added lines in reading the vocabulary, which shifts every id after them."""
+    start = len(tokenizer.spec.wrap.before) if len(given) > len(body) else 0
+    if len(given) < start + len(body):
+        return
+    numbers = dict(sorted(zip(body, given[start:], strict=False)))
+    shifts = {ours: theirs - ours for ours, theirs in numbers.items() if theirs != ours}
+    sizes = [abs(theirs - ours) for ours, theirs in numbers.items()]
+    has_one_direction = len({shift > 0 for shift in shifts.values()}) == 1
+    if not has_one_direction or sizes != sorted(sizes) or sizes[-1] > _MOST_SHIFTED_BY or len(shifts) < 2:
+        return
+    first = min(shifts)
+    least = abs(shifts[first])
+    amount = str(least) if least == sizes[-1] else f"{least} to {sizes[-1]}"
+    direction, slip = ("high", "counts a line twice") if shifts[first] > 0 else ("low", "skips a line")
+    clause = f"gave ids that are {amount} too {direction} from {name_of(tokenizer, first)} up, as when it {slip} "
+    clause += "of the vocabulary"
+    advice = "Give every entry its id, even a blank or repeated one, and end lines only at `\\n`."
+    yield OFFSET(clause, editing_body(lambda ids: [numbers.get(i, i) for i in ids]), advice=advice)
 
 
 def _failed_lookups(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Iterator[Mistake]:

@@ -46,6 +46,7 @@ def changed_text_guesses(tokenizer: Tokenizer, body: list[int], given: list[int]
         yield OTHER_TEXT(f"got only the first {counted(size, 'character')}", editing_text(lambda text: text[:size]))
     if ours.endswith(theirs):
         yield OTHER_TEXT(f"got only the last {counted(size, 'character')}", editing_text(lambda text: text[-size:]))
+    yield from _few_edits(changes, ours, theirs)
 
 
 def sign_of_another_vocabulary(tokenizer: Tokenizer, body: list[int], given: list[int]) -> str | None:
@@ -122,6 +123,32 @@ def _insertions(tokenizer: Tokenizer, changes: list[_Change], theirs: str) -> It
         yield OTHER_TEXT(f"got the text with a space put in before {places}", change)
 
 
+def _few_edits(changes: list[_Change], ours: str, theirs: str) -> Iterator[Mistake]:
+    """That the text was changed in a few places. One word for another could as well be a wrong id."""
+    first_of_each: dict[tuple[str, str], _Change] = {}
+    for change in changes:
+        first_of_each.setdefault((change.old, change.new), change)
+    edits = list(first_of_each.values())
+    swaps_letters = any(_has_letters(change.old) and _has_letters(change.new) for change in edits)
+    if not edits or len(edits) > _MOST_REPLACEMENTS or swaps_letters:
+        return
+    if 2 * sum(len(change.old) for change in changes) > len(ours):
+        return
+    clauses = []
+    for old, new, following in edits:
+        place = f"before {quoted(following)}" if following else "at the end"
+        if old and new:
+            clauses.append(f"{quoted(new, _SHOWN)} in place of {quoted(old, _SHOWN)} {place}")
+        else:
+            clauses.append(f"{quoted(old or new, _SHOWN)} {'left out' if old else 'put in'} {place}")
+    advice = "The ids are right for that text, so look at what builds it, such as a chat template."
+    yield OTHER_TEXT(f"got the text with {listed(clauses)}", editing_text(lambda _: theirs), advice=advice)
+
+
+def _has_letters(text: str) -> bool:
+    return any(each.isascii() and each.isalpha() for each in text)
+
+
 def _replacements(changes: list[_Change]) -> Iterator[Mistake]:
     """That some characters are always dropped or replaced: `a’b` and `a'b` give `'` for `’`."""
     table: dict[str, str] = {}
@@ -133,7 +160,7 @@ def _replacements(changes: list[_Change]) -> Iterator[Mistake]:
         elif old:
             table[old] = new
     # Any word can be made from any other by some such table, so one that changes plain letters shows nothing.
-    if not table or any(each.isascii() and each.isalpha() for old in table for each in old):
+    if not table or any(map(_has_letters, table)):
         return
     change = editing_text(partial(_replaced, table))
     if not any(table.values()):

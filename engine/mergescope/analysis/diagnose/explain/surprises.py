@@ -1,5 +1,6 @@
 """What the tokenizer itself does to a text that people take for a bug. Right ids are often asked about for this."""
 
+import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 
@@ -13,7 +14,7 @@ from mergescope.analysis.inputs import as_text, ids_of, name_of
 from mergescope.formats.spelling import METASPACE
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause, Trace
-from mergescope.report.prose import listed, quoted
+from mergescope.report.prose import listed, parting, quoted
 from mergescope.spec import AddedToken, Kind, Prepend, Step
 
 _MOST_CHARACTERS = 500
@@ -23,13 +24,19 @@ _SHOWN = 30
 def surprises(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     """Clauses about the text of a trace, the one that matters most first."""
     text = as_text(trace.data)
-    yield from _unmatched_special_tokens(tokenizer, trace)
-    yield from _lost_text(tokenizer, trace)
+    yield from damage(tokenizer, trace)
     yield from _normalizing(tokenizer, text)
+    yield from _decomposed_characters(tokenizer, text)
     yield from islice(_spaces_beside_added_tokens(tokenizer, trace), 1)
     yield from _lost_whitespace(tokenizer, trace)
     yield from _lone_spaces(tokenizer, trace)
     yield from _split_characters(tokenizer, trace)
+
+
+def damage(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
+    """The surprises that keep part of the text from the model."""
+    yield from _unmatched_special_tokens(tokenizer, trace)
+    yield from _lost_text(tokenizer, trace)
 
 
 def _unmatched_special_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
@@ -80,6 +87,13 @@ def _normalizing(tokenizer: Tokenizer, text: str) -> Iterator[str]:
         yield f"the tokenizer's own normalizer turns {listed(changes)}"
 
 
+def _decomposed_characters(tokenizer: Tokenizer, text: str) -> Iterator[str]:
+    composed = unicodedata.normalize("NFC", text)
+    if composed != text and ids_of(tokenizer, as_data(composed)) != ids_of(tokenizer, as_data(text)):
+        character = quoted(composed[parting(text, composed)[1].start])
+        yield f"{character} is decomposed here, and the tokenizer gives its composed form (NFC) other ids"
+
+
 def _spaces_beside_added_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     """Compares the whitespace on each side of an added token in the text with what the tokens there spell."""
     tokens = {token.id: token for token in tokenizer.spec.special.tokens}
@@ -110,7 +124,11 @@ def _lone_spaces(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     body = trace.ids[trace.causes != Cause.WRAP].tolist()
     if len(body) < 2:
         return
-    if has_dummy_space(tokenizer) and tokenizer.token_bytes(body[0]) == b" ":
+    spelled = b"".join(map(tokenizer.token_bytes, body[:2]))
+    typed_spaces = len(trace.data) - len(trace.data.lstrip(b" "))
+    if has_dummy_space(tokenizer) and typed_spaces == 1 and spelled.startswith(b"  "):
+        yield "the text starts with a space, and the tokenizer puts its dummy space before that, which makes two"
+    elif has_dummy_space(tokenizer) and not typed_spaces and tokenizer.token_bytes(body[0]) == b" ":
         yield f"the first, {name_of(tokenizer, body[0])}, is the dummy space that the tokenizer puts before a text"
     if trace.data.endswith(b" ") and tokenizer.token_bytes(body[-1]) == b" ":
         yield f"the space at the end has no word to join, and so is a token of its own, {name_of(tokenizer, body[-1])}"
@@ -121,6 +139,8 @@ def has_dummy_space(tokenizer: Tokenizer) -> bool:
 
 
 def _split_characters(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
+    if not valid_texts([trace.data]):
+        return
     for place, token_id in enumerate(trace.ids.tolist()):
         if not valid_texts([tokenizer.token_bytes(token_id)]) and not tokenizer.token_bytes(token_id).isascii():
             start, end = trace.offsets[place].tolist()

@@ -34,7 +34,7 @@ _FIXED_LENGTH = MistakeKind(
     "wrap",
     "The program follows the file. If that is not wanted, set `truncation` and `padding` to null in tokenizer.json.",
 )
-_OFFSET = MistakeKind("offset", "merge", "Number the tokens as the file does, from 0, special tokens included.")
+OFFSET = MistakeKind("offset", "merge", "Number the tokens as the file does, from 0, special tokens included.")
 _WIDTH = MistakeKind("id-width", "merge", "Hold ids in 32 bits.")
 _EMPTY = MistakeKind("empty-text", "wrap", "Add the special tokens to the empty text too.")
 
@@ -42,6 +42,7 @@ _FAIRSEQ_ADVICE = (
     "Models from fairseq, such as XLM-R, NLLB and mBART, were trained on SentencePiece's ids plus 1. Those need the "
     "higher ids, and other models need SentencePiece's own."
 )
+SHORTEST_USUAL_LIMIT = 32  # Programs that truncate allow at least so many ids.
 _MOST_ADDED = 3
 # A file in these formats does not say whether BOS and EOS are added. The program that uses it decides.
 _SILENT_FORMATS = ("sentencepiece", "tiktoken")
@@ -132,8 +133,12 @@ class Ends:
             if cut(whole) == given:
                 yield [self._length_mistake(_TRUNCATED, f"cut the ids off after {length:,}", cut, length)]
         cut = _keeping(len(variant.before), length - len(variant.before))
-        if cut(whole) == given and self._asked_length(_TRUNCATED) == length:
-            yield [self._length_mistake(_TRUNCATED, f"kept only the last {length:,} ids", cut, length)]
+        if cut(whole) == given and (length >= SHORTEST_USUAL_LIMIT or self._asked_length(_TRUNCATED) == length):
+            yield [
+                self._length_mistake(
+                    _TRUNCATED, f"truncated from the left, and kept only the last {length:,} ids", cut, length
+                )
+            ]
 
     def _at_start(self, given: list[int], total: int) -> Iterator[Mistake]:
         right = list(self._wrap.before)
@@ -205,8 +210,8 @@ class Ends:
         has_marked_spaces = self._tokenizer.token_to_id(METASPACE) is not None
         if (offset == 1 and is_bare_model) or (offset == -1 and is_from_fairseq and has_marked_spaces):
             clause += ", which is the step between SentencePiece's numbering and fairseq's"
-            return _OFFSET(clause, change, advice=_FAIRSEQ_ADVICE)
-        return _OFFSET(clause, change)
+            return OFFSET(clause, change, advice=_FAIRSEQ_ADVICE)
+        return OFFSET(clause, change)
 
 
 def _keeping(head: int, tail: int) -> IdEdit:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
+import numpy as np
+
 from mergescope.analysis.diagnose.mistakes.chunk_encoders import Cutters
 from mergescope.analysis.diagnose.mistakes.variant import (
     Change,
@@ -42,6 +44,7 @@ def fallback_mistakes(spec: Spec) -> Iterator[Mistake]:
     if fallback.byte_ids and max(fallback.byte_ids) >= 0:
         unknown_id = spec.roles.get("unk", 0) if fallback.unknown_id is None else fallback.unknown_id
         yield from _byte_mistakes(fallback.byte_ids, unknown_id)
+        yield _bytes_for_characters(spec, fallback.byte_ids)
     elif fallback.unknown_id is not None:
         yield from _unknown_mistakes(spec, fallback.unknown_id)
 
@@ -124,6 +127,16 @@ def _byte_mistakes(byte_ids: tuple[int, ...], unknown_id: int) -> Iterator[Mista
     }
     for clause, encode in replacements.items():
         yield _BYTES(clause, for_each_run(encode))
+
+
+def _bytes_for_characters(spec: Spec, byte_ids: tuple[int, ...]) -> Mistake:
+    """A program that looks tokens up by their decoded text finds `<0x2C>` before `,`."""
+    contents = spec.vocabulary.contents
+    one_byte = np.flatnonzero(contents.lengths == 1).tolist()
+    as_bytes = {i: byte_ids[contents[i][0]] for i in one_byte}
+    advice = "Look a character up among the ordinary tokens first. Byte tokens are only for those that have none."
+    change = editing_body(lambda ids: [as_bytes.get(i, i) for i in ids])
+    return _BYTES("gave byte tokens for characters that have tokens of their own", change, advice=advice)
 
 
 def _unknown_mistakes(spec: Spec, unknown_id: int) -> Iterator[Mistake]:

@@ -134,13 +134,6 @@ def _substitutes(step: Step) -> Iterator[Mistake]:
         clause = "normalized the text before it looked for user-defined symbols"
         advice = "Copy each user-defined symbol unchanged, and normalize only the text around it."
         yield _NORMALIZER(clause, _replacing({step: [replace(step, protected=())]}), advice=advice)
-    if isinstance(step, UnicodeForm | CharsMap):
-        for form in _FORMS:
-            if form != getattr(step, "form", None):
-                clause = f"applied {form} in place of {step_name(step)}"
-                for version in _FORM_VERSIONS:
-                    yield _NORMALIZER(clause, _replacing({step: [UnicodeForm(form, version)]}))
-                yield _NORMALIZER(clause, _in_python(step, partial(unicodedata.normalize, form)))
     if isinstance(step, CharsMap):
         by_grapheme = step.match == "grapheme"
         unit = (
@@ -148,6 +141,13 @@ def _substitutes(step: Step) -> Iterator[Mistake]:
         )
         other = replace(step, match="longest" if by_grapheme else "grapheme")
         yield _NORMALIZER(f"applied the character map to {unit}", _replacing({step: [other]}))
+    if isinstance(step, UnicodeForm | CharsMap):
+        for form in _FORMS:
+            if form != getattr(step, "form", None):
+                clause = f"applied {form} in place of {step_name(step)}"
+                for version in _FORM_VERSIONS:
+                    yield _NORMALIZER(clause, _replacing({step: [UnicodeForm(form, version)]}))
+                yield _NORMALIZER(clause, _in_python(step, partial(unicodedata.normalize, form)))
     if isinstance(step, Replace) and r"\p{M}]" in step.pattern.source:
         pattern = replace(step.pattern, source=step.pattern.source.replace(r"\p{M}", ""))
         yield _NORMALIZER("kept combining marks", _replacing({step: [replace(step, pattern=pattern)]}))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import combinations, product
 from typing import Literal
 
-from mergescope.analysis.diagnose.mistakes.ends import Ends, id_mistakes
+from mergescope.analysis.diagnose.mistakes.ends import SHORTEST_USUAL_LIMIT, Ends, id_mistakes
 from mergescope.analysis.diagnose.mistakes.fallback import alphabet_mistakes, fallback_mistakes
 from mergescope.analysis.diagnose.mistakes.merging import merging_mistakes, missed_lookup_mistakes
 from mergescope.analysis.diagnose.mistakes.normalizing import dummy_space_mistakes, normalizer_mistakes
@@ -22,7 +22,6 @@ Account = tuple[Mistake, ...]
 LlamaCpp = Literal["surely", "possibly", "no"]
 
 _MOST_PAIRED = 8
-_SHORTEST_USUAL_LIMIT = 32
 _LONG_TEXT = 4000
 _LONGEST_FOR_PAIRS = 20_000
 _EXCERPT_REACH = 600
@@ -101,7 +100,7 @@ class Suspects:
             for pair in _pairs(trial, possible, respelled, list(recut.values())):
                 trial.attempt(pair)
         accounts = sorted(dict.fromkeys(trial.found), key=len)
-        if len(given) < _SHORTEST_USUAL_LIMIT:
+        if len(given) < SHORTEST_USUAL_LIMIT:
             # Any mistake that loses the last token looks like truncation, and no program's limit is so low.
             accounts.sort(key=lambda account: (len(account), account[0].cause.code == "truncated"))
         return accounts
