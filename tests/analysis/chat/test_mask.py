@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from mergescope import chat
 from mergescope.analysis.chat.battery import battery
+from mergescope.analysis.chat.encoded import EncodedTexts
 from mergescope.analysis.chat.template import template_for
 from mergescope.analysis.chat.worker.records import Request
 from tests.analysis.chat.templates import (
@@ -137,3 +138,15 @@ def test_a_reused_layout_equals_one_found_afresh(source, texts):
         [request, request._replace(arguments={"a": 1})], layout=True
     )
     assert reused == afresh
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(st.lists(TEXTS, min_size=1, max_size=4))
+def test_places_that_come_from_lengths_equal_those_of_a_trace(texts):
+    encoded = EncodedTexts(WITHOUT_TAGS, texts)
+    traced = []
+    text_start = 0
+    for text in texts:
+        traced += (WITHOUT_TAGS.trace(text).byte_offsets + text_start).tolist()
+        text_start += len(text.encode()) + 1
+    assert list(map(list, zip(encoded.starts, encoded.ends, strict=True))) == traced
