@@ -29,6 +29,7 @@ from mergescope.analysis.merging import UNREACHABLE_BY_DIGEST
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.gguf.rewrite import rewritten
 from mergescope.formats.stored import require_gguf
+from mergescope.pipeline.warmup import warm_up
 
 TURN_CHARACTERS = 400
 LANGUAGES = 20
@@ -274,6 +275,7 @@ def rows(names: list[str], usual: Inputs, large: Inputs) -> Iterator[list[str]]:
 @click.option("--only", default="", help="Time only the features whose name has this in it.")
 def main(model: Path, small: Path, large: Path, text_file: Path, only: str) -> None:
     tokenizer = mergescope.load(model)
+    warm_up()  # So that no time includes compiling.
     text = text_file.read_text("utf-8")
     names = [name for name in FEATURES if only in name]
     with tempfile.TemporaryDirectory() as folder:

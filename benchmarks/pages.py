@@ -22,6 +22,7 @@ import mergescope
 from benchmarks.features import Inputs
 from benchmarks.timing import print_table
 from mergescope.display import counted
+from mergescope.pipeline.warmup import warm_up
 from tests.pages.driver import QUIET_MILLISECONDS, App, chromium, serve
 
 # A name for the table, and what the visitor does. What a tour does between its steps is not timed.
@@ -128,6 +129,7 @@ def tour(inputs: Inputs) -> dict[str, Timing]:
 @click.argument("large", type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path))
 @click.argument("text_file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 def main(small: Path, large: Path, text_file: Path) -> None:
+    warm_up()  # So that no time includes compiling.
     text = text_file.read_text("utf-8")
     with tempfile.TemporaryDirectory() as folder:
         usual = tour(Inputs(small, mergescope.load(small), small, text, 1, Path(folder)))

@@ -99,6 +99,8 @@ def test_the_installed_models_are_checked_for_the_owner_only(visitor, broken, tm
         expect(app.main.get_by_role("row", name="my model")).to_contain_text("marker-split")
         expect(app.reload().main.get_by_role("heading", name="A template marker falls into pieces")).to_be_visible()
         app.assert_no_overflow()
+        app.press("Open it in the sidebar").click("Fix")
+        expect(menu(app, "The one to repair")).to_have_value("my model")
         guest = visitor(server, is_owner=False).open("diagnose")
         expect(guest.main.get_by_text("Check one")).to_be_visible()
         expect(guest.main.get_by_text("Check installed")).to_have_count(0)

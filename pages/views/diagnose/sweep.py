@@ -9,7 +9,7 @@ from mergescope.analysis.diagnose.check import Sweep, sweep
 from mergescope.display import counted
 from pages.components import layout, safe
 from pages.components.reports import cards, draw, offer_download
-from pages.state import kept
+from pages.state import kept, opening
 from pages.views.diagnose.choice import TokenizerChoice
 
 
@@ -28,7 +28,7 @@ def sweep_view(choice: TokenizerChoice) -> None:
         bar.empty()
     if last := kept.stored("diagnose-sweep", models):
         with layout.result("sweep", last.is_current, "Models were installed or removed since. Check them again."):
-            _draw_sweep(last.value)
+            _draw_sweep(last.value, last.inputs)
 
 
 def _installed_models() -> dict[str, str]:
@@ -39,13 +39,18 @@ def _installed_models() -> dict[str, str]:
     return {label: model.source for label, model in zip(labels, found, strict=True)}
 
 
-def _draw_sweep(result: Sweep) -> None:
+def _draw_sweep(result: Sweep, models: dict[str, str]) -> None:
     draw(result.blocks())
     offer_download(result, "check-installed")
     worst_first = sorted(result.models, key=lambda model: (not model.fails("error"), not model.fails("warning")))
     checkups = {model.name: model for model in worst_first}
-    with st.container(width=420):
-        name = st.selectbox("The findings of", list(checkups), key=kept.key("diagnose-sweep-model"))
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        name = st.selectbox("The findings of", list(checkups), key=kept.key("diagnose-sweep-model"), width=420)
+        is_wanted = name in models and st.button("Open it in the sidebar")
+    if is_wanted:
+        with layout.errors_shown():
+            opening.open_typed(models[name])
+            st.rerun()
     summary, *findings = checkups[name].blocks()
     draw([summary])
     cards(findings)
