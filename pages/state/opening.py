@@ -9,7 +9,7 @@ import streamlit as st
 import mergescope
 from mergescope import MergescopeError, Tokenizer, sources
 from mergescope.loading import with_runtime
-from pages.components import safe
+from pages.components.progress import progress_bar
 from pages.server import hosting
 from pages.state import session
 from pages.state.visitors import Entry
@@ -59,13 +59,8 @@ def open_runtime(label: str, runtime: str) -> str:
 
 
 def _fetch(name: str) -> Tokenizer:
-    message = f"Fetching {safe.plain(name[:100])}…"
-    bar = st.progress(0, message)
-
-    def report(done: int, total: int | None) -> None:
-        bar.progress(min(done / total, 1.0) if total else 0.0, f"{message} {done / 1e6:.1f} MB")
-
-    try:
+    with progress_bar() as bar:
+        report = bar.stage(f"Fetching {name[:100]}…", in_bytes=True)
         if hosting.is_owner():
             return mergescope.load(sources.fetch(name, progress=report))
         if known := _PUBLIC.get(name):
@@ -73,5 +68,3 @@ def _fetch(name: str) -> Tokenizer:
         with _FETCHING:
             tokenizer = _PUBLIC.get(name) or mergescope.load(sources.fetch(name, progress=report, anonymous=True))
             return _PUBLIC.setdefault(name, tokenizer)
-    finally:
-        bar.empty()

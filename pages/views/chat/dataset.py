@@ -14,11 +14,11 @@ from mergescope.analysis.escapes import unescape
 from mergescope.corpus import Corpus, Source
 from mergescope.report.json import json_line
 from pages.components import charts, downloads, layout, reports, safe, uploads
+from pages.components.progress import cancellable, was_cancelled
 from pages.server import hosting
 from pages.state import kept
 from pages.views.chat import prompt_tokens, template_editor
 from pages.views.chat.template_editor import TemplateInUse
-from pages.views.compare.progress import progress_bar, was_cancelled
 
 # Pairs of a question and its answer. The last three each have a fault, so that there is something to find.
 _SAMPLE = (
@@ -95,7 +95,7 @@ def _sample_file() -> io.BytesIO:
 def _audited(
     in_use: TemplateInUse, sources: list[Source], context: int, marker: str, column: str, add_special: bool | None
 ) -> Audit:
-    with progress_bar("chat-audit", "Auditing…") as progress:
+    with cancellable("chat-audit", "Auditing…") as progress:
         return audit(
             in_use.tokenizer,
             Corpus(sources, column=column or None),

@@ -11,11 +11,11 @@ from mergescope.analysis.compare.statistics import Statistics
 from mergescope.corpus import Corpus
 from mergescope.report.prose import listed
 from pages.components import layout, safe
+from pages.components.progress import cancellable, was_cancelled
 from pages.server import hosting
 from pages.state import kept, session
 from pages.views.compare import corpus_results
 from pages.views.compare.picker import pick_corpus
-from pages.views.compare.progress import progress_bar, was_cancelled
 
 _GUEST_THREADS = 2
 
@@ -46,7 +46,7 @@ def draw(tokenizers: dict[str, Tokenizer]) -> None:
 
 
 def _count(tokenizers: dict[str, Tokenizer], corpus: Corpus) -> Statistics:
-    with progress_bar("compare-corpus", "Counting…") as progress:
+    with cancellable("compare-corpus", "Counting…") as progress:
         return count(
             tokenizers,
             corpus,

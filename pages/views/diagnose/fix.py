@@ -13,6 +13,7 @@ from mergescope import Tokenizer
 from mergescope.analysis.diagnose.fix import Repair, fix
 from mergescope.analysis.inputs import source_of
 from pages.components import downloads, layout, safe
+from pages.components.progress import progress_bar
 from pages.components.reports import cards, draw, offer_download
 from pages.server import hosting
 from pages.state import kept
@@ -97,16 +98,9 @@ def _place(tokenizer: Tokenizer) -> str:
 def _write(repair: Repair, target: str) -> None:
     if not st.button("Write the repaired copy", type="primary"):
         return
-    bar = st.progress(0.0)
-
-    def advance(done: int, total: int | None) -> None:
-        share = done / (total or 1)
-        bar.progress(share, f"Copying the tensors: {share:.0%}")
-
     if os.path.lexists(os.path.expanduser(target)):
         safe.notice("error", f"{target} exists already. Choose another name.")
-    else:
-        with layout.errors_shown():
-            repair.write(os.path.expanduser(target), progress=advance)
-            safe.notice("success", f"Wrote {target}. Its tensors are unchanged.")
-    bar.empty()
+        return
+    with layout.errors_shown(), progress_bar() as bar:
+        repair.write(os.path.expanduser(target), progress=bar.stage("Copying the tensors…"))
+        safe.notice("success", f"Wrote {target}. Its tensors are unchanged.")

@@ -8,6 +8,7 @@ from mergescope import sources
 from mergescope.analysis.diagnose.check import Sweep, sweep
 from mergescope.display import counted
 from pages.components import layout, safe
+from pages.components.progress import progress_bar
 from pages.components.reports import cards, draw, offer_download
 from pages.state import kept, opening
 from pages.views.diagnose.choice import TokenizerChoice
@@ -22,10 +23,8 @@ def sweep_view(choice: TokenizerChoice) -> None:
         "These are the models of Ollama, LM Studio, llama.cpp and the Hugging Face cache. No weights are read."
     )
     if st.button(f"Check {counted(len(models), 'model')}", type="primary"):
-        bar = st.progress(0.0)
-        result = sweep(models, progress=lambda done, _: bar.progress(done / len(models), f"{done} of {len(models)}"))
-        kept.store("diagnose-sweep", models, result)
-        bar.empty()
+        with progress_bar() as bar:
+            kept.store("diagnose-sweep", models, sweep(models, progress=bar.stage("Checking…")))
     if last := kept.stored("diagnose-sweep", models):
         with layout.result("sweep", last.is_current, "Models were installed or removed since. Check them again."):
             _draw_sweep(last.value, last.inputs)

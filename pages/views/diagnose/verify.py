@@ -8,6 +8,7 @@ from mergescope import Tokenizer
 from mergescope.analysis.diagnose.verify import Verification, vectors, verify
 from mergescope.analysis.diagnose.verify.targets.base import API_KEY_VARIABLE
 from pages.components import downloads, layout, safe, uploads
+from pages.components.progress import progress_bar
 from pages.components.reports import cards, offer_download
 from pages.server import hosting
 from pages.state import kept
@@ -48,16 +49,8 @@ def _server(tokenizer: Tokenizer) -> None:
 
 
 def _test_server(tokenizer: Tokenizer, url: str, model: str) -> Verification:
-    bar = st.progress(0.0, "Testing…")
-    try:
-        return verify(
-            tokenizer,
-            url=url,
-            model=model or None,
-            progress=lambda done, total: bar.progress(done / (total or 1), "Testing…"),
-        )
-    finally:
-        bar.empty()
+    with progress_bar() as bar:
+        return verify(tokenizer, url=url, model=model or None, progress=bar.stage("Testing…"))
 
 
 def _program(tokenizer: Tokenizer) -> None:

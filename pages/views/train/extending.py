@@ -8,11 +8,11 @@ from mergescope.analysis.teaching.extending import Extension, extend
 from mergescope.corpus import Corpus
 from mergescope.training.extension import why_not_extendable
 from pages.components import charts, downloads, layout, reports, safe
+from pages.components.progress import progress_bar
 from pages.state import kept, session
 from pages.views.train import training_text
 from pages.views.train.form import MOST_TOKENS
 from pages.views.train.training_text import TrainingText
-from pages.views.train.waiting import progress_bar
 
 
 @layout.live
@@ -53,7 +53,9 @@ def _base() -> Tokenizer:
 def _extended(base: Tokenizer, text: TrainingText, size: int) -> Extension:
     source = text.checked_source()
     assert isinstance(source, list | Corpus)
-    with progress_bar() as (reading, learning):
+    with progress_bar() as bar:
+        reading = bar.stage("Reading the text")
+        learning = bar.stage("Learning the vocabulary")
         return extend(base, source, size, held_out=text.unseen or None, progress=learning, reading=reading)
 
 

@@ -1,5 +1,6 @@
 """The Train page's first view: one run, played back step by step, with its answer key and a check of homework."""
 
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import streamlit as st
@@ -10,12 +11,12 @@ from mergescope.analysis.teaching.homework import check_homework
 from mergescope.display import counted
 from mergescope.training import Training, run_training
 from pages.components import downloads, layout, reports, safe, tokens
+from pages.components.progress import progress_bar
 from pages.components.text_box import text_box
 from pages.state import kept, session
 from pages.views.train import form, playback, training_text
 from pages.views.train.form import Settings
 from pages.views.train.training_text import TrainingText
-from pages.views.train.waiting import progress_bar
 
 _KEY_ROWS = 300
 
@@ -56,7 +57,10 @@ def stepping() -> None:
 
 def _trained(text: TrainingText, settings: Settings) -> TrainedRun:
     source = text.checked_source()
-    with progress_bar(is_shown=not text.is_quick) as (reading, learning):
+    # A quick run follows each keystroke, and a bar would only make the page jump.
+    with nullcontext() if text.is_quick else progress_bar() as bar:
+        reading = bar.stage("Reading the text") if bar else None
+        learning = bar.stage("Learning the vocabulary") if bar else None
         training = run_training(
             source,
             settings.recipe,

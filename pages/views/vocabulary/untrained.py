@@ -10,6 +10,7 @@ from mergescope.analysis.untrained.result import remarks_on
 from mergescope.analysis.vocabulary import shown
 from mergescope.display import visible
 from pages.components import charts, layout, reports, safe, tables
+from pages.components.progress import progress_bar
 from pages.server import hosting
 from pages.state import kept, session
 from pages.state.visitors import Entry
@@ -39,20 +40,9 @@ def read_weights(key: str) -> Untrained | None:
 def _ranked(entry: Entry) -> Untrained:
     if hub_name(entry.original) and not hosting.is_owner():
         raise MergescopeError("This server downloads no weights. Drop the model's GGUF or its folder on the page.")
-    bar = st.progress(0.0, "Reading the embedding…")
-    shown_percent = 0
-
-    def advance(done: int, total: int | None) -> None:
-        nonlocal shown_percent
-        percent = 100 * done // (total or done)
-        if percent != shown_percent:
-            shown_percent = percent
-            bar.progress(percent, "Reading the embedding…")
-
-    try:
-        return untrained(entry.original, top=_LISTED, weights=entry.files or None, progress=advance)
-    finally:
-        bar.empty()
+    with progress_bar() as bar:
+        reading = bar.stage("Reading the embedding…")
+        return untrained(entry.original, top=_LISTED, weights=entry.files or None, progress=reading)
 
 
 def _draw_result(result: Untrained) -> None:

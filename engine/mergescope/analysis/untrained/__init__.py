@@ -66,7 +66,7 @@ def untrained(
 
     unreachable = _unreachable_rows(tokenizer.spec.vocabulary, matrix.rows)
     method, scores, norms, reference_ids = score_rows(embeddings, size, unreachable, progress)
-    ranked = np.setdiff1d(np.arange(size), unreachable)
+    ranked = np.flatnonzero(~np.isin(np.arange(size), unreachable))
     order = ranked[np.argsort(scores[ranked], kind="stable")]
     median = float(np.median(scores[ranked]))
     if not median > 0:
