@@ -178,6 +178,15 @@ def test_a_refusal_names_the_shape_that_the_template_takes(messages, advice):
         chat(writing_calls("{{ value }}"), messages)
 
 
+def test_a_refusal_names_the_messages_that_are_out_of_turn():
+    check = "{% if (m.role == 'user') != (loop.index is odd) %}{{ raise_exception('No') }}{% endif %}"
+    tokenizer = templated(PLAIN.replace("{{ m.content }}", check + "{{ m.content }}"))
+    with pytest.raises(MergescopeError, match="Messages 3 and 4 both have the role `user`"):
+        chat(tokenizer, [user("a"), assistant("b"), user("c"), user("d")])
+    with pytest.raises(MergescopeError, match="no message of the assistant before"):
+        chat(tokenizer, [assistant("Welcome"), user("Hi")])
+
+
 def test_a_refusal_that_no_shape_helps_gets_no_advice():
     with pytest.raises(MergescopeError, match=r"conversation: Never$"):
         chat(templated("{{ raise_exception('Never') }}"), calling("{}"))

@@ -4,16 +4,17 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 from mergescope.analysis.chat.request import with_parts
 from mergescope.analysis.chat.sandbox import BrokenTemplateError
 from mergescope.analysis.chat.template import ChatTemplate
 from mergescope.analysis.chat.worker.records import Message, Request
-from mergescope.report.prose import listed
+from mergescope.report.prose import listed, quoted
 
 AS_PARTS = 'content as a list of parts: [{"type": "text", "text": "..."}]'
+_ALTERNATING = "no role twice in a row: join such messages into one"
 
 
 def what_it_needs(template: ChatTemplate, request: Request) -> str:
@@ -26,7 +27,8 @@ def what_it_needs(template: ChatTemplate, request: Request) -> str:
             for name in trial:
                 changed = _CHANGES[name](changed)
             if template.render([changed])[0].error is None:
-                return f"It takes the conversation with {listed(trial)}."
+                cause = _repeated_role(request.messages) if _ALTERNATING in trial else ""
+                return f"{cause}It takes the conversation with {listed(trial)}."
     return ""
 
 
@@ -74,6 +76,28 @@ def _rename_developer(message: Message) -> None:
         message["role"] = "system"
 
 
+def _repeated_role(messages: list[Message]) -> str:
+    for number, (first, second) in enumerate(pairwise(messages), 1):
+        if first["role"] == second["role"] != "tool":
+            return f"Messages {number} and {number + 1} both have the role {quoted(first['role'])}. "
+    return ""
+
+
+def _without_repeated_roles(request: Request) -> Request:
+    """Leaving a message out tests the same as joining it to the one before. Each call has a result of its own."""
+    first = request.messages[0]
+    pairs = pairwise(request.messages)
+    later = [message for earlier, message in pairs if message["role"] != earlier["role"] or message["role"] == "tool"]
+    return request._replace(messages=[first, *later])
+
+
+def _with_question_first(request: Request) -> Request:
+    roles = [message["role"] for message in request.messages]
+    first_question = roles.index("user") if "user" in roles else 0
+    before = [message for message in request.messages[:first_question] if message["role"] != "assistant"]
+    return request._replace(messages=before + request.messages[first_question:])
+
+
 def _with_system_first(request: Request) -> Request:
     system = [message for message in request.messages if message["role"] == "system"]
     others = [message for message in request.messages if message["role"] != "system"]
@@ -93,6 +117,8 @@ _CHANGES: dict[str, Callable[[Request], Request]] = {
     "content as a string, not a list of parts": partial(_each_message, _join_parts),
     AS_PARTS: with_parts,
     "the role `system` in place of `developer`": partial(_each_message, _rename_developer),
+    _ALTERNATING: _without_repeated_roles,
+    "no message of the assistant before the user's first": _with_question_first,
     "one system message, which comes first": _with_system_first,
     "no system message": _without_system,
 }
