@@ -3,12 +3,13 @@
 import csv
 import json
 import random
+from dataclasses import replace
 
 import pyarrow
 import pyarrow.parquet
 import pytest
 
-from mergescope import MergescopeError, chat, limits
+from mergescope import MergescopeError, chat, limits, load
 from mergescope.analysis.chat.audit import audit
 from tests.analysis.chat.templates import (
     ALPACA,
@@ -141,6 +142,22 @@ def test_a_marker_that_holds_pad_is_named(tmp_path):
     padded = tokenizer.replace(roles={**tokenizer.spec.roles, "pad": tokenizer.token_to_id("<|im_start|>")})
     path = write(tmp_path / "rows.jsonl", [GOOD])
     assert found(audit(padded, path, marker="<|im_start|>assistant\n")) == {"marker-padded": [1]}
+
+
+def test_a_base_model_takes_prompts_and_completions_but_no_messages(tmp_path):
+    sample = load(SAMPLES / "score-based.gguf")
+    base = sample.replace(about=replace(sample.spec.about, chat_templates={}))
+    rows = [{"prompt": "It is", "completion": " a truth"}, {"prompt": "It is ", "completion": "a truth"}]
+    result = audit(base, write(tmp_path / "rows.jsonl", rows))
+    assert found(result) == {"border-token": [2]}
+    assert result.first_row.ids == base.encode("It is a truth", eos=True).tolist()
+    with pytest.raises(MergescopeError, match="no chat template"):
+        audit(base, write(tmp_path / "messages.jsonl", [GOOD]))
+
+
+def test_a_tokenizer_without_special_tokens_is_audited(tmp_path):
+    row = {"messages": [user([{"type": "text", "text": "Hi"}]), assistant([{"type": "text", "text": "Hello"}])]}
+    assert audit(templated(ONLY_PARTS, "tokenizer.bin"), write(tmp_path / "rows.jsonl", [row])).answers == 1
 
 
 def test_rows_without_a_shape_get_the_templates(tmp_path):

@@ -79,7 +79,7 @@ def markup_in_objects(
     if not spans:
         return []
     added = {token.id: _as_json(as_text(token.text))[1:-1] for token in tokenizer.spec.special.tokens}
-    positions = np.flatnonzero(np.isin(encoded.ids, list(added), kind="table"))
+    positions = np.flatnonzero(np.isin(encoded.ids, np.fromiter(added, int), kind="table"))
     firsts, stops, _ = encoded.token_ranges(spans)
     markup = []
     for value, first, stop in zip(objects, positions.searchsorted(firsts), positions.searchsorted(stops), strict=True):

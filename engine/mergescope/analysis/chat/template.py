@@ -101,15 +101,19 @@ def template_source(tokenizer: Tokenizer, name: TemplateChoice = None, has_tools
         if os.path.exists(name) or Path(name).suffix:
             return _read_template_file(Path(name))
     if not templates:
-        raise MergescopeError(
-            f"{tokenizer.name} has no chat template. Base models have none; for a tokenizer.json, "
-            "load tokenizer_config.json or chat_template.jinja with it."
-        )
+        raise no_template_error(tokenizer)
     if name is None:
         name = "tool_use" if has_tools and "tool_use" in templates else "default"
     if name not in templates:
         raise MergescopeError(f"{tokenizer.name} has no template called {name!r}. It has {listed(templates, 20)}.")
     return templates[name]
+
+
+def no_template_error(tokenizer: Tokenizer) -> MergescopeError:
+    return MergescopeError(
+        f"{tokenizer.name} has no chat template. Base models have none; for a tokenizer.json, "
+        "load tokenizer_config.json or chat_template.jinja with it."
+    )
 
 
 def _read_template_file(path: Path) -> str:

@@ -12,7 +12,13 @@ from mergescope.analysis.chat.audit.result import Audit, audit_result
 from mergescope.analysis.chat.audit.tally import AuditTally
 from mergescope.analysis.chat.batches import BATCH_ROWS
 from mergescope.analysis.chat.rows import Conversation, read_row
-from mergescope.analysis.chat.template import JinjaSource, TemplateChoice, template_for, template_source
+from mergescope.analysis.chat.template import (
+    JinjaSource,
+    TemplateChoice,
+    no_template_error,
+    template_for,
+    template_source,
+)
 from mergescope.analysis.inputs import Loadable, opened
 from mergescope.corpus import Corpus, Place, Source, spread
 from mergescope.errors import MergescopeError
@@ -20,6 +26,12 @@ from mergescope.progress import Progress
 
 DEFAULT_CONTEXT = 8192
 _BATCH_CHARACTERS = 1 << 18
+# What trainers do with a prompt and its completion for a base model, which has no template.
+_JOINING = JinjaSource(
+    "{% for message in messages %}{% if message.role == 'assistant' %}"
+    "{% generation %}{{ message.content }}{{ eos_token }}{% endgeneration %}"
+    "{% else %}{{ message.content }}{% endif %}{% endfor %}"
+)
 
 
 def audit(
@@ -51,10 +63,15 @@ def audit(
         raise MergescopeError("The response marker is empty. Give its text, or leave it out.")
     if len(corpus.column_names) > 1:
         raise MergescopeError("Name one column: the one that holds each row's list of turns.")
-    if template is not None:  # A file is read once, here, since an executor's workers may not have it.
+    is_joined = template is None and not tokenizer.spec.about.chat_templates
+    if is_joined:
+        template = _JOINING
+        tokenizer = tokenizer.configured(eos=False)  # The template writes it.
+        add_special = add_special is not False
+    elif template is not None:  # A file is read once, here, since an executor's workers may not have it.
         template = JinjaSource(template_source(tokenizer, template))
     sandbox.inspect(template_for(tokenizer, template).source)  # An invalid template is no row's fault.
-    settings = AuditSettings(tokenizer, template, context, marker, add_special, max_characters)
+    settings = AuditSettings(tokenizer, template, context, marker, add_special, max_characters, is_joined)
     if executor is None:
         tally = _audit_corpus(settings, corpus, progress)
     else:
@@ -73,6 +90,8 @@ def _audit_corpus(settings: AuditSettings, corpus: Corpus, progress: Progress | 
     pool = ThreadPoolExecutor(threads)
     try:
         for batch in _batches(corpus):
+            if settings.is_joined and any(row.format != "prompt/completion" for _, row in batch):
+                raise no_template_error(settings.tokenizer)
             waiting.append(pool.submit(audit_batch, settings, batch))
             if len(waiting) > threads:
                 total += waiting.popleft().result()

@@ -38,6 +38,7 @@ class AuditSettings:
     marker: str | None
     add_special: bool | None
     max_characters: int | None
+    is_joined: bool  # The model has no template, so each prompt is simply followed by its completion.
 
 
 def audit_batch(settings: AuditSettings, batch: Sequence[tuple[Place, Conversation]]) -> AuditTally:
@@ -156,7 +157,7 @@ class _BatchAudit:
         self.report_tokens("double-bos", row_starts[doubled] + 1)
         spans = [(row, span[0], span[1]) for row, each in enumerate(self.rendered) for span in each.spans]
         firsts, stops, _ = self.encoded.token_ranges(spans)
-        is_control = np.isin(self.ids, list(control_ids(self.settings.tokenizer)), kind="table")
+        is_control = np.isin(self.ids, np.fromiter(control_ids(self.settings.tokenizer), int), kind="table")
         is_control[markup_in_objects(self.settings.tokenizer, self.encoded, self.requests, self.rendered)] = False
         self.report_tokens("special-token-in-text", np.flatnonzero(is_control & self.encoded.covered(firsts, stops)))
 

@@ -141,6 +141,7 @@ class Audit(Report):
     findings: list[AuditFinding]
     marker: str | None
     has_generation_tags: bool
+    is_joined: bool  # The model has no template.
     first_row: RowExample | None = field(repr=False)
     length_counts: dict[int, int] = field(repr=False)  # How many rows have each length.
     tokenizer: Tokenizer = field(repr=False, compare=False)
@@ -172,6 +173,8 @@ class Audit(Report):
         if self.unused_columns:
             rows.append(("Columns not used", listed(map(quoted, self.unused_columns), 12)))
         yield Table(rows)
+        if self.is_joined:
+            yield "The model has no chat template, so each prompt is followed directly by its completion and by EOS."
         if self.trained_tokens and not self.has_generation_tags:
             yield NO_GENERATION_TAGS
         codes = {finding.code for finding in self.findings}
@@ -241,6 +244,7 @@ def audit_result(settings: AuditSettings, tally: AuditTally, malformed: Malforme
         unused_columns=list(tally.unused_columns),
         findings=findings,
         marker=settings.marker,
+        is_joined=settings.is_joined,
         has_generation_tags=template_for(settings.tokenizer, settings.template).facts.has_generation_tags,
         first_row=tally.first_row,
         length_counts=dict(sorted(tally.lengths.items())),
