@@ -158,3 +158,15 @@ def test_scores_are_rounded_as_tokenizers_rounds_them():
     source = f'{{"model": {{"type": "Unigram", "unk_id": 0, "vocab": [{vocab}]}}}}'
     theirs = json.loads(tokenizers.Tokenizer.from_str(source).to_str())["model"]["vocab"]
     assert load("tokenizer.json", source.encode()).spec.vocabulary.scores.tolist() == [score for _, score in theirs]
+
+
+def test_an_added_token_that_normalizes_to_nothing_is_refused():
+    flags = dict.fromkeys(["special", "lstrip", "rstrip", "single_word"], False)
+    document = {
+        "added_tokens": [{"id": 2, "content": "\n", "normalized": True, **flags}],
+        "normalizer": {"type": "Strip", "strip_left": True, "strip_right": True},
+        "model": {"type": "WordLevel", "vocab": {"?": 0, "ab": 1}, "unk_token": "?"},
+    }
+    ours, oracle = both(document)
+    assert oracle.encode("ab").ids == [0, 0]
+    assert "leaves nothing of the added token" in ours.refusal

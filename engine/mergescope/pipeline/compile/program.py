@@ -7,6 +7,8 @@ from typing import Literal
 
 from numba import types
 
+from mergescope.display import visible
+from mergescope.errors import MergescopeError
 from mergescope.kernels.encode import Program, encode_texts, load_text
 from mergescope.kernels.runtime.spans import SpanType
 from mergescope.kernels.runtime.structs import Struct, compiled
@@ -55,8 +57,7 @@ def compile_stages(spec: Spec, parse_special: bool) -> list[Stage]:
     raw_tokens = [token for token in spec.special.tokens if not token.normalized]
     late_tokens = [token for token in spec.special.tokens if token.normalized]
     if spec.special.normalize_tokens and normalize and late_tokens:
-        work = Work.empty()
-        late_tokens = [token._replace(text=rewritten(normalize, work, token.text)) for token in late_tokens]
+        late_tokens = _normalized_tokens(late_tokens, normalize)
 
     stages = [
         *(Stage("special", refusing_step(refused), None, (refused.text,)) for refused in spec.special.refused),
@@ -69,6 +70,21 @@ def compile_stages(spec: Spec, parse_special: bool) -> list[Stage]:
         for stage in stages:
             stage.step.keeps_head = True
     return stages
+
+
+def _normalized_tokens(tokens: list[AddedToken], normalize: list[Stage]) -> list[AddedToken]:
+    """The tokens as the normalizer spells them."""
+    work = Work.empty()
+    normalized = []
+    for token in tokens:
+        text = rewritten(normalize, work, token.text)
+        if token.text and not text:
+            raise MergescopeError(
+                f"its normalizer leaves nothing of the added token “{visible(token.text[:40])}”, which tokenizers then "
+                "finds between any two characters. mergescope does not implement that. Turn off its flag `normalized`"
+            )
+        normalized.append(token._replace(text=text))
+    return normalized
 
 
 def _search_stages(name: StageName, spec: Spec, tokens: list[AddedToken], parse_special: bool) -> list[Stage]:
