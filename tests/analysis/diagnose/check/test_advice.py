@@ -10,6 +10,7 @@ import tokenizers
 
 import mergescope
 from mergescope import MergescopeError
+from mergescope.analysis.diagnose.check import Checkup, Finding
 from mergescope.formats.families import GPT2_PATTERN
 from tests.analysis.diagnose.planted import (
     CHATML,
@@ -353,3 +354,13 @@ def test_a_lone_tokenizer_json_is_repaired_as_a_file_even_from_a_gguf(tmp_path):
         tokenizers.Tokenizer.from_file(str(each)) for each in (tmp_path / "out.json", SAMPLES / "byte-level.json")
     ]
     assert oracles[0].encode("It is a truth").ids == oracles[1].encode("It is a truth").ids
+
+
+def test_common_notes_neither_pass_for_faults_nor_crowd_out_an_error():
+    note = Finding("pad-is-eos", "note", "PAD is EOS", "The long story.", "None.", {}, is_common=True)
+    error = Finding("flat-scores", "error", "The scores are lost", "All are 0.", "Copy them.", {})
+    alone = Checkup("model", (note,))
+    assert alone.summary == "No error or warning was found in `model`."
+    assert note.message in alone.markdown()
+    beside = Checkup("model", (error, note)).markdown()
+    assert note.title in beside and note.message not in beside

@@ -65,6 +65,8 @@ class Checkup(Report):
     def summary(self) -> str:
         if not self.findings:
             return f"No fault was found in {quoted(self.name)}."
+        if not self.fails("warning"):
+            return f"No error or warning was found in {quoted(self.name)}."
         counts = Counter(finding.severity for finding in self.findings)
         return f"{quoted(self.name)} has {listed(counted(count, severity) for severity, count in counts.items())}."
 
@@ -80,12 +82,21 @@ class Checkup(Report):
         yield Heading(self.summary)
         unusual = [finding for finding in self.findings if not finding.is_common]
         common = [finding for finding in self.findings if finding.is_common]
+        if self.findings and not self.fails("warning"):
+            notes = counted(len(self.findings), "note")
+            yield f"It has {notes}. A note is a quirk that matters only in the situation that it names."
         for finding in unusual:
             yield from finding.blocks()
         if unusual and common:
-            yield Heading("The rest is also found in many published models.")
+            yield Heading("Also found in many published models")
+        # Beside an error, the notes that healthy models get too would only draw the eye away.
+        brief = [finding for finding in common if finding.severity == "note" and self.errors]
         for finding in common:
-            yield from finding.blocks()
+            if finding not in brief:
+                yield from finding.blocks()
+        if brief:
+            yield "These notes are explained once no error is left."
+            yield Table([(f"`{finding.code}`", finding.title) for finding in brief])
         yield from self.scope_blocks()
 
     def scope_blocks(self) -> Iterator[Block]:

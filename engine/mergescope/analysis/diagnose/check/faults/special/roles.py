@@ -214,8 +214,8 @@ def pad_is_eos(subject: Subject) -> Iterator[Finding]:
         "note",
         "PAD and EOS are the same token",
         f"{name_of(subject.tokenizer, roles['pad'])} both pads a batch and ends a text. A trainer that leaves padding "
-        "out of the loss by its id leaves EOS out too, and the fine-tuned model never learns to stop. Many healthy "
-        "files are like this, and it does no harm to inference.",
+        "out of the loss by its id leaves EOS out too, and the fine-tuned model never learns to stop. "
+        "It does no harm to inference.",
         "Before fine-tuning, make another special token PAD, or mask padding by the attention mask.",
         {"pad": roles["pad"], "eos": roles["eos"]},
         is_common=True,

@@ -46,7 +46,7 @@ def cleaned_spaces(subject: Subject) -> Iterator[Finding]:
         edit = SetJson(TOKENIZER_CONFIG, ("clean_up_tokenization_spaces",), False, reason)
     else:
         program = "llama.cpp's `llama_detokenize`"
-        repair = f"Set `{PREFIX}clean_spaces` to false."
+        repair = f"Set `{PREFIX}clean_spaces` to false. Only recent builds read that key, and b9222 does not."
         edit = SetKey("clean_spaces", False, reason)
     yield Finding(
         "lossy-decode",
