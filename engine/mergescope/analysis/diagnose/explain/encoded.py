@@ -1,44 +1,40 @@
 """Explains the ids that a program gave for one text."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Literal
 
 from mergescope.analysis.diagnose.explain.guesses import added_token_guesses, last_guesses, other_runtimes
-from mergescope.analysis.diagnose.explain.other_text import sign_of_another_vocabulary
-from mergescope.analysis.diagnose.explain.surprises import damage, surprises
-from mergescope.analysis.diagnose.mistakes.departure import Departure, departure
+from mergescope.analysis.diagnose.explain.headline import (
+    clauses,
+    has_two_bos,
+    headline_of_causes,
+    headline_of_right_ids,
+    headline_without_a_cause,
+)
+from mergescope.analysis.diagnose.mistakes.departure import departure
 from mergescope.analysis.diagnose.mistakes.ends import usual_ends
 from mergescope.analysis.diagnose.mistakes.evidence import first_mismatch, id_rows
 from mergescope.analysis.diagnose.mistakes.separating import Separator
 from mergescope.analysis.diagnose.mistakes.suspects import Account, Suspects
-from mergescope.analysis.diagnose.mistakes.variant import Mistake, NamedCause, Stage, Variant, as_data
+from mergescope.analysis.diagnose.mistakes.variant import NamedCause, Stage, as_data
 from mergescope.analysis.escapes import escape
 from mergescope.analysis.inputs import name_of, provenance_of
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.pipeline.trace.result import Cause, Trace
+from mergescope.pipeline.trace.result import Cause
 from mergescope.report import Report
 from mergescope.report.blocks import Block, Heading, Table, Tone
-from mergescope.report.prose import listed, quoted
+from mergescope.report.prose import quoted
 from mergescope.report.provenance import Provenance
 
 Verdict = Literal["right", "explained", "unexplained"]
 
 TONES: dict[Verdict, Tone] = {"right": "good", "explained": "error", "unexplained": "warning"}
 _MOST_RIVALS = 4
-_MOST_SURPRISES = 2
 _SAME_TEXT_NOTE = (
     "These ids spell the right text. If a model generated them, or they were joined from several calls, nothing need "
     "be wrong: a text has many spellings, and encoding gives only one."
 )
-_STAGE_NAMES: dict[Stage, str] = {
-    "special": "in finding added tokens",
-    "normalize": "before the text is split",
-    "split": "in splitting",
-    "merge": "in turning chunks into tokens",
-    "wrap": "at one end",
-}
 
 
 @dataclass(frozen=True)
@@ -90,7 +86,7 @@ class Explanation(Report):
 
 def _rival_row(rival: Rival) -> tuple[str, ...]:
     ids = (" ".join(map(str, each)) or "nothing" for each in (rival.ids, rival.likeliest_ids))
-    return _clauses(rival.causes), quoted(rival.text), *ids
+    return clauses(rival.causes), quoted(rival.text), *ids
 
 
 def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bool) -> Explanation:
@@ -101,7 +97,7 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     notes = tuple(_notes(file, tokenizer, right))
     runtimes = list(other_runtimes(tokenizer))
     if given == right:
-        summary = " ".join([_about_right_ids(tokenizer, trace), *_runtimes_that_differ(tokenizer, text, runtimes)])
+        summary = headline_of_right_ids(tokenizer, trace, runtimes)
         return Explanation("right", summary, text, given, right, file, notes=notes)
 
     body = trace.ids[trace.causes != Cause.WRAP].tolist()
@@ -123,15 +119,13 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     if found.unmerged and (rivals or not causes):
         notes += (_SAME_TEXT_NOTE,)
 
-    if not causes:
-        summary = _without_a_cause(tokenizer, body, given, found)
-    elif all(cause.stage == "wrap" for cause in causes):
-        remarks = [f"The text's own ids are right, but {clause}." for clause in islice(damage(tokenizer, trace), 1)]
-        summary = " ".join([_summary(causes, rivals, found), *remarks])
-    elif as_a_runtime and as_a_runtime != accounts[0]:
-        summary = f"{_summary(causes, rivals, found)} It may simply have {as_a_runtime[0].cause.clause}."
+    if causes:
+        runner_up = rivals[0].causes if rivals else ()
+        summary = headline_of_causes(tokenizer, trace, causes, runner_up, found)
     else:
-        summary = _summary(causes, rivals, found)
+        summary = headline_without_a_cause(tokenizer, body, given, found)
+    if as_a_runtime and as_a_runtime != accounts[0]:
+        summary += f" It may simply have {as_a_runtime[0].cause.clause}."
     return Explanation(
         "explained" if causes else "unexplained",
         summary,
@@ -164,64 +158,10 @@ def _rivals(suspects: Suspects, accounts: list[Account]) -> Iterator[Rival]:
             yield Rival(causes, text, rival.encode(text) or [], likeliest.encode(text) or [])
 
 
-def _about_right_ids(tokenizer: Tokenizer, trace: Trace) -> str:
-    """Someone who asks about right ids may be surprised by the tokenizer itself."""
-    clauses = list(islice(surprises(tokenizer, trace), _MOST_SURPRISES))
-    if _has_two_bos(tokenizer, trace.ids.tolist()):
-        clauses.insert(0, "BOS is there twice")
-    if not clauses:
-        return "These are the right ids."
-    first, *others = clauses
-    return f"These are the right ids, but {first}." + "".join(f" Also, {clause}." for clause in others)
-
-
-def _without_a_cause(tokenizer: Tokenizer, body: list[int], given: list[int], found: Departure) -> str:
-    if sign := sign_of_another_vocabulary(tokenizer, body, given):
-        return f"These ids seem to come from another tokenizer's vocabulary: {sign}."
-    # A cut inside a chunk may come from the split or from merging.
-    where = "in splitting or merging" if found.unmerged else _STAGE_NAMES[found.stage]
-    return f"No known mistake gives these ids, which go wrong {where}. {found.sentence}"
-
-
-def _runtimes_that_differ(tokenizer: Tokenizer, text: str, runtimes: list[Mistake]) -> Iterator[str]:
-    right = Variant.right(tokenizer)
-    for mistake in runtimes:
-        if mistake.apply(right).body(text) not in (None, right.body(text)):
-            yield f"A program that had {mistake.cause.clause} would give other ids."
-            return
-
-
-def _summary(causes: tuple[NamedCause, ...], rivals: tuple[Rival, ...], found: Departure) -> str:
-    if causes[0].code == "other-runtime":
-        return f"The program {causes[0].clause}. {found.sentence}"
-    if all(cause.code == "fixed-length" for cause in causes):
-        return f"The file causes this. The program {_clauses(causes)}."
-    # What happened at the ends is often meant, so it comes last.
-    main = [cause for cause in causes if cause.stage != "wrap"] or list(causes)
-    at_the_ends = [cause for cause in causes if cause not in main]
-    also = f" It also {_clauses(at_the_ends)}." if at_the_ends else ""
-    if not rivals:
-        return f"The program {_clauses(main)}.{also} That gives exactly these ids."
-    runner_up = [cause for cause in rivals[0].causes if cause not in at_the_ends]
-    return (
-        f"Several mistakes give exactly these ids. Most likely, the program {_clauses(main)}. "
-        f"Or it {_clauses(runner_up)}.{also}"
-    )
-
-
-def _clauses(causes: Iterable[NamedCause]) -> str:
-    return listed(cause.clause for cause in causes)
-
-
-def _has_two_bos(tokenizer: Tokenizer, ids: list[int]) -> bool:
-    before = tokenizer.spec.wrap.before
-    return bool(before) and ids[:2] == [before[0], before[0]]
-
-
 def _notes(file: Tokenizer, tokenizer: Tokenizer, right: list[int]) -> Iterator[str]:
     if tokenizer is not file:
         yield "This file does not say whether to add BOS and EOS, so one of each counts as right."
-    if _has_two_bos(tokenizer, right):
+    if has_two_bos(tokenizer, right):
         bos = name_of(tokenizer, right[0])
         yield (
             f"The text starts with {bos}, and the tokenizer adds another. Models are trained with one, and do worse "

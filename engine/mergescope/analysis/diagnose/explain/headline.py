@@ -1,0 +1,81 @@
+"""The first sentences of a report on some ids."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from mergescope.analysis.diagnose.explain.other_text import sign_of_another_vocabulary
+from mergescope.analysis.diagnose.explain.surprises import damage, surprises
+from mergescope.analysis.diagnose.mistakes.departure import Departure
+from mergescope.analysis.diagnose.mistakes.variant import Mistake, NamedCause, Stage, Variant
+from mergescope.analysis.inputs import as_text
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.pipeline.trace.result import Trace
+from mergescope.report.prose import listed
+
+_MOST_SURPRISES = 2
+_STAGE_NAMES: dict[Stage, str] = {
+    "special": "in finding added tokens",
+    "normalize": "before the text is split",
+    "split": "in splitting",
+    "merge": "in turning chunks into tokens",
+    "wrap": "at one end",
+}
+
+
+def headline_of_right_ids(tokenizer: Tokenizer, trace: Trace, runtimes: Sequence[Mistake]) -> str:
+    """Someone who asks about right ids may be surprised by the tokenizer itself, or expect another runtime's."""
+    remarks = list(islice(surprises(tokenizer, trace), _MOST_SURPRISES))
+    if has_two_bos(tokenizer, trace.ids.tolist()):
+        remarks.insert(0, "BOS is there twice")
+    sentences = [f"These are the right ids, but {remarks[0]}." if remarks else "These are the right ids."]
+    sentences += [f"Also, {remark}." for remark in remarks[1:]]
+
+    text = as_text(trace.data)
+    right = Variant.right(tokenizer)
+    for mistake in runtimes:
+        if mistake.apply(right).body(text) not in (None, right.body(text)):
+            sentences.append(f"A program that had {mistake.cause.clause} would give other ids.")
+            break
+    return " ".join(sentences)
+
+
+def headline_of_causes(
+    tokenizer: Tokenizer, trace: Trace, causes: Sequence[NamedCause], runner_up: Sequence[NamedCause], found: Departure
+) -> str:
+    """`runner_up` is the next likeliest account of the same ids, if there is one."""
+    if causes[0].code == "other-runtime":
+        return f"The program {causes[0].clause}. {found.sentence}"
+    if all(cause.code == "fixed-length" for cause in causes):
+        return f"The file causes this. The program {clauses(causes)}."
+
+    # What happened at the ends is often meant, so it comes last.
+    in_the_text = [cause for cause in causes if cause.stage != "wrap"]
+    main = in_the_text or causes
+    at_the_ends = [cause for cause in causes if cause not in main]
+    also = f" It also {clauses(at_the_ends)}." if at_the_ends else ""
+    if runner_up:
+        other = clauses(cause for cause in runner_up if cause not in at_the_ends)
+        headline = f"Several mistakes give exactly these ids. Most likely, the program {clauses(main)}."
+        headline += f" Or it {other}.{also}"
+    else:
+        headline = f"The program {clauses(main)}.{also} That gives exactly these ids."
+    if not in_the_text and (remark := next(damage(tokenizer, trace), None)):
+        headline += f" The text's own ids are right, but {remark}."
+    return headline
+
+
+def headline_without_a_cause(tokenizer: Tokenizer, body: list[int], given: list[int], found: Departure) -> str:
+    if sign := sign_of_another_vocabulary(tokenizer, body, given):
+        return f"These ids seem to come from another tokenizer's vocabulary: {sign}."
+    # A cut inside a chunk may come from the split or from merging.
+    where = "in splitting or merging" if found.unmerged else _STAGE_NAMES[found.stage]
+    return f"No known mistake gives these ids, which go wrong {where}. {found.sentence}"
+
+
+def clauses(causes: Iterable[NamedCause]) -> str:
+    return listed(cause.clause for cause in causes)
+
+
+def has_two_bos(tokenizer: Tokenizer, ids: list[int]) -> bool:
+    before = tokenizer.spec.wrap.before
+    return bool(before) and ids[:2] == [before[0], before[0]]
