@@ -46,26 +46,31 @@ def _wins_whatever_the_rounding(model: UnigramModel, work: Work, size: int) -> b
 
 
 @inline
+def _recall_part(cache: Cache, work: Work, index: int, start: int, end: int) -> bool:
+    """`recall`, which first tries the entry that was fetched for this part of the batch."""
+    if copy_hits(cache, work, work.parts, index, index + 1) > index:
+        return True
+    return recall(cache, work, work.parts.cache_keys[index], start, end)
+
+
+@inline
 def _merge_part(merger: RunningMerger, work: Work, first: int, index: int, total: float) -> float:
     """Append the ids of one part, in the batch of `work.parts` that starts at `first`. Returns the sum after it."""
     model = merger.model
     cache = merger.cache
     start = work.parts.starts[first + index]
     end = work.parts.ends[first + index]
-    key = work.parts.cache_keys[index]
     size = end - start
     first_id = work.id_count
     uses_cache = abs(total) + float(size) * merger.largest_score < merger.largest_sum
-    if uses_cache and (
-        copy_hits(cache, work, work.parts, index, index + 1) > index or recall(cache, work, key, start, end)
-    ):
+    if uses_cache and _recall_part(cache, work, index, start, end):
         for place in range(first_id, work.id_count):
             total = rounded(model, total + model.scores[work.ids[place]])
         return total
     fill_lattice(model, work, start, size, total)
     emit_best_path(model, work, start, size)
     if uses_cache and _wins_whatever_the_rounding(model, work, size):
-        remember_last(cache, work, key, start, end, first_id)
+        remember_last(cache, work, work.parts.cache_keys[index], start, end, first_id)
     return work.best_sums[size]
 
 
