@@ -4,7 +4,8 @@
 
 SMALL and LARGE are BPE GGUFs with chat templates, such as Phi-3's and Gemma's. TEXT_FILE should have 20 MB. Each size
 gets a new server, so every view is a first one. A wait lasts from the click until the page is at rest. A rerun is
-what the server then spends on the same view when nothing has changed.
+what the server then spends on the same view when nothing has changed. Some kernels compile on first use, so run it
+twice on a new installation.
 """
 
 import json
