@@ -17,13 +17,15 @@ Arguments = ParamSpec("Arguments")
 # Where the app does what each subcommand does. Each name can start a sentence.
 _PLACES = {
     "chat": "Chat",
+    "check": "Diagnose's “Check one”",
     "convert": "Train's “Save as”",
     "diff": "Diagnose's “Diff two”",
     "fix": "Diagnose's “Fix”",
+    "train": "Train's “Extend a vocabulary”",
     "verify": "Diagnose's “Verify a program”",
 }
 # Such as `mergescope fix FILE --like ORIGINAL`.
-_ADVISED_COMMAND = re.compile(rf"`mergescope ({'|'.join(_PLACES)})(?: --?[a-z]+| [A-Z]+(?:\.gguf)?)*`")
+_ADVISED_COMMAND = re.compile(rf"`mergescope ({'|'.join(_PLACES)})(?: --?[a-z]+| [A-Z]+| \w+\.(?:gguf|json))*`")
 
 
 def title(name: str, sentence: str) -> None:
@@ -57,6 +59,7 @@ def _figure(value: int | float | str) -> str:
 def for_a_page(message: str) -> str:
     """A message of the library, with the page's own controls in place of its options and commands."""
     message = message.replace(ASK_FOR_SPLIT, "Give the model's split pattern in the sidebar.")
+    message = message.replace(" with `--runtime` twice", ", with the other runtime opened in the sidebar,")
     return _ADVISED_COMMAND.sub(lambda command: _PLACES[command[1]], message)
 
 
