@@ -32,8 +32,14 @@ def cards(blocks: Iterable[Block]) -> None:
             groups.append([])
         groups[-1].append(block)
     for group in groups:
-        with st.container(border=True):
+        with st.container(border=_is_card(group)):
             draw(group)
+
+
+def _is_card(group: list[Block]) -> bool:
+    """A sentence before the first heading, and a bare heading over several cards, stand between the cards."""
+    first = group[0]
+    return isinstance(first, Heading) and (bool(first.badge) or len(group) > 1)
 
 
 def offer_download(result: Report, stem: str) -> None:
