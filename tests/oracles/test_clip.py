@@ -8,7 +8,7 @@ import ftfy
 import pytest
 import regex
 
-from mergescope import MergescopeError
+from mergescope import MergescopeError, explain
 from mergescope.formats.clip.cleaning import cleaning_steps
 from mergescope.spec import PythonRewrite
 from tests.formats import building
@@ -98,3 +98,8 @@ def test_offsets_stay_with_each_character_of_a_long_repaired_line(clip):
     text = "\x00" + "a’" * 3000
     offsets = clip.trace(text, add_special=False).offsets
     assert offsets.tolist() == [[at, at + 1] for at in range(1, len(text))]
+
+
+def test_explain_names_what_is_particular_to_clip(clip):
+    text = "a!<|endoftext|>"
+    assert "CLIP's pattern" in explain(clip, text, clip.encode(text)).summary

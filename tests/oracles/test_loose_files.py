@@ -90,6 +90,7 @@ def test_files_as_editors_save_them(tmp_path, resave):
     ("tokens", "merges", "config", "cause"),
     [
         (ByteLevel.alphabet(), "a b\nc\n", {}, "line 2 is not two tokens"),
+        (["a", "\n", "a\n", "a\na"], "#version: 0.2\na \n\na\n a\n", {}, "hold a space or a newline"),
         (ByteLevel.alphabet(), "a b\n", {}, "has no token 'ab', which merge 0 needs"),
         (ByteLevel.alphabet(), "", {}, "an empty merges.txt"),
         (ByteLevel.alphabet(), "", {"tokenizer_class": "XLMTokenizer"}, "'XLMTokenizer'"),

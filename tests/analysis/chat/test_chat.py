@@ -192,6 +192,22 @@ def test_a_refusal_that_no_shape_helps_gets_no_advice():
         chat(templated("{{ raise_exception('Never') }}"), calling("{}"))
 
 
+def test_an_argument_that_the_template_changes_is_named():
+    messages = calling({"at": "Paris"})
+    assert "`Paris` as `Parisr`" in chat(writing_calls("{{ key }}={{ '%sr' % value }}"), messages).warnings[0]
+    assert chat(writing_calls("{{ key }}={{ value }}"), messages).warnings == ()
+
+
+def test_a_generation_prompt_that_never_comes_is_named():
+    turns = "{% for m in messages %}<{{ m.role }}>{{ m.content }}</turn>\n{% endfor %}"
+    messages = [user("a"), assistant("b")]
+    (warning,) = chat(templated(turns), messages, add_generation_prompt=True).warnings
+    assert "outside any turn" in warning
+    assert chat(templated(turns), messages, add_generation_prompt=False).warnings == ()
+    opening = turns + "{% if add_generation_prompt %}<assistant>{% endif %}"
+    assert chat(templated(opening), messages, add_generation_prompt=True).warnings == ()
+
+
 def test_a_quote_that_the_template_does_not_escape_is_named():
     messages = calling({"at": "St John's"})
     assert "`'St␣John's'`" in chat(writing_calls("{{ key }}='{{ value }}'"), messages).warnings[0]

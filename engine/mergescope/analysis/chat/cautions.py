@@ -1,7 +1,9 @@
 """Warnings about a request: what the template left out or misread."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 from mergescope.analysis.chat.shapes import AS_PARTS, functions_called
 from mergescope.analysis.chat.template import ChatTemplate, template_for
@@ -40,6 +42,12 @@ def request_warnings(template: ChatTemplate, request: Request, rendered: Rendere
         yield "The template does not understand content as a list of parts, and prints the list. Give it a string."
     yield from _call_warnings(request, rendered)
     yield from _reasoning_warnings(template, request, rendered)
+    ends_with_an_answer = rendered.answers and rendered.answers[-1][1] >= len(rendered.text.rstrip())
+    if request.add_generation_prompt and ends_with_an_answer:
+        yield (
+            "A generation prompt was asked for, but the template ends with the assistant's last turn and opens no new "
+            "one. The model would start to write outside any turn."
+        )
     if unread := [name for name in request.arguments or () if name not in template.facts.variables]:
         yield f"The template never reads {listed(map(quoted, unread))}, so that changes nothing."
 
@@ -89,25 +97,32 @@ def _call_warnings(request: Request, rendered: Rendered) -> Iterator[str]:
             "A call's `arguments` is a string of JSON, which the template has quoted a second time. Servers parse it "
             "first; give it as an object to see their prompt."
         )
-    if unescaped := next(_unescaped_arguments(request, rendered), None):
-        yield (
-            f"The template puts an argument between quotes without escaping the quote in it: {quoted(unescaped)}. "
-            "The model sees a malformed call."
-        )
+    yield from islice(_damaged_arguments(request, rendered), 1)
 
 
-def _unescaped_arguments(request: Request, rendered: Rendered) -> Iterator[str]:
-    """Each argument, as it was written, that stands between quotes of a kind that it holds itself."""
+def _damaged_arguments(request: Request, rendered: Rendered) -> Iterator[str]:
+    """A warning for each text argument that the model cannot read back from its call."""
+    for call, value in _text_arguments(request, rendered):
+        for quote in "'\"":
+            if quote in value and quote + value + quote in call:
+                yield (
+                    "The template puts an argument between quotes without escaping the quote in it: "
+                    f"{quoted(quote + value + quote)}. The model sees a malformed call."
+                )
+        written = [word for word in re.findall(r"\w+", call) if value in word] if value.isalnum() else []
+        if written and value not in written:
+            yield f"The template writes the argument {quoted(value)} as {quoted(written[-1])}, which changes the call."
+
+
+def _text_arguments(request: Request, rendered: Rendered) -> Iterator[tuple[str, str]]:
+    """Each argument that is a string, after the text that the template wrote for its message's calls."""
     for start, end, index, field in rendered.spans:
         if field != "tool_calls":
             continue
         call = rendered.text[start : end + 1]  # The span ends before the last argument's closing quote.
         for function in functions_called(request.messages[index]):
             values = function["arguments"].values() if isinstance(function["arguments"], dict) else ()
-            for value in values:
-                for quote in "'\"":
-                    if isinstance(value, str) and quote in value and quote + value + quote in call:
-                        yield quote + value + quote
+            yield from ((call, value) for value in values if isinstance(value, str))
 
 
 def _reasoning_warnings(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:

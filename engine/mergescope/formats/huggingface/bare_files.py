@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from mergescope import limits
+from mergescope.display import visible
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import File, check_limit, damaged, read_text
 from mergescope.formats.huggingface.parts.refusals import Remarks
@@ -48,13 +49,29 @@ def line_tables(file: File, merges_file: File | None, remarks: Remarks) -> dict[
 
 
 def _with_merges(vocabulary: JsonTable, merges_file: File, remarks: Remarks) -> dict[str, JsonTable]:
-    merges = read_merges(merges_file)
+    try:
+        merges = read_merges(merges_file)
+    except MergescopeError:
+        _refuse_whitespace_in_tokens(vocabulary, merges_file)
+        raise
     count, size = len(merges.texts) // 2, len(vocabulary.texts)
     if not merges_file.size:
         remarks.refusals.append(f"comes with an empty {merges_file.name}. Download or copy that again")
     elif count < 0.9 * size - _UNMERGED:
         remarks.notes.append(f"{merges_file.name} has only {count:,} merges for {size:,} tokens. Is it cut short?")
     return {"vocab": vocabulary, "merges": merges}
+
+
+def _refuse_whitespace_in_tokens(vocabulary: JsonTable, merges_file: File) -> None:
+    """Such tokens were saved like this, so another download would not help."""
+    data = read_text(merges_file).encode()
+    for token in vocabulary.texts:
+        # Added tokens may hold whitespace too, but they start no merge.
+        if re.search(rb"\S\s|\s\S", token) and b"\n" + token + b" " in data:
+            raise MergescopeError(
+                f"{merges_file.name} cannot be read, since tokens such as “{visible(token)}” hold a space or a "
+                "newline, which is also what separates the merges. Save the tokenizer as tokenizer.json."
+            )
 
 
 def read_merges(file: File) -> JsonTable:

@@ -6,6 +6,7 @@ import struct
 import numpy as np
 import pytest
 import tokenizers
+from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
 
 import mergescope
 from tests.analysis.diagnose.planted import (
@@ -172,6 +173,25 @@ def test_a_sentencepiece_model_beside_tokenizer_json(tmp_path):
     stored["added_tokens"].append(added(original.vocab_size, "<|tool|>", special=True))
     (path / "tokenizer.json").write_text(json.dumps(stored))
     assert loud(path)["file-conflict"].evidence["ids"] == [original.vocab_size]
+
+
+def test_a_sentencepiece_model_that_normalizes_otherwise(tmp_path):
+    original = mergescope.load(SAMPLES / "score-based.gguf")
+    original.save(tmp_path / "tokenizer.json")
+    original.save(tmp_path / "tokenizer.model")
+    model = sentencepiece_model_pb2.ModelProto.FromString((tmp_path / "tokenizer.model").read_bytes())
+    model.normalizer_spec.remove_extra_whitespaces = True
+    (tmp_path / "tokenizer.model").write_bytes(model.SerializeToString())
+    text = loud(tmp_path)["file-conflict"].evidence["text"]
+    slow = SentencePieceProcessor(str(tmp_path / "tokenizer.model")).encode(text)
+    fast = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json")).encode(text, add_special_tokens=False)
+    assert slow != fast.ids
+
+
+def test_llamas_class_on_a_byte_level_vocabulary(tmp_path):
+    title = "Early releases of transformers 5 lose spaces, or show `Ġ`"
+    assert title in titles(model_folder(tmp_path / "a", tokenizer_class="LlamaTokenizerFast"))
+    assert title not in titles(model_folder(tmp_path / "b", **GENERIC))
 
 
 def test_the_size_in_the_config_is_held_against_the_weights(tmp_path):

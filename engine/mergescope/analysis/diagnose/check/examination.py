@@ -109,7 +109,10 @@ _TOPICS = (
         ),
     ),
     _Topic(
-        "needs of older programs", _has_json, (), (readers.newer_forms, readers.absent_files, readers.needless_type_ids)
+        "needs of older programs",
+        _has_json,
+        (),
+        (classes.class_of_another_scheme, readers.newer_forms, readers.absent_files, readers.needless_type_ids),
     ),
     _Topic("agreement of the vocabulary files", _has_two_vocabularies, (), (companions.second_vocabulary,)),
     _Topic(

@@ -95,6 +95,7 @@ class Checkup(Report):
             if finding not in brief:
                 yield from finding.blocks()
         if brief:
+            yield Heading("Other notes")
             yield "These notes are explained once no error is left."
             yield Table([(f"`{finding.code}`", finding.title) for finding in brief])
         yield from self.scope_blocks()

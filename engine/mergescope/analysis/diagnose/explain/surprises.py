@@ -15,7 +15,7 @@ from mergescope.formats.spelling import METASPACE
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause, Trace
 from mergescope.report.prose import listed, parting, quoted
-from mergescope.spec import AddedToken, Kind, Prepend, Step
+from mergescope.spec import AddedToken, Kind, Prepend, Spec, Step
 
 _MOST_CHARACTERS = 500
 _SHOWN = 30
@@ -45,7 +45,8 @@ def _unmatched_special_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[st
     rest = b" ".join(piece.data for piece in trace.fragments if piece.added_token is None)
     for token in spec.special.tokens:
         if token.text in rest and trace.data.count(token.text) > matched.count(token.id):
-            yield f"the tokenizer splits {name_of(tokenizer, token.id)} here as ordinary text{_why_unmatched(token)}"
+            reason = _why_unmatched(spec, token)
+            yield f"the tokenizer splits {name_of(tokenizer, token.id)} here as ordinary text{reason}"
     looked_for = {token.id for token in spec.special.tokens}
     for token_id in np.flatnonzero(spec.vocabulary.kinds == Kind.CONTROL).tolist():
         content = spec.vocabulary.contents[token_id]
@@ -54,10 +55,12 @@ def _unmatched_special_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[st
             yield f"{spec.about.runtime} never looks for {name} in a text, and splits it as ordinary text"
 
 
-def _why_unmatched(token: AddedToken) -> str:
+def _why_unmatched(spec: Spec, token: AddedToken) -> str:
+    if spec.about.format == "clip":
+        return ", since CLIP's pattern puts its `<|` in one chunk with the punctuation before it"
     if token.single_word:
         return ", since its `single_word` flag keeps it from matching beside a letter"
-    if token.normalized:
+    if token.normalized and any(isinstance(step, Prepend) for step in spec.normalize):
         return ", since its `normalized` flag makes it depend on what stands before it"
     return ""
 

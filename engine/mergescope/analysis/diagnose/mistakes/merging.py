@@ -16,6 +16,7 @@ from mergescope.spec import Bpe, LongestMatch, Spec, Unigram
 
 _BEST_PAIR = "At each step, merge the best pair of the whole chunk: the lowest rank, or the highest score."
 _BEST_PATH = "Take the segmentation whose scores have the highest sum, as Viterbi's algorithm finds it."
+_ATTACH_THE_SUFFIX = "Attach the end-of-word suffix to the last character of each chunk before merging."
 
 LOST_MERGES = MistakeKind("lost-merges", "merge", "Load every merge, and compare their count with the file's.")
 LOST_TOKENS = MistakeKind("lost-tokens", "merge", "Load every token, and try each one, however long.", "never-built")
@@ -76,13 +77,16 @@ def _extra_lookup_mistakes(model: Bpe) -> Iterator[Mistake]:
     if model.whole_chunks == "never":
         clause = "looked each whole chunk up before merging it"
         advice = "Always merge. This tokenizer does not set `ignore_merges`."
+        if model.final_suffix:
+            clause = "left out the end-of-word suffix, `</w>`, and looked each chunk up as it is"
+            advice = _ATTACH_THE_SUFFIX
         yield _WHOLE_CHUNKS(clause, _changing_model(whole_chunks="always"), advice=advice)
 
 
 def _suffix_mistakes(model: Bpe) -> Iterator[Mistake]:
     if model.final_suffix:
-        advice = "Attach the end-of-word suffix to the last character of each chunk before merging."
-        yield _SUFFIX("left out the end-of-word suffix, `</w>`", _changing_model(final_suffix=b""), advice=advice)
+        clause = "left out the end-of-word suffix, `</w>`"
+        yield _SUFFIX(clause, _changing_model(final_suffix=b""), advice=_ATTACH_THE_SUFFIX)
 
 
 def _bpe_algorithms(cutters: Cutters, model: Bpe) -> Iterator[Mistake]:

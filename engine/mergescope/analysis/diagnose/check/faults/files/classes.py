@@ -10,6 +10,7 @@ from mergescope.formats.transformers.classes import CLASSES
 from mergescope.formats.transformers.facts import facts
 from mergescope.report.blocks import Severity
 from mergescope.report.prose import quoted
+from mergescope.spec import Bpe
 
 GENERIC_CLASS = "PreTrainedTokenizerFast"
 # Classes that exist, though no type of model has them by default.
@@ -37,6 +38,24 @@ def unusable_class(subject: Subject) -> Iterator[Finding]:
     elif name.removesuffix("Fast") == "LlamaTokenizer" and subject.spec.about.format == "tiktoken":
         problem = f"`{name}` reads a SentencePiece model, but {main_file} is a tiktoken rank file."
         yield _unloadable("The class cannot read this file", problem, "Use the model's tokenizer.json in its place.")
+
+
+def class_of_another_scheme(subject: Subject) -> Iterator[Finding]:
+    """Version 5.27 overrules this class for a byte-level vocabulary, so comparing the two versions does not show it."""
+    name = subject.json.tokenizer_config.get("tokenizer_class")
+    model = subject.spec.model
+    is_byte_level = isinstance(model, Bpe) and model.unit == "byte"
+    if name in ("LlamaTokenizer", "LlamaTokenizerFast") and is_byte_level and subject.has_tokenizer_json:
+        yield Finding(
+            "reader-support",
+            "note",
+            "Early releases of transformers 5 lose spaces, or show `Ġ`",
+            f"`tokenizer_class` is `{name}`, which writes a space as `▁`, but the vocabulary is byte-level and writes "
+            "it as `Ġ`. Releases such as 5.8 build the pipeline from the class all the same, unless they make an "
+            "exception for this model. Versions 4 and 5.27 are not affected.",
+            f"Update transformers, or set `tokenizer_class` to `{GENERIC_CLASS}`.",
+            {"class": name},
+        )
 
 
 def _known_classes() -> set[str]:

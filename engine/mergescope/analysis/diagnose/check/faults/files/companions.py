@@ -21,14 +21,16 @@ from mergescope.formats.huggingface.parts.tables import read_ids
 from mergescope.formats.recognize import Content, recognize
 from mergescope.formats.sentencepiece.reader import read_alone
 from mergescope.kernels.tables.index import Index
+from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, quoted
-from mergescope.spec import Bpe, Kind, Vocabulary
+from mergescope.spec import Bpe, Kind, Spec, Vocabulary
 from mergescope.strings import Strings
 
 # Marian's source.spm holds only half of its vocabulary.
 _NAMES = {*SENTENCEPIECE_NAMES, "vocab.json", "vocab.txt", "merges.txt"} - {"source.spm"}
 _FAIRSEQ_SHIFTS = (1, 4)  # The classes of XLM-RoBERTa and CamemBERT add these to a SentencePiece model's ids.
 _PEGASUS_SHIFT = 103
+_NORMALIZED_TEXTS = ("Hello world", "Hello  world", "Hello\nworld", "ﬁve ２")
 _SAVE_AGAIN = "Keep the file that the model was trained with, and remove or rewrite the other."
 
 
@@ -75,7 +77,8 @@ def _sentencepiece(subject: Subject, file: File) -> Iterator[Finding]:
         message = f"It is {kind}, though {_readers(file)} take a file of that name for SentencePiece, and fail on it."
         yield _conflict(file, f"{file.name} is not a SentencePiece model", message, "Move it out of the folder.")
         return
-    vocabulary = read_alone(file).vocabulary
+    model = read_alone(file)
+    vocabulary = model.vocabulary
     ids = np.flatnonzero(np.isin(vocabulary.kinds, (Kind.NORMAL, Kind.USER_DEFINED, Kind.BYTE)))
     texts = vocabulary.spellings.take(ids)
     shifts = Index.of(subject.spec.vocabulary.spellings).find(texts) - ids
@@ -83,6 +86,8 @@ def _sentencepiece(subject: Subject, file: File) -> Iterator[Finding]:
     is_shifted = usual_shift in (*_FAIRSEQ_SHIFTS, _PEGASUS_SHIFT) and not subject.continues_text
     conflicts = list(_other_ids(subject, file, texts, ids + usual_shift if is_shifted else ids))
     yield from conflicts
+    if not conflicts and not subject.tokenizer.refusal and not model.refusal:
+        yield from _other_normalizing(subject, file, model)
     if not conflicts and not is_shifted:
         yield from _markers_typed_normal(subject, file, vocabulary)
         yield from _added_only_to_json(subject, file, len(vocabulary))
@@ -111,6 +116,27 @@ def _other_ids(subject: Subject, file: File, texts: Strings, ids: np.ndarray) ->
     if rows := subject.spec.about.embedding_rows:
         message += f" The model's `vocab_size` is {rows:,}."
     yield _conflict(file, title, message, _SAVE_AGAIN, count=len(places), ids=ids[places[:MOST_LISTED]].tolist())
+
+
+def _other_normalizing(subject: Subject, file: File, model: Spec) -> Iterator[Finding]:
+    """A converter may leave out what a SentencePiece model does to a text, such as collapsing runs of spaces."""
+    # Only the steps of the model are wanted, so its vocabulary is never compiled.
+    with_its_steps = subject.tokenizer.replace(normalize=model.normalize, split=model.split)
+    for text in _NORMALIZED_TEXTS:
+        in_model = _merged_text(with_its_steps, text)
+        in_json = _merged_text(subject.tokenizer, text)
+        if in_model != in_json:
+            message = f"{file.name} turns {quoted(text)} into {quoted(in_model)}, and tokenizer.json into "
+            message += f"{quoted(in_json)}. So slow tokenizers (`use_fast=False`) give other ids than fast ones."
+            title = f"tokenizer.json and {file.name} normalize text differently"
+            repair = f"If the model was trained with {file.name}, write tokenizer.json anew with `mergescope convert`."
+            yield _conflict(file, title, message, repair, text=text)
+            return
+
+
+def _merged_text(tokenizer: Tokenizer, text: str) -> str:
+    """The text as it reaches the merge stage."""
+    return as_text(b"".join(chunk.data for chunk in tokenizer.trace(text, by_word=False).chunks))
 
 
 def _markers_typed_normal(subject: Subject, file: File, pieces: Vocabulary) -> Iterator[Finding]:
