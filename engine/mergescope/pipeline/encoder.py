@@ -73,7 +73,9 @@ class Encoder:
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        self._shared_tables: list[ModelTables] = []  # Empty until built. Variants of one model hold the same list.
+        # Variants of one model hold the same dictionary. Its key is `space_alias`, on which the tables depend too.
+        self._shared_tables: dict[int | None, ModelTables] = {}
+        self._tables: ModelTables | None = None
         self._stages: dict[bool, list[Stage]] = {}
         self._programs: dict[tuple[bool, Wrapping, Purpose], Program] = {}
 
@@ -85,7 +87,7 @@ class Encoder:
         mine = self.spec
         theirs = other.spec
         same_model = mine.vocabulary is theirs.vocabulary and mine.model is theirs.model
-        if same_model and mine.fallback == theirs.fallback and space_alias(mine) == space_alias(theirs):
+        if same_model and mine.fallback == theirs.fallback:
             self._shared_tables = other._shared_tables
 
     def refusal(self) -> str | None:
@@ -99,11 +101,10 @@ class Encoder:
 
     def tables(self) -> ModelTables:
         """The tables of the merge stage."""
-        if not self._shared_tables:
+        if self._tables is None:
             with _building:
-                if not self._shared_tables:
-                    self._shared_tables.append(self._built(model_tables))
-        return self._shared_tables[0]
+                self._tables = self._built(self._shared_or_new_tables)
+        return self._tables
 
     def stages(self, parse_special: bool) -> list[Stage]:
         """The steps before the merge stage."""
@@ -177,6 +178,12 @@ class Encoder:
         if input_size < _SMALL_INPUT or work.held_bytes() < _MOST_KEPT_WORK_BYTES:
             _idle_work.append(work)
         return result
+
+    def _shared_or_new_tables(self, spec: Spec) -> ModelTables:
+        alias = space_alias(spec)
+        if alias not in self._shared_tables:
+            self._shared_tables[alias] = model_tables(spec)
+        return self._shared_tables[alias]
 
     def _linked(self, parse_special: bool, wrapping: Wrapping, purpose: Purpose) -> Program:
         stages = self.stages(parse_special)

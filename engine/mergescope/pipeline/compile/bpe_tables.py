@@ -63,12 +63,10 @@ def bpe_tables(spec: Spec, model: Bpe) -> ModelTables:
     if model.whole_chunks == "always" or (by_byte and spec.split):
         merger.cuts_first = False
     compiled = ModelTables(merger, rules)
-    if by_byte and count > _LARGE_VOCABULARY:
-        # Tokens that are looked up whole need no merging, so all of them are cheap to cache, and none can fail.
-        if model.whole_chunks == "always":
-            compiled.seed_cache(spec.vocabulary.pieces)
-        elif spec.fallback.otherwise != "error":
-            compiled.seed_cache(spec.vocabulary.pieces.take(slice(_SEEDED_TOKENS)))
+    if by_byte and count > _LARGE_VOCABULARY and spec.fallback.otherwise != "error":
+        # Tokens that are looked up whole need no merging, so all of them are cheap to cache.
+        seed_count = count if model.whole_chunks == "always" else _SEEDED_TOKENS
+        compiled.seed_cache(spec.vocabulary.pieces.take(slice(seed_count)))
     return compiled
 
 
