@@ -94,8 +94,9 @@ class Checkup(Report):
         for finding in common:
             if finding not in brief:
                 yield from finding.blocks()
-        if brief:
+        if 0 < len(brief) < len(common):
             yield Heading("Other notes")
+        if brief:
             yield "These notes are explained once no error is left."
             yield Table([(f"`{finding.code}`", finding.title) for finding in brief])
         yield from self.scope_blocks()
