@@ -15,6 +15,7 @@ Pages never use `st.session_state`, which a reload empties, except to read a wid
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 import streamlit as st
@@ -89,12 +90,12 @@ def stored(name: str, inputs: Any) -> Stored | None:
     return None if last is None else Stored(last.value, last.inputs, last.inputs == inputs)
 
 
-def computed(name: str, inputs: Any, compute: Callable[[], Value], spinner: str = "Working…") -> Value:
+def computed(name: str, inputs: Any, compute: Callable[[], Value], spinner: str | None = "Working…") -> Value:
     """What `compute` returns. It runs again only when the inputs change."""
     last = stored(name, inputs)
     if last and last.is_current:
         return last.value
-    with st.spinner(spinner):
+    with st.spinner(spinner) if spinner else nullcontext():
         value = compute()
         store(name, inputs, value)
     return value

@@ -37,9 +37,6 @@ SCRIPTS = (*_CLASSES, "Special")
 KINDS = {kind: kind.name.lower().replace("_", "-") for kind in Kind}
 _SEPARATOR = 0xFF
 
-# A merge stage may need tables of its own, which take long to build for a large vocabulary.
-_merge_stages: WeakKeyDictionary[Tokenizer, Tokenizer] = WeakKeyDictionary()
-
 
 def per_vocabulary(function: Callable[[Vocabulary], Column]) -> Callable[[Vocabulary], Column]:
     """Keep a result for as long as its vocabulary lives."""
@@ -180,7 +177,5 @@ def on_its_own(tokenizer: Tokenizer, token_id: int) -> MergeSteps | None:
     is_part = (prefix and piece.startswith(prefix)) or not piece.endswith(suffix)
     if is_part or vocabulary.kinds[token_id] != Kind.NORMAL:
         return None
-    if tokenizer not in _merge_stages:
-        _merge_stages[tokenizer] = merge_stage_alone(tokenizer)
-    trace = _merge_stages[tokenizer].trace(piece.removesuffix(suffix), by_word=False)
+    trace = merge_stage_alone(tokenizer).trace(piece.removesuffix(suffix), by_word=False)
     return trace.steps(0) if len(trace.chunks) == 1 else None

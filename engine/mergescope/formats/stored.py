@@ -79,3 +79,8 @@ def stored_refusals(spec: Spec) -> tuple[Refusal, ...]:
 def stored_json(spec: Spec) -> StoredJson:
     """The JSON files that were read. They are all empty if the tokenizer came with none."""
     return spec.about.stored if isinstance(spec.about.stored, StoredJson) else StoredJson()
+
+
+def token_text(token: Any) -> Any:
+    """A config gives a token as its text, or as an object with the text under "content"."""
+    return token.get("content") if isinstance(token, dict) else token

@@ -31,14 +31,11 @@ def draw(tokenizers: dict[str, Tokenizer], text: str | bytes, *, key: str) -> No
 
 
 def _aligned(tokenizers: dict[str, Tokenizer], text: str | bytes, key: str) -> Alignment:
-    """It is kept for moving through a long text. `kept.computed` would put a spinner under each keystroke."""
+    """It is kept for moving through a long text. A spinner would show under each keystroke."""
     inputs = (list(tokenizers.items()), text, session.parse_special())
-    last = kept.stored(f"compare-{key}", inputs)
-    if last and last.is_current:
-        return last.value
-    alignment = align(tokenizers, text, session.parse_special())
-    kept.store(f"compare-{key}", inputs, alignment)
-    return alignment
+    return kept.computed(
+        f"compare-{key}", inputs, lambda: align(tokenizers, text, session.parse_special()), spinner=None
+    )
 
 
 def go_to(key: str, segment: int) -> None:

@@ -36,7 +36,7 @@ def class_names(configs: SideConfigs, byte_level: bool = False, repository: str 
 
 def is_unimplemented(class_name: str) -> bool:
     """Whether transformers has a class of this name, and mergescope does not."""
-    known = {*facts().class_of_model_type_4.values(), *facts().class_of_model_type_5.values()}
+    known = facts().usual_classes()
     known.add("FastSpeech2ConformerTokenizer")  # The tables list it only where the package g2p_en is installed.
     return class_name in known and class_name not in CLASSES
 

@@ -17,6 +17,10 @@ class Facts(NamedTuple):
     mbart50_languages: list[str]  # In the order of their tokens. mBART has the first 25.
     nllb_languages: list[str]
 
+    def usual_classes(self) -> set[str]:
+        """The classes that either version takes for some model type."""
+        return {*self.class_of_model_type_4.values(), *self.class_of_model_type_5.values()}
+
 
 @cache
 def facts() -> Facts:

@@ -95,10 +95,10 @@ class GgufDraft:
         header = replace(header, file_size=file.size + tensor_bytes)
         spec = from_header(header, file, ollama=about.runtime == "ollama")
         stored = replace(require_gguf(spec), later_parts=require_gguf(self.original.spec).later_parts)
-        named = replace(spec.about, name=f"{about.name}-fixed", embedding_rows=about.embedding_rows, stored=stored)
+        # The copy's weights are the original's, so `check` may read them at the original's path.
         named = replace(
-            named, path=about.path
-        )  # The copy's weights are the original's, so `check` may read them there.
+            spec.about, name=f"{about.name}-fixed", path=about.path, embedding_rows=about.embedding_rows, stored=stored
+        )
         return Tokenizer(replace(spec, about=named))
 
     def changes(self, copy: Tokenizer) -> list[Change]:

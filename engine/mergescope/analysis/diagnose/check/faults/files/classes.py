@@ -59,9 +59,8 @@ def class_of_another_scheme(subject: Subject) -> Iterator[Finding]:
 
 
 def _known_classes() -> set[str]:
-    by_model_type = {*facts().class_of_model_type_4.values(), *facts().class_of_model_type_5.values()}
     rare = {f"{prefix}Tokenizer" for prefix in _RARE_CLASSES}
-    return {*CLASSES, *by_model_type, *rare, "PythonBackend", "MistralCommonBackend"}
+    return {*CLASSES, *facts().usual_classes(), *rare, "PythonBackend", "MistralCommonBackend"}
 
 
 def _unknown_class(subject: Subject, name: str) -> Finding:

@@ -8,6 +8,7 @@ from mergescope.analysis.diagnose.check.edits import REMOVED, SetJson
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.stop_ids import model_configs
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
+from mergescope.formats.stored import token_text
 from mergescope.report.blocks import Severity
 from mergescope.report.prose import listed, quoted
 
@@ -134,7 +135,7 @@ def _in_tokenizer_config(subject: Subject) -> Iterator[_BadSetting]:
         elif key == "model_max_length" and isinstance(value, str):
             changes = (((key,), int(value)),) if value.isdecimal() and len(value) < 40 else ()
             yield _BadSetting(key, f"has a string as `{key}`", "Write it as a number.", changes)
-        elif key == "unk_token" and _text_of(value) == "":
+        elif key == "unk_token" and token_text(value) == "":
             repair = "Name the real tokens in `unk_token`, `bos_token` and `eos_token`, such as `<unk>`."
             yield _BadSetting(
                 key, "has the empty text as `unk_token`, so looking a token up recurses without end", repair
@@ -145,7 +146,7 @@ def _in_tokenizer_config(subject: Subject) -> Iterator[_BadSetting]:
         elif key == "additional_special_tokens" and isinstance(value, str):
             yield _BadSetting(key, f"has a string as `{key}`", "Make it a list.", (((key,), [value]),))
         elif key == "additional_special_tokens" and isinstance(value, list) and any(map(_is_untyped_token, value)):
-            texts = [_text_of(token) for token in value]
+            texts = [token_text(token) for token in value]
             yield _BadSetting(key, f"has objects in `{key}`", "Give each token's text alone.", (((key,), texts),))
         elif key == "chat_template" and isinstance(value, list) and not all(isinstance(each, dict) for each in value):
             problem = f"has a list as `{key}` whose items are not objects with a `name` and a `template`"
@@ -165,10 +166,6 @@ def _in_model_config(subject: Subject, settings: dict[str, Any]) -> Iterator[_Ba
         yield _BadSetting(
             key, f"has {quoted(str(value))} as `{key}`, which is not an id", "Give the token's id.", changes
         )
-
-
-def _text_of(token: Any) -> Any:
-    return token.get("content") if isinstance(token, dict) else token
 
 
 def _is_untyped_token(value: Any) -> bool:

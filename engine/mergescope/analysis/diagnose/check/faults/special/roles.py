@@ -9,7 +9,7 @@ from mergescope.analysis.diagnose.check.stop_ids import configured_ids, ids_in, 
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENS_MAP, Subject
 from mergescope.analysis.inputs import name_of
 from mergescope.formats.gguf.keys import PREFIX
-from mergescope.formats.stored import JsonObject
+from mergescope.formats.stored import JsonObject, token_text
 from mergescope.report.prose import listed, quoted
 
 _ROLE_KEY = re.compile(r"(\w+?)_token(_id|_index)?")
@@ -30,8 +30,7 @@ def conflicting_roles(subject: Subject) -> Iterator[Finding]:
 
 
 def _named(settings: JsonObject, role: str) -> object:
-    token = settings.get(f"{role}_token")
-    return token.get("content") if isinstance(token, dict) else token
+    return token_text(settings.get(f"{role}_token"))
 
 
 def _two_names(subject: Subject, role: str) -> Iterator[Finding]:
