@@ -6,13 +6,13 @@ from difflib import SequenceMatcher
 from functools import partial
 from typing import NamedTuple
 
-from mergescope.analysis.diagnose.explain.surprises import has_dummy_space
 from mergescope.analysis.diagnose.mistakes.evidence import character_names
 from mergescope.analysis.diagnose.mistakes.text import DROPPED_TEXT, IN_PARTS, OTHER_TEXT
 from mergescope.analysis.diagnose.mistakes.variant import Mistake, editing_text
 from mergescope.analysis.inputs import as_text
 from mergescope.analysis.vocabulary import is_marker
 from mergescope.display import counted
+from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, parting, quoted
 
@@ -117,7 +117,7 @@ def _insertions(tokenizer: Tokenizer, changes: list[_Change], theirs: str) -> It
         yield IN_PARTS(f"{in_parts}, which put BOS before {places}", change)
         without_dummies = editing_text(lambda _: theirs.replace(f"{bos} ", bos))
         yield IN_PARTS(f"{in_parts}, which put BOS before {places}", without_dummies)
-    elif has_dummy_space(tokenizer):
+    elif has_dummy_space(tokenizer.spec):
         yield IN_PARTS(f"{in_parts}, which put a dummy space before {places}", change)
     else:
         yield OTHER_TEXT(f"got the text with a space put in before {places}", change)

@@ -12,6 +12,7 @@ from mergescope.analysis.diagnose.probes import valid_texts
 from mergescope.analysis.diagnose.search import disagreement, passing
 from mergescope.analysis.inputs import as_text, ids_of, name_of
 from mergescope.formats.spelling import METASPACE
+from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause, Trace
 from mergescope.report.prose import listed, parting, quoted
@@ -119,7 +120,7 @@ def _spaces_beside_added_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[
             yield f"{name} swallows the whitespace after it (`rstrip`)"
         elif typed_after.isspace() and spelled_after and not spelled_after.isspace():
             yield f"the tokenizer throws away the whitespace after {name}, so decoding cannot bring it back"
-        elif has_dummy_space(tokenizer) and spelled_after == b" " != typed_after:
+        elif has_dummy_space(tokenizer.spec) and spelled_after == b" " != typed_after:
             yield f"the tokenizer puts a dummy space after {name}"
 
 
@@ -129,16 +130,12 @@ def _lone_spaces(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
         return
     spelled = b"".join(map(tokenizer.token_bytes, body[:2]))
     typed_spaces = len(trace.data) - len(trace.data.lstrip(b" "))
-    if has_dummy_space(tokenizer) and typed_spaces == 1 and spelled.startswith(b"  "):
+    if has_dummy_space(tokenizer.spec) and typed_spaces == 1 and spelled.startswith(b"  "):
         yield "the text starts with a space, and the tokenizer puts its dummy space before that, which makes two"
-    elif has_dummy_space(tokenizer) and not typed_spaces and tokenizer.token_bytes(body[0]) == b" ":
+    elif has_dummy_space(tokenizer.spec) and not typed_spaces and tokenizer.token_bytes(body[0]) == b" ":
         yield f"the first, {name_of(tokenizer, body[0])}, is the dummy space that the tokenizer puts before a text"
     if trace.data.endswith(b" ") and tokenizer.token_bytes(body[-1]) == b" ":
         yield f"the space at the end has no word to join, and so is a token of its own, {name_of(tokenizer, body[-1])}"
-
-
-def has_dummy_space(tokenizer: Tokenizer) -> bool:
-    return any(isinstance(step, Prepend) for step in (*tokenizer.spec.normalize, *tokenizer.spec.split))
 
 
 def _split_characters(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
