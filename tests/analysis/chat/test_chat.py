@@ -198,6 +198,15 @@ def test_an_argument_that_the_template_changes_is_named():
     assert chat(writing_calls("{{ key }}={{ value }}"), messages).warnings == ()
 
 
+@pytest.mark.parametrize("value", ["loo", "ace", "hid"])
+def test_an_argument_that_is_left_out_is_not_taken_for_a_part_of_another_word(value):
+    """The words are the function's name, the argument's key, and one of the template's own."""
+    tokenizer = writing_calls("{{ key }}={{ 'hidden' if loop.first else value }};")
+    result = chat(tokenizer, calling({"place": value, "day": "Monday"}))
+    assert "look(place=hidden;day=Monday;)" in result.text
+    assert not any("changes the call" in warning for warning in result.warnings)
+
+
 def test_a_generation_prompt_that_never_comes_is_named():
     turns = "{% for m in messages %}<{{ m.role }}>{{ m.content }}</turn>\n{% endfor %}"
     messages = [user("a"), assistant("b")]

@@ -40,7 +40,7 @@ def request_warnings(template: ChatTemplate, request: Request, rendered: Rendere
         yield f"The template does not name the role {names}. The usual ones are `system`, `user` and `assistant`."
     if prints_parts(request, rendered):
         yield "The template does not understand content as a list of parts, and prints the list. Give it a string."
-    yield from _call_warnings(request, rendered)
+    yield from _call_warnings(template, request, rendered)
     yield from _reasoning_warnings(template, request, rendered)
     ends_with_an_answer = rendered.answers and rendered.answers[-1][1] >= len(rendered.text.rstrip())
     if request.add_generation_prompt and ends_with_an_answer:
@@ -90,19 +90,19 @@ def prints_parts(request: Request, rendered: Rendered) -> bool:
     return any(isinstance(content, list) and content and str(content) in rendered.text for content in contents)
 
 
-def _call_warnings(request: Request, rendered: Rendered) -> Iterator[str]:
+def _call_warnings(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:
     arguments = [function["arguments"] for message in request.messages for function in functions_called(message)]
     if any(isinstance(each, str) for each in arguments) and '"{\\"' in rendered.text:
         yield (
             "A call's `arguments` is a string of JSON, which the template has quoted a second time. Servers parse it "
             "first; give it as an object to see their prompt."
         )
-    yield from islice(_damaged_arguments(request, rendered), 1)
+    yield from islice(_damaged_arguments(template, request, rendered), 1)
 
 
-def _damaged_arguments(request: Request, rendered: Rendered) -> Iterator[str]:
+def _damaged_arguments(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:
     """A warning for each text argument that the model cannot read back from its call."""
-    for call, value in _text_arguments(request, rendered):
+    for call, given, value in _text_arguments(request, rendered):
         for quote in "'\"":
             if quote in value and quote + value + quote in call:
                 yield (
@@ -110,19 +110,22 @@ def _damaged_arguments(request: Request, rendered: Rendered) -> Iterator[str]:
                     f"{quoted(quote + value + quote)}. The model sees a malformed call."
                 )
         written = [word for word in re.findall(r"\w+", call) if value in word] if value.isalnum() else []
-        if written and value not in written:
-            yield f"The template writes the argument {quoted(value)} as {quoted(written[-1])}, which changes the call."
+        # An argument that was left out may still be part of another word, as `weather` is of `get_weather`.
+        new = [word for word in written if word not in given and word not in template.source]
+        if new and value not in written:
+            yield f"The template writes the argument {quoted(value)} as {quoted(new[-1])}, which changes the call."
 
 
-def _text_arguments(request: Request, rendered: Rendered) -> Iterator[tuple[str, str]]:
-    """Each argument that is a string, after the text that the template wrote for its message's calls."""
+def _text_arguments(request: Request, rendered: Rendered) -> Iterator[tuple[str, str, str]]:
+    """Each argument that is a string, after its message's calls as the template wrote them and as they were given."""
     for start, end, index, field in rendered.spans:
         if field != "tool_calls":
             continue
         call = rendered.text[start : end + 1]  # The span ends before the last argument's closing quote.
+        given = str(request.messages[index]["tool_calls"])
         for function in functions_called(request.messages[index]):
             values = function["arguments"].values() if isinstance(function["arguments"], dict) else ()
-            yield from ((call, value) for value in values if isinstance(value, str))
+            yield from ((call, given, value) for value in values if isinstance(value, str))
 
 
 def _reasoning_warnings(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:
