@@ -1,5 +1,6 @@
 """Unigram against the course's figures, brute force and sentencepiece; and WordPiece as a real trainer."""
 
+import gc
 import io
 import signal
 
@@ -116,6 +117,9 @@ def test_wordpiece_passes_over_rare_pairs_in_a_large_text():
 def test_an_interrupt_at_any_moment_comes_out_as_itself(model):
     expected = list(mergescope.train(NOVEL, 1000, model=model).spec.vocabulary.spellings)
     handler = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    # Hypothesis leaves a callback in the garbage collector, and Python discards an interrupt that lands in one.
+    callbacks = gc.callbacks.copy()
+    gc.callbacks.clear()
     try:
         for moment in range(1, 25):
             with pytest.raises(KeyboardInterrupt):
@@ -125,4 +129,5 @@ def test_an_interrupt_at_any_moment_comes_out_as_itself(model):
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, handler)
+        gc.callbacks.extend(callbacks)
     assert list(mergescope.train(NOVEL, 1000, model=model).spec.vocabulary.spellings) == expected
