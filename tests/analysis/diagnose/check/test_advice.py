@@ -293,7 +293,8 @@ def test_an_id_in_the_spare_rows_is_called_that(tmp_path):
 def test_what_ollama_repairs_is_not_reported_for_it(tmp_path):
     path = write(tmp_path / "a.gguf", bpe() | {"pre": "made-up"}, architecture="gptoss")
     assert list(loud(path)) == ["pre-tokenizer"]
-    assert "pre-tokenizer" not in loud(mergescope.load(path, runtime="ollama"))
+    # The pattern that Ollama puts in is not this vocabulary's: it cuts tokens such as " 1".
+    assert list(loud(mergescope.load(path, runtime="ollama"))) == ["tokens-out-of-reach"]
 
 
 def test_a_config_that_cannot_be_read_is_named_and_never_overwritten(tmp_path):
