@@ -131,6 +131,7 @@ class Special:
     normalize_tokens: bool = True  # The second pass looks for the normalized form of each text.
     rescans: bool = False  # The search goes on after stripped whitespace, and inside a match that was no single word.
     refused: tuple[RefusedText, ...] = ()  # Looked for before any token, whatever `parse_special` is.
+    strips_separators: bool = False  # Stripping also takes U+001C to U+001F, which only Python counts as whitespace.
 
 
 # Stages 2 and 3, normalize and split: steps, each applied to every piece that the one before left.

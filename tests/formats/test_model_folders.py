@@ -51,6 +51,8 @@ def test_each_version_and_their_agreement(tmp_path, name):
         in_4, in_5 = (recorded.split() for recorded in RECORDED[name])
         for ours, old, new in zip(digests(default, name), in_4, in_5, strict=True):
             assert ours == old or old != new
+    elif any(RECORDED[name]) and not default.refusal:
+        assert digests(default, name) == next(filter(None, RECORDED[name])).split()
 
 
 def test_where_the_versions_differ_tokenizer_json_decides(tmp_path):

@@ -105,7 +105,16 @@ def texts(seed, count=20):
     made = [
         "".join(rng.choice(["", " "]) + word for word in rng.choices(WORDS, k=rng.randint(1, 4))) for _ in range(count)
     ]
-    return ["", " ", "Hello world", " Hello ", "<s>Hi</s> there", "a <mask> b", *made]
+    return [
+        "",
+        " ",
+        "Hello world",
+        " Hello ",
+        "<s>Hi</s> there",
+        "a <mask> b",
+        "a\x1f<s>\x1c[NEW]\x1d<image>\x1e",
+        *made,
+    ]
 
 
 def write(folder, class_name, seed):
@@ -232,6 +241,10 @@ RECORDED = {
     "from-slow": _with("Llama", 5, from_slow=True),
     "from-slow-words": _with("Deberta", 1, from_slow=True, added_tokens_decoder={}),
     "no-tokenizer-file": _with("Qwen2", 1, tokenizer_file=None),
+    "no-vocab-file": _with("LED", 1, tokenizer_file=None, vocab_file=None),
+    "null-pad": _with("Camembert", 1, from_slow=True, pad_token=None, added_tokens_decoder={}),
+    "null-eos": _with("Gemma", 0, eos_token=None),
+    "new-cls-in-albert": _with("Albert", 1, cls_token="<sep>"),
     "unknown-id": _with("DebertaV2", 1, unk_id=5),
     "saved-by-5": _with("GPT2", 1, model_specific_special_tokens={"audio_token": "<sep>"}, extra_special_tokens={}),
     "own-roles": _with("Bert", 1, audio_token="<sep>", boi_token=_FLAGGED),
@@ -239,8 +252,10 @@ RECORDED = {
     "other-cls": _with("DebertaV2", 0, cls_token="<unk>"),
     "ends-in-albert": _with("Albert", 0, add_bos_token=True),
     "no-basic-tokenizer": _with("MPNet", 0, do_basic_tokenize=False, added_tokens_decoder={}),
+    "stripping-in-marian": _with("Marian", 0, pad_token=_FLAGGED | {"content": "<s>", "rstrip": True}),
     "split-in-marian": _with("Marian", 0, split_special_tokens=True),
     "padded": partial(write_padded, class_name="PreTrainedTokenizerFast"),
+    "padded-neox": partial(write_padded, class_name="GPTNeoXTokenizer"),
     "padded-gpt2": partial(write_padded, class_name="GPT2Tokenizer"),
     "mistral": partial(write_mistral, model_type="mistral", saved_by="4.50.0"),
     "mistral-before-5": partial(write_mistral, model_type="mistral3", saved_by="5.0.0.dev0"),

@@ -64,7 +64,7 @@ def for_speech(spec: Spec, configs: SideConfigs, delimiter: str, delimiter_id: i
         vocabulary = replace(vocabulary, contents=vocabulary.contents.replaced([delimiter_id], Strings.of([b" "])))
     # With `split_special_tokens`, this class reads every added token as text.
     tokens = [token._replace(special=True) for token in spec.special.tokens if _changes_ids(token)]
-    special = Special(() if configs["split_special_tokens"].value else tuple(tokens))
+    special = Special(() if configs["split_special_tokens"].value else tuple(tokens), strips_separators=True)
     normalize = (Replace(Pattern(" ", "literal"), delimiter),)
     return replace(spec, vocabulary=vocabulary, special=special, normalize=normalize)
 

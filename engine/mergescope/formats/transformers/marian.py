@@ -79,13 +79,14 @@ def read(source: Spec, beside: Mapping[str, File], configs: SideConfigs, version
         unknown_piece_scores=tuple(source.vocabulary.scores[without_id].tolist()),
     )
     end = PairPart(roles["eos"])
+    # With `split_special_tokens`, this class reads every added token as text.
+    matched = tuple(token._replace(special=True, normalized=False) for token in added)
     spec = replace(
         source,
         about=replace(source.about, files=source.about.files[:1], stop_ids=(), notes=()),
         vocabulary=with_added(vocabulary, added),
         model=model,
-        # With `split_special_tokens`, this class reads every added token as text.
-        special=Special(tuple(token._replace(special=True, normalized=False) for token in added)),
+        special=Special(matched, strips_separators=True),
         normalize=(*_marking_steps(list(codes.values())), *source.normalize),
         split=(Split(Pattern(rf"\A{METASPACE}\x00>>[^<]*<<", "oniguruma")), Prepend(METASPACE, "present")),
         fallback=Fallback(unknown_id=roles["unk"], fuse_unknown=True, otherwise="error"),

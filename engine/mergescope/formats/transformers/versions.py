@@ -76,10 +76,12 @@ def in_version_4(folder: Folder, name: str | None, remarks: Remarks, *, keep_voc
     config = folder.configs.node("tokenizer_config.json")
     if name in ONLY_IN_5:
         raise RuntimeRefuses(f"is for the class {name}, which transformers 4 does not have")
-    if not folder.json:
-        return _converted(folder, rules, remarks)
     json = folder.json
-    ignores_json = rules.ignores_json(config)
+    ignores_json = not json or rules.ignores_json(config)
+    if ignores_json:
+        _check_convertible(folder, rules)
+    if not json:
+        return _converted(folder, rules, remarks)
     # From the Hub, only Llama's and T5's older files are fetched along with a tokenizer.json.
     if ignores_json and folder.repository and not rules.prefix_space_converts:
         if not keep_vocabulary:
@@ -98,6 +100,16 @@ def in_version_4(folder: Folder, name: str | None, remarks: Remarks, *, keep_voc
     if not keep_vocabulary and stages.normalizer != _stages_of(json).normalizer:
         _check_normalized(tokens)
     return _pipeline(folder, rules, setup, stages, json.document["model"].value, json.tokens, tokens)
+
+
+def _check_convertible(folder: Folder, rules: TokenizerClass) -> None:
+    """Version 4 fails to convert the older files if a setting that it needs for that is null."""
+    roles = ConfiguredTokens(folder.configs, 4, ()).role_texts(rules)
+    null_keys = [f"{role}_token" for role in rules.needed_roles_in_4 if role not in roles]
+    if folder.configs.node("tokenizer_config.json").value.get("vocab_file", "") is None:
+        null_keys.append("vocab_file")
+    if null_keys:
+        raise RuntimeRefuses(f"comes with `{null_keys[0]}` set to null, on which transformers 4 fails")
 
 
 def _config_in_4(folder: Folder, rules: TokenizerClass) -> Node:
@@ -177,6 +189,9 @@ def in_version_5(folder: Folder, name: str, remarks: Remarks, *, keep_vocabulary
         model = _model_of_tables(folder, rules, setup)
         stages = rules.stages(setup)
     tokens = json.tokens if json and model["vocab"] is json.vocabulary else tokens_of(Node(folder.file, model), remarks)
+    for role in rules.needed_roles_in_5:
+        if tokens.ids.get(encoded(setup.roles.get(role, ""))) is None:
+            raise RuntimeRefuses(f"lacks the config's `{role}_token`, so transformers 5 fails on it")
     if name not in TAKING_JSON_IN_5 and not (json and keep_vocabulary):
         model = _with_unknown_id(model, tokens)
     added_tokens = added.entered_by_5(tokens, present, configured, rules, setup, own_entries)

@@ -19,13 +19,14 @@ from mergescope.unicode.database import WHITESPACE, word_characters
 
 def special_step(tokens: Sequence[AddedToken], rules: Special, parse_special: bool) -> CompiledStep | None:
     """The step that finds these tokens, or None if none of them can match."""
-    added = _added_tokens(tuple(tokens), rules.order == "longest", rules.rescans, parse_special)
+    longest_first = rules.order == "longest"
+    added = _added_tokens(tuple(tokens), longest_first, rules.rescans, rules.strips_separators, parse_special)
     return None if added is None else CompiledStep(find=address_of(special.find_added_tokens), finder=added)
 
 
 @lru_cache(maxsize=8)  # Diagnosis tries many variants of one tokenizer, which may have thousands of added tokens.
 def _added_tokens(
-    tokens: tuple[AddedToken, ...], longest_first: bool, rescans: bool, parse_special: bool
+    tokens: tuple[AddedToken, ...], longest_first: bool, rescans: bool, strips_separators: bool, parse_special: bool
 ) -> special.AddedTokens | None:
     distinct = list({token.text: token for token in tokens if token.text}.values())
     if not any(parse_special or not token.special for token in distinct):
@@ -49,7 +50,7 @@ def _added_tokens(
         shorter=_longest_prefixes(texts) if longest_first else (),
         longest_first=longest_first,
         rescans=rescans,
-        kinds=_character_kinds(ascii_spaces=longest_first) if looks_at_neighbours else (),
+        kinds=_character_kinds(longest_first, strips_separators) if looks_at_neighbours else (),
     )
 
 
@@ -69,9 +70,11 @@ def _longest_prefixes(texts: Sequence[bytes]) -> list[int]:
 
 
 @cache
-def _character_kinds(ascii_spaces: bool) -> NDArray[np.uint8]:
+def _character_kinds(ascii_spaces: bool, separators: bool) -> NDArray[np.uint8]:
     kinds = np.zeros(CODE_POINTS, np.uint8)
     word_characters("16.0").paint(kinds, special.WORD)
     spaces = WHITESPACE & CharSet.between(0, 127) if ascii_spaces else WHITESPACE
+    if separators:
+        spaces |= CharSet.between(0x1C, 0x1F)
     spaces.paint(kinds, special.SPACE)
     return kinds

@@ -88,6 +88,8 @@ class TokenizerClass:
     marks_role_pieces = False  # Version 4 makes a user-defined piece special if it has one of the class's roles.
     roles: Mapping[str, str] = {}
     roles_since_5: Mapping[str, str] = {}
+    needed_roles_in_4: tuple[str, ...] = ()  # Version 4 fails to convert the older files if one of them is null.
+    needed_roles_in_5: tuple[str, ...] = ()  # Version 5 looks their tokens up before it has added any.
     # Some classes of version 5 enter their special tokens a second time.
     enters_again: Literal["with flags", "without flags"] | None = None
 

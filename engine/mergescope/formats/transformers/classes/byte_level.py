@@ -92,6 +92,7 @@ class Qwen3Point5(Qwen2):
 
 class GptNeoX(Gpt2):
     converts = False
+    roles: Mapping[str, str] = {**Gpt2.roles, "pad": ""}  # Not even the token that tokenizer.json pads with.
     roles_since_5: Mapping[str, str] = {"pad": "<|padding|>"}
 
     def stages(self, setup: Setup) -> Stages:

@@ -127,6 +127,7 @@ class CodeLlama(Llama):
 
 
 class Gemma(Llama):
+    needed_roles_in_4 = ("pad", "eos", "bos")
     prefix_space_converts = False
     roles: Mapping[str, str] = {"bos": "<bos>", "eos": "<eos>", "unk": "<unk>", "pad": "<pad>"}
     roles_since_5: Mapping[str, str] = {"mask": "<mask>"}
@@ -206,6 +207,8 @@ class XlmRoberta(UnigramClass):
 
 
 class Camembert(XlmRoberta):
+    needed_roles_in_4 = ("pad", "unk")
+
     def mask_flags(self, setup: Setup) -> Mapping[str, bool]:
         return {"lstrip": True}
 
@@ -268,6 +271,8 @@ class MBart50(MBart):
 
 
 class Nllb(XlmRoberta):
+    needed_roles_in_4 = ("bos", "pad", "eos", "unk")
+
     marks_role_pieces = True
 
     def mask_flags(self, setup: Setup) -> Mapping[str, bool]:
@@ -320,6 +325,7 @@ class DebertaV2(UnigramClass):
 
 class Albert(UnigramClass):
     roles = BERT_ROLES | {"bos": "[CLS]", "eos": "[SEP]", "unk": "<unk>", "pad": "<pad>"}
+    needed_roles_in_5 = ("cls", "sep")
     unknown_id = 1
 
     def mask_flags(self, setup: Setup) -> Mapping[str, bool] | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mergescope.analysis.diagnose import probes
 from mergescope.analysis.diagnose.diff.differences import Difference, Stage
-from mergescope.analysis.diagnose.diff.stages.sides import Side
+from mergescope.analysis.diagnose.diff.stages.sides import Side, match_alike
 from mergescope.analysis.diagnose.search import Mask, Test, Texts, disagreement, negated
 from mergescope.analysis.inputs import ids_of
 from mergescope.report.prose import quoted
@@ -72,10 +72,10 @@ def quirks(a: Side, b: Side) -> Iterator[Difference]:
         if any(token.text == "▁▁".encode() and token.text not in kept for token in side.original.spec.special.tokens):
             cause = f"{side.name} matches a typed `▁▁` before it turns spaces into `▁`"
             yield Difference("special", cause, [[" ▁▁", "▁▁ "]], only_a_quirk)
-    if a.original.spec.special.order != b.original.spec.special.order:
+    if not match_alike(a.original.spec.special, b.original.spec.special):
         texts = probes.valid_texts(token.text for token in a.spec.special.tokens[:300])
         overlaps = [x + y[size:] for x in texts for y in texts for size in (1, 2) if x[-size:] == y[:size]]
-        spaced = [f"\u00a0{text}\u00a0" for text in texts]
+        spaced = [f"{space}{text}{space}" for space in "\u00a0\x1f" for text in texts]
         cause = "the runtimes settle overlapping added tokens, and the whitespace around them, differently"
         yield Difference("special", cause, [[*overlaps[:5000], *spaced]], only_a_quirk)
     if a.spec.about.runtime != b.spec.about.runtime:

@@ -29,6 +29,7 @@ from mergescope.spec import (
     Prepend,
     RepairUtf8,
     Spec,
+    Special,
     Split,
     Step,
     Unigram,
@@ -64,7 +65,12 @@ def same_program(a: Spec, b: Spec) -> bool:
     runtimes = {a.about.runtime, b.about.runtime}
     one_engine = len(runtimes) == 1 or runtimes <= {*LLAMA_CPP_RUNTIMES} or runtimes <= {*TOKENIZERS_RUNTIMES}
     # Only version 1 of tokenizers rescans, and it has other Unicode tables than the versions before.
-    return one_engine and a.special.rescans == b.special.rescans and a.special.order == b.special.order
+    return one_engine and a.special.rescans == b.special.rescans and match_alike(a.special, b.special)
+
+
+def match_alike(a: Special, b: Special) -> bool:
+    """Whether two programs have the same rules for overlapping added tokens, and for the whitespace around them."""
+    return a.order == b.order and a.strips_separators == b.strips_separators
 
 
 def sorted_stages(steps: Sequence[Step], a: Spec, b: Spec) -> TextStages:
