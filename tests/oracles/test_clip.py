@@ -103,3 +103,5 @@ def test_offsets_stay_with_each_character_of_a_long_repaired_line(clip):
 def test_explain_names_what_is_particular_to_clip(clip):
     text = "a!<|endoftext|>"
     assert "CLIP's pattern" in explain(clip, text, clip.encode(text)).summary
+    text = "a <|endoftext|>\u0338"  # The accent joins `>`, and no punctuation is to blame.
+    assert "CLIP's pattern" not in explain(clip, text, clip.encode(text)).summary

@@ -5,6 +5,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from mergescope.analysis.escapes import QUOTED_STRING
 from mergescope.errors import MergescopeError
 
 # llama-tokenize prints `  9906 -> 'Hello'` for each token, among its log lines.
@@ -13,8 +14,7 @@ _ARROW_LINE = re.compile(r"^[ \t]*(-?\d+) -> '", re.MULTILINE)
 _ID_THEN_TOKEN = re.compile(
     r"""[ \t]*(\d+)[ \t]*(?:->|=>|[:=]|-[ \t]|(?=["'].*[^\d\s"']))[ \t]*+(?!-?\d+[\s,;|]*$)[^\[]"""
 )
-_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
-_TUPLE = re.compile(rf"\((\d+), ?b?{_QUOTED}\)|\(b?{_QUOTED}, ?(\d+)\)")
+_TUPLE = re.compile(rf"\((\d+), ?b?{QUOTED_STRING}\)|\(b?{QUOTED_STRING}, ?(\d+)\)")
 # Tests print `9906 'Hello', 1917 ' world',` or `Hello(9906),  world(1917),` in one line.
 _ID_AND_QUOTED = re.compile(r"(?<!\S)(\d+) '.{0,200}?',(?=\s+\d+ '|\s*\Z)", re.DOTALL)
 _ID_IN_PARENTHESES = re.compile(r"\((\d+)\)(?=, |,?\s*\Z)")

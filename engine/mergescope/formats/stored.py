@@ -39,6 +39,22 @@ class StoredJson(Stored):
     repository: str = ""  # The model's name on the Hub, if the files came from there.
     unreadable: Mapping[str, str] = field(default_factory=dict)  # Why each file that was passed over could not be read.
 
+    @property
+    def truncated_length(self) -> int | None:
+        """The length at which tokenizer.json asks for every text to be cut off."""
+        return _number_at(self.tokenizer, "truncation", "max_length")
+
+    @property
+    def padded_length(self) -> int | None:
+        """The length to which it asks for every text to be padded. Padding to the longest of a batch has none."""
+        return _number_at(self.tokenizer, "padding", "strategy", "Fixed")
+
+
+def _number_at(value: Any, *keys: str) -> int | None:
+    for key in keys:
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value if isinstance(value, int) else None
+
 
 @dataclass(frozen=True, eq=False)
 class StoredBin(Stored):

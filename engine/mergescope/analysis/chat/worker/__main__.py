@@ -1,7 +1,6 @@
 """The child process: compiles one template, then renders batches of requests until its input is closed."""
 
 import faulthandler
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,11 +11,8 @@ from typing import Any
 from jinja2 import TemplateSyntaxError
 
 from mergescope.analysis.chat.worker.layout import Layout
-from mergescope.analysis.chat.worker.records import Rendered, Request, receive, send
+from mergescope.analysis.chat.worker.records import Rendered, Request, is_go_template, receive, send
 from mergescope.analysis.chat.worker.rendering import PAST_A_LIMIT, CompiledTemplate
-
-# Such as `{{ .Prompt }}`, `{{- if .System }}` or `{{ end }}`.
-_GO_ACTION = re.compile(r"\{\{-? *(?:(?:if |range )?\$?\.[A-Z]|end *-?\}\})")
 
 
 class _Renderer:
@@ -79,7 +75,7 @@ def main() -> None:
 
 
 def _why_invalid(source: str, error: TemplateSyntaxError) -> str:
-    if _GO_ACTION.search(source):
+    if is_go_template(source):
         return "it is a Go template, as in Ollama's Modelfiles, and transformers and llama.cpp need one in Jinja"
     return f"line {error.lineno} is not valid Jinja ({str(error.message)[:200]})"
 

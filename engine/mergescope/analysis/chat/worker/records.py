@@ -1,6 +1,7 @@
 """What the sandbox and its child process send each other, and how."""
 
 import marshal
+import re
 from typing import IO, Any, Literal, NamedTuple
 
 Message = dict[str, Any]
@@ -12,6 +13,8 @@ REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 ANSWER_ROLES = ("assistant", "model")
 # The roles that some templates have beside the usual three.
 OTHER_ROLES = ("developer", "tool", "ipython", "function", "observation", "model", "environment")
+
+_GO_ACTION = re.compile(r"\{\{-?\s*(?:(?:(?:if|range|with)\s+(?:\$\w+, \$\w+ := )?)?\$?\.[A-Z]|end\s*-?\}\})")
 
 FieldName = Literal["content", "reasoning", "tool_calls", "tools", "documents"]
 TextSpan = tuple[int, int, int, FieldName]  # Start, end, message, field.
@@ -48,6 +51,11 @@ class TemplateFacts(NamedTuple):
     words: list[str]  # Short strings that it compares anything to, or looks up: roles, keys and kinds of part.
     switches: list[str]  # Strings such as `</think>` and `/no_think`, which it may look for in a message's text.
     has_generation_tags: bool
+
+
+def is_go_template(source: str) -> bool:
+    """Whether a template has actions such as `{{ .Prompt }}`, as those in Ollama's Modelfiles do."""
+    return bool(_GO_ACTION.search(source))
 
 
 def send(stream: IO[bytes], value: Any) -> None:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from mergescope import limits
 from mergescope.analysis.diagnose.mistakes.variant import as_data
+from mergescope.analysis.escapes import QUOTED_STRING
 from mergescope.analysis.ids import parse_ids, with_failed_lookups
 from mergescope.errors import MergescopeError
 from mergescope.formats.spelling import METASPACE
@@ -14,8 +15,7 @@ from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import quoted
 
 _MOST_IDS = 2 * limits.MAX_EXPLAINED_BYTES
-_STRING = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
-_LIST_OF_STRINGS = re.compile(rf"[^\[\]]*+(\[\s*+(?:{_STRING}\s*+,\s*+)*+(?:{_STRING}\s*+)?\])\s*+")
+_LIST_OF_STRINGS = re.compile(rf"[^\[\]]*+(\[\s*+(?:{QUOTED_STRING}\s*+,\s*+)*+(?:{QUOTED_STRING}\s*+)?\])\s*+")
 
 
 def printed_form(answer: str | ArrayLike) -> str:

@@ -46,7 +46,7 @@ def _unmatched_special_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[st
     rest = b" ".join(piece.data for piece in trace.fragments if piece.added_token is None)
     for token in spec.special.tokens:
         if token.text in rest and trace.data.count(token.text) > matched.count(token.id):
-            reason = _why_unmatched(spec, token)
+            reason = _why_unmatched(spec, token, trace)
             yield f"the tokenizer splits {name_of(tokenizer, token.id)} here as ordinary text{reason}"
     looked_for = {token.id for token in spec.special.tokens}
     for token_id in np.flatnonzero(spec.vocabulary.kinds == Kind.CONTROL).tolist():
@@ -56,8 +56,8 @@ def _unmatched_special_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[st
             yield f"{spec.about.runtime} never looks for {name} in a text, and splits it as ordinary text"
 
 
-def _why_unmatched(spec: Spec, token: AddedToken) -> str:
-    if spec.about.format == "clip":
+def _why_unmatched(spec: Spec, token: AddedToken, trace: Trace) -> str:
+    if spec.about.format == "clip" and any(chunk.find(b"<|") > 0 for chunk in trace.chunks.texts):
         return ", since CLIP's pattern puts its `<|` in one chunk with the punctuation before it"
     if token.single_word:
         return ", since its `single_word` flag keeps it from matching beside a letter"

@@ -180,12 +180,10 @@ class Ends:
             return replace(_FIXED_LENGTH, group=kind.code)(f"{clause}, as tokenizer.json asks", editing_ids(edit))
         return kind(clause, editing_ids(edit))
 
-    def _asked_length(self, kind: MistakeKind) -> object:
+    def _asked_length(self, kind: MistakeKind) -> int | None:
         """The length to which tokenizer.json asks for ids to be cut, or padded."""
-        value: object = stored_json(self._tokenizer.spec).tokenizer
-        for key in ("truncation", "max_length") if kind is _TRUNCATED else ("padding", "strategy", "Fixed"):
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+        stored = stored_json(self._tokenizer.spec)
+        return stored.truncated_length if kind is _TRUNCATED else stored.padded_length
 
     def _other_ends(self, kind: MistakeKind, side: str, right: list[int], given: list[int]) -> Mistake:
         change = setting(**{side: tuple(given)})

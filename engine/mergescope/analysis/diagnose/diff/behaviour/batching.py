@@ -45,20 +45,16 @@ def other_defaults(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
 
 
 def _truncation(tokenizer: Tokenizer) -> str:
-    setting = stored_json(tokenizer.spec).tokenizer.get("truncation")
-    if not isinstance(setting, dict):
+    stored = stored_json(tokenizer.spec)
+    if stored.truncated_length is None:
         return "has no `truncation`"
-    end = "last" if setting.get("direction") == "Left" else "first"
-    return f"keeps only the {end} {setting.get('max_length')} ids (`truncation`)"
+    end = "last" if stored.tokenizer["truncation"].get("direction") == "Left" else "first"
+    return f"keeps only the {end} {stored.truncated_length} ids (`truncation`)"
 
 
 def _padding(tokenizer: Tokenizer) -> str:
-    """Padding to the longest text of a batch leaves a single text alone, so only a fixed length counts."""
-    setting = stored_json(tokenizer.spec).tokenizer.get("padding")
-    strategy = setting.get("strategy") if isinstance(setting, dict) else None
-    if not isinstance(strategy, dict):
-        return "has no fixed `padding`"
-    return f"pads every text to {strategy.get('Fixed')} ids (`padding`)"
+    length = stored_json(tokenizer.spec).padded_length
+    return "has no fixed `padding`" if length is None else f"pads every text to {length} ids (`padding`)"
 
 
 def _pair(tokenizer: Tokenizer) -> str:

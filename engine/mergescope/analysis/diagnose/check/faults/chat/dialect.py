@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.escapes import QUOTED_STRING
 from mergescope.report.prose import listed, quoted
 
 _TAG = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
-_STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
+_STRING = re.compile(QUOTED_STRING, re.DOTALL)
 _METHODS = "format|r?find|index|count|join|splitlines|r?partition|remove(?:pre|suf)fix|is(?:digit|alpha|space)|zfill"
 _FILTERS = (
     "attr|batch|center|count|d|e|escape|filesizeformat|forceescape|format|groupby|max|min|pprint|random|round|"

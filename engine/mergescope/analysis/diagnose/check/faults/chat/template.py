@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from mergescope.analysis.chat import sandbox
+from mergescope.analysis.chat.worker.records import is_go_template
 from mergescope.analysis.diagnose.check.conversation import QUESTION, error_text
 from mergescope.analysis.diagnose.check.edits import SetJson
 from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
@@ -16,7 +17,6 @@ from mergescope.report.prose import listed, quoted
 _TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|end|>", "<turn|>")  # Only chat models stop at these.
 _CHAT_MODEL_NAME = re.compile(r"(?i)(?<![a-z])(instruct|chat)(?![a-z])")
 _MOST_TEMPLATES = 8
-_GO_TEMPLATE = re.compile(r"\{\{-?\s*((if|range|with)\s+(\$\w+, \$\w+ := )?)?\.[A-Z]\w+")  # Such as {{ .Prompt }}.
 _PROCESSOR_TEMPLATE = "chat_template.json"
 
 
@@ -45,7 +45,7 @@ def broken_template(subject: Subject) -> Iterator[Finding]:
 
 
 def _other_language(subject: Subject) -> str | None:
-    if _GO_TEMPLATE.search(subject.template):
+    if is_go_template(subject.template):
         return "a Go template, as in an Ollama Modelfile. Only Ollama reads those, and not from this place"
     if "{{" not in subject.template and "{%" not in subject.template:
         return f"the plain text {quoted(subject.template)}, so every prompt is that text and no message is in it"

@@ -17,14 +17,8 @@ _KEY = "model_max_length"
 
 
 def fixed_length(subject: Subject) -> Iterator[Finding]:
-    truncation = subject.json.tokenizer.get("truncation")
-    padding = subject.json.tokenizer.get("padding")
-    strategy = padding.get("strategy") if isinstance(padding, dict) else None
-    lengths = {
-        "truncation": truncation.get("max_length") if isinstance(truncation, dict) else None,
-        "padding": strategy.get("Fixed") if isinstance(strategy, dict) else None,
-    }
-    lengths = {key: length for key, length in lengths.items() if isinstance(length, int)}
+    asked = {"truncation": subject.json.truncated_length, "padding": subject.json.padded_length}
+    lengths = {key: length for key, length in asked.items() if length is not None}
     if not lengths:
         return
     verbs = {"truncation": "cut every text off at", "padding": "pad every text to"}
