@@ -91,7 +91,7 @@ def test_each_fault_is_listed_with_its_rows(tmp_path):
     rows = [
         GOOD | {"source": "a book"},
         "{not JSON",
-        {"text": "No turns"},
+        {"title": "No turns"},
         {"messages": [assistant("Hello")]},
         {"messages": [user("Hi")]},
         {"messages": [user("Hi<|endoftext|>"), assistant("Hello")]},
@@ -182,9 +182,25 @@ def test_a_template_cannot_fill_the_memory_with_many_rows(tmp_path, monkeypatch)
         audit(tokenizer, path)
 
 
+def test_finished_texts_are_encoded_as_a_trainer_encodes_them(tmp_path):
+    tokenizer = load(SAMPLES / "score-based.gguf")
+    texts = ["So the sister.</s>", "So the sister.", "<s>So the sister.</s>"]
+    path = write(tmp_path / "rows.jsonl", [{"text": text} for text in texts])
+    result = audit(tokenizer, path)
+    assert found(result) == {"no-stop-token": [2], "double-bos": [3]}
+    assert result.tokens == result.trained_tokens == sum(len(tokenizer.encode(text)) for text in texts)
+    assert found(audit(tokenizer.configured(eos=True), path)) == {"double-bos": [3]}
+    assert found(audit(tokenizer, path, add_special=False)) == {"no-stop-token": [2]}
+
+
+def test_finished_texts_may_lie_among_conversations(tmp_path):
+    result = audit(templated(PLAIN), write(tmp_path / "rows.jsonl", [GOOD, {"text": "Hi<|im_end|>"}, GOOD]))
+    assert (result.formats, result.findings) == ({"messages": 2, "text": 1}, [])
+
+
 def test_what_stops_an_audit(tmp_path):
-    with pytest.raises(MergescopeError, match=r"No row holds a conversation.*`text`"):
-        audit(CHATML, write(tmp_path / "text.jsonl", [{"text": "a"}]))
+    with pytest.raises(MergescopeError, match=r"No row holds a conversation.*has `title`"):
+        audit(CHATML, write(tmp_path / "titles.jsonl", [{"title": "a"}]))
     for template, cause in (("{% if", "not valid Jinja"), ("{{ messages[0].role * 10**9 }}", "memory")):
         with pytest.raises(MergescopeError, match=cause):
             audit(templated(template), write(tmp_path / "rows.jsonl", [GOOD] * 3))

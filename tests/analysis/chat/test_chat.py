@@ -231,6 +231,19 @@ def test_special_tokens_between_arguments_are_the_templates_unless_the_call_hold
     assert "own text holds `<|im_end|>`," in chat(tokenizer, calling({"at": "<|im_end|>"})).warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("call", "arguments", "words"),
+    [
+        ("{{ '{\"a\": ' + c.function.arguments | tojson | safe }}", {"at": "Rome"}, "escapes text as HTML"),
+        ("{{ '{' + c.function.arguments + '}' }}", '{"at": "Rome"}', "inside braces of its own"),
+    ],
+)
+def test_a_garbled_call_is_named(call, arguments, words):
+    calls = "{% for c in m.tool_calls %}{{ c.function.name }}" + call + "{% endfor %}"
+    tokenizer = templated(PLAIN.replace("{{ m.content }}", "{{ m.content }}" + calls))
+    assert words in " ".join(chat(tokenizer, calling(arguments)).warnings)
+
+
 def test_reasoning_that_only_a_renamed_key_brings_in_is_named():
     tokenizer = templated(PLAIN.replace("{{ m.content }}", "{{ m.reasoning_content }}{{ m.content }}"))
     assert "under `reasoning`" in chat(tokenizer, [user("Hi"), assistant("Yes", reasoning="Hm")]).warnings[0]

@@ -167,7 +167,9 @@ def test_files_that_fail_or_cannot_run(tmp_path):
     assert "no merges" in result.summary
     lacking = write(tmp_path / "b.gguf", edited(spm(), "tokens", {id_of("<0x04>", spm()): "<gone>"}))
     result = checked(SAMPLES / "score-based.gguf", lacking)
-    assert (result.verdict, result.failures) == ("differs", ("B fails on `‹04›`, which the other encodes",))
+    assert result.verdict == "differs"
+    [failure] = result.failures
+    assert failure.startswith("B fails on `‹04›`, which the other encodes: ")
 
 
 def test_unrelated_vocabularies():

@@ -178,3 +178,18 @@ def test_padding_rows_are_named(tmp_path):
     result = mergescope.diff(a, b)
     assert result.passes
     assert "4,096 and 4,224" in result.summary
+
+
+def test_a_lost_file_is_named_though_nothing_differs(tmp_path):
+    result = mergescope.diff(model_folder(tmp_path / "a", stops=[TURN_END]), model_folder(tmp_path / "b"))
+    assert result.verdict == "same"
+    assert "only A has `generation_config.json`" in result.summary
+
+
+def test_a_folders_config_decides_on_bos_for_its_sentencepiece_model(tmp_path):
+    (tmp_path / "tokenizer.model").write_bytes((SAMPLES.parent / "tests/formats/model_folders/bpe.model").read_bytes())
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "LlamaTokenizer", "add_bos_token": false}')
+    without_bos = mergescope.load(tmp_path)
+    with_bos = without_bos.configured(bos=True)
+    assert "A adds nothing before the text" in mergescope.diff(without_bos, with_bos).summary
+    assert mergescope.explain(without_bos, "the", with_bos.encode("the")).causes[0].code == "bos"

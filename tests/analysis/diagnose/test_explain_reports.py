@@ -39,6 +39,7 @@ def test_a_missing_byte_level_step():
         (f"User: {TEXT}\nBot:", "`User:␣` before it and `↵Bot:` after it"),
         (TEXT.replace("(", "\\("), "`\\` put in before `(in"),
         (TEXT.replace(" is", ""), "left out before"),
+        (TEXT.replace("brutalist", "very old"), "`very␣old` in place of `brutalist`"),
         (TEXT.encode().decode("gbk"), "as GBK"),
     ],
 )
@@ -65,10 +66,10 @@ def test_a_lone_dummy_space_and_a_character_in_bytes_are_pointed_out():
     assert "the bytes of `🦙` are spread" in summary
 
 
-def test_another_word_is_shown_but_not_given_a_cause():
-    result = mergescope.explain(BYTE_LEVEL, TEXT, oracle().encode(TEXT.replace("brutalist", "very old")).ids)
+def test_a_word_that_one_wrong_id_would_give_is_shown_but_not_given_a_cause():
+    result = mergescope.explain(BYTE_LEVEL, TEXT, oracle().encode(TEXT.replace(" is", " was")).ids)
     assert result.verdict == "unexplained"
-    assert "very␣old" in result.summary
+    assert "␣was" in result.summary
 
 
 def test_ids_of_another_vocabulary():

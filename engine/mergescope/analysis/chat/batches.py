@@ -26,8 +26,14 @@ def render_conversations(
     Raises MergescopeError if the tokenizer has no template, or one that cannot be run at all.
     """
     results = [Rendered()] * len(conversations)
+    unwritten = []
+    for place, conversation in enumerate(conversations):
+        if conversation.format == "text":
+            results[place] = Rendered(conversation.request.messages[0]["content"])
+        else:
+            unwritten.append(place)
     for has_tools in (False, True):
-        places = [place for place, each in enumerate(conversations) if (each.request.tools is not None) == has_tools]
+        places = [place for place in unwritten if (conversations[place].request.tools is not None) == has_tools]
         for start in range(0, len(places), BATCH_ROWS):
             chosen = template_for(tokenizer, template, has_tools)
             batch = places[start : start + BATCH_ROWS]

@@ -18,6 +18,8 @@ NO_GENERATION_TAGS = (
     "transformers' `return_assistant_tokens_mask` needs those tags, and gives all zeros with this template."
 )
 
+HTML_ESCAPE = re.compile(r"&#3[49];|&quot;|&lt;")
+
 _CHARACTERS_AROUND = 20  # Quoted on each side of the place where two prompts part.
 _FIELD_NAMES: dict[FieldName, str] = {
     "content": "the text",
@@ -94,8 +96,19 @@ def _call_warnings(template: ChatTemplate, request: Request, rendered: Rendered)
     arguments = [function["arguments"] for message in request.messages for function in functions_called(message)]
     if any(isinstance(each, str) for each in arguments) and '"{\\"' in rendered.text:
         yield (
-            "A call's `arguments` is a string of JSON, which the template has quoted a second time. Servers parse it "
-            "first; give it as an object to see their prompt."
+            "A call's `arguments` is a string of JSON, which the template has quoted a second time. It needs an "
+            "object, so a server must parse the string first."
+        )
+    raw = [each for each in arguments if isinstance(each, str) and each.startswith("{")]
+    if any(re.search(r"\{\s*" + re.escape(each), rendered.text) for each in raw):
+        yield (
+            "A call's `arguments` is a string of JSON, which the template has put inside braces of its own. It needs "
+            "an object, which it writes in the model's syntax."
+        )
+    if (escape := HTML_ESCAPE.search(rendered.text)) and escape[0] not in str(request) + template.source:
+        yield (
+            f"The template escapes text as HTML, such as {quoted(escape[0])}, so its JSON is no longer JSON. Joining a "
+            "text to one that is marked `safe` does this."
         )
     yield from islice(_damaged_arguments(template, request, rendered), 1)
 

@@ -1,4 +1,4 @@
-"""Turns a dataset's rows into requests: `messages`, ShareGPT, Alpaca, and prompt with completion."""
+"""Turns a dataset's rows into requests: `messages`, ShareGPT, Alpaca, prompt with completion, and plain text."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from mergescope.analysis.chat.worker.records import Message, Request
 from mergescope.errors import MergescopeError
 from mergescope.report.prose import listed, quoted
 
-RowFormat = Literal["messages", "ShareGPT", "Alpaca", "prompt/completion"]
+RowFormat = Literal["messages", "ShareGPT", "Alpaca", "prompt/completion", "text"]
 
 _LIST_COLUMNS = ("messages", "conversations", "conversation")
 _PAIR_COLUMNS: tuple[tuple[str, str, RowFormat], ...] = (
@@ -65,7 +65,7 @@ def read_row(record: Any, column: str | None = None) -> Conversation:
     # Each cell is removed as it is read, so that the unused ones remain.
     cells = {name.strip().lower(): value for name, value in record.items() if value is not None}
     messages, row_format = _turns(cells, column)
-    for name in ("system", "system_prompt"):
+    for name in () if row_format == "text" else ("system", "system_prompt"):
         if cells.get(name) and not (messages and _role_of(messages[0]) == "system"):
             messages = [_turn("system", cells.pop(name)), *messages]
     arguments = _parsed(cells.pop("chat_template_kwargs", None), "chat_template_kwargs")
@@ -86,6 +86,8 @@ def read_row(record: Any, column: str | None = None) -> Conversation:
 
 
 def _turns(cells: dict[str, Any], column: str | None) -> tuple[list[Any], RowFormat]:
+    if column and column.strip().lower() == "text" and _is_plain_text(cells.get("text")):
+        return [_turn("assistant", cells.pop("text"))], "text"
     for name in [column.strip().lower()] if column else _LIST_COLUMNS:
         if name in cells:
             turns = _parsed(cells.pop(name), name)
@@ -103,10 +105,17 @@ def _turns(cells: dict[str, Any], column: str | None) -> tuple[list[Any], RowFor
             if row_format == "Alpaca":
                 return [*_alpaca_prompt(prompt, cells), _turn("assistant", answer)], row_format
             return [*_as_turns("user", prompt), *_as_turns("assistant", answer)], row_format
+    if _is_plain_text(cells.get("text")):
+        return [_turn("assistant", cells.pop("text"))], "text"
     raise MergescopeError(
         f"The row has {listed(map(quoted, cells), 8) if cells else 'no values'}. A conversation needs `messages`, "
-        "`conversations`, `instruction` with `output`, or `prompt` with `completion`."
+        "`conversations`, `instruction` with `output`, `prompt` with `completion`, or a finished `text`."
     )
+
+
+def _is_plain_text(cell: Any) -> bool:
+    """Trainers take a column called `text` as it is. It is kept as one answer, since all of it is trained."""
+    return isinstance(cell, str) and not _JSON_MESSAGES.match(cell)
 
 
 def _from_sharegpt(turn: Any, number: int) -> Message:

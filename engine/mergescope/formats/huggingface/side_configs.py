@@ -53,6 +53,14 @@ class SideConfigs:
         texts = {role: _content(self._named(f"{role}_token").value) for role in ROLES}
         return {role: text for role, text in texts.items() if text}
 
+    def added_ids(self) -> dict[str, int]:
+        """The id of each token in added_tokens.json."""
+        added = self.node(_ADDED)
+        texts = added.get(dict)
+        if texts and all(key.isdecimal() and isinstance(value, str) for key, value in texts.items()):
+            raise MergescopeError(f"{_ADDED} gives a token for each id. Swap them: it must give an id for each token.")
+        return {text: added[text].number() for text in texts}
+
     def added_tokens(self, spellings: Index, defaults: Mapping[str, str] | None = None) -> list[AddedToken]:
         """The added tokens with the ids that the configs state, for a vocabulary that no class of transformers reads.
 
@@ -65,10 +73,9 @@ class SideConfigs:
             for text, node in named.items():
                 if (token_id := spellings.get(text)) is not None:
                     tokens[text] = _token(node, token_id, text, special=True)
-        added = self.node(_ADDED)
-        for key in added.get(dict):
+        for key, token_id in self.added_ids().items():
             text = encoded(key)
-            tokens[text] = _token(named.get(text), added[key].number(), text, special=text in named)
+            tokens[text] = _token(named.get(text), token_id, text, special=text in named)
         listed = self["added_tokens_decoder"]
         for key in listed.get(dict, {}):
             if not (key.isdecimal() and len(key) < 10):
@@ -78,7 +85,7 @@ class SideConfigs:
             tokens[text] = _token(entry, int(key), text, special=text in named or entry["special"].get(bool, False))
         tokens.pop(b"", None)
         if tokens:
-            source = listed.file if listed else added.file
+            source = listed.file if listed else self.node(_ADDED).file
             check_limit(source, "tokens", max(token.id for token in tokens.values()) + 1, limits.MAX_TOKENS)
         return sorted(tokens.values())
 

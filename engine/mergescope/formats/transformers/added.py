@@ -174,8 +174,8 @@ class ConfiguredTokens:
     def _added_tokens_json(self, configs: SideConfigs) -> dict[int, Entry]:
         others = self._extra if self._version == 5 else self._additional
         special = {entry.text for entry in (*self._roles.values(), *(others or ())) if entry}
-        ids = configs.node("added_tokens.json")
-        return {ids[text].number(): Entry(text, text in special, normalized=text not in special) for text in ids.value}
+        ids = configs.added_ids()
+        return {ids[text]: Entry(text, text in special, normalized=text not in special) for text in ids}
 
 
 def _joined(nodes: list[Node]) -> list[Entry] | None:

@@ -293,3 +293,22 @@ def test_a_later_name_for_a_pre_tokenizer_is_given_with_the_first(tmp_path):
 def test_a_stop_token_in_both_model_configs_is_no_conflict(tmp_path):
     path = model_folder(tmp_path / "a", {"eos_token_id": END}, eos_token="<|endoftext|>")
     assert "id-conflict" not in [finding.code for finding in mergescope.check(path).findings]
+
+
+def test_stop_ids_that_only_a_nested_config_has(tmp_path):
+    title = "The stop ids are only in a nested part of config.json"
+    path = model_folder(tmp_path, {"text_config": {"eos_token_id": END}})
+    assert title not in titles(path)
+    (path / "generation_config.json").unlink()
+    assert title in titles(path)
+
+
+def test_a_gguf_that_names_no_bos(tmp_path):
+    keys = bpe() | {"bos_token_id": None}
+    assert "The file names no BOS" in titles(write(tmp_path / "a.gguf", keys))
+    assert "role-missing" in loud(write(tmp_path / "b.gguf", keys | {"chat_template": "{{ bos_token }}" + CHATML}))
+
+
+def test_added_tokens_the_wrong_way_round(tmp_path):
+    with pytest.raises(mergescope.MergescopeError, match="Swap them"):
+        mergescope.check(chat_folder(tmp_path, added_tokens={"4096": "<new>"}))

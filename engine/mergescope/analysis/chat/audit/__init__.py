@@ -48,10 +48,10 @@ def audit(
 ) -> Audit:
     """Render and encode each row of a dataset as for training, and report its lengths and its faults.
 
-    `corpus` is a `Corpus`, or the paths of one. Its rows are `messages`, ShareGPT, Alpaca or prompt with completion.
-    `context` is the length at which a trainer would cut a row. `marker` is a text by which a trainer finds the answers,
-    such as "### Response:". `template` and `add_special` are as in `chat`. A row that renders to more than
-    `max_characters` is refused. With an `executor`, the corpus's files are spread over it.
+    `corpus` is a `Corpus`, or the paths of one. Its rows are `messages`, ShareGPT, Alpaca, prompt with completion, or
+    a finished `text`. `context` is the length at which a trainer would cut a row. `marker` is a text by which a trainer
+    finds the answers, such as "### Response:". `template` and `add_special` are as in `chat`. A row that renders to
+    more than `max_characters` is refused. With an `executor`, the corpus's files are spread over it.
 
     Returns an `Audit`, with `conversations`, `tokens`, `trained_tokens`, `lengths` and `findings`.
     """
@@ -66,8 +66,6 @@ def audit(
     is_joined = template is None and not tokenizer.spec.about.chat_templates
     if is_joined:
         template = _JOINING
-        tokenizer = tokenizer.configured(eos=False)  # The template writes it.
-        add_special = add_special is not False
     elif template is not None:  # A file is read once, here, since an executor's workers may not have it.
         template = JinjaSource(template_source(tokenizer, template))
     sandbox.inspect(template_for(tokenizer, template).source)  # An invalid template is no row's fault.
@@ -90,7 +88,7 @@ def _audit_corpus(settings: AuditSettings, corpus: Corpus, progress: Progress | 
     pool = ThreadPoolExecutor(threads)
     try:
         for batch in _batches(corpus):
-            if settings.is_joined and any(row.format != "prompt/completion" for _, row in batch):
+            if settings.is_joined and any(row.format not in ("prompt/completion", "text") for _, row in batch):
                 raise no_template_error(settings.tokenizer)
             waiting.append(pool.submit(audit_batch, settings, batch))
             if len(waiting) > threads:
@@ -114,6 +112,10 @@ def _batches(corpus: Corpus) -> Iterator[list[tuple[Place, Conversation]]]:
         except MergescopeError as error:
             corpus.malformed.add(place.file, place.line, str(error))
             continue
+        if batch and (batch[0][1].format == "text") != (conversation.format == "text"):
+            yield batch
+            batch = []
+            size = 0
         batch.append((place, conversation))
         for message in conversation.request.messages:
             size += len(str(message.get("content")))

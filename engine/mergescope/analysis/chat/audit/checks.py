@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -42,6 +42,12 @@ class AuditSettings:
 
 
 def audit_batch(settings: AuditSettings, batch: Sequence[tuple[Place, Conversation]]) -> AuditTally:
+    """Either all the rows are plain texts, or none is."""
+    is_text = batch[0][1].format == "text"
+    if is_text or settings.is_joined:  # Trainers encode these like any other text.
+        settings = replace(settings, add_special=settings.add_special is not False)
+    if settings.is_joined and not is_text:
+        settings = replace(settings, tokenizer=settings.tokenizer.configured(eos=False))  # The template writes it.
     conversations = [conversation for _, conversation in batch]
     results = render_conversations(settings.tokenizer, conversations, template=settings.template, layout=True)
     rows = [(place, conversation, result) for (place, conversation), result in zip(batch, results, strict=True)]
@@ -109,6 +115,10 @@ class _BatchAudit:
         self.borders = self.encoded.borders
         answers = [(row, start, end) for row, each in enumerate(self.rendered) for start, end in each.answers]
         firsts, stops, straddles = self.encoded.token_ranges(answers)
+        if rows[0][1].format == "text":  # All of such a row is trained, even what the encoder adds.
+            firsts = self.borders[:-1]
+            stops = self.borders[1:]
+            straddles = np.zeros(len(rows), bool)
         has_tokens = firsts < stops
         self.answer_firsts = firsts[has_tokens]
         self.answer_stops = stops[has_tokens]

@@ -48,7 +48,7 @@ _WORDING: dict[FindingCode, tuple[Severity, str, str]] = {
         "error",
         "The response marker has other ids in the row than alone",
         "A trainer that looks for the marker's ids misses this answer, and masks it in silence. Give the trainer the "
-        "ids that the rows have.",
+        "ids that the rows have. If its last token joins the answer, put a newline after the marker.",
     ),
     "marker-missing": (
         "error",
@@ -173,10 +173,7 @@ class Audit(Report):
         if self.unused_columns:
             rows.append(("Columns not used", listed(map(quoted, self.unused_columns), 12)))
         yield Table(rows)
-        if self.is_joined:
-            yield "The model has no chat template, so each prompt is followed directly by its completion and by EOS."
-        if self.trained_tokens and not self.has_generation_tags:
-            yield NO_GENERATION_TAGS
+        yield from self._remarks()
         codes = {finding.code for finding in self.findings}
         if self.marker and self.conversations and not codes & {"marker-differs", "marker-missing"}:
             yield f"The marker {quoted(self.marker)} has the same ids in every row as alone."
@@ -200,6 +197,25 @@ class Audit(Report):
             Axis("Rows", from_zero=True),
             (self.context, "context") if self.over_context else None,
         )
+
+    def _remarks(self) -> Iterator[str]:
+        """What the result assumes about the trainer."""
+        if "text" in self.formats:
+            yield (
+                "A row's `text` is encoded as it is, with the BOS and EOS that the tokenizer adds, and all of it is "
+                "trained. Some trainers append an EOS of their own."
+            )
+        if self.formats.keys() == {"text"}:
+            return
+        if self.is_joined:
+            yield "The model has no chat template, so each prompt is followed directly by its completion and by EOS."
+            return
+        if self.trained_tokens and not self.has_generation_tags:
+            yield NO_GENERATION_TAGS
+        bos = list(self.tokenizer.spec.wrap.before)
+        first_ids = self.first_row.ids[:2] if self.first_row else []
+        if bos and first_ids[:1] == bos and first_ids != 2 * bos:
+            yield "Each row has its BOS. A trainer that adds special tokens as it encodes the rows gives them a second."
 
     def _context_summary(self) -> str:
         if not self.over_context:

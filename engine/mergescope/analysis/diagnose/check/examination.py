@@ -1,8 +1,8 @@
 """Runs each search for faults on one tokenizer, and records which could not be made."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from mergescope.analysis.diagnose.check.edits import SetJson
 from mergescope.analysis.diagnose.check.faults.chat import dialect, reasoning, requests, template, tools, turns
@@ -45,6 +45,7 @@ from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Bpe, Unigram
 
 Search = Callable[[Subject], Iterator[Finding]]
+Aspect = Literal["encoding", "decoding"]
 
 
 class _Topic(NamedTuple):
@@ -52,6 +53,7 @@ class _Topic(NamedTuple):
     applies: Callable[[Subject], object]
     for_errors: tuple[Search, ...]  # The searches that can find an error.
     for_the_rest: tuple[Search, ...] = ()
+    aspect: Aspect | None = None  # Its faults change the ids of plain text, or the text of ids.
 
 
 def _always(subject: Subject) -> bool:
@@ -112,7 +114,13 @@ _TOPICS = (
         "needs of older programs",
         _has_json,
         (),
-        (classes.class_of_another_scheme, readers.newer_forms, readers.absent_files, readers.needless_type_ids),
+        (
+            classes.class_of_another_scheme,
+            readers.newer_forms,
+            readers.absent_files,
+            readers.nested_stop_ids,
+            readers.needless_type_ids,
+        ),
     ),
     _Topic("agreement of the vocabulary files", _has_two_vocabularies, (), (companions.second_vocabulary,)),
     _Topic(
@@ -126,6 +134,7 @@ _TOPICS = (
             container.shared_ids,
         ),
         (tokens.gaps, spelling.wrong_case, added_words.faulty_added_words),
+        "encoding",
     ),
     _Topic(
         "special ids",
@@ -138,6 +147,7 @@ _TOPICS = (
             roles.misplaced_roles,
             roles.wrong_padding,
             roles.missing_roles,
+            roles.default_roles,
             roles.pad_is_eos,
         ),
     ),
@@ -152,6 +162,7 @@ _TOPICS = (
         _has_merges_or_scores,
         (merges.missing_merges, merges.invalid_merges, merges.flat_scores, merges.reversed_scores),
         (merges.repeated_merges, merges.unreachable_tokens, merges.appended_scores, merges.random_merges),
+        "encoding",
     ),
     _Topic(
         "split pattern",
@@ -163,6 +174,7 @@ _TOPICS = (
             pre_tokenizer.needless_split,
             pre_tokenizer.merges_not_ignored,
         ),
+        "encoding",
     ),
     _Topic("chat template", _always, (), (template.broken_template,)),
     _Topic(
@@ -209,6 +221,7 @@ _TOPICS = (
             dummy_space.wrong_dummy_space,
             dummy_space.space_after_markers,
         ),
+        "encoding",
     ),
     _Topic(
         "loss of text",
@@ -237,6 +250,7 @@ _TOPICS = (
             decoding.hidden_tokens,
             decoding.shown_stop_tokens,
         ),
+        "decoding",
     ),
 )
 # For some faults, those that follow from them. Their advice would mislead, so they are left out.
@@ -251,13 +265,20 @@ _SYMPTOMS = {
 }
 
 
-def examine(tokenizer: Tokenizer, *, errors_only: bool = False) -> Checkup:
+def faults_in(tokenizer: Tokenizer, aspect: Aspect) -> list[Finding]:
+    """Return the errors and warnings about encoding, or about decoding, without those that many models have."""
+    topics = [topic for topic in _TOPICS if topic.aspect == aspect]
+    findings = examine(tokenizer, topics=topics).findings
+    return [finding for finding in findings if finding.severity != "note" and not finding.is_common]
+
+
+def examine(tokenizer: Tokenizer, *, errors_only: bool = False, topics: Sequence[_Topic] = _TOPICS) -> Checkup:
     """Return the faults of one tokenizer. With `errors_only`, warnings and notes are not looked for."""
     subject = Subject(_runnable(tokenizer))
     findings: list[Finding] = []
     examined = []
     not_examined = {}
-    for topic in _TOPICS:
+    for topic in topics:
         searches = topic.for_errors if errors_only else topic.for_errors + topic.for_the_rest
         if not searches or not topic.applies(subject):
             continue

@@ -8,15 +8,15 @@ from typing import Any
 from mergescope.analysis.chat.sandbox import BrokenTemplateError
 from mergescope.analysis.chat.template import ChatTemplate
 from mergescope.analysis.chat.worker.records import Rendered, Request
-from mergescope.analysis.diagnose.check.conversation import (
+from mergescope.analysis.diagnose.check.edits import SetJson
+from mergescope.analysis.diagnose.check.findings import CannotExamine
+from mergescope.analysis.diagnose.check.stop_ids import model_configs
+from mergescope.analysis.diagnose.conversation import (
     Conversations,
     looks_like_marker,
     markers_in,
     rendered_conversations,
 )
-from mergescope.analysis.diagnose.check.edits import SetJson
-from mergescope.analysis.diagnose.check.findings import CannotExamine
-from mergescope.analysis.diagnose.check.stop_ids import model_configs
 from mergescope.analysis.inputs import as_text
 from mergescope.formats.families import Family, family_resembling
 from mergescope.formats.gguf.keys import PREFIX

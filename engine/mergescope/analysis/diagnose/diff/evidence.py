@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal
 
+import numpy as np
+
 from mergescope.analysis.diagnose import probes
 from mergescope.analysis.diagnose.diff.differences import Difference, Stage, any_texts
 from mergescope.analysis.diagnose.diff.merging.models import model_differences
@@ -14,7 +16,17 @@ from mergescope.analysis.diagnose.diff.stages.sides import Side, comparable_side
 from mergescope.analysis.diagnose.diff.stages.special import second_pass_differences, special_differences, texts_around
 from mergescope.analysis.diagnose.diff.stages.text import text_differences
 from mergescope.analysis.diagnose.mistakes.ends import leaves_ends_to_caller
-from mergescope.analysis.diagnose.search import FAILED, Test, disagreement, giving, negated, passing, shortest
+from mergescope.analysis.diagnose.search import (
+    FAILED,
+    Mask,
+    Test,
+    Texts,
+    disagreement,
+    giving,
+    negated,
+    passing,
+    shortest,
+)
 from mergescope.analysis.inputs import ids_of, name_of
 from mergescope.formats.spelling import METASPACE
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -24,6 +36,7 @@ from mergescope.report.prose import listed, quoted
 # A cause's weight is the share of ordinary texts that it changes. Two kinds of cause get a weight of their own.
 _CHAT_MARKER_WEIGHT = 0.6  # It changes a marker of the chat template, and so every conversation.
 _WRAP_WEIGHT = 0.5  # A BOS or EOS changes every text, but leaves the text's own tokens alone.
+_MOST_TRACED = 200
 
 
 @dataclass
@@ -84,7 +97,7 @@ def _search(difference: Difference, a: Side, b: Side, lines: Sequence[str], evid
         affected = passing(batch, [difference.matters])
         mattered |= bool(affected)
         differing = passing(affected, sides_differ)
-        text = shortest([differing], *tests, *_both_encode(a.original, b.original))
+        text = _plainest_witness(difference, a, b, differing, [*tests, *_both_encode(a.original, b.original)])
         if text is not None:
             cause = difference.cause_for(text) if difference.cause_for else difference.cause
             return next(_witness(a.original, b.original, text, difference.stage, "file", cause), None)
@@ -92,10 +105,23 @@ def _search(difference: Difference, a: Side, b: Side, lines: Sequence[str], evid
 
     text = shortest([failing], *tests)
     if text is not None:
-        _add_failure(a.original, text, evidence)
+        _add_failure(a.original, text, difference, evidence)
     elif mattered or not _search_was_complete(difference, a):
         evidence.unproven.append(difference.cause)
     return None
+
+
+def _plainest_witness(difference: Difference, a: Side, b: Side, texts: list[str], tests: list[Test]) -> str | None:
+    """A text shows a difference in merging best if no earlier stage has already changed its chunks."""
+
+    def reaches_merging_alike(texts: Texts) -> Mask:
+        stages = (_first_stage_that_differs(a.original, b.original, str(text)) for text in texts)
+        return np.array([stage == "merge" for stage in stages], bool)
+
+    text = shortest([texts], *tests)
+    if text is None or difference.stage != "merge" or reaches_merging_alike([text])[0]:
+        return text
+    return shortest([sorted(texts, key=len)[:_MOST_TRACED]], *tests, reaches_merging_alike) or text
 
 
 def _is_refused(text: str, *sides: Side) -> bool:
@@ -115,11 +141,14 @@ def _search_was_complete(difference: Difference, side: Side) -> bool:
     return difference.exhaustive and (difference.stage != "merge" or side.stages.keeps_pieces)
 
 
-def _add_failure(a: Tokenizer, text: str, evidence: Evidence) -> None:
+def _add_failure(a: Tokenizer, text: str, difference: Difference, evidence: Evidence) -> None:
+    """A text fails when a piece has no token. An earlier stage may differ on it too, without being the cause."""
     name = "A" if ids_of(a, text) is None else "B"
     failure = f"{name} fails on {quoted(text)}, which the other encodes"
-    if failure not in evidence.failures:
-        evidence.failures.append(failure)
+    if difference.stage == "merge" and failure in evidence.failures:
+        evidence.failures.remove(failure)
+    if not any(known.startswith(failure) for known in evidence.failures):
+        evidence.failures.append(f"{failure}: {difference.cause}" if difference.stage == "merge" else failure)
 
 
 def _witnesses_that_specs_hid(a: Side, b: Side, lines: Sequence[str], evidence: Evidence) -> list[Witness]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from mergescope.analysis.diagnose.diff.behaviour.batching import other_defaults
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour, Verdict
 from mergescope.analysis.diagnose.diff.evidence import Evidence
+from mergescope.analysis.diagnose.diff.files import file_differences
 from mergescope.analysis.diagnose.diff.vocabularies import Vocabularies
 from mergescope.display import counted
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -114,6 +115,8 @@ def _same(a: Tokenizer, b: Tokenizer, evidence: Evidence, vocabularies: Vocabula
         yield f"Their models' `vocab_size` is {rows[0]:,} and {rows[1]:,}, but the extra rows are only padding."
     if defaults := list(other_defaults(a, b)):
         yield f"For a caller that pads or cuts, {'; '.join(defaults)}."
+    if in_files := list(file_differences(a, b)):
+        yield f"For other programs it may matter that {'; '.join(in_files)}."
     special_in_a = {token.id: token.special for token in a.spec.special.tokens}
     if count := sum(special_in_a.get(token.id, token.special) != token.special for token in b.spec.special.tokens):
         yield f"With `parse_special` off, they differ on {counted(count, 'added token')}."

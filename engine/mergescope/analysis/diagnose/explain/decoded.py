@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from mergescope.analysis.diagnose.explain.encoded import TONES, Verdict
+from mergescope.analysis.diagnose.explain.headline import clauses
+from mergescope.analysis.diagnose.explain.remarks import RARE_CHARACTERS, fault_in_the_files
 from mergescope.analysis.diagnose.mistakes.decoding import (
     DecodingStyle,
     cause_in_some_tokens,
@@ -20,7 +22,7 @@ from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report import Report
 from mergescope.report.blocks import Block, Heading, Table
-from mergescope.report.prose import listed, parting, quoted
+from mergescope.report.prose import parting, quoted
 from mergescope.report.provenance import Provenance
 from mergescope.spec import LongestMatch
 
@@ -49,8 +51,7 @@ class DecodingExplanation(Report):
             yield f"The text leaves the right one at character {self.position:,}, counting from 0."
         rows = text_rows(self.right_text, self.decoded, "Your text")
         yield Table(rows[:1] if self.decoded == self.right_text else rows)
-        for cause in self.causes:
-            yield cause.advice
+        yield from dict.fromkeys(cause.advice for cause in self.causes)
         yield from self.notes
 
     def provenance(self) -> Provenance:
@@ -61,7 +62,8 @@ class DecodingExplanation(Report):
 def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> DecodingExplanation:
     right = tokenizer.decode(ids)
     if decoded == right:
-        return DecodingExplanation("right", _about_right_text(tokenizer, ids), ids, decoded, right, tokenizer)
+        summary = _about_right_text(tokenizer, ids) + fault_in_the_files(tokenizer, "decoding")
+        return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
     if decoded == tokenizer.decode(ids, skip_special=True):
         hidden = [i for i in dict.fromkeys(ids) if tokenizer.decode([i]) != tokenizer.decode([i], skip_special=True)]
         summary = f"This is the right text, with the special tokens left out: {token_names(tokenizer, hidden)}."
@@ -93,10 +95,9 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
             notes.append(note)
     if style.tidy and tokenizer.spec.decoding.clean_spaces:
         notes.append(f"The tokenizer's own settings make {tokenizer.spec.about.runtime} tidy spaces in this way.")
-    clauses = listed(cause.clause for cause in causes)
-    summary = f"The program {clauses}. That gives exactly this text."
+    summary = f"The program {clauses(causes)}. That gives exactly this text."
     if alternatives:
-        summary = f"Several mistakes give exactly this text. Most likely, the program {clauses}."
+        summary = f"Several mistakes give exactly this text. Most likely, the program {clauses(causes)}."
     return DecodingExplanation(
         "explained", summary, ids, decoded, right, tokenizer, causes, tuple(alternatives), position, tuple(notes)
     )
@@ -108,7 +109,8 @@ def _about_right_text(tokenizer: Tokenizer, ids: list[int]) -> str:
     if data.decode(errors="ignore").encode() != data:
         return "This is the right text. The ids hold only part of a character, and `\ufffd` stands for that part."
     if tokenizer.spec.roles.get("unk") in ids and tokenizer.spec.fallback.unknown_id in ids:
-        return "This is the right text. The ids hold the unknown token, so some text was lost in encoding."
+        summary = "This is the right text. The ids hold the unknown token, so some text was lost in encoding."
+        return f"{summary} {RARE_CHARACTERS}" if tokenizer.spec.about.format == "sentencepiece" else summary
     is_asked = stored_json(tokenizer.spec).tokenizer_config.get("clean_up_tokenization_spaces") is True
     if is_asked and DecodingStyle(tidy=True).decode(tokenizer, ids) != DecodingStyle().decode(tokenizer, ids):
         return (
@@ -144,6 +146,5 @@ def _how_to_tell(
         theirs = rival.decode(tokenizer, ids)
         ours = likeliest.decode(tokenizer, ids)
         if theirs != ours:
-            clauses = listed(cause.clause for cause in causes)
-            return f"Or it {clauses}. Then it decodes {ids} as {quoted(theirs)}, and not as {quoted(ours)}."
+            return f"Or it {clauses(causes)}. Then it decodes {ids} as {quoted(theirs)}, and not as {quoted(ours)}."
     return None

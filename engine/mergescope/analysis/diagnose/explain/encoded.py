@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from mergescope.analysis.diagnose.explain.guesses import added_token_guesses, last_guesses, other_runtimes
+from mergescope.analysis.diagnose.explain.guesses import added_token_guesses, other_runtimes
 from mergescope.analysis.diagnose.explain.headline import (
     clauses,
     has_two_bos,
@@ -12,6 +12,8 @@ from mergescope.analysis.diagnose.explain.headline import (
     headline_of_right_ids,
     headline_without_a_cause,
 )
+from mergescope.analysis.diagnose.explain.ranking import likeliest_accounts
+from mergescope.analysis.diagnose.explain.remarks import fault_in_the_files, notes_on_right_ids
 from mergescope.analysis.diagnose.mistakes.departure import departure
 from mergescope.analysis.diagnose.mistakes.ends import usual_ends
 from mergescope.analysis.diagnose.mistakes.evidence import first_mismatch, id_rows
@@ -71,8 +73,7 @@ class Explanation(Report):
             yield f"The ids leave the right ones at position {self.position:,}, counting from 0.{step}"
         rows = id_rows(self.tokenizer, self.right_ids, self.ids, "Your ids")
         yield Table(rows[:1] if self.verdict == "right" else rows)
-        for cause in self.causes:
-            yield cause.advice
+        yield from dict.fromkeys(cause.advice for cause in self.causes)
         if self.rivals:
             yield Heading("What else fits, and how to tell")
             yield "Give your program each text below. `mergescope verify` does this by itself."
@@ -97,24 +98,19 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     notes = tuple(_notes(file, tokenizer, right))
     runtimes = list(other_runtimes(tokenizer))
     if given == right:
-        summary = headline_of_right_ids(tokenizer, trace, runtimes)
+        summary = headline_of_right_ids(tokenizer, trace, runtimes) + fault_in_the_files(file, "encoding")
+        notes += tuple(notes_on_right_ids(tokenizer, trace))
         return Explanation("right", summary, text, given, right, file, notes=notes)
 
     body = trace.ids[trace.causes != Cause.WRAP].tolist()
     suspects = Suspects(tokenizer, from_llama_cpp, list(added_token_guesses(tokenizer, text, body, given)))
     as_a_runtime = suspects.guessed_account(text, given, runtimes)
-    accounts = suspects.accounts(text, given)
-    if not accounts:
-        guessed = (
-            as_a_runtime
-            or suspects.account_of_other_ends(text, given)
-            or suspects.guessed_account(text, given, last_guesses(tokenizer, body, given))
-        )
-        accounts = [guessed] if guessed else []
+    accounts = likeliest_accounts(suspects, text, body, given, as_a_runtime)
     causes = _causes(accounts[0]) if accounts else ()
     rivals = tuple(_rivals(suspects, accounts))
     others = (cause for rival in rivals for cause in rival.causes if cause not in causes)
-    known_stage = causes[0].stage if len(causes) == 1 and causes[0].code != "other-runtime" else None
+    has_one_stage = len(causes) == 1 and causes[0].code != "other-runtime"
+    known_stage = causes[0].stage if has_one_stage else None
     found = departure(tokenizer, trace, given, known_stage)
     if found.unmerged and (rivals or not causes):
         notes += (_SAME_TEXT_NOTE,)

@@ -10,7 +10,6 @@ from itertools import groupby
 
 import numpy as np
 
-from mergescope.analysis.diagnose.explain.other_text import changed_text_guesses
 from mergescope.analysis.diagnose.mistakes.ends import OFFSET
 from mergescope.analysis.diagnose.mistakes.evidence import token_names
 from mergescope.analysis.diagnose.mistakes.merging import LOST_TOKENS, WRONG_IDS
@@ -73,12 +72,11 @@ def added_token_guesses(tokenizer: Tokenizer, text: str, body: list[int], given:
             yield _unknown_added_tokens(tokenizer, dict(zip(markers, strange, strict=True)), {*body, *given})
 
 
-def last_guesses(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Iterator[Mistake]:
-    """The guesses that fit so many ids that they are tried only when no listed mistake does."""
+def vocabulary_guesses(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Iterator[Mistake]:
+    """That the program numbers its tokens in another way."""
     yield from _older_vocabularies(tokenizer, body, given)
     yield from _shifted_ids(tokenizer, body, given)
     yield from _failed_lookups(tokenizer, body, given)
-    yield from changed_text_guesses(tokenizer, body, given)
 
 
 def other_runtimes(tokenizer: Tokenizer) -> Iterator[Mistake]:

@@ -73,7 +73,9 @@ def headline_without_a_cause(tokenizer: Tokenizer, body: list[int], given: list[
 
 
 def clauses(causes: Iterable[NamedCause]) -> str:
-    return listed(cause.clause for cause in causes)
+    """A clause that ends in an aside needs a comma before the next."""
+    parts = [cause.clause for cause in causes]
+    return ", and ".join(parts) if any("," in part for part in parts[:-1]) else listed(parts)
 
 
 def has_two_bos(tokenizer: Tokenizer, ids: list[int]) -> bool:

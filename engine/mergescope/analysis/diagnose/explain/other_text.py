@@ -1,6 +1,7 @@
 """What can be learned from ids that spell another text than the one that the program was given."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import partial
@@ -8,8 +9,8 @@ from typing import NamedTuple
 
 from mergescope.analysis.diagnose.mistakes.evidence import character_names
 from mergescope.analysis.diagnose.mistakes.text import DROPPED_TEXT, IN_PARTS, OTHER_TEXT
-from mergescope.analysis.diagnose.mistakes.variant import Mistake, editing_text
-from mergescope.analysis.inputs import as_text
+from mergescope.analysis.diagnose.mistakes.variant import Mistake, as_data, editing_text
+from mergescope.analysis.inputs import as_text, ids_of
 from mergescope.analysis.vocabulary import is_marker
 from mergescope.display import counted
 from mergescope.pipeline.settings import has_dummy_space
@@ -22,6 +23,7 @@ _LEAST_SHARED_RUN = 3
 _LEAST_IDS = 2
 _SHOWN = 40
 _CONTEXT = 6
+_WORD = re.compile(r"<[^<>\s]{1,60}>|\w+|.", re.DOTALL)  # A marker, a word, or any other character.
 
 
 class _Change(NamedTuple):
@@ -30,12 +32,24 @@ class _Change(NamedTuple):
     following: str  # The start of the right text after it.
 
 
-def changed_text_guesses(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Iterator[Mistake]:
+class SpelledTexts(NamedTuple):
+    """What the right ids spell, and what the program's do. Both are as the normalizer leaves a text."""
+
+    ours: str
+    theirs: str
+
+    @property
+    def differ(self) -> bool:
+        return bool(self.ours and self.theirs) and self.ours != self.theirs
+
+
+def spelled_texts(tokenizer: Tokenizer, body: list[int], given: list[int]) -> SpelledTexts:
+    return SpelledTexts(_text_of(tokenizer, body), _text_of(tokenizer, _without_ends(tokenizer, given)))
+
+
+def changed_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts) -> Iterator[Mistake]:
     """That the program encoded another text rightly, and that a simple rule makes that text from this one."""
-    ours = _spelled(tokenizer, body)
-    theirs = _spelled(tokenizer, _without_ends(tokenizer, given))
-    if not ours or not theirs or ours == theirs:
-        return
+    ours, theirs = texts
     if ours in theirs:
         yield from _surroundings(*theirs.split(ours, 1))
     changes = _changes(ours, theirs)
@@ -46,7 +60,23 @@ def changed_text_guesses(tokenizer: Tokenizer, body: list[int], given: list[int]
         yield OTHER_TEXT(f"got only the first {counted(size, 'character')}", editing_text(lambda text: text[:size]))
     if ours.endswith(theirs):
         yield OTHER_TEXT(f"got only the last {counted(size, 'character')}", editing_text(lambda text: text[-size:]))
-    yield from _few_edits(changes, ours, theirs)
+
+
+def edited_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts, advice: str) -> Iterator[Mistake]:
+    """That the program encoded another text rightly, which is this one with some edits that follow no rule."""
+    changes = _changes(*(_WORD.findall(text) for text in texts))
+    kept = len(texts.ours) - sum(len(change.old) for change in changes)
+    if not changes or 2 * kept < min(map(len, texts)):
+        return
+    if all(_may_be_wrong_ids(tokenizer, change) for change in changes):
+        return
+    first_of_each: dict[tuple[str, str], _Change] = {}
+    for change in changes:
+        first_of_each.setdefault((change.old, change.new), change)
+    clauses = [_edit_clause(change) for change in first_of_each.values()]
+    if len(clauses) > _MOST_REPLACEMENTS:
+        clauses[_MOST_REPLACEMENTS - 1 :] = [counted(len(clauses) - _MOST_REPLACEMENTS + 1, "more change")]
+    yield OTHER_TEXT(f"got the text with {listed(clauses)}", editing_text(lambda _: texts.theirs), advice=advice)
 
 
 def sign_of_another_vocabulary(tokenizer: Tokenizer, body: list[int], given: list[int]) -> str | None:
@@ -66,6 +96,17 @@ def sign_of_another_vocabulary(tokenizer: Tokenizer, body: list[int], given: lis
     if 3 * shared >= min(len(ours), len(theirs)):
         return None
     return f"in this one they spell {quoted(theirs, _SHOWN)}, which is nothing like the text"
+
+
+def _text_of(tokenizer: Tokenizer, ids: list[int]) -> str:
+    """Decoding keeps the dummy space after an added token, and encoding that text would add a second."""
+    text = _spelled(tokenizer, ids)
+    if not has_dummy_space(tokenizer.spec) or ids_of(tokenizer, as_data(text)) == ids:
+        return text
+    for token in tokenizer.spec.special.tokens:
+        if token.id in ids:
+            text = text.replace(f"{as_text(token.text)} ", as_text(token.text))
+    return text
 
 
 def _spelled(tokenizer: Tokenizer, ids: list[int]) -> str:
@@ -92,17 +133,19 @@ def _surroundings(before: str, after: str) -> Iterator[Mistake]:
     yield OTHER_TEXT(clause, lambda variant: replace(change(variant), parse_special=False), advice=advice)
 
 
-def _changes(ours: str, theirs: str) -> list[_Change]:
+def _changes(ours: Sequence[str], theirs: Sequence[str]) -> list[_Change]:
+    """Compare two texts by their characters, or two lists by their words."""
     our_part, their_part = parting(ours, theirs)
     if max(len(our_part), len(their_part)) > _LONGEST_COMPARED:
         return []
     old = ours[our_part.start : our_part.stop]
     new = theirs[their_part.start : their_part.stop]
-    return [
-        _Change(old[start:end], new[new_start:new_end], ours[our_part.start + end :][:_CONTEXT])
-        for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
-        if tag != "equal"
-    ]
+    changes = []
+    for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        if tag != "equal":
+            following = ours[our_part.start + end :][:_CONTEXT]
+            changes.append(_Change("".join(old[start:end]), "".join(new[new_start:new_end]), "".join(following)))
+    return changes
 
 
 def _insertions(tokenizer: Tokenizer, changes: list[_Change], theirs: str) -> Iterator[Mistake]:
@@ -118,31 +161,24 @@ def _insertions(tokenizer: Tokenizer, changes: list[_Change], theirs: str) -> It
         without_dummies = editing_text(lambda _: theirs.replace(f"{bos} ", bos))
         yield IN_PARTS(f"{in_parts}, which put BOS before {places}", without_dummies)
     elif has_dummy_space(tokenizer.spec):
-        yield IN_PARTS(f"{in_parts}, which put a dummy space before {places}", change)
+        advice = f"{IN_PARTS.advice} If the program does, it got the text with more spaces in it."
+        yield IN_PARTS(f"put a space before {places}, as if it had {in_parts}", change, advice=advice)
     else:
         yield OTHER_TEXT(f"got the text with a space put in before {places}", change)
 
 
-def _few_edits(changes: list[_Change], ours: str, theirs: str) -> Iterator[Mistake]:
-    """That the text was changed in a few places. One word for another could as well be a wrong id."""
-    first_of_each: dict[tuple[str, str], _Change] = {}
-    for change in changes:
-        first_of_each.setdefault((change.old, change.new), change)
-    edits = list(first_of_each.values())
-    swaps_letters = any(_has_letters(change.old) and _has_letters(change.new) for change in edits)
-    if not edits or len(edits) > _MOST_REPLACEMENTS or swaps_letters:
-        return
-    if 2 * sum(len(change.old) for change in changes) > len(ours):
-        return
-    clauses = []
-    for old, new, following in edits:
-        place = f"before {quoted(following)}" if following else "at the end"
-        if old and new:
-            clauses.append(f"{quoted(new, _SHOWN)} in place of {quoted(old, _SHOWN)} {place}")
-        else:
-            clauses.append(f"{quoted(old or new, _SHOWN)} {'left out' if old else 'put in'} {place}")
-    advice = "The ids are right for that text, so look at what builds it, such as a chat template."
-    yield OTHER_TEXT(f"got the text with {listed(clauses)}", editing_text(lambda _: theirs), advice=advice)
+def _may_be_wrong_ids(tokenizer: Tokenizer, change: _Change) -> bool:
+    """One word for another of as many tokens could as well come from a wrong look-up."""
+    old, new = (ids_of(tokenizer, as_data(text)) or [] for text in (change.old, change.new))
+    return _has_letters(change.old) and _has_letters(change.new) and len(old) == len(new)
+
+
+def _edit_clause(change: _Change) -> str:
+    old, new, following = change
+    place = f"before {quoted(following, _SHOWN // 2)}" if following else "at the end"
+    if old and new:
+        return f"{quoted(new, _SHOWN)} in place of {quoted(old, _SHOWN)} {place}"
+    return f"{quoted(old or new, _SHOWN)} {'left out' if old else 'put in'} {place}"
 
 
 def _has_letters(text: str) -> bool:

@@ -20,6 +20,7 @@ from mergescope.spec import AddedToken, Kind, Prepend, Spec, Step
 
 _MOST_CHARACTERS = 500
 _SHOWN = 30
+_MARKER_STARTS = (b"#", b"[", b"<")  # Programs search for the ids of a marker such as `### Response:`.
 
 
 def surprises(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
@@ -134,6 +135,9 @@ def _lone_spaces(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
         yield "the text starts with a space, and the tokenizer puts its dummy space before that, which makes two"
     elif has_dummy_space(tokenizer.spec) and not typed_spaces and tokenizer.token_bytes(body[0]) == b" ":
         yield f"the first, {name_of(tokenizer, body[0])}, is the dummy space that the tokenizer puts before a text"
+    elif has_dummy_space(tokenizer.spec) and spelled.startswith(b" ") and trace.data[:1] in _MARKER_STARTS:
+        first = name_of(tokenizer, body[0])
+        yield f"the first, {first}, holds the dummy space, so the same text gets other ids after a newline"
     if trace.data.endswith(b" ") and tokenizer.token_bytes(body[-1]) == b" ":
         yield f"the space at the end has no word to join, and so is a token of its own, {name_of(tokenizer, body[-1])}"
 

@@ -16,6 +16,7 @@ from mergescope.spec import Kind
 from mergescope.strings import Strings
 
 _TIDIED = re.compile(r" ([.?!,]|n't|'(?:m|s|ve|re))")
+_EAGER_TIDYING = (" (?=[.?!,'])", "")  # A streaming decoder sees only the first character of what follows.
 _MOST_AT_ONCE = 3
 _REPEAT_REACH = 8
 _LONG_IDS = 2000  # For more ids, mistakes are tried only one at a time.
@@ -150,7 +151,8 @@ _ADVICE = {
     "tidied-punctuation": "Turn `clean_up_tokenization_spaces` off.",
     "added-space": "Join the tokens with nothing between, and drop the dummy space at the start.",
     "added-token-spaces": "Print an added token as it is. In transformers, see `spaces_between_special_tokens`.",
-    "lost-space": "Drop one leading space of the whole text, and only if the tokenizer adds one.",
+    "lost-space": "Drop only the dummy space, at the start of the whole text. In a stream, decode all the ids so far, "
+    "and send what is new.",
     "special-skipped": "Pass `skip_special_tokens=False` to see them.",
     "tokens-skipped": "Print every token that is not a special one.",
     "unknown-token": "The text was lost in encoding, where the tokenizer had no token for it.",
@@ -161,7 +163,12 @@ _ADVICE = {
 }
 # Each row is a code, a clause, and a field of `DecodingStyle` with its wrong value. The commonest come first.
 _ROWS: list[tuple[str, str, str, Any]] = [
-    ("token-by-token", "decoded each token by itself, which breaks a character that spans two", "by_token", "replace"),
+    (
+        "token-by-token",
+        "decoded each token alone, which breaks characters of several tokens",
+        "by_token",
+        "replace",
+    ),
     ("token-by-token", "decoded each token by itself, and dropped the parts of characters", "by_token", "ignore"),
     ("token-by-token", "decoded each token by itself, and escaped stray bytes", "by_token", "backslashreplace"),
     ("byte-names", "printed byte tokens by name, such as `<0x0A>`", "byte_tokens", "names"),
@@ -169,6 +176,7 @@ _ROWS: list[tuple[str, str, str, Any]] = [
     ("marks-left-in", "left `▁` in the text", "spelling", "metaspace"),
     ("marks-left-in", "turned `Ġ` and `Ċ` back, but not the rest of GPT-2's alphabet", "spelling", "spaces only"),
     ("tidied-punctuation", "removed the spaces before punctuation (`clean_up_tokenization_spaces`)", "tidy", True),
+    ("tidied-punctuation", "removed the space before each `'` or end mark, as a clean-up", "replacing", _EAGER_TIDYING),
     ("added-space", "kept the dummy space at the start", "first_space", "kept"),
     ("added-token-spaces", "put a space after each added token", "beside_added", "space after"),
     ("added-token-spaces", "put spaces around each added token", "beside_added", "one space around"),
@@ -201,7 +209,7 @@ _ROWS: list[tuple[str, str, str, Any]] = [
     ("offset", "looked each id up 1 too low", "offset", -1),
 ]
 _IN_SOME_TOKENS = {
-    "token-by-token": "decoded some tokens by themselves, which breaks a character that spans two",
+    "token-by-token": "decoded some tokens by themselves, which breaks characters of several tokens",
     "byte-names": "did not turn some byte tokens, such as `<0x0A>`, into their bytes",
     "marks-left-in": "printed some tokens as the file spells them, and did not turn them back into bytes",
 }

@@ -23,11 +23,16 @@ from mergescope.formats.spelling import METASPACE
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed
-from mergescope.spec import Spec
+from mergescope.spec import TOKENIZERS_RUNTIMES, Spec
 
 _BOS = MistakeKind("bos", "wrap", "")
 _EOS = MistakeKind("eos", "wrap", "")
-_PADDING = MistakeKind("padding", "wrap", "Turn padding off, or leave the padded places out.")
+_PADDING = MistakeKind(
+    "padding",
+    "wrap",
+    "Turn padding off, or mask the padded places. To generate in a batch, pad on the left (`padding_side`), since the "
+    "model goes on from the last id.",
+)
 _TRUNCATED = MistakeKind("truncated", "wrap", "Turn truncation off, or make the buffer for ids grow.")
 _FIXED_LENGTH = MistakeKind(
     "fixed-length",
@@ -51,13 +56,18 @@ _SILENT_FORMATS = ("sentencepiece", "tiktoken")
 def leaves_ends_to_caller(spec: Spec) -> bool:
     """Whether the file cannot say if BOS and EOS are added, and nothing else has said so."""
     is_decided = spec.wrap.before or spec.wrap.after or {"bos", "eos"} & set(spec.about.overrides)
-    return spec.about.format in _SILENT_FORMATS and not is_decided
+    return _is_silent(spec) and not is_decided
+
+
+def _is_silent(spec: Spec) -> bool:
+    """In a model's folder, the configs say what the vocabulary's file does not."""
+    return spec.about.format in _SILENT_FORMATS and spec.about.runtime not in TOKENIZERS_RUNTIMES
 
 
 def usual_ends(tokenizer: Tokenizer, given: list[int]) -> Tokenizer:
     """The tokenizer with the BOS and EOS that `given` has, if its file leaves those to the program."""
     spec = tokenizer.spec
-    if spec.about.format not in _SILENT_FORMATS or not given:
+    if not _is_silent(spec) or not given:
         return tokenizer
     chosen = dict(spec.about.overrides)
     has_bos = "bos" not in chosen and not spec.wrap.before and given[0] == spec.roles.get("bos")
@@ -172,7 +182,8 @@ class Ends:
             filler = padding[:1] * (total - len(ids))
             return filler + ids if at_start else ids + filler
 
-        clause = f"padded the ids to a length of {total:,} with {self._names(padding)}"
+        side = "left" if at_start else "right"
+        clause = f"padded the ids on the {side} to a length of {total:,} with {self._names(padding)}"
         return self._length_mistake(_PADDING, clause, pad, total)
 
     def _length_mistake(self, kind: MistakeKind, clause: str, edit: IdEdit, length: int) -> Mistake:

@@ -29,7 +29,9 @@ def first_mismatch(tokenizer: Tokenizer, right: list[int], given: list[int]) -> 
     before = list(tokenizer.spec.wrap.before)
     skipped = len(before)
     lacks_bos = right[:skipped] == before != given[:skipped]
-    if lacks_bos and given != right[skipped:][: len(given)] and given[skipped:] != right[skipped:]:
+    body = right[skipped : len(right) - len(tokenizer.spec.wrap.after)]
+    has_right_body = given[: len(body)] == body[: len(given)] or given[skipped:] == right[skipped:]
+    if lacks_bos and not has_right_body:
         ours, theirs = next(mismatches(right[skipped:], given))
         return Mismatch(range(ours.start + skipped, ours.stop + skipped), theirs)
     return next(mismatches(right, given), Mismatch(range(0), range(0)))

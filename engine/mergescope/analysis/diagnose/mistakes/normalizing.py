@@ -101,7 +101,8 @@ def normalizer_mistakes(spec: Spec) -> Iterator[Mistake]:
     steps = [step for step in spec.normalize if step_name(step)][:_MOST_STEPS]
     for step in steps:
         advice = f"Before splitting, apply {step_name(step)}."
-        yield _NORMALIZER(f"skipped {step_name(step)}", _replacing({step: []}), advice=advice)
+        skipping = replace(_NORMALIZER, advice=advice, group=f"skipping {step_name(step)}")
+        yield skipping(f"skipped {step_name(step)}", _replacing({step: []}))
     for first, second in pairwise(steps):
         names = f"{step_name(first)} and {step_name(second)}"
         yield _NORMALIZER(f"skipped {names}", _replacing({first: [], second: []}), advice=f"Apply {names}.")

@@ -108,6 +108,17 @@ _SLIPS = {
     "cut punctuation into single characters": (r"[^\s\p{L}\p{N}]+", r"[^\s\p{L}\p{N}]"),
     "did not count `$`, `+`, `<` and the other ASCII symbols as punctuation": ("$+<=>^`|~", ""),
 }
+# What ports of BERT's tokenizer write in place of its split.
+_WORD_SPLITS = {
+    "split the text at whitespace only": Split(Pattern(r"\s+"), "removed"),
+    r"split the text by `\w+|[^\w\s]+`, which keeps runs of punctuation whole": Split(
+        Pattern(r"\w+|[^\w\s]+"), "removed", invert=True
+    ),
+    r"kept only words and punctuation (`\w+|\p{P}`), and lost symbols such as `$` and `+`": Split(
+        Pattern(r"\w+|\p{P}"), "removed", invert=True
+    ),
+    r"kept only words (`\w+`), and lost punctuation and symbols": Split(Pattern(r"\w+"), "removed", invert=True),
+}
 # Each pattern matches what the program keeps apart from its neighbours.
 _EXTRA_CUTS = {
     "never joined spaces into one token, as when it merges word by word or lacks such tokens": "[ ▁]?[^ ▁]+|[ ▁]",
@@ -139,9 +150,8 @@ def splitting_mistakes(spec: Spec) -> Iterator[Mistake]:
     if isinstance(spec.model, Bpe):
         yield from _other_rules(spec, spec.model)
     elif splits:
-        at_whitespace = Split(Pattern(r"\s+"), "removed")
-        change = editing_steps(lambda step: [at_whitespace if isinstance(step, Split) else step])
-        yield _OTHER_PATTERN("split the text at whitespace only", change)
+        for clause, simpler in _WORD_SPLITS.items():
+            yield _OTHER_PATTERN(clause, editing_steps(partial(_in_place_of_splits, simpler)))
 
 
 def _pattern_edits(splits: list[Split]) -> Iterator[tuple[MistakeKind, str, SourceEdit]]:
@@ -289,6 +299,10 @@ def without_letters(lost: CharSet) -> Change:
         return _with_source(partial(_with_classes, classes), step)
 
     return editing_steps(edit)
+
+
+def _in_place_of_splits(split: Split, step: Step) -> list[Step]:
+    return [split if isinstance(step, Split) else step]
 
 
 def _with_source(edit: SourceEdit, step: Step) -> list[Step]:

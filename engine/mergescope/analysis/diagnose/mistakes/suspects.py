@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from difflib import SequenceMatcher
 from itertools import combinations, product
 from typing import Literal
 
@@ -15,13 +16,15 @@ from mergescope.analysis.diagnose.mistakes.splitting import pre_mistakes, splitt
 from mergescope.analysis.diagnose.mistakes.text import damage_mistakes, piecewise_mistakes, text_mistakes
 from mergescope.analysis.diagnose.mistakes.variant import Mistake, Variant
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.spec import LLAMA_CPP_RUNTIMES
+from mergescope.spec import LLAMA_CPP_RUNTIMES, LongestMatch
 
 # Mistakes that together give some ids, in the order in which they are applied.
 Account = tuple[Mistake, ...]
 LlamaCpp = Literal["surely", "possibly", "no"]
 
 _MOST_PAIRED = 8
+_MOST_STEPS = 4
+_MOST_IDS_FOR_STEPS = 400
 _LONG_TEXT = 4000
 _LONGEST_FOR_PAIRS = 20_000
 _EXCERPT_REACH = 600
@@ -115,6 +118,32 @@ class Suspects:
             trial.attempt((guess,))
         return min(trial.found, key=len, default=())
 
+    def account_step_by_step(self, text: str, given: list[int]) -> Account:
+        """Several mistakes, each of which takes the ids nearer to those given. It is empty if they never get there."""
+
+        def distance(account: Account) -> float:
+            ids = self.variant(account).encode(text) or []
+            return 1 - SequenceMatcher(None, ids, given, autojunk=False).ratio()
+
+        if len(given) > _MOST_IDS_FOR_STEPS or len(text) > _LONG_TEXT:
+            return ()
+        usual = [mistake for mistake in self._catalogue if not mistake.far_fetched and not _fits_much(mistake)]
+        at_first = distance(())
+        helpful = [mistake for mistake in usual if distance((mistake,)) < at_first]
+        account: Account = ()
+        while len(account) < _MOST_STEPS:
+            taken = {mistake.group for mistake in account}
+            longer = [(*account, mistake) for mistake in helpful if mistake.group not in taken]
+            nearest = min(longer, key=distance, default=account)
+            if distance(nearest) >= distance(account):
+                break
+            account = nearest
+            if distance(account) == 0:
+                return account
+            if endings := _Trial(self, self._ends, text, given, account).found:
+                return (*account, *endings[0])
+        return ()
+
     def account_of_other_ends(self, text: str, given: list[int]) -> Account:
         """That ordinary ids stand in the places of BOS and EOS. It is empty if they do not."""
         trial = _Trial(self, self._ends, text, given, ())
@@ -125,6 +154,11 @@ class Suspects:
 def _only_cuts(mistake: Mistake) -> bool:
     """Whether a mistake moves the borders between tokens, and leaves the text that they spell alone."""
     return mistake.cause.stage in ("split", "merge") and mistake.group not in ("fallback", "id-width")
+
+
+def _fits_much(mistake: Mistake) -> bool:
+    """Whether a mistake destroys so much that, beside another, it would fit ids by chance."""
+    return mistake.cause.code in ("text-encoding", "id-width")
 
 
 def _usual_recutting(mistakes: list[Mistake]) -> list[Mistake]:
@@ -213,7 +247,9 @@ def _edits_ids(mistake: Mistake) -> bool:
 
 
 def _drops_unmatched_text(tokenizer: Tokenizer) -> bool:
-    return any(getattr(step, "invert", False) for step in tokenizer.spec.split)
+    """WordPiece's own split keeps all but whitespace, but ports write it as a pattern for what to keep."""
+    spec = tokenizer.spec
+    return isinstance(spec.model, LongestMatch) or any(getattr(step, "invert", False) for step in spec.split)
 
 
 def _pairs(
@@ -226,7 +262,8 @@ def _pairs(
     yield from product(matching, after_a_match)
     for pool in list(respelled.values())[: 2 * _MOST_PAIRED], recut[:_MOST_PAIRED]:
         for first, second in combinations(pool, 2):
-            if first.group != second.group:
+            hides_damage = first.group == "fallback" and _fits_much(second)
+            if first.group != second.group and not hides_damage:
                 yield first, second
     spelled_alike = [mistake for body, mistake in respelled.items() if trial.spells_given(body)]
     for first in spelled_alike[:2]:

@@ -90,7 +90,7 @@ def _flags(side: Side, other: Side) -> Iterator[Difference]:
         if tokens:
             cleared = own | {token.text: token._replace(**{flag: False}) for token in tokens}  # type: ignore[arg-type]
             texts = _texts_to_normalize(tokens) if flag == "normalized" else texts_around(tokens)
-            cause = f"{side.name} {effect.format(_names(tokens))}, and {other.name} does not"
+            cause = f"{side.name} {effect.format(_names(tokens))} (`{flag}`), and {other.name} does not"
             yield Difference("special", cause, [texts], _changed_by(side, list(cleared.values())))
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from mergescope.analysis.chat.worker.records import Request
-from mergescope.analysis.diagnose.check.conversation import (
+from mergescope.analysis.diagnose.check.findings import Finding
+from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.diagnose.conversation import (
     ANSWER,
     QUESTION,
     message_of,
     request_of,
     text_between,
 )
-from mergescope.analysis.diagnose.check.findings import Finding
-from mergescope.analysis.diagnose.check.subject import Subject
 
 _THOUGHT = "Let me count"
 

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from mergescope.analysis.chat.worker.records import Rendered, Request
-from mergescope.analysis.diagnose.check.conversation import (
+from mergescope.analysis.diagnose.check.faults.chat.tools import tool_request
+from mergescope.analysis.diagnose.check.findings import Finding
+from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.diagnose.conversation import (
     QUESTION,
     SYSTEM,
     error_text,
     message_of,
     request_of,
 )
-from mergescope.analysis.diagnose.check.faults.chat.tools import tool_request
-from mergescope.analysis.diagnose.check.findings import Finding
-from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.report.prose import listed
 
 _PLAIN = {"type": "string", "description": "A thing."}
@@ -101,6 +101,8 @@ def _garbling(result: Rendered, needed: str) -> str | None:
         return "It prints the list as Python does."
     if '"{\\"what' in result.text:
         return "It quotes the string a second time."
+    if re.search(r'\{\s*\{"what', result.text):
+        return "It puts the string inside braces of its own."
     if "'John's'" in result.text:
         return "It puts the text in single quotes without escaping it, so the call is malformed."
     if "K\\u00f6ln" in result.text:

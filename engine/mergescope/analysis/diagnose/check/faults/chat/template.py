@@ -6,10 +6,10 @@ from itertools import islice
 
 from mergescope.analysis.chat import sandbox
 from mergescope.analysis.chat.worker.records import is_go_template
-from mergescope.analysis.diagnose.check.conversation import QUESTION, error_text
 from mergescope.analysis.diagnose.check.edits import SetJson
 from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, Subject
+from mergescope.analysis.diagnose.conversation import QUESTION, error_text
 from mergescope.analysis.inputs import name_of
 from mergescope.formats.files import read_json
 from mergescope.report.prose import listed, quoted
@@ -85,7 +85,9 @@ def invalid_template(subject: Subject, title: str, message: str, text: str | Non
 
 
 def _take_original(subject: Subject) -> str:
-    return subject.copy_from_original("the chat template")
+    if subject.gguf or subject.has_tokenizer_json:
+        return f"{subject.copy_from_original('the chat template')} If that has none, write the format of its training."
+    return "Put the template that the model was trained with into chat_template.jinja."
 
 
 def _missing_template(subject: Subject) -> Iterator[Finding]:

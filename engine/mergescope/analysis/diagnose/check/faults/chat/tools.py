@@ -5,16 +5,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from mergescope.analysis.chat.cautions import HTML_ESCAPE
 from mergescope.analysis.chat.worker.records import Message, Rendered, Request
-from mergescope.analysis.diagnose.check.conversation import (
+from mergescope.analysis.diagnose.check.findings import Finding
+from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.diagnose.conversation import (
     QUESTION,
     TOOL,
     error_text,
     message_of,
     request_of,
 )
-from mergescope.analysis.diagnose.check.findings import Finding
-from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.inputs import ids_of
 from mergescope.report.blocks import Severity
 from mergescope.report.prose import quoted
@@ -22,8 +23,8 @@ from mergescope.report.prose import quoted
 _ARGUMENTS = ("sheep", "goats")
 _RESULTS = ("Seventeen", "Nineteen")
 _TOOL_TOKEN = re.compile(r"(?i)[<\[].*tool.?call")
+_SAFE_TEXT = "It writes `&#34;` for a quote, which is no JSON. Joining a text to one that is marked `safe` does this."
 _CHANGES_A_LIST = re.compile(r"\.(append|pop)\(")
-_ESCAPED = re.compile(r"&#3[49];|&quot;|&lt;")
 
 
 def tool_request(subject: Subject, calls: int = 1, results: bool = True, **changes: Any) -> Request:
@@ -80,8 +81,8 @@ def _no_tools(subject: Subject) -> Iterator[Finding]:
 def _problem_with_offer(offered: Rendered) -> tuple[Severity, str, str] | None:
     if offered.error:
         return "warning", "fails when it is given tools", f"It raised an error: {error_text(offered.error)}"
-    if _ESCAPED.search(offered.text):
-        return "warning", "escapes the tools as HTML", "Joining a text to one that is marked `safe` does this."
+    if HTML_ESCAPE.search(offered.text):
+        return "warning", "escapes the tools as HTML", _SAFE_TEXT
     if "count_things" not in offered.text:
         return "note", "leaves out the request's tools", "The model is not told of them, unless a message lists them."
     return None
@@ -94,6 +95,8 @@ def _problem_with_calls(subject: Subject, called: Rendered, twice: Rendered) -> 
             message = f"transformers and most servers pass an object, on which it raises: {error_text(called.error)}"
             return "note", "takes a tool call's arguments only as a string", message
         return "warning", "fails on a tool call", f"It raised an error on a usual one: {error_text(called.error)}"
+    if HTML_ESCAPE.search(called.text):
+        return "warning", "escapes a tool call as HTML", _SAFE_TEXT
     if _RESULTS[0] not in called.text:
         return "warning", "drops a tool's result", "The model never sees it, and calls the tool again or invents one."
     if _ARGUMENTS[0] not in called.text:

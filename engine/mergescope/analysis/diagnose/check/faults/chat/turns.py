@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from mergescope.analysis.diagnose.check.conversation import (
+from mergescope.analysis.diagnose.check.faults.chat.template import invalid_template
+from mergescope.analysis.diagnose.check.findings import Finding
+from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.diagnose.conversation import (
     ANSWER,
     NEXT_QUESTION,
     QUESTION,
@@ -15,9 +18,6 @@ from mergescope.analysis.diagnose.check.conversation import (
     request_of,
     text_between,
 )
-from mergescope.analysis.diagnose.check.faults.chat.template import invalid_template
-from mergescope.analysis.diagnose.check.findings import Finding
-from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.inputs import ids_of
 from mergescope.report.blocks import Severity
 from mergescope.report.prose import listed, parting, quoted

@@ -68,14 +68,17 @@ def _too_few_rows(subject: Subject, rows: int) -> Finding:
     is_harmless = not subject.gguf and all(token_id in unused_ids for token_id in surplus)
     names = listed((name_of(tokenizer, token_id) for token_id in surplus), total=size - rows)
     outcome = "It fails to load with a wrong-shape error." if subject.gguf else "A text that holds one crashes it."
+    repair = "Resize the model's embedding to the tokenizer, or use the tokenizer that it was trained with."
+    if only_padding:
+        repair = "Remove the unused tokens at the end."
+    elif all(text in subject.json.added_tokens for text in texts):
+        repair += " If it was trained without them, take them out of added_tokens.json and the other files."
     return Finding(
         "embedding-rows",
         "note" if is_harmless else "error",
         "The vocabulary and the embedding differ in size",
         f"There are {size:,} tokens and {rows:,} embedding rows. The model has no row for {names}. {outcome}",
-        "Remove the unused tokens at the end."
-        if only_padding
-        else "Resize the model's embedding to the tokenizer, or use the tokenizer that it was trained with.",
+        repair,
         {"tokens": size, "rows": rows, "surplus": texts},
         edits=_resizing(rows) if only_padding else (),
         is_common=is_harmless,
@@ -114,9 +117,10 @@ def spare_rows(subject: Subject) -> Iterator[Finding]:
             "embedding-rows",
             "warning",
             f"The tokenizer lacks {counted(spare, 'token')} that the model has",
-            f"{counts}, which is no round number, so this is not padding. Either added tokens were lost, as when "
+            f"{counts}, which is no round number, so this is hardly padding. Either added tokens were lost, as when "
             "added_tokens.json is left out, or a token is missing from the vocabulary and every later id is shifted.",
-            "Get the files of the tokenizer that the model was trained with.",
+            "Get the files of the tokenizer that the model was trained with. If the rows are unused, pad the "
+            "vocabulary to their number.",
             evidence,
         )
     elif spare > 0 and not subject.gguf:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from mergescope.analysis.diagnose.check.faults.files.classes import GENERIC_CLASS
 from mergescope.analysis.diagnose.check.findings import Finding
+from mergescope.analysis.diagnose.check.stop_ids import ids_in
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.formats.files import read_all
 from mergescope.formats.folders import SENTENCEPIECE_NAMES
 from mergescope.formats.gguf.pre import PRE
-from mergescope.formats.stored import stored_pre
+from mergescope.formats.stored import StoredJson, stored_pre
 from mergescope.report.prose import listed, quoted
 from mergescope.spec import Bpe, Lookup
 
@@ -23,6 +24,11 @@ _FIRST_PRES = (
 _UNTAGGED = "`data did not match any variant of untagged enum`"
 
 
+def has_merges_as_pairs(stored: StoredJson) -> bool:
+    file = stored.files.get(TOKENIZER_JSON)
+    return bool(file and _PAIRS.search(read_all(file)))
+
+
 def newer_forms(subject: Subject) -> Iterator[Finding]:
     stored = subject.json
     if "chat_template.jinja" in stored.files and not stored.tokenizer_config.get("chat_template"):
@@ -32,8 +38,7 @@ def newer_forms(subject: Subject) -> Iterator[Finding]:
             "no template. Nor does a copy that leaves that file out have one.",
             f"For such a program, put the template into {TOKENIZER_CONFIG} as `chat_template` too.",
         )
-    file = stored.files.get(TOKENIZER_JSON)
-    if file and isinstance(subject.spec.model, Bpe) and _PAIRS.search(read_all(file)):
+    if isinstance(subject.spec.model, Bpe) and has_merges_as_pairs(stored):
         yield _note(
             "The merges are stored as pairs, which older programs cannot read",
             f"tokenizers has saved them so since 0.20, which came with transformers 4.45. Before, it fails with "
@@ -87,6 +92,21 @@ def absent_files(subject: Subject) -> Iterator[Finding]:
             "The vocabulary is SentencePiece's. Slow tokenizers (`use_fast=False`) fail without that file, and "
             "llama.cpp's converter fails or loses the scores.",
             "For such a program, copy it from the base model.",
+        )
+
+
+def nested_stop_ids(subject: Subject) -> Iterator[Finding]:
+    stored = subject.json
+    is_nested = ids_in(subject.model_config, "eos") and not ids_in(stored.config, "eos")
+    if is_nested and not stored.generation_config and subject.may_generate:
+        yield Finding(
+            "reader-support",
+            "note",
+            "The stop ids are only in a nested part of config.json",
+            "There is no generation_config.json, and config.json has `eos_token_id` only for its text model. Programs "
+            "that look in the first, or at the top of the second, find no stop token and generate on.",
+            "Copy generation_config.json from the original model.",
+            {},
         )
 
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mergescope.analysis.diagnose.check.conversation import markers_in
 from mergescope.analysis.diagnose.check.edits import SetJson
 from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.diagnose.conversation import markers_in
 from mergescope.analysis.inputs import name_of
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import LocalFile

@@ -7,10 +7,10 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from mergescope.analysis.diagnose.check.conversation import looks_like_marker, markers_in
 from mergescope.analysis.diagnose.check.edits import Edit, Retype, SetJson
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
+from mergescope.analysis.diagnose.conversation import looks_like_marker, markers_in
 from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
 from mergescope.report.blocks import Chips, Severity
 from mergescope.report.prose import listed, quoted

@@ -204,6 +204,24 @@ def missing_roles(subject: Subject) -> Iterator[Finding]:
         )
 
 
+def default_roles(subject: Subject) -> Iterator[Finding]:
+    """llama.cpp has a fixed id for a BOS that a GGUF does not name, whichever token that is."""
+    bos = subject.spec.roles.get("bos")
+    if not subject.gguf or bos is None or subject.key("bos_token_id") is not None or subject.spec.wrap.before:
+        return
+    if subject.is_ordinary_text(bos):
+        yield Finding(
+            "role-missing",
+            "warning" if subject.template_writes("bos") else "note",
+            "The file names no BOS",
+            f"`tokenizer.ggml.bos_token_id` is absent, so llama.cpp takes {name_of(subject.tokenizer, bos)}, which is "
+            "ordinary text. It does not add that, but a template or a caller that asks for BOS gets it, and programs "
+            "that need the key fail.",
+            "Set the key to a special token. For a model without BOS, the one that ends a document is usual.",
+            {"role": "bos"},
+        )
+
+
 def pad_is_eos(subject: Subject) -> Iterator[Finding]:
     roles = subject.spec.roles
     if "pad" not in roles or roles["pad"] != roles.get("eos") or not subject.may_generate:

@@ -4,12 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from mergescope.analysis.diagnose.check.conversation import (
-    ANSWER,
-    NEXT_QUESTION,
-    QUESTION,
-    text_between,
-)
 from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
 from mergescope.analysis.diagnose.check.faults.files.embedding import PLACEHOLDER
 from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
@@ -20,6 +14,12 @@ from mergescope.analysis.diagnose.check.stop_ids import (
     stop_ids,
 )
 from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.diagnose.conversation import (
+    ANSWER,
+    NEXT_QUESTION,
+    QUESTION,
+    text_between,
+)
 from mergescope.analysis.inputs import name_of
 from mergescope.formats.gguf.tokens import ROLE_KEYS
 from mergescope.report.prose import listed, quoted

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mergescope.analysis.diagnose.check.conversation import looks_like_marker
 from mergescope.analysis.diagnose.check.edits import Edit, Retype, SetJson, SetKey
 from mergescope.analysis.diagnose.check.faults.text.spelling import space_mark
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
+from mergescope.analysis.diagnose.conversation import looks_like_marker
 from mergescope.analysis.inputs import as_text, ids_of, name_of
 from mergescope.analysis.merging import has_affixes
 from mergescope.formats import spelling

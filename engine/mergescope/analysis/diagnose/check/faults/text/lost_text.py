@@ -5,9 +5,9 @@ import string
 import unicodedata
 from collections.abc import Iterator
 
-from mergescope.analysis.diagnose.check.conversation import QUESTION
 from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.diagnose.conversation import QUESTION
 from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
 from mergescope.analysis.merging import has_affixes
 from mergescope.formats import spelling

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from mergescope.analysis.diagnose import probes
-from mergescope.analysis.diagnose.check.conversation import looks_like_marker
 from mergescope.analysis.diagnose.check.edits import SetJson
 from mergescope.analysis.diagnose.check.faults.text.spelling import space_mark
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON, Subject
+from mergescope.analysis.diagnose.conversation import looks_like_marker
 from mergescope.analysis.diagnose.search import disagreement, passing
 from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
 from mergescope.analysis.merging import has_affixes, unreachable_ids

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mergescope.analysis.diagnose.check.conversation import looks_like_marker
 from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.diagnose.conversation import looks_like_marker
 from mergescope.analysis.diagnose.search import encode_all
 from mergescope.analysis.inputs import as_text, chips_of, ids_of
 from mergescope.pipeline.merge_stage import merge_stage_alone
@@ -53,13 +53,16 @@ def tokens_out_of_reach(subject: Subject) -> Iterator[Finding]:
         cause = f"turns {quoted(example)} into {quoted(b' '.join(chunks))}"
     share = len(lost) / len(texts)
     examples = listed(quoted(tokenizer.token_bytes(token_id)) for token_id in lost[:4])
+    repair = subject.copy_from_original(f"the {stage}")
+    if stage == "normalizer" and subject.spec.about.format == "vocab.txt":
+        repair = "vocab.txt holds no settings. Give `do_lower_case` and `strip_accents` as in training, in the config."
     yield Finding(
         "tokens-out-of-reach",
         "warning",
         f"The {stage} does not fit the vocabulary",
         f"No text reaches about {share:.1%} of the vocabulary's words, such as {examples}, since the {stage} "
         f"{cause}. The vocabulary was trained with other settings, or these tokens were appended to it.",
-        subject.copy_from_original(f"the {stage}"),
+        repair,
         {"share": share, "text": as_text(example), "ids": ids, "lost": lost[:100]},
         ((f"{quoted(example)} is now", chips_of(tokenizer, ids)),),
     )

@@ -14,6 +14,7 @@ from mergescope.strings import Strings
 
 _TITLE = "The file's settings are for another kind of vocabulary"
 _SAMPLE_SIZE = 2000
+_CONFIG_KEYS = {"lowercase": "do_lower_case", "strip_accents": "strip_accents"}  # For the normalizer's settings.
 _FEWEST_TOKENS = 200
 _WORDS_TRIED = 20
 _SCHEMES = {"Ġ": "GPT-2's byte alphabet", "▁": "SentencePiece"}
@@ -158,11 +159,20 @@ def wrong_case(subject: Subject) -> Iterator[Finding]:
         "warning",
         title,
         message,
-        f"Set the normalizer's `{setting}` to {str(value).lower()}, unless the model was trained like this.",
+        f"Set {_where_set(subject, setting)} to {str(value).lower()}, unless the model was trained like this.",
         {"text": text, "ids": ids, "share_with_capitals": share},
         ((f"{quoted(text)} is now", chips_of(tokenizer, ids)),),
         edits,
     )
+
+
+def _where_set(subject: Subject, setting: str) -> str:
+    """transformers puts its config's value in the normalizer, whatever tokenizer.json says."""
+    in_normalizer = f"the normalizer's `{setting}`"
+    in_config = f"`{_CONFIG_KEYS[setting]}` in {TOKENIZER_CONFIG}"
+    if subject.gguf or (subject.has_tokenizer_json and not subject.json.tokenizer_config):
+        return in_normalizer
+    return f"{in_normalizer} and {in_config}" if subject.has_tokenizer_json else in_config
 
 
 def _has_bert_normalizer(subject: Subject) -> bool:
@@ -180,6 +190,6 @@ def _normalizer_edits(subject: Subject, setting: str) -> Iterator[Edit]:
         yield SetKey(f"normalizer.{setting}", True, reason)
         return
     yield SetJson(TOKENIZER_JSON, ("normalizer", setting), True, reason)
-    key = "do_lower_case" if setting == "lowercase" else setting
+    key = _CONFIG_KEYS[setting]
     if key in subject.json.tokenizer_config:
         yield SetJson(TOKENIZER_CONFIG, (key,), True, reason)

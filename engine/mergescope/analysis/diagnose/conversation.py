@@ -1,4 +1,4 @@
-"""A few short conversations as a chat template writes them, which is how `check` learns what the template does."""
+"""A few short conversations as a chat template writes them, which is how the diagnoses learn what it does."""
 
 import re
 from collections.abc import Iterable

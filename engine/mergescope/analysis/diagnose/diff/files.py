@@ -1,0 +1,30 @@
+"""How two folders differ in ways that change nothing here, but that may matter to another program."""
+
+from collections.abc import Iterator
+
+from mergescope.analysis.diagnose.check.faults.files.readers import has_merges_as_pairs
+from mergescope.formats.stored import StoredJson, stored_json
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.prose import listed, quoted
+
+
+def file_differences(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
+    """Clauses such as "only A has `generation_config.json`"."""
+    first = stored_json(a.spec)
+    second = stored_json(b.spec)
+    if first.tokenizer and second.tokenizer and has_merges_as_pairs(first) != has_merges_as_pairs(second):
+        name = "A" if has_merges_as_pairs(first) else "B"
+        yield f"only {name} stores its merges as pairs, which tokenizers before 0.20 cannot read"
+    if not first.tokenizer_config or not second.tokenizer_config:
+        return
+    for name, own, other in ("A", first, second), ("B", second, first):
+        if only_here := sorted(_file_names(own) - _file_names(other)):
+            yield f"only {name} has {listed(map(quoted, only_here))}"
+    classes = [quoted(str(each.tokenizer_config.get("tokenizer_class"))) for each in (first, second)]
+    if classes[0] != classes[1]:
+        yield f"`tokenizer_class` is {classes[0]} in A and {classes[1]} in B"
+
+
+def _file_names(stored: StoredJson) -> set[str]:
+    configs = {"config.json": stored.config, "generation_config.json": stored.generation_config}
+    return {*stored.files, *(name for name, settings in configs.items() if settings)}

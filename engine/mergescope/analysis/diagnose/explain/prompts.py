@@ -1,0 +1,142 @@
+"""Mistakes in writing a chat prompt: the program used the model's template with other settings, or not at all."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import permutations
+from typing import Any, NamedTuple
+
+from mergescope.analysis.chat.request import REQUEST_KEYS
+from mergescope.analysis.chat.template import ChatTemplate, template_for
+from mergescope.analysis.chat.worker.records import Request
+from mergescope.analysis.diagnose.conversation import QUESTION, TOOL, markers_in, request_of
+from mergescope.analysis.diagnose.mistakes.variant import Mistake, MistakeKind, editing_text
+from mergescope.errors import MergescopeError
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.prose import listed, parting, quoted
+
+_PROMPT = MistakeKind("chat-prompt", "chat", "Write the prompt with the model's template, as `mergescope chat` does.")
+_GENERATION = replace(_PROMPT, advice="Pass `add_generation_prompt` as true to generate, and as false to train.")
+_ARGUMENT = replace(_PROMPT, advice="Pass the request's `chat_template_kwargs` on to the template, unchanged.")
+
+_BLOCK_TAG = re.compile(r"(\{%)(?![-+])|(?<![-+])(%\})")
+_MOST_VARIABLES = 12
+_MOST_VALUES = 6
+_CONTEXT = 8
+
+
+class _Frame(NamedTuple):
+    """What a template writes before and after a single question."""
+
+    before: str
+    after: str
+
+
+class Prompts:
+    """Guesses about one text, from what the tokenizer's template writes. A tokenizer without one gives none."""
+
+    def __init__(self, tokenizer: Tokenizer, text: str) -> None:
+        self._tokenizer = tokenizer
+        self._text = text
+
+    def other_settings(self) -> Iterator[Mistake]:
+        """That the program rendered the same conversation with other arguments."""
+        if self._markers:
+            yield from self._generation_prompts()
+            yield from self._arguments()
+
+    def other_formats(self, received: str) -> Iterator[Mistake]:
+        """That the program applied the template once too often, or never. `received` is what its ids spell."""
+        if wrapped := self._rendered(Request([{"role": "user", "content": self._text}])):
+            again = "a second time, to the finished prompt" if self._markers else "to the text, as a user's message"
+            advice = "Give the program either messages or a finished prompt. Most have a switch for the second."
+            yield _PROMPT(f"applied the chat template {again}", editing_text(lambda _: wrapped), advice=advice)
+        if self._markers and not any(marker in received for marker in self._markers):
+            markers = listed(map(quoted, self._markers), 3)
+            clause = f"wrote the prompt without the chat template's {markers}, as {quoted(received)}"
+            yield _PROMPT(clause, editing_text(lambda _: received))
+
+    def advice_on(self, received: str) -> str:
+        """Where to look if the program got another text than this one."""
+        if not self._markers:
+            return "The ids are right for that text, so look at what builds it."
+        advice = "The ids are right for that text, so look at the program's chat template, and at what it is given."
+        has_more_whitespace = len(received) > len(self._text) and received.split() == self._text.split()
+        if has_more_whitespace and self._needs_trimming():
+            advice += (
+                " The model's template writes more whitespace if Jinja's `trim_blocks` and `lstrip_blocks` are off. "
+                "Turn both on, as transformers does."
+            )
+        return advice
+
+    @cached_property
+    def _template(self) -> ChatTemplate | None:
+        return template_for(self._tokenizer) if "default" in self._tokenizer.spec.about.chat_templates else None
+
+    @cached_property
+    def _markers(self) -> list[str]:
+        """The template's markers in the text. It has some if it is a chat prompt."""
+        prompt = self._rendered(request_of("QAN", "plain"))
+        bos = self._template.variables.get("bos_token") if self._template else None
+        return [marker for marker in markers_in([prompt]) if marker in self._text and marker != bos]
+
+    def _generation_prompts(self) -> Iterator[Mistake]:
+        opened = self._frame(request_of("Q", "plain"))
+        closed = self._frame(request_of("Q", "plain", add_generation_prompt=False))
+        clause = "rendered the chat template without `add_generation_prompt`"
+        yield self._reframing(_GENERATION, clause, opened, closed)
+        yield self._reframing(_GENERATION, "rendered the chat template with `add_generation_prompt`", closed, opened)
+
+    def _arguments(self) -> Iterator[Mistake]:
+        assert self._template
+        request = request_of("Q", "plain")
+        variables = self._template.facts.variables
+        names = [name for name in variables if name not in REQUEST_KEYS and not name.endswith("_token")]
+        for name in names[:_MOST_VARIABLES]:
+            values: list[Any] = [True, False, *variables[name]]
+            settings = {self._frame(request): f"without the argument `{name}`"}
+            for value in values[:_MOST_VALUES]:
+                frame = self._frame(request._replace(arguments={name: value}))
+                settings.setdefault(frame, f"with `{name}` set to {quoted(str(value))}")
+            for ours, theirs in permutations(settings, 2):
+                clause = f"rendered the chat template {settings[theirs]}, where the text is written {settings[ours]}"
+                yield self._reframing(_ARGUMENT, clause, ours, theirs)
+
+    def _reframing(self, kind: MistakeKind, clause: str, ours: _Frame, theirs: _Frame) -> Mistake:
+        return kind(clause, editing_text(partial(_reframed, ours, theirs)))
+
+    def _needs_trimming(self) -> bool:
+        """A `+` inside a tag turns Jinja's trimming off for that side of it."""
+        assert self._template
+        source = _BLOCK_TAG.sub(lambda tag: "{%+" if tag[1] else "+%}", self._template.source)
+        untrimmed = ChatTemplate(self._tokenizer, source)
+        plain = request_of("SQAN", "plain")
+        requests = (plain, plain._replace(tools=[TOOL]))
+        return any(self._rendered(request) != self._rendered(request, untrimmed) for request in requests)
+
+    def _frame(self, request: Request) -> _Frame:
+        before, _, after = self._rendered(request).partition(QUESTION)
+        return _Frame(before, after)
+
+    def _rendered(self, request: Request, template: ChatTemplate | None = None) -> str:
+        """It is empty if there is no template, or if that fails. `check` reports such faults."""
+        template = template or self._template
+        try:
+            return template.render([template.shaped(request)])[0].text if template else ""
+        except MergescopeError:
+            return ""
+
+
+def _reframed(ours: _Frame, theirs: _Frame, text: str) -> str:
+    """Make the changes in a prompt that turn one frame into the other. A frame that the text lacks changes nothing."""
+    if not any(ours) or not any(theirs):
+        return text
+    if ours.after != theirs.after:
+        if not text.endswith(ours.after):
+            return text
+        text = text.removesuffix(ours.after) + theirs.after
+    our_part, their_part = parting(ours.before, theirs.before)
+    start = max(our_part.start - _CONTEXT, 0)
+    old = ours.before[start : our_part.stop + _CONTEXT]
+    return text.replace(old, theirs.before[start : their_part.stop + _CONTEXT], 1)

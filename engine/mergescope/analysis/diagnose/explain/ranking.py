@@ -1,0 +1,58 @@
+"""The order in which accounts of wrong ids are tried. The more ids an account could fit, the later it comes."""
+
+from collections.abc import Iterator
+
+from mergescope.analysis.diagnose.explain.guesses import vocabulary_guesses
+from mergescope.analysis.diagnose.explain.json_forms import json_guesses
+from mergescope.analysis.diagnose.explain.other_text import (
+    SpelledTexts,
+    changed_text_guesses,
+    edited_text_guesses,
+    sign_of_another_vocabulary,
+    spelled_texts,
+)
+from mergescope.analysis.diagnose.explain.prompts import Prompts
+from mergescope.analysis.diagnose.mistakes.suspects import Account, Suspects
+
+# Programs seldom make these mistakes by themselves, so a runtime that gives the same ids is the better account.
+_UNLIKELY_CODES = ("in-parts", "dropped-text", "text-encoding", "byte-alphabet")
+
+
+def likeliest_accounts(
+    suspects: Suspects, text: str, body: list[int], given: list[int], as_a_runtime: Account
+) -> list[Account]:
+    """The accounts that give exactly the ids, the likeliest first.
+
+    `body` is the right ids without the ends. `as_a_runtime` is the account, if any, in which another program reads the
+    same files.
+    """
+    texts = spelled_texts(suspects.tokenizer, body, given)
+    prompts = Prompts(suspects.tokenizer, text)
+    if texts.differ and (by_template := suspects.guessed_account(text, given, prompts.other_settings())):
+        return [by_template]
+    accounts = suspects.accounts(text, given)
+    if as_a_runtime and (not accounts or any(mistake.cause.code in _UNLIKELY_CODES for mistake in accounts[0])):
+        return [as_a_runtime]
+    if accounts:
+        return accounts
+    guessed = next(filter(None, _guessed_accounts(suspects, text, body, given, texts, prompts)), None)
+    return [guessed] if guessed else []
+
+
+def _guessed_accounts(
+    suspects: Suspects, text: str, body: list[int], given: list[int], texts: SpelledTexts, prompts: Prompts
+) -> Iterator[Account]:
+    """Each is empty if its kind of guess does not fit."""
+    tokenizer = suspects.tokenizer
+    yield suspects.account_of_other_ends(text, given)
+    yield suspects.guessed_account(text, given, vocabulary_guesses(tokenizer, body, given))
+    if sign_of_another_vocabulary(tokenizer, body, given) and texts.ours not in texts.theirs:
+        return
+    if texts.differ:
+        yield suspects.guessed_account(text, given, json_guesses(*texts))
+        yield suspects.guessed_account(text, given, prompts.other_formats(texts.theirs))
+        yield suspects.guessed_account(text, given, changed_text_guesses(tokenizer, texts))
+    yield suspects.account_step_by_step(text, given)
+    if texts.differ:
+        advice = prompts.advice_on(texts.theirs)
+        yield suspects.guessed_account(text, given, edited_text_guesses(tokenizer, texts, advice))

@@ -1,0 +1,47 @@
+"""What to add to "Right": a program can follow the files exactly, and its user still have a problem."""
+
+from collections.abc import Iterator
+from weakref import WeakKeyDictionary
+
+from mergescope.analysis.diagnose.check.examination import Aspect, faults_in
+from mergescope.analysis.diagnose.mistakes.evidence import token_names
+from mergescope.analysis.inputs import name_of
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.pipeline.trace.result import Cause, Trace
+from mergescope.spec import LongestMatch
+
+RARE_CHARACTERS = (
+    "SentencePiece gives the rarest characters no token, unless it is trained with `character_coverage=1.0`, or with "
+    "`byte_fallback`."
+)
+
+# The page asks again for each text that is typed.
+_known_faults: WeakKeyDictionary[Tokenizer, dict[Aspect, str]] = WeakKeyDictionary()
+
+
+def fault_in_the_files(tokenizer: Tokenizer, aspect: Aspect) -> str:
+    """A sentence, after a space, that names what `check` finds wrong with encoding or decoding. Empty if nothing."""
+    known = _known_faults.setdefault(tokenizer, {})
+    if aspect not in known:
+        titles = [finding.title for finding in faults_in(tokenizer, aspect)]
+        known[aspect] = f" The files have a fault of their own, which `check` explains: {titles[0]}." if titles else ""
+    return known[aspect]
+
+
+def notes_on_right_ids(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
+    spec = tokenizer.spec
+    ids = trace.ids.tolist()
+    if spec.about.format == "sentencepiece" and Cause.UNKNOWN in trace.causes:
+        yield RARE_CHARACTERS
+    if isinstance(spec.model, LongestMatch):
+        return
+    bos = spec.roles.get("bos")
+    eos = spec.roles.get("eos")
+    template = spec.about.chat_templates.get("default", "")
+    if bos is not None and bos not in ids and "bos_token" in template:
+        yield f"Only the chat template adds {name_of(tokenizer, bos)}, so a plain prompt like this one has no BOS."
+    if eos is not None and eos not in ids:
+        yield (
+            f"The tokenizer adds {token_names(tokenizer, spec.wrap.after)} after a text, which suits a prompt. A text "
+            f"for training needs {name_of(tokenizer, eos)} at its end, or the model never learns to stop."
+        )
