@@ -74,9 +74,15 @@ def chips_of(tokenizer: Tokenizer, ids: Sequence[int], marked: range = range(0))
 
 
 def _label(tokenizer: Tokenizer, token_id: int) -> bytes:
+    """What a token decodes to. Where that would hide which token it is, how the file spells it."""
     vocabulary = tokenizer.spec.vocabulary
-    content = b"" if vocabulary.kinds[token_id] == Kind.BYTE else vocabulary.contents[token_id]
-    return content or vocabulary.spellings[token_id]
+    content = vocabulary.contents[token_id]
+    spelling = vocabulary.spellings[token_id]
+    has_implied_space = content == b" " + spelling  # As WordPiece's words have, and normalized added tokens.
+    is_continuation = spelling == b"##" + content
+    if vocabulary.kinds[token_id] == Kind.BYTE or has_implied_space or is_continuation:
+        return spelling
+    return content or spelling
 
 
 def as_text(data: bytes) -> str:

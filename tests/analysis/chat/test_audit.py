@@ -111,7 +111,7 @@ def test_each_fault_is_listed_with_its_rows(tmp_path):
         "answer-cut": [8],
         "answer-removed": [9],
         "text-dropped": [10],
-        "reasoning-dropped": [10],
+        "reasoning-untrained": [10],
         "empty-answer": [11],
         "unknown-role": [11],
     }
@@ -216,3 +216,44 @@ def test_a_dask_cluster_gives_one_processs_result(tmp_path):
         spread = audit(CHATML, tmp_path, context=60, executor=client.get_executor())
     assert spread.to_dict() == audit(CHATML, tmp_path, context=60).to_dict()
     assert {"unreadable", "answer-cut"} <= found(spread).keys()
+
+
+def test_only_the_last_answers_lost_reasoning_is_a_warning(tmp_path):
+    thoughtful = [user("Hi"), assistant("Hello", reasoning_content="Hm")]
+    rows = [{"messages": thoughtful}, {"messages": thoughtful + GOOD["messages"]}]
+    result = audit(templated(PLAIN), write(tmp_path / "rows.jsonl", rows))
+    assert found(result) == {"reasoning-untrained": [1], "reasoning-dropped": [2]}
+
+
+def test_the_nulls_that_parquet_puts_into_tools(tmp_path):
+    def row(name):
+        parameters = {"properties": {name: {"type": "string"}}}
+        return GOOD | {"tools": [{"type": "function", "function": {"name": "look", "parameters": parameters}}]}
+
+    rows = [row("city"), row("zone")]
+    tokenizer = templated("{{ tools | tojson }}" + PLAIN)
+    assert found(audit(tokenizer, write(tmp_path / "rows.jsonl", rows))) == {}
+    as_stored = pyarrow.Table.from_pylist(rows).to_pylist()
+    assert found(audit(tokenizer, write(tmp_path / "stored.jsonl", as_stored))) == {"null-parameter": [1, 2]}
+    assert "null for `zone`" in chat(tokenizer, as_stored[0], add_generation_prompt=False).warnings[0]
+
+
+def test_a_preference_is_audited_by_its_chosen_answer(tmp_path):
+    question, answer = GOOD["messages"]
+    rows = [
+        {"prompt": "Hi", "chosen": "Hello", "rejected": "No"},
+        {"prompt": [question], "chosen": [answer], "rejected": [assistant("No")]},
+        {"prompt": "Hi", "chosen": [question, answer], "rejected": [question, assistant("No")]},
+        {"chosen": [question, answer], "rejected": [question, assistant("No")]},
+    ]
+    for row in rows:
+        result = audit(CHATML, write(tmp_path / "row.jsonl", [row]))
+        assert result.first_row.ids == chat(CHATML, GOOD, add_generation_prompt=False).ids
+        assert result.unused_columns == ["rejected"]
+
+
+def test_a_terminator_that_is_not_eos_is_noted(tmp_path):
+    tokenizer = templated(PLAIN)
+    other_eos = tokenizer.replace(roles={**tokenizer.spec.roles, "eos": tokenizer.token_to_id("<|endoftext|>")})
+    result = audit(other_eos, write(tmp_path / "rows.jsonl", [GOOD]))
+    assert (found(result), result.has_faults) == ({"stop-not-eos": [1]}, False)

@@ -337,3 +337,32 @@ def test_the_manuals_example(monkeypatch):
     result = doctest.testfile("docs/chat.md", module_relative=False, encoding="utf-8")
     assert result.attempted
     assert not result.failed
+
+
+def test_a_generation_prompt_that_was_not_asked_for():
+    always = templated("{{ messages[0].content }}<|im_start|>assistant\n")
+    assert "is false" in chat(always, [user("Hi")], add_generation_prompt=False).warnings[0]
+    assert chat(always, [user("Hi")]).warnings == ()
+    assert chat(CHATML, [user("Hi"), assistant("")], add_generation_prompt=False).warnings == ()
+
+
+def test_a_tool_result_that_is_lost_once_a_server_makes_it_parts():
+    template = (
+        "{% for m in messages %}{% if m.content is string %}{{ m.content }}"
+        "{% elif m.role != 'tool' %}{{ m.content[0].text }}{% endif %}{% endfor %}"
+    )
+    [warning] = chat(templated(template), [user("Hi"), {"role": "tool", "content": "Sunny"}]).warnings
+    assert "leaves out the text of message 2" in warning
+
+
+def test_reasoning_that_the_client_did_not_send_back():
+    template = (
+        "{% for m in messages %}{% if m.role == 'assistant' %}<think>{{ m.reasoning_content }}</think>{% endif %}"
+        "{{ m.content }}<|im_end|>{% endfor %}{% if add_generation_prompt %}<think>{% endif %}"
+    )
+    forgetful, faithful = (
+        chat(templated(template), [user("Hi"), answer, user("So?")]).warnings
+        for answer in (assistant("Yes"), assistant("Yes", reasoning_content="Hm"))
+    )
+    assert "prompt cache misses" in forgetful[0]
+    assert faithful == ()

@@ -216,3 +216,48 @@ def test_an_unexplained_text_is_traced_to_its_token():
     summary = mergescope.explain(BYTE_LEVEL, ids=ids, decoded="so thy sister").summary
     assert "At the token `␣the`" in summary
     assert "`y` in place of `e`" in summary
+
+
+def test_a_sentencepiece_vocabulary_taken_for_a_byte_level_one():
+    letters = [id_of(letter, spm()) for letter in "thesister"]
+    assert "lost the spaces and made no merges" in mergescope.explain(SCORED, "the sister", [1, *letters]).summary
+
+
+def test_bytes_that_were_dropped_after_the_split():
+    ids = [i for part in ("so", " ", " ", ",", " the") for i in oracle().encode(part).ids]
+    assert "dropped those bytes" in mergescope.explain(BYTE_LEVEL, "so à 東, the", ids).summary
+
+
+def test_one_extra_cut_is_described_without_being_called_the_cause():
+    ids = [*oracle().encode("it was very acknow").ids, *oracle().encode("ledged so").ids]
+    result = mergescope.explain(BYTE_LEVEL, "it was very acknowledged so", ids)
+    assert result.verdict == "unexplained"
+    assert "in two parts, cut after `it␣was␣very␣acknow`" in result.summary
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "words"),
+    [
+        (BYTE_LEVEL, "<|0.00|>so", "`<|0.00|>` is no token"),
+        (SCORED, "her", "stands only for a part of a word"),
+        (SCORED, "so it is", "puts `<s>` (1) before every text"),
+    ],
+)
+def test_what_else_may_surprise_in_right_ids(source, text, words):
+    assert words in mergescope.explain(source, text, mergescope.load(source).encode(text)).markdown()
+
+
+def test_decoding_by_a_shifted_table_is_suggested():
+    ids = oracle().encode(" The sisters were very happy together again").ids
+    result = mergescope.explain(BYTE_LEVEL, ids=ids, decoded=oracle().decode([i - 7 for i in ids]))
+    assert "7 too low" in result.summary
+
+
+def test_the_space_after_llama_2s_bos_in_another_vocabulary():
+    ids = [*oracle().encode("so it").ids, 1, *oracle().encode(" is so").ids]
+    decoded = oracle().decode(ids).replace(" is", "is")
+    assert "space after id 1" in mergescope.explain(BYTE_LEVEL, ids=ids, decoded=decoded).summary
+
+
+def test_a_byte_token_for_a_character_that_has_its_own():
+    assert "is a byte token" in mergescope.explain(SCORED, ids=[id_of("<0x61>", spm())], decoded="a").summary

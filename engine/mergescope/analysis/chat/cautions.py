@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
+from mergescope.analysis.chat.request import with_parts
 from mergescope.analysis.chat.shapes import AS_PARTS, functions_called
 from mergescope.analysis.chat.template import ChatTemplate, template_for
 from mergescope.analysis.chat.worker.records import OTHER_ROLES, REASONING_KEYS, FieldName, Rendered, Request
@@ -18,8 +19,15 @@ NO_GENERATION_TAGS = (
     "transformers' `return_assistant_tokens_mask` needs those tags, and gives all zeros with this template."
 )
 
+NULL_FIELDS = (
+    "Arrow and Parquet give each object every field that any other has, and fill the gaps with null. Store tools and "
+    "arguments as strings of JSON, or take the nulls out."
+)
+
 HTML_ESCAPE = re.compile(r"&#3[49];|&quot;|&lt;")
 
+_OPEN_ANSWER = re.compile(r"(?:[>|]assistant(?:<\|end_header_id\|>|\|>)?|<start_of_turn>model|<｜Assistant｜>)\s*\Z")
+_EMPTY_REASONING = re.compile(r"<think>\s*</think>")
 _CHARACTERS_AROUND = 20  # Quoted on each side of the place where two prompts part.
 _FIELD_NAMES: dict[FieldName, str] = {
     "content": "the text",
@@ -32,7 +40,7 @@ _FIELD_NAMES: dict[FieldName, str] = {
 
 def request_warnings(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:
     for field, what in describe_dropped(rendered).items():
-        warning = f"The template leaves out {what}, so the model never sees that."
+        warning = f"The template leaves out {what}, so the model never sees that part."
         if field == "content" and template.needs_parts:
             warning += f" It needs {AS_PARTS}."
         yield warning
@@ -50,6 +58,11 @@ def request_warnings(template: ChatTemplate, request: Request, rendered: Rendere
             "A generation prompt was asked for, but the template ends with the assistant's last turn and opens no new "
             "one. The model would start to write outside any turn."
         )
+    if not request.add_generation_prompt and _OPEN_ANSWER.search(rendered.text[-_CHARACTERS_AROUND * 4 :]):
+        yield "The template opens the assistant's turn at the end, though `add_generation_prompt` is false."
+    if nulls := null_fields(request, rendered):
+        yield f"The prompt has null for {listed(map(quoted, nulls))}. {NULL_FIELDS}"
+    yield from _lost_as_parts(template, request, rendered)
     if unread := [name for name in request.arguments or () if name not in template.facts.variables]:
         yield f"The template never reads {listed(map(quoted, unread))}, so that changes nothing."
 
@@ -90,6 +103,37 @@ def prints_parts(request: Request, rendered: Rendered) -> bool:
         return False
     contents = (message.get("content") for message in request.messages)
     return any(isinstance(content, list) and content and str(content) in rendered.text for content in contents)
+
+
+def null_fields(request: Request, rendered: Rendered) -> list[str]:
+    """The parameters of tools that are null, which no schema allows, and that the template wrote as such."""
+    if not request.tools or not re.search("null|None", rendered.text):
+        return []
+    names = []
+    for tool in request.tools:
+        match tool:
+            case {"function": {"parameters": {"properties": dict(fields)}}} | {
+                "parameters": {"properties": dict(fields)}
+            }:
+                names += [name for name, schema in fields.items() if schema is None and name in rendered.text]
+    return list(dict.fromkeys(names))
+
+
+def _lost_as_parts(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:
+    """vLLM gives every message as a list of parts to a template that takes such lists."""
+    if not any(message["role"] == "tool" for message in request.messages):
+        return
+    reshaped = with_parts(request)
+    with suppress(MergescopeError):
+        [as_parts] = template.render([reshaped], layout=True)
+        lost = tuple(each for each in as_parts.dropped if each not in rendered.dropped)
+        roles = {request.messages[index]["role"] for index, _ in lost}
+        if roles == {"tool"}:
+            what = describe_dropped(Rendered(dropped=lost))["content"]
+            yield (
+                f"If content comes as a list of parts, the template leaves out {what}, which is a tool's result. vLLM "
+                "reshapes requests so, unless `--chat-template-content-format` is `string`."
+            )
 
 
 def _call_warnings(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:
@@ -143,6 +187,7 @@ def _text_arguments(request: Request, rendered: Rendered) -> Iterator[tuple[str,
 
 def _reasoning_warnings(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:
     """transformers 5 offers reasoning under other names too. Most programs hand a message over as it is."""
+    yield from _absent_reasoning(request, rendered)
     read = [key for key in REASONING_KEYS if key in template.facts.words]
     for _, _, index, field in rendered.spans:
         given = [key for key in REASONING_KEYS if field == "reasoning" and key in request.messages[index]]
@@ -153,3 +198,13 @@ def _reasoning_warnings(template: ChatTemplate, request: Request, rendered: Rend
                 "or a server that does not rename it, the model never sees that reasoning."
             )
             return
+
+
+def _absent_reasoning(request: Request, rendered: Rendered) -> Iterator[str]:
+    """The model is asked to think, so it did before too. Many clients do not send that reasoning back."""
+    is_asked_to_think = request.add_generation_prompt and rendered.text.rstrip().endswith("<think>")
+    if is_asked_to_think and _EMPTY_REASONING.search(rendered.text) and rendered.answers:
+        yield (
+            "An earlier answer has no `reasoning_content`, and the template writes an empty `<think></think>` for it. "
+            "If the model did reason there, the prompt departs from what it wrote, and a prompt cache misses."
+        )

@@ -19,6 +19,7 @@ _PAIR_COLUMNS: tuple[tuple[str, str, RowFormat], ...] = (
     ("instruction", "response", "Alpaca"),
     ("prompt", "completion", "prompt/completion"),
     ("prompt", "response", "prompt/completion"),
+    ("prompt", "chosen", "prompt/completion"),
     ("question", "answer", "prompt/completion"),
     ("question", "response", "prompt/completion"),
 )
@@ -104,7 +105,12 @@ def _turns(cells: dict[str, Any], column: str | None) -> tuple[list[Any], RowFor
             answer = cells.pop(second)
             if row_format == "Alpaca":
                 return [*_alpaca_prompt(prompt, cells), _turn("assistant", answer)], row_format
-            return [*_as_turns("user", prompt), *_as_turns("assistant", answer)], row_format
+            answers = _as_turns("assistant", answer)
+            if second == "chosen" and _role_of(next(iter(answers), None)) in ("system", "user"):
+                return list(answers), "messages"  # It repeats the prompt.
+            return [*_as_turns("user", prompt), *answers], row_format
+    if isinstance(cells.get("chosen"), list):  # A preference, whose prompt is the start of both conversations.
+        return cells.pop("chosen"), "messages"
     if _is_plain_text(cells.get("text")):
         return [_turn("assistant", cells.pop("text"))], "text"
     raise MergescopeError(

@@ -212,4 +212,4 @@ def _without_tokens(header: Header) -> str:
         return "an mmproj sidecar for vision or audio, which holds no tokenizer. Open the language model's GGUF."
     if text("general.type") == "adapter":
         return "a LoRA adapter, which holds no tokenizer. Open the GGUF of its base model."
-    return f"a GGUF file with no tokenizer: {PREFIX}tokens holds no strings. Open the original model's tokenizer."
+    return f"a GGUF file with no tokenizer: {PREFIX}tokens is absent or empty. Open the original model's tokenizer."

@@ -66,8 +66,8 @@ def _refuse_whitespace_in_tokens(vocabulary: JsonTable, merges_file: File) -> No
     """Such tokens were saved like this, so another download would not help."""
     data = read_text(merges_file).encode()
     for token in vocabulary.texts:
-        # Added tokens may hold whitespace too, but they start no merge.
-        if re.search(rb"\S\s|\s\S", token) and b"\n" + token + b" " in data:
+        # Added tokens may hold whitespace too, but they are part of no merge.
+        if re.search(rb"\s", token) and (b"\n" + token + b" " in data or b" " + token + b"\n" in data):
             raise MergescopeError(
                 f"{merges_file.name} cannot be read, since tokens such as “{visible(token)}” hold a space or a "
                 "newline, which is also what separates the merges. Save the tokenizer as tokenizer.json."

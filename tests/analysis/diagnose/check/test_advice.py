@@ -365,3 +365,16 @@ def test_common_notes_neither_pass_for_faults_nor_crowd_out_an_error():
     assert note.message in alone.markdown()
     beside = Checkup("model", (error, note)).markdown()
     assert note.title in beside and note.message not in beside
+
+
+def test_many_notes_are_first_listed_by_when_they_matter():
+    codes = ("unreachable-token", "reader-support", "pad-is-eos", "stop-token")
+    notes = tuple(Finding(code, "note", f"About {code}", "Why.", "None.", {}) for code in codes)
+    _, _, overview, *_ = Checkup("model", notes).blocks()
+    assert overview.rows[0] == ("If it does not stop", "About stop-token")
+    assert len(overview.rows) == len(codes)
+
+
+def test_a_clean_result_says_if_nothing_could_be_encoded():
+    note = Finding("cannot-run", "note", "It cannot be run", "Why.", "None.", {})
+    assert "its ids were not examined" in Checkup("model", (note,)).summary

@@ -116,7 +116,7 @@ def test_what_published_models_have_is_no_more_than_a_common_note(tmp_path):
 def test_an_unusual_fault_is_shown_before_those_that_published_models_have(tmp_path):
     settings = {"clean_up_tokenization_spaces": True, "model_max_length": 8}
     report = mergescope.check(model_folder(tmp_path / "a", {"max_position_embeddings": 64}, **settings)).markdown()
-    assert report.index("far below") < report.index("many published models") < report.index("removes spaces")
+    assert report.index("far below") < report.index("many published models") < report.rindex("removes spaces")
 
 
 def test_a_byte_order_mark(tmp_path):
@@ -312,3 +312,10 @@ def test_a_gguf_that_names_no_bos(tmp_path):
 def test_added_tokens_the_wrong_way_round(tmp_path):
     with pytest.raises(mergescope.MergescopeError, match="Swap them"):
         mergescope.check(chat_folder(tmp_path, added_tokens={"4096": "<new>"}))
+
+
+@pytest.mark.parametrize(("rows", "code"), [(4597, "embedding-rows"), (4608, "spare-rows"), (4600, "spare-rows")])
+def test_spare_rows_are_padding_only_if_their_number_is_round(tmp_path, rows, code):
+    path = chat_folder(tmp_path)
+    (path / "config.json").write_text(json.dumps({"vocab_size": rows}))
+    assert code in [finding.code for finding in mergescope.check(path).findings]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from mergescope.analysis.chat.audit.tally import AuditTally, FaultyRows, FindingCode, RowExample
 from mergescope.analysis.chat.authors import markup_in_objects
 from mergescope.analysis.chat.batches import render_conversations
-from mergescope.analysis.chat.cautions import KNOWN_ROLES, describe_dropped, prints_parts
+from mergescope.analysis.chat.cautions import KNOWN_ROLES, describe_dropped, null_fields, prints_parts
 from mergescope.analysis.chat.encoded import EncodedTexts, Positions
 from mergescope.analysis.chat.rows import Conversation
 from mergescope.analysis.chat.template import TemplateChoice, control_ids, stop_ids
@@ -147,6 +147,8 @@ class _BatchAudit:
         closing = np.maximum(lasts[:, None] - np.arange(_TERMINATOR_TOKENS), self.answer_firsts[is_last, None])
         has_stop = np.isin(self.ids[closing], list(stop_ids(self.settings.tokenizer))).any(axis=1)
         self.report_tokens("no-stop-token", lasts[~has_stop])
+        has_eos = (self.ids[closing] == self.settings.tokenizer.spec.roles.get("eos", -1)).any(axis=1)
+        self.report_tokens("stop-not-eos", lasts[has_stop & ~has_eos])
 
     def check_context(self) -> None:
         cut_at = self.borders[self.answer_rows] + min(self.settings.context, len(self.ids))
@@ -238,10 +240,13 @@ def _message_faults(request: Request, rendered: Rendered) -> Iterator[tuple[Find
     """The faults of one row that need no tokens, each with a remark."""
     if prints_parts(request, rendered):
         yield "parts-printed", ""
+    if nulls := null_fields(request, rendered):
+        yield "null-parameter", f"It has null for {listed(map(quoted, nulls))}."
     if rendered.dropped:
         dropped = describe_dropped(rendered)
         if reasoning := dropped.pop("reasoning", None):
-            yield "reasoning-dropped", f"It lacks {reasoning}."
+            loses_last = (len(request.messages) - 1, "reasoning") in rendered.dropped
+            yield "reasoning-untrained" if loses_last else "reasoning-dropped", f"It lacks {reasoning}."
         if dropped:
             yield "text-dropped", f"It lacks {listed(dropped.values())}."
     for number, message in enumerate(request.messages, 1):

@@ -9,7 +9,7 @@ import numpy as np
 
 from mergescope.analysis.chat.audit.checks import AuditSettings
 from mergescope.analysis.chat.audit.tally import AuditTally, FaultyRows, FindingCode, RowExample
-from mergescope.analysis.chat.cautions import NO_GENERATION_TAGS
+from mergescope.analysis.chat.cautions import NO_GENERATION_TAGS, NULL_FIELDS
 from mergescope.analysis.chat.template import template_for
 from mergescope.analysis.inputs import chips_of
 from mergescope.corpus import Malformed, Place
@@ -93,10 +93,22 @@ _WORDING: dict[FindingCode, tuple[Severity, str, str]] = {
         "A list of parts is printed as a list",
         "The template does not understand parts, so the model is trained on Python's brackets. Give it strings.",
     ),
+    "null-parameter": ("warning", "A tool has parameters that are null", NULL_FIELDS),
+    "reasoning-untrained": (
+        "warning",
+        "The template leaves out the last answer's reasoning",
+        "The model is trained to answer without thinking. Train with a template that keeps the reasoning.",
+    ),
     "reasoning-dropped": (
         "note",
         "The template leaves out reasoning",
         "Many templates keep only the last answer's. To train on the rest, split the row after each answer.",
+    ),
+    "stop-not-eos": (
+        "note",
+        "The last answer ends with a stop token that is not the tokenizer's EOS",
+        "A trainer that unmasks or looks for `eos_token` alone misses it, and the model does not learn to stop. Tell "
+        "such a trainer which token ends a turn.",
     ),
 }
 
@@ -177,7 +189,7 @@ class Audit(Report):
         codes = {finding.code for finding in self.findings}
         if self.marker and self.conversations and not codes & {"marker-differs", "marker-missing"}:
             yield f"The marker {quoted(self.marker)} has the same ids in every row as alone."
-        if not self.findings:
+        if not self.has_faults:
             yield Heading("No fault was found", "good")
             yield (
                 "Every row renders whole, fits the context, trains on something and ends with a stop token. None "

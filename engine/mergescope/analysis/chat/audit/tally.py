@@ -24,7 +24,10 @@ FindingCode = Literal[
     "empty-answer",
     "unknown-role",
     "parts-printed",
+    "null-parameter",
+    "reasoning-untrained",
     "reasoning-dropped",
+    "stop-not-eos",
 ]
 
 

@@ -229,6 +229,7 @@ _TOPICS = (
         (),
         (
             tokens.byte_coverage,
+            tokens.unused_byte_tokens,
             lost_text.missing_unknown_token,
             lost_text.altered_text,
             lost_text.normalized_text,

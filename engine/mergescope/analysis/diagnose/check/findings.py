@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from mergescope.analysis.diagnose.check.edits import Edit
+from mergescope.analysis.diagnose.check.situations import SITUATIONS, situation_of
 from mergescope.display import counted
 from mergescope.report import Report
 from mergescope.report.blocks import Block, Chips, Heading, Severity, Table
@@ -15,6 +16,7 @@ from mergescope.report.provenance import Provenance
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 MOST_LISTED = 100  # The most items in one list of a finding's evidence.
+_FEWEST_FOR_OVERVIEW = 4
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,9 @@ class Checkup(Report):
         if not self.findings:
             return f"No fault was found in {quoted(self.name)}."
         if not self.fails("warning"):
-            return f"No error or warning was found in {quoted(self.name)}."
+            is_partial = any(finding.code == "cannot-run" for finding in self.findings)
+            but = ", but mergescope cannot run it, so its ids were not examined" if is_partial else ""
+            return f"No error or warning was found in {quoted(self.name)}{but}."
         counts = Counter(finding.severity for finding in self.findings)
         return f"{quoted(self.name)} has {listed(counted(count, severity) for severity, count in counts.items())}."
 
@@ -85,6 +89,8 @@ class Checkup(Report):
         if self.findings and not self.fails("warning"):
             notes = counted(len(self.findings), "note")
             yield f"It has {notes}. A note is a quirk that matters only in the situation that it names."
+        if len(self.findings) >= _FEWEST_FOR_OVERVIEW and not self.errors:
+            yield self._overview()
         for finding in unusual:
             yield from finding.blocks()
         if unusual and common:
@@ -100,6 +106,12 @@ class Checkup(Report):
             yield "These notes are explained once no error is left."
             yield Table([(f"`{finding.code}`", finding.title) for finding in brief])
         yield from self.scope_blocks()
+
+    def _overview(self) -> Table:
+        """The title of each warning, and then those of the notes by when they matter."""
+        rows = [("Warning", finding.title) for finding in self.findings if finding.severity == "warning"]
+        notes = [(situation_of(finding.code), finding.title) for finding in self.findings if finding.severity == "note"]
+        return Table(rows + sorted(notes, key=lambda row: SITUATIONS.index(row[0])))
 
     def scope_blocks(self) -> Iterator[Block]:
         """What the result rests on."""

@@ -13,18 +13,19 @@ from mergescope.analysis.diagnose.mistakes.decoding import (
     cause_in_some_tokens,
     decoding_accounts,
     repeating_cause,
+    shifted_cause,
 )
 from mergescope.analysis.diagnose.mistakes.evidence import text_rows, token_names
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.analysis.escapes import escape
-from mergescope.analysis.inputs import ids_of, name_of, provenance_of
+from mergescope.analysis.inputs import chips_of, ids_of, name_of, provenance_of
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report import Report
 from mergescope.report.blocks import Block, Heading, Table
 from mergescope.report.prose import parting, quoted
 from mergescope.report.provenance import Provenance
-from mergescope.spec import LongestMatch
+from mergescope.spec import Kind, LongestMatch
 
 # Texts whose ids tell the ways of decoding apart.
 _TELLING_TEXTS = (" a b", "a b ", "a , b", "a\nb", "é 🦙", "unbelievably")
@@ -48,9 +49,11 @@ class DecodingExplanation(Report):
     def blocks(self) -> Iterator[Block]:
         yield Heading(self.summary, TONES[self.verdict], self.verdict.capitalize())
         if self.position is not None:
-            yield f"The text leaves the right one at character {self.position:,}, counting from 0."
+            yield f"The first wrong character is at position {self.position:,}, counting from 0."
         rows = text_rows(self.right_text, self.decoded, "Your text")
-        yield Table(rows[:1] if self.decoded == self.right_text else rows)
+        if self.decoded == self.right_text:
+            rows[1] = ("Tokens", chips_of(self.tokenizer, self.ids[:_SHOWN]))
+        yield Table(rows)
         yield from dict.fromkeys(cause.advice for cause in self.causes)
         yield from self.notes
 
@@ -67,6 +70,7 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
     if decoded == tokenizer.decode(ids, skip_special=True):
         hidden = [i for i in dict.fromkeys(ids) if tokenizer.decode([i]) != tokenizer.decode([i], skip_special=True)]
         summary = f"This is the right text, with the special tokens left out: {token_names(tokenizer, hidden)}."
+        summary += fault_in_the_files(tokenizer, "decoding")
         return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
 
     position = parting(right, decoded)[0].start
@@ -75,7 +79,9 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
         summary = f"The program {cause.clause}. {_first_difference(tokenizer, ids, right, decoded)}"
         return DecodingExplanation("explained", summary, ids, decoded, right, tokenizer, (cause,), position=position)
     if not accounts:
-        summary = f"No known mistake gives this text. {_first_difference(tokenizer, ids, right, decoded)}"
+        shifted = shifted_cause(tokenizer, ids, decoded)
+        hint = f"It seems to have {shifted.clause}." if shifted else _first_difference(tokenizer, ids, right, decoded)
+        summary = f"No known mistake gives exactly this text. {hint}"
         return DecodingExplanation("unexplained", summary, ids, decoded, right, tokenizer, position=position)
 
     likeliest, style = accounts[0]
@@ -116,6 +122,12 @@ def _about_right_text(tokenizer: Tokenizer, ids: list[int]) -> str:
         return (
             "This is the right text, but the config asks for `clean_up_tokenization_spaces`, which drops spaces before "
             "punctuation. transformers 4 does that, and transformers 5 does not for BPE."
+        )
+    as_bytes = [i for i in ids if tokenizer.spec.vocabulary.kinds[i] == Kind.BYTE]
+    if as_bytes and as_bytes[0] not in (ids_of(tokenizer, data) or as_bytes):
+        return (
+            f"This is the right text. {name_of(tokenizer, as_bytes[0])} is a byte token, which encoding gives only for "
+            "a character that has no token of its own."
         )
     for token in tokenizer.spec.special.tokens:
         if token.id in ids and (token.lstrip or token.rstrip):

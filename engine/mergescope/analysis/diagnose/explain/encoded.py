@@ -70,7 +70,7 @@ class Explanation(Report):
         yield from self.notes
         if self.position is not None:
             step = "" if self.step is None or self.step in self.summary else f" {self.step}"
-            yield f"The ids leave the right ones at position {self.position:,}, counting from 0.{step}"
+            yield f"The first wrong id is at position {self.position:,}, counting from 0.{step}"
         rows = id_rows(self.tokenizer, self.right_ids, self.ids, "Your ids")
         yield Table(rows[:1] if self.verdict == "right" else rows)
         yield from dict.fromkeys(cause.advice for cause in self.causes)

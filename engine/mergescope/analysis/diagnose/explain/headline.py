@@ -3,16 +3,18 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from mergescope.analysis.diagnose.explain.other_text import sign_of_another_vocabulary
+from mergescope.analysis.diagnose.explain.other_text import sign_of_another_vocabulary, without_ends
 from mergescope.analysis.diagnose.explain.surprises import damage, surprises
 from mergescope.analysis.diagnose.mistakes.departure import Departure
 from mergescope.analysis.diagnose.mistakes.variant import Mistake, NamedCause, Stage, Variant
-from mergescope.analysis.inputs import as_text
+from mergescope.analysis.inputs import as_text, ids_of
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Trace
-from mergescope.report.prose import listed
+from mergescope.report.prose import listed, parting, quoted
 
 _MOST_SURPRISES = 2
+_MOST_CUTS = 8
+_SHOWN = 30
 _STAGE_NAMES: dict[Stage, str] = {
     "special": "in finding added tokens",
     "normalize": "before the text is split",
@@ -52,12 +54,14 @@ def headline_of_causes(
     in_the_text = [cause for cause in causes if cause.stage != "wrap"]
     main = in_the_text or causes
     at_the_ends = [cause for cause in causes if cause not in main]
-    also = f" It also {clauses(at_the_ends)}." if at_the_ends else ""
     if runner_up:
-        other = clauses(cause for cause in runner_up if cause not in at_the_ends)
         headline = f"Several mistakes give exactly these ids. Most likely, the program {clauses(main)}."
-        headline += f" Or it {other}.{also}"
+        instead = [cause for cause in runner_up if cause not in causes] or runner_up
+        shares_a_cause = any(cause in main for cause in runner_up)
+        headline += f" Or{', for one of these,' if shares_a_cause else ''} it {clauses(instead)}."
+        headline += f" Either way, it also {clauses(at_the_ends)}." if at_the_ends else ""
     else:
+        also = f" It also {clauses(at_the_ends)}." if at_the_ends else ""
         headline = f"The program {clauses(main)}.{also} That gives exactly these ids."
     if not in_the_text and (remark := next(damage(tokenizer, trace), None)):
         headline += f" The text's own ids are right, but {remark}."
@@ -69,7 +73,20 @@ def headline_without_a_cause(tokenizer: Tokenizer, body: list[int], given: list[
         return f"These ids seem to come from another tokenizer's vocabulary: {sign}."
     # A cut inside a chunk may come from the split or from merging.
     where = "in splitting or merging" if found.unmerged else _STAGE_NAMES[found.stage]
-    return f"No known mistake gives these ids, which go wrong {where}. {found.sentence}"
+    headline = f"No known mistake gives these ids, which go wrong {where}. {found.sentence}"
+    if found.unmerged and (start := _first_of_two_parts(tokenizer, body, given)):
+        headline += f" They are the right ids for the text in two parts, cut after {quoted(start[-_SHOWN:])}."
+    return headline
+
+
+def _first_of_two_parts(tokenizer: Tokenizer, body: list[int], given: list[int]) -> bytes:
+    """What comes before the one extra cut that gives these ids. It is empty if no single cut does."""
+    theirs = without_ends(tokenizer, given)
+    for place in parting(body, theirs)[1][1:_MOST_CUTS]:
+        parts = [tokenizer.decode_bytes(ids) for ids in (theirs[:place], theirs[place:])]
+        if [ids_of(tokenizer, part) for part in parts] == [theirs[:place], theirs[place:]]:
+            return parts[0]
+    return b""
 
 
 def clauses(causes: Iterable[NamedCause]) -> str:

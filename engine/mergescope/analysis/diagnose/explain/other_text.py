@@ -44,7 +44,7 @@ class SpelledTexts(NamedTuple):
 
 
 def spelled_texts(tokenizer: Tokenizer, body: list[int], given: list[int]) -> SpelledTexts:
-    return SpelledTexts(_text_of(tokenizer, body), _text_of(tokenizer, _without_ends(tokenizer, given)))
+    return SpelledTexts(_text_of(tokenizer, body), _text_of(tokenizer, without_ends(tokenizer, given)))
 
 
 def changed_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts) -> Iterator[Mistake]:
@@ -114,7 +114,7 @@ def _spelled(tokenizer: Tokenizer, ids: list[int]) -> str:
     return as_text(tokenizer.decode_bytes(ids)) if all(0 <= i < tokenizer.vocab_size for i in ids) else ""
 
 
-def _without_ends(tokenizer: Tokenizer, given: list[int]) -> list[int]:
+def without_ends(tokenizer: Tokenizer, given: list[int]) -> list[int]:
     wrap = tokenizer.spec.wrap
     if given[: len(wrap.before)] == list(wrap.before):
         given = given[len(wrap.before) :]

@@ -40,8 +40,10 @@ def notes_on_right_ids(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     template = spec.about.chat_templates.get("default", "")
     if bos is not None and bos not in ids and "bos_token" in template:
         yield f"Only the chat template adds {name_of(tokenizer, bos)}, so a plain prompt like this one has no BOS."
-    if eos is not None and eos not in ids:
+    if spec.wrap.before:
         yield (
-            f"The tokenizer adds {token_names(tokenizer, spec.wrap.after)} after a text, which suits a prompt. A text "
-            f"for training needs {name_of(tokenizer, eos)} at its end, or the model never learns to stop."
+            f"The tokenizer puts {token_names(tokenizer, spec.wrap.before)} before every text. Encode one that is to "
+            "follow another, such as an answer, without special tokens."
         )
+    if eos is not None and eos not in ids:
+        yield f"No EOS is added, which suits a prompt. A text for training must end with {name_of(tokenizer, eos)}."

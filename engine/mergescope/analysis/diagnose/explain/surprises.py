@@ -1,5 +1,6 @@
 """What the tokenizer itself does to a text that people take for a bug. Right ids are often asked about for this."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import islice
@@ -20,6 +21,7 @@ from mergescope.spec import AddedToken, Kind, Prepend, Spec, Step
 
 _MOST_CHARACTERS = 500
 _SHOWN = 30
+_SPECIAL_LOOKING = re.compile(r"<[|｜][^\s<>]{1,40}[|｜]>|<\w+_\w+>|</?s>|\[/?[A-Z_]{3,20}\]")
 _MARKER_STARTS = (b"#", b"[", b"<")  # Programs search for the ids of a marker such as `### Response:`.
 
 
@@ -27,12 +29,14 @@ def surprises(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     """Clauses about the text of a trace, the one that matters most first."""
     text = as_text(trace.data)
     yield from damage(tokenizer, trace)
+    yield from islice(_absent_markers(tokenizer, text), 1)
     yield from _normalizing(tokenizer, text)
     yield from _decomposed_characters(tokenizer, text)
     yield from islice(_spaces_beside_added_tokens(tokenizer, trace), 1)
     yield from _lost_whitespace(tokenizer, trace)
     yield from _lone_spaces(tokenizer, trace)
     yield from _split_characters(tokenizer, trace)
+    yield from _twin_token(tokenizer, trace)
 
 
 def damage(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
@@ -55,6 +59,12 @@ def _unmatched_special_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[st
         if token_id not in looked_for and content and content in rest:
             name = name_of(tokenizer, token_id)
             yield f"{spec.about.runtime} never looks for {name} in a text, and splits it as ordinary text"
+
+
+def _absent_markers(tokenizer: Tokenizer, text: str) -> Iterator[str]:
+    for marker in dict.fromkeys(_SPECIAL_LOOKING.findall(text)):
+        if tokenizer.token_to_id(marker) is None and len(ids_of(tokenizer, as_data(marker)) or []) > 1:
+            yield f"{quoted(marker)} is no token of this vocabulary, and is split as ordinary text"
 
 
 def _why_unmatched(spec: Spec, token: AddedToken, trace: Trace) -> str:
@@ -117,12 +127,31 @@ def _spaces_beside_added_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[
         spelled_after = b"".join(map(tokenizer.token_bytes, ids[place + 1 : place + 2]))[:1]
         if token.lstrip and typed_before.isspace():
             yield f"{name} swallows the whitespace before it (`lstrip`)"
+        elif typed_before == b" " and not _spells_space_before(tokenizer, ids, place):
+            yield f"the tokenizer throws away the space before {name}, so decoding cannot bring it back"
         if token.rstrip and typed_after.isspace():
             yield f"{name} swallows the whitespace after it (`rstrip`)"
         elif typed_after.isspace() and spelled_after and not spelled_after.isspace():
             yield f"the tokenizer throws away the whitespace after {name}, so decoding cannot bring it back"
         elif has_dummy_space(tokenizer.spec) and spelled_after == b" " != typed_after:
             yield f"the tokenizer puts a dummy space after {name}"
+
+
+def _spells_space_before(tokenizer: Tokenizer, ids: list[int], place: int) -> bool:
+    previous = tokenizer.token_bytes(ids[place - 1]) if place else b" "
+    return previous.endswith(b" ") or tokenizer.token_bytes(ids[place]).startswith(b" ")
+
+
+def _twin_token(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
+    """Someone who asks about one word may expect the id that `token_to_id` gives for it."""
+    word = as_text(trace.data)
+    twin = tokenizer.token_to_id(word) if word.isalnum() else None
+    marks_words = has_dummy_space(tokenizer.spec) or bool(getattr(tokenizer.spec.model, "final_suffix", b""))
+    if marks_words and twin is not None and twin not in trace.ids:
+        yield (
+            f"the token {name_of(tokenizer, twin)} is not among them, since it stands only for a part of a word. The "
+            "tokenizer marks where a word starts or ends"
+        )
 
 
 def _lone_spaces(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:

@@ -19,6 +19,9 @@ _TIDIED = re.compile(r" ([.?!,]|n't|'(?:m|s|ve|re))")
 _EAGER_TIDYING = (" (?=[.?!,'])", "")  # A streaming decoder sees only the first character of what follows.
 _MOST_AT_ONCE = 3
 _REPEAT_REACH = 8
+_MOST_SHIFTED_BY = 300
+_MOST_SHIFTED_IDS = 40
+_FEWEST_SHIFTED = 3
 _LONG_IDS = 2000  # For more ids, mistakes are tried only one at a time.
 _SKIPPED_KINDS = {
     "nothing": (),
@@ -32,6 +35,7 @@ class _Spacing(NamedTuple):
     before: bool = False
     after: bool = False
     strips_next: bool = False  # The next token loses its own leading space.
+    at_start: bool = False  # Even the first token gets a space before it, as one in a stream does.
 
 
 _ADDED_TOKEN_SPACES = {
@@ -40,6 +44,7 @@ _ADDED_TOKEN_SPACES = {
     "space before": _Spacing(before=True, strips_next=True),
     "space around": _Spacing(before=True, after=True),
     "one space around": _Spacing(before=True, after=True, strips_next=True),
+    "space around all": _Spacing(before=True, after=True, at_start=True),
     "lost after": _Spacing(strips_next=True),
 }
 
@@ -55,6 +60,7 @@ class DecodingStyle:
     unknown_text: bytes | None = None
     by_token: str | None = None  # The `errors` with which each token is decoded by itself.
     first_space: Literal["right", "kept", "lost", "each lost"] = "right"
+    taken_for_bos: int | None = None  # The token after this one loses its leading space.
     beside_added: str = "right"  # A key of `_ADDED_TOKEN_SPACES`.
     separator: bytes = b""
     charset: str = "utf-8"
@@ -117,6 +123,9 @@ class DecodingStyle:
         spec = tokenizer.spec
         leading = {*spec.wrap.before, spec.roles.get("bos"), spec.roles.get("cls")}
         places = [at for at, token in enumerate(ids) if token not in leading]
+        for at in range(1, len(ids)):
+            if ids[at - 1] == self.taken_for_bos:
+                parts[at] = parts[at].removeprefix(b" ")
         if self.first_space == "kept" or (self.first_space == "right" and not spec.decoding.strip_first_space):
             return
         for at in places if self.first_space == "each lost" else places[:1]:
@@ -131,6 +140,8 @@ class DecodingStyle:
                 parts[at] = parts[at].removeprefix(b" ")
             if (is_added[at - 1] and spacing.after) or (is_added[at] and spacing.before):
                 parts[at] = b" " + parts[at]
+        if spacing.at_start and any(is_added[:1]):
+            parts[0] = b" " + parts[0]
 
 
 class DecodingMistake(NamedTuple):
@@ -181,11 +192,13 @@ _ROWS: list[tuple[str, str, str, Any]] = [
     ("added-token-spaces", "put a space after each added token", "beside_added", "space after"),
     ("added-token-spaces", "put spaces around each added token", "beside_added", "one space around"),
     ("added-token-spaces", "put spaces around each added token", "beside_added", "space around"),
+    ("added-token-spaces", "put spaces around each added token", "beside_added", "space around all"),
     ("added-token-spaces", "put a space before each added token", "beside_added", "space before"),
     ("added-space", "put a space between the tokens", "separator", b" "),
     ("lost-space", "dropped the space at the start", "first_space", "lost"),
     ("added-token-spaces", "dropped the space after each added token", "beside_added", "lost after"),
     ("lost-space", "dropped every token's leading space, as when each is decoded alone", "first_space", "each lost"),
+    ("lost-space", "dropped the space after id 1, as llama2.c does since that is Llama 2's BOS", "taken_for_bos", 1),
     ("lost-space", "dropped one space too many at the start", "replacing", (r"\A ", "")),
     ("lost-space", "trimmed the text", "strip", True),
     ("lost-space", "collapsed each run of spaces into one", "replacing", (" {2,}", " ")),
@@ -258,6 +271,30 @@ def cause_in_some_tokens(tokenizer: Tokenizer, ids: Sequence[int], printed: str)
         if len(data) in ends:
             return NamedCause(code, "decode", clause, _ADVICE[code])
     return None
+
+
+def shifted_cause(tokenizer: Tokenizer, ids: Sequence[int], printed: str) -> NamedCause | None:
+    """That most ids were looked up in a table that is shifted by some other amount than 1."""
+    data = printed.encode()
+    contents = tokenizer.spec.vocabulary.contents
+    ids = ids[:_MOST_SHIFTED_IDS]
+
+    def words_found(offset: int) -> int:
+        """How many of the longer tokens stand in the text, in their order."""
+        found = 0
+        end = 0
+        for token_id in ids:
+            word = contents[(token_id + offset) % len(contents)].strip()
+            if len(word) > 1 and 0 <= (start := data.find(word, end)) <= end + _REPEAT_REACH:
+                found += 1
+                end = start + len(word)
+        return found
+
+    offset = max(range(-_MOST_SHIFTED_BY, _MOST_SHIFTED_BY + 1), key=words_found)
+    if words_found(offset) < max(_FEWEST_SHIFTED, 0.4 * len(ids), 2 * words_found(0) + 1):
+        return None
+    clause = f"looked ids up in a table in which most are {abs(offset)} too {'high' if offset > 0 else 'low'}"
+    return NamedCause("offset", "decode", clause, _ADVICE["offset"])
 
 
 def repeating_cause(right: str, printed: str) -> NamedCause | None:

@@ -239,7 +239,8 @@ def _in_merging(trace: Trace, first_token: int, chunk: bytes, cuts: set[int]) ->
         if len(as_spelled(steps.chunk[: pair.middle])) in cuts:
             left = as_spelled(steps.chunk[pair.start : pair.middle])
             right = as_spelled(steps.chunk[pair.middle : pair.end])
-            worth = f"score {pair.score:g}" if pair.rank is None else f"rank {pair.rank:,}"
+            rank = pair.id if pair.score and pair.id == -pair.score else pair.rank  # A tiktoken rank is the id.
+            worth = f"score {pair.score:g}" if rank is None else f"rank {rank:,}"
             step = f"merge step {number} joins {quoted(left)} and {quoted(right)} ({worth})"
             return Departure(
                 "merge", f"In {quoted(chunk)}, {step}. These ids keep those apart.", (left, right, pair.id)

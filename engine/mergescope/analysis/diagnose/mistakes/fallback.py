@@ -10,6 +10,7 @@ import numpy as np
 from mergescope.analysis.diagnose.mistakes.chunk_encoders import Cutters
 from mergescope.analysis.diagnose.mistakes.variant import (
     Change,
+    ChunkEncoder,
     Mistake,
     MistakeKind,
     Variant,
@@ -20,6 +21,7 @@ from mergescope.analysis.diagnose.mistakes.variant import (
     setting_spec,
 )
 from mergescope.analysis.inputs import as_text
+from mergescope.formats.spelling import METASPACE
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Bpe, Spec, Unigram
 from mergescope.unicode.database import BYTE_ALPHABET
@@ -52,7 +54,10 @@ def fallback_mistakes(spec: Spec) -> Iterator[Mistake]:
 def alphabet_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
     """A byte-level vocabulary spells each byte as one letter of GPT-2's alphabet, such as `Ġ` for a space."""
     spec = tokenizer.spec
-    if not isinstance(spec.model, Bpe) or spec.model.unit != "byte":
+    if not isinstance(spec.model, Bpe):
+        return
+    if spec.model.unit != "byte":
+        yield from _taken_for_byte_level(tokenizer)
         return
     byte_of = {letter: byte for byte, letter in enumerate(BYTE_ALPHABET)}
 
@@ -76,10 +81,26 @@ def alphabet_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
         runs = (bytes(run) for _, run in groupby(chunk, lambda byte: byte < 0x80))
         return [i for run in runs for i in (cutters.rightly(run) if run.isascii() else [0] * count(run))]
 
+    clause = "found no token for any byte beyond ASCII, and dropped those bytes"
+    yield _ALPHABET(clause, setting(encode_chunk=partial(zero_beyond_ascii, lambda run: 0)))
     counts: dict[str, Callable[[bytes], int]] = {"byte": len, "character": lambda run: len(as_text(run))}
     for unit, count in counts.items():
         clause = f"found no token for any {unit} beyond ASCII, and gave id 0 for each"
         yield _ALPHABET(clause, setting(encode_chunk=partial(zero_beyond_ascii, count)))
+
+
+def _taken_for_byte_level(tokenizer: Tokenizer) -> Iterator[Mistake]:
+    """SentencePiece's vocabulary has no `Ġ` for such a program to find, and its file may have no list of merges."""
+    cutters = Cutters(tokenizer)
+
+    def without_spaces(encode: ChunkEncoder, chunk: bytes) -> list[int]:
+        return [i for word in chunk.replace(METASPACE.encode(), b" ").split(b" ") if word for i in encode(word)]
+
+    clause = "took this vocabulary for a byte-level one, and so lost the spaces"
+    advice = "Write a space as `▁`, and not as `Ġ`. Where there is no list of merges, merge by the tokens' scores."
+    yield _ALPHABET(clause, setting(encode_chunk=partial(without_spaces, cutters.rightly)), advice=advice)
+    unmerged = partial(without_spaces, cutters.encoder(cutters.units))
+    yield _ALPHABET(f"{clause} and made no merges", setting(encode_chunk=unmerged), advice=advice)
 
 
 def _byte_mistakes(byte_ids: tuple[int, ...], unknown_id: int) -> Iterator[Mistake]:

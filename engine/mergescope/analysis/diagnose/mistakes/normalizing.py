@@ -46,6 +46,7 @@ _SPACES = replace(_NORMALIZER, advice="Treat whitespace as the reference does.",
 
 _LEGACY_ADVICE = f"{_DUMMY_SPACE.advice} In transformers, `legacy` and `add_prefix_space` decide this."
 _MOST_STEPS = 12
+_STRIPPING_ACCENTS = ("NFD normalization", "the removal of accents")
 _FORMS: tuple[Literal["NFC", "NFKC", "NFD", "NFKD"], ...] = ("NFC", "NFKC", "NFD", "NFKD")
 _FORM_VERSIONS: tuple[UnicodeVersion, ...] = ("16.0", "9.0")  # `tokenizers` normalizes by Unicode 9.
 _FINAL_SIGMA = re.compile(r"(?<=[^\W\d_])Σ(?![^\W\d_])")
@@ -101,6 +102,8 @@ def normalizer_mistakes(spec: Spec) -> Iterator[Mistake]:
     steps = [step for step in spec.normalize if step_name(step)][:_MOST_STEPS]
     for step in steps:
         advice = f"Before splitting, apply {step_name(step)}."
+        if step_name(step) in _STRIPPING_ACCENTS and set(map(step_name, steps)) >= set(_STRIPPING_ACCENTS):
+            advice = "Strip accents: apply NFD normalization, and then remove each character of category Mn."
         skipping = replace(_NORMALIZER, advice=advice, group=f"skipping {step_name(step)}")
         yield skipping(f"skipped {step_name(step)}", _replacing({step: []}))
     for first, second in pairwise(steps):

@@ -18,7 +18,7 @@ from mergescope.formats.gguf.pre import PRE
 from mergescope.patterns.parser import parse
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import quoted
-from mergescope.spec import Bpe, Pattern, Spec, Split, Step, UnicodeVersion
+from mergescope.spec import Bpe, LongestMatch, Pattern, Spec, Split, Step, UnicodeVersion
 from mergescope.unicode.charset import CharSet
 from mergescope.unicode.database import characters_with
 
@@ -88,7 +88,6 @@ _OTHER_READINGS = {
     "counted U+FEFF as whitespace and U+0085 as not, as JavaScript does": {r"\s": r"\t-\r\p{Z}\uFEFF"},
     "counted only the space, the tab and line ends as whitespace": {r"\s": r" \t\n\r"},
     "counted only ASCII whitespace without the vertical tab, as RE2 and Go do": {r"\s": r" \t\n\r\f"},
-    "counted only the space as whitespace": {r"\s": " "},
     "counted all symbols as punctuation": {r"\p{P}": r"\p{P}\p{S}"},
 }
 # Parts of the usual patterns, and what ports write in their place.
@@ -101,13 +100,14 @@ _SLIPS = {
     "did not keep a space with the punctuation after it": (r" ?[^\s", r"[^\s"),
     "did not keep a space with what follows it": (" ?", ""),
     "let any whitespace lead a chunk, and not only a space": (" ?", r"\s?"),
-    "counted `-` as a letter": (r"\p{L}+", r"[\p{L}\-]+"),
-    "counted `'` as a letter": (r"\p{L}+", r"[\p{L}']+"),
     "let a whole run of whitespace lead a chunk, and not only one space": (" ?", r"\s*"),
     "let a whole run of spaces lead a chunk, and not only one": (" ?", " *"),
     "cut punctuation into single characters": (r"[^\s\p{L}\p{N}]+", r"[^\s\p{L}\p{N}]"),
     "did not count `$`, `+`, `<` and the other ASCII symbols as punctuation": ("$+<=>^`|~", ""),
+    "counted `-` as a letter": (r"\p{L}+", r"[\p{L}\-]+"),
+    "counted `'` as a letter": (r"\p{L}+", r"[\p{L}']+"),
 }
+_WORD_SPLIT_ADVICE = "Split at whitespace, and make each punctuation mark and each ASCII symbol a word of its own."
 # What ports of BERT's tokenizer write in place of its split.
 _WORD_SPLITS = {
     "split the text at whitespace only": Split(Pattern(r"\s+"), "removed"),
@@ -150,8 +150,9 @@ def splitting_mistakes(spec: Spec) -> Iterator[Mistake]:
     if isinstance(spec.model, Bpe):
         yield from _other_rules(spec, spec.model)
     elif splits:
+        advice = _WORD_SPLIT_ADVICE if isinstance(spec.model, LongestMatch) else ""
         for clause, simpler in _WORD_SPLITS.items():
-            yield _OTHER_PATTERN(clause, editing_steps(partial(_in_place_of_splits, simpler)))
+            yield _OTHER_PATTERN(clause, editing_steps(partial(_in_place_of_splits, simpler)), advice=advice)
 
 
 def _pattern_edits(splits: list[Split]) -> Iterator[tuple[MistakeKind, str, SourceEdit]]:
@@ -181,9 +182,13 @@ def _pattern_edits(splits: list[Split]) -> Iterator[tuple[MistakeKind, str, Sour
         yield _DIGITS, clause, partial(_substitute_matches, _DIGIT_RUN, r"\p{N}" + count)
     for clause, classes in _OTHER_READINGS.items():
         yield _CLASSES, clause, partial(_with_classes, classes)
+    all_branches = [branch for step in splits for branch in parse(step.pattern).names]
     for clause, (old, new) in _SLIPS.items():
-        kind = replace(_PATTERN, advice=f"Your pattern needs {_as_code(old)} there.", group=old)
+        needed = next((branch for branch in all_branches if old in branch), old)
+        kind = replace(_PATTERN, advice=f"Your pattern needs {_as_code(needed)} there.", group=old)
         yield kind, clause, _substituting(old, new)
+    # This is rarer than the slips, and often gives the same ids as one of them.
+    yield _CLASSES, "counted only the space as whitespace", partial(_with_classes, {r"\s": " "})
     for step in splits:
         branches = parse(step.pattern).names
         for branch in branches if 1 < len(branches) <= _MOST_BRANCHES else ():

@@ -39,7 +39,12 @@ def compare_stopping(a: Tokenizer, b: Tokenizer) -> Behaviour:
             unlisted = known.names(known.asked - partial.actual)
             reason = f"{known.name} also stops at {unlisted}, and the files of {partial.name} name only an EOS"
             return Behaviour("stop", "unknown", reason)
-    return Behaviour("stop", "same", f"both stop at {first.names(first.asked or first.actual)}")
+    reason = f"both stop at {first.names(first.asked or first.actual)}"
+    for side, other in (first, second), (second, first):
+        if by_name := other.asked - side.asked:
+            reason += f", but {side.name} does not declare {other.names(by_name)}. llama.cpp knows it by name, and "
+            reason += "its older versions and other programs run on"
+    return Behaviour("stop", "same", reason)
 
 
 def _stops(name: str, tokenizer: Tokenizer) -> _Stops | None:

@@ -158,6 +158,9 @@ def _split_cause(a: Side, b: Side, witness: str = "") -> str:
         if lacks_pre(side.original.spec):
             return f"{side.name} splits {what} differently because its `pre` is missing"
     named = [f"{quoted(pre)} in {side.name}" for side in (a, b) if (pre := stored_pre(side.spec))]
+    for side in a, b:
+        if named and not stored_pre(side.spec) and (family := _family(side)):
+            return f"A and B split {what} differently: {side.name} has the pattern of {family}, and `pre` is {named[0]}"
     if named:
         return f"A and B split {what} differently because `pre` is {listed(named)}"
     example = f": {quoted(witness)} gives {_chunks(a, witness)} in A, but {_chunks(b, witness)} in B" if witness else ""

@@ -42,6 +42,15 @@ def unportable_jinja(subject: Subject) -> Iterator[Finding]:
             {"constructs": list(found)[:MOST_LISTED]},
             is_common=not subject.gguf,
         )
+    if subject.gguf and re.search(r"\|\s*safe\b", code):
+        yield Finding(
+            "template-dialect",
+            "note",
+            "The chat template uses the filter `safe`, which LM Studio has lacked",
+            "Older releases of its Jinja engine fail with `Unknown StringValue filter: safe`.",
+            "Update the program, or take `| safe` out. It has no effect unless text is joined to its result.",
+            {"constructs": ["safe"]},
+        )
     extensions = ["`{% generation %}`"] if subject.chat_template.facts.has_generation_tags else []
     if "strftime_now(" in code and "strftime_now is" not in code:
         extensions.append("`strftime_now`")

@@ -79,6 +79,10 @@ def _unusual(subject: Subject) -> Iterator[tuple[str, tuple[Request, str]]]:
     yield "content as a list of parts", (request_of("Q", "parts"), QUESTION)
     if subject.render(tool_request(subject))[0].error:
         return
+    if not _garbling(subject.render(request_of("Q", "parts"))[0], QUESTION):
+        with_result = tool_request(subject)
+        with_result.messages[-1] |= message_of("tool", SYSTEM, "parts")
+        yield "a tool's result as a list of parts", (with_result, SYSTEM)
     for name, function in _UNUSUAL_TOOLS.items():
         tools = [{"type": "function", "function": {"name": "count_things", **function}}]
         yield name, (request_of("Q", style)._replace(tools=tools), "")

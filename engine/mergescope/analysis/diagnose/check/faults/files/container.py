@@ -33,6 +33,8 @@ def refused_header(subject: Subject) -> Iterator[Finding]:
         repair = "Rewrite the header as little-endian version 3, with each key once. `mergescope fix` does this."
     elif edits:
         repair = "Store each key with the type that llama.cpp reads."
+    elif all("no valid id" in reason for reason in reasons):
+        repair = "Set that token's id, or turn `add_bos_token` or `add_eos_token` off."
     else:
         repair = "Convert the model again, or get the file again from its source."
     yield _refused(subject, reasons, repair, edits)
@@ -152,8 +154,8 @@ def _refused(subject: Subject, reasons: list[str], repair: str, edits: tuple[Edi
     return Finding(
         "runtime-refuses",
         "error",
-        f"{subject.spec.about.runtime} will not open this file",
-        f"Loading it ends in an error. {' '.join(reasons[:10])}",
+        f"{subject.spec.about.runtime} will not run this file",
+        f"It stops with an error. {' '.join(reasons[:10])}",
         repair,
         {"reasons": reasons[:MOST_LISTED]},
         edits=edits,

@@ -16,9 +16,8 @@ from mergescope.spec import Kind
 PLACEHOLDER = re.compile(r"\[(PAD|EMPTY_)\d+\]|<dummy\d+>")  # What converters call an id for which they found no text.
 _MOST_SPARE_SHARE = 0.2  # Models round their rows up by a few hundred, or keep a few thousand for later.
 _FEWEST_SUSPECT_ROWS = 5000
-_MOST_LOST_TOKENS = 16
 _MOST_ADDED = 500  # With more, it is the vocabulary of a later model of that family.
-_LEAST_ROUNDING = 8  # Padding rounds the number of rows up to a multiple of at least this.
+_ROUNDINGS = (8, 100)  # Padding rounds the number of rows up to a multiple of one of these.
 # llama.cpp lets these architectures, and their variants such as inkling2_loop, have more rows than tokens.
 _WITH_SPARE_ROWS = ("inkling2", "eagle3")
 # These are known to have one row of `output.weight` for each token. Draft and speech models do not.
@@ -71,6 +70,8 @@ def _too_few_rows(subject: Subject, rows: int) -> Finding:
     repair = "Resize the model's embedding to the tokenizer, or use the tokenizer that it was trained with."
     if only_padding:
         repair = "Remove the unused tokens at the end."
+    elif size - rows <= _empty_lines(subject):
+        repair = "vocab.txt has empty lines, each of which shifts the later ids. Take out those that do not belong."
     elif all(text in subject.json.added_tokens for text in texts):
         repair += " If it was trained without them, take them out of added_tokens.json and the other files."
     return Finding(
@@ -83,6 +84,11 @@ def _too_few_rows(subject: Subject, rows: int) -> Finding:
         edits=_resizing(rows) if only_padding else (),
         is_common=is_harmless,
     )
+
+
+def _empty_lines(subject: Subject) -> int:
+    is_list = subject.spec.about.format.startswith("vocab.txt")
+    return int((subject.spec.vocabulary.spellings.lengths == 0).sum()) if is_list else 0
 
 
 def _resizing(rows: int) -> tuple[Edit, ...]:
@@ -112,7 +118,7 @@ def spare_rows(subject: Subject) -> Iterator[Finding]:
             "Use the tokenizer that the model was trained with.",
             evidence,
         )
-    elif 0 < spare <= _MOST_LOST_TOKENS and rows % _LEAST_ROUNDING and not subject.gguf:
+    elif spare > 0 and all(rows % multiple for multiple in _ROUNDINGS) and not subject.gguf:
         yield Finding(
             "embedding-rows",
             "warning",

@@ -27,8 +27,9 @@ def fixed_length(subject: Subject) -> Iterator[Finding]:
         "fixed-length",
         "warning",
         f"tokenizer.json asks for {listed(lengths)}",
-        f"Programs that use the tokenizers library directly will {effects}, and say nothing of it. transformers "
-        f"ignores this{_other_limit(subject)}. Saving a tokenizer after training leaves these settings behind.",
+        f"Programs that use the tokenizers library directly will {effects}, and say nothing of it. A plain call "
+        f"in transformers ignores this{_other_limit(subject)}. Saving a tokenizer after training leaves these "
+        "settings behind.",
         f"Set {listed(f'`{key}`' for key in lengths)} to null in tokenizer.json.",
         lengths,
         edits=tuple(SetJson(TOKENIZER_JSON, (key,), None, "It changes every text's length.") for key in lengths),

@@ -287,7 +287,7 @@ def double_bos(subject: Subject) -> Iterator[Finding]:
             "note",
             "The template and the encoder both add BOS",
             f"A rendered conversation starts with {name_of(tokenizer, bos)}, and the encoder puts another before it. "
-            "Two of them lower a model's scores. Chat programs allow for it.",
+            "Two of them lower a model's scores. Most chat programs allow for it.",
             "If you render the template yourself, encode the result without adding special tokens.",
             {"ids": ids, "added_by": ["encoder", "template"]},
             (("First ids", chips_of(tokenizer, ids, range(2))), ("Added by", "the encoder, then the template")),

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.diagnose.conversation import looks_like_marker
+from mergescope.analysis.diagnose.mistakes.variant import as_data
 from mergescope.analysis.explore.runtime_decoding import decode_as_runtime
 from mergescope.analysis.inputs import as_text, chips_of, ids_of
 from mergescope.report.prose import listed, quoted
@@ -31,10 +33,10 @@ def faulty_added_words(subject: Subject) -> Iterator[Finding]:
             {"ids": [added[text] for text in spelled[:MOST_LISTED]]},
         )
     yield from _space_lost_between(subject, [text for text in added if text == "".join(text.split())][:2])
+    yield from _missed_without_space(subject, added)
     words = [text for text in added if _WORD.fullmatch(text) and text not in spelled][:_MOST_TRIED]
     if words and not subject.tokenizer.refusal:
         yield from _cutting_other_words(subject, {word: added[word] for word in words})
-        yield from _missed_without_space(subject, {word: added[word] for word in words})
         yield from _changing_spaces(subject, words)
 
 
@@ -61,17 +63,19 @@ def _cutting_other_words(subject: Subject, added: dict[str, int]) -> Iterator[Fi
 
 
 def _missed_without_space(subject: Subject, added: dict[str, int]) -> Iterator[Finding]:
-    """With `normalized`, a token is looked for with the dummy space before it, which Chinese never has."""
-    for word, token_id in added.items():
-        text = f"是{word}"
+    """With `normalized`, a token is looked for with the dummy space before it. Chinese and tags have none."""
+    unspaced = [word for word in added if _UNSPACED_SCRIPT.match(word) or looks_like_marker(word)]
+    for word in unspaced[:_MOST_TRIED]:
+        token_id = added[word]
+        text = f"是{word}" if _UNSPACED_SCRIPT.match(word) else f"Hi{word}"
         ids = ids_of(subject.tokenizer, text)
-        if _UNSPACED_SCRIPT.match(word) and ids is not None and token_id not in ids:
+        if ids is not None and token_id not in ids and word not in subject.marker_ids:
             yield Finding(
                 "added-token",
                 "warning",
                 "Added tokens are found only after a space",
-                f"{quoted(word)} is not found in {quoted(text)}, because of its flag `normalized` or `single_word`. In "
-                "a script without spaces, such a token is hardly ever used.",
+                f"{quoted(word)} is not found in {quoted(text)}, because of its flag `normalized` or `single_word`. "
+                "Without a space before it, it falls into pieces.",
                 "Set both flags to false for these tokens.",
                 {"ids": [token_id], "text": text},
                 ((f"{quoted(text)} is now", chips_of(subject.tokenizer, ids)),),
@@ -110,6 +114,8 @@ def _space_lost_between(subject: Subject, texts: list[str]) -> Iterator[Finding]
     if not texts or isinstance(subject.spec.model, LongestMatch | Lookup) or subject.gguf:
         return
     text = f"{texts[0]} {texts[-1]}"
+    if subject.tokenizer.refusal or subject.tokenizer.trace(as_data(text)).dropped.size:
+        return  # The space has no token at all, which is another fault.
     ids = ids_of(subject.tokenizer, text)
     if ids and ids == ids_of(subject.tokenizer, text.replace(" ", "")) and " " not in _round_trip(subject, text):
         yield Finding(

@@ -20,7 +20,7 @@ from mergescope.spec import Bpe, Kind, LongestMatch
 from mergescope.strings import Strings
 
 # Programs look for these in a reply, to find its reasoning and its tool calls.
-_REPLY_TAG = re.compile(r"</?(think|thinking|reasoning|tool_calls?|function|param|parameter)>")
+_REPLY_TAG = re.compile(r"</?(think|thinking|reasoning|tool_calls?|function|param|parameter)[>=]?")
 _PLAIN_WORD = re.compile(r" ?[^\W\d_][\w' -]*[^\W\d_]")
 _FEWEST_HIDDEN_WORDS = 3  # A model may have a control token or two that look like words.
 
@@ -175,7 +175,8 @@ def hidden_tokens(subject: Subject) -> Iterator[Finding]:
     """Tags and words that belong in a reply, typed so that decoding leaves them out."""
     kinds = subject.spec.vocabulary.kinds
     control = {text: token_id for text, token_id in subject.added_ids.items() if kinds[token_id] == Kind.CONTROL}
-    tags = [control[text] for text in subject.markers if text in control and _REPLY_TAG.fullmatch(text)]
+    written = "".join([*subject.markers, subject.template])
+    tags = [token_id for text, token_id in control.items() if _REPLY_TAG.fullmatch(text) and text in written]
     roles = set(subject.spec.roles.values())
     words = [i for text, i in control.items() if "_" not in text and _PLAIN_WORD.fullmatch(text) and i not in roles]
     spaces = [token_id for text, token_id in control.items() if text.isspace() and token_id not in roles]

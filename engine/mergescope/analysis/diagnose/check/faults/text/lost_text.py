@@ -12,10 +12,11 @@ from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
 from mergescope.analysis.merging import has_affixes
 from mergescope.formats import spelling
 from mergescope.report.prose import listed, quoted
-from mergescope.spec import Bpe, Lookup
+from mergescope.spec import Bpe, LongestMatch, Lookup
 from mergescope.strings import Strings
 
 _RARE_TEXT = "a 𓀀 b"  # No vocabulary has a token for an Egyptian hieroglyph.
+_ADD_OR_RETRAIN = "Add tokens for them and fine-tune, or train the tokenizer with byte fallback and no normalization."
 _FEW_TOKENS = 5000  # So small a vocabulary was trained on little text, which may lack any character.
 # What normalizers do, each with a text that shows it.
 _NORMALIZED_TEXTS = {
@@ -117,6 +118,7 @@ def _unwritable_characters(subject: Subject) -> Finding | None:
             lost.append(character)
     if not lost:
         return None
+    is_word_piece = isinstance(subject.spec.model, LongestMatch)
     is_grave = subject.continues_text or (tokenizer.vocab_size > _FEW_TOKENS and bool(set(lost).intersection(".,?!")))
     return Finding(
         "text-altered",
@@ -124,7 +126,7 @@ def _unwritable_characters(subject: Subject) -> Finding | None:
         f"{'Newlines and other' if lost[0].isspace() else 'Some'} everyday characters do not reach the model",
         f"Each of {listed(map(quoted, lost), 10)} becomes the unknown token or a space, or is dropped. The vocabulary "
         "has no token for it, or the normalizer takes it away, so the model can neither read nor write it.",
-        "Add tokens for them and fine-tune, or train the tokenizer with byte fallback and no normalization.",
+        "Add tokens for them, and fine-tune." if is_word_piece else _ADD_OR_RETRAIN,
         {"characters": lost},
         is_common=subject.family is not None,
     )

@@ -15,7 +15,7 @@ from mergescope.formats.spelling import SINGLE_BYTES
 from mergescope.kernels.tables.index import Index
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, quoted
-from mergescope.spec import Bpe, Kind
+from mergescope.spec import Bpe, Kind, Unigram
 from mergescope.strings import Strings
 
 _UTF8_BYTES = [*range(0xC0), *range(0xC2, 0xF5)]
@@ -66,8 +66,8 @@ def gaps(subject: Subject) -> Iterator[Finding]:
             "id-gap",
             "warning",
             "The vocabulary's ids have gaps",
-            f"No token has the id {listed(map(str, ids[:5]), 5, len(ids))}.{cause} Programs that skip or save such a "
-            "gap shift every later id, and a token that is added may get an id that is already taken.",
+            f"There is no text for id {listed(map(str, ids[:5]), 5, len(ids))}.{cause} Programs that skip or save "
+            "such a gap shift every later id, and a token that is added may get an id that is already taken.",
             "Put the missing tokens back, or fill each gap with an unused token.",
             {"count": len(ids), "ids": ids[:MOST_LISTED]},
         )
@@ -86,6 +86,27 @@ def _empty_tokens(ids: list[int]) -> Iterator[Finding]:
         )
 
 
+def has_byte_tokens(tokenizer: Tokenizer) -> bool:
+    return None not in (tokenizer.token_to_id("<0x80>"), tokenizer.token_to_id("<0xF0>"))
+
+
+def unused_byte_tokens(subject: Subject) -> Iterator[Finding]:
+    """SentencePiece falls back to bytes for any model. Other programs do so only for BPE."""
+    tokenizer = subject.tokenizer
+    if subject.has_tokenizer_json or subject.spec.fallback.byte_ids or not has_byte_tokens(tokenizer):
+        return
+    if isinstance(subject.spec.model, Unigram) and (text := _damaged_text(tokenizer, 0xF0)):
+        yield Finding(
+            "byte-coverage",
+            "warning",
+            f"{subject.spec.about.runtime} does not use this vocabulary's byte fallback",
+            f"The vocabulary has tokens such as `<0xF0>`, but {subject.spec.about.runtime} has no byte fallback for "
+            f"this Unigram model. It gives the unknown token for {quoted(text)}, where SentencePiece gives bytes.",
+            "No setting changes that. Encode with SentencePiece itself, and pass the ids.",
+            {"text": text},
+        )
+
+
 def byte_coverage(subject: Subject) -> Iterator[Finding]:
     spec = subject.spec
     tokenizer = subject.tokenizer
@@ -94,7 +115,7 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
         byte_ids = Index.of(spec.vocabulary.pieces).find(SINGLE_BYTES).tolist()
     elif spec.fallback.byte_ids:
         byte_ids = list(spec.fallback.byte_ids)
-    elif subject.has_tokenizer_json and None not in (tokenizer.token_to_id("<0x80>"), tokenizer.token_to_id("<0xF0>")):
+    elif subject.has_tokenizer_json and has_byte_tokens(tokenizer):
         fallback_is_off = True
         byte_ids = [-1] * 256
     else:
