@@ -12,6 +12,7 @@ import mergescope
 from tests.analysis.diagnose.planted import (
     CHATML,
     END,
+    END_OF_TEXT,
     SAMPLES,
     START,
     added,
@@ -319,3 +320,25 @@ def test_spare_rows_are_padding_only_if_their_number_is_round(tmp_path, rows, co
     path = chat_folder(tmp_path)
     (path / "config.json").write_text(json.dumps({"vocab_size": rows}))
     assert code in [finding.code for finding in mergescope.check(path).findings]
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [
+        ("genai_config", {"model": {"eos_token_id": [END_OF_TEXT, END]}}, {"model": {"eos_token_id": END_OF_TEXT}}),
+        ("mlc-chat-config", {"conv_template": {"stop_token_ids": [END]}}, {"conv_template": {"stop_token_ids": []}}),
+    ],
+)
+def test_the_stop_ids_of_another_program(tmp_path, name, right, wrong):
+    assert first_fault(chat_folder(tmp_path / "right", **{name: right})) is None
+    assert first_fault(chat_folder(tmp_path / "wrong", **{name: wrong})).title.startswith(f"{name}.json lacks")
+    unreadable = mergescope.check(chat_folder(tmp_path / "list", **{name: []}))
+    assert "configs of other programs" in dict(unreadable.not_examined)
+
+
+@pytest.mark.parametrize(("length", "severities"), [(512, []), (256, ["note"]), (514, ["warning"])])
+def test_the_length_of_sentence_transformers(tmp_path, length, severities):
+    config = {"model_type": "roberta", "max_position_embeddings": 514}
+    path = chat_folder(tmp_path, config={"model_max_length": 512}, sentence_bert_config={"max_seq_length": length})
+    (path / "config.json").write_text(json.dumps(config))
+    assert [each.severity for each in mergescope.check(path).findings if each.code == "max-length"] == severities

@@ -14,6 +14,7 @@ from mergescope.analysis.diagnose.check.faults.files import (
     embedding,
     lengths,
     loaders,
+    other_programs,
     readers,
     weights,
 )
@@ -238,6 +239,12 @@ _TOPICS = (
         ),
     ),
     _Topic("length settings", _has_json, (), (lengths.fixed_length, lengths.wrong_limit, lengths.wrong_padding_side)),
+    _Topic(
+        "configs of other programs",
+        other_programs.other_configs,
+        (),
+        (other_programs.other_stop_lists, other_programs.sentence_settings),
+    ),
     _Topic("agreement of transformers 4 and 5", _has_configs, (), (loaders.loader_class,)),
     _Topic(
         "decoding",

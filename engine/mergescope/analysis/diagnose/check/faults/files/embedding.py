@@ -16,6 +16,7 @@ from mergescope.spec import Kind
 PLACEHOLDER = re.compile(r"\[(PAD|EMPTY_)\d+\]|<dummy\d+>")  # What converters call an id for which they found no text.
 _MOST_SPARE_SHARE = 0.2  # Models round their rows up by a few hundred, or keep a few thousand for later.
 _FEWEST_SUSPECT_ROWS = 5000
+_MOST_LOST_TOKENS = 16
 _MOST_ADDED = 500  # With more, it is the vocabulary of a later model of that family.
 _ROUNDINGS = (8, 100)  # Padding rounds the number of rows up to a multiple of one of these.
 # llama.cpp lets these architectures, and their variants such as inkling2_loop, have more rows than tokens.
@@ -121,7 +122,7 @@ def spare_rows(subject: Subject) -> Iterator[Finding]:
     elif spare > 0 and all(rows % multiple for multiple in _ROUNDINGS) and not subject.gguf:
         yield Finding(
             "embedding-rows",
-            "warning",
+            "warning" if spare <= _MOST_LOST_TOKENS else "note",  # Multilingual MiniLM is published with 35.
             f"The tokenizer lacks {counted(spare, 'token')} that the model has",
             f"{counts}, which is no round number, so this is hardly padding. Either added tokens were lost, as when "
             "added_tokens.json is left out, or a token is missing from the vocabulary and every later id is shifted.",

@@ -42,14 +42,18 @@ def _other_limit(subject: Subject) -> str:
     return f", and its own limit is {limit:,}" if type(limit) is int and limit < _NO_LIMIT else ""
 
 
+def usable_positions(subject: Subject) -> int | None:
+    positions = subject.model_config.get("max_position_embeddings") or subject.model_config.get("n_positions")
+    return positions - _UNUSED_POSITIONS.get(subject.architecture, 0) if type(positions) is int else None
+
+
 def wrong_limit(subject: Subject) -> Iterator[Finding]:
     """`truncation=True` cuts a text at `model_max_length`, which should be what the model can take."""
     config = subject.json.tokenizer_config
-    positions = subject.model_config.get("max_position_embeddings") or subject.model_config.get("n_positions")
+    usable = usable_positions(subject)
     limit = config.get(_KEY) or config.get("max_len") or _NO_LIMIT
-    if type(positions) is not int or not isinstance(limit, int | float):
+    if usable is None or not isinstance(limit, int | float):
         return
-    usable = positions - _UNUSED_POSITIONS.get(subject.architecture, 0)
     evidence = {_KEY: None if limit >= _NO_LIMIT else limit, "positions": usable}
     repair = f"Set `{_KEY}` to {usable} in {TOKENIZER_CONFIG}."
     is_unset = limit >= _NO_LIMIT

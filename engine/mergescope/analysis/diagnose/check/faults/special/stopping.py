@@ -55,7 +55,7 @@ def stop_tokens(subject: Subject) -> Iterator[Finding]:
     """At most one finding, since the first fault usually brings the later ones with it."""
     if not subject.may_generate:
         return
-    end = _turn_end(subject)
+    end = turn_end(subject)
     finding = _stops_at_text(subject, end) or _eos_is_no_end(subject) or _eos_is_placeholder(subject)
     if finding is None:
         finding = _turn_never_ends(subject, end) if end else _eos_not_configured(subject)
@@ -67,7 +67,7 @@ def stop_tokens(subject: Subject) -> Iterator[Finding]:
         raise CannotExamine("the chat template does not show how an answer ends")
 
 
-def _turn_end(subject: Subject) -> _TurnEnd | None:
+def turn_end(subject: Subject) -> _TurnEnd | None:
     conversations = subject.conversations
     at_the_end = text_between(conversations.answered, ANSWER)
     before_next = text_between(conversations.continued, ANSWER, NEXT_QUESTION)
