@@ -10,6 +10,7 @@ from mergescope.errors import MergescopeError
 
 # llama-tokenize prints `  9906 -> 'Hello'` for each token, among its log lines.
 _ARROW_LINE = re.compile(r"^[ \t]*(-?\d+) -> '", re.MULTILINE)
+_DOUBLE_ARROW_LINE = re.compile(r"^[ \t]*(\d+) <-+> ", re.MULTILINE)  # As in `100 <--> [UNK]`.
 # Other programs print `9906: Hello`, `9906="Hello"` or `(9906, 'Hello')`, and llama.cpp logs `[ 'Hello':9906 ]`.
 _ID_THEN_TOKEN = re.compile(
     r"""[ \t]*(\d+)[ \t]*(?:->|=>|[:=]|-[ \t]|(?=["'].*[^\d\s"']))[ \t]*+(?!-?\d+[\s,;|]*$)[^\[]"""
@@ -100,7 +101,7 @@ def is_from_llama_cpp(text: str) -> bool:
 
 def _ids_beside_tokens(text: str) -> list[str]:
     """The ids of a listing that shows each token too, or nothing if the text is no such listing."""
-    if words := _ARROW_LINE.findall(text) or _ID_FIELD.findall(text):
+    if words := _ARROW_LINE.findall(text) or _ID_FIELD.findall(text) or _DOUBLE_ARROW_LINE.findall(text):
         return words
     if logged := _LOGGED_LIST.search(text):
         return _LOGGED_ID.findall(logged[0])

@@ -79,8 +79,8 @@ def _label(tokenizer: Tokenizer, token_id: int) -> bytes:
     content = vocabulary.contents[token_id]
     spelling = vocabulary.spellings[token_id]
     has_implied_space = content == b" " + spelling  # As WordPiece's words have, and normalized added tokens.
-    is_continuation = spelling == b"##" + content
-    if vocabulary.kinds[token_id] == Kind.BYTE or has_implied_space or is_continuation:
+    has_affix = spelling in (b"##" + content, content.removesuffix(b" ") + b"</w>")
+    if vocabulary.kinds[token_id] == Kind.BYTE or has_implied_space or has_affix:
         return spelling
     return content or spelling
 

@@ -238,7 +238,7 @@ def test_the_nulls_that_parquet_puts_into_tools(tmp_path):
     assert "null for `zone`" in chat(tokenizer, as_stored[0], add_generation_prompt=False).warnings[0]
 
 
-def test_a_preference_is_audited_by_its_chosen_answer(tmp_path):
+def test_both_answers_of_a_preference_are_audited(tmp_path):
     question, answer = GOOD["messages"]
     rows = [
         {"prompt": "Hi", "chosen": "Hello", "rejected": "No"},
@@ -249,7 +249,24 @@ def test_a_preference_is_audited_by_its_chosen_answer(tmp_path):
     for row in rows:
         result = audit(CHATML, write(tmp_path / "row.jsonl", [row]))
         assert result.first_row.ids == chat(CHATML, GOOD, add_generation_prompt=False).ids
-        assert result.unused_columns == ["rejected"]
+        assert (result.conversations, result.unused_columns) == (2, [])
+    rows = [{"prompt": "Hi", "chosen": "Hello", "rejected": ""}, {"prompt": "Hi", "chosen": "", "rejected": ""}]
+    [finding] = audit(CHATML, write(tmp_path / "rows.jsonl", rows)).findings
+    assert (finding.code, finding.count) == ("empty-answer", 2)
+
+
+def test_faults_of_calls_images_and_padding(tmp_path):
+    call = {"type": "function", "function": {"name": "look", "arguments": '{"at": "sky"}'}}
+    rows = [
+        {"messages": [user("Hi"), assistant("", tool_calls=[call])]},
+        GOOD | {"image": "cat.png"},
+        {"messages": [user("<image>"), assistant("A cat")], "image": "cat.png"},
+    ]
+    calls = "{% for c in m.tool_calls or [] %}{{ c.function.name }}{{ c.function.arguments | tojson }}{% endfor %}"
+    tokenizer = templated(PLAIN.replace("{{ m.content }}", "{{ m.content }}" + calls))
+    padded = tokenizer.replace(roles={**tokenizer.spec.roles, "pad": tokenizer.spec.roles["eos"]})
+    result = audit(padded, write(tmp_path / "rows.jsonl", rows))
+    assert found(result) == {"call-garbled": [1], "image-unplaced": [2], "stop-is-pad": [1, 2, 3]}
 
 
 def test_a_terminator_that_is_not_eos_is_noted(tmp_path):

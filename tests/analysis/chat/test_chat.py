@@ -102,7 +102,9 @@ def test_bos_is_added_as_the_runtime_adds_it(tmp_path):
 
 def test_each_special_token_has_its_author():
     template = "{% for m in messages %}é {{ m.content | trim }}{{ eos_token }}{% endfor %}"
-    result = chat(templated(template, "score-based.gguf"), [user("ünï"), user(" </s> "), user("")])
+    result = chat(
+        templated(template, "score-based.gguf"), [user("ünï"), user(" </s> "), user("")], add_generation_prompt=False
+    )
     assert result.text == "é ünï</s>é </s></s>é </s>"
     assert [(token.text, token.added_by, token.message) for token in result.special_tokens] == [
         ("<s>", "encoder", None),
@@ -361,8 +363,54 @@ def test_reasoning_that_the_client_did_not_send_back():
         "{{ m.content }}<|im_end|>{% endfor %}{% if add_generation_prompt %}<think>{% endif %}"
     )
     forgetful, faithful = (
-        chat(templated(template), [user("Hi"), answer, user("So?")]).warnings
+        chat(templated(template), [user("Hi"), answer, user("So?")]).remarks
         for answer in (assistant("Yes"), assistant("Yes", reasoning_content="Hm"))
     )
-    assert "prompt cache misses" in forgetful[0]
-    assert faithful == ()
+    assert "prompt cache misses" in forgetful[1]
+    assert faithful == forgetful[:1]
+    assert "ends with `<think>`" in faithful[0]
+
+
+DATED = "Today is the {{ day | default('first of May') }}.{% if loud %}!{% endif %}{% if unused is none %}{% endif %}"
+
+
+@pytest.mark.parametrize(
+    ("template", "messages", "words"),
+    [
+        (DATED + PLAIN, [user("Hi")], "text of its own before the first message, starting with `Today␣is␣the"),
+        (DATED + PLAIN, [user("Hi")], "does not set `day` (by default `first␣of␣May`) and `loud`, which"),
+        ("{{ strftime_now('%Y') }}" + PLAIN, [user("Hi")], "today's date"),
+        (PLAIN.replace("m.content", "m.content | trim"), [user("Hi ")], "trims the whitespace"),
+        (PLAIN, [user("Hi"), assistant("So")], "set `continue_final_message`"),
+    ],
+)
+def test_what_a_template_does_by_itself(template, messages, words):
+    assert words in " ".join(chat(templated(template), messages).remarks)
+
+
+def test_a_plain_template_gets_no_remark():
+    assert chat(templated(PLAIN), [user(" Hi ")]).remarks == ()
+
+
+ONLY_STRINGS = PLAIN.replace("{{ m.content }}", "{{ m.content if m.content is string }}")
+
+
+@pytest.mark.parametrize(
+    ("template", "message", "words"),
+    [
+        (ONLY_STRINGS, user([{"type": "text", "text": "Hi"}]), "It needs content as a string, not a list of parts."),
+        (ONLY_STRINGS, user({"sky": "blue"}), "It needs content as a string, not an object"),
+        (PLAIN, user({"sky": "blue"}), "as Python does: `{'sky':␣'blue'}`"),
+        (PLAIN, user(None), "or a server that keeps them, the template writes `<|im_start|>user↵None"),
+        (PLAIN.split("{% if add")[0], user("Hi"), "opens no new one"),
+        ("{% for m in messages %}{{ m.role }}: {{ m.content }}.{% endfor %}", user("Hi"), "opens no new one"),
+    ],
+)
+def test_a_warning_says_why(template, message, words):
+    assert words in " ".join(chat(templated(template), [message]).warnings)
+
+
+def test_a_template_that_needs_a_question():
+    template = "{% if not messages | selectattr('role', 'eq', 'user') | list %}{{ raise_exception('No') }}{% endif %}"
+    with pytest.raises(MergescopeError, match="a message from the user, of which it has none"):
+        chat(templated(template), [{"role": "system", "content": "Be brief"}])

@@ -7,7 +7,7 @@ import tokenizers
 from tokenizers import normalizers, pre_tokenizers
 
 import mergescope
-from tests.analysis.diagnose.planted import SAMPLES, document, folder, id_of, spm
+from tests.analysis.diagnose.planted import SAMPLES, document, folder, id_of, sample_family, spm
 
 BYTE_LEVEL = SAMPLES / "byte-level.json"
 SCORED = SAMPLES / "score-based.gguf"
@@ -261,3 +261,39 @@ def test_the_space_after_llama_2s_bos_in_another_vocabulary():
 
 def test_a_byte_token_for_a_character_that_has_its_own():
     assert "is a byte token" in mergescope.explain(SCORED, ids=[id_of("<0x61>", spm())], decoded="a").summary
+
+
+def test_a_prompt_with_its_own_bos_needs_no_second():
+    ids = mergescope.load(SCORED).encode("<s>so it is", add_special=False)
+    assert mergescope.explain(SCORED, "<s>so it is", ids).verdict == "right"
+
+
+def test_a_loss_in_one_place_comes_with_a_text_to_confirm_it():
+    thin = mergescope.explain(BYTE_LEVEL, "in2020so", oracle().encode("inso").ids)
+    assert "only one place" in thin.summary
+    assert "To be sure" in thin.notes[-1]
+    text = "In2 the house of her sister there was so3 much to do"
+    twice = mergescope.explain(BYTE_LEVEL, text, oracle().encode(text.replace("2", "").replace("3", "")).ids)
+    assert twice.summary == "The program dropped digits. That gives exactly these ids."
+
+
+def test_each_half_of_a_surrogate_pair():
+    ids = mergescope.load(BYTE_LEVEL).encode(b"so \xed\xa0\xbd\xed\xb1\x8b")
+    assert "modified UTF-8" in mergescope.explain(BYTE_LEVEL, "so 👋", ids).summary
+
+
+def test_a_pair_that_was_joined_by_hand(tmp_path):
+    joiner = oracle()
+    joiner.post_processor = tokenizers.processors.RobertaProcessing(("<|im_end|>", 4095), ("<|im_start|>", 4094))
+    joiner.save(str(tmp_path / "pairs.json"))
+    for joint, is_named in (("<|im_end|><|im_start|>", True), ("<|im_end|><|im_end|>", False)):
+        text = f"so{joint}it"
+        assert (
+            "a pair of texts" in mergescope.explain(tmp_path / "pairs.json", text, joiner.encode(text).ids).summary
+        ) == is_named
+
+
+def test_a_switch_is_not_taken_for_a_fault_of_the_files(monkeypatch):
+    sample_family(monkeypatch, "score-based.gguf", bos="<s>")
+    tokenizer = mergescope.load(SCORED, bos=False)
+    assert "faulty" not in mergescope.explain(tokenizer, "so it", tokenizer.encode("so it")).summary

@@ -15,7 +15,13 @@ from mergescope.analysis.chat.authors import (
     markup_in_objects,
     spans_with_instructions,
 )
-from mergescope.analysis.chat.cautions import NO_GENERATION_TAGS, departure_warnings, request_warnings
+from mergescope.analysis.chat.cautions.habits import habits
+from mergescope.analysis.chat.cautions.messages import (
+    NO_GENERATION_TAGS,
+    departure_warnings,
+    null_warnings,
+    request_warnings,
+)
 from mergescope.analysis.chat.encoded import EncodedTexts
 from mergescope.analysis.chat.prefix import PrefixStability, prefix_stability
 from mergescope.analysis.chat.request import RequestLike, as_body, read_request
@@ -30,7 +36,7 @@ from mergescope.analysis.chat.template import (
     prompt_ids,
     template_for,
 )
-from mergescope.analysis.chat.worker.records import Rendered, Request
+from mergescope.analysis.chat.worker.records import Message, Rendered, Request
 from mergescope.analysis.inputs import as_text, chips_of, name_of
 from mergescope.display import counted
 from mergescope.errors import MergescopeError
@@ -68,6 +74,7 @@ class Chat(Report):
     tokenizer: Tokenizer = field(repr=False)
     request: Request = field(repr=False)
     template: ChatTemplate = field(repr=False)
+    _given_messages: list[Message] = field(repr=False)  # With their null keys.
     _rendered: Rendered = field(repr=False)
     _add_special: bool | None = field(repr=False)
     _now: float = field(repr=False, compare=False)
@@ -126,9 +133,15 @@ class Chat(Report):
         """What the model may get wrong because of this prompt, in sentences."""
         return (
             *request_warnings(self.template, self.request, self._rendered),
+            *null_warnings(self.template, self.request, self._given_messages, self._now),
             *departure_warnings(self.tokenizer, self.template, self.request, self.text, self._now),
             *self._token_warnings(),
         )
+
+    @cached_property
+    def remarks(self) -> tuple[str, ...]:
+        """What the template did by itself, and which of its arguments would change this prompt, in sentences."""
+        return tuple(habits(self.template, self.request, self._rendered, self._now))
 
     @cached_property
     def typed_special_tokens(self) -> list[SpecialToken]:
@@ -143,12 +156,13 @@ class Chat(Report):
         # A long prompt has many tokens and few authors, so each author is converted once.
         authors = {author: plain(author) for author in set(self.authors)}
         by_token = {"ids": self.ids, "mask": self.mask, "authors": [authors[author] for author in self.authors]}
-        others = {key: getattr(self, key) for key in ("special_tokens", "cost", "prefix", "warnings")}
+        others = {key: getattr(self, key) for key in ("special_tokens", "cost", "prefix", "warnings", "remarks")}
         return {"text": plain(self.text), **by_token, **plain(others)}
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(f"{quoted(self.tokenizer.name)} gives the model {counted(len(self.ids), 'token')}")
         yield from self.warnings
+        yield from self.remarks
         yield self._tokens_table()
         if len(self.ids) > _MOST_SHOWN:
             yield f"Only the first {_MOST_SHOWN} are shown."
@@ -235,8 +249,10 @@ def render_chat(
         add_special = bool(asked_special)
     template = template_for(tokenizer, choice, "tools" in body)
     checked = read_request(body, template.facts.variables)
+    given = checked._replace(messages=body["messages"])
     if shape:
         checked = template.shaped(checked)
+        given = template.shaped(given)
     now = time.time()
     rendered = _rendered(template, checked, now)
     if rendered.error is not None:
@@ -244,7 +260,7 @@ def render_chat(
         advice = what_it_needs(template, checked)
         raise MergescopeError(f"{refusal.rstrip('.')}. {advice}" if advice else refusal)
     ids = prompt_ids(tokenizer, rendered.text, add_special)
-    result = Chat(rendered.text, ids, tokenizer, checked, template, rendered, add_special, now)
+    result = Chat(rendered.text, ids, tokenizer, checked, template, given.messages, rendered, add_special, now)
     if stored_json(tokenizer.spec).tokenizer_config.get("sanitize_control_tokens") and result.typed_special_tokens:
         raise MergescopeError(
             f"The request's text holds {quoted(result.typed_special_tokens[0].text)}, and {tokenizer.name} sets "

@@ -19,10 +19,10 @@ _PAIR_COLUMNS: tuple[tuple[str, str, RowFormat], ...] = (
     ("instruction", "response", "Alpaca"),
     ("prompt", "completion", "prompt/completion"),
     ("prompt", "response", "prompt/completion"),
-    ("prompt", "chosen", "prompt/completion"),
     ("question", "answer", "prompt/completion"),
     ("question", "response", "prompt/completion"),
 )
+_PROMPT_COLUMNS = ("prompt", "question", "instruction", "messages")
 _JSON_MESSAGES = re.compile(r'\[\s*\{\s*"(role|content)"\s*:')
 # Keys by which some trainers leave a turn out of the loss. The mask does not follow them, so they are named.
 _LOSS_KEYS = ("weight", "train", "loss", "mask")
@@ -52,6 +52,21 @@ def holds_conversations(columns: Collection[str], column: str | None = None) -> 
     if column is not None:
         return column.strip().lower() in names.intersection(_LIST_COLUMNS)
     return not names.isdisjoint(_LIST_COLUMNS) or any({first, second} <= names for first, second, _ in _PAIR_COLUMNS)
+
+
+def sides_of(record: Any) -> list[Any]:
+    """A row with `chosen` and `rejected` holds two conversations, and gives a row for each. Any other gives itself."""
+    if not isinstance(record, Mapping) or not any(name.strip().lower() == "chosen" for name in record):
+        return [record]
+    cells = {name.strip().lower(): value for name, value in record.items() if value is not None}
+    answers = [_as_turns("assistant", cells.pop(name)) for name in ("chosen", "rejected") if name in cells]
+    name = next((name for name in _PROMPT_COLUMNS if name in cells), None)
+    prompt = cells.pop(name) if name else []
+    sides: list[Any] = []
+    for turns in answers:
+        repeats_prompt = _role_of(next(iter(turns), None)) in ("system", "user")
+        sides.append(cells | {"prompt": [] if repeats_prompt else prompt, "completion": turns})
+    return sides or [record]
 
 
 def read_row(record: Any, column: str | None = None) -> Conversation:
@@ -105,12 +120,7 @@ def _turns(cells: dict[str, Any], column: str | None) -> tuple[list[Any], RowFor
             answer = cells.pop(second)
             if row_format == "Alpaca":
                 return [*_alpaca_prompt(prompt, cells), _turn("assistant", answer)], row_format
-            answers = _as_turns("assistant", answer)
-            if second == "chosen" and _role_of(next(iter(answers), None)) in ("system", "user"):
-                return list(answers), "messages"  # It repeats the prompt.
-            return [*_as_turns("user", prompt), *answers], row_format
-    if isinstance(cells.get("chosen"), list):  # A preference, whose prompt is the start of both conversations.
-        return cells.pop("chosen"), "messages"
+            return [*_as_turns("user", prompt), *_as_turns("assistant", answer)], row_format
     if _is_plain_text(cells.get("text")):
         return [_turn("assistant", cells.pop("text"))], "text"
     raise MergescopeError(

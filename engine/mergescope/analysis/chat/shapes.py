@@ -10,10 +10,9 @@ from typing import Any
 from mergescope.analysis.chat.request import with_parts
 from mergescope.analysis.chat.sandbox import BrokenTemplateError
 from mergescope.analysis.chat.template import ChatTemplate
-from mergescope.analysis.chat.worker.records import Message, Request
+from mergescope.analysis.chat.worker.records import FieldName, Message, Request
 from mergescope.report.prose import listed, quoted
 
-AS_PARTS = 'content as a list of parts: [{"type": "text", "text": "..."}]'
 _ALTERNATING = "no role twice in a row: join such messages into one"
 
 
@@ -29,6 +28,19 @@ def what_it_needs(template: ChatTemplate, request: Request) -> str:
             if template.render([changed])[0].error is None:
                 cause = _repeated_role(request.messages) if _ALTERNATING in trial else ""
                 return f"{cause}It takes the conversation with {listed(trial)}."
+    return ""
+
+
+def what_it_keeps(template: ChatTemplate, request: Request, field: FieldName) -> str:
+    """A sentence that names the one change after which the template no longer leaves out a field, or ""."""
+    with suppress(BrokenTemplateError):
+        for name, change in _CHANGES.items():
+            changed = change(request)
+            if changed == request or len(changed.messages) < len(request.messages):
+                continue
+            [result] = template.render([changed], layout=True)
+            if result.error is None and all(dropped != field for _, dropped in result.dropped):
+                return f"It needs {name}."
     return ""
 
 
@@ -67,6 +79,11 @@ def _join_parts(message: Message) -> None:
         message["content"] = "".join(part["text"] for part in parts)
 
 
+def _write_content(message: Message) -> None:
+    if isinstance(message.get("content"), dict | int | float):
+        message["content"] = json.dumps(message["content"])
+
+
 def _fill_content(message: Message) -> None:
     message.setdefault("content", "")
 
@@ -98,6 +115,14 @@ def _with_question_first(request: Request) -> Request:
     return request._replace(messages=before + request.messages[first_question:])
 
 
+def _with_a_question(request: Request) -> Request:
+    if any(message["role"] == "user" for message in request.messages):
+        return request
+    place = int(request.messages[0]["role"] == "system")
+    question = {"role": "user", "content": "Go on."}
+    return request._replace(messages=[*request.messages[:place], question, *request.messages[place:]])
+
+
 def _with_system_first(request: Request) -> Request:
     system = [message for message in request.messages if message["role"] == "system"]
     others = [message for message in request.messages if message["role"] != "system"]
@@ -115,8 +140,10 @@ _CHANGES: dict[str, Callable[[Request], Request]] = {
     "each call's `arguments` as a string of JSON, not an object": partial(_each_message, _write_arguments),
     "`content` as an empty string where it is null or missing": partial(_each_message, _fill_content),
     "content as a string, not a list of parts": partial(_each_message, _join_parts),
-    AS_PARTS: with_parts,
+    'content as a list of parts: [{"type": "text", "text": "..."}]': with_parts,
+    "content as a string, not an object or a number": partial(_each_message, _write_content),
     "the role `system` in place of `developer`": partial(_each_message, _rename_developer),
+    "a message from the user, of which it has none": _with_a_question,
     _ALTERNATING: _without_repeated_roles,
     "no message of the assistant before the user's first": _with_question_first,
     "one system message, which comes first": _with_system_first,

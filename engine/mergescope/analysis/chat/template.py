@@ -57,6 +57,10 @@ class ChatTemplate:
         written = tuple(text for text in added.values() if text in named or text in self.source)
         return written, tuple(added[token_id] for token_id in sorted(self.stop_ids) if token_id in added)
 
+    @property
+    def stop_texts(self) -> tuple[str, ...]:
+        return self._markers[1]
+
     def shaped(self, request: Request) -> Request:
         """A request whose turns were typed as plain text, in the shape that this template needs."""
         return with_parts(request) if self.needs_parts else request
@@ -112,7 +116,7 @@ def template_source(tokenizer: Tokenizer, name: TemplateChoice = None, has_tools
 def no_template_error(tokenizer: Tokenizer) -> MergescopeError:
     return MergescopeError(
         f"{tokenizer.name} has no chat template. Base models have none; for a tokenizer.json, "
-        "load tokenizer_config.json or chat_template.jinja with it."
+        "load tokenizer_config.json or chat_template.jinja with it. Or give a template, as with `--template`."
     )
 
 

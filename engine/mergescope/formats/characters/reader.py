@@ -52,12 +52,12 @@ def read(file: File, beside: Mapping[str, File], runtime: str | None = None) -> 
     added_ids = _ids_of(added)
     long_texts = [text for text in ids if len(text) > 1 and text not in added_ids]
     words = [text for text in long_texts if not _MARKER.fullmatch(text)]
-    if len(words) > len(ids) / 4:  # So many long tokens mean a BPE vocabulary that came without its merges.
-        return configs.applied(_without_merges(file, spec, len(words)), index)
-
     class_name = auto.class_names(configs).main
     if class_name in speech.CLASS_NAMES:
         return _read_by_speech_class(file, spec, ids, configs, runtime)
+    if len(words) > len(ids) / 4:  # So many long tokens mean a BPE vocabulary that came without its merges.
+        return configs.applied(_without_merges(file, spec, len(words)), index)
+
     delimiter = speech.word_delimiter(configs, 4)
     if not configs.tokenizer_class and delimiter in ids and " " not in ids:
         spec = _speech_spec(file, ids, added, role_texts, configs, delimiter)

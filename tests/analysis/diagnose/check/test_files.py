@@ -342,3 +342,16 @@ def test_the_length_of_sentence_transformers(tmp_path, length, severities):
     path = chat_folder(tmp_path, config={"model_max_length": 512}, sentence_bert_config={"max_seq_length": length})
     (path / "config.json").write_text(json.dumps(config))
     assert [each.severity for each in mergescope.check(path).findings if each.code == "max-length"] == severities
+
+
+def test_two_first_tokens_for_the_decoder(tmp_path):
+    path = chat_folder(tmp_path, generation_config={"eos_token_id": END, "decoder_start_token_id": END})
+    (path / "config.json").write_text(json.dumps({"decoder_start_token_id": START}))
+    assert "decoder's first token" in first_fault(path).title
+
+
+def test_a_config_is_not_bent_to_a_tokenizer_that_lacks_tokens(tmp_path):
+    tokens = [*document()["added_tokens"], added(4096, "<|notimestamps|>", special=True)]
+    path = chat_folder(tmp_path, {"added_tokens": tokens})
+    (path / "config.json").write_text(json.dumps({"vocab_size": 4098, "no_timestamps_token_id": 4097}))
+    assert loud(path)["role-wrong"].edits == ()

@@ -11,7 +11,7 @@ from mergescope.analysis.chat.audit.checks import AuditSettings, audit_batch
 from mergescope.analysis.chat.audit.result import Audit, audit_result
 from mergescope.analysis.chat.audit.tally import AuditTally
 from mergescope.analysis.chat.batches import BATCH_ROWS
-from mergescope.analysis.chat.rows import Conversation, read_row
+from mergescope.analysis.chat.rows import Conversation, read_row, sides_of
 from mergescope.analysis.chat.template import (
     JinjaSource,
     TemplateChoice,
@@ -88,7 +88,7 @@ def _audit_corpus(settings: AuditSettings, corpus: Corpus, progress: Progress | 
     pool = ThreadPoolExecutor(threads)
     try:
         for batch in _batches(corpus):
-            if settings.is_joined and any(row.format not in ("prompt/completion", "text") for _, row in batch):
+            if settings.is_joined and any(row.format in ("messages", "ShareGPT") for _, row in batch):
                 raise no_template_error(settings.tokenizer)
             waiting.append(pool.submit(audit_batch, settings, batch))
             if len(waiting) > threads:
@@ -108,18 +108,19 @@ def _batches(corpus: Corpus) -> Iterator[list[tuple[Place, Conversation]]]:
     size = 0
     for place, record in corpus.records():
         try:
-            conversation = read_row(record, column)
+            conversations = [read_row(side, column) for side in ([record] if column else sides_of(record))]
         except MergescopeError as error:
             corpus.malformed.add(place.file, place.line, str(error))
             continue
-        if batch and (batch[0][1].format == "text") != (conversation.format == "text"):
+        if batch and (batch[0][1].format == "text") != (conversations[0].format == "text"):
             yield batch
             batch = []
             size = 0
-        batch.append((place, conversation))
-        for message in conversation.request.messages:
-            size += len(str(message.get("content")))
-        if len(batch) == BATCH_ROWS or size > _BATCH_CHARACTERS:
+        for conversation in conversations:
+            batch.append((place, conversation))
+            for message in conversation.request.messages:
+                size += len(str(message.get("content")))
+        if len(batch) >= BATCH_ROWS or size > _BATCH_CHARACTERS:
             yield batch
             batch = []
             size = 0

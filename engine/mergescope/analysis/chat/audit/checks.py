@@ -1,5 +1,6 @@
 """Renders and encodes one batch of rows, and looks for each fault in all of them at once."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,11 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from mergescope.analysis.chat.audit.tally import AuditTally, FaultyRows, FindingCode, RowExample
 from mergescope.analysis.chat.authors import markup_in_objects
 from mergescope.analysis.chat.batches import render_conversations
-from mergescope.analysis.chat.cautions import KNOWN_ROLES, describe_dropped, null_fields, prints_parts
+from mergescope.analysis.chat.cautions.calls import call_warnings, null_fields
+from mergescope.analysis.chat.cautions.messages import KNOWN_ROLES, describe_dropped, prints_parts
 from mergescope.analysis.chat.encoded import EncodedTexts, Positions
 from mergescope.analysis.chat.rows import Conversation
-from mergescope.analysis.chat.template import TemplateChoice, control_ids, stop_ids
+from mergescope.analysis.chat.template import TemplateChoice, control_ids, stop_ids, template_for
 from mergescope.analysis.chat.worker.records import ANSWER_ROLES, REASONING_KEYS, Rendered, Request
+from mergescope.analysis.inputs import name_of
 from mergescope.corpus import Place
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -25,6 +28,8 @@ _TOKENS_AROUND = 14  # Drawn on each side of a fault.
 _MOST_DRAWN = 300  # Of a row whose fault has no one place.
 _TERMINATOR_TOKENS = 3  # A stop token may be followed by a newline or two that are also trained.
 
+_IMAGE_COLUMNS = frozenset({"image", "images"})
+_IMAGE = re.compile(r"(?i)[<\[][^\s<>]{0,20}(?:image|img|vision)")  # A placeholder, such as `<image>` or `[IMG]`.
 _ANSWER_KEYS = ("content", "tool_calls", *REASONING_KEYS)
 
 _Row = tuple[Place, Conversation, Rendered]
@@ -72,9 +77,10 @@ def _parts(rows: list[_Row]) -> Iterator[list[_Row]]:
     """Runs of rows to encode at once. Each token takes dozens of bytes, so a run's text is kept short."""
     start = 0
     size = 0
-    for end, (_, _, rendered) in enumerate(rows, 1):
+    for end, (place, _, rendered) in enumerate(rows, 1):
         size += len(rendered.text)
-        if size > _PART_CHARACTERS or end == len(rows):
+        # The two conversations of a preference stay together, so that their row counts once.
+        if end == len(rows) or (size > _PART_CHARACTERS and rows[end][0] != place):
             yield rows[start:end]
             start = end
             size = 0
@@ -84,10 +90,15 @@ def _audit_rows(settings: AuditSettings, rows: list[_Row]) -> AuditTally:
     usable = [row for row in rows if row[2].error is None]
     tally = _BatchAudit(settings, usable).run() if usable else AuditTally()
     if refused := [(place, rendered.error) for place, _, rendered in rows if rendered.error is not None]:
-        tally.faults["refused"] = FaultyRows(len(refused), [place for place, _ in refused], RowExample(*refused[0]))
+        tally.faults["refused"] = _faulty_rows([place for place, _ in refused], RowExample(*refused[0]))
     tally.formats.update(conversation.format for _, conversation, _ in rows)
     tally.unused_columns = dict.fromkeys(name for _, conversation, _ in rows for name in conversation.unused)
     return tally
+
+
+def _faulty_rows(places: list[Place], example: RowExample) -> FaultyRows:
+    distinct = list(dict.fromkeys(places))
+    return FaultyRows(len(distinct), distinct, example)
 
 
 def _encodable(tokenizer: Tokenizer, row: _Row) -> _Row:
@@ -109,6 +120,7 @@ class _BatchAudit:
         self.settings = settings
         self.places = [place for place, _, _ in rows]
         self.requests = [conversation.request for _, conversation, _ in rows]
+        self.have_images = [not _IMAGE_COLUMNS.isdisjoint(conversation.unused) for _, conversation, _ in rows]
         self.rendered = [rendered for _, _, rendered in rows]
         self.encoded = EncodedTexts(settings.tokenizer, [each.text for each in self.rendered], settings.add_special)
         self.ids = self.encoded.ids
@@ -141,7 +153,9 @@ class _BatchAudit:
 
     def check_answers(self) -> None:
         self.report_rows("nothing-trained", np.setdiff1d(np.arange(len(self.places)), self.answer_rows).tolist())
-        self.report_tokens("border-token", self.answer_firsts[self.answer_straddles])
+        straddling = self.answer_firsts[self.answer_straddles]
+        names = [name_of(self.settings.tokenizer, token_id) for token_id in self.ids[straddling[:1]].tolist()]
+        self.report_tokens("border-token", straddling, f"The token is {listed(names)}.")
         is_last = np.diff(self.answer_rows, append=-1) != 0
         lasts = self.answer_stops[is_last] - 1
         closing = np.maximum(lasts[:, None] - np.arange(_TERMINATOR_TOKENS), self.answer_firsts[is_last, None])
@@ -149,6 +163,8 @@ class _BatchAudit:
         self.report_tokens("no-stop-token", lasts[~has_stop])
         has_eos = (self.ids[closing] == self.settings.tokenizer.spec.roles.get("eos", -1)).any(axis=1)
         self.report_tokens("stop-not-eos", lasts[has_stop & ~has_eos])
+        has_pad = (self.ids[closing] == self.settings.tokenizer.spec.roles.get("pad", -1)).any(axis=1)
+        self.report_tokens("stop-is-pad", lasts[has_stop & has_pad])
 
     def check_context(self) -> None:
         cut_at = self.borders[self.answer_rows] + min(self.settings.context, len(self.ids))
@@ -176,12 +192,15 @@ class _BatchAudit:
     def check_messages(self) -> None:
         faults: dict[FindingCode, list[int]] = {}
         first_remarks: dict[FindingCode, str] = {}
+        source = template_for(self.settings.tokenizer, self.settings.template).source
         for row, (request, rendered) in enumerate(zip(self.requests, self.rendered, strict=True)):
-            for code, remark in dict(_message_faults(request, rendered)).items():
+            for code, remark in dict(_message_faults(source, request, rendered)).items():
                 faults.setdefault(code, []).append(row)
                 first_remarks.setdefault(code, remark)
         for code, rows in faults.items():
             self.report_rows(code, rows, first_remarks[code])
+        with_images = [row for row, has_image in enumerate(self.have_images) if has_image]
+        self.report_rows("image-unplaced", [row for row in with_images if not _IMAGE.search(self.rendered[row].text)])
 
     def check_marker(self, marker: str) -> None:
         """A trainer encodes the marker alone, and looks for those ids in each row."""
@@ -211,12 +230,12 @@ class _BatchAudit:
         start = max(position - _TOKENS_AROUND, self.borders[rows[0]])
         stop = min(position + width + _TOKENS_AROUND, self.borders[rows[0] + 1])
         example = self.example(rows[0], int(start), int(stop), remark, range(position, position + width))
-        self.tally.faults[code] = FaultyRows(len(rows), [self.places[row] for row in rows], example)
+        self.tally.faults[code] = _faulty_rows([self.places[row] for row in rows], example)
 
     def report_rows(self, code: FindingCode, rows: list[int], remark: str = "") -> None:
         if rows:
             places = [self.places[row] for row in rows]
-            self.tally.faults[code] = FaultyRows(len(rows), places, self.whole_row(rows[0], remark))
+            self.tally.faults[code] = _faulty_rows(places, self.whole_row(rows[0], remark))
 
     def whole_row(self, row: int, remark: str = "") -> RowExample:
         start = int(self.borders[row])
@@ -236,12 +255,15 @@ class _BatchAudit:
         return np.searchsorted(self.borders, positions, "right") - 1
 
 
-def _message_faults(request: Request, rendered: Rendered) -> Iterator[tuple[FindingCode, str]]:
+def _message_faults(source: str, request: Request, rendered: Rendered) -> Iterator[tuple[FindingCode, str]]:
     """The faults of one row that need no tokens, each with a remark."""
     if prints_parts(request, rendered):
         yield "parts-printed", ""
     if nulls := null_fields(request, rendered):
         yield "null-parameter", f"It has null for {listed(map(quoted, nulls))}."
+    has_calls = any("tool_calls" in message for message in request.messages)
+    if has_calls and (warning := next(call_warnings(source, request, rendered), None)):
+        yield "call-garbled", warning
     if rendered.dropped:
         dropped = describe_dropped(rendered)
         if reasoning := dropped.pop("reasoning", None):

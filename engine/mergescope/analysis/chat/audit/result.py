@@ -9,7 +9,8 @@ import numpy as np
 
 from mergescope.analysis.chat.audit.checks import AuditSettings
 from mergescope.analysis.chat.audit.tally import AuditTally, FaultyRows, FindingCode, RowExample
-from mergescope.analysis.chat.cautions import NO_GENERATION_TAGS, NULL_FIELDS
+from mergescope.analysis.chat.cautions.calls import NULL_FIELDS
+from mergescope.analysis.chat.cautions.messages import NO_GENERATION_TAGS
 from mergescope.analysis.chat.template import template_for
 from mergescope.analysis.inputs import chips_of
 from mergescope.corpus import Malformed, Place
@@ -43,7 +44,12 @@ _WORDING: dict[FindingCode, tuple[Severity, str, str]] = {
         "The last answer ends without a stop token",
         "The model does not learn to stop. Close each answer with a stop token, or declare its terminator as one.",
     ),
-    "double-bos": ("error", "BOS comes twice", "The model will get one BOS when it is used, and is trained on two."),
+    "double-bos": (
+        "error",
+        "BOS comes twice",
+        "The text has one, and the encoder adds another. The model gets only one when it is used. Encode without "
+        "special tokens, or take BOS out of the text.",
+    ),
     "marker-differs": (
         "error",
         "The response marker has other ids in the row than alone",
@@ -93,6 +99,12 @@ _WORDING: dict[FindingCode, tuple[Severity, str, str]] = {
         "A list of parts is printed as a list",
         "The template does not understand parts, so the model is trained on Python's brackets. Give it strings.",
     ),
+    "call-garbled": ("warning", "The template garbles a tool call", "The model learns to write its calls like this."),
+    "image-unplaced": (
+        "warning",
+        "The row has an image, and no placeholder for it",
+        "Unless the trainer puts one in, it fails because the image's features have no tokens to go to.",
+    ),
     "null-parameter": ("warning", "A tool has parameters that are null", NULL_FIELDS),
     "reasoning-untrained": (
         "warning",
@@ -109,6 +121,12 @@ _WORDING: dict[FindingCode, tuple[Severity, str, str]] = {
         "The last answer ends with a stop token that is not the tokenizer's EOS",
         "A trainer that unmasks or looks for `eos_token` alone misses it, and the model does not learn to stop. Tell "
         "such a trainer which token ends a turn.",
+    ),
+    "stop-is-pad": (
+        "note",
+        "The last answer ends with the PAD token",
+        "A trainer that masks padding by its id masks this token too, and the model does not learn to stop. Pad with "
+        "another token.",
     ),
 }
 
@@ -177,7 +195,7 @@ class Audit(Report):
             f"{self.trained_tokens / max(self.tokens, 1):.1%}"
         )
         rows = [
-            ("Read as", listed(f"{name} ({counted(count, 'row')})" for name, count in self.formats.items())),
+            ("Read as", listed(f"{name} ({count:,})" for name, count in self.formats.items())),
             ("Trained", f"{counted(self.trained_tokens, 'token')}, in {counted(self.answers, 'answer')}"),
             ("Tokens in a row", ", ".join(f"{name} {value:,.0f}" for name, value in self.lengths.items())),
             (f"Context of {self.context:,}", self._context_summary()),
@@ -190,7 +208,7 @@ class Audit(Report):
         if self.marker and self.conversations and not codes & {"marker-differs", "marker-missing"}:
             yield f"The marker {quoted(self.marker)} has the same ids in every row as alone."
         if not self.has_faults:
-            yield Heading("No fault was found", "good")
+            yield Heading("No error or warning was found" if self.findings else "No fault was found", "good")
             yield (
                 "Every row renders whole, fits the context, trains on something and ends with a stop token. None "
                 "doubles BOS, holds a special token in its text, or has a token across the start of an answer."

@@ -27,7 +27,10 @@ FindingCode = Literal[
     "null-parameter",
     "reasoning-untrained",
     "reasoning-dropped",
+    "call-garbled",
+    "image-unplaced",
     "stop-not-eos",
+    "stop-is-pad",
 ]
 
 

@@ -208,7 +208,12 @@ _TOPICS = (
         "stop tokens",
         _always,
         (stopping.stop_tokens,),
-        (stop_lists.early_stops, stop_lists.suppressed_stops, stop_lists.unstopped_tool_calls),
+        (
+            stop_lists.early_stops,
+            stop_lists.suppressed_stops,
+            stop_lists.unstopped_tool_calls,
+            stop_lists.undeclared_message_end,
+        ),
     ),
     _Topic(
         "tokens added around a text",
@@ -232,6 +237,7 @@ _TOPICS = (
             tokens.byte_coverage,
             tokens.unused_byte_tokens,
             lost_text.missing_unknown_token,
+            lost_text.misnamed_unknown_token,
             lost_text.altered_text,
             lost_text.normalized_text,
             lost_text.stripped_whitespace,

@@ -8,7 +8,8 @@ _CODES_BY_SITUATION = {
         *("template-missing", "template-conflict", "template-dialect", "request-refused", "tool-calls"),
         *("hidden-token", "marker-split", "whitespace-stripped"),
     ),
-    "In fine-tuning or caching": ("pad-is-eos", "generation-prompt", "reasoning"),
+    "With reasoning": ("reasoning",),
+    "In fine-tuning": ("pad-is-eos", "generation-prompt"),
     "In batches or long texts": ("padding-side", "max-length"),
     "If text comes back changed": ("lossy-decode", "text-altered", "text-normalized"),
     "If a program fails on it": (

@@ -73,7 +73,10 @@ class Subject:
 
     def usual_token(self, role: str) -> int | None:
         """The token whose name says that it has a role, such as `</s>` for "eos"."""
-        return next((self.added_ids[text] for text in _USUAL_TEXTS.get(role, ()) if text in self.added_ids), None)
+        ids = [self.added_ids[text] for text in _USUAL_TEXTS.get(role, ()) if text in self.added_ids]
+        if self.family and self.family.name.startswith("Qwen"):  # Its `</s>` is HTML, though llama.cpp retypes it.
+            ids = [token_id for token_id in ids if token_id != self.added_ids.get("</s>")]
+        return next(iter(ids), None)
 
     def is_ordinary_text(self, token_id: int) -> bool:
         """Whether a token is a piece of ordinary text, whatever role a config has given it."""

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from mergescope.analysis.diagnose import probes
+from mergescope.analysis.diagnose.conversation import looks_like_marker
 from mergescope.analysis.diagnose.diff.differences import Difference, Stage, any_texts
 from mergescope.analysis.diagnose.diff.merging.models import model_differences
 from mergescope.analysis.diagnose.diff.result import Witness
@@ -33,9 +34,10 @@ from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Pieces
 from mergescope.report.prose import listed, quoted
 
-# A cause's weight is the share of ordinary texts that it changes. Two kinds of cause get a weight of their own.
+# A cause's weight is the share of ordinary texts that it changes. Three kinds of cause get a weight of their own.
 _CHAT_MARKER_WEIGHT = 0.6  # It changes a marker of the chat template, and so every conversation.
 _WRAP_WEIGHT = 0.5  # A BOS or EOS changes every text, but leaves the text's own tokens alone.
+_MARKER_WEIGHT = 0.4  # One side reads some other marker as text.
 _MOST_TRACED = 200
 
 
@@ -68,7 +70,7 @@ def find_evidence(a: Tokenizer, b: Tokenizer, corpus_lines: Sequence[str]) -> Ev
         if topic not in shown_topics and (witness := _search(difference, *sides, lines, evidence)):
             shown_topics.add(topic)
             if all((witness.text, witness.stage) != (known.text, known.stage) for _, known in weighted):
-                weighted.append((_weight(difference, a, b), witness))
+                weighted.append((_weight(difference, witness, a, b), witness))
     weighted.sort(key=lambda entry: -entry[0])
     evidence.witnesses = [witness for _, witness in weighted]
 
@@ -79,11 +81,13 @@ def find_evidence(a: Tokenizer, b: Tokenizer, corpus_lines: Sequence[str]) -> Ev
     return evidence
 
 
-def _weight(difference: Difference, a: Tokenizer, b: Tokenizer) -> float:
+def _weight(difference: Difference, witness: Witness, a: Tokenizer, b: Tokenizer) -> float:
     share = float(difference.matters(probes.ORDINARY).mean())
     templates = [*a.spec.about.chat_templates.values(), *b.spec.about.chat_templates.values()]
     if difference.stage == "special" and templates and difference.matters(templates).any():
         return max(share, _CHAT_MARKER_WEIGHT)
+    if difference.stage == "special" and witness.text == witness.text.strip() and looks_like_marker(witness.text):
+        return max(share, _MARKER_WEIGHT)
     return share
 
 

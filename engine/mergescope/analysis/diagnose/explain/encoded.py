@@ -1,7 +1,8 @@
 """Explains the ids that a program gave for one text."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from mergescope.analysis.diagnose.explain.guesses import added_token_guesses, other_runtimes
@@ -15,13 +16,14 @@ from mergescope.analysis.diagnose.explain.headline import (
 from mergescope.analysis.diagnose.explain.ranking import likeliest_accounts
 from mergescope.analysis.diagnose.explain.remarks import fault_in_the_files, notes_on_right_ids
 from mergescope.analysis.diagnose.mistakes.departure import departure
-from mergescope.analysis.diagnose.mistakes.ends import usual_ends
+from mergescope.analysis.diagnose.mistakes.ends import FAIRSEQ_ADVICE, usual_ends
 from mergescope.analysis.diagnose.mistakes.evidence import first_mismatch, id_rows
 from mergescope.analysis.diagnose.mistakes.separating import Separator
+from mergescope.analysis.diagnose.mistakes.shrinking import mismatches
 from mergescope.analysis.diagnose.mistakes.suspects import Account, Suspects
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause, Stage, as_data
 from mergescope.analysis.escapes import escape
-from mergescope.analysis.inputs import name_of, provenance_of
+from mergescope.analysis.inputs import ids_of, name_of, provenance_of
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause
 from mergescope.report import Report
@@ -33,9 +35,11 @@ Verdict = Literal["right", "explained", "unexplained"]
 
 TONES: dict[Verdict, Tone] = {"right": "good", "explained": "error", "unexplained": "warning"}
 _MOST_RIVALS = 4
+_LOSSY_CODES = ("dropped-text", "text-encoding", "word-piece", "unknown-token")
+_SAME_TEXT = "These ids spell the right text in other tokens, which is no fault if a model generated them."
 _SAME_TEXT_NOTE = (
-    "These ids spell the right text. If a model generated them, or they were joined from several calls, nothing need "
-    "be wrong: a text has many spellings, and encoding gives only one."
+    "A text has many spellings, and encoding gives only one. To keep a model's own, pass its ids on, and do not encode "
+    "their text again."
 )
 
 
@@ -86,13 +90,17 @@ class Explanation(Report):
 
 
 def _rival_row(rival: Rival) -> tuple[str, ...]:
-    ids = (" ".join(map(str, each)) or "nothing" for each in (rival.ids, rival.likeliest_ids))
-    return clauses(rival.causes), quoted(rival.text), *ids
+    return clauses(rival.causes), quoted(rival.text), _spaced(rival.ids), _spaced(rival.likeliest_ids)
+
+
+def _spaced(ids: list[int]) -> str:
+    return " ".join(map(str, ids)) or "nothing"
 
 
 def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bool) -> Explanation:
     """`from_llama_cpp` says that the ids were printed by llama.cpp."""
     tokenizer = file if given == file.encode(as_data(text)).tolist() else usual_ends(file, given)
+    tokenizer = _with_one_bos(tokenizer, text, given)
     trace = tokenizer.trace(as_data(text))
     right = trace.ids.tolist()
     notes = tuple(_notes(file, tokenizer, right))
@@ -112,14 +120,18 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     has_one_stage = len(causes) == 1 and causes[0].code != "other-runtime"
     known_stage = causes[0].stage if has_one_stage else None
     found = departure(tokenizer, trace, given, known_stage)
-    if found.unmerged and (rivals or not causes):
-        notes += (_SAME_TEXT_NOTE,)
 
     if causes:
         runner_up = rivals[0].causes if rivals else ()
-        summary = headline_of_causes(tokenizer, trace, causes, runner_up, found)
+        confirmation = None if rivals else _confirmation(suspects, accounts[0], text)
+        notes += (confirmation,) if confirmation else ()
+        summary = headline_of_causes(tokenizer, trace, causes, runner_up, found, bool(confirmation))
     else:
         summary = headline_without_a_cause(tokenizer, body, given, found)
+    has_sure_cause = causes and (not rivals or known_stage != "merge")
+    if found.unmerged and not has_sure_cause:
+        summary = f"{_SAME_TEXT} {summary}"
+        notes += (_SAME_TEXT_NOTE,)
     if as_a_runtime and as_a_runtime != accounts[0]:
         summary += f" It may simply have {as_a_runtime[0].cause.clause}."
     return Explanation(
@@ -139,23 +151,60 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     )
 
 
+def _with_one_bos(tokenizer: Tokenizer, text: str, given: list[int]) -> Tokenizer:
+    """A finished chat prompt has its own BOS, and a program that adds no second one is right."""
+    wrap = tokenizer.spec.wrap
+    is_doubled = has_two_bos(tokenizer, ids_of(tokenizer, as_data(text), add_special=True) or [])
+    if is_doubled and given[:1] == [wrap.before[0]] and not has_two_bos(tokenizer, given):
+        return tokenizer.replace(wrap=replace(wrap, before=()))
+    return tokenizer
+
+
 def _causes(account: Account) -> tuple[NamedCause, ...]:
-    return tuple(mistake.cause for mistake in account)
+    causes = tuple(mistake.cause for mistake in account)
+    # fairseq numbers the special tokens anew too, so what looks like a wrong BOS is part of the same mistake.
+    is_fairseq = any(cause.advice == FAIRSEQ_ADVICE for cause in causes)
+    return tuple(cause for cause in causes if not (is_fairseq and cause.code == "bos"))
 
 
 def _rivals(suspects: Suspects, accounts: list[Account]) -> Iterator[Rival]:
     """The other accounts that are as simple as the first. One that no text tells from it is just another wording."""
     separator = Separator(suspects.tokenizer)
     as_simple = {_causes(account): account for account in accounts if len(account) == len(accounts[0])}
-    for causes, account in list(as_simple.items())[1 : 1 + _MOST_RIVALS]:
+    # Accounts of one kind differ little, so each kind is heard once before any is heard again.
+    heard: Counter[tuple[str, ...]] = Counter()
+    turns = {}
+    for causes in as_simple:
+        codes = tuple(cause.code for cause in causes)
+        turns[causes] = heard[codes]
+        heard[codes] += 1
+    for causes in sorted(turns, key=turns.__getitem__)[1 : 1 + _MOST_RIVALS]:
+        account = as_simple[causes]
         likeliest = suspects.variant(accounts[0])
         rival = suspects.variant(account)
         if (text := separator.text_between(likeliest, rival)) is not None:
             yield Rival(causes, text, rival.encode(text) or [], likeliest.encode(text) or [])
 
 
+def _confirmation(suspects: Suspects, account: Account, text: str) -> str | None:
+    """A second text to try, if a mistake that loses much is shown by only one place. Others lose the same there."""
+    if not any(mistake.cause.code in _LOSSY_CODES for mistake in account):
+        return None
+    right = suspects.variant(())
+    wrong = suspects.variant(account)
+    if len(list(mismatches(right.body(text) or [], wrong.body(text) or []))) > 1:
+        return None
+    other = Separator(suspects.tokenizer).text_between(right, wrong)
+    if other is None or other == text:
+        return None
+    theirs = _spaced(wrong.encode(other) or [])
+    return f"To be sure, give your program {quoted(other)}. With this mistake, it gives {theirs}."
+
+
 def _notes(file: Tokenizer, tokenizer: Tokenizer, right: list[int]) -> Iterator[str]:
-    if tokenizer is not file:
+    if len(tokenizer.spec.wrap.before) < len(file.spec.wrap.before):
+        yield "The text has its own BOS, so it counts as right not to add another."
+    elif tokenizer is not file:
         yield "This file does not say whether to add BOS and EOS, so one of each counts as right."
     if has_two_bos(tokenizer, right):
         bos = name_of(tokenizer, right[0])

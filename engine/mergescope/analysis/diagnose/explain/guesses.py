@@ -163,6 +163,8 @@ def _shifted_ids(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Ite
     clause = f"gave ids that are {amount} too {direction} from {name_of(tokenizer, first)} up, as when it {slip} "
     clause += "of the vocabulary"
     advice = "Give every entry its id, even a blank or repeated one, and end lines only at `\\n`."
+    if any(token.id == first for token in tokenizer.spec.special.tokens):
+        advice = "Look these tokens up by name. Another version of the model may have one more or fewer before them."
     yield OFFSET(clause, editing_body(lambda ids: [numbers.get(i, i) for i in ids]), advice=advice)
 
 

@@ -42,9 +42,14 @@ def headline_of_right_ids(tokenizer: Tokenizer, trace: Trace, runtimes: Sequence
 
 
 def headline_of_causes(
-    tokenizer: Tokenizer, trace: Trace, causes: Sequence[NamedCause], runner_up: Sequence[NamedCause], found: Departure
+    tokenizer: Tokenizer,
+    trace: Trace,
+    causes: Sequence[NamedCause],
+    runner_up: Sequence[NamedCause],
+    found: Departure,
+    is_thin: bool,
 ) -> str:
-    """`runner_up` is the next likeliest account of the same ids, if there is one."""
+    """`runner_up` is the next likeliest account, if there is one. `is_thin` says that few ids bear the causes out."""
     if causes[0].code == "other-runtime":
         return f"The program {causes[0].clause}. {found.sentence}"
     if all(cause.code == "fixed-length" for cause in causes):
@@ -54,18 +59,22 @@ def headline_of_causes(
     in_the_text = [cause for cause in causes if cause.stage != "wrap"]
     main = in_the_text or causes
     at_the_ends = [cause for cause in causes if cause not in main]
+    also = f" It also {clauses(at_the_ends)}." if at_the_ends else ""
     if runner_up:
         headline = f"Several mistakes give exactly these ids. Most likely, the program {clauses(main)}."
         instead = [cause for cause in runner_up if cause not in causes] or runner_up
         shares_a_cause = any(cause in main for cause in runner_up)
         headline += f" Or{', for one of these,' if shares_a_cause else ''} it {clauses(instead)}."
-        headline += f" Either way, it also {clauses(at_the_ends)}." if at_the_ends else ""
+        headline += also.replace("It also", "Either way, it also")
+    elif is_thin:
+        headline = f"The program may have made this mistake: it {clauses(main)}.{also} That gives exactly these ids, "
+        headline += "but they go wrong in only one place."
     else:
-        also = f" It also {clauses(at_the_ends)}." if at_the_ends else ""
         headline = f"The program {clauses(main)}.{also} That gives exactly these ids."
-    if not in_the_text and (remark := next(damage(tokenizer, trace), None)):
-        headline += f" The text's own ids are right, but {remark}."
-    return headline
+    remark = next(damage(tokenizer, trace), None)
+    if remark and not in_the_text:
+        return f"The text's own ids are right, but {remark}. {headline}"
+    return f"{headline} Even in the right ids, {remark}." if remark else headline
 
 
 def headline_without_a_cause(tokenizer: Tokenizer, body: list[int], given: list[int], found: Departure) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from itertools import permutations
 from typing import Any, NamedTuple
 
-from mergescope.analysis.chat.request import REQUEST_KEYS
+from mergescope.analysis.chat.cautions.habits import unset_arguments
 from mergescope.analysis.chat.template import ChatTemplate, template_for
 from mergescope.analysis.chat.worker.records import Request
 from mergescope.analysis.diagnose.conversation import QUESTION, TOOL, markers_in, request_of
@@ -21,7 +21,6 @@ _GENERATION = replace(_PROMPT, advice="Pass `add_generation_prompt` as true to g
 _ARGUMENT = replace(_PROMPT, advice="Pass the request's `chat_template_kwargs` on to the template, unchanged.")
 
 _BLOCK_TAG = re.compile(r"(\{%)(?![-+])|(?<![-+])(%\})")
-_MOST_VARIABLES = 12
 _MOST_VALUES = 6
 _CONTEXT = 8
 
@@ -52,6 +51,11 @@ class Prompts:
             again = "a second time, to the finished prompt" if self._markers else "to the text, as a user's message"
             advice = "Give the program either messages or a finished prompt. Most have a switch for the second."
             yield _PROMPT(f"applied the chat template {again}", editing_text(lambda _: wrapped), advice=advice)
+        absent = self._text.removesuffix(received) if self._text.endswith(received) else ""
+        if self._markers and "system" in absent and any(map(received.startswith, self._markers)):
+            is_default = absent in self._frame(request_of("Q", "plain")).before
+            clause = f"left out the {'system message that the template adds' if is_default else 'system message'}"
+            yield _PROMPT(f"{clause}, {quoted(absent)}", editing_text(lambda _: received))
         if self._markers and not any(marker in received for marker in self._markers):
             markers = listed(map(quoted, self._markers), 3)
             clause = f"wrote the prompt without the chat template's {markers}, as {quoted(received)}"
@@ -91,10 +95,8 @@ class Prompts:
     def _arguments(self) -> Iterator[Mistake]:
         assert self._template
         request = request_of("Q", "plain")
-        variables = self._template.facts.variables
-        names = [name for name in variables if name not in REQUEST_KEYS and not name.endswith("_token")]
-        for name in names[:_MOST_VARIABLES]:
-            values: list[Any] = [True, False, *variables[name]]
+        for name in unset_arguments(self._template, request):
+            values: list[Any] = [True, False, *self._template.facts.variables[name]]
             settings = {self._frame(request): f"without the argument `{name}`"}
             for value in values[:_MOST_VALUES]:
                 frame = self._frame(request._replace(arguments={name: value}))

@@ -31,6 +31,8 @@ def likeliest_accounts(
     if texts.differ and (by_template := suspects.guessed_account(text, given, prompts.other_settings())):
         return [by_template]
     accounts = suspects.accounts(text, given)
+    if text.isascii() and text.split() == [text]:  # The byte-level step leaves such a text as it is.
+        accounts = [account for account in accounts if account[0].cause.code != "byte-alphabet"] or accounts
     if as_a_runtime and (not accounts or any(mistake.cause.code in _UNLIKELY_CODES for mistake in accounts[0])):
         return [as_a_runtime]
     if accounts:

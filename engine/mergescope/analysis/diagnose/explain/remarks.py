@@ -8,7 +8,8 @@ from mergescope.analysis.diagnose.mistakes.evidence import token_names
 from mergescope.analysis.inputs import name_of
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause, Trace
-from mergescope.spec import LongestMatch
+from mergescope.report.prose import quoted
+from mergescope.spec import Bpe, LongestMatch
 
 RARE_CHARACTERS = (
     "SentencePiece gives the rarest characters no token, unless it is trained with `character_coverage=1.0`, or with "
@@ -21,10 +22,12 @@ _known_faults: WeakKeyDictionary[Tokenizer, dict[Aspect, str]] = WeakKeyDictiona
 
 def fault_in_the_files(tokenizer: Tokenizer, aspect: Aspect) -> str:
     """A sentence, after a space, that names what `check` finds wrong with encoding or decoding. Empty if nothing."""
+    if tokenizer.spec.about.overrides.keys() - {"runtime"}:
+        return ""  # What looks like a fault may be the user's own switch.
     known = _known_faults.setdefault(tokenizer, {})
     if aspect not in known:
         titles = [finding.title for finding in faults_in(tokenizer, aspect)]
-        known[aspect] = f" The files have a fault of their own, which `check` explains: {titles[0]}." if titles else ""
+        known[aspect] = f" But the files themselves are faulty, as `check` explains: {titles[0]}." if titles else ""
     return known[aspect]
 
 
@@ -33,6 +36,10 @@ def notes_on_right_ids(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     ids = trace.ids.tolist()
     if spec.about.format == "sentencepiece" and Cause.UNKNOWN in trace.causes:
         yield RARE_CHARACTERS
+    if isinstance(spec.model, Bpe) and spec.model.unit == "byte":
+        for token_id in [token_id for token_id in ids if not tokenizer.token_bytes(token_id).isascii()][:1]:
+            spelling = quoted(tokenizer.id_to_token(token_id))
+            yield f"The file spells each byte as one letter, so lists of tokens show id {token_id} as {spelling}."
     if isinstance(spec.model, LongestMatch):
         return
     bos = spec.roles.get("bos")

@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from mergescope.analysis.diagnose.mistakes.evidence import token_names
 from mergescope.analysis.diagnose.mistakes.normalizing import rewriting_steps, step_name
 from mergescope.analysis.diagnose.mistakes.variant import as_data
 from mergescope.analysis.diagnose.probes import valid_texts
@@ -29,7 +30,7 @@ def surprises(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     """Clauses about the text of a trace, the one that matters most first."""
     text = as_text(trace.data)
     yield from damage(tokenizer, trace)
-    yield from islice(_absent_markers(tokenizer, text), 1)
+    yield from _joined_pair(tokenizer, trace)
     yield from _normalizing(tokenizer, text)
     yield from _decomposed_characters(tokenizer, text)
     yield from islice(_spaces_beside_added_tokens(tokenizer, trace), 1)
@@ -43,6 +44,7 @@ def damage(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     """The surprises that keep part of the text from the model."""
     yield from _unmatched_special_tokens(tokenizer, trace)
     yield from _lost_text(tokenizer, trace)
+    yield from islice(_absent_markers(tokenizer, as_text(trace.data)), 1)
 
 
 def _unmatched_special_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
@@ -65,6 +67,20 @@ def _absent_markers(tokenizer: Tokenizer, text: str) -> Iterator[str]:
     for marker in dict.fromkeys(_SPECIAL_LOOKING.findall(text)):
         if tokenizer.token_to_id(marker) is None and len(ids_of(tokenizer, as_data(marker)) or []) > 1:
             yield f"{quoted(marker)} is no token of this vocabulary, and is split as ordinary text"
+
+
+def _joined_pair(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
+    """Programs join a query and a document by hand, with the separators of another kind of model."""
+    wrap = tokenizer.spec.wrap
+    if not wrap.after or not wrap.pair or wrap.pair_refusal:
+        return
+    typed = trace.ids[trace.causes == Cause.ADDED_TOKEN].tolist()
+    empty_pair = tokenizer.encode_pair("", "").tolist()
+    separator = empty_pair[len(wrap.before) : len(empty_pair) - len(wrap.after)]
+    is_inside = trace.ids[-len(wrap.after) - 1] not in typed
+    if wrap.after[-1] in typed and is_inside and separator and typed != separator:
+        joint = token_names(tokenizer, separator)
+        yield f"a pair of texts is joined with {joint} in this model, and not with {token_names(tokenizer, typed)}"
 
 
 def _why_unmatched(spec: Spec, token: AddedToken, trace: Trace) -> str:
@@ -125,6 +141,8 @@ def _spaces_beside_added_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[
         typed_before = trace.data[max(at - 1, 0) : at]
         typed_after = trace.data[at + len(token.text) :][:1]
         spelled_after = b"".join(map(tokenizer.token_bytes, ids[place + 1 : place + 2]))[:1]
+        if token.text.isalnum() and (typed_before.isalpha() or typed_after.isalpha()):
+            yield f"the added token {name} is matched inside a word, and the rest is encoded as a word of its own"
         if token.lstrip and typed_before.isspace():
             yield f"{name} swallows the whitespace before it (`lstrip`)"
         elif typed_before == b" " and not _spells_space_before(tokenizer, ids, place):

@@ -131,6 +131,16 @@ class Cutters:
                 ids += [fallback.byte_ids[byte] for byte in symbol] if fallback.byte_ids else [fallback.unknown_id or 0]
         return ids
 
+    def without_clusters(self, chunk: bytes, in_their_place: list[int]) -> list[int]:
+        """A search that steps from grapheme to grapheme finds no token for one of several code points."""
+        ids = []
+        for is_lost, run in groupby(regex.findall(r"\X", as_text(chunk)), self._is_unknown_cluster):
+            ids += in_their_place if is_lost else self.rightly(as_data("".join(run)))
+        return ids
+
+    def _is_unknown_cluster(self, grapheme: str) -> bool:
+        return len(grapheme) > 1 and as_data(grapheme) not in self._ids
+
     def merged_but_last(self, chunk: bytes, priority: Priority) -> list[bytes]:
         """A loop over the pairs that stops one short reaches the last unit only when one pair is left."""
         *first, last = self.units(chunk)

@@ -55,7 +55,7 @@ class DecodingStyle:
 
     offset: int = 0
     skip: Literal["nothing", "special", "added", "bytes", "repeats", "last"] = "nothing"
-    spelling: Literal["bytes", "stored", "metaspace", "spaces only", "added unspelled"] = "bytes"
+    spelling: Literal["bytes", "stored", "metaspace", "spaces only", "but 0xAD", "added unspelled"] = "bytes"
     byte_tokens: Literal["bytes", "names", "latin-1"] = "bytes"
     unknown_text: bytes | None = None
     by_token: str | None = None  # The `errors` with which each token is decoded by itself.
@@ -115,6 +115,8 @@ class DecodingStyle:
                 return stored.replace(b" ", METASPACE.encode())
             case "spaces only":
                 return stored.replace("Ġ".encode(), b" ").replace("Ċ".encode(), b"\n")
+            case "but 0xAD" if "Ń".encode() in stored:
+                return content.replace(b"\xad", "Ń".encode())
             case "added unspelled" if kind in _SKIPPED_KINDS["added"]:
                 return unspell(Strings.of([stored]))[0] or content
         return content
@@ -129,7 +131,8 @@ class DecodingStyle:
         if self.first_space == "kept" or (self.first_space == "right" and not spec.decoding.strip_first_space):
             return
         for at in places if self.first_space == "each lost" else places[:1]:
-            parts[at] = parts[at].removeprefix(b" ")
+            if parts[at] != self.unknown_text:
+                parts[at] = parts[at].removeprefix(b" ")
 
     def _space_added_tokens(self, tokenizer: Tokenizer, ids: Sequence[int], parts: list[bytes]) -> None:
         kinds = tokenizer.spec.vocabulary.kinds
@@ -158,7 +161,8 @@ class DecodingAccount(NamedTuple):
 _ADVICE = {
     "token-by-token": "Join the bytes of the tokens first, and hold back an incomplete character.",
     "byte-names": "Turn each `<0xNN>` token into that one byte, and read the joined bytes as UTF-8.",
-    "marks-left-in": "Map each token's spelling back to bytes: `▁` is a space, and so is GPT-2's `Ġ`.",
+    "marks-left-in": "Map each letter of a token's spelling back to its byte, such as `▁` or `Ġ` to a space. Join the "
+    "bytes of all the tokens, and then read them as UTF-8.",
     "tidied-punctuation": "Turn `clean_up_tokenization_spaces` off.",
     "added-space": "Join the tokens with nothing between, and drop the dummy space at the start.",
     "added-token-spaces": "Print an added token as it is. In transformers, see `spaces_between_special_tokens`.",
@@ -188,6 +192,8 @@ _ROWS: list[tuple[str, str, str, Any]] = [
     ("marks-left-in", "turned `Ġ` and `Ċ` back, but not the rest of GPT-2's alphabet", "spelling", "spaces only"),
     ("tidied-punctuation", "removed the spaces before punctuation (`clean_up_tokenization_spaces`)", "tidy", True),
     ("tidied-punctuation", "removed the space before each `'` or end mark, as a clean-up", "replacing", _EAGER_TIDYING),
+    ("tidied-punctuation", "cleaned the text up as WordPiece's older decoder does", "replacing", (" do not", " don't")),
+    ("marks-left-in", "did not turn `Ń` back into the byte 0xAD, the last of GPT-2's alphabet", "spelling", "but 0xAD"),
     ("added-space", "kept the dummy space at the start", "first_space", "kept"),
     ("added-token-spaces", "put a space after each added token", "beside_added", "space after"),
     ("added-token-spaces", "put spaces around each added token", "beside_added", "one space around"),

@@ -43,7 +43,7 @@ OFFSET = MistakeKind("offset", "merge", "Number the tokens as the file does, fro
 _WIDTH = MistakeKind("id-width", "merge", "Hold ids in 32 bits.")
 _EMPTY = MistakeKind("empty-text", "wrap", "Add the special tokens to the empty text too.")
 
-_FAIRSEQ_ADVICE = (
+FAIRSEQ_ADVICE = (
     "Models from fairseq, such as XLM-R, NLLB and mBART, were trained on SentencePiece's ids plus 1. Those need the "
     "higher ids, and other models need SentencePiece's own."
 )
@@ -219,7 +219,7 @@ class Ends:
         has_marked_spaces = self._tokenizer.token_to_id(METASPACE) is not None
         if (offset == 1 and is_bare_model) or (offset == -1 and is_from_fairseq and has_marked_spaces):
             clause += ", which is the step between SentencePiece's numbering and fairseq's"
-            return OFFSET(clause, change, advice=_FAIRSEQ_ADVICE)
+            return OFFSET(clause, change, advice=FAIRSEQ_ADVICE)
         return OFFSET(clause, change)
 
 

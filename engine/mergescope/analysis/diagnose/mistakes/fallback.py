@@ -46,9 +46,24 @@ def fallback_mistakes(spec: Spec) -> Iterator[Mistake]:
     if fallback.byte_ids and max(fallback.byte_ids) >= 0:
         unknown_id = spec.roles.get("unk", 0) if fallback.unknown_id is None else fallback.unknown_id
         yield from _byte_mistakes(fallback.byte_ids, unknown_id)
-        yield _bytes_for_characters(spec, fallback.byte_ids)
+        yield from _bytes_for_characters(spec, fallback.byte_ids)
     elif fallback.unknown_id is not None:
         yield from _unknown_mistakes(spec, fallback.unknown_id)
+
+
+def grapheme_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
+    """BPE's own form of this is among the mistakes in merging."""
+    spec = tokenizer.spec
+    if isinstance(spec.model, Bpe):
+        return
+    cutters = Cutters(tokenizer)
+    outcomes: dict[str, list[int]] = {"dropped": []}
+    if spec.fallback.unknown_id is not None:
+        outcomes["gave the unknown token for"] = [spec.fallback.unknown_id]
+    for outcome, ids in outcomes.items():
+        clause = f"took a character with its marks as one unit (a grapheme), and {outcome} those that have no token"
+        change = setting(encode_chunk=partial(cutters.without_clusters, in_their_place=ids))
+        yield _UNKNOWN(clause, change, advice="Step by code points. In Swift, loop over `unicodeScalars`.")
 
 
 def alphabet_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
@@ -150,14 +165,19 @@ def _byte_mistakes(byte_ids: tuple[int, ...], unknown_id: int) -> Iterator[Mista
         yield _BYTES(clause, for_each_run(encode))
 
 
-def _bytes_for_characters(spec: Spec, byte_ids: tuple[int, ...]) -> Mistake:
-    """A program that looks tokens up by their decoded text finds `<0x2C>` before `,`."""
+def _bytes_for_characters(spec: Spec, byte_ids: tuple[int, ...]) -> Iterator[Mistake]:
+    """A program that looks tokens up by their decoded text finds `<0x2C>` before `,`. It may look `▁` up as it is."""
     contents = spec.vocabulary.contents
     one_byte = np.flatnonzero(contents.lengths == 1).tolist()
-    as_bytes = {i: byte_ids[contents[i][0]] for i in one_byte}
     advice = "Look a character up among the ordinary tokens first. Byte tokens are only for those that have none."
-    change = editing_body(lambda ids: [as_bytes.get(i, i) for i in ids])
-    return _BYTES("gave byte tokens for characters that have tokens of their own", change, advice=advice)
+    for spared in b"", b" ":
+        as_bytes = {i: byte_ids[contents[i][0]] for i in one_byte if contents[i] != spared}
+        change = editing_body(partial(_renumbered, as_bytes))
+        yield _BYTES("gave byte tokens for characters that have tokens of their own", change, advice=advice)
+
+
+def _renumbered(numbers: dict[int, int], ids: list[int]) -> list[int]:
+    return [numbers.get(i, i) for i in ids]
 
 
 def _unknown_mistakes(spec: Spec, unknown_id: int) -> Iterator[Mistake]:

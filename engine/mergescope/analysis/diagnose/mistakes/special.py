@@ -12,8 +12,8 @@ from mergescope.spec import AddedToken, Kind, Spec
 AS_TEXT = MistakeKind(
     "special-as-text",
     "special",
-    "Cut every added token out of the text first, and give it its own id. In llama.cpp, this takes `parse_special`, "
-    "and a token type other than normal.",
+    "Cut every added token out of the text first, special or not, and give it its own id. In llama.cpp, this takes "
+    "`parse_special`, and a token type other than normal.",
     "special",
 )
 PARSED = MistakeKind(

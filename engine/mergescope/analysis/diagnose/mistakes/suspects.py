@@ -7,7 +7,7 @@ from itertools import combinations, product
 from typing import Literal
 
 from mergescope.analysis.diagnose.mistakes.ends import SHORTEST_USUAL_LIMIT, Ends, id_mistakes
-from mergescope.analysis.diagnose.mistakes.fallback import alphabet_mistakes, fallback_mistakes
+from mergescope.analysis.diagnose.mistakes.fallback import alphabet_mistakes, fallback_mistakes, grapheme_mistakes
 from mergescope.analysis.diagnose.mistakes.merging import merging_mistakes, missed_lookup_mistakes
 from mergescope.analysis.diagnose.mistakes.normalizing import dummy_space_mistakes, normalizer_mistakes
 from mergescope.analysis.diagnose.mistakes.shrinking import mismatched_spans
@@ -58,6 +58,7 @@ def catalogue(tokenizer: Tokenizer, llama_cpp: LlamaCpp) -> list[Mistake]:
         *splitting,
         *merging_mistakes(tokenizer),
         *alphabet_mistakes(tokenizer),
+        *grapheme_mistakes(tokenizer),
         *damage_mistakes(),
         *piecewise_mistakes(),
         *id_mistakes(tokenizer),
@@ -102,7 +103,8 @@ class Suspects:
         if not trial.found and len(text) <= _LONGEST_FOR_PAIRS:
             for pair in _pairs(trial, possible, respelled, list(recut.values())):
                 trial.attempt(pair)
-        accounts = sorted(dict.fromkeys(trial.found), key=len)
+        # Ports depart from WordPiece's own rules far more often than from the stages before it.
+        accounts = sorted(dict.fromkeys(trial.found), key=lambda each: (len(each), each[0].cause.code != "word-piece"))
         if len(given) < SHORTEST_USUAL_LIMIT:
             # Any mistake that loses the last token looks like truncation, and no program's limit is so low.
             accounts.sort(key=lambda account: (len(account), account[0].cause.code == "truncated"))

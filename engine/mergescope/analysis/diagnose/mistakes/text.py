@@ -87,6 +87,8 @@ def damage_mistakes() -> Iterator[Mistake]:
     """The mistakes that lose or garble some class of characters."""
     for name, pattern in _DROPPED.items():
         yield DROPPED_TEXT(f"dropped {name}", editing_text(_replacing(pattern, "")))
+    clause = "encoded each half of a UTF-16 surrogate pair by itself, as Java's modified UTF-8 does"
+    yield _ENCODING(clause, editing_text(partial(re.compile(_BEYOND_16_BITS).sub, _as_surrogates)))
     for name, charset in CHARSETS.items():
         yield _ENCODING(f"read the text's UTF-8 bytes as {name}", editing_text(partial(_misread, charset)))
         for errors in "surrogateescape", "replace":
@@ -108,6 +110,12 @@ def _replacing(pattern: str, new: str) -> TextEdit:
 
 def _on_bytes(edit: Callable[[bytes], bytes]) -> TextEdit:
     return lambda text: as_text(edit(as_data(text)))
+
+
+def _as_surrogates(match: re.Match[str]) -> str:
+    units = match[0].encode("utf-16-be")
+    halves = [chr(int.from_bytes(units[start : start + 2])) for start in (0, 2)]
+    return as_text(b"".join(half.encode("utf-8", "surrogatepass") for half in halves))
 
 
 def _misread(charset: str, text: str) -> str:

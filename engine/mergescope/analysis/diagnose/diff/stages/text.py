@@ -53,6 +53,8 @@ def _rewrites(a: Side, b: Side) -> Iterator[Difference]:
             for step in sorted(extra, key=lambda step: isinstance(step, UnicodeForm)):
                 without = side.stages._replace(rewrites=tuple(each for each in own if each != step))
                 cause = f"{side.name} {described(step)}, and {other.name} does not"
+                if other.stages.squeezes and isinstance(step, Replace) and step.pattern.source == " {2,}":
+                    cause = f"{side.name} collapses runs of spaces, and {other.name} trims them too"
                 yield Difference("normalize", cause, _texts_to_rewrite(side, other), _changed_by(side, without))
             return
     matters = _changed_by(a, a.stages._replace(rewrites=b.stages.rewrites))

@@ -54,13 +54,14 @@ def unportable_jinja(subject: Subject) -> Iterator[Finding]:
     extensions = ["`{% generation %}`"] if subject.chat_template.facts.has_generation_tags else []
     if "strftime_now(" in code and "strftime_now is" not in code:
         extensions.append("`strftime_now`")
-    if extensions and subject.gguf:
+    if extensions and (subject.gguf or "`strftime_now`" in extensions):
         yield Finding(
             "template-dialect",
             "note",
-            "The chat template uses more than plain Jinja",
-            f"It has {listed(extensions)}, which transformers adds to Jinja. Programs that use plain Jinja, such as "
-            "older versions of llama-cpp-python, fail on that.",
+            f"The chat template uses {listed(extensions)}, which plain Jinja lacks",
+            "transformers adds that to Jinja. Programs with their own environment, such as older versions of "
+            "llama-cpp-python, fail on it.",
             "Update such a program, or give it a template without that.",
             {"constructs": [text.strip("`") for text in extensions]},
+            is_common=not subject.gguf,
         )

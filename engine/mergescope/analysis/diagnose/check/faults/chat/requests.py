@@ -46,7 +46,7 @@ def unusual_requests(subject: Subject) -> Iterator[Finding]:
         yield Finding(
             "request-refused",
             "note",
-            f"The chat template cannot take {listed(problems, 3)}",
+            f"The chat template cannot take {listed(problems)}",
             "Clients send such requests. Some servers reshape them first, and others pass them on as they are.",
             "Reshape such requests before the template sees them, or give the template a branch for them.",
             {"problems": problems},
@@ -71,6 +71,8 @@ def _unusual(subject: Subject) -> Iterator[tuple[str, tuple[Request, str]]]:
     if subject.conversations.with_system is None:
         yield "a system message", (request_of("SQ", style), SYSTEM)
     yield "two messages in a row from the user", (request_of("QN", style), QUESTION)
+    if subject.render(request_of("S", style))[0].error and subject.conversations.with_system:
+        yield "a turn by itself, with no message from the user", (request_of("S", style), SYSTEM)
     if "tool_calls" not in subject.template:
         return  # The rest comes from clients of OpenAI's protocol, which are used with models that call tools.
     yield "a system message that is not the first", (request_of("QASN", style), SYSTEM)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mergescope.analysis.chat.cautions import HTML_ESCAPE
+from mergescope.analysis.chat.cautions.calls import HTML_ESCAPE
 from mergescope.analysis.chat.worker.records import Message, Rendered, Request
 from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.subject import Subject

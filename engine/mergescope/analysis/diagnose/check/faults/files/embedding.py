@@ -10,6 +10,7 @@ from mergescope.analysis.diagnose.check.findings import MOST_LISTED, CannotExami
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.inputs import as_text, name_of
 from mergescope.display import counted
+from mergescope.formats.stored import token_text
 from mergescope.report.prose import listed
 from mergescope.spec import Kind
 
@@ -71,6 +72,9 @@ def _too_few_rows(subject: Subject, rows: int) -> Finding:
     repair = "Resize the model's embedding to the tokenizer, or use the tokenizer that it was trained with."
     if only_padding:
         repair = "Remove the unused tokens at the end."
+    elif set(texts) <= _listed_within(subject, rows):
+        repair = "tokenizer_config.json gives them ids that other tokens hold, so they were appended. Rename those "
+        repair += "tokens in the vocabulary itself."
     elif size - rows <= _empty_lines(subject):
         repair = "vocab.txt has empty lines, each of which shifts the later ids. Take out those that do not belong."
     elif all(text in subject.json.added_tokens for text in texts):
@@ -87,6 +91,13 @@ def _too_few_rows(subject: Subject, rows: int) -> Finding:
     )
 
 
+def _listed_within(subject: Subject, rows: int) -> set[str | None]:
+    """The added tokens to which the config gives an id that has a row."""
+    entries = subject.json.tokenizer_config.get("added_tokens_decoder")
+    pairs = entries.items() if isinstance(entries, dict) else ()
+    return {token_text(entry) for key, entry in pairs if key.isdecimal() and int(key) < rows}
+
+
 def _empty_lines(subject: Subject) -> int:
     is_list = subject.spec.about.format.startswith("vocab.txt")
     return int((subject.spec.vocabulary.spellings.lengths == 0).sum()) if is_list else 0
@@ -96,6 +107,12 @@ def _resizing(rows: int) -> tuple[Edit, ...]:
     if rows > limits.MAX_TOKENS:
         return ()
     return (Resize(rows, "llama.cpp wants one token for each row of the embedding."),)
+
+
+def lacks_tokens(subject: Subject) -> bool:
+    """Whether a folder's model has more rows than tokens, and a number of them that padding does not give."""
+    rows = subject.spec.about.embedding_rows or 0
+    return rows > subject.tokenizer.vocab_size and all(rows % multiple for multiple in _ROUNDINGS) and not subject.gguf
 
 
 def spare_rows(subject: Subject) -> Iterator[Finding]:
@@ -119,7 +136,7 @@ def spare_rows(subject: Subject) -> Iterator[Finding]:
             "Use the tokenizer that the model was trained with.",
             evidence,
         )
-    elif spare > 0 and all(rows % multiple for multiple in _ROUNDINGS) and not subject.gguf:
+    elif lacks_tokens(subject):
         yield Finding(
             "embedding-rows",
             "warning" if spare <= _MOST_LOST_TOKENS else "note",  # Multilingual MiniLM is published with 35.

@@ -38,6 +38,13 @@ def newer_forms(subject: Subject) -> Iterator[Finding]:
             "no template. Nor does a copy that leaves that file out have one.",
             f"For such a program, put the template into {TOKENIZER_CONFIG} as `chat_template` too.",
         )
+    if isinstance(model := stored.tokenizer.get("model"), dict) and "type" not in model:
+        yield _note(
+            "tokenizer.json does not name its model's `type`",
+            "tokenizers guesses it from the other keys. Programs such as transformers.js may guess wrongly, and then "
+            "find no id for any token.",
+            "Load the file with a recent tokenizers, and save it again.",
+        )
     if isinstance(subject.spec.model, Bpe) and has_merges_as_pairs(stored):
         yield _note(
             "The merges are stored as pairs, which older programs cannot read",
@@ -68,11 +75,14 @@ def newer_pre(subject: Subject) -> Iterator[Finding]:
     if name not in PRE or name in _FIRST_PRES or name != subject.key("pre"):
         return
     alike = next((first for first in _FIRST_PRES if PRE[first] == PRE[name]), None)
+    repair = f"Update the program, or set `pre` to `{alike}`, which splits alike." if alike else "Update the program."
+    if not alike and subject.family and subject.family.pre in _FIRST_PRES:
+        repair += f" Most models with this vocabulary have `{subject.family.pre}`, so compare with the original."
     yield _note(
         f"`pre` is `{name}`, which older versions of llama.cpp do not know",
         "Each new name needs a new version. An older one, or a program that bundles it, refuses the file with "
         "`unknown pre-tokenizer type`.",
-        f"Update the program, or set `pre` to `{alike}`, which splits alike." if alike else "Update the program.",
+        repair,
     )
 
 

@@ -242,8 +242,9 @@ def foreign_template(subject: Subject) -> Iterator[Finding]:
             "warning",
             "The chat template is another model's",
             f"It opens a turn with {quoted(written[0])}, which is not a special token here, and never writes this "
-            f"vocabulary's own {quoted(own[0])}.",
-            subject.copy_from_original("the chat template"),
+            f"vocabulary's own {quoted(own[0])}. If a fine-tune renamed its markers, it is the vocabulary that has "
+            "lost the new names.",
+            subject.copy_from_original("the chat template and the tokens"),
             {"markers": [{"text": written[0], "near": own}]},
         )
 

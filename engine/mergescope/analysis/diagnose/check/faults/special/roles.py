@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
+from mergescope.analysis.diagnose.check.faults.files.embedding import lacks_tokens
 from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.stop_ids import configured_ids, ids_in, model_configs
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENS_MAP, Subject
@@ -27,6 +28,7 @@ def conflicting_roles(subject: Subject) -> Iterator[Finding]:
     for role in _MAIN_ROLES:
         yield from _two_names(subject, role)
         yield from _model_against_tokenizer(subject, role)
+    yield from _two_decoder_starts(subject)
 
 
 def _named(settings: JsonObject, role: str) -> object:
@@ -48,6 +50,22 @@ def _two_names(subject: Subject, role: str) -> Iterator[Finding]:
         "Make both name the token that the model was trained with.",
         {"role": role, "texts": [in_config, in_map]},
     )
+
+
+def _two_decoder_starts(subject: Subject) -> Iterator[Finding]:
+    """Training shifts the labels by config.json's id, and `generate` starts from generation_config.json's."""
+    generating, training = (ids_in(settings, "decoder_start") for settings in model_configs(subject.json).values())
+    if generating and training and generating != training:
+        first, second = (name_of(subject.tokenizer, ids[0]) for ids in (training, generating))
+        yield Finding(
+            "id-conflict",
+            "warning",
+            "The model's configs disagree on the decoder's first token",
+            f"`decoder_start_token_id` is {first} in config.json, which training reads, and {second} in "
+            "generation_config.json, which generation reads. The first token of an output then comes out wrong.",
+            "Make both give the token that the model was pretrained with.",
+            {"role": "decoder_start", "ids": [*training, *generating]},
+        )
 
 
 def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
@@ -105,6 +123,9 @@ def misplaced_roles(subject: Subject) -> Iterator[Finding]:
             message += f". The token for that role is {name_of(tokenizer, fitting[0])}"
             repair = f"Set it to {fitting[0]}."
             edits = _role_edits(subject, file, key, fitting[0])
+        if lacks_tokens(subject):
+            repair = "The tokenizer also lacks tokens, so it may be an older model's. Get this model's own first."
+            edits = ()
         evidence = {"role": role, "file": file, "listed_id": token_id, "fitting": fitting[:10]}
         title = f"{quoted(key.removeprefix(PREFIX))} points at the wrong token"
         yield Finding("role-wrong", "warning", title, f"{message}.", repair, evidence, edits=edits)

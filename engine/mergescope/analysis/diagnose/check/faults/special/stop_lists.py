@@ -82,5 +82,22 @@ def unstopped_tool_calls(subject: Subject) -> Iterator[Finding]:
         )
 
 
+def undeclared_message_end(subject: Subject) -> Iterator[Finding]:
+    """Llama 3.1 ends a call of a built-in tool with another token than an answer."""
+    token_id = subject.marker_ids.get("<|eom_id|>")
+    declared = subject.spec.about.stop_ids
+    if token_id is not None and declared and token_id not in declared:
+        yield Finding(
+            "stop-token",
+            "note",
+            "`<|eom_id|>`, which ends a tool call, is not declared as a stop token",
+            "The template ends a call of a built-in tool with it. llama.cpp knows it by name. Its older versions and "
+            "other programs run on, and invent the tool's result.",
+            f"Make {token_id} the EOM id." if subject.gguf else adding_advice(subject, token_id),
+            {"terminator": token_id, "stop_ids": sorted(declared), "runtimes": []},
+            is_common=True,
+        )
+
+
 def _marker_ids(subject: Subject, text: str | None) -> list[int]:
     return [subject.added_ids[marker] for marker in markers_in([text or ""]) if marker in subject.added_ids]

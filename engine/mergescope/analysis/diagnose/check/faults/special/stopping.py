@@ -226,6 +226,8 @@ def _turn_never_ends(subject: Subject, end: _TurnEnd) -> Finding | None:
     closes_questions = set(_special_ids(subject, after_question)).intersection(_all_stop_ids(subject))
     if end.terminator is None or (closes_questions and not end.is_closed):
         return _template_writes_no_end(subject, end)
+    if end.terminator >= (subject.spec.about.embedding_rows or tokenizer.vocab_size):
+        return None  # The model cannot write it at all, which is a fault of its own.
     rescued = bool(programs.get("llama.cpp", known_to_llama_cpp(tokenizer)).intersection(end.ids))
     stopping = [name for name in programs if name not in running_on]
     declared = sorted(programs[running_on[-1] if subject.gguf else running_on[0]])

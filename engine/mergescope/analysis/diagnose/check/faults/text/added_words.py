@@ -34,6 +34,7 @@ def faulty_added_words(subject: Subject) -> Iterator[Finding]:
         )
     yield from _space_lost_between(subject, [text for text in added if text == "".join(text.split())][:2])
     yield from _missed_without_space(subject, added)
+    yield from _after_timestamps(subject)
     words = [text for text in added if _WORD.fullmatch(text) and text not in spelled][:_MOST_TRIED]
     if words and not subject.tokenizer.refusal:
         yield from _cutting_other_words(subject, {word: added[word] for word in words})
@@ -81,6 +82,21 @@ def _missed_without_space(subject: Subject, added: dict[str, int]) -> Iterator[F
                 ((f"{quoted(text)} is now", chips_of(subject.tokenizer, ids)),),
             )
             return
+
+
+def _after_timestamps(subject: Subject) -> Iterator[Finding]:
+    last = subject.added_ids.get("<|30.00|>")
+    later = [text for text, token_id in subject.added_ids.items() if last is not None and token_id > last]
+    if later and "<|notimestamps|>" in subject.added_ids:
+        yield Finding(
+            "added-token",
+            "warning",
+            "Added tokens come after Whisper's timestamps",
+            f"Whisper's decoding takes every id after `<|notimestamps|>` for a timestamp, so it takes "
+            f"{listed(map(quoted, later), 3)} for one too, and cuts or drops text there.",
+            "Give the new tokens the ids of some that you do not need, such as those of unused languages.",
+            {"ids": [subject.added_ids[text] for text in later[:MOST_LISTED]]},
+        )
 
 
 def _changing_spaces(subject: Subject, words: list[str]) -> Iterator[Finding]:

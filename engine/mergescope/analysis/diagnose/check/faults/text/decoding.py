@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mergescope.analysis.diagnose.check.edits import Edit, Retype, SetJson, SetKey
+from mergescope.analysis.diagnose.check.faults.files.embedding import PLACEHOLDER
 from mergescope.analysis.diagnose.check.faults.text.spelling import space_mark
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
@@ -20,7 +21,7 @@ from mergescope.spec import Bpe, Kind, LongestMatch
 from mergescope.strings import Strings
 
 # Programs look for these in a reply, to find its reasoning and its tool calls.
-_REPLY_TAG = re.compile(r"</?(think|thinking|reasoning|tool_calls?|function|param|parameter)[>=]?")
+_REPLY_TAG = re.compile(r"</?(think|thinking|reasoning|tool_calls?|function|param|parameter)[>=]?|\[/?THINK\]")
 _PLAIN_WORD = re.compile(r" ?[^\W\d_][\w' -]*[^\W\d_]")
 _FEWEST_HIDDEN_WORDS = 3  # A model may have a control token or two that look like words.
 
@@ -214,6 +215,7 @@ def shown_stop_tokens(subject: Subject) -> Iterator[Finding]:
     shown = [i for i in stops if i in in_use and i < len(types) and types[i] in (Kind.NORMAL, Kind.USER_DEFINED)]
     shown = [token_id for token_id in shown if looks_like_marker(tokenizer.id_to_token(token_id))]
     shown = [token_id for token_id in shown if not _REPLY_TAG.fullmatch(tokenizer.id_to_token(token_id))]
+    shown = [token_id for token_id in shown if not PLACEHOLDER.fullmatch(tokenizer.id_to_token(token_id))]
     if not shown:
         return
     names = listed(name_of(tokenizer, token_id) for token_id in shown)

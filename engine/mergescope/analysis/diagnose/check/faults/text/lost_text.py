@@ -63,6 +63,22 @@ def missing_unknown_token(subject: Subject) -> Iterator[Finding]:
     )
 
 
+def misnamed_unknown_token(subject: Subject) -> Iterator[Finding]:
+    """vocab.txt names no roles, so loaders look for BERT's names unless a config gives others."""
+    tokenizer = subject.tokenizer
+    is_bare = subject.spec.about.format == "vocab.txt" and "unk_token" not in subject.json.tokenizer_config
+    if is_bare and tokenizer.token_to_id("<unk>") is not None and b"[UNK]" not in subject.spec.vocabulary.pieces:
+        yield Finding(
+            "unknown-token",
+            "warning",
+            "The unknown token has another name than loaders expect",
+            "The vocabulary has `<unk>`, and no `[UNK]`. BERT's loaders look for `[UNK]`, `[CLS]` and `[SEP]`, and "
+            "fail or append them.",
+            "Name this vocabulary's own in tokenizer_config.json, as `unk_token`, `cls_token` and `sep_token`.",
+            {"text": "<unk>"},
+        )
+
+
 def altered_text(subject: Subject) -> Iterator[Finding]:
     if finding := _changed_before_merging(subject) or _unwritable_characters(subject):
         yield finding
@@ -116,6 +132,8 @@ def _unwritable_characters(subject: Subject) -> Finding | None:
         ids = ids_of(tokenizer, f"a{character}b")
         if ids is not None and (ids in without or unknown_id in ids):
             lost.append(character)
+    # WordPiece may have a letter only with `##`, and then no word that starts with it can be spelled in pieces.
+    lost += [letter for letter in string.ascii_lowercase if unknown_id in (ids_of(tokenizer, letter) or ())]
     if not lost:
         return None
     is_word_piece = isinstance(subject.spec.model, LongestMatch)
@@ -124,8 +142,8 @@ def _unwritable_characters(subject: Subject) -> Finding | None:
         "text-altered",
         "warning" if is_grave else "note",
         f"{'Newlines and other' if lost[0].isspace() else 'Some'} everyday characters do not reach the model",
-        f"Each of {listed(map(quoted, lost), 10)} becomes the unknown token or a space, or is dropped. The vocabulary "
-        "has no token for it, or the normalizer takes it away, so the model can neither read nor write it.",
+        f"{'Each of ' if lost[1:] else ''}{listed(map(quoted, lost), 10)} becomes the unknown token or a space, or is "
+        "dropped, at least in some places. The vocabulary has no token for it, or the normalizer takes it away.",
         "Add tokens for them, and fine-tune." if is_word_piece else _ADD_OR_RETRAIN,
         {"characters": lost},
         is_common=subject.family is not None,

@@ -1,0 +1,1 @@
+"""What to tell someone about a rendered request: what went wrong in it, and what the template did by itself."""

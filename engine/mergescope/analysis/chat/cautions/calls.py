@@ -1,0 +1,93 @@
+"""Warnings about tools and their calls, which a template may write in a form that the model does not know."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from mergescope.analysis.chat.shapes import functions_called
+from mergescope.analysis.chat.worker.records import Rendered, Request
+from mergescope.report.prose import listed, quoted
+
+HTML_ESCAPE = re.compile(r"&#3[49];|&quot;|&lt;")
+NULL_FIELDS = (
+    "Arrow and Parquet give each object every field that any other has, and fill the gaps with null. Store tools and "
+    "arguments as strings of JSON, or take the nulls out."
+)
+
+_PRINTED_BY_PYTHON = re.compile(r"\['\w+', '\w+'[^\]\n]{0,40}\]|\{'(?!type': 'text')\w+': [^}\n]{1,40}\}?")
+
+
+def call_warnings(source: str, request: Request, rendered: Rendered) -> Iterator[str]:
+    """What a template, whose text is `source`, did wrong with the calls of a request."""
+    arguments = [function["arguments"] for message in request.messages for function in functions_called(message)]
+    if any(isinstance(each, str) for each in arguments) and '"{\\"' in rendered.text:
+        yield (
+            "A call's `arguments` is a string of JSON, which the template has quoted a second time. It needs an "
+            "object, so a server must parse the string first."
+        )
+    raw = [each for each in arguments if isinstance(each, str) and each.startswith("{")]
+    if any(re.search(r"\{\s*" + re.escape(each), rendered.text) for each in raw):
+        yield (
+            "A call's `arguments` is a string of JSON, which the template has put inside braces of its own. It needs "
+            "an object, which it writes in the model's syntax."
+        )
+    yield from islice(_damaged_arguments(source, request, rendered), 1)
+
+
+def schema_warnings(source: str, request: Request, rendered: Rendered) -> Iterator[str]:
+    """The same for the tools that are offered, and for any other object of the request."""
+    if nulls := null_fields(request, rendered):
+        yield f"The prompt has null for {listed(map(quoted, nulls))}. {NULL_FIELDS}"
+    if (escape := HTML_ESCAPE.search(rendered.text)) and escape[0] not in str(request) + source:
+        yield (
+            f"The template escapes text as HTML, such as {quoted(escape[0])}, so its JSON is no longer JSON. Joining a "
+            "text to one that is marked `safe` does this."
+        )
+    texts = [source, *(each for message in request.messages for each in message.values() if isinstance(each, str))]
+    if (printed := _PRINTED_BY_PYTHON.search(rendered.text)) and not any(printed[0] in text for text in texts):
+        yield (
+            f"The template prints a list or an object as Python does: {quoted(printed[0])}. It probably expects a "
+            "string there. Other engines write something else, or fail."
+        )
+
+
+def null_fields(request: Request, rendered: Rendered) -> list[str]:
+    """The parameters of tools that are null, which no schema allows, and that the template wrote as such."""
+    if not request.tools or not re.search("null|None", rendered.text):
+        return []
+    names = []
+    for tool in request.tools:
+        match tool:
+            case {"function": {"parameters": {"properties": dict(fields)}}} | {
+                "parameters": {"properties": dict(fields)}
+            }:
+                names += [name for name, schema in fields.items() if schema is None and name in rendered.text]
+    return list(dict.fromkeys(names))
+
+
+def _damaged_arguments(source: str, request: Request, rendered: Rendered) -> Iterator[str]:
+    """A warning for each text argument that the model cannot read back from its call."""
+    for call, given, value in _text_arguments(request, rendered):
+        for quote in "'\"":
+            if quote in value and quote + value + quote in call:
+                yield (
+                    "The template puts an argument between quotes without escaping the quote in it: "
+                    f"{quoted(quote + value + quote)}. The model sees a malformed call."
+                )
+        written = [word for word in re.findall(r"\w+", call) if value in word] if value.isalnum() else []
+        # An argument that was left out may still be part of another word, as `weather` is of `get_weather`.
+        new = [word for word in written if word not in given and word not in source]
+        if new and value not in written:
+            yield f"The template writes the argument {quoted(value)} as {quoted(new[-1])}, which changes the call."
+
+
+def _text_arguments(request: Request, rendered: Rendered) -> Iterator[tuple[str, str, str]]:
+    """Each argument that is a string, after its message's calls as the template wrote them and as they were given."""
+    for start, end, index, field in rendered.spans:
+        if field != "tool_calls":
+            continue
+        call = rendered.text[start : end + 1]  # The span ends before the last argument's closing quote.
+        given = str(request.messages[index]["tool_calls"])
+        for function in functions_called(request.messages[index]):
+            values = function["arguments"].values() if isinstance(function["arguments"], dict) else ()
+            yield from ((call, given, value) for value in values if isinstance(value, str))

@@ -1,0 +1,90 @@
+"""What a template does by itself. None of it is a fault, but each often explains a prompt that looks wrong."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from mergescope.analysis.chat.cautions.reasoning import absent_reasoning
+from mergescope.analysis.chat.request import REQUEST_KEYS
+from mergescope.analysis.chat.template import ChatTemplate
+from mergescope.analysis.chat.worker.records import ANSWER_ROLES, Rendered, Request
+from mergescope.errors import MergescopeError
+from mergescope.report.prose import listed, parting, quoted
+
+_FUNCTIONS = ("raise_exception", "strftime_now")
+_SENTENCE = re.compile(r"(?<![\w<|])[^\W\d_]+(?: [^\s<>]+){2,}")
+_PROBE = "⁂"  # No default value starts or ends with it.
+_MOST_ARGUMENTS = 24
+_LONGEST_TRIED = 20_000  # Characters. The prompt is rendered several times for each argument.
+_OVER_A_YEAR = 400 * 24 * 3600  # Seconds after which the day, the month and the year are all others.
+
+
+def habits(template: ChatTemplate, request: Request, rendered: Rendered, now: float) -> Iterator[str]:
+    last = request.messages[-1]
+    if request.add_generation_prompt and last["role"] in ANSWER_ROLES:
+        yield (
+            "The last message is the assistant's. It is closed, and a new turn is asked for. To have the model go on "
+            "with it, set `continue_final_message`."
+        )
+    if request.add_generation_prompt and rendered.text.rstrip().endswith("<think>"):
+        yield "The prompt ends with `<think>`, so the reply has only the closing tag. A parser must allow for that."
+    yield from absent_reasoning(template, request, rendered)
+    yield from _own_words(request, rendered)
+    yield from _trimmed(request, rendered)
+    with suppress(MergescopeError):
+        if (
+            "strftime_now" in template.source
+            and template.render([request], now=now + _OVER_A_YEAR)[0].text != rendered.text
+        ):
+            yield "The template writes today's date, with `strftime_now`. Plain Jinja lacks that function."
+        if effects := list(_effective_arguments(template, request, rendered, now)):
+            yield f"The request does not set {listed(effects)}, which would change this prompt."
+
+
+def unset_arguments(template: ChatTemplate, request: Request) -> list[str]:
+    """The variables that the template reads, and that a request could set in `chat_template_kwargs`."""
+    known = {*REQUEST_KEYS, *_FUNCTIONS, *(request.arguments or ())}
+    names = [name for name in template.facts.variables if name not in known and not name.endswith("_token")]
+    return names[:_MOST_ARGUMENTS]
+
+
+def _own_words(request: Request, rendered: Rendered) -> Iterator[str]:
+    """The instructions that come with tools or documents are expected, so they are passed over."""
+    if request.tools or request.documents or not rendered.spans:
+        return
+    start = min(span[0] for span in rendered.spans)
+    if words := _SENTENCE.search(rendered.text, 0, start):
+        yield f"The template puts text of its own before the first message, starting with {quoted(words[0], 60)}."
+
+
+def _trimmed(request: Request, rendered: Rendered) -> Iterator[str]:
+    kept = {index for _, _, index, field in rendered.spans if field == "content"}
+    for index in sorted(kept):
+        content = request.messages[index].get("content")
+        if not isinstance(content, str) or content == content.strip() or content.strip() not in rendered.text:
+            continue
+        is_continued = request.continue_final_message and index == len(request.messages) - 1
+        if not rendered.text.endswith(content) if is_continued else content not in rendered.text:
+            yield f"The template trims the whitespace around the text of message {index + 1}."
+            return
+
+
+def _effective_arguments(template: ChatTemplate, request: Request, rendered: Rendered, now: float) -> Iterator[str]:
+    """Each unset argument that changes the prompt. One that is written out comes with the text that it replaces."""
+    if len(rendered.text) > _LONGEST_TRIED:
+        return
+    settings = [
+        (name, value)
+        for name in unset_arguments(template, request)
+        for value in (_PROBE, True, False, *template.facts.variables[name][:2])
+    ]
+    requests = [request._replace(arguments={**(request.arguments or {}), name: value}) for name, value in settings]
+    effects: dict[str, str] = {}
+    for (name, _), result in zip(settings, template.render(requests, now=now), strict=True):
+        if name in effects or result.error or result.text == rendered.text:
+            continue
+        ours, theirs = parting(rendered.text, result.text)
+        effects[name] = quoted(name)
+        if ours and result.text[theirs.start : theirs.stop] == _PROBE:
+            effects[name] += f" (by default {quoted(rendered.text[ours.start : ours.stop], 40)})"
+    yield from effects.values()

@@ -1,0 +1,157 @@
+"""Warnings about a request's messages: what the template left out or misread."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from mergescope.analysis.chat.cautions.calls import call_warnings, schema_warnings
+from mergescope.analysis.chat.cautions.reasoning import renamed_reasoning
+from mergescope.analysis.chat.request import with_parts
+from mergescope.analysis.chat.shapes import what_it_keeps
+from mergescope.analysis.chat.template import ChatTemplate, template_for
+from mergescope.analysis.chat.worker.records import OTHER_ROLES, FieldName, Message, Rendered, Request
+from mergescope.errors import MergescopeError
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.prose import listed, parting, quoted
+
+KNOWN_ROLES = frozenset({"system", "user", "assistant", *OTHER_ROLES})
+NO_GENERATION_TAGS = (
+    "The template has no `{% generation %}` tags, so the loss mask here comes from the assistant's turns. "
+    "transformers' `return_assistant_tokens_mask` needs those tags, and gives all zeros with this template."
+)
+
+_OPEN_ANSWER = re.compile(r"(?:[>|]assistant(?:<\|end_header_id\|>|\|>)?|<start_of_turn>model|<｜Assistant｜>)\s*\Z")
+_LONGEST_OPENING = 80
+_ANSWER = "Where does this start"
+_CHARACTERS_AROUND = 20  # Quoted on each side of the place where two prompts part.
+_FIELD_NAMES: dict[FieldName, str] = {
+    "content": "the text",
+    "reasoning": "the reasoning",
+    "tool_calls": "the tool calls",
+    "tools": "the tools",
+    "documents": "the documents",
+}
+
+
+def request_warnings(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:
+    for field, what in describe_dropped(rendered).items():
+        advice = what_it_keeps(template, request, field) if field in ("content", "tool_calls") else ""
+        yield f"The template leaves out {what}, so the model never sees that part. {advice}".rstrip()
+    roles = dict.fromkeys(message["role"] for message in request.messages)
+    if unknown := [role for role in roles if role not in KNOWN_ROLES and role not in template.facts.words]:
+        names = listed(map(quoted, unknown))
+        yield f"The template does not name the role {names}. The usual ones are `system`, `user` and `assistant`."
+    if prints_parts(request, rendered):
+        yield "The template does not understand content as a list of parts, and prints the list. Give it a string."
+    yield from call_warnings(template.source, request, rendered)
+    yield from schema_warnings(template.source, request, rendered)
+    yield from renamed_reasoning(template, request, rendered)
+    yield from _generation_prompt_warnings(template, request, rendered)
+    yield from _lost_as_parts(template, request, rendered)
+    if unread := [name for name in request.arguments or () if name not in template.facts.variables]:
+        yield f"The template never reads {listed(map(quoted, unread))}, so that changes nothing."
+
+
+def null_warnings(template: ChatTemplate, request: Request, given: list[Message], now: float) -> Iterator[str]:
+    """`given` is the messages with their null keys, which only transformers 5 drops."""
+    if given == request.messages:
+        return
+    with suppress(MergescopeError):
+        without, with_nulls = template.render([request, request._replace(messages=given)], now=now)
+        if with_nulls == without:
+            return
+        keys = dict.fromkeys(key for message in given for key, value in message.items() if value is None)
+        outcome = f"writes {_around_difference(with_nulls.text, without.text)}"
+        if with_nulls.error:
+            outcome = f"fails with {quoted(with_nulls.error).replace('␣', ' ')}"
+        yield (
+            f"The request has null for {listed(map(quoted, keys))}. transformers 5 drops such keys, as is done here. "
+            f"With transformers 4, or a server that keeps them, the template {outcome}."
+        )
+
+
+def departure_warnings(
+    tokenizer: Tokenizer, template: ChatTemplate, request: Request, text: str, now: float
+) -> Iterator[str]:
+    """For a template that is not the model's: where its `text` first departs from that of the model's own."""
+    if template.source in tokenizer.spec.about.chat_templates.values():
+        return
+    with suppress(MergescopeError):  # The model has no template, or a broken one.
+        own_template = template_for(tokenizer, None, request.tools is not None)
+        [own] = own_template.render([own_template.shaped(request)], now=now)
+        if own.error is None and own.text != text:
+            place = parting(text, own.text)[0].start
+            yield (
+                f"This template departs from the model's own, at character {place:,}. It writes "
+                f"{_around_difference(text, own.text)} where the model's writes {_around_difference(own.text, text)}."
+            )
+
+
+def describe_dropped(rendered: Rendered) -> dict[FieldName, str]:
+    """For each field that the template left out, a phrase such as "the reasoning of messages 2 and 4"."""
+    numbers: dict[FieldName, list[str]] = {}
+    for index, field in rendered.dropped:
+        numbers.setdefault(field, []).extend([str(index + 1)] if index >= 0 else [])
+    phrases = {}
+    for field, messages in numbers.items():
+        noun = "message" if len(messages) == 1 else "messages"
+        phrases[field] = f"{_FIELD_NAMES[field]} of {noun} {listed(messages)}" if messages else _FIELD_NAMES[field]
+    return phrases
+
+
+def prints_parts(request: Request, rendered: Rendered) -> bool:
+    """Whether a list of parts stands in the text as Python prints it."""
+    if "'type': 'text'" not in rendered.text:
+        return False
+    contents = (message.get("content") for message in request.messages)
+    return any(isinstance(content, list) and content and str(content) in rendered.text for content in contents)
+
+
+def _around_difference(text: str, other: str) -> str:
+    place = parting(text, other)[0].start
+    return quoted(text[max(place - _CHARACTERS_AROUND, 0) : place + _CHARACTERS_AROUND])
+
+
+def _generation_prompt_warnings(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:
+    text = rendered.text.rstrip()
+    if not request.add_generation_prompt:
+        if not request.continue_final_message and _OPEN_ANSWER.search(rendered.text[-_LONGEST_OPENING:]):
+            yield "The template opens the assistant's turn at the end, though `add_generation_prompt` is false."
+        return
+    ends_with_an_answer = rendered.answers and rendered.answers[-1][1] >= len(text)
+    markup_at_the_end = text[max((end for _, end, _, _ in rendered.spans), default=0) :]
+    is_closed = markup_at_the_end.endswith(template.stop_texts)
+    if ends_with_an_answer or is_closed or _opens_answers_later(template, request, text):
+        yield (
+            "A generation prompt was asked for, but the template ends with the last turn and opens no new one. The "
+            "model would start to write outside any turn."
+        )
+
+
+def _opens_answers_later(template: ChatTemplate, request: Request, prompt: str) -> bool:
+    """Whether an answer, once it is there, comes after a header that the prompt lacks."""
+    answer = template.shaped(Request([{"role": "assistant", "content": _ANSWER}])).messages
+    with suppress(MergescopeError):
+        [answered] = template.render(
+            [request._replace(messages=request.messages + answer, add_generation_prompt=False)]
+        )
+        opening = answered.text.removeprefix(prompt).partition(_ANSWER)[0]
+        return answered.text.startswith(prompt) and "assistant" in opening.lower()
+    return False
+
+
+def _lost_as_parts(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:
+    """vLLM gives every message as a list of parts to a template that takes such lists."""
+    if not any(message["role"] == "tool" for message in request.messages):
+        return
+    reshaped = with_parts(request)
+    with suppress(MergescopeError):
+        [as_parts] = template.render([reshaped], layout=True)
+        lost = tuple(each for each in as_parts.dropped if each not in rendered.dropped)
+        roles = {request.messages[index]["role"] for index, _ in lost}
+        if roles == {"tool"}:
+            what = describe_dropped(Rendered(dropped=lost))["content"]
+            yield (
+                f"If content comes as a list of parts, the template leaves out {what}, which is a tool's result. vLLM "
+                "reshapes requests so, unless `--chat-template-content-format` is `string`."
+            )
