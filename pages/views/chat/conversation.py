@@ -88,8 +88,9 @@ def _draw_result(result: Chat) -> None:
         for warning in result.warnings:
             layout.message("warning", warning)
     prompt_tokens.draw_chat(result, painting)
-    if remarks := " ".join([*result.remarks, result.mask_remark]).strip():
-        safe.caption(remarks, has_code=True)
+    with st.container():
+        for remark in filter(None, [*result.remarks, result.mask_remark]):
+            safe.caption(remark, has_code=True)
     layout.section("Cost by part")
     with st.container(height=_COST_HEIGHT if len(result.cost) > _MOST_COST_ROWS else "content", border=False):
         reports.draw([result.cost_table()])

@@ -274,3 +274,8 @@ def test_a_terminator_that_is_not_eos_is_noted(tmp_path):
     other_eos = tokenizer.replace(roles={**tokenizer.spec.roles, "eos": tokenizer.token_to_id("<|endoftext|>")})
     result = audit(other_eos, write(tmp_path / "rows.jsonl", [GOOD]))
     assert (found(result), result.has_faults) == ({"stop-not-eos": [1]}, False)
+
+
+def test_a_template_that_always_opens_another_answer(tmp_path):
+    always = templated(PLAIN.replace("add_generation_prompt", "true"))
+    assert found(audit(always, write(tmp_path / "rows.jsonl", [GOOD]))) == {"turn-opened": [1]}

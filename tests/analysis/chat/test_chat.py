@@ -414,3 +414,13 @@ def test_a_template_that_needs_a_question():
     template = "{% if not messages | selectattr('role', 'eq', 'user') | list %}{{ raise_exception('No') }}{% endif %}"
     with pytest.raises(MergescopeError, match="a message from the user, of which it has none"):
         chat(templated(template), [{"role": "system", "content": "Be brief"}])
+
+
+def test_a_parameter_whose_schema_the_template_loses():
+    tools = [{"name": "look", "parameters": {"properties": {"depth": {"anyOf": [{"type": "number"}]}}}}]
+    types_only = "{% for t in tools %}{{ t.name }}{% for k, v in t.parameters.properties.items() %} {{ k }}{{ v.type }}"
+    request = {"messages": [user("Hi")], "tools": tools}
+    assert (
+        "`depth` has `anyOf`" in chat(templated(types_only + "{% endfor %}{% endfor %}" + PLAIN), request).warnings[0]
+    )
+    assert chat(templated("{{ tools | tojson }}" + PLAIN), request).warnings == ()

@@ -297,3 +297,23 @@ def test_a_switch_is_not_taken_for_a_fault_of_the_files(monkeypatch):
     sample_family(monkeypatch, "score-based.gguf", bos="<s>")
     tokenizer = mergescope.load(SCORED, bos=False)
     assert "faulty" not in mergescope.explain(tokenizer, "so it", tokenizer.encode("so it")).summary
+
+
+def test_a_bos_that_the_program_had_no_id_for():
+    ids = [None, *oracle().encode("so it is").ids]
+    assert "added BOS before the text, and had no id" in mergescope.explain(BYTE_LEVEL, "so it is", str(ids)).summary
+
+
+def test_a_byte_level_step_on_a_sentencepiece_vocabulary():
+    assert codes(SCORED, "so it is", mergescope.load(SCORED).encode("soĠitĠis")) == ["byte-alphabet"]
+
+
+def test_an_edit_that_was_made_in_several_places():
+    received = "so it is and, so it was and, so it goes"
+    result = mergescope.explain(BYTE_LEVEL, received.replace(" and", ""), oracle().encode(received).ids)
+    assert "2 times" in result.summary
+
+
+def test_one_replacement_character_for_each_byte():
+    ids = [oracle().token_to_id(spelling) for spelling in ("a", "âĢ", "¦")]  # The last two are the bytes of `…`.
+    assert "for each stray byte" in mergescope.explain(BYTE_LEVEL, ids=ids, decoded="a" + 3 * "\ufffd").summary

@@ -13,7 +13,7 @@ from mergescope.analysis.inputs import chips_of
 from mergescope.display import counted
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.blocks import Block, Table
-from mergescope.report.prose import parting
+from mergescope.report.prose import parting, quoted
 
 _MOST_STEPS = 6
 _TOKENS_BEFORE = 5
@@ -49,7 +49,7 @@ class PrefixStability:
         yield (
             f"A longer conversation changes earlier tokens. After message {step.messages} there were "
             f"{counted(step.tokens, 'token')}. The next turn keeps the first {step.kept:,}, and a prompt cache loses "
-            "the rest."
+            f"the rest. {_change(tokenizer, step)}"
         )
         changed = range(min(step.kept, _TOKENS_BEFORE), _TOKENS_BEFORE + _TOKENS_AFTER)
         yield Table(
@@ -58,6 +58,14 @@ class PrefixStability:
                 ("A turn later", chips_of(tokenizer, step.after, changed)),
             ]
         )
+
+
+def _change(tokenizer: Tokenizer, step: PrefixStep) -> str:
+    start = min(step.kept, _TOKENS_BEFORE)
+    before, after = (tokenizer.decode(ids[start:]) for ids in (step.before, step.after))
+    if "<think>" in before + after:
+        return "The template drops or changes an answer's `<think>` block once that answer is an earlier one."
+    return f"It has {quoted(after, 30)} in place of {quoted(before, 30)}."
 
 
 def prefix_stability(tokenizer: Tokenizer, template: ChatTemplate, request: Request, now: float) -> PrefixStability:

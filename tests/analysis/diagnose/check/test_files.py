@@ -355,3 +355,17 @@ def test_a_config_is_not_bent_to_a_tokenizer_that_lacks_tokens(tmp_path):
     path = chat_folder(tmp_path, {"added_tokens": tokens})
     (path / "config.json").write_text(json.dumps({"vocab_size": 4098, "no_timestamps_token_id": 4097}))
     assert loud(path)["role-wrong"].edits == ()
+
+
+@pytest.mark.parametrize(("eos", "is_faulty"), [("<|im_start|>", True), ("<|im_end|>", False)])
+def test_a_token_after_the_eos_of_clip(tmp_path, eos, is_faulty):
+    path = chat_folder(tmp_path, config={"eos_token": eos})
+    (path / "config.json").write_text(json.dumps({"model_type": "clip_text_model", "eos_token_id": 2}))
+    assert ("CLIP takes an added token for the end of a text" in titles(path)) == is_faulty
+
+
+def test_an_embedding_model_needs_no_stop_token(tmp_path):
+    path = chat_folder(tmp_path, generation_config={})
+    for architecture, has_warning in (("Qwen2Model", False), ("Qwen2ForCausalLM", True)):
+        (path / "config.json").write_text(json.dumps({"architectures": [architecture], "eos_token_id": END_OF_TEXT}))
+        assert ("stop-token" in loud(path)) == has_warning

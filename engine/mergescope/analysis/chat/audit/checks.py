@@ -12,7 +12,7 @@ from mergescope.analysis.chat.audit.tally import AuditTally, FaultyRows, Finding
 from mergescope.analysis.chat.authors import markup_in_objects
 from mergescope.analysis.chat.batches import render_conversations
 from mergescope.analysis.chat.cautions.calls import call_warnings, null_fields
-from mergescope.analysis.chat.cautions.messages import KNOWN_ROLES, describe_dropped, prints_parts
+from mergescope.analysis.chat.cautions.messages import KNOWN_ROLES, describe_dropped, opens_an_answer, prints_parts
 from mergescope.analysis.chat.encoded import EncodedTexts, Positions
 from mergescope.analysis.chat.rows import Conversation
 from mergescope.analysis.chat.template import TemplateChoice, control_ids, stop_ids, template_for
@@ -264,6 +264,8 @@ def _message_faults(source: str, request: Request, rendered: Rendered) -> Iterat
     has_calls = any("tool_calls" in message for message in request.messages)
     if has_calls and (warning := next(call_warnings(source, request, rendered), None)):
         yield "call-garbled", warning
+    if opens_an_answer(rendered):
+        yield "turn-opened", ""
     if rendered.dropped:
         dropped = describe_dropped(rendered)
         if reasoning := dropped.pop("reasoning", None):

@@ -99,6 +99,12 @@ _WORDING: dict[FindingCode, tuple[Severity, str, str]] = {
         "A list of parts is printed as a list",
         "The template does not understand parts, so the model is trained on Python's brackets. Give it strings.",
     ),
+    "turn-opened": (
+        "warning",
+        "The row ends with the start of another answer",
+        "The template writes its generation prompt even when none is asked for. A trainer that takes all after the "
+        "prompt trains on that too.",
+    ),
     "call-garbled": ("warning", "The template garbles a tool call", "The model learns to write its calls like this."),
     "image-unplaced": (
         "warning",

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 from mergescope.analysis.chat.shapes import functions_called
 from mergescope.analysis.chat.worker.records import Rendered, Request
@@ -14,6 +15,7 @@ NULL_FIELDS = (
     "arguments as strings of JSON, or take the nulls out."
 )
 
+_IN_PLACE_OF_TYPE = ("anyOf", "oneOf", "allOf", "$ref")
 _PRINTED_BY_PYTHON = re.compile(r"\['\w+', '\w+'[^\]\n]{0,40}\]|\{'(?!type': 'text')\w+': [^}\n]{1,40}\}?")
 
 
@@ -43,6 +45,14 @@ def schema_warnings(source: str, request: Request, rendered: Rendered) -> Iterat
             f"The template escapes text as HTML, such as {quoted(escape[0])}, so its JSON is no longer JSON. Joining a "
             "text to one that is marked `safe` does this."
         )
+    for name, schema in _parameters(request):
+        keys = [key for key in _IN_PLACE_OF_TYPE if isinstance(schema, dict) and key in schema and "type" not in schema]
+        if keys and keys[0] not in rendered.text and name in rendered.text:
+            yield (
+                f"The parameter {quoted(name)} has `{keys[0]}` and no `type`. The template leaves that out, and other "
+                "engines may fail on it. Give it a `type`."
+            )
+            break
     texts = [source, *(each for message in request.messages for each in message.values() if isinstance(each, str))]
     if (printed := _PRINTED_BY_PYTHON.search(rendered.text)) and not any(printed[0] in text for text in texts):
         yield (
@@ -53,16 +63,16 @@ def schema_warnings(source: str, request: Request, rendered: Rendered) -> Iterat
 
 def null_fields(request: Request, rendered: Rendered) -> list[str]:
     """The parameters of tools that are null, which no schema allows, and that the template wrote as such."""
-    if not request.tools or not re.search("null|None", rendered.text):
-        return []
-    names = []
-    for tool in request.tools:
-        match tool:
-            case {"function": {"parameters": {"properties": dict(fields)}}} | {
-                "parameters": {"properties": dict(fields)}
-            }:
-                names += [name for name, schema in fields.items() if schema is None and name in rendered.text]
-    return list(dict.fromkeys(names))
+    names = [name for name, schema in _parameters(request) if schema is None and name in rendered.text]
+    return list(dict.fromkeys(names)) if names and re.search("null|None", rendered.text) else []
+
+
+def _parameters(request: Request) -> Iterator[tuple[str, Any]]:
+    """The name and the schema of each parameter of each tool."""
+    for tool in request.tools or ():
+        match tool.get("function", tool):
+            case {"parameters": {"properties": dict(schemas)}}:
+                yield from schemas.items()
 
 
 def _damaged_arguments(source: str, request: Request, rendered: Rendered) -> Iterator[str]:

@@ -13,6 +13,9 @@ from mergescope.report.prose import listed, parting, quoted
 
 _FUNCTIONS = ("raise_exception", "strftime_now")
 _SENTENCE = re.compile(r"(?<![\w<|])[^\W\d_]+(?: [^\s<>]+){2,}")
+_CLOSED_THINKING = re.compile(r"<think>\s*</think>\s*\Z")
+_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4}){2}")
+_ENDING = 40
 _PROBE = "⁂"  # No default value starts or ends with it.
 _MOST_ARGUMENTS = 24
 _LONGEST_TRIED = 20_000  # Characters. The prompt is rendered several times for each argument.
@@ -28,6 +31,10 @@ def habits(template: ChatTemplate, request: Request, rendered: Rendered, now: fl
         )
     if request.add_generation_prompt and rendered.text.rstrip().endswith("<think>"):
         yield "The prompt ends with `<think>`, so the reply has only the closing tag. A parser must allow for that."
+    if request.add_generation_prompt and _CLOSED_THINKING.search(rendered.text[-_ENDING:]):
+        yield "The prompt ends with an empty, closed `<think></think>`. That is how this model is told not to think."
+    if any(_ESCAPES.search(str(message.get("content"))) for message in request.messages):
+        yield "A message's text has `\\u` escapes, which take several tokens each. `ensure_ascii=False` avoids them."
     yield from absent_reasoning(template, request, rendered)
     yield from _own_words(request, rendered)
     yield from _trimmed(request, rendered)
@@ -45,7 +52,13 @@ def unset_arguments(template: ChatTemplate, request: Request) -> list[str]:
     """The variables that the template reads, and that a request could set in `chat_template_kwargs`."""
     known = {*REQUEST_KEYS, *_FUNCTIONS, *(request.arguments or ())}
     names = [name for name in template.facts.variables if name not in known and not name.endswith("_token")]
-    return names[:_MOST_ARGUMENTS]
+    return [name for name in names[:_MOST_ARGUMENTS] if not _is_own_variable(template.source, name)]
+
+
+def _is_own_variable(source: str, name: str) -> bool:
+    """Whether the template sets a variable itself, and never asks if it was given."""
+    is_set = re.search(rf"\bset {name} ?=", source)
+    return bool(is_set) and not re.search(rf"\b{name}\s*(?:is (?:not )?(?:un)?defined|\|\s*d|\bor\b|\bif\b)", source)
 
 
 def _own_words(request: Request, rendered: Rendered) -> Iterator[str]:

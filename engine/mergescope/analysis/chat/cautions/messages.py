@@ -107,6 +107,11 @@ def prints_parts(request: Request, rendered: Rendered) -> bool:
     return any(isinstance(content, list) and content and str(content) in rendered.text for content in contents)
 
 
+def opens_an_answer(rendered: Rendered) -> bool:
+    """Whether the text ends with the header of an assistant's turn, in one of the usual formats."""
+    return bool(_OPEN_ANSWER.search(rendered.text[-_LONGEST_OPENING:]))
+
+
 def _around_difference(text: str, other: str) -> str:
     place = parting(text, other)[0].start
     return quoted(text[max(place - _CHARACTERS_AROUND, 0) : place + _CHARACTERS_AROUND])
@@ -115,7 +120,7 @@ def _around_difference(text: str, other: str) -> str:
 def _generation_prompt_warnings(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:
     text = rendered.text.rstrip()
     if not request.add_generation_prompt:
-        if not request.continue_final_message and _OPEN_ANSWER.search(rendered.text[-_LONGEST_OPENING:]):
+        if not request.continue_final_message and opens_an_answer(rendered):
             yield "The template opens the assistant's turn at the end, though `add_generation_prompt` is false."
         return
     ends_with_an_answer = rendered.answers and rendered.answers[-1][1] >= len(text)

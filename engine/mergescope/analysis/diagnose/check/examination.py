@@ -65,6 +65,10 @@ def _is_gguf(subject: Subject) -> bool:
     return subject.gguf is not None
 
 
+def _is_rank_file(subject: Subject) -> bool:
+    return subject.spec.about.format == "tiktoken"
+
+
 def _has_tokenizer_json(subject: Subject) -> bool:
     return subject.has_tokenizer_json
 
@@ -123,6 +127,7 @@ _TOPICS = (
             readers.needless_type_ids,
         ),
     ),
+    _Topic("file's name", _is_rank_file, (), (readers.ranks_as_model_file,)),
     _Topic("agreement of the vocabulary files", _has_two_vocabularies, (), (companions.second_vocabulary,)),
     _Topic(
         "list of tokens",
@@ -150,6 +155,7 @@ _TOPICS = (
             roles.missing_roles,
             roles.default_roles,
             roles.pad_is_eos,
+            encoders.pooled_at_highest_id,
         ),
     ),
     _Topic(

@@ -109,9 +109,13 @@ class Checkup(Report):
 
     def _overview(self) -> Table:
         """The title of each warning, and then those of the notes by when they matter."""
-        rows = [("Warning", finding.title) for finding in self.findings if finding.severity == "warning"]
-        notes = [(situation_of(finding.code), finding.title) for finding in self.findings if finding.severity == "note"]
-        return Table(rows + sorted(notes, key=lambda row: SITUATIONS.index(row[0])))
+        titles: dict[str, list[str]] = {label: [] for label in ("Warning", *SITUATIONS)}
+        for finding in self.findings:
+            titles["Warning" if finding.severity == "warning" else situation_of(finding.code)].append(finding.title)
+        rows = []
+        for label, group in titles.items():
+            rows += [("" if place else label, title) for place, title in enumerate(group)]
+        return Table(rows)
 
     def scope_blocks(self) -> Iterator[Block]:
         """What the result rests on."""

@@ -12,7 +12,7 @@ _CODES_BY_SITUATION = {
     "In fine-tuning": ("pad-is-eos", "generation-prompt"),
     "In batches or long texts": ("padding-side", "max-length"),
     "If text comes back changed": ("lossy-decode", "text-altered", "text-normalized"),
-    "If a program fails on it": (
+    "In some programs": (
         *("reader-support", "loader-class", "cannot-run", "role-missing", "role-wrong", "id-conflict"),
         *("embedding-rows", "spare-rows"),
     ),

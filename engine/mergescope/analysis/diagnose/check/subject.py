@@ -141,7 +141,7 @@ class Subject:
             return self.continues_text or self.architecture == "t5"
         classes = self._model_classes()
         generating = any(name.endswith((*_DECODER_CLASSES, "Generation")) for name in classes)
-        if generating or self.json.generation_config or self.template:
+        if generating or self.json.generation_config or self.continues_text:
             return True
         return not classes and self.tokenizer.token_to_id("[CLS]") is None
 

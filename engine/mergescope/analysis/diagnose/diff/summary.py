@@ -38,6 +38,7 @@ def summary_of(
         ids = f"{_opening(vocabularies)} no ids can be compared. {refusal.removesuffix('.')}."
     elif _causes(evidence):
         ids = f"{_opening(vocabularies)} {_main_cause(evidence)}."
+        ids += "".join(f" Also, {clause}." for clause in other_defaults(a, b) if clause.startswith("PAD"))
     elif evidence.unproven:
         ids = f"{_opening(vocabularies)} {evidence.unproven[0]}, though no text was found whose ids differ."
     elif differing:

@@ -18,6 +18,7 @@ from mergescope.analysis.diagnose.mistakes.decoding import (
 from mergescope.analysis.diagnose.mistakes.evidence import text_rows, token_names
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.analysis.escapes import escape
+from mergescope.analysis.explore.runtime_decoding import decode_as_runtime
 from mergescope.analysis.inputs import chips_of, ids_of, name_of, provenance_of
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -69,8 +70,16 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
         return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
     if decoded == tokenizer.decode(ids, skip_special=True):
         hidden = [i for i in dict.fromkeys(ids) if tokenizer.decode([i]) != tokenizer.decode([i], skip_special=True)]
-        summary = f"This is the right text, with the special tokens left out: {token_names(tokenizer, hidden)}."
+        names = token_names(tokenizer, hidden)
+        summary = f"This is the right text, with the special tokens left out (`skip_special_tokens`): {names}."
         summary += fault_in_the_files(tokenizer, "decoding")
+        return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
+
+    if isinstance(tokenizer.spec.model, LongestMatch) and decoded.encode() == decode_as_runtime(tokenizer, ids):
+        summary = (
+            "This is the text that the tokenizer's own decoder gives. WordPiece keeps no record of the spaces around "
+            "punctuation, so it puts one between all words, and then tidies some away."
+        )
         return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
 
     position = parting(right, decoded)[0].start
@@ -123,6 +132,8 @@ def _about_right_text(tokenizer: Tokenizer, ids: list[int]) -> str:
             "This is the right text, but the config asks for `clean_up_tokenization_spaces`, which drops spaces before "
             "punctuation. transformers 4 does that, and transformers 5 does not for BPE."
         )
+    if ids and tokenizer.id_to_token(ids[0]).startswith("##") and isinstance(tokenizer.spec.model, LongestMatch):
+        return "This is the text that the ids spell. The first goes on from a word, and tokenizers prints its `##`."
     as_bytes = [i for i in ids if tokenizer.spec.vocabulary.kinds[i] == Kind.BYTE]
     if as_bytes and as_bytes[0] not in (ids_of(tokenizer, data) or as_bytes):
         return (

@@ -35,6 +35,7 @@ Verdict = Literal["right", "explained", "unexplained"]
 
 TONES: dict[Verdict, Tone] = {"right": "good", "explained": "error", "unexplained": "warning"}
 _MOST_RIVALS = 4
+_FEW_TOKENS = 4
 _LOSSY_CODES = ("dropped-text", "text-encoding", "word-piece", "unknown-token")
 _SAME_TEXT = "These ids spell the right text in other tokens, which is no fault if a model generated them."
 _SAME_TEXT_NOTE = (
@@ -129,7 +130,9 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     else:
         summary = headline_without_a_cause(tokenizer, body, given, found)
     has_sure_cause = causes and (not rivals or known_stage != "merge")
-    if found.unmerged and not has_sure_cause:
+    # A model seldom departs from the usual spelling in more than a few tokens.
+    is_near = len(set(given) - set(right)) <= _FEW_TOKENS + len(given) // 10
+    if found.unmerged and is_near and not has_sure_cause:
         summary = f"{_SAME_TEXT} {summary}"
         notes += (_SAME_TEXT_NOTE,)
     if as_a_runtime and as_a_runtime != accounts[0]:
@@ -154,8 +157,8 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
 def _with_one_bos(tokenizer: Tokenizer, text: str, given: list[int]) -> Tokenizer:
     """A finished chat prompt has its own BOS, and a program that adds no second one is right."""
     wrap = tokenizer.spec.wrap
-    is_doubled = has_two_bos(tokenizer, ids_of(tokenizer, as_data(text), add_special=True) or [])
-    if is_doubled and given[:1] == [wrap.before[0]] and not has_two_bos(tokenizer, given):
+    own = (ids_of(tokenizer, as_data(text)) or [])[:1]
+    if wrap.before and own == given[:1] == [wrap.before[0]] and given[: len(wrap.before) + 1] != [*wrap.before, *own]:
         return tokenizer.replace(wrap=replace(wrap, before=()))
     return tokenizer
 

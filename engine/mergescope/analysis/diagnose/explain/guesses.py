@@ -10,6 +10,7 @@ from itertools import groupby
 
 import numpy as np
 
+from mergescope import limits
 from mergescope.analysis.diagnose.mistakes.ends import OFFSET
 from mergescope.analysis.diagnose.mistakes.evidence import token_names
 from mergescope.analysis.diagnose.mistakes.merging import LOST_TOKENS, WRONG_IDS
@@ -63,7 +64,7 @@ def added_token_guesses(tokenizer: Tokenizer, text: str, body: list[int], given:
         if content and content in text and (token_id == 0 or _MARKER.fullmatch(content)):
             yield extra_token_mistake(token_id, content)
 
-    strange = list(dict.fromkeys(i for i in given if i >= tokenizer.vocab_size))
+    strange = list(dict.fromkeys(i for i in given if _may_be_added(tokenizer, i)))
     if 0 < len(strange) <= _MOST_MARKERS:
         markers = [each for each in dict.fromkeys(_MARKER.findall(text)) if tokenizer.token_to_id(each) is None]
         if len(markers) != len(strange):
@@ -89,6 +90,12 @@ def other_runtimes(tokenizer: Tokenizer) -> Iterator[Mistake]:
                 continue
             clause = f"read these files as {_RUNTIME_NAMES[runtime]} does"
             yield _RUNTIME(clause, _becoming(other))
+
+
+def _may_be_added(tokenizer: Tokenizer, token_id: int) -> bool:
+    """Whether an id has no token here. A huge one is no added token, but -1 in an unsigned number."""
+    is_gap = 0 <= token_id < tokenizer.vocab_size and not tokenizer.id_to_token(token_id)
+    return is_gap or tokenizer.vocab_size <= token_id < limits.MAX_TOKENS
 
 
 def _becoming(other: Tokenizer) -> Change:

@@ -1,6 +1,7 @@
 """What can be learned from ids that spell another text than the one that the program was given."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
@@ -59,7 +60,9 @@ def changed_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts) -> Iterator[
     if ours.startswith(theirs):
         yield OTHER_TEXT(f"got only the first {counted(size, 'character')}", editing_text(lambda text: text[:size]))
     if ours.endswith(theirs):
-        yield OTHER_TEXT(f"got only the last {counted(size, 'character')}", editing_text(lambda text: text[-size:]))
+        yield OTHER_TEXT(
+            f"got the text without {quoted(ours[:-size], _SHOWN)} at its start", editing_text(lambda text: text[-size:])
+        )
 
 
 def edited_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts, advice: str) -> Iterator[Mistake]:
@@ -73,7 +76,8 @@ def edited_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts, advice: str) 
     first_of_each: dict[tuple[str, str], _Change] = {}
     for change in changes:
         first_of_each.setdefault((change.old, change.new), change)
-    clauses = [_edit_clause(change) for change in first_of_each.values()]
+    counts = Counter((change.old, change.new) for change in changes)
+    clauses = [_edit_clause(change, counts[key]) for key, change in first_of_each.items()]
     if len(clauses) > _MOST_REPLACEMENTS:
         clauses[_MOST_REPLACEMENTS - 1 :] = [counted(len(clauses) - _MOST_REPLACEMENTS + 1, "more change")]
     yield OTHER_TEXT(f"got the text with {listed(clauses)}", editing_text(lambda _: texts.theirs), advice=advice)
@@ -173,9 +177,11 @@ def _may_be_wrong_ids(tokenizer: Tokenizer, change: _Change) -> bool:
     return _has_letters(change.old) and _has_letters(change.new) and len(old) == len(new)
 
 
-def _edit_clause(change: _Change) -> str:
+def _edit_clause(change: _Change, times: int) -> str:
     old, new, following = change
     place = f"before {quoted(following, _SHOWN // 2)}" if following else "at the end"
+    if times > 1:
+        place = f"{times} times, first {place}"
     if old and new:
         return f"{quoted(new, _SHOWN)} in place of {quoted(old, _SHOWN)} {place}"
     return f"{quoted(old or new, _SHOWN)} {'left out' if old else 'put in'} {place}"

@@ -41,8 +41,9 @@ class Prompts:
 
     def other_settings(self) -> Iterator[Mistake]:
         """That the program rendered the same conversation with other arguments."""
-        if self._markers:
+        if self._template:
             yield from self._generation_prompts()
+        if self._markers:
             yield from self._arguments()
 
     def other_formats(self, received: str) -> Iterator[Mistake]:

@@ -22,7 +22,7 @@ from mergescope.spec import AddedToken, Kind, Prepend, Spec, Step
 
 _MOST_CHARACTERS = 500
 _SHOWN = 30
-_SPECIAL_LOOKING = re.compile(r"<[|｜][^\s<>]{1,40}[|｜]>|<\w+_\w+>|</?s>|\[/?[A-Z_]{3,20}\]")
+_SPECIAL_LOOKING = re.compile(r"<[|｜][^\s<>]{1,40}[|｜]>|<\w+_\w+>|</?s>|\[/?[A-Z_]{3,20}\]|\[unused\d+\]")
 _MARKER_STARTS = (b"#", b"[", b"<")  # Programs search for the ids of a marker such as `### Response:`.
 
 
@@ -65,8 +65,13 @@ def _unmatched_special_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[st
 
 def _absent_markers(tokenizer: Tokenizer, text: str) -> Iterator[str]:
     for marker in dict.fromkeys(_SPECIAL_LOOKING.findall(text)):
-        if tokenizer.token_to_id(marker) is None and len(ids_of(tokenizer, as_data(marker)) or []) > 1:
+        if len(ids_of(tokenizer, as_data(marker)) or []) < 2:
+            continue
+        token_id = tokenizer.token_to_id(marker)
+        if token_id is None:
             yield f"{quoted(marker)} is no token of this vocabulary, and is split as ordinary text"
+        elif tokenizer.spec.vocabulary.kinds[token_id] == Kind.NORMAL:
+            yield f"{name_of(tokenizer, token_id)} is not marked as an added token, and so is split as ordinary text"
 
 
 def _joined_pair(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:

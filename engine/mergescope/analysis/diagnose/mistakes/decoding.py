@@ -17,6 +17,8 @@ from mergescope.strings import Strings
 
 _TIDIED = re.compile(r" ([.?!,]|n't|'(?:m|s|ve|re))")
 _EAGER_TIDYING = (" (?=[.?!,'])", "")  # A streaming decoder sees only the first character of what follows.
+_EACH_BYTE = "surrogateescape"  # Go replaces each stray byte, where Python replaces a whole unfinished character.
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _MOST_AT_ONCE = 3
 _REPEAT_REACH = 8
 _MOST_SHIFTED_BY = 300
@@ -55,7 +57,9 @@ class DecodingStyle:
 
     offset: int = 0
     skip: Literal["nothing", "special", "added", "bytes", "repeats", "last"] = "nothing"
-    spelling: Literal["bytes", "stored", "metaspace", "spaces only", "but 0xAD", "added unspelled"] = "bytes"
+    spelling: Literal[
+        "bytes", "stored", "metaspace", "later metaspace", "spaces only", "but 0xAD", "added unspelled"
+    ] = "bytes"
     byte_tokens: Literal["bytes", "names", "latin-1"] = "bytes"
     unknown_text: bytes | None = None
     by_token: str | None = None  # The `errors` with which each token is decoded by itself.
@@ -84,7 +88,8 @@ class DecodingStyle:
         ids = self._kept(tokenizer, [(i + self.offset) % tokenizer.vocab_size for i in ids])
         part_of = {i: self._part(tokenizer, i) for i in set(ids)}
         if self.by_token:
-            part_of = {i: part.decode("utf-8", self.by_token).encode() for i, part in part_of.items()}
+            texts = {i: part.decode("utf-8", self.by_token) for i, part in part_of.items()}
+            part_of = {i: _STRAY_BYTE.sub("\ufffd", text).encode() for i, text in texts.items()}
         parts = [part_of[i] for i in ids]
         self._strip_spaces(tokenizer, ids, parts)
         if self.beside_added != "right":
@@ -113,6 +118,8 @@ class DecodingStyle:
                 return stored
             case "metaspace":
                 return stored.replace(b" ", METASPACE.encode())
+            case "later metaspace":
+                return stored.replace(b" ", METASPACE.encode()).replace(METASPACE.encode(), b" ", 1)
             case "spaces only":
                 return stored.replace("Ġ".encode(), b" ").replace("Ċ".encode(), b"\n")
             case "but 0xAD" if "Ń".encode() in stored:
@@ -166,7 +173,7 @@ _ADVICE = {
     "tidied-punctuation": "Turn `clean_up_tokenization_spaces` off.",
     "added-space": "Join the tokens with nothing between, and drop the dummy space at the start.",
     "added-token-spaces": "Print an added token as it is. In transformers, see `spaces_between_special_tokens`.",
-    "lost-space": "Drop only the dummy space, at the start of the whole text. In a stream, decode all the ids so far, "
+    "lost-space": "Drop no space but the dummy one, if the tokenizer adds it. In a stream, decode all the ids so far, "
     "and send what is new.",
     "special-skipped": "Pass `skip_special_tokens=False` to see them.",
     "tokens-skipped": "Print every token that is not a special one.",
@@ -186,9 +193,11 @@ _ROWS: list[tuple[str, str, str, Any]] = [
     ),
     ("token-by-token", "decoded each token by itself, and dropped the parts of characters", "by_token", "ignore"),
     ("token-by-token", "decoded each token by itself, and escaped stray bytes", "by_token", "backslashreplace"),
+    ("token-by-token", "decoded each token by itself, with U+FFFD for each stray byte", "by_token", _EACH_BYTE),
     ("byte-names", "printed byte tokens by name, such as `<0x0A>`", "byte_tokens", "names"),
     ("marks-left-in", "printed tokens as the file spells them, with marks like `Ġ`, `▁` or `##`", "spelling", "stored"),
     ("marks-left-in", "left `▁` in the text", "spelling", "metaspace"),
+    ("marks-left-in", "turned only the first `▁` of each token into a space", "spelling", "later metaspace"),
     ("marks-left-in", "turned `Ġ` and `Ċ` back, but not the rest of GPT-2's alphabet", "spelling", "spaces only"),
     ("tidied-punctuation", "removed the spaces before punctuation (`clean_up_tokenization_spaces`)", "tidy", True),
     ("tidied-punctuation", "removed the space before each `'` or end mark, as a clean-up", "replacing", _EAGER_TIDYING),

@@ -17,6 +17,7 @@ from mergescope.analysis.diagnose.mistakes.variant import (
     editing_ids,
     setting,
 )
+from mergescope.analysis.ids import NO_ID
 from mergescope.analysis.inputs import name_of
 from mergescope.analysis.vocabulary import is_marker
 from mergescope.formats.spelling import METASPACE
@@ -101,6 +102,7 @@ class Ends:
         self._roles = tokenizer.spec.roles
         self._markers = {*np.flatnonzero(is_marker(tokenizer.spec.vocabulary)).tolist(), *self._roles.values()}
         self._markers.discard(tokenizer.spec.fallback.unknown_id if tokenizer.spec.fallback.unknown_id else -1)
+        self._markers.update(self._wrap.before, self._wrap.after)  # CLIP's EOS is its unknown token too.
 
     def wrappings(self, body: list[int], given: list[int], allow_offset: bool) -> Iterator[list[Mistake]]:
         """Each way to get `given` by putting special tokens around `body`, and perhaps adding a constant."""
@@ -127,10 +129,13 @@ class Ends:
         if body and given[start:end] == body and len(given) - end == len(self._wrap.after):
             yield [*self._at_start(given[:start], len(given)), *self._at_end(given[end:], len(given))]
 
+    def is_text(self, token_id: int) -> bool:
+        return 0 <= token_id < self._tokenizer.vocab_size and token_id not in self._markers
+
     def _may_stand_at_an_end(self, ids: list[int]) -> bool:
         """Many programs pad with 0, whichever token that is."""
         is_padded_with_zeros = ids.count(0) > 1
-        return self._markers.issuperset(i for i in ids if i or not is_padded_with_zeros)
+        return self._markers.issuperset(i for i in ids if i != NO_ID and (i or not is_padded_with_zeros))
 
     def truncations(self, variant: Variant, body: list[int], given: list[int]) -> Iterator[list[Mistake]]:
         """Each way to get `given` by cutting the ids short."""
@@ -199,6 +204,9 @@ class Ends:
     def _other_ends(self, kind: MistakeKind, side: str, right: list[int], given: list[int]) -> Mistake:
         change = setting(**{side: tuple(given)})
         advice = f"Add {self._names(right)} once, {side} the text." if right else f"Add nothing {side} the text."
+        if given == [NO_ID]:
+            clause = f"added {kind.code.upper()} {side} the text, and had no id for it"
+            return kind(clause, change, advice=advice)
         if not given:
             return kind(f"did not add {self._names(right)} {side} the text", change, advice=advice)
         if len(given) == 2 and given[0] == given[1]:

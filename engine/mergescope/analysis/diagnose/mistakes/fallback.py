@@ -82,13 +82,12 @@ def alphabet_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
     def unmapped_and_unsplit(variant: Variant) -> Variant:
         return editing_text(unmapped)(variant.with_spec(split=()))
 
-    def mapped(text: str) -> str:
-        return "".join(BYTE_ALPHABET[byte] for byte in as_data(text))
-
     clause = "skipped the byte-level step, which drops spaces and garbles characters beyond ASCII"
     yield _ALPHABET(clause, unmapped_and_unsplit)
     yield _ALPHABET(clause, editing_text(unmapped))
-    yield _ALPHABET("applied the byte-level step twice, so that it encoded `Ġ` for a space", editing_text(mapped))
+    by_word = setting(cut_text=lambda text: [unmapped(word) for word in text.split()])
+    yield _ALPHABET(clause, lambda variant: by_word(variant.with_spec(split=())))
+    yield _ALPHABET("applied the byte-level step twice, so that it encoded `Ġ` for a space", editing_text(_spelled_out))
 
     cutters = Cutters(tokenizer)
 
@@ -104,6 +103,10 @@ def alphabet_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
         yield _ALPHABET(clause, setting(encode_chunk=partial(zero_beyond_ascii, count)))
 
 
+def _spelled_out(text: str) -> str:
+    return "".join(BYTE_ALPHABET[byte] for byte in as_data(text))
+
+
 def _taken_for_byte_level(tokenizer: Tokenizer) -> Iterator[Mistake]:
     """SentencePiece's vocabulary has no `Ġ` for such a program to find, and its file may have no list of merges."""
     cutters = Cutters(tokenizer)
@@ -114,6 +117,8 @@ def _taken_for_byte_level(tokenizer: Tokenizer) -> Iterator[Mistake]:
     clause = "took this vocabulary for a byte-level one, and so lost the spaces"
     advice = "Write a space as `▁`, and not as `Ġ`. Where there is no list of merges, merge by the tokens' scores."
     yield _ALPHABET(clause, setting(encode_chunk=partial(without_spaces, cutters.rightly)), advice=advice)
+    clause_with_marks = "took this vocabulary for a byte-level one, and so encoded `Ġ` for a space"
+    yield _ALPHABET(clause_with_marks, editing_text(_spelled_out), advice=advice)
     unmerged = partial(without_spaces, cutters.encoder(cutters.units))
     yield _ALPHABET(f"{clause} and made no merges", setting(encode_chunk=unmerged), advice=advice)
 

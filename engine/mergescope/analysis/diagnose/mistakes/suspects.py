@@ -22,6 +22,8 @@ from mergescope.spec import LLAMA_CPP_RUNTIMES, LongestMatch
 Account = tuple[Mistake, ...]
 LlamaCpp = Literal["surely", "possibly", "no"]
 
+# These change so few texts that, where one fits, it is likelier than any other mistake that gives the same ids.
+_LEADING = ("word-piece", "older-unicode")
 _MOST_PAIRED = 8
 _MOST_STEPS = 4
 _MOST_IDS_FOR_STEPS = 400
@@ -103,8 +105,7 @@ class Suspects:
         if not trial.found and len(text) <= _LONGEST_FOR_PAIRS:
             for pair in _pairs(trial, possible, respelled, list(recut.values())):
                 trial.attempt(pair)
-        # Ports depart from WordPiece's own rules far more often than from the stages before it.
-        accounts = sorted(dict.fromkeys(trial.found), key=lambda each: (len(each), each[0].cause.code != "word-piece"))
+        accounts = sorted(dict.fromkeys(trial.found), key=lambda each: (len(each), each[0].cause.code not in _LEADING))
         if len(given) < SHORTEST_USUAL_LIMIT:
             # Any mistake that loses the last token looks like truncation, and no program's limit is so low.
             accounts.sort(key=lambda account: (len(account), account[0].cause.code == "truncated"))
@@ -224,6 +225,13 @@ class _Trial:
         # A pattern that lacks a branch may drop what the branch matched.
         return ours == theirs or (len(theirs) < len(ours) and _drops_unmatched_text(tokenizer))
 
+    def spells_exactly(self, ids: Sequence[int]) -> bool:
+        """The same, with every space in its place, even the dummy one."""
+        contents = self._suspects.tokenizer.spec.vocabulary.contents
+        ordinary = ([i for i in each if self._ends.is_text(i)] for each in (ids, self._given))
+        ours, theirs = (b"".join(contents.take(each)) for each in ordinary)
+        return ours == theirs
+
     def _fits_excerpt(self, variant: Variant) -> bool:
         """A quick test for a long text: the ids of the part around the first fault must be among those given."""
         if self._excerpt is None:
@@ -268,6 +276,7 @@ def _pairs(
             if first.group != second.group and not hides_damage:
                 yield first, second
     spelled_alike = [mistake for body, mistake in respelled.items() if trial.spells_given(body)]
-    for first in spelled_alike[:2]:
+    exact = [mistake for body, mistake in respelled.items() if trial.spells_exactly(body)]
+    for first in list(dict.fromkeys([*exact[:2], *spelled_alike]))[:2]:
         for second in _usual_recutting(possible):
             yield first, second

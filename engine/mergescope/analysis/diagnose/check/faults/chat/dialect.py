@@ -23,6 +23,7 @@ _NOT_IN_LLAMA_CPP = (
     (rf"\.(?:{_METHODS})(?=\()", "Python's method"),
     (rf"\|\s*(?:{_FILTERS})\b", "the filter"),
 )
+_NOT_IN_LM_STUDIO = re.compile(r"\| ?safe\b|\bis (?:not )?sequence\b")
 
 
 def unportable_jinja(subject: Subject) -> Iterator[Finding]:
@@ -42,14 +43,15 @@ def unportable_jinja(subject: Subject) -> Iterator[Finding]:
             {"constructs": list(found)[:MOST_LISTED]},
             is_common=not subject.gguf,
         )
-    if subject.gguf and re.search(r"\|\s*safe\b", code):
+    lacked = list(dict.fromkeys(" ".join(match.split()) for match in _NOT_IN_LM_STUDIO.findall(code)))
+    if subject.gguf and lacked:
         yield Finding(
             "template-dialect",
             "note",
-            "The chat template uses the filter `safe`, which LM Studio has lacked",
-            "Older releases of its Jinja engine fail with `Unknown StringValue filter: safe`.",
-            "Update the program, or take `| safe` out. It has no effect unless text is joined to its result.",
-            {"constructs": ["safe"]},
+            f"The chat template uses {listed(f'`{each}`' for each in lacked)}, which LM Studio has lacked",
+            "Older releases of its Jinja engine fail with `Unknown StringValue filter` or `Unknown test`.",
+            "Update the program, or write those parts in plainer Jinja.",
+            {"constructs": lacked},
         )
     extensions = ["`{% generation %}`"] if subject.chat_template.facts.has_generation_tags else []
     if "strftime_now(" in code and "strftime_now is" not in code:

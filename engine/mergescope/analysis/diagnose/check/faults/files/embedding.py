@@ -40,7 +40,7 @@ def embedding_rows(subject: Subject) -> Iterator[Finding]:
             "The vocabulary and the embedding differ in size",
             f"There are {size:,} tokens and {rows:,} embedding rows. llama.cpp wants the two equal, so the model fails "
             "to load with a wrong-shape error.",
-            "Pad the vocabulary with unused tokens.",
+            "If added tokens were lost, copy them with `--like ORIGINAL`. Else pad the vocabulary with unused tokens.",
             {"tokens": size, "rows": rows, "surplus": []},
             edits=_resizing(rows),
         )
@@ -137,12 +137,13 @@ def spare_rows(subject: Subject) -> Iterator[Finding]:
             evidence,
         )
     elif lacks_tokens(subject):
+        is_few = spare <= _MOST_LOST_TOKENS  # Multilingual MiniLM is published with 35 rows more.
         yield Finding(
             "embedding-rows",
-            "warning" if spare <= _MOST_LOST_TOKENS else "note",  # Multilingual MiniLM is published with 35.
-            f"The tokenizer lacks {counted(spare, 'token')} that the model has",
-            f"{counts}, which is no round number, so this is hardly padding. Either added tokens were lost, as when "
-            "added_tokens.json is left out, or a token is missing from the vocabulary and every later id is shifted.",
+            "warning" if is_few else "note",
+            f"The tokenizer {'lacks' if is_few else 'may lack'} {counted(spare, 'token')} that the model has",
+            f"{counts}, which is no round number, as padding usually is. Added tokens may be lost, as when "
+            "added_tokens.json is left out, or the vocabulary may lack one, which shifts every later id.",
             "Get the files of the tokenizer that the model was trained with. If the rows are unused, pad the "
             "vocabulary to their number.",
             evidence,
@@ -165,11 +166,13 @@ def beyond_the_base_model(subject: Subject) -> Iterator[Finding]:
     family = subject.family
     size = subject.tokenizer.vocab_size
     is_known = subject.spec.about.embedding_rows is not None
-    if subject.gguf or is_known or not family or not family.rows or not 0 < size - family.rows <= _MOST_ADDED:
+    if subject.gguf or is_known or not family or not family.rows or size <= family.rows:
         return
-    names = listed((name_of(subject.tokenizer, token_id) for token_id in range(family.rows, size)), 3)
     path = subject.spec.about.path
     is_adapter = bool(path and Path(path).with_name("adapter_config.json").exists())
+    if size - family.rows > _MOST_ADDED and not is_adapter:
+        return
+    names = listed((name_of(subject.tokenizer, token_id) for token_id in range(family.rows, size)), 3)
     yield Finding(
         "embedding-rows",
         "warning" if is_adapter else "note",

@@ -107,6 +107,13 @@ def absent_files(subject: Subject) -> Iterator[Finding]:
 
 def nested_stop_ids(subject: Subject) -> Iterator[Finding]:
     stored = subject.json
+    only_for_generation = ids_in(stored.generation_config, "eos") and not ids_in(subject.model_config, "eos")
+    if only_for_generation and stored.config and subject.continues_text:
+        yield _note(
+            "config.json has no `eos_token_id`, so programs that read only that file never stop",
+            "The stop ids are only in generation_config.json.",
+            "Copy `eos_token_id` into config.json too.",
+        )
     is_nested = ids_in(subject.model_config, "eos") and not ids_in(stored.config, "eos")
     if is_nested and not stored.generation_config and subject.may_generate:
         yield Finding(
@@ -117,6 +124,16 @@ def nested_stop_ids(subject: Subject) -> Iterator[Finding]:
             "that look in the first, or at the top of the second, find no stop token and generate on.",
             "Copy generation_config.json from the original model.",
             {},
+        )
+
+
+def ranks_as_model_file(subject: Subject) -> Iterator[Finding]:
+    about = subject.spec.about
+    if about.format == "tiktoken" and about.files[0].endswith(".model"):
+        yield _note(
+            f"{about.files[0]} is a tiktoken rank file, and no SentencePiece model",
+            "Programs that expect SentencePiece under that name fail to parse it.",
+            "Use a program that reads tiktoken's files, or give it the model's tokenizer.json.",
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mergescope.analysis.diagnose.check.faults.special.markers import setting_flags
 from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.subject import Subject
-from mergescope.analysis.inputs import chips_of, ids_of
+from mergescope.analysis.inputs import chips_of, ids_of, name_of
 from mergescope.report.prose import quoted
 
 
@@ -58,3 +58,19 @@ def wrong_pairs(subject: Subject) -> Iterator[Finding]:
         subject.copy_from_original("the post-processor"),
         {"pair": [list(part) for part in wrap.pair]},
     )
+
+
+def pooled_at_highest_id(subject: Subject) -> Iterator[Finding]:
+    """CLIP's first configs have a wrong EOS id, for which transformers takes the highest id of a text as its end."""
+    eos = subject.spec.roles.get("eos")
+    is_old_clip = subject.architecture.startswith("clip") and subject.model_config.get("eos_token_id") == 2
+    if is_old_clip and eos is not None and eos < subject.tokenizer.vocab_size - 1:
+        yield Finding(
+            "id-conflict",
+            "warning",
+            "CLIP takes an added token for the end of a text",
+            "`eos_token_id` in config.json is 2, so transformers pools a text at its highest id. That was EOS until "
+            f"{name_of(subject.tokenizer, eos + 1)} was added. A text that holds it gets a wrong embedding.",
+            f"Set `eos_token_id` to {eos} in config.json.",
+            {"role": "eos", "file": "config.json", "listed_id": 2, "id": eos},
+        )

@@ -296,7 +296,7 @@ def double_bos(subject: Subject) -> Iterator[Finding]:
 
 
 def _starts_each_turn(subject: Subject, bos: str | None) -> bool:
-    return bos is not None and (subject.conversations.continued or "").count(bos) > 1
+    return bos is not None and bos in subject.added_ids and (subject.conversations.continued or "").count(bos) > 1
 
 
 def unpooled_end(subject: Subject) -> Iterator[Finding]:

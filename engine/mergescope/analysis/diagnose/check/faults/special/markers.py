@@ -201,9 +201,10 @@ def missing_markers(subject: Subject) -> Iterator[Finding]:
     if not absent:
         return
     by_folded_text = {_folded(text): text for text in subject.added_ids}
+    written_tokens = [text for text in subject.added_ids if any(text in each for each in subject.conversations.texts)]
     missing = {}
     for marker in absent[:MOST_LISTED]:
-        if any(marker in text for text in subject.added_ids) or len(ids_of(tokenizer, marker) or ()) == 1:
+        if any(marker in text for text in written_tokens) or len(ids_of(tokenizer, marker) or ()) == 1:
             continue
         # `[INST]` and `<think>` are often meant as plain text. `<start_of_turn>`, which has no closing tag, is not.
         is_unpaired = marker[0] == "<" and "/" not in marker and f"</{marker[1:]}" not in subject.markers

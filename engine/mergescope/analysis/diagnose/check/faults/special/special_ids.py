@@ -127,7 +127,7 @@ def conflicting_ids(subject: Subject) -> Iterator[Finding]:
     yield Finding(
         "id-conflict",
         "warning",
-        "The files give one token two ids",
+        "The files disagree on a token's id",
         f"{message}Programs that read different files give the model different ids.",
         f"Every file must give the id used in training. {subject.copy_from_original('the added tokens')}",
         {
