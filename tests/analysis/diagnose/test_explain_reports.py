@@ -317,3 +317,24 @@ def test_an_edit_that_was_made_in_several_places():
 def test_one_replacement_character_for_each_byte():
     ids = [oracle().token_to_id(spelling) for spelling in ("a", "âĢ", "¦")]  # The last two are the bytes of `…`.
     assert "for each stray byte" in mergescope.explain(BYTE_LEVEL, ids=ids, decoded="a" + 3 * "\ufffd").summary
+
+
+def test_bytes_as_ids():
+    text = "The sisters"
+    assert "the value of each byte" in mergescope.explain(SCORED, text, list(text.encode())).summary
+
+
+def test_a_word_put_inside_another():
+    summary = mergescope.explain(BYTE_LEVEL, "pingpong", oracle().encode("pingNonepong").ids).summary
+    assert "`None` put in before `pong`" in summary
+
+
+def test_a_broken_character_is_not_called_an_edit_of_the_text():
+    ids = oracle().encode("so 歯 it is").ids
+    ids[ids.index(oracle().token_to_id("Ń"))] = oracle().token_to_id("x")
+    assert "got the text" not in mergescope.explain(BYTE_LEVEL, "so 歯 it is", ids).summary
+
+
+def test_an_offset_does_not_turn_id_0_into_a_missing_one():
+    shifted = [i + 1 for i in mergescope.load(SCORED).encode("so it is", add_special=False)]
+    assert "had no id" not in mergescope.explain(SCORED, "so it is", [0, *shifted]).summary

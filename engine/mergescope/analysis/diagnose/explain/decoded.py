@@ -144,6 +144,8 @@ def _about_right_text(tokenizer: Tokenizer, ids: list[int]) -> str:
         if token.id in ids and (token.lstrip or token.rstrip):
             name = name_of(tokenizer, token.id)
             return f"This is the right text. In encoding, {name} swallows whitespace beside it (`lstrip` or `rstrip`)."
+    if set(ids[-1:]) & {*tokenizer.spec.about.stop_ids, tokenizer.spec.roles.get("pad")}:
+        return "This is the right text. It ends with a stop or PAD token, which `skip_special_tokens` leaves out."
     return "This is the right text."
 
 

@@ -135,6 +135,8 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     if found.unmerged and is_near and not has_sure_cause:
         summary = f"{_SAME_TEXT} {summary}"
         notes += (_SAME_TEXT_NOTE,)
+    # Padding with an ordinary token looks like a fault in the text, which its cause has shown it not to be.
+    is_only_at_the_ends = all(cause.stage == "wrap" for cause in causes)
     if as_a_runtime and as_a_runtime != accounts[0]:
         summary += f" It may simply have {as_a_runtime[0].cause.clause}."
     return Explanation(
@@ -149,7 +151,7 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
         rivals=rivals,
         stage=known_stage or found.stage,
         position=first_mismatch(tokenizer, right, given).theirs.start,
-        step=found.sentence,
+        step=None if causes and is_only_at_the_ends and found.stage != "wrap" else found.sentence,
         notes=notes,
     )
 
@@ -174,12 +176,12 @@ def _rivals(suspects: Suspects, accounts: list[Account]) -> Iterator[Rival]:
     """The other accounts that are as simple as the first. One that no text tells from it is just another wording."""
     separator = Separator(suspects.tokenizer)
     as_simple = {_causes(account): account for account in accounts if len(account) == len(accounts[0])}
-    # Accounts of one kind differ little, so each kind is heard once before any is heard again.
+    # Accounts of one kind differ little. After the runner-up, each kind is heard once before any is heard again.
     heard: Counter[tuple[str, ...]] = Counter()
     turns = {}
-    for causes in as_simple:
+    for place, causes in enumerate(as_simple):
         codes = tuple(cause.code for cause in causes)
-        turns[causes] = heard[codes]
+        turns[causes] = heard[codes] if place > 1 else 0
         heard[codes] += 1
     for causes in sorted(turns, key=turns.__getitem__)[1 : 1 + _MOST_RIVALS]:
         account = as_simple[causes]

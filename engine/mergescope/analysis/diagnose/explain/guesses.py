@@ -22,7 +22,16 @@ from mergescope.analysis.diagnose.mistakes.special import (
     with_tokens,
     without_tokens,
 )
-from mergescope.analysis.diagnose.mistakes.variant import Change, Mistake, MistakeKind, Variant, as_data, editing_body
+from mergescope.analysis.diagnose.mistakes.variant import (
+    Change,
+    Mistake,
+    MistakeKind,
+    Variant,
+    as_data,
+    editing_body,
+    setting,
+    setting_spec,
+)
 from mergescope.analysis.ids import NO_ID
 from mergescope.analysis.inputs import as_text, name_of
 from mergescope.analysis.vocabulary import is_marker
@@ -75,6 +84,9 @@ def added_token_guesses(tokenizer: Tokenizer, text: str, body: list[int], given:
 
 def vocabulary_guesses(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Iterator[Mistake]:
     """That the program numbers its tokens in another way."""
+    as_bytes = _in_turn(setting_spec(normalize=(), split=()), setting(encode_chunk=list))
+    advice = "Look the text's tokens up in the vocabulary. An id is not the number of a byte."
+    yield WRONG_IDS("gave the value of each byte as its id", as_bytes, advice=advice)
     yield from _older_vocabularies(tokenizer, body, given)
     yield from _shifted_ids(tokenizer, body, given)
     yield from _failed_lookups(tokenizer, body, given)

@@ -16,6 +16,7 @@ from mergescope.analysis.vocabulary import is_marker
 from mergescope.display import counted
 from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.json import SURROGATE
 from mergescope.report.prose import listed, parting, quoted
 
 _LONGEST_COMPARED = 2000  # Of the part that differs. `difflib` takes quadratic time.
@@ -41,7 +42,9 @@ class SpelledTexts(NamedTuple):
 
     @property
     def differ(self) -> bool:
-        return bool(self.ours and self.theirs) and self.ours != self.theirs
+        """Whether the program may have got another text. A broken character comes from a wrong id instead."""
+        is_broken = SURROGATE.search(self.theirs) and not SURROGATE.search(self.ours)
+        return bool(self.ours and self.theirs) and self.ours != self.theirs and not is_broken
 
 
 def spelled_texts(tokenizer: Tokenizer, body: list[int], given: list[int]) -> SpelledTexts:
@@ -68,6 +71,9 @@ def changed_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts) -> Iterator[
 def edited_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts, advice: str) -> Iterator[Mistake]:
     """That the program encoded another text rightly, which is this one with some edits that follow no rule."""
     changes = _changes(*(_WORD.findall(text) for text in texts))
+    is_one_insertion = not parting(*texts)[0]
+    if is_one_insertion and any(change.old for change in changes):  # It is inside a word.
+        changes = _changes(*texts)
     kept = len(texts.ours) - sum(len(change.old) for change in changes)
     if not changes or 2 * kept < min(map(len, texts)):
         return

@@ -27,7 +27,7 @@ def fault_in_the_files(tokenizer: Tokenizer, aspect: Aspect) -> str:
     known = _known_faults.setdefault(tokenizer, {})
     if aspect not in known:
         titles = [finding.title for finding in faults_in(tokenizer, aspect)]
-        known[aspect] = f" But the files themselves are faulty, as `check` explains: {titles[0]}." if titles else ""
+        known[aspect] = f" The files themselves are faulty, as `check` explains: {titles[0]}." if titles else ""
     return known[aspect]
 
 

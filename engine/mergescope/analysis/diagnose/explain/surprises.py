@@ -44,6 +44,7 @@ def damage(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     """The surprises that keep part of the text from the model."""
     yield from _unmatched_special_tokens(tokenizer, trace)
     yield from _lost_text(tokenizer, trace)
+    yield from _punctuation_as_pad(tokenizer, trace)
     yield from islice(_absent_markers(tokenizer, as_text(trace.data)), 1)
 
 
@@ -61,6 +62,12 @@ def _unmatched_special_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[st
         if token_id not in looked_for and content and content in rest:
             name = name_of(tokenizer, token_id)
             yield f"{spec.about.runtime} never looks for {name} in a text, and splits it as ordinary text"
+
+
+def _punctuation_as_pad(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
+    pad = tokenizer.spec.roles.get("pad")
+    if pad is not None and pad in trace.ids[trace.causes == Cause.ADDED_TOKEN] and len(tokenizer.id_to_token(pad)) == 1:
+        yield f"the config makes {name_of(tokenizer, pad)} PAD, so it is cut out of a text as a special token"
 
 
 def _absent_markers(tokenizer: Tokenizer, text: str) -> Iterator[str]:

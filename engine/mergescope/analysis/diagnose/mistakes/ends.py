@@ -118,7 +118,8 @@ class Ends:
             for ends_offset in sorted({0, offset}, key=abs, reverse=True):
                 before = [i - ends_offset for i in given[:start]]
                 after = [i - ends_offset for i in given[end:]]
-                if self._may_stand_at_an_end(before) and self._may_stand_at_an_end(after):
+                is_made_negative = ends_offset and NO_ID in (*before, *after)
+                if not is_made_negative and self._may_stand_at_an_end(before) and self._may_stand_at_an_end(after):
                     mistakes = [*self._at_start(before, len(given)), *self._at_end(after, len(given))]
                     yield [self._offset(offset, bool(ends_offset)), *mistakes] if offset else mistakes
 

@@ -1,6 +1,6 @@
 """Mistakes with text that has no token: byte fallback, and the unknown token."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -8,6 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from mergescope.analysis.diagnose.mistakes.chunk_encoders import Cutters
+from mergescope.analysis.diagnose.mistakes.merging import WRONG_IDS
 from mergescope.analysis.diagnose.mistakes.variant import (
     Change,
     ChunkEncoder,
@@ -85,22 +86,30 @@ def alphabet_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
     clause = "skipped the byte-level step, which drops spaces and garbles characters beyond ASCII"
     yield _ALPHABET(clause, unmapped_and_unsplit)
     yield _ALPHABET(clause, editing_text(unmapped))
-    by_word = setting(cut_text=lambda text: [unmapped(word) for word in text.split()])
-    yield _ALPHABET(clause, lambda variant: by_word(variant.with_spec(split=())))
     yield _ALPHABET("applied the byte-level step twice, so that it encoded `Ġ` for a space", editing_text(_spelled_out))
 
     cutters = Cutters(tokenizer)
 
-    def zero_beyond_ascii(count: Callable[[bytes], int], chunk: bytes) -> list[int]:
-        runs = (bytes(run) for _, run in groupby(chunk, lambda byte: byte < 0x80))
-        return [i for run in runs for i in (cutters.rightly(run) if run.isascii() else [0] * count(run))]
+    def with_zeros(lost: Container[int], count: Callable[[bytes], int], chunk: bytes) -> list[int]:
+        ids = []
+        for is_lost, run in groupby(chunk, lost.__contains__):
+            data = bytes(run)
+            ids += [0] * count(data) if is_lost else cutters.rightly(data)
+        return ids
 
-    clause = "found no token for any byte beyond ASCII, and dropped those bytes"
-    yield _ALPHABET(clause, setting(encode_chunk=partial(zero_beyond_ascii, lambda run: 0)))
-    counts: dict[str, Callable[[bytes], int]] = {"byte": len, "character": lambda run: len(as_text(run))}
-    for unit, count in counts.items():
-        clause = f"found no token for any {unit} beyond ASCII, and gave id 0 for each"
-        yield _ALPHABET(clause, setting(encode_chunk=partial(zero_beyond_ascii, count)))
+    beyond_ascii = range(0x80, 0x100)
+    for clause, encode in {
+        "any byte beyond ASCII, and dropped those bytes": partial(with_zeros, beyond_ascii, lambda run: 0),
+        "any byte beyond ASCII, and gave id 0 for each": partial(with_zeros, beyond_ascii, len),
+        "any character beyond ASCII, and gave id 0 for each": partial(with_zeros, beyond_ascii, _character_count),
+    }.items():
+        yield _ALPHABET(f"found no token for {clause}", setting(encode_chunk=encode))
+    clause = "found no token for the byte 0xAD, which is `Ń` in GPT-2's alphabet, and gave id 0"
+    yield replace(WRONG_IDS, group="fallback")(clause, setting(encode_chunk=partial(with_zeros, [0xAD], len)))
+
+
+def _character_count(data: bytes) -> int:
+    return len(as_text(data))
 
 
 def _spelled_out(text: str) -> str:

@@ -105,7 +105,7 @@ class Suspects:
         if not trial.found and len(text) <= _LONGEST_FOR_PAIRS:
             for pair in _pairs(trial, possible, respelled, list(recut.values())):
                 trial.attempt(pair)
-        accounts = sorted(dict.fromkeys(trial.found), key=lambda each: (len(each), each[0].cause.code not in _LEADING))
+        accounts = sorted(dict.fromkeys(trial.found), key=_unlikeliness)
         if len(given) < SHORTEST_USUAL_LIMIT:
             # Any mistake that loses the last token looks like truncation, and no program's limit is so low.
             accounts.sort(key=lambda account: (len(account), account[0].cause.code == "truncated"))
@@ -162,6 +162,10 @@ def _only_cuts(mistake: Mistake) -> bool:
 def _fits_much(mistake: Mistake) -> bool:
     """Whether a mistake destroys so much that, beside another, it would fit ids by chance."""
     return mistake.cause.code in ("text-encoding", "id-width")
+
+
+def _unlikeliness(account: Account) -> tuple[int, bool, bool]:
+    return len(account), account[0].cause.code not in _LEADING, _fits_much(account[0])
 
 
 def _usual_recutting(mistakes: list[Mistake]) -> list[Mistake]:

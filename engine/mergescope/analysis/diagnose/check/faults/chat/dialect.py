@@ -23,7 +23,7 @@ _NOT_IN_LLAMA_CPP = (
     (rf"\.(?:{_METHODS})(?=\()", "Python's method"),
     (rf"\|\s*(?:{_FILTERS})\b", "the filter"),
 )
-_NOT_IN_LM_STUDIO = re.compile(r"\| ?safe\b|\bis (?:not )?sequence\b")
+_NOT_IN_LM_STUDIO = re.compile(r"\| ?safe\b|\bis (?:not )?sequence\b|\[::-1\]")
 
 
 def unportable_jinja(subject: Subject) -> Iterator[Finding]:
@@ -49,7 +49,7 @@ def unportable_jinja(subject: Subject) -> Iterator[Finding]:
             "template-dialect",
             "note",
             f"The chat template uses {listed(f'`{each}`' for each in lacked)}, which LM Studio has lacked",
-            "Older releases of its Jinja engine fail with `Unknown StringValue filter` or `Unknown test`.",
+            "Older releases of its Jinja engine fail on that, as with `Unknown StringValue filter` or a syntax error.",
             "Update the program, or write those parts in plainer Jinja.",
             {"constructs": lacked},
         )
