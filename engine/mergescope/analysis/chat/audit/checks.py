@@ -27,6 +27,7 @@ _PART_CHARACTERS = 1 << 19
 _TOKENS_AROUND = 14  # Drawn on each side of a fault.
 _MOST_DRAWN = 300  # Of a row whose fault has no one place.
 _TERMINATOR_TOKENS = 3  # A stop token may be followed by a newline or two that are also trained.
+_SHORTEST_HEADER = 9  # Characters, as in `assistant`.
 
 _IMAGE_COLUMNS = frozenset({"image", "images"})
 _IMAGE = re.compile(r"(?i)[<\[][^\s<>]{0,20}(?:image|img|vision)")  # A placeholder, such as `<image>` or `[IMG]`.
@@ -259,12 +260,13 @@ def _message_faults(source: str, request: Request, rendered: Rendered) -> Iterat
     """The faults of one row that need no tokens, each with a remark."""
     if prints_parts(request, rendered):
         yield "parts-printed", ""
-    if nulls := null_fields(request, rendered):
+    if request.tools and (nulls := null_fields(request, rendered)):
         yield "null-parameter", f"It has null for {listed(map(quoted, nulls))}."
     has_calls = any("tool_calls" in message for message in request.messages)
     if has_calls and (warning := next(call_warnings(source, request, rendered), None)):
         yield "call-garbled", warning
-    if opens_an_answer(rendered):
+    ends_with_an_answer = rendered.answers and len(rendered.text) - rendered.answers[-1][1] < _SHORTEST_HEADER
+    if not ends_with_an_answer and opens_an_answer(rendered):
         yield "turn-opened", ""
     if rendered.dropped:
         dropped = describe_dropped(rendered)

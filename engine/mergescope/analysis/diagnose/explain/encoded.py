@@ -1,6 +1,5 @@
 """Explains the ids that a program gave for one text."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -15,12 +14,11 @@ from mergescope.analysis.diagnose.explain.headline import (
 )
 from mergescope.analysis.diagnose.explain.ranking import likeliest_accounts
 from mergescope.analysis.diagnose.explain.remarks import fault_in_the_files, notes_on_right_ids
+from mergescope.analysis.diagnose.explain.rivals import Rival, causes_of, confirmation_of, rivals_of, spaced
 from mergescope.analysis.diagnose.mistakes.departure import departure
-from mergescope.analysis.diagnose.mistakes.ends import FAIRSEQ_ADVICE, usual_ends
+from mergescope.analysis.diagnose.mistakes.ends import usual_ends
 from mergescope.analysis.diagnose.mistakes.evidence import first_mismatch, id_rows
-from mergescope.analysis.diagnose.mistakes.separating import Separator
-from mergescope.analysis.diagnose.mistakes.shrinking import mismatches
-from mergescope.analysis.diagnose.mistakes.suspects import Account, Suspects
+from mergescope.analysis.diagnose.mistakes.suspects import Suspects
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause, Stage, as_data
 from mergescope.analysis.escapes import escape
 from mergescope.analysis.inputs import ids_of, name_of, provenance_of
@@ -34,24 +32,12 @@ from mergescope.report.provenance import Provenance
 Verdict = Literal["right", "explained", "unexplained"]
 
 TONES: dict[Verdict, Tone] = {"right": "good", "explained": "error", "unexplained": "warning"}
-_MOST_RIVALS = 4
 _FEW_TOKENS = 4
-_LOSSY_CODES = ("dropped-text", "text-encoding", "word-piece", "unknown-token")
 _SAME_TEXT = "These ids spell the right text in other tokens, which is no fault if a model generated them."
 _SAME_TEXT_NOTE = (
     "A text has many spellings, and encoding gives only one. To keep a model's own, pass its ids on, and do not encode "
     "their text again."
 )
-
-
-@dataclass(frozen=True)
-class Rival:
-    """Another account of the same ids, and a text on which it parts from the likeliest one."""
-
-    causes: tuple[NamedCause, ...]
-    text: str
-    ids: list[int]  # What a program with these causes gives for the text.
-    likeliest_ids: list[int]  # What a program with the likeliest causes gives.
 
 
 @dataclass(frozen=True)
@@ -91,11 +77,7 @@ class Explanation(Report):
 
 
 def _rival_row(rival: Rival) -> tuple[str, ...]:
-    return clauses(rival.causes), quoted(rival.text), _spaced(rival.ids), _spaced(rival.likeliest_ids)
-
-
-def _spaced(ids: list[int]) -> str:
-    return " ".join(map(str, ids)) or "nothing"
+    return clauses(rival.causes), quoted(rival.text), spaced(rival.ids), spaced(rival.likeliest_ids)
 
 
 def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bool) -> Explanation:
@@ -115,8 +97,8 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     suspects = Suspects(tokenizer, from_llama_cpp, list(added_token_guesses(tokenizer, text, body, given)))
     as_a_runtime = suspects.guessed_account(text, given, runtimes)
     accounts = likeliest_accounts(suspects, text, body, given, as_a_runtime)
-    causes = _causes(accounts[0]) if accounts else ()
-    rivals = tuple(_rivals(suspects, accounts))
+    causes = causes_of(accounts[0]) if accounts else ()
+    rivals = tuple(rivals_of(suspects, accounts))
     others = (cause for rival in rivals for cause in rival.causes if cause not in causes)
     has_one_stage = len(causes) == 1 and causes[0].code != "other-runtime"
     known_stage = causes[0].stage if has_one_stage else None
@@ -124,7 +106,7 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
 
     if causes:
         runner_up = rivals[0].causes if rivals else ()
-        confirmation = None if rivals else _confirmation(suspects, accounts[0], text)
+        confirmation = None if rivals else confirmation_of(suspects, accounts[0], text)
         notes += (confirmation,) if confirmation else ()
         summary = headline_of_causes(tokenizer, trace, causes, runner_up, found, bool(confirmation))
     else:
@@ -135,10 +117,10 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     if found.unmerged and is_near and not has_sure_cause:
         summary = f"{_SAME_TEXT} {summary}"
         notes += (_SAME_TEXT_NOTE,)
-    # Padding with an ordinary token looks like a fault in the text, which its cause has shown it not to be.
-    is_only_at_the_ends = all(cause.stage == "wrap" for cause in causes)
     if as_a_runtime and as_a_runtime != accounts[0]:
         summary += f" It may simply have {as_a_runtime[0].cause.clause}."
+    # Padding with an ordinary token looks like a fault in the text, which its cause has shown it not to be.
+    is_misread = causes and all(cause.stage == "wrap" for cause in causes) and found.stage != "wrap"
     return Explanation(
         "explained" if causes else "unexplained",
         summary,
@@ -151,7 +133,7 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
         rivals=rivals,
         stage=known_stage or found.stage,
         position=first_mismatch(tokenizer, right, given).theirs.start,
-        step=None if causes and is_only_at_the_ends and found.stage != "wrap" else found.sentence,
+        step=None if is_misread else found.sentence,
         notes=notes,
     )
 
@@ -163,47 +145,6 @@ def _with_one_bos(tokenizer: Tokenizer, text: str, given: list[int]) -> Tokenize
     if wrap.before and own == given[:1] == [wrap.before[0]] and given[: len(wrap.before) + 1] != [*wrap.before, *own]:
         return tokenizer.replace(wrap=replace(wrap, before=()))
     return tokenizer
-
-
-def _causes(account: Account) -> tuple[NamedCause, ...]:
-    causes = tuple(mistake.cause for mistake in account)
-    # fairseq numbers the special tokens anew too, so what looks like a wrong BOS is part of the same mistake.
-    is_fairseq = any(cause.advice == FAIRSEQ_ADVICE for cause in causes)
-    return tuple(cause for cause in causes if not (is_fairseq and cause.code == "bos"))
-
-
-def _rivals(suspects: Suspects, accounts: list[Account]) -> Iterator[Rival]:
-    """The other accounts that are as simple as the first. One that no text tells from it is just another wording."""
-    separator = Separator(suspects.tokenizer)
-    as_simple = {_causes(account): account for account in accounts if len(account) == len(accounts[0])}
-    # Accounts of one kind differ little. After the runner-up, each kind is heard once before any is heard again.
-    heard: Counter[tuple[str, ...]] = Counter()
-    turns = {}
-    for place, causes in enumerate(as_simple):
-        codes = tuple(cause.code for cause in causes)
-        turns[causes] = heard[codes] if place > 1 else 0
-        heard[codes] += 1
-    for causes in sorted(turns, key=turns.__getitem__)[1 : 1 + _MOST_RIVALS]:
-        account = as_simple[causes]
-        likeliest = suspects.variant(accounts[0])
-        rival = suspects.variant(account)
-        if (text := separator.text_between(likeliest, rival)) is not None:
-            yield Rival(causes, text, rival.encode(text) or [], likeliest.encode(text) or [])
-
-
-def _confirmation(suspects: Suspects, account: Account, text: str) -> str | None:
-    """A second text to try, if a mistake that loses much is shown by only one place. Others lose the same there."""
-    if not any(mistake.cause.code in _LOSSY_CODES for mistake in account):
-        return None
-    right = suspects.variant(())
-    wrong = suspects.variant(account)
-    if len(list(mismatches(right.body(text) or [], wrong.body(text) or []))) > 1:
-        return None
-    other = Separator(suspects.tokenizer).text_between(right, wrong)
-    if other is None or other == text:
-        return None
-    theirs = _spaced(wrong.encode(other) or [])
-    return f"To be sure, give your program {quoted(other)}. With this mistake, it gives {theirs}."
 
 
 def _notes(file: Tokenizer, tokenizer: Tokenizer, right: list[int]) -> Iterator[str]:

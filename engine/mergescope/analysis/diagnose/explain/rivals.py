@@ -1,0 +1,70 @@
+"""How sure the likeliest account is: what else gives the same ids, and which further text would settle it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mergescope.analysis.diagnose.mistakes.ends import FAIRSEQ_ADVICE
+from mergescope.analysis.diagnose.mistakes.separating import Separator
+from mergescope.analysis.diagnose.mistakes.shrinking import mismatches
+from mergescope.analysis.diagnose.mistakes.suspects import Account, Suspects
+from mergescope.analysis.diagnose.mistakes.variant import NamedCause
+from mergescope.report.prose import quoted
+
+_MOST_RIVALS = 4
+_LOSSY_CODES = ("dropped-text", "text-encoding", "word-piece", "unknown-token")
+
+
+@dataclass(frozen=True)
+class Rival:
+    """Another account of the same ids, and a text on which it parts from the likeliest one."""
+
+    causes: tuple[NamedCause, ...]
+    text: str
+    ids: list[int]  # What a program with these causes gives for the text.
+    likeliest_ids: list[int]  # What a program with the likeliest causes gives.
+
+
+def causes_of(account: Account) -> tuple[NamedCause, ...]:
+    causes = tuple(mistake.cause for mistake in account)
+    # fairseq numbers the special tokens anew too, so what looks like a wrong BOS is part of the same mistake.
+    is_fairseq = any(cause.advice == FAIRSEQ_ADVICE for cause in causes)
+    return tuple(cause for cause in causes if not (is_fairseq and cause.code == "bos"))
+
+
+def rivals_of(suspects: Suspects, accounts: list[Account]) -> Iterator[Rival]:
+    """The other accounts that are as simple as the first. One that no text tells from it is just another wording."""
+    separator = Separator(suspects.tokenizer)
+    as_simple = {causes_of(account): account for account in accounts if len(account) == len(accounts[0])}
+    # Accounts of one kind differ little. After the runner-up, each kind is heard once before any is heard again.
+    heard: Counter[tuple[str, ...]] = Counter()
+    turns = {}
+    for place, causes in enumerate(as_simple):
+        codes = tuple(cause.code for cause in causes)
+        turns[causes] = heard[codes] if place > 1 else 0
+        heard[codes] += 1
+    for causes in sorted(turns, key=turns.__getitem__)[1 : 1 + _MOST_RIVALS]:
+        account = as_simple[causes]
+        likeliest = suspects.variant(accounts[0])
+        rival = suspects.variant(account)
+        if (text := separator.text_between(likeliest, rival)) is not None:
+            yield Rival(causes, text, rival.encode(text) or [], likeliest.encode(text) or [])
+
+
+def confirmation_of(suspects: Suspects, account: Account, text: str) -> str | None:
+    """A second text to try, if a mistake that loses much is shown by only one place. Others lose the same there."""
+    if not any(mistake.cause.code in _LOSSY_CODES for mistake in account):
+        return None
+    right = suspects.variant(())
+    wrong = suspects.variant(account)
+    if len(list(mismatches(right.body(text) or [], wrong.body(text) or []))) > 1:
+        return None
+    other = Separator(suspects.tokenizer).text_between(right, wrong)
+    if other is None or other == text:
+        return None
+    theirs = spaced(wrong.encode(other) or [])
+    return f"To be sure, give your program {quoted(other)}. With this mistake, it gives {theirs}."
+
+
+def spaced(ids: list[int]) -> str:
+    return " ".join(map(str, ids)) or "nothing"
