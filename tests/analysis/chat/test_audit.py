@@ -279,3 +279,9 @@ def test_a_terminator_that_is_not_eos_is_noted(tmp_path):
 def test_a_template_that_always_opens_another_answer(tmp_path):
     always = templated(PLAIN.replace("add_generation_prompt", "true"))
     assert found(audit(always, write(tmp_path / "rows.jsonl", [GOOD]))) == {"turn-opened": [1]}
+
+
+def test_reasoning_under_another_key(tmp_path):
+    tokenizer = templated(PLAIN.replace("{{ m.content }}", "{{ m.reasoning_content }}{{ m.content }}"))
+    rows = [{"messages": [user("Hi"), assistant("Yes", **{key: "Hm"})]} for key in ("reasoning_content", "thinking")]
+    assert found(audit(tokenizer, write(tmp_path / "rows.jsonl", rows))) == {"reasoning-renamed": [2]}

@@ -421,6 +421,19 @@ def test_a_parameter_whose_schema_the_template_loses():
     types_only = "{% for t in tools %}{{ t.name }}{% for k, v in t.parameters.properties.items() %} {{ k }}{{ v.type }}"
     request = {"messages": [user("Hi")], "tools": tools}
     assert (
-        "`depth` has `anyOf`" in chat(templated(types_only + "{% endfor %}{% endfor %}" + PLAIN), request).warnings[0]
+        "`depth` has no `type`" in chat(templated(types_only + "{% endfor %}{% endfor %}" + PLAIN), request).warnings[0]
     )
     assert chat(templated("{{ tools | tojson }}" + PLAIN), request).warnings == ()
+
+
+def test_a_switch_that_servers_drop_or_that_does_nothing_here():
+    tokenizer = templated("{% if loud and tools %}!{% endif %}" + PLAIN)
+    loose, idle = chat(tokenizer, {"messages": [user("Hi")], "loud": True}).remarks
+    assert "inside `chat_template_kwargs`" in loose
+    assert "whether that is true or false" in idle
+
+
+def test_an_empty_list_of_calls_is_named_as_the_cause():
+    template = "{% for m in messages if 'tool_calls' in m %}{{ raise_exception('Only one call') }}{% endfor %}"
+    with pytest.raises(MergescopeError, match="no key `tool_calls` where its list is empty"):
+        chat(templated(template), [user("Hi"), assistant("Yes", tool_calls=[])])

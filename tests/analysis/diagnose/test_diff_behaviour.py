@@ -193,3 +193,10 @@ def test_a_folders_config_decides_on_bos_for_its_sentencepiece_model(tmp_path):
     with_bos = without_bos.configured(bos=True)
     assert "A adds nothing before the text" in mergescope.diff(without_bos, with_bos).summary
     assert mergescope.explain(without_bos, "the", with_bos.encode("the")).causes[0].code == "bos"
+
+
+def test_only_transformers_4_tidies_the_spaces_of_bpe(tmp_path):
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": True}
+    path = folder(tmp_path, tokenizer_config=settings)
+    older, newer = (mergescope.load(path, runtime=f"transformers-{version}") for version in (4, 5))
+    assert mergescope.diff(older, newer).decode == "differs"

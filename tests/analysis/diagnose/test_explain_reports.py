@@ -338,3 +338,21 @@ def test_a_broken_character_is_not_called_an_edit_of_the_text():
 def test_an_offset_does_not_turn_id_0_into_a_missing_one():
     shifted = [i + 1 for i in mergescope.load(SCORED).encode("so it is", add_special=False)]
     assert "had no id" not in mergescope.explain(SCORED, "so it is", [0, *shifted]).summary
+
+
+@pytest.mark.parametrize(
+    ("text", "received", "words"),
+    [
+        ("so it is\nand was", "so it is\nso it is\nand was", "the start of the text again"),
+        ("éé so it is the one", "éé so it is the o", "length in characters"),
+    ],
+)
+def test_slips_with_offsets(text, received, words):
+    assert words in mergescope.explain(BYTE_LEVEL, text, oracle().encode(received).ids).markdown()
+
+
+def test_a_right_id_that_the_model_has_no_row_for(tmp_path):
+    path = folder(
+        tmp_path, config={"vocab_size": 4095}, tokenizer_config={"tokenizer_class": "PreTrainedTokenizerFast"}
+    )
+    assert "crashes on `<|im_end|>`" in mergescope.explain(path, "<|im_end|>", [4095]).summary

@@ -15,7 +15,7 @@ from mergescope.analysis.chat.authors import (
     markup_in_objects,
     spans_with_instructions,
 )
-from mergescope.analysis.chat.cautions.habits import habits
+from mergescope.analysis.chat.cautions.habits import habits, loose_arguments
 from mergescope.analysis.chat.cautions.messages import (
     NO_GENERATION_TAGS,
     departure_warnings,
@@ -36,7 +36,7 @@ from mergescope.analysis.chat.template import (
     prompt_ids,
     template_for,
 )
-from mergescope.analysis.chat.worker.records import Message, Rendered, Request
+from mergescope.analysis.chat.worker.records import Rendered, Request
 from mergescope.analysis.inputs import as_text, chips_of, name_of
 from mergescope.display import counted
 from mergescope.errors import MergescopeError
@@ -74,7 +74,7 @@ class Chat(Report):
     tokenizer: Tokenizer = field(repr=False)
     request: Request = field(repr=False)
     template: ChatTemplate = field(repr=False)
-    _given_messages: list[Message] = field(repr=False)  # With their null keys.
+    _body: dict[str, Any] = field(repr=False)  # The request as it was given.
     _rendered: Rendered = field(repr=False)
     _add_special: bool | None = field(repr=False)
     _now: float = field(repr=False, compare=False)
@@ -133,7 +133,7 @@ class Chat(Report):
         """What the model may get wrong because of this prompt, in sentences."""
         return (
             *request_warnings(self.template, self.request, self._rendered),
-            *null_warnings(self.template, self.request, self._given_messages, self._now),
+            *null_warnings(self.template, self.request, self._body["messages"], self._now),
             *departure_warnings(self.tokenizer, self.template, self.request, self.text, self._now),
             *self._token_warnings(),
         )
@@ -141,7 +141,8 @@ class Chat(Report):
     @cached_property
     def remarks(self) -> tuple[str, ...]:
         """What the template did by itself, and which of its arguments would change this prompt, in sentences."""
-        return tuple(habits(self.template, self.request, self._rendered, self._now))
+        found = habits(self.template, self.request, self._rendered, self._now)
+        return (*loose_arguments(self.request, self._body), *found)
 
     @cached_property
     def typed_special_tokens(self) -> list[SpecialToken]:
@@ -249,18 +250,16 @@ def render_chat(
         add_special = bool(asked_special)
     template = template_for(tokenizer, choice, "tools" in body)
     checked = read_request(body, template.facts.variables)
-    given = checked._replace(messages=body["messages"])
     if shape:
         checked = template.shaped(checked)
-        given = template.shaped(given)
     now = time.time()
     rendered = _rendered(template, checked, now)
     if rendered.error is not None:
         refusal = f"The template of {tokenizer.name} refused this conversation: {rendered.error}"
         advice = what_it_needs(template, checked)
-        raise MergescopeError(f"{refusal.rstrip('.')}. {advice}" if advice else refusal)
+        raise MergescopeError(f"{refusal.rstrip('.!')}. {advice}" if advice else refusal)
     ids = prompt_ids(tokenizer, rendered.text, add_special)
-    result = Chat(rendered.text, ids, tokenizer, checked, template, given.messages, rendered, add_special, now)
+    result = Chat(rendered.text, ids, tokenizer, checked, template, body, rendered, add_special, now)
     if stored_json(tokenizer.spec).tokenizer_config.get("sanitize_control_tokens") and result.typed_special_tokens:
         raise MergescopeError(
             f"The request's text holds {quoted(result.typed_special_tokens[0].text)}, and {tokenizer.name} sets "

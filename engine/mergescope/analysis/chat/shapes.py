@@ -84,6 +84,11 @@ def _write_content(message: Message) -> None:
         message["content"] = json.dumps(message["content"])
 
 
+def _drop_empty_calls(message: Message) -> None:
+    if message.get("tool_calls") == []:
+        del message["tool_calls"]
+
+
 def _fill_content(message: Message) -> None:
     message.setdefault("content", "")
 
@@ -138,6 +143,7 @@ def _without_system(request: Request) -> Request:
 _CHANGES: dict[str, Callable[[Request], Request]] = {
     "each call's `arguments` as an object, not a string of JSON": partial(_each_message, _parse_arguments),
     "each call's `arguments` as a string of JSON, not an object": partial(_each_message, _write_arguments),
+    "no key `tool_calls` where its list is empty": partial(_each_message, _drop_empty_calls),
     "`content` as an empty string where it is null or missing": partial(_each_message, _fill_content),
     "content as a string, not a list of parts": partial(_each_message, _join_parts),
     'content as a list of parts: [{"type": "text", "text": "..."}]': with_parts,

@@ -22,7 +22,7 @@ def decode_as_runtime(tokenizer: Tokenizer, ids: ArrayLike) -> bytes:
         text = _as_word_pieces(tokenizer, np.asarray(ids, np.int64).tolist())
     else:
         text = _tidied(tokenizer.decode_bytes(ids), _LLAMA_CPP if spec.decoding.clean_spaces else ())
-    return _tidied(text, _HUGGING_FACE) if _transformers_tidies(spec) else text
+    return _tidied(text, _HUGGING_FACE) if transformers_tidies(spec) else text
 
 
 def _tidied(text: bytes, rules: tuple[bytes, ...]) -> bytes:
@@ -51,7 +51,7 @@ def _as_word_pieces(tokenizer: Tokenizer, ids: list[int]) -> bytes:
     return tokenizer.decode_bytes(ids[:1]) + b"".join(map(piece, ids[1:]))
 
 
-def _transformers_tidies(spec: Spec) -> bool:
+def transformers_tidies(spec: Spec) -> bool:
     """Version 5 ignores the setting for BPE. Where the two versions disagree, "transformers" follows version 5."""
     runtime = spec.about.runtime
     if not runtime.startswith("transformers"):

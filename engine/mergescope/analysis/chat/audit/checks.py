@@ -13,9 +13,10 @@ from mergescope.analysis.chat.authors import markup_in_objects
 from mergescope.analysis.chat.batches import render_conversations
 from mergescope.analysis.chat.cautions.calls import call_warnings, null_fields
 from mergescope.analysis.chat.cautions.messages import KNOWN_ROLES, describe_dropped, opens_an_answer, prints_parts
+from mergescope.analysis.chat.cautions.reasoning import renamed_reasoning
 from mergescope.analysis.chat.encoded import EncodedTexts, Positions
 from mergescope.analysis.chat.rows import Conversation
-from mergescope.analysis.chat.template import TemplateChoice, control_ids, stop_ids, template_for
+from mergescope.analysis.chat.template import ChatTemplate, TemplateChoice, control_ids, stop_ids, template_for
 from mergescope.analysis.chat.worker.records import ANSWER_ROLES, REASONING_KEYS, Rendered, Request
 from mergescope.analysis.inputs import name_of
 from mergescope.corpus import Place
@@ -193,9 +194,9 @@ class _BatchAudit:
     def check_messages(self) -> None:
         faults: dict[FindingCode, list[int]] = {}
         first_remarks: dict[FindingCode, str] = {}
-        source = template_for(self.settings.tokenizer, self.settings.template).source
+        template = template_for(self.settings.tokenizer, self.settings.template)
         for row, (request, rendered) in enumerate(zip(self.requests, self.rendered, strict=True)):
-            for code, remark in dict(_message_faults(source, request, rendered)).items():
+            for code, remark in dict(_message_faults(template, request, rendered)).items():
                 faults.setdefault(code, []).append(row)
                 first_remarks.setdefault(code, remark)
         for code, rows in faults.items():
@@ -256,15 +257,17 @@ class _BatchAudit:
         return np.searchsorted(self.borders, positions, "right") - 1
 
 
-def _message_faults(source: str, request: Request, rendered: Rendered) -> Iterator[tuple[FindingCode, str]]:
+def _message_faults(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[tuple[FindingCode, str]]:
     """The faults of one row that need no tokens, each with a remark."""
     if prints_parts(request, rendered):
         yield "parts-printed", ""
     if request.tools and (nulls := null_fields(request, rendered)):
         yield "null-parameter", f"It has null for {listed(map(quoted, nulls))}."
-    has_calls = any("tool_calls" in message for message in request.messages)
-    if has_calls and (warning := next(call_warnings(source, request, rendered), None)):
+    fields = {span[3] for span in rendered.spans}
+    if "tool_calls" in fields and (warning := next(call_warnings(template.source, request, rendered), None)):
         yield "call-garbled", warning
+    if "reasoning" in fields and (warning := next(renamed_reasoning(template, request, rendered), None)):
+        yield "reasoning-renamed", warning
     ends_with_an_answer = rendered.answers and len(rendered.text) - rendered.answers[-1][1] < _SHORTEST_HEADER
     if not ends_with_an_answer and opens_an_answer(rendered):
         yield "turn-opened", ""

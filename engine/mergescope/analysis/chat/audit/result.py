@@ -122,6 +122,11 @@ _WORDING: dict[FindingCode, tuple[Severity, str, str]] = {
         "The template leaves out reasoning",
         "Many templates keep only the last answer's. To train on the rest, split the row after each answer.",
     ),
+    "reasoning-renamed": (
+        "note",
+        "Only transformers 5 finds the reasoning",
+        "With any other program, the model is trained without it. Store it under the key that the template reads.",
+    ),
     "stop-not-eos": (
         "note",
         "The last answer ends with a stop token that is not the tokenizer's EOS",

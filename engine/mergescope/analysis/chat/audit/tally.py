@@ -28,6 +28,7 @@ FindingCode = Literal[
     "reasoning-untrained",
     "reasoning-dropped",
     "call-garbled",
+    "reasoning-renamed",
     "turn-opened",
     "image-unplaced",
     "stop-not-eos",

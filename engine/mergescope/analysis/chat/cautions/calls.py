@@ -16,6 +16,7 @@ NULL_FIELDS = (
 )
 
 _IN_PLACE_OF_TYPE = ("anyOf", "oneOf", "allOf", "$ref")
+_PLAIN_WORDS = re.compile(r"[A-Za-z ]{12,}")  # No template escapes these.
 _PRINTED_BY_PYTHON = re.compile(r"\['\w+', '\w+'[^\]\n]{0,40}\]|\{'(?!type': 'text')\w+': [^}\n]{1,40}\}?")
 
 
@@ -45,14 +46,7 @@ def schema_warnings(source: str, request: Request, rendered: Rendered) -> Iterat
             f"The template escapes text as HTML, such as {quoted(escape[0])}, so its JSON is no longer JSON. Joining a "
             "text to one that is marked `safe` does this."
         )
-    for name, schema in _parameters(request):
-        keys = [key for key in _IN_PLACE_OF_TYPE if isinstance(schema, dict) and key in schema and "type" not in schema]
-        if keys and keys[0] not in rendered.text and name in rendered.text:
-            yield (
-                f"The parameter {quoted(name)} has `{keys[0]}` and no `type`. The template leaves that out, and other "
-                "engines may fail on it. Give it a `type`."
-            )
-            break
+    yield from islice(_mangled_parameters(source, request, rendered), 1)
     texts = [source, *(each for message in request.messages for each in message.values() if isinstance(each, str))]
     if (printed := _PRINTED_BY_PYTHON.search(rendered.text)) and not any(printed[0] in text for text in texts):
         yield (
@@ -65,6 +59,23 @@ def null_fields(request: Request, rendered: Rendered) -> list[str]:
     """The parameters of tools that are null, which no schema allows, and that the template wrote as such."""
     names = [name for name, schema in _parameters(request) if schema is None and name in rendered.text]
     return list(dict.fromkeys(names)) if names and re.search("null|None", rendered.text) else []
+
+
+def _mangled_parameters(source: str, request: Request, rendered: Rendered) -> Iterator[str]:
+    if (-1, "tools") in rendered.dropped:
+        return
+    for name, schema in _parameters(request):
+        if not isinstance(schema, dict):
+            continue
+        words = _PLAIN_WORDS.search(str(schema.get("description")))
+        if words and words[0].strip() not in rendered.text:
+            yield f"The template leaves out the parameter {quoted(name)}, or its description."
+        is_lost = any(key in schema and key not in rendered.text for key in _IN_PLACE_OF_TYPE)
+        if "type" not in schema and (is_lost or "upper" in source):
+            yield (
+                f"The parameter {quoted(name)} has no `type`, which the template expects. It writes none, and other "
+                "engines may fail on that."
+            )
 
 
 def _parameters(request: Request) -> Iterator[tuple[str, Any]]:

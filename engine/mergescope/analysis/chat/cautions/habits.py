@@ -1,8 +1,9 @@
 """What a template does by itself. None of it is a fault, but each often explains a prompt that looks wrong."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import Any
 
 from mergescope.analysis.chat.cautions.reasoning import absent_reasoning
 from mergescope.analysis.chat.request import REQUEST_KEYS
@@ -44,8 +45,17 @@ def habits(template: ChatTemplate, request: Request, rendered: Rendered, now: fl
             and template.render([request], now=now + _OVER_A_YEAR)[0].text != rendered.text
         ):
             yield "The template writes today's date, with `strftime_now`. Plain Jinja lacks that function."
+        yield from _idle_switches(template, request, rendered, now)
         if effects := list(_effective_arguments(template, request, rendered, now)):
             yield f"The request does not set {listed(effects)}, which would change this prompt."
+
+
+def loose_arguments(request: Request, body: Mapping[str, Any]) -> Iterator[str]:
+    if loose := [name for name in request.arguments or () if name in body and name != "reasoning_effort"]:
+        yield (
+            f"{listed(map(quoted, loose))} stands beside `messages`, and is passed to the template here. Most servers "
+            "drop it unless it is inside `chat_template_kwargs`."
+        )
 
 
 def unset_arguments(template: ChatTemplate, request: Request) -> list[str]:
@@ -80,6 +90,14 @@ def _trimmed(request: Request, rendered: Rendered) -> Iterator[str]:
         if not rendered.text.endswith(content) if is_continued else content not in rendered.text:
             yield f"The template trims the whitespace around the text of message {index + 1}."
             return
+
+
+def _idle_switches(template: ChatTemplate, request: Request, rendered: Rendered, now: float) -> Iterator[str]:
+    arguments = request.arguments or {}
+    for name in [name for name in template.facts.variables if isinstance(arguments.get(name), bool)][:_MOST_ARGUMENTS]:
+        flipped = request._replace(arguments=arguments | {name: not arguments[name]})
+        if template.render([flipped], now=now)[0].text == rendered.text:
+            yield f"The template reads {quoted(name)}, but writes this prompt alike whether that is true or false."
 
 
 def _effective_arguments(template: ChatTemplate, request: Request, rendered: Rendered, now: float) -> Iterator[str]:

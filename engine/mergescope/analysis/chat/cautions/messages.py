@@ -54,13 +54,14 @@ def request_warnings(template: ChatTemplate, request: Request, rendered: Rendere
 
 def null_warnings(template: ChatTemplate, request: Request, given: list[Message], now: float) -> Iterator[str]:
     """`given` is the messages with their null keys, which only transformers 5 drops."""
-    if given == request.messages:
+    keys = dict.fromkeys(key for message in given for key, value in message.items() if value is None)
+    if not keys:
         return
+    messages = [raw | checked for raw, checked in zip(given, request.messages, strict=True)]
     with suppress(MergescopeError):
-        without, with_nulls = template.render([request, request._replace(messages=given)], now=now)
+        without, with_nulls = template.render([request, request._replace(messages=messages)], now=now)
         if with_nulls == without:
             return
-        keys = dict.fromkeys(key for message in given for key, value in message.items() if value is None)
         outcome = f"writes {_around_difference(with_nulls.text, without.text)}"
         if with_nulls.error:
             outcome = f"fails with {quoted(with_nulls.error).replace('␣', ' ')}"

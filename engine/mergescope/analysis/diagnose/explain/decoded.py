@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from mergescope.analysis.diagnose.explain.encoded import TONES, Verdict
 from mergescope.analysis.diagnose.explain.headline import clauses
@@ -144,9 +144,21 @@ def _about_right_text(tokenizer: Tokenizer, ids: list[int]) -> str:
         if token.id in ids and (token.lstrip or token.rstrip):
             name = name_of(tokenizer, token.id)
             return f"This is the right text. In encoding, {name} swallows whitespace beside it (`lstrip` or `rstrip`)."
+    added = {token.id for token in tokenizer.spec.special.tokens} - set(tokenizer.spec.wrap.before)
+    for token_id, following in pairwise(ids):
+        if token_id in added and tokenizer.token_bytes(following).startswith(b" ") and _adds_space(tokenizer, token_id):
+            return (
+                f"This is the right text. The space after {name_of(tokenizer, token_id)} may be a dummy one, which "
+                "encoding puts there and decoding keeps."
+            )
     if set(ids[-1:]) & {*tokenizer.spec.about.stop_ids, tokenizer.spec.roles.get("pad")}:
         return "This is the right text. It ends with a stop or PAD token, which `skip_special_tokens` leaves out."
     return "This is the right text."
+
+
+def _adds_space(tokenizer: Tokenizer, token_id: int) -> bool:
+    ids = ids_of(tokenizer, tokenizer.token_bytes(token_id) + b"a") or []
+    return ids[:1] == [token_id] and tokenizer.decode_bytes(ids).endswith(b" a")
 
 
 def _first_difference(tokenizer: Tokenizer, ids: list[int], right: str, decoded: str) -> str:

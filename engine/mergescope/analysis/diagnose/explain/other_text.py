@@ -54,6 +54,14 @@ def spelled_texts(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Sp
 def changed_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts) -> Iterator[Mistake]:
     """That the program encoded another text rightly, and that a simple rule makes that text from this one."""
     ours, theirs = texts
+    repeated = theirs.removesuffix(ours) if theirs.endswith(ours) else ""
+    if len(repeated) >= _LEAST_SHARED_RUN and ours.startswith(repeated):
+        advice = "Start each chunk where the last one ended, and not at the start of the text."
+        yield OTHER_TEXT(
+            f"encoded the start of the text again, as {quoted(repeated, _SHOWN)}",
+            editing_text(lambda _: theirs),
+            advice=advice,
+        )
     if ours in theirs:
         yield from _surroundings(*theirs.split(ours, 1))
     changes = _changes(ours, theirs)
@@ -84,6 +92,8 @@ def edited_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts, advice: str) 
         first_of_each.setdefault((change.old, change.new), change)
     counts = Counter((change.old, change.new) for change in changes)
     clauses = [_edit_clause(change, counts[key]) for key, change in first_of_each.items()]
+    if len(clauses) > 2 * _MOST_REPLACEMENTS:
+        return  # So many edits explain nothing.
     if len(clauses) > _MOST_REPLACEMENTS:
         clauses[_MOST_REPLACEMENTS - 1 :] = [counted(len(clauses) - _MOST_REPLACEMENTS + 1, "more change")]
     yield OTHER_TEXT(f"got the text with {listed(clauses)}", editing_text(lambda _: texts.theirs), advice=advice)

@@ -36,7 +36,7 @@ def notes_on_right_ids(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     ids = trace.ids.tolist()
     if spec.about.format == "sentencepiece" and Cause.UNKNOWN in trace.causes:
         yield RARE_CHARACTERS
-    if isinstance(spec.model, Bpe) and spec.model.unit == "byte":
+    if isinstance(spec.model, Bpe) and spec.model.unit == "byte" and spec.about.format != "tiktoken":
         for token_id in [token_id for token_id in ids if not tokenizer.token_bytes(token_id).isascii()][:1]:
             spelling = quoted(tokenizer.id_to_token(token_id))
             yield f"The file spells each byte as one letter, so lists of tokens show id {token_id} as {spelling}."

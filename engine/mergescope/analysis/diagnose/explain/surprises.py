@@ -34,6 +34,7 @@ def surprises(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     yield from _normalizing(tokenizer, text)
     yield from _decomposed_characters(tokenizer, text)
     yield from islice(_spaces_beside_added_tokens(tokenizer, trace), 1)
+    yield from _typed_space_mark(tokenizer, text)
     yield from _lost_whitespace(tokenizer, trace)
     yield from _lone_spaces(tokenizer, trace)
     yield from _split_characters(tokenizer, trace)
@@ -43,6 +44,7 @@ def surprises(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
 def damage(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     """The surprises that keep part of the text from the model."""
     yield from _unmatched_special_tokens(tokenizer, trace)
+    yield from _beyond_the_embedding(tokenizer, trace)
     yield from _lost_text(tokenizer, trace)
     yield from _punctuation_as_pad(tokenizer, trace)
     yield from islice(_absent_markers(tokenizer, as_text(trace.data)), 1)
@@ -62,6 +64,18 @@ def _unmatched_special_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[st
         if token_id not in looked_for and content and content in rest:
             name = name_of(tokenizer, token_id)
             yield f"{spec.about.runtime} never looks for {name} in a text, and splits it as ordinary text"
+
+
+def _beyond_the_embedding(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
+    rows = tokenizer.spec.about.embedding_rows
+    if rows and (beyond := trace.ids[trace.ids >= rows].tolist()):
+        yield f"the model has only {rows:,} embedding rows, so it crashes on {name_of(tokenizer, beyond[0])}"
+
+
+def _typed_space_mark(tokenizer: Tokenizer, text: str) -> Iterator[str]:
+    with_spaces = text.replace(METASPACE, " ")
+    if with_spaces != text and ids_of(tokenizer, as_data(with_spaces)) == ids_of(tokenizer, as_data(text)):
+        yield "the vocabulary writes a space as `▁`, so a `▁` in the text is read as a space"
 
 
 def _punctuation_as_pad(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:

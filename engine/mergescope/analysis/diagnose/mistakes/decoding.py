@@ -215,6 +215,7 @@ _ROWS: list[tuple[str, str, str, Any]] = [
     ("lost-space", "dropped every token's leading space, as when each is decoded alone", "first_space", "each lost"),
     ("lost-space", "dropped the space after id 1, as llama2.c does since that is Llama 2's BOS", "taken_for_bos", 1),
     ("lost-space", "dropped one space too many at the start", "replacing", (r"\A ", "")),
+    ("lost-space", "cut the first character off, as if it were the dummy space", "replacing", (r"(?s)\A.", "")),
     ("lost-space", "trimmed the text", "strip", True),
     ("lost-space", "collapsed each run of spaces into one", "replacing", (" {2,}", " ")),
     ("special-skipped", "left out the special tokens", "skip", "special"),

@@ -153,6 +153,8 @@ def _stage_of_respelling(tokenizer: Tokenizer, ours: list[int], theirs: list[int
     spec = tokenizer.spec
     our_text = as_text(_spelled(tokenizer, ours))
     their_text = as_text(_spelled(tokenizer, theirs))
+    if theirs and their_text.replace(METASPACE, " ") == our_text:
+        return "merge"  # They have the bytes of `▁` itself.
     if our_text.split() == their_text.split() or "".join(our_text.split()) == "".join(their_text.split()):
         if {token.id for token in spec.special.tokens}.intersection(around) and len(their_text) < len(our_text):
             return "special"

@@ -190,6 +190,7 @@ def _word_piece_mistakes(model: LongestMatch, cutters: Cutters) -> Iterator[Mist
         "looked up only whole words, and gave the unknown token for any other",
         setting(encode_chunk=cutters.whole_word),
         advice="Cut a word that is not a token into its longest pieces, from the left.",
+        far_fetched=True,  # It fits any word that has become unknown.
     )
     if prefix := model.continuing_prefix.decode(errors="replace"):
         advice = f"Look up every piece but the first of a word with `{prefix}` in front."

@@ -25,6 +25,7 @@ from mergescope.report.prose import quoted
 from mergescope.spec import (
     Bpe,
     CharsMap,
+    LongestMatch,
     Lowercase,
     Pad,
     Pattern,
@@ -114,15 +115,19 @@ def normalizer_mistakes(spec: Spec) -> Iterator[Mistake]:
         yield _NORMALIZER("skipped the normalizer", _replacing({step: [] for step in rewriting}))
     for step in steps:
         yield from _substitutes(step)
+    is_uncased = any(isinstance(step, Lowercase) for step in steps)
+    is_cased_bert = isinstance(spec.model, LongestMatch) and not is_uncased
+    if is_cased_bert:  # `do_lower_case` is on by default, so this is the first thing to suspect.
+        yield from _uncasing()
     for form in _FORMS:
         clause = f"applied {form} normalization, which the reference does not"
         for version in _FORM_VERSIONS:
             yield _NORMALIZER(clause, _adding_first(UnicodeForm(form, version)))
         yield _NORMALIZER(clause, editing_text(partial(unicodedata.normalize, form)))
     yield _NORMALIZER("removed accents, which the reference does not", editing_text(_without_accents))
-    if any(isinstance(step, Lowercase) for step in steps):
+    if is_uncased:
         yield _NORMALIZER("lowercased the text before it looked for added tokens", editing_text(str.lower))
-    else:
+    elif not is_cased_bert:
         yield from _uncasing()
     yield from _whitespace_mistakes(spec)
 
@@ -179,7 +184,7 @@ def _substitutes(step: Step) -> Iterator[Mistake]:
 def _uncasing() -> Iterator[Mistake]:
     for change in _adding_first(Lowercase("16.0")), editing_text(str.lower):
         yield _NORMALIZER("lowercased the text, which the reference does not", change)
-    clause = "lowercased the text and removed its accents, as an uncased model does"
+    clause = "lowercased the text and removed its accents, as `do_lower_case` does"
     yield _NORMALIZER(clause, editing_text(lambda text: _without_accents(text.lower())))
 
 

@@ -8,6 +8,7 @@ from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
 from mergescope.analysis.diagnose.diff.stages.added import retyped_on_loading
 from mergescope.analysis.diagnose.diff.stages.sides import same_program
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id, same_token_at_each_id
+from mergescope.analysis.explore.runtime_decoding import transformers_tidies
 from mergescope.analysis.inputs import chips_of, ids_of, name_of
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -18,6 +19,7 @@ from mergescope.spec import Kind, Spec
 _HIDDEN_KINDS = [Kind.CONTROL, Kind.UNKNOWN]
 # These formats store no token types, so they cannot say which tokens a reply hides.
 _UNTYPED_FORMATS = ("tokenizer.bin", "tiktoken")
+_VERSIONS = ("transformers-4", "transformers-5")
 
 
 def compare_decoding(a: Tokenizer, b: Tokenizer) -> Behaviour:
@@ -87,9 +89,10 @@ def _no_decoder_in_one(a: Tokenizer, b: Tokenizer) -> Behaviour | None:
 
 
 def _tidied_in_one(a: Tokenizer, b: Tokenizer) -> Behaviour | None:
-    """Programs have defaults of their own for this, so only two files of one program are compared."""
+    """Programs have defaults of their own for this, so only two files or versions of one program are compared."""
     tidy_a, tidy_b = (_tidies(each.spec) for each in (a, b))
-    if not same_program(a.spec, b.spec) or tidy_a == tidy_b:
+    are_versions = all(each.spec.about.runtime in _VERSIONS for each in (a, b))
+    if not (are_versions or same_program(a.spec, b.spec)) or tidy_a == tidy_b:
         return None
     name, other = ("A", "B") if tidy_a else ("B", "A")
     reason = f"{name} removes the space before punctuation when it decodes, as in `hello␣!`, and {other} does not"
@@ -97,6 +100,8 @@ def _tidied_in_one(a: Tokenizer, b: Tokenizer) -> Behaviour | None:
 
 
 def _tidies(spec: Spec) -> bool:
+    if spec.about.runtime in _VERSIONS:
+        return spec.decoding.clean_spaces or transformers_tidies(spec)
     return spec.decoding.clean_spaces or stored_json(spec).tokenizer_config.get("clean_up_tokenization_spaces") is True
 
 

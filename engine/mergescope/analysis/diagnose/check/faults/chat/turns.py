@@ -146,8 +146,24 @@ def _other_opening(subject: Subject) -> Iterator[Finding]:
         message += f"follows {quoted(trained[0] or '')}. The model is asked to go on from text that it has not seen."
         repair = "Make the template write the same in both places."
     else:
+        yield from _longer_opening(opening, trained[0] or "")
         return
     yield Finding("generation-prompt", "warning", title, message, repair, {"text": conversations.prompt})
+
+
+def _longer_opening(opening: str, trained: str) -> Iterator[Finding]:
+    extra = opening.removeprefix(trained).strip()
+    if extra and extra != "<think>" and opening.startswith(trained):  # An open `<think>` has a note of its own.
+        yield Finding(
+            "generation-prompt",
+            "note",
+            "The generation prompt is longer than the start of a finished answer",
+            f"It ends with {quoted(extra)}, which a finished answer lacks. A trainer that masks as many tokens as the "
+            "prompt has also masks the start of the answer, or all of a short one.",
+            "To fine-tune, find where the answer starts in the finished text.",
+            {"text": opening},
+            is_common=True,
+        )
 
 
 def _opens_alike(opening: str, trained: str) -> bool:

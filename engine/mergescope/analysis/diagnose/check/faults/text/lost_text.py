@@ -173,7 +173,7 @@ def normalized_text(subject: Subject) -> Iterator[Finding]:
         "Stripping accents changes Japanese words" if ruins_kana else "The normalizer changes some text for good",
         f"It {listed((f'{what} ({example})' for what, example in changed.items()), len(changed))}. The model cannot "
         "tell such texts apart, and decoding does not bring them back.",
-        "To keep them, train the tokenizer without that step: `strip_accents` false, or the rule `identity`.",
+        "To keep them, train the tokenizer without that step. In SentencePiece, that is the rule `identity`.",
         {"changes": list(changed)},
         is_common=not ruins_kana,
     )
