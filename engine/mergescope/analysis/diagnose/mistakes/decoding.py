@@ -187,7 +187,7 @@ _ADVICE = {
 _ROWS: list[tuple[str, str, str, Any]] = [
     (
         "token-by-token",
-        "decoded each token alone, which breaks characters of several tokens",
+        "decoded each token by itself, which breaks characters of several tokens",
         "by_token",
         "replace",
     ),
