@@ -26,6 +26,11 @@ def listed(items: Iterable[str], most: int = 5, total: int | None = None) -> str
     return f"{', '.join(first)} and {last}" if first else last
 
 
+def spaced(ids: Iterable[int]) -> str:
+    """Ids as the command takes them: `1 15043`."""
+    return " ".join(map(str, ids)) or "nothing"
+
+
 def parting(a: Sequence[Any], b: Sequence[Any]) -> tuple[range, range]:
     """What is left of each list without their common start and end: [1, 2, 9], [1, 3, 4, 9] -> 1:2, 1:3."""
     shorter = min(len(a), len(b))

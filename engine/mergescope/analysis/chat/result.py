@@ -133,7 +133,7 @@ class Chat(Report):
         """What the model may get wrong because of this prompt, in sentences."""
         return (
             *request_warnings(self.template, self.request, self._rendered),
-            *null_warnings(self.template, self.request, self._body["messages"], self._now),
+            *null_warnings(self.template, self.request, self._body["messages"], self.text, self._now),
             *departure_warnings(self.tokenizer, self.template, self.request, self.text, self._now),
             *self._token_warnings(),
         )

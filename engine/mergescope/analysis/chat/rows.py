@@ -58,7 +58,7 @@ def sides_of(record: Any) -> list[Any]:
     """A row with `chosen` and `rejected` holds two conversations, and gives a row for each. Any other gives itself."""
     if not isinstance(record, Mapping) or not any(name.strip().lower() == "chosen" for name in record):
         return [record]
-    cells = {name.strip().lower(): value for name, value in record.items() if value is not None}
+    cells = _cells(record)
     answers = [_as_turns("assistant", cells.pop(name)) for name in ("chosen", "rejected") if name in cells]
     name = next((name for name in _PROMPT_COLUMNS if name in cells), None)
     prompt = cells.pop(name) if name else []
@@ -79,7 +79,7 @@ def read_row(record: Any, column: str | None = None) -> Conversation:
     if not isinstance(record, Mapping):
         raise MergescopeError("The row is not a JSON object.")
     # Each cell is removed as it is read, so that the unused ones remain.
-    cells = {name.strip().lower(): value for name, value in record.items() if value is not None}
+    cells = _cells(record)
     messages, row_format = _turns(cells, column)
     for name in () if row_format == "text" else ("system", "system_prompt"):
         if cells.get(name) and not (messages and _role_of(messages[0]) == "system"):
@@ -99,6 +99,11 @@ def read_row(record: Any, column: str | None = None) -> Conversation:
         if len(message) > 2:
             unused += [f"a turn's {key}" for key in _LOSS_KEYS if key in message]
     return Conversation(request, row_format, unused)
+
+
+def _cells(record: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that are not null, by their columns' names in lower case."""
+    return {name.strip().lower(): value for name, value in record.items() if value is not None}
 
 
 def _turns(cells: dict[str, Any], column: str | None) -> tuple[list[Any], RowFormat]:

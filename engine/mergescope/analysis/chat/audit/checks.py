@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,7 +23,7 @@ from mergescope.analysis.inputs import name_of
 from mergescope.corpus import Place
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.report.prose import listed, quoted
+from mergescope.report.prose import listed, quoted, spaced
 
 _PART_CHARACTERS = 1 << 19
 _TOKENS_AROUND = 14  # Drawn on each side of a fault.
@@ -47,14 +48,21 @@ class AuditSettings:
     max_characters: int | None
     is_joined: bool  # The model has no template, so each prompt is simply followed by its completion.
 
+    @cached_property
+    def for_texts(self) -> "AuditSettings":
+        """Trainers encode a finished text like any other, with BOS and EOS."""
+        return replace(self, add_special=self.add_special is not False)
+
+    @cached_property
+    def for_conversations(self) -> "AuditSettings":
+        if not self.is_joined:
+            return self
+        return replace(self.for_texts, tokenizer=self.tokenizer.configured(eos=False))  # The template writes EOS.
+
 
 def audit_batch(settings: AuditSettings, batch: Sequence[tuple[Place, Conversation]]) -> AuditTally:
     """Either all the rows are plain texts, or none is."""
-    is_text = batch[0][1].format == "text"
-    if is_text or settings.is_joined:  # Trainers encode these like any other text.
-        settings = replace(settings, add_special=settings.add_special is not False)
-    if settings.is_joined and not is_text:
-        settings = replace(settings, tokenizer=settings.tokenizer.configured(eos=False))  # The template writes it.
+    settings = settings.for_texts if batch[0][1].format == "text" else settings.for_conversations
     conversations = [conversation for _, conversation in batch]
     results = render_conversations(settings.tokenizer, conversations, template=settings.template, layout=True)
     rows = [(place, conversation, result) for (place, conversation), result in zip(batch, results, strict=True)]
@@ -219,7 +227,7 @@ class _BatchAudit:
         ranges = zip(firsts.tolist(), stops.tolist(), strict=True)
         if differing := [(a, b) for a, b in ranges if not _matches_at(self.ids, alone, a, b)]:
             first, stop = differing[0]
-            remark = f"Alone, the marker is {_spaced(alone)}. Here it is {_spaced(self.ids[first:stop])}."
+            remark = f"Alone, the marker is {spaced(alone)}. Here it is {spaced(self.ids[first:stop])}."
             self.report_tokens("marker-differs", [first for first, _ in differing], remark, stop - first)
 
     def report_tokens(self, code: FindingCode, positions: ArrayLike, remark: str = "", width: int = 1) -> None:
@@ -298,7 +306,3 @@ def _matches_at(ids: NDArray[np.int32], marker: NDArray[np.int32], first: int, s
     """Whether the marker's ids end where its text does. A dummy space of its own may put their start before `first`."""
     start = stop - len(marker)
     return 0 <= start <= first + 1 and np.array_equal(ids[start:stop], marker)
-
-
-def _spaced(ids: NDArray[np.int32]) -> str:
-    return " ".join(map(str, ids.tolist()))

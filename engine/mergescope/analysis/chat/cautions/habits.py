@@ -87,7 +87,8 @@ def _trimmed(request: Request, rendered: Rendered) -> Iterator[str]:
         if not isinstance(content, str) or content == content.strip() or content.strip() not in rendered.text:
             continue
         is_continued = request.continue_final_message and index == len(request.messages) - 1
-        if not rendered.text.endswith(content) if is_continued else content not in rendered.text:
+        is_whole = rendered.text.endswith(content) if is_continued else content in rendered.text
+        if not is_whole:
             yield f"The template trims the whitespace around the text of message {index + 1}."
             return
 

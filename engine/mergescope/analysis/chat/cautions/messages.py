@@ -52,17 +52,19 @@ def request_warnings(template: ChatTemplate, request: Request, rendered: Rendere
         yield f"The template never reads {listed(map(quoted, unread))}, so that changes nothing."
 
 
-def null_warnings(template: ChatTemplate, request: Request, given: list[Message], now: float) -> Iterator[str]:
+def null_warnings(
+    template: ChatTemplate, request: Request, given: list[Message], text: str, now: float
+) -> Iterator[str]:
     """`given` is the messages with their null keys, which only transformers 5 drops."""
     keys = dict.fromkeys(key for message in given for key, value in message.items() if value is None)
     if not keys:
         return
     messages = [raw | checked for raw, checked in zip(given, request.messages, strict=True)]
     with suppress(MergescopeError):
-        without, with_nulls = template.render([request, request._replace(messages=messages)], now=now)
-        if with_nulls == without:
+        [with_nulls] = template.render([request._replace(messages=messages)], now=now)
+        if with_nulls.error is None and with_nulls.text == text:
             return
-        outcome = f"writes {_around_difference(with_nulls.text, without.text)}"
+        outcome = f"writes {_around_difference(with_nulls.text, text)}"
         if with_nulls.error:
             outcome = f"fails with {quoted(with_nulls.error).replace('␣', ' ')}"
         yield (

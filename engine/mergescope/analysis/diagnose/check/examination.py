@@ -123,7 +123,7 @@ _TOPICS = (
             classes.class_of_another_scheme,
             readers.newer_forms,
             readers.absent_files,
-            readers.nested_stop_ids,
+            readers.stop_ids_in_one_place,
             readers.needless_type_ids,
         ),
     ),

@@ -12,9 +12,10 @@ def file_differences(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
     """Clauses such as "only A has `generation_config.json`"."""
     first = stored_json(a.spec)
     second = stored_json(b.spec)
-    if first.tokenizer and second.tokenizer and has_merges_as_pairs(first) != has_merges_as_pairs(second):
-        name = "A" if has_merges_as_pairs(first) else "B"
-        yield f"only {name} stores its merges as pairs, which tokenizers before 0.20 cannot read"
+    if first.tokenizer and second.tokenizer:
+        with_pairs = [name for name, stored in (("A", first), ("B", second)) if has_merges_as_pairs(stored)]
+        if len(with_pairs) == 1:
+            yield f"only {with_pairs[0]} stores its merges as pairs, which tokenizers before 0.20 cannot read"
     if not first.tokenizer_config or not second.tokenizer_config:
         return
     for name, own, other in ("A", first, second), ("B", second, first):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from mergescope.analysis.diagnose.diff.behaviour.batching import other_defaults
+from mergescope.analysis.diagnose.diff.behaviour.batching import other_defaults, other_pad
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour, Verdict
 from mergescope.analysis.diagnose.diff.evidence import Evidence
 from mergescope.analysis.diagnose.diff.files import file_differences
@@ -38,7 +38,7 @@ def summary_of(
         ids = f"{_opening(vocabularies)} no ids can be compared. {refusal.removesuffix('.')}."
     elif _causes(evidence):
         ids = f"{_opening(vocabularies)} {_main_cause(evidence)}."
-        ids += "".join(f" Also, {clause}." for clause in other_defaults(a, b) if clause.startswith("PAD"))
+        ids += "".join(f" Also, {clause}." for clause in other_pad(a, b))
     elif evidence.unproven:
         ids = f"{_opening(vocabularies)} {evidence.unproven[0]}, though no text was found whose ids differ."
     elif differing:

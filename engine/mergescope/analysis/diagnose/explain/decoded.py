@@ -13,7 +13,7 @@ from mergescope.analysis.diagnose.mistakes.decoding import (
     cause_in_some_tokens,
     decoding_accounts,
     repeating_cause,
-    shifted_cause,
+    sign_of_a_shift,
 )
 from mergescope.analysis.diagnose.mistakes.evidence import text_rows, token_names
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
@@ -88,8 +88,7 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
         summary = f"The program {cause.clause}. {_first_difference(tokenizer, ids, right, decoded)}"
         return DecodingExplanation("explained", summary, ids, decoded, right, tokenizer, (cause,), position=position)
     if not accounts:
-        shifted = shifted_cause(tokenizer, ids, decoded)
-        hint = f"It seems to have {shifted.clause}." if shifted else _first_difference(tokenizer, ids, right, decoded)
+        hint = sign_of_a_shift(tokenizer, ids, decoded) or _first_difference(tokenizer, ids, right, decoded)
         summary = f"No known mistake gives exactly this text. {hint}"
         return DecodingExplanation("unexplained", summary, ids, decoded, right, tokenizer, position=position)
 

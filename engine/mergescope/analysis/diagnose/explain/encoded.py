@@ -14,7 +14,7 @@ from mergescope.analysis.diagnose.explain.headline import (
 )
 from mergescope.analysis.diagnose.explain.ranking import likeliest_accounts
 from mergescope.analysis.diagnose.explain.remarks import fault_in_the_files, notes_on_right_ids
-from mergescope.analysis.diagnose.explain.rivals import Rival, causes_of, confirmation_of, rivals_of, spaced
+from mergescope.analysis.diagnose.explain.rivals import Rival, causes_of, confirmation_of, rivals_of
 from mergescope.analysis.diagnose.mistakes.departure import departure
 from mergescope.analysis.diagnose.mistakes.ends import usual_ends
 from mergescope.analysis.diagnose.mistakes.evidence import first_mismatch, id_rows
@@ -26,7 +26,7 @@ from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause
 from mergescope.report import Report
 from mergescope.report.blocks import Block, Heading, Table, Tone
-from mergescope.report.prose import quoted
+from mergescope.report.prose import quoted, spaced
 from mergescope.report.provenance import Provenance
 
 Verdict = Literal["right", "explained", "unexplained"]

@@ -29,6 +29,7 @@ from mergescope.analysis.diagnose.mistakes.variant import (
     Variant,
     as_data,
     editing_body,
+    renumbering,
     setting,
     setting_spec,
 )
@@ -150,7 +151,7 @@ def _unknown_added_tokens(tokenizer: Tokenizer, ids_by_text: dict[str, int], in_
     numbers = {stand_in: ids_by_text[text] for text, stand_in in stand_ins.items()}
     names = listed(f"{quoted(text)} ({token_id})" for text, token_id in ids_by_text.items())
     advice = "Compare with the files that the program loads. If the model was trained without it, take it out."
-    change = _in_turn(matching, editing_body(lambda ids: [numbers.get(i, i) for i in ids]))
+    change = _in_turn(matching, renumbering(numbers))
     return PARSED(f"matched {names} as an added token, which this tokenizer lacks", change, advice=advice)
 
 
@@ -184,7 +185,7 @@ def _shifted_ids(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Ite
     advice = "Give every entry its id, even a blank or repeated one, and end lines only at `\\n`."
     if any(token.id == first for token in tokenizer.spec.special.tokens):
         advice = "Look these tokens up by name. Another version of the model may have one more or fewer before them."
-    yield OFFSET(clause, editing_body(lambda ids: [numbers.get(i, i) for i in ids]), advice=advice)
+    yield OFFSET(clause, renumbering(numbers), advice=advice)
 
 
 def _failed_lookups(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Iterator[Mistake]:

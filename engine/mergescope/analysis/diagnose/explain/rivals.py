@@ -9,7 +9,7 @@ from mergescope.analysis.diagnose.mistakes.separating import Separator
 from mergescope.analysis.diagnose.mistakes.shrinking import mismatches
 from mergescope.analysis.diagnose.mistakes.suspects import Account, Suspects
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
-from mergescope.report.prose import quoted
+from mergescope.report.prose import quoted, spaced
 
 _MOST_RIVALS = 4
 _LOSSY_CODES = ("dropped-text", "text-encoding", "word-piece", "unknown-token")
@@ -64,7 +64,3 @@ def confirmation_of(suspects: Suspects, account: Account, text: str) -> str | No
         return None
     theirs = spaced(wrong.encode(other) or [])
     return f"To be sure, give your program {quoted(other)}. With this mistake, it gives {theirs}."
-
-
-def spaced(ids: list[int]) -> str:
-    return " ".join(map(str, ids)) or "nothing"

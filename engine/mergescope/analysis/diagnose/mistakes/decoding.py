@@ -289,8 +289,8 @@ def cause_in_some_tokens(tokenizer: Tokenizer, ids: Sequence[int], printed: str)
     return None
 
 
-def shifted_cause(tokenizer: Tokenizer, ids: Sequence[int], printed: str) -> NamedCause | None:
-    """That most ids were looked up in a table that is shifted by some other amount than 1."""
+def sign_of_a_shift(tokenizer: Tokenizer, ids: Sequence[int], printed: str) -> str | None:
+    """A sentence if most ids seem to have been looked up in a shifted table. It is no cause, since not all were."""
     data = printed.encode()
     contents = tokenizer.spec.vocabulary.contents
     ids = ids[:_MOST_SHIFTED_IDS]
@@ -309,8 +309,8 @@ def shifted_cause(tokenizer: Tokenizer, ids: Sequence[int], printed: str) -> Nam
     offset = max(range(-_MOST_SHIFTED_BY, _MOST_SHIFTED_BY + 1), key=words_found)
     if words_found(offset) < max(_FEWEST_SHIFTED, 0.4 * len(ids), 2 * words_found(0) + 1):
         return None
-    clause = f"looked ids up in a table in which most are {abs(offset)} too {'high' if offset > 0 else 'low'}"
-    return NamedCause("offset", "decode", clause, _ADVICE["offset"])
+    direction = "high" if offset > 0 else "low"
+    return f"It seems to have looked ids up in a table in which most are {abs(offset)} too {direction}."
 
 
 def repeating_cause(right: str, printed: str) -> NamedCause | None:

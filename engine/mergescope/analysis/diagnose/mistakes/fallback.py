@@ -18,6 +18,7 @@ from mergescope.analysis.diagnose.mistakes.variant import (
     as_data,
     editing_body,
     editing_text,
+    renumbering,
     setting,
     setting_spec,
 )
@@ -186,12 +187,8 @@ def _bytes_for_characters(spec: Spec, byte_ids: tuple[int, ...]) -> Iterator[Mis
     advice = "Look a character up among the ordinary tokens first. Byte tokens are only for those that have none."
     for spared in b"", b" ":
         as_bytes = {i: byte_ids[contents[i][0]] for i in one_byte if contents[i] != spared}
-        change = editing_body(partial(_renumbered, as_bytes))
+        change = renumbering(as_bytes)
         yield _BYTES("gave byte tokens for characters that have tokens of their own", change, advice=advice)
-
-
-def _renumbered(numbers: dict[int, int], ids: list[int]) -> list[int]:
-    return [numbers.get(i, i) for i in ids]
 
 
 def _unknown_mistakes(spec: Spec, unknown_id: int) -> Iterator[Mistake]:

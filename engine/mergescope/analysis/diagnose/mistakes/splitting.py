@@ -182,15 +182,14 @@ def _pattern_edits(splits: list[Split]) -> Iterator[tuple[MistakeKind, str, Sour
         yield _DIGITS, clause, partial(_substitute_matches, _DIGIT_RUN, r"\p{N}" + count)
     for clause, classes in _OTHER_READINGS.items():
         yield _CLASSES, clause, partial(_with_classes, classes)
-    all_branches = [branch for step in splits for branch in parse(step.pattern).names]
+    branches_of_each = [parse(step.pattern).names for step in splits]
     for clause, (old, new) in _SLIPS.items():
-        needed = next((branch for branch in all_branches if old in branch), old)
+        needed = next((branch for branches in branches_of_each for branch in branches if old in branch), old)
         kind = replace(_PATTERN, advice=f"Your pattern needs {_as_code(needed)} there.", group=old)
         yield kind, clause, _substituting(old, new)
     # This is rarer than the slips, and often gives the same ids as one of them.
     yield _CLASSES, "counted only the space as whitespace", partial(_with_classes, {r"\s": " "})
-    for step in splits:
-        branches = parse(step.pattern).names
+    for branches in branches_of_each:
         for branch in branches if 1 < len(branches) <= _MOST_BRANCHES else ():
             kind = replace(_PATTERN, advice=f"Your pattern lacks {_as_code(branch)}.", group=branch)
             yield kind, f"split without the branch {_as_code(branch)}", partial(_without_branch, branch)

@@ -132,6 +132,11 @@ def editing_body(edit: IdEdit) -> Change:
     return lambda variant: replace(variant, body_edits=(*variant.body_edits, edit))
 
 
+def renumbering(numbers: dict[int, int]) -> Change:
+    """The change that gives some tokens other ids."""
+    return editing_body(lambda ids: [numbers.get(i, i) for i in ids])
+
+
 def editing_ids(edit: IdEdit) -> Change:
     return lambda variant: replace(variant, final_edits=(*variant.final_edits, edit))
 

@@ -27,15 +27,20 @@ def compare_batching(a: Tokenizer, b: Tokenizer) -> Behaviour:
     return Behaviour("batch", "same", "both cut, pad and pair texts alike")
 
 
+def other_pad(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
+    """A clause if both have a config, and those name different tokens as PAD."""
+    pads = [each.spec.roles.get("pad") for each in (a, b)]
+    if pads[0] != pads[1] and all(stored_json(each.spec).tokenizer_config for each in (a, b)):
+        first, second = ("none" if pad is None else name_of(each, pad) for each, pad in zip((a, b), pads, strict=True))
+        yield f"PAD is {first} in A and {second} in B"
+
+
 def other_defaults(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
     """Clauses about the settings that both have and that differ, but change no id unless a caller pads or cuts."""
-    pads = [each.spec.roles.get("pad") for each in (a, b)]
     configs = [stored_json(each.spec).tokenizer_config for each in (a, b)]
     if not all(configs):
         return
-    if pads[0] != pads[1]:
-        first, second = ("none" if pad is None else name_of(each, pad) for each, pad in zip((a, b), pads, strict=True))
-        yield f"PAD is {first} in A and {second} in B"
+    yield from other_pad(a, b)
     for key in _CALLERS_DEFAULTS:
         first, second = (
             str(config.get(key, "right" if key.endswith("side") else "not set"))[:40] for config in configs

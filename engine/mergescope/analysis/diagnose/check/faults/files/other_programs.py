@@ -35,8 +35,10 @@ def other_configs(subject: Subject) -> dict[str, Path]:
 def other_stop_lists(subject: Subject) -> Iterator[Finding]:
     for name, (program, part, key) in _STOP_SETTINGS.items():
         settings = _read(subject, name).get(part)
-        end = turn_end(subject) if isinstance(settings, dict) else None
-        if not isinstance(settings, dict) or end is None or end.terminator is None:
+        if not isinstance(settings, dict):
+            continue
+        end = turn_end(subject)
+        if end is None or end.terminator is None:
             continue
         stops = ids_in({"eos_token_id": settings.get(key)}, "eos")
         if set(stops).isdisjoint(end.ids):

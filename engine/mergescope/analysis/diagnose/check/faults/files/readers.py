@@ -105,7 +105,7 @@ def absent_files(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def nested_stop_ids(subject: Subject) -> Iterator[Finding]:
+def stop_ids_in_one_place(subject: Subject) -> Iterator[Finding]:
     stored = subject.json
     only_for_generation = ids_in(stored.generation_config, "eos") and not ids_in(subject.model_config, "eos")
     if only_for_generation and stored.config and subject.continues_text:
