@@ -437,3 +437,25 @@ def test_an_empty_list_of_calls_is_named_as_the_cause():
     template = "{% for m in messages if 'tool_calls' in m %}{{ raise_exception('Only one call') }}{% endfor %}"
     with pytest.raises(MergescopeError, match="no key `tool_calls` where its list is empty"):
         chat(templated(template), [user("Hi"), assistant("Yes", tool_calls=[])])
+
+
+UNTYPED_TOOL = {"name": "look", "parameters": {"properties": {"depth": {"description": "How"}}}}
+
+
+@pytest.mark.parametrize(
+    ("written", "is_warned"),
+    [("tools[0].function.parameters.properties.depth['type'] | upper", True), ("messages[0].role | upper", False)],
+)
+def test_a_missing_type_is_named_only_if_the_template_writes_types(written, is_warned):
+    tokenizer = templated("{{ tools | tojson }}{{ " + written + " }}" + PLAIN)
+    request = {"messages": [user("Hi")], "tools": [{"type": "function", "function": UNTYPED_TOOL}]}
+    assert ("has no `type`" in " ".join(chat(tokenizer, request).warnings)) == is_warned
+
+
+def test_tools_that_are_lost_with_parts_are_not_a_lost_result():
+    template = (
+        "{% if messages[0].content is string %}{{ tools | tojson }}{% endif %}"
+        "{% for m in messages %}{{ m.content if m.content is string else m.content[0].text }}{% endfor %}"
+    )
+    request = {"messages": [user("Hi"), {"role": "tool", "content": "Sunny"}], "tools": [UNTYPED_TOOL]}
+    assert "a tool's result" not in " ".join(chat(templated(template), request).warnings)

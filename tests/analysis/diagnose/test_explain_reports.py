@@ -356,3 +356,23 @@ def test_a_right_id_that_the_model_has_no_row_for(tmp_path):
         tmp_path, config={"vocab_size": 4095}, tokenizer_config={"tokenizer_class": "PreTrainedTokenizerFast"}
     )
     assert "crashes on `<|im_end|>`" in mergescope.explain(path, "<|im_end|>", [4095]).summary
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "is_said"),
+    [
+        ("a [MASK] b", "throws away", False),
+        ("a [MASK] b", "lowercasing", False),
+        ("a [MASK] B", "`B` into `b`", True),
+        ("a [SEP] b [MASK] c", "is joined with", False),
+        ("a [SEP] [SEP] b [MASK] c", "is joined with", True),
+    ],
+)
+def test_added_tokens_in_wordpiece_text(tmp_path, text, words, is_said):
+    vocabulary = {token: index for index, token in enumerate(["[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "b", "c"])}
+    program = tokenizers.BertWordPieceTokenizer(vocabulary)
+    program.save(str(tmp_path / "tokenizer.json"))
+    assert (
+        program.decode(program.encode(text).ids, skip_special_tokens=False) == f"[CLS] {text.replace('B', 'b')} [SEP]"
+    )
+    assert (words in mergescope.explain(tmp_path, text, program.encode(text).ids).summary) == is_said

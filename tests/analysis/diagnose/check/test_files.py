@@ -369,3 +369,12 @@ def test_an_embedding_model_needs_no_stop_token(tmp_path):
     for architecture, has_warning in (("Qwen2Model", False), ("Qwen2ForCausalLM", True)):
         (path / "config.json").write_text(json.dumps({"architectures": [architecture], "eos_token_id": END_OF_TEXT}))
         assert ("stop-token" in loud(path)) == has_warning
+
+
+def test_a_tokenizer_that_cannot_encode_a_space_is_still_checked(tmp_path):
+    program = tokenizers.Tokenizer(tokenizers.models.Unigram([("a", -1.0), ("b", -2.0)]))
+    program.add_tokens(["xy"])
+    program.save(str(tmp_path / "tokenizer.json"))
+    found = [finding.title for finding in mergescope.check(tmp_path / "tokenizer.json").findings]
+    assert found
+    assert "The space between two added tokens is lost" not in found

@@ -16,6 +16,7 @@ NULL_FIELDS = (
 )
 
 _IN_PLACE_OF_TYPE = ("anyOf", "oneOf", "allOf", "$ref")
+_TYPE_IN_CAPITALS = re.compile(r"type\W{1,8}upper")  # As in `value['type'] | upper`.
 _PLAIN_WORDS = re.compile(r"[A-Za-z ]{12,}")  # No template escapes these.
 _PRINTED_BY_PYTHON = re.compile(r"\['\w+', '\w+'[^\]\n]{0,40}\]|\{'(?!type': 'text')\w+': [^}\n]{1,40}\}?")
 
@@ -71,7 +72,7 @@ def _mangled_parameters(source: str, request: Request, rendered: Rendered) -> It
         if words and words[0].strip() not in rendered.text:
             yield f"The template leaves out the parameter {quoted(name)}, or its description."
         is_lost = any(key in schema and key not in rendered.text for key in _IN_PLACE_OF_TYPE)
-        if "type" not in schema and (is_lost or "upper" in source):
+        if "type" not in schema and (is_lost or _TYPE_IN_CAPITALS.search(source)):
             yield (
                 f"The parameter {quoted(name)} has no `type`, which the template expects. It writes none, and other "
                 "engines may fail on that."

@@ -155,7 +155,8 @@ def _lost_as_parts(template: ChatTemplate, request: Request, rendered: Rendered)
     reshaped = with_parts(request)
     with suppress(MergescopeError):
         [as_parts] = template.render([reshaped], layout=True)
-        lost = tuple(each for each in as_parts.dropped if each not in rendered.dropped)
+        contents = [(index, field) for index, field in as_parts.dropped if field == "content"]
+        lost = tuple(each for each in contents if each not in rendered.dropped)
         roles = {request.messages[index]["role"] for index, _ in lost}
         if roles == {"tool"}:
             what = describe_dropped(Rendered(dropped=lost))["content"]

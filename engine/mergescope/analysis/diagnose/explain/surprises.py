@@ -18,7 +18,7 @@ from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause, Trace
 from mergescope.report.prose import listed, parting, quoted
-from mergescope.spec import AddedToken, Kind, Prepend, Spec, Step
+from mergescope.spec import AddedToken, Kind, LongestMatch, Lookup, Prepend, Spec, Step
 
 _MOST_CHARACTERS = 500
 _SHOWN = 30
@@ -31,7 +31,7 @@ def surprises(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     text = as_text(trace.data)
     yield from damage(tokenizer, trace)
     yield from _joined_pair(tokenizer, trace)
-    yield from _normalizing(tokenizer, text)
+    yield from _normalizing(tokenizer, _without_raw_added_tokens(tokenizer, text, trace))
     yield from _decomposed_characters(tokenizer, text)
     yield from islice(_spaces_beside_added_tokens(tokenizer, trace), 1)
     yield from _typed_space_mark(tokenizer, text)
@@ -100,8 +100,8 @@ def _joined_pair(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     wrap = tokenizer.spec.wrap
     if not wrap.after or not wrap.pair or wrap.pair_refusal:
         return
-    typed = trace.ids[trace.causes == Cause.ADDED_TOKEN].tolist()
     empty_pair = tokenizer.encode_pair("", "").tolist()
+    typed = [each for each in trace.ids[trace.causes == Cause.ADDED_TOKEN].tolist() if each in empty_pair]
     separator = empty_pair[len(wrap.before) : len(empty_pair) - len(wrap.after)]
     is_inside = trace.ids[-len(wrap.after) - 1] not in typed
     if wrap.after[-1] in typed and is_inside and separator and typed != separator:
@@ -124,6 +124,15 @@ def _lost_text(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
         yield f"the tokenizer cannot spell {quoted(trace.data[start:end], _SHOWN)}, and gives the unknown token for it"
     for start, end in trace.dropped.reshape(-1, 2)[:1].tolist():
         yield f"the tokenizer has no token for {quoted(trace.data[start:end], _SHOWN)}, and drops it"
+
+
+def _without_raw_added_tokens(tokenizer: Tokenizer, text: str, trace: Trace) -> str:
+    """Added tokens without the `normalized` flag are matched first, so the normalizer never sees them."""
+    matched = set(trace.ids[trace.causes == Cause.ADDED_TOKEN].tolist())
+    for token in tokenizer.spec.special.tokens:
+        if token.id in matched and not token.normalized:
+            text = text.replace(as_text(token.text), " ")
+    return text
 
 
 def _normalizing(tokenizer: Tokenizer, text: str) -> Iterator[str]:
@@ -157,6 +166,8 @@ def _spaces_beside_added_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[
     is_body = trace.causes != Cause.WRAP
     ids = trace.ids[is_body].tolist()
     is_added = (trace.causes[is_body] == Cause.ADDED_TOKEN).tolist()
+    # WordPiece and word lists keep no whitespace, and decode a space before every word.
+    keeps_spaces = not isinstance(tokenizer.spec.model, LongestMatch | Lookup)
     for place, (start, end) in enumerate(trace.byte_offsets[is_body].tolist()):
         if not is_added[place] or (token := tokens.get(ids[place])) is None:
             continue
@@ -171,11 +182,11 @@ def _spaces_beside_added_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[
             yield f"the added token {name} is matched inside a word, and the rest is encoded as a word of its own"
         if token.lstrip and typed_before.isspace():
             yield f"{name} swallows the whitespace before it (`lstrip`)"
-        elif typed_before == b" " and not _spells_space_before(tokenizer, ids, place):
+        elif keeps_spaces and typed_before == b" " and not _spells_space_before(tokenizer, ids, place):
             yield f"the tokenizer throws away the space before {name}, so decoding cannot bring it back"
         if token.rstrip and typed_after.isspace():
             yield f"{name} swallows the whitespace after it (`rstrip`)"
-        elif typed_after.isspace() and spelled_after and not spelled_after.isspace():
+        elif keeps_spaces and typed_after.isspace() and spelled_after and not spelled_after.isspace():
             yield f"the tokenizer throws away the whitespace after {name}, so decoding cannot bring it back"
         elif has_dummy_space(tokenizer.spec) and spelled_after == b" " != typed_after:
             yield f"the tokenizer puts a dummy space after {name}"

@@ -130,10 +130,10 @@ def _space_lost_between(subject: Subject, texts: list[str]) -> Iterator[Finding]
     if not texts or isinstance(subject.spec.model, LongestMatch | Lookup) or subject.gguf:
         return
     text = f"{texts[0]} {texts[-1]}"
-    if subject.tokenizer.refusal or subject.tokenizer.trace(as_data(text)).dropped.size:
-        return  # The space has no token at all, which is another fault.
     ids = ids_of(subject.tokenizer, text)
-    if ids and ids == ids_of(subject.tokenizer, text.replace(" ", "")) and " " not in _round_trip(subject, text):
+    if not ids or subject.tokenizer.trace(as_data(text)).dropped.size:
+        return  # The space has no token at all, which is another fault.
+    if ids == ids_of(subject.tokenizer, text.replace(" ", "")) and " " not in _round_trip(subject, text):
         yield Finding(
             "lossy-decode",
             "warning",
