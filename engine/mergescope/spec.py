@@ -335,6 +335,7 @@ RefusalCode = Literal[
     "needs-split",  # Only the split pattern is missing, and the user can supply it.
     "runtime-refuses",  # The file's own runtime will not open it, for a reason that has no code of its own.
     "tokenizer-class",  # The folder names a class of transformers that mergescope does not implement.
+    "end-without-id",  # BOS or EOS is to be added, and there is no such token.
     "pre-tokenizer",
     "merges-missing",
     "duplicate-token",

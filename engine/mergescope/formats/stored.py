@@ -39,6 +39,10 @@ class StoredJson(Stored):
     repository: str = ""  # The model's name on the Hub, if the files came from there.
     unreadable: Mapping[str, str] = field(default_factory=dict)  # Why each file that was passed over could not be read.
 
+    def steps(self, stage: str) -> list[dict[str, Any]]:
+        """The parts of one stage of tokenizer.json, such as "decoder", in order and without their sequences."""
+        return _flattened(self.tokenizer.get(stage))
+
     @property
     def truncated_length(self) -> int | None:
         """The length at which tokenizer.json asks for every text to be cut off."""
@@ -48,6 +52,15 @@ class StoredJson(Stored):
     def padded_length(self) -> int | None:
         """The length to which it asks for every text to be padded. Padding to the longest of a batch has none."""
         return _number_at(self.tokenizer, "padding", "strategy", "Fixed")
+
+
+def _flattened(part: Any) -> list[dict[str, Any]]:
+    if not isinstance(part, dict):
+        return []
+    if part.get("type") != "Sequence":
+        return [part]
+    members = next((value for value in part.values() if isinstance(value, list)), [])
+    return [step for member in members for step in _flattened(member)]
 
 
 def _number_at(value: Any, *keys: str) -> int | None:

@@ -69,6 +69,21 @@ def test_a_lost_decoder_shows(tmp_path):
     assert outcome(model_folder(tmp_path / "a"), broken) == ("same", "same", "same", "differs")
 
 
+@pytest.mark.parametrize(
+    ("pattern", "verdict", "reason"),
+    [
+        ({"String": "q, q"}, "differs", "A's decoder prints `q,␣q` where B's prints `!`"),
+        ({"Regex": "q+"}, "unknown", "cannot run one of them"),
+    ],
+)
+def test_a_decoder_step_that_no_single_token_shows(tmp_path, pattern, verdict, reason):
+    steps = [document()["decoder"], {"type": "Replace", "pattern": pattern, "content": "!"}]
+    changed = model_folder(tmp_path / "b", document() | {"decoder": {"type": "Sequence", "decoders": steps}})
+    result = mergescope.diff(model_folder(tmp_path / "a"), changed)
+    assert result.decode == verdict
+    assert reason in result.markdown()
+
+
 def test_a_format_that_cannot_hold_a_thing_does_not_differ_in_it():
     assert outcome(JSON, GGUF) == ("same", "unknown", "unknown", "same")
     assert run("diff", JSON, GGUF, "--json")["chat"] == "unknown"

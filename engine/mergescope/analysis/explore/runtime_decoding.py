@@ -5,14 +5,14 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mergescope.formats.huggingface.parts.printing import TIDIED
 from mergescope.formats.stored import stored_gguf, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Bpe, Kind, LongestMatch, Spec
 
 # In each rule, the spaces at either end are dropped. They are applied in this order.
-_PUNCTUATION = (b" .", b" ?", b" !", b" ,", b" ' ")
-_LLAMA_CPP = (*_PUNCTUATION, b" 's", b" 'm", b" 're", b" 've")
-_HUGGING_FACE = (*_PUNCTUATION, b" n't", b" 'm", b" 's", b" 've", b" 're")
+_LLAMA_CPP = (b" .", b" ?", b" !", b" ,", b" ' ", b" 's", b" 'm", b" 're", b" 've")
+_HUGGING_FACE = tuple(rule.encode() for rule in TIDIED)
 
 
 def decode_as_runtime(tokenizer: Tokenizer, ids: ArrayLike) -> bytes:

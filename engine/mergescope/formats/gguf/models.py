@@ -207,7 +207,7 @@ def _wrap(keys: Keys, tokens: Tokens, bos: bool, eos: bool = False) -> Wrap:
 def _required(keys: Keys, tokens: Tokens, role: str) -> tuple[int, ...]:
     if role in tokens.roles:
         return (tokens.roles[role],)
-    keys.refuse(f"{role.upper()} is to be added to every text, but has no valid id.")
+    keys.refuse(f"{role.upper()} is to be added to every text, but has no valid id.", "end-without-id")
     keys.notes.append(f"llama.cpp aborts when it adds {role.upper()}, which has no valid id. Here none is added.")
     return ()
 

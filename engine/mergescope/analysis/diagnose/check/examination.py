@@ -287,12 +287,7 @@ _SYMPTOMS = {
 
 def faults_in(tokenizer: Tokenizer, aspect: Aspect) -> list[Finding]:
     """Return the errors and warnings about encoding, or about decoding, without those that many models have."""
-    topics = []
-    for topic in _TOPICS:
-        if topic.aspect == aspect:
-            # This one takes as long as all the others together.
-            quick = tuple(search for search in topic.for_the_rest if search is not merges.unreachable_tokens)
-            topics.append(topic._replace(for_the_rest=quick))
+    topics = [topic for topic in _TOPICS if topic.aspect == aspect]
     findings = examine(tokenizer, topics=topics).findings
     return [finding for finding in findings if finding.severity != "note" and not finding.is_common]
 

@@ -95,10 +95,6 @@ class Subject:
         """Whether the later steps see text in GPT-2's alphabet, and not as it is."""
         return ByteAlphabet() in (*self.spec.normalize, *self.spec.split)
 
-    def stages(self, name: str) -> list[dict[str, Any]]:
-        """The parts of one stage of tokenizer.json, such as "decoder", in order and without their sequences."""
-        return _flattened(self.json.tokenizer.get(name))
-
     # The model that the tokenizer belongs to.
 
     @cached_property
@@ -222,12 +218,3 @@ class Subject:
         return [
             SetJson(file, (key,), text, reason) for file in files[: 2 if key in self.json.special_tokens_map else 1]
         ]
-
-
-def _flattened(part: Any) -> list[dict[str, Any]]:
-    if not isinstance(part, dict):
-        return []
-    if part.get("type") != "Sequence":
-        return [part]
-    members = next((value for value in part.values() if isinstance(value, list)), [])
-    return [step for member in members for step in _flattened(member)]

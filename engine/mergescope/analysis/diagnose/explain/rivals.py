@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mergescope.analysis.diagnose.mistakes.ends import FAIRSEQ_ADVICE
 from mergescope.analysis.diagnose.mistakes.separating import Separator
 from mergescope.analysis.diagnose.mistakes.shrinking import mismatches
 from mergescope.analysis.diagnose.mistakes.suspects import Account, Suspects
@@ -26,10 +25,8 @@ class Rival:
 
 
 def causes_of(account: Account) -> tuple[NamedCause, ...]:
-    causes = tuple(mistake.cause for mistake in account)
-    # fairseq numbers the special tokens anew too, so what looks like a wrong BOS is part of the same mistake.
-    is_fairseq = any(cause.advice == FAIRSEQ_ADVICE for cause in causes)
-    return tuple(cause for cause in causes if not (is_fairseq and cause.code == "bos"))
+    included = {mistake.includes for mistake in account}
+    return tuple(mistake.cause for mistake in account if mistake.cause.code not in included)
 
 
 def rivals_of(suspects: Suspects, accounts: list[Account]) -> Iterator[Rival]:

@@ -44,7 +44,7 @@ OFFSET = MistakeKind("offset", "merge", "Number the tokens as the file does, fro
 _WIDTH = MistakeKind("id-width", "merge", "Hold ids in 32 bits.")
 _EMPTY = MistakeKind("empty-text", "wrap", "Add the special tokens to the empty text too.")
 
-FAIRSEQ_ADVICE = (
+_FAIRSEQ_ADVICE = (
     "Models from fairseq, such as XLM-R, NLLB and mBART, were trained on SentencePiece's ids plus 1. Those need the "
     "higher ids, and other models need SentencePiece's own."
 )
@@ -228,7 +228,8 @@ class Ends:
         has_marked_spaces = self._tokenizer.token_to_id(METASPACE) is not None
         if (offset == 1 and is_bare_model) or (offset == -1 and is_from_fairseq and has_marked_spaces):
             clause += ", which is the step between SentencePiece's numbering and fairseq's"
-            return OFFSET(clause, change, advice=FAIRSEQ_ADVICE)
+            # fairseq numbers the special tokens anew too, so what looks like a wrong BOS is part of this mistake.
+            return replace(OFFSET(clause, change, advice=_FAIRSEQ_ADVICE), includes="bos")
         return OFFSET(clause, change)
 
 

@@ -98,6 +98,7 @@ class Mistake:
     apply: Change = field(repr=False)
     group: str  # Two mistakes of one group exclude each other.
     far_fetched: bool = False  # Tried only if nothing else fits.
+    includes: str = ""  # The code of a mistake that comes with this one, and so is not named beside it.
 
 
 @dataclass(frozen=True)

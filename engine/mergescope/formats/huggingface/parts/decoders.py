@@ -50,7 +50,7 @@ class DecoderChain:
         return spellings
 
     def _read(self, node: Node) -> None:
-        match type_of(node, _FIELDS_BY_TYPE):
+        match decoder_type(node):
             case "Sequence":
                 for item in node["decoders"].items():
                     self._read(item)
@@ -102,6 +102,10 @@ class DecoderChain:
                 self._settings["strip_last_space"] = True
         else:
             raise Inexact("has a decoder that strips more than a space from the text")
+
+
+def decoder_type(node: Node) -> str:
+    return type_of(node, _FIELDS_BY_TYPE)
 
 
 def implied_decoder(model: Node, steps: tuple[Step, ...]) -> Node:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope.analysis.diagnose import probes
+from mergescope.analysis.diagnose.diff.behaviour.decoders import compare_decoders
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
 from mergescope.analysis.diagnose.diff.stages.added import retyped_on_loading
 from mergescope.analysis.diagnose.diff.stages.sides import same_program
@@ -27,9 +28,7 @@ def compare_decoding(a: Tokenizer, b: Tokenizer) -> Behaviour:
     shared = same_token_at_each_id(a.spec.vocabulary, b.spec.vocabulary)
     if not shared.any():
         return Behaviour("decode", "unknown", "no id holds the same token in both")
-    found = (
-        _hidden_in_one(a, b, shared) or _other_text(a, b, shared) or _no_decoder_in_one(a, b) or _tidied_in_one(a, b)
-    )
+    found = _hidden_in_one(a, b, shared) or _other_text(a, b, shared) or _tidied_in_one(a, b) or compare_decoders(a, b)
     if found:
         return found
     scope = "every token" if shared.all() else "every token that has one id in both"
@@ -76,16 +75,6 @@ def _other_text(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Behavi
         if ids and ids == ids_of(b, text) and a.decode(ids) != b.decode(ids):
             return _differs(a, b, ids, "A and B treat the dummy space differently when they decode")
     return None
-
-
-def _no_decoder_in_one(a: Tokenizer, b: Tokenizer) -> Behaviour | None:
-    """Without a decoder, `tokenizers` prints the tokens as they are spelled, with spaces between them."""
-    files = [stored_json(each.spec).tokenizer for each in (a, b)]
-    if not all(files) or bool(files[0].get("decoder")) == bool(files[1].get("decoder")):
-        return None
-    name = "B" if files[0].get("decoder") else "A"
-    reason = f"{name}'s tokenizer.json has no `decoder`, so its replies keep marks such as `Ġ`, `▁` or `##`"
-    return Behaviour("decode", "differs", reason)
 
 
 def _tidied_in_one(a: Tokenizer, b: Tokenizer) -> Behaviour | None:

@@ -90,7 +90,7 @@ def _in_tokenizer_json(subject: Subject) -> Iterator[_BadSetting]:
         )
     yield from _incomplete_added_tokens(subject)
     for stage in ("normalizer", "pre_tokenizer", "post_processor", "decoder"):
-        for part in subject.stages(stage):
+        for part in subject.json.steps(stage):
             kind = part.get("type")
             if kind == "ByteLevel" and (absent := sorted({"add_prefix_space", "trim_offsets"} - part.keys())):
                 problem = f"has a ByteLevel step in `{stage}` without {listed(map(quoted, absent))}"

@@ -23,8 +23,8 @@ _GET_AGAIN = "Get the file again from its source."
 def refused_header(subject: Subject) -> Iterator[Finding]:
     assert subject.gguf
     header = subject.gguf.header
-    reasons = [refusal.message for refusal in subject.gguf.refusals if refusal.code == "runtime-refuses"]
-    if not reasons:
+    refusals = [refusal for refusal in subject.gguf.refusals if refusal.code in ("runtime-refuses", "end-without-id")]
+    if not refusals:
         return
     edits = tuple(_retyped_keys(subject.gguf))
     if has_big_endian_tensors(header):
@@ -33,11 +33,11 @@ def refused_header(subject: Subject) -> Iterator[Finding]:
         repair = "Rewrite the header as little-endian version 3, with each key once. `mergescope fix` does this."
     elif edits:
         repair = "Store each key with the type that llama.cpp reads."
-    elif all("no valid id" in reason for reason in reasons):
+    elif all(refusal.code == "end-without-id" for refusal in refusals):
         repair = "Set that token's id, or turn `add_bos_token` or `add_eos_token` off."
     else:
         repair = "Convert the model again, or get the file again from its source."
-    yield _refused(subject, reasons, repair, edits)
+    yield _refused(subject, [refusal.message for refusal in refusals], repair, edits)
 
 
 def container_faults(header: Header) -> dict[str, str]:

@@ -52,7 +52,7 @@ def newer_forms(subject: Subject) -> Iterator[Finding]:
             f"{_UNTAGGED}, and converters of that time lose the merges.",
             'Update the program, or write each merge `["a", "b"]` as `"a b"`.',
         )
-    metaspaces = [part for part in subject.stages("pre_tokenizer") if part.get("type") == "Metaspace"]
+    metaspaces = [part for part in subject.json.steps("pre_tokenizer") if part.get("type") == "Metaspace"]
     if any("add_prefix_space" not in part for part in metaspaces):
         yield _note(
             "Metaspace has no `add_prefix_space`, which older programs need",

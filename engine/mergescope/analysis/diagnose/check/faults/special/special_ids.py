@@ -183,7 +183,7 @@ def stale_post_processor(subject: Subject) -> Iterator[Finding]:
 
 
 def _added_by_post_processor(subject: Subject) -> Iterator[tuple[str, int]]:
-    for step in subject.stages("post_processor"):
+    for step in subject.json.steps("post_processor"):
         pairs = [step[role] for role in ("cls", "sep") if isinstance(step.get(role), list) and len(step[role]) == 2]
         for _, entry in _items(step.get("special_tokens")):
             pairs += zip(entry.get("tokens", ()), entry.get("ids", ()), strict=False)

@@ -66,7 +66,7 @@ def wrong_decoder(subject: Subject) -> Iterator[Finding]:
     """The decoder of a tokenizer.json does not undo what its pre-tokenizer does."""
     if not subject.has_tokenizer_json:
         return
-    steps = subject.stages("decoder")
+    steps = subject.json.steps("decoder")
     types = [step.get("type") for step in steps]
     model = subject.spec.model
     edits: tuple[Edit, ...] = ()
@@ -131,7 +131,7 @@ def _no_word_boundaries(subject: Subject) -> Iterator[Finding]:
 
 def garbled_added_tokens(subject: Subject) -> Iterator[Finding]:
     spec = subject.spec
-    if not any(step.get("type") == "ByteLevel" for step in subject.stages("decoder")):
+    if not any(step.get("type") == "ByteLevel" for step in subject.json.steps("decoder")):
         return
     added = [token for token in spec.special.tokens if spec.vocabulary.kinds[token.id] == Kind.USER_DEFINED]
     decoded = spelling.unspell(Strings.of(token.text for token in added))

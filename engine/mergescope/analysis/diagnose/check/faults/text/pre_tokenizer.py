@@ -209,7 +209,7 @@ def _pattern_edits(subject: Subject, family: Family) -> tuple[Edit, ...]:
 
 def steps_after_byte_level(subject: Subject) -> Iterator[Finding]:
     """ByteLevel respells each byte as a character, so a later step takes `Ġ` for a letter and `²` for a digit."""
-    types = [step.get("type") for step in subject.stages("pre_tokenizer")]
+    types = [step.get("type") for step in subject.json.steps("pre_tokenizer")]
     later = types[types.index("ByteLevel") + 1 :] if "ByteLevel" in types else []
     if not later or ByteAlphabet() not in subject.spec.split or subject.tokenizer.refusal:
         return
