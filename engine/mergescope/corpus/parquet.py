@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -74,7 +75,19 @@ def _valid_rows(file: str, batch: pa.RecordBatch, first: int, malformed: Malform
         with _reporting_damage(file):
             return values.to_pylist()
 
-    yield RowBatch(list(range(first, first + len(batch))), lambda key: converted(batch[key]), lambda: converted(batch))
+    def rows() -> list[Any]:
+        """Whole rows go to chat templates, which take only what JSON can hold."""
+        if any(map(_holds_objects, batch.schema.types)):
+            return orjson.loads(orjson.dumps(converted(batch), default=str))
+        return converted(batch)
+
+    yield RowBatch(list(range(first, first + len(batch))), lambda key: converted(batch[key]), rows)
+
+
+def _holds_objects(kind: pa.DataType) -> bool:
+    """Whether Python gets something like a date or a decimal for some part of such a value."""
+    is_object = pa.types.is_temporal(kind) or pa.types.is_decimal(kind) or isinstance(kind, pa.BaseExtensionType)
+    return is_object or any(_holds_objects(kind.field(index).type) for index in range(kind.num_fields))
 
 
 def _batches(file: str, raw: BinaryIO, parquet: pq.ParquetFile, names: list[str]) -> Iterator[pa.RecordBatch]:

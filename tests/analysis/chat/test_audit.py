@@ -1,6 +1,8 @@
 """Auditing a dataset."""
 
 import csv
+import datetime
+import decimal
 import json
 import random
 from dataclasses import replace
@@ -285,3 +287,42 @@ def test_reasoning_under_another_key(tmp_path):
     tokenizer = templated(PLAIN.replace("{{ m.content }}", "{{ m.reasoning_content }}{{ m.content }}"))
     rows = [{"messages": [user("Hi"), assistant("Yes", **{key: "Hm"})]} for key in ("reasoning_content", "thinking")]
     assert found(audit(tokenizer, write(tmp_path / "rows.jsonl", rows))) == {"reasoning-renamed": [2]}
+
+
+def test_a_date_or_a_decimal_in_a_turn_of_a_parquet_file_is_named_as_unused(tmp_path):
+    extra = {"sent": datetime.datetime(2024, 1, 1), "price": decimal.Decimal("1.5")}
+    table = pyarrow.Table.from_pylist([{"messages": [message | extra for message in GOOD["messages"]]}])
+    pyarrow.parquet.write_table(table, tmp_path / "rows.parquet")
+    result = audit(templated(PLAIN), tmp_path / "rows.parquet")
+    assert (result.conversations, result.unused_columns) == (1, ["a turn's sent", "a turn's price"])
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        GOOD | {"prompt": "Hi", "chosen": GOOD["messages"], "rejected": [user("Hi"), assistant("Go away")]},
+        {"messages": [user("Hi")], "chosen": "Hello", "rejected": assistant("Go away")},
+        {
+            "conversations": [{"from": "human", "value": "Hi"}],
+            "chosen": {"from": "gpt", "value": "Hello"},
+            "rejected": {"from": "gpt", "value": "Go away"},
+        },
+    ],
+)
+def test_both_answers_of_a_preference_are_read_beside_a_list_of_turns(tmp_path, row):
+    apart = [GOOD, {"messages": [user("Hi"), assistant("Go away")]}]
+    expected = audit(templated(PLAIN), write(tmp_path / "apart.jsonl", apart))
+    result = audit(templated(PLAIN), write(tmp_path / "rows.jsonl", [row]))
+    assert (result.tokens, result.trained_tokens, found(result)) == (expected.tokens, expected.trained_tokens, {})
+
+
+def test_what_is_empty_is_no_image_and_no_answer(tmp_path):
+    rows = [GOOD | {"images": []}, {"messages": [user("Hi"), assistant(" ")]}]
+    result = audit(templated(PLAIN), write(tmp_path / "rows.jsonl", rows))
+    assert found(result)["empty-answer"] == [2]
+    assert "image-unplaced" not in found(result)
+
+
+def test_an_argument_that_the_template_never_reads_is_named(tmp_path):
+    rows = [GOOD | {"chat_template_kwargs": {"thinkng": False}}]
+    assert audit(templated(PLAIN), write(tmp_path / "rows.jsonl", rows)).unused_columns == ["the argument thinkng"]

@@ -48,3 +48,21 @@ def test_nothing_is_claimed_of_templates_that_cannot_be_run():
 
 def test_the_same_text_may_get_other_ids():
     assert diff_templates(templated(PLAIN), templated(PLAIN).configured(bos=True)).cause == "encoding"
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "messages[0].role == 'system' and messages[0].content is not string",
+        "messages | selectattr('role', 'eq', 'tool') | list | length > 1 and messages[3].tool_calls",
+        "messages[-1].reasoning_content and messages[-2].role == 'tool'",
+        "messages[-1].role == 'tool' and messages[-1].content | length > 2000",
+        "brief and not add_generation_prompt",
+        "tools and 'description' in (tools[0].function | default({})).get('parameters', {}).get('properties', {})",
+    ],
+)
+def test_a_change_in_a_rare_branch_is_found(condition):
+    changed = templated(PLAIN + "{% if " + condition + " %}!{% endif %}")
+    difference = diff_templates(templated(PLAIN), changed)
+    assert difference.verdict == "differs"
+    assert difference.outcomes[1].text.endswith("!")

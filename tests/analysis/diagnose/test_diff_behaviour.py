@@ -215,3 +215,24 @@ def test_only_transformers_4_tidies_the_spaces_of_bpe(tmp_path):
     path = folder(tmp_path, tokenizer_config=settings)
     older, newer = (mergescope.load(path, runtime=f"transformers-{version}") for version in (4, 5))
     assert mergescope.diff(older, newer).decode == "differs"
+
+
+FIXED = {"strategy": {"Fixed": 8}, "direction": "Right", "pad_id": 0, "pad_type_id": 0, "pad_token": "!"}
+
+
+@pytest.mark.parametrize(
+    "change", [{"direction": "Left"}, {"pad_id": 1}, {"pad_to_multiple_of": 16}, {"strategy": "BatchLongest"}]
+)
+def test_each_setting_of_padding_counts(tmp_path, change):
+    a = model_folder(tmp_path / "a", document() | {"padding": FIXED})
+    b = model_folder(tmp_path / "b", document() | {"padding": FIXED | change})
+    assert mergescope.diff(a, b).batch == "differs"
+
+
+def test_two_folders_stop_alike_only_if_they_do_in_every_program(tmp_path):
+    a = model_folder(tmp_path / "a", stops=[END], eos_token="<|im_end|>")
+    b = model_folder(tmp_path / "b", stops=[END], eos_token="<|endoftext|>")
+    assert "in vLLM A stops at" in mergescope.diff(a, b).summary
+    c = model_folder(tmp_path / "c", stops=[END], eos_token="<|endoftext|>")
+    (c / "generation_config.json").write_text(json.dumps({"eos_token_id": END, "stop_strings": ["\n\n"]}))
+    assert mergescope.diff(b, c).stop == "differs"

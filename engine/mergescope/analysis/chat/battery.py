@@ -1,10 +1,11 @@
 """The conversations on which templates are compared, with each other or with a server."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
-from mergescope.analysis.chat.request import REQUEST_KEYS
-from mergescope.analysis.chat.worker.records import OTHER_ROLES, Message, TemplateFacts
+from mergescope.analysis.chat.request import REQUEST_KEYS, with_parts
+from mergescope.analysis.chat.worker.records import OTHER_ROLES, Message, Request, TemplateFacts
 
 Body = dict[str, Any]
 
@@ -39,6 +40,14 @@ _SECOND_TOOL = {
         },
     },
 }
+# Parameters by name. The last has the name of one of JSON Schema's own keys, which some templates skip.
+_SCHEMAS = {
+    "optional": {"anyOf": [{"type": "string"}, {"type": "null"}], "default": None},
+    "either": {"type": ["string", "number"], "description": "A word or a number", "nullable": True},
+    "nested": {"type": "object", "properties": {"site": {"type": "string"}}, "required": ["site"]},
+    "several": {"type": "array", "items": {"type": "object", "properties": {"site": {"type": "string"}}}},
+    "description": {"type": "string", "description": "What to look for"},
+}
 _MOST_VARIABLES = 100  # Real templates read fewer than twenty.
 _PART_TYPES = ("image", "image_url", "audio", "video")
 _USUAL_MESSAGE_KEYS = ("role", "content", "tool_calls")
@@ -66,6 +75,7 @@ _INLINE_THOUGHT = _message("assistant", "<think>\nA greeting.\n</think>\n\nHello
 _WEATHER_CALL = _call(1, "get_weather", {"city": "Köln", "days": 2})
 _ALARM_CALL = _call(2, "set_alarm", {"tone": "bell", "hours": [6, 7], "repeat": True})
 _CALLING = _message("assistant", "", tool_calls=[_WEATHER_CALL])
+_THOUGHT_AND_CALL = _CALLING | {"reasoning_content": "Look it up."}
 _RESULT = _result(1, "get_weather", "Rain")
 
 
@@ -115,6 +125,7 @@ def battery() -> dict[str, Body]:
 def tailored(templates: Sequence[TemplateFacts]) -> Iterator[Body]:
     """More requests, which set the variables, roles, keys and switches that these templates respond to."""
     yield from _rare_shapes()
+    yield from _tool_shapes()
     yield from _with_variables(templates)
     words = dict.fromkeys(word for facts in templates for word in facts.words)
     for role in OTHER_ROLES:
@@ -144,9 +155,37 @@ def _rare_shapes() -> Iterator[Body]:
     yield {"messages": [_USER, _message("assistant", ""), _FOLLOW_UP]}
     yield {"messages": [_USER, as_string, _RESULT], "tools": tools}
     yield {"messages": [_USER, _CALLING | {"content": None}, _RESULT], "tools": tools}
-    yield {"messages": [_USER, _CALLING | {"reasoning_content": "Look it up."}, _RESULT], "tools": tools}
+    yield {"messages": [_USER, _THOUGHT_AND_CALL, _RESULT], "tools": tools}
     yield {"messages": [_message("user", "A long question. " * 300)]}
     yield {"messages": [*[_USER, _ANSWER] * 30, _USER]}
+    yield {"messages": [_SYSTEM, _message("system", "Be kind."), _USER]}
+    yield {"messages": [_SYSTEM, _USER], "documents": [{"title": "Almanac", "text": text} for text in ("Rain", "Sun")]}
+    for messages in [_SYSTEM, _USER], [_USER, _ANSWER, _FOLLOW_UP], [_USER, _CALLING, _RESULT]:
+        yield {"messages": with_parts(Request(messages)).messages}
+    parts = [{"type": "thinking", "thinking": "A greeting."}, {"type": "text", "text": "Hello."}]
+    yield {"messages": [_USER, _message("assistant", parts)], "add_generation_prompt": False}
+    yield {"messages": [_USER, _message("assistant", parts), _FOLLOW_UP]}
+
+
+def _tool_shapes() -> Iterator[Body]:
+    """Further schemas, calls and results, and the ways in which a conversation with tools goes on."""
+    for name, schema in _SCHEMAS.items():
+        parameters = {"type": "object", "properties": {name: schema}}
+        function = {"name": "search", "description": "Search the web", "parameters": parameters}
+        yield {"messages": [_USER], "tools": [{"type": "function", "function": function}]}
+    yield {"messages": [_USER], "tools": [{"type": "function", "function": {"name": "get_time"}}]}
+    yield {"messages": [_USER], "tools": [EXAMPLE_TOOL["function"]]}
+
+    conversations = []
+    for arguments in {}, {"city": 'L\'Aquila "AQ"\n<Italy>', "near": {"sea": False, "km": [1.5]}, "days": None}:
+        conversations.append([_USER, _CALLING | {"tool_calls": [_call(1, "get_weather", arguments)]}, _RESULT])
+    for content in "", '{"sky": "grey"}', {"sky": "grey"}, " Rain. " * 1000:
+        conversations.append([_USER, _CALLING, _RESULT | {"content": content}])
+    conversations.append([_USER, _CALLING, _RESULT, _THOUGHT])
+    conversations.append([_USER, _THOUGHT_AND_CALL, _RESULT, _THOUGHT_AND_CALL, _RESULT])
+    conversations.append([_USER, _THOUGHT_AND_CALL, _RESULT, _THOUGHT, _FOLLOW_UP])
+    for messages, is_prompt in product(conversations, (True, False)):
+        yield {"messages": messages, "tools": [EXAMPLE_TOOL], "add_generation_prompt": is_prompt}
 
 
 def _with_variables(templates: Sequence[TemplateFacts]) -> Iterator[Body]:
@@ -160,4 +199,6 @@ def _with_variables(templates: Sequence[TemplateFacts]) -> Iterator[Body]:
             arguments = {"chat_template_kwargs": {name: value}}
             yield {"messages": [_USER], **arguments}
             yield {"messages": [_SYSTEM, _USER, _THOUGHT, _FOLLOW_UP], **arguments}
-            yield {"messages": [_USER, _CALLING, _RESULT], "tools": [EXAMPLE_TOOL], **arguments}
+            yield {"messages": [_USER, _THOUGHT_AND_CALL, _RESULT], "tools": [EXAMPLE_TOOL], **arguments}
+            for answer in _ANSWER, _THOUGHT:
+                yield {"messages": [_USER, answer], "add_generation_prompt": False, **arguments}

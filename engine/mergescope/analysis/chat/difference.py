@@ -73,6 +73,10 @@ def diff_templates(a: Tokenizer, b: Tokenizer) -> ChatDifference:
     """
     if not (a.spec.about.chat_templates and b.spec.about.chat_templates):
         return _without_template(a, b)
+    lacking = [tokenizer for tokenizer in (a, b) if "default" not in tokenizer.spec.about.chat_templates]
+    if len(lacking) == 1:
+        summary = f"No chat template of {quoted(lacking[0].name)} is named `default`, so a plain chat gets none."
+        return ChatDifference("differs", summary, "missing")
     causes = [_why_broken(tokenizer) for tokenizer in (a, b)]
     if all(causes):
         return ChatDifference("unknown", f"Neither chat template can be rendered: {causes[0]}.")

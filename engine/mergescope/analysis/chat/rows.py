@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
@@ -22,10 +22,7 @@ _PAIR_COLUMNS: tuple[tuple[str, str, RowFormat], ...] = (
     ("question", "answer", "prompt/completion"),
     ("question", "response", "prompt/completion"),
 )
-_PROMPT_COLUMNS = ("prompt", "question", "instruction", "messages")
-_JSON_MESSAGES = re.compile(r'\[\s*\{\s*"(role|content)"\s*:')
-# Keys by which some trainers leave a turn out of the loss. The mask does not follow them, so they are named.
-_LOSS_KEYS = ("weight", "train", "loss", "mask")
+_JSON_MESSAGES = re.compile(r'\[\s*\{\s*"(role|content|from)"\s*:')
 _SHAREGPT_ROLES = {
     "human": "user",
     "gpt": "assistant",
@@ -54,19 +51,19 @@ def holds_conversations(columns: Collection[str], column: str | None = None) -> 
     return not names.isdisjoint(_LIST_COLUMNS) or any({first, second} <= names for first, second, _ in _PAIR_COLUMNS)
 
 
-def sides_of(record: Any) -> list[Any]:
-    """A row with `chosen` and `rejected` holds two conversations, and gives a row for each. Any other gives itself."""
-    if not isinstance(record, Mapping) or not any(name.strip().lower() == "chosen" for name in record):
-        return [record]
-    cells = _cells(record)
+def read_conversations(record: Any, column: str | None = None) -> list[Conversation]:
+    """As `read_row`, but a row with `chosen` and `rejected` holds two conversations, and gives both."""
+    cells = _cells(record) if isinstance(record, Mapping) and column is None else {}
+    if not isinstance(cells.get("chosen"), str | list | dict):
+        return [read_row(record, column)]
     answers = [_as_turns("assistant", cells.pop(name)) for name in ("chosen", "rejected") if name in cells]
-    name = next((name for name in _PROMPT_COLUMNS if name in cells), None)
-    prompt = cells.pop(name) if name else []
-    sides: list[Any] = []
+    prompt = _preference_prompt(cells)
+    conversations = []
     for turns in answers:
         repeats_prompt = _role_of(next(iter(turns), None)) in ("system", "user")
-        sides.append(cells | {"prompt": [] if repeats_prompt else prompt, "completion": turns})
-    return sides or [record]
+        messages = turns if repeats_prompt else prompt + turns
+        conversations.append(_conversation(messages, "prompt/completion", cells.copy()))
+    return conversations
 
 
 def read_row(record: Any, column: str | None = None) -> Conversation:
@@ -81,6 +78,11 @@ def read_row(record: Any, column: str | None = None) -> Conversation:
     # Each cell is removed as it is read, so that the unused ones remain.
     cells = _cells(record)
     messages, row_format = _turns(cells, column)
+    return _conversation(messages, row_format, cells)
+
+
+def _conversation(messages: list[Any], row_format: RowFormat, cells: dict[str, Any]) -> Conversation:
+    """`cells` are those of the row that did not give the messages."""
     for name in () if row_format == "text" else ("system", "system_prompt"):
         if cells.get(name) and not (messages and _role_of(messages[0]) == "system"):
             messages = [_turn("system", cells.pop(name)), *messages]
@@ -94,10 +96,7 @@ def read_row(record: Any, column: str | None = None) -> Conversation:
         arguments,
         add_generation_prompt=False,
     )
-    unused = [name for name, value in cells.items() if value != ""]
-    for message in request.messages:
-        if len(message) > 2:
-            unused += [f"a turn's {key}" for key in _LOSS_KEYS if key in message]
+    unused = [name for name, value in cells.items() if value not in ("", [], {})]
     return Conversation(request, row_format, unused)
 
 
@@ -114,9 +113,7 @@ def _turns(cells: dict[str, Any], column: str | None) -> tuple[list[Any], RowFor
             turns = _parsed(cells.pop(name), name)
             if not isinstance(turns, list):
                 raise MergescopeError(f"{quoted(name)} is not a list of turns.")
-            if turns and isinstance(turns[0], dict) and "from" in turns[0]:
-                return [_from_sharegpt(turn, number) for number, turn in enumerate(turns, 1)], "ShareGPT"
-            return turns, "messages"
+            return _as_turns("user", turns), "ShareGPT" if _is_sharegpt(turns) else "messages"
     if column:
         raise MergescopeError(f"The row has no {quoted(column)}.")
     for first, second, row_format in _PAIR_COLUMNS:
@@ -132,6 +129,17 @@ def _turns(cells: dict[str, Any], column: str | None) -> tuple[list[Any], RowFor
         f"The row has {listed(map(quoted, cells), 8) if cells else 'no values'}. A conversation needs `messages`, "
         "`conversations`, `instruction` with `output`, `prompt` with `completion`, or a finished `text`."
     )
+
+
+def _preference_prompt(cells: dict[str, Any]) -> list[Any]:
+    if "instruction" in cells:
+        return _alpaca_prompt(cells.pop("instruction"), cells)
+    name = next((name for name in ("prompt", "question", *_LIST_COLUMNS) if name in cells), None)
+    return _as_turns("user", cells.pop(name)) if name else []
+
+
+def _is_sharegpt(turns: list[Any]) -> bool:
+    return bool(turns) and isinstance(turns[0], dict) and "from" in turns[0]
 
 
 def _is_plain_text(cell: Any) -> bool:
@@ -162,12 +170,15 @@ def _alpaca_prompt(instruction: Any, cells: dict[str, Any]) -> list[Message]:
     return [*messages, _turn("user", "\n\n".join(_text(part) for part in parts if part != ""))]
 
 
-def _as_turns(role: str, value: Any) -> Sequence[Any]:
-    """A prompt or a completion is a text, or a list of messages, which a CSV file holds as JSON."""
+def _as_turns(role: str, value: Any) -> list[Any]:
+    """A prompt or a completion is a text, a message or a list of messages, which a CSV file holds as JSON."""
     if isinstance(value, str) and _JSON_MESSAGES.match(value):
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
-    return value if isinstance(value, list) else [_turn(role, value)]
+    if not isinstance(value, list | dict):
+        return [_turn(role, value)]
+    turns = value if isinstance(value, list) else [value]
+    return [_from_sharegpt(turn, number) for number, turn in enumerate(turns, 1)] if _is_sharegpt(turns) else turns
 
 
 def _turn(role: str, value: Any) -> Message:

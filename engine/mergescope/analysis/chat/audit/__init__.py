@@ -11,7 +11,7 @@ from mergescope.analysis.chat.audit.checks import AuditSettings, audit_batch
 from mergescope.analysis.chat.audit.result import Audit, audit_result
 from mergescope.analysis.chat.audit.tally import AuditTally
 from mergescope.analysis.chat.batches import BATCH_ROWS
-from mergescope.analysis.chat.rows import Conversation, read_row, sides_of
+from mergescope.analysis.chat.rows import Conversation, read_conversations
 from mergescope.analysis.chat.template import (
     JinjaSource,
     TemplateChoice,
@@ -108,7 +108,7 @@ def _batches(corpus: Corpus) -> Iterator[list[tuple[Place, Conversation]]]:
     size = 0
     for place, record in corpus.records():
         try:
-            conversations = [read_row(side, column) for side in ([record] if column else sides_of(record))]
+            conversations = read_conversations(record, column)
         except MergescopeError as error:
             corpus.malformed.add(place.file, place.line, str(error))
             continue

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,7 +14,14 @@ from mergescope.analysis.chat.audit.tally import AuditTally, FaultyRows, Finding
 from mergescope.analysis.chat.authors import markup_in_objects
 from mergescope.analysis.chat.batches import render_conversations
 from mergescope.analysis.chat.cautions.calls import call_warnings, null_fields
-from mergescope.analysis.chat.cautions.messages import KNOWN_ROLES, describe_dropped, opens_an_answer, prints_parts
+from mergescope.analysis.chat.cautions.messages import (
+    KNOWN_ROLES,
+    describe_dropped,
+    opens_an_answer,
+    prints_parts,
+    unread_arguments,
+    unread_keys,
+)
 from mergescope.analysis.chat.cautions.reasoning import renamed_reasoning
 from mergescope.analysis.chat.encoded import EncodedTexts, Positions
 from mergescope.analysis.chat.rows import Conversation
@@ -33,7 +41,7 @@ _SHORTEST_HEADER = 9  # Characters, as in `assistant`.
 
 _IMAGE_COLUMNS = frozenset({"image", "images"})
 _IMAGE = re.compile(r"(?i)[<\[][^\s<>]{0,20}(?:image|img|vision)")  # A placeholder, such as `<image>` or `[IMG]`.
-_ANSWER_KEYS = ("content", "tool_calls", *REASONING_KEYS)
+_ANSWER_KEYS = ("content", "tool_calls", "function_call", *REASONING_KEYS)
 
 _Row = tuple[Place, Conversation, Rendered]
 
@@ -102,8 +110,17 @@ def _audit_rows(settings: AuditSettings, rows: list[_Row]) -> AuditTally:
     if refused := [(place, rendered.error) for place, _, rendered in rows if rendered.error is not None]:
         tally.faults["refused"] = _faulty_rows([place for place, _ in refused], RowExample(*refused[0]))
     tally.formats.update(conversation.format for _, conversation, _ in rows)
-    tally.unused_columns = dict.fromkeys(name for _, conversation, _ in rows for name in conversation.unused)
+    template = template_for(settings.tokenizer, settings.template)
+    for _, conversation, rendered in rows:
+        tally.unused_columns |= dict.fromkeys(_unused_names(template, conversation, rendered))
     return tally
+
+
+def _unused_names(template: ChatTemplate, conversation: Conversation, rendered: Rendered) -> Iterator[str]:
+    """A turn's `weight` is one. Some trainers leave such a turn out of the loss, and the mask here does not."""
+    yield from conversation.unused
+    yield from (f"a turn's {key}" for key in unread_keys(template, conversation.request, rendered))
+    yield from (f"the argument {name}" for name in unread_arguments(template, conversation.request))
 
 
 def _faulty_rows(places: list[Place], example: RowExample) -> FaultyRows:
@@ -289,8 +306,17 @@ def _message_faults(template: ChatTemplate, request: Request, rendered: Rendered
     for number, message in enumerate(request.messages, 1):
         if message["role"] not in KNOWN_ROLES:
             yield "unknown-role", f"Message {number} has the role {quoted(message['role'])}."
-        elif message["role"] in ANSWER_ROLES and not any(map(message.get, _ANSWER_KEYS)):
+        elif message["role"] in ANSWER_ROLES and all(_is_blank(message.get(key)) for key in _ANSWER_KEYS):
             yield "empty-answer", f"Message {number} has no text, reasoning or call."
+
+
+def _is_blank(value: Any) -> bool:
+    """Whether a field of a message, or a part of one, says nothing."""
+    if isinstance(value, list):
+        return all(map(_is_blank, value))
+    if isinstance(value, dict) and value.get("type") == "text":
+        return _is_blank(value.get("text"))
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def _occurrences(marker: str, text: str) -> list[int]:

@@ -212,7 +212,7 @@ class Audit(Report):
             (f"Context of {self.context:,}", self._context_summary()),
         ]
         if self.unused_columns:
-            rows.append(("Columns not used", listed(map(quoted, self.unused_columns), 12)))
+            rows.append(("Not used", listed(map(quoted, self.unused_columns), 12)))
         yield Table(rows)
         yield from self._remarks()
         codes = {finding.code for finding in self.findings}

@@ -1,5 +1,6 @@
 """Warnings about tools and their calls, which a template may write in a form that the model does not know."""
 
+import json
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -18,18 +19,21 @@ NULL_FIELDS = (
 _IN_PLACE_OF_TYPE = ("anyOf", "oneOf", "allOf", "$ref")
 _TYPE_IN_CAPITALS = re.compile(r"type\W{1,8}upper")  # As in `value['type'] | upper`.
 _PLAIN_WORDS = re.compile(r"[A-Za-z ]{12,}")  # No template escapes these.
-_PRINTED_BY_PYTHON = re.compile(r"\['\w+', '\w+'[^\]\n]{0,40}\]|\{'(?!type': 'text')\w+': [^}\n]{1,40}\}?")
+_PRINTED_BY_PYTHON = re.compile(
+    r"(?P<list>\['\w+', '\w+')[^\]\n]{0,40}\]|(?P<object>\{'(?!type': 'text')\w+': )[^}\n]{1,40}\}?"
+)
+_MOST_PRINTED = 100
 
 
 def call_warnings(source: str, request: Request, rendered: Rendered) -> Iterator[str]:
     """What a template, whose text is `source`, did wrong with the calls of a request."""
     arguments = [function["arguments"] for message in request.messages for function in functions_called(message)]
-    if any(isinstance(each, str) for each in arguments) and '"{\\"' in rendered.text:
+    raw = [each for each in arguments if isinstance(each, str) and each.startswith("{")]
+    if any(json.dumps(each, ensure_ascii=escapes) in rendered.text for each in raw for escapes in (False, True)):
         yield (
             "A call's `arguments` is a string of JSON, which the template has quoted a second time. It needs an "
             "object, so a server must parse the string first."
         )
-    raw = [each for each in arguments if isinstance(each, str) and each.startswith("{")]
     if any(re.search(r"\{\s*" + re.escape(each), rendered.text) for each in raw):
         yield (
             "A call's `arguments` is a string of JSON, which the template has put inside braces of its own. It needs "
@@ -48,10 +52,9 @@ def schema_warnings(source: str, request: Request, rendered: Rendered) -> Iterat
             "text to one that is marked `safe` does this."
         )
     yield from islice(_mangled_parameters(source, request, rendered), 1)
-    texts = [source, *(each for message in request.messages for each in message.values() if isinstance(each, str))]
-    if (printed := _PRINTED_BY_PYTHON.search(rendered.text)) and not any(printed[0] in text for text in texts):
+    if printed := _printed_by_python(source, request, rendered):
         yield (
-            f"The template prints a list or an object as Python does: {quoted(printed[0])}. It probably expects a "
+            f"The template prints a list or an object as Python does: {quoted(printed)}. It probably expects a "
             "string there. Other engines write something else, or fail."
         )
 
@@ -60,6 +63,16 @@ def null_fields(request: Request, rendered: Rendered) -> list[str]:
     """The parameters of tools that are null, which no schema allows, and that the template wrote as such."""
     names = [name for name, schema in _parameters(request) if schema is None and name in rendered.text]
     return list(dict.fromkeys(names)) if names and re.search("null|None", rendered.text) else []
+
+
+def _printed_by_python(source: str, request: Request, rendered: Rendered) -> str | None:
+    """The first list or object in Python's notation that is no part of the request's own strings, such as code."""
+    given = json.dumps(request, ensure_ascii=False) + source
+    for found in islice(_PRINTED_BY_PYTHON.finditer(rendered.text), _MOST_PRINTED):
+        # Only the start is compared, since a template may have escaped something in the rest.
+        if (found["list"] or found["object"]) not in given:
+            return found[0]
+    return None
 
 
 def _mangled_parameters(source: str, request: Request, rendered: Rendered) -> Iterator[str]:
@@ -109,7 +122,7 @@ def _text_arguments(request: Request, rendered: Rendered) -> Iterator[tuple[str,
         if field != "tool_calls":
             continue
         call = rendered.text[start : end + 1]  # The span ends before the last argument's closing quote.
-        given = str(request.messages[index]["tool_calls"])
+        given = str(request.messages[index].get("tool_calls"))
         for function in functions_called(request.messages[index]):
             values = function["arguments"].values() if isinstance(function["arguments"], dict) else ()
             yield from ((call, given, value) for value in values if isinstance(value, str))

@@ -9,7 +9,7 @@ from mergescope.analysis.chat.cautions.reasoning import renamed_reasoning
 from mergescope.analysis.chat.request import with_parts
 from mergescope.analysis.chat.shapes import what_it_keeps
 from mergescope.analysis.chat.template import ChatTemplate, template_for
-from mergescope.analysis.chat.worker.records import OTHER_ROLES, FieldName, Message, Rendered, Request
+from mergescope.analysis.chat.worker.records import OTHER_ROLES, REASONING_KEYS, FieldName, Message, Rendered, Request
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, parting, quoted
@@ -21,6 +21,8 @@ NO_GENERATION_TAGS = (
 )
 
 _OPEN_ANSWER = re.compile(r"(?:[>|]assistant(?:<\|end_header_id\|>|\|>)?|<start_of_turn>model|<｜Assistant｜>)\s*\Z")
+# The marks show if the template loses the first few of these. The others are bookkeeping.
+_ROUTINE_KEYS = {"content", "tool_calls", *REASONING_KEYS, "role", "tool_call_id", "id", "cache_control"}
 _LONGEST_OPENING = 80
 _ANSWER = "Where does this start"
 _CHARACTERS_AROUND = 20  # Quoted on each side of the place where two prompts part.
@@ -30,6 +32,7 @@ _FIELD_NAMES: dict[FieldName, str] = {
     "tool_calls": "the tool calls",
     "tools": "the tools",
     "documents": "the documents",
+    "media": "the images or other media",
 }
 
 
@@ -48,8 +51,28 @@ def request_warnings(template: ChatTemplate, request: Request, rendered: Rendere
     yield from renamed_reasoning(template, request, rendered)
     yield from _generation_prompt_warnings(template, request, rendered)
     yield from _lost_as_parts(template, request, rendered)
-    if unread := [name for name in request.arguments or () if name not in template.facts.variables]:
+    if unread := unread_arguments(template, request):
         yield f"The template never reads {listed(map(quoted, unread))}, so that changes nothing."
+    if unread := unread_keys(template, request, rendered):
+        yield f"The template never reads a message's {listed(map(quoted, unread))}, so the model does not see that."
+
+
+def unread_arguments(template: ChatTemplate, request: Request) -> list[str]:
+    return [name for name in request.arguments or () if name not in template.facts.variables]
+
+
+def unread_keys(template: ChatTemplate, request: Request, rendered: Rendered) -> list[str]:
+    """The keys of messages that have a value, and that the template neither looks up nor prints."""
+    keys: dict[str, None] = {}
+    for message in request.messages:
+        if message.keys() <= _ROUTINE_KEYS:
+            continue
+        for key, value in message.items():
+            # A result's `name` only repeats that of its call.
+            is_routine = key in _ROUTINE_KEYS or (key == "name" and message["role"] == "tool")
+            if not is_routine and value not in ("", [], {}) and key not in template.facts.words:
+                keys[key] = None
+    return [key for key in keys if not any(f"{quote}{key}{quote}: " in rendered.text for quote in "\"'")]
 
 
 def null_warnings(

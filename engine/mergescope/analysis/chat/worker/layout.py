@@ -7,6 +7,7 @@ from typing import Any
 
 from mergescope.analysis.chat.worker.environment import GENERATION_CLOSES, GENERATION_OPENS
 from mergescope.analysis.chat.worker.marks import GENERATION_MARKS, RequestMarker
+from mergescope.analysis.chat.worker.media import lost_content
 from mergescope.analysis.chat.worker.patterns import LayoutPattern, pattern_of, plain_turns
 from mergescope.analysis.chat.worker.records import Rendered, Request
 from mergescope.analysis.chat.worker.rendering import PAST_A_LIMIT, CompiledTemplate
@@ -25,7 +26,7 @@ class Layout:
         self, template: CompiledTemplate, variables: Mapping[str, Any], tokens: Sequence[str], stops: Sequence[str]
     ) -> None:
         self._template = template
-        self._variables = variables
+        self._render = partial(template.render, variables=variables)
         self._marked_variables = {
             **variables,
             GENERATION_OPENS: GENERATION_MARKS[0],
@@ -33,11 +34,11 @@ class Layout:
         }
         longest_first = sorted(template.facts.switches, key=len, reverse=True)
         self._switches = re.compile(f"({'|'.join(map(re.escape, longest_first)) or _NEVER})")
-        self._turns = TurnFinder(partial(template.render, variables=variables), tokens, stops)
+        self._turns = TurnFinder(self._render, tokens, stops)
         self._patterns: dict[Hashable, LayoutPattern | None] = {}
 
     def render(self, request: Request) -> Rendered:
-        text = self._template.render(request, self._variables)
+        text = self._render(request)
         turns = plain_turns(request, self._switches.search) if len(request.messages) <= _MOST_PATTERN_TURNS else None
         if turns is None:
             return self._by_marks(request, text)
@@ -65,5 +66,5 @@ class Layout:
             None,
             tuple([(span.start, span.end, span.message, span.field) for span in spans]),
             tuple([(start, end) for start, end in answers if start < end]),
-            tuple(marker.dropped()),
+            (*marker.dropped(), *lost_content(self._render, request, text)),
         )

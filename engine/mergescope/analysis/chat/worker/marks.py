@@ -16,11 +16,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from mergescope.analysis.chat.worker.media import is_media
 from mergescope.analysis.chat.worker.records import REASONING_KEYS, FieldName, Message, Request
 
 # ASCII without letters, which passes unchanged through `tojson`, `upper` and Python's `repr`.
 _MARK = re.compile(r"~7306149:(\d{1,9})~")
 _TEXT_KEYS = ("text", "thinking")  # Of a part of a message's content.
+_CONTENT_KEYS = ("text", "value", "parts", "message", "refusal")  # Where other formats keep a message's content.
 _NEARBY = 80  # Characters of markup that may stand between two arguments of a call.
 
 
@@ -105,9 +107,10 @@ class RequestMarker:
         if len(self._seen) == len(self._stretches):
             return []
         kept = {stretch[:2] for number, stretch in enumerate(self._stretches) if number in self._seen}
+        kept_groups = {self._stretches[number].group for number in self._seen}
         fields: dict[tuple[int, FieldName], None] = {}
         for number, stretch in enumerate(self._stretches):
-            if number not in self._seen and (stretch.group is None or stretch[:2] not in kept):
+            if number not in self._seen and (stretch.group is None or stretch.group not in kept_groups):
                 is_thought = "think" in stretch.after.lower() and stretch[:2] in kept
                 fields[stretch.message, "reasoning" if is_thought else stretch.field] = None
         return list(fields)
@@ -123,12 +126,16 @@ class RequestMarker:
             marked["content"] = self._object(content, index, "content")
         if len(message) == 2 and content is not None:
             return marked
-        reasoning = next((message[key] for key in REASONING_KEYS if key in message), None)
-        if isinstance(reasoning, str):
-            same = [key for key in REASONING_KEYS if message.get(key) == reasoning]
-            marked |= dict.fromkeys(same, self._text(reasoning, index, "reasoning"))
+        reasonings = {key: message[key] for key in REASONING_KEYS if isinstance(message.get(key), str)}
+        # One text under two keys needs to be written only once.
+        marked_texts = {text: self._text(text, index, "reasoning") for text in dict.fromkeys(reasonings.values())}
+        marked |= {key: marked_texts[text] for key, text in reasonings.items()}
         if isinstance(calls := message.get("tool_calls"), list):
             marked["tool_calls"] = [self._object(call, index, "tool_calls") for call in calls]
+        elif "function_call" in message:
+            marked["function_call"] = self._object(message["function_call"], index, "tool_calls")
+        if not content:
+            marked |= {key: self._object(message[key], index, "content") for key in _CONTENT_KEYS if key in message}
         return marked
 
     def _part(self, part: Any, index: int) -> Any:
@@ -136,6 +143,8 @@ class RequestMarker:
             return self._text(part, index, "content")
         if not isinstance(part, dict):
             return part
+        if "type" not in part and "text" not in part and not is_media(part):  # One item of a tool's result.
+            return self._object(part, index, "content")
         field: FieldName = "reasoning" if part.get("type") in ("thinking", "reasoning") else "content"
         return part | {key: self._text(part[key], index, field) for key in _TEXT_KEYS if isinstance(part.get(key), str)}
 

@@ -16,7 +16,7 @@ OTHER_ROLES = ("developer", "tool", "ipython", "function", "observation", "model
 
 _GO_ACTION = re.compile(r"\{\{-?\s*(?:(?:(?:if|range|with)\s+(?:\$\w+, \$\w+ := )?)?\$?\.[A-Z]|end\s*-?\}\})")
 
-FieldName = Literal["content", "reasoning", "tool_calls", "tools", "documents"]
+FieldName = Literal["content", "reasoning", "tool_calls", "tools", "documents", "media"]
 TextSpan = tuple[int, int, int, FieldName]  # Start, end, message, field.
 
 

@@ -8,6 +8,7 @@ from mergescope.pipeline.tokenizer import Tokenizer
 
 # "declared" stands for any program that stops at just the ids that the file declares, and guesses none by name.
 StoppingProgram = Literal["llama.cpp", "transformers", "vLLM", "declared"]
+GENERATION_CONFIG = "generation_config.json"
 
 
 class ConfiguredIds(NamedTuple):
@@ -19,7 +20,8 @@ def stop_ids(tokenizer: Tokenizer) -> dict[StoppingProgram, frozenset[int]]:
     """Return the ids at which each program that runs these files stops, the files' own program first.
 
     - llama.cpp stops at a GGUF's EOS, EOT and EOM, and at tokens whose names it knows, such as `<|im_end|>`.
-    - transformers stops only at `eos_token_id` of generation_config.json, or else of config.json.
+    - transformers stops only at `eos_token_id` of generation_config.json. It reads config.json's only if there is no
+      such file.
     - vLLM stops at those and at the tokenizer's `eos_token`.
 
     A program is left out if the files do not say where it stops, so a bare tokenizer.json gives an empty dict.
@@ -29,15 +31,18 @@ def stop_ids(tokenizer: Tokenizer) -> dict[StoppingProgram, frozenset[int]]:
     gguf = stored_gguf(spec)
     if gguf and gguf.end_of_generation:
         return {"llama.cpp": frozenset(gguf.end_of_generation), "declared": declared}
-    if "eos" in spec.roles:
-        declared |= {spec.roles["eos"]}
+    eos = frozenset([spec.roles["eos"]] if "eos" in spec.roles else [])
     stored = stored_json(spec)
-    configured = configured_ids(stored, "eos")
-    if configured:
-        return {"transformers": frozenset(configured.ids), "vLLM": declared}
-    if stored.generation_config:
-        return {"transformers": frozenset(), "vLLM": declared}
+    configured = frozenset(ids_in(model_configs(stored)[stop_file(stored)], "eos"))
+    if configured or stop_file(stored) == GENERATION_CONFIG:
+        return {"transformers": configured, "vLLM": configured | eos}
+    declared |= eos
     return {"declared": declared} if declared else {}
+
+
+def stop_file(stored: StoredJson) -> str:
+    """Return the file from which transformers takes its stop ids."""
+    return GENERATION_CONFIG if GENERATION_CONFIG in stored.files else "config.json"
 
 
 def known_to_llama_cpp(tokenizer: Tokenizer) -> frozenset[int]:
@@ -61,7 +66,7 @@ def model_configs(stored: StoredJson) -> dict[str, JsonObject]:
     for part in ("decoder", "llm_config", "text_config"):
         if isinstance(inner := stored.config.get(part), dict):
             config |= {key: value for key, value in inner.items() if value is not None and config.get(key) is None}
-    return {"generation_config.json": stored.generation_config, "config.json": config}
+    return {GENERATION_CONFIG: stored.generation_config, "config.json": config}
 
 
 def ids_in(settings: JsonObject, role: str) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 """Whether two Hugging Face tokenizers cut, pad and pair texts alike. No other format holds these settings."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
 from mergescope.analysis.inputs import name_of
@@ -53,13 +54,26 @@ def _truncation(tokenizer: Tokenizer) -> str:
     stored = stored_json(tokenizer.spec)
     if stored.truncated_length is None:
         return "has no `truncation`"
-    end = "last" if stored.tokenizer["truncation"].get("direction") == "Left" else "first"
-    return f"keeps only the {end} {stored.truncated_length} ids (`truncation`)"
+    settings = stored.tokenizer["truncation"]
+    end = "last" if settings.get("direction") == "Left" else "first"
+    details = _unusual(settings, {"strategy": "LongestFirst", "stride": 0})
+    return f"keeps only the {end} {stored.truncated_length} ids (`truncation`{details})"
 
 
 def _padding(tokenizer: Tokenizer) -> str:
-    length = stored_json(tokenizer.spec).padded_length
-    return "has no fixed `padding`" if length is None else f"pads every text to {length} ids (`padding`)"
+    stored = stored_json(tokenizer.spec)
+    settings = stored.tokenizer.get("padding")
+    if not isinstance(settings, dict):
+        return "has no `padding`"
+    length = "the longest of its batch" if stored.padded_length is None else f"{stored.padded_length} ids"
+    details = _unusual(settings, {"direction": "Right", "pad_to_multiple_of": None, "pad_id": 0, "pad_type_id": 0})
+    return f"pads every text to {length} (`padding`{details})"
+
+
+def _unusual(settings: dict[str, Any], defaults: dict[str, Any]) -> str:
+    """Such as ", with `pad_id` 2". Empty if each setting has its default."""
+    changed = [f"`{key}` {settings[key]!s:.20}" for key, usual in defaults.items() if settings.get(key, usual) != usual]
+    return f", with {listed(changed)}" if changed else ""
 
 
 def _pair(tokenizer: Tokenizer) -> str:

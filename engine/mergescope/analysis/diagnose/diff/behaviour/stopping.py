@@ -6,9 +6,10 @@ from mergescope.analysis.diagnose.check.stop_ids import stop_ids
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
 from mergescope.analysis.diagnose.diff.vocabularies import same_token_at_each_id
 from mergescope.analysis.inputs import name_of
+from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.blocks import Table
-from mergescope.report.prose import listed
+from mergescope.report.prose import listed, quoted
 
 
 class _Stops(NamedTuple):
@@ -32,6 +33,7 @@ def compare_stopping(a: Tokenizer, b: Tokenizer) -> Behaviour:
     table = Table([(f"{each.name} stops at", each.names(each.actual)) for each in (first, second)])
     clauses = [*_missed_by(second, first), *_missed_by(first, second)]
     clauses = clauses or _other_eos(first, second) or _other_token(first, second)
+    clauses = clauses or _other_in_vllm(first, second) or _other_strings(a, b)
     if clauses:
         return Behaviour("stop", "differs", "; ".join(clauses), (table,))
     for known, partial in (first, second), (second, first):
@@ -65,6 +67,27 @@ def _missed_by(side: _Stops, other: _Stops) -> list[str]:
         # This side's list may be incomplete, so only what it does list can show a difference.
         return []
     return [f"{other.name} stops at {other.names(missed)}, and {side.name} does not"] if missed else []
+
+
+def _other_in_vllm(first: _Stops, second: _Stops) -> list[str]:
+    """Two folders may agree in transformers and not in vLLM, which also stops at the tokenizer's `eos_token`."""
+    ids_a = stop_ids(first.tokenizer).get("vLLM")
+    ids_b = stop_ids(second.tokenizer).get("vLLM")
+    if ids_a is None or ids_b is None or ids_a == ids_b:
+        return []
+    return [f"their `eos_token` differs, so in vLLM A stops at {first.names(ids_a)}, and B at {second.names(ids_b)}"]
+
+
+def _other_strings(a: Tokenizer, b: Tokenizer) -> list[str]:
+    """A clause if two generation_config.json files ask to stop at different texts."""
+    configs = [stored_json(each.spec).generation_config for each in (a, b)]
+    strings = []
+    for config in configs:
+        value = config.get("stop_strings") or []
+        strings.append(listed(sorted(quoted(str(text)) for text in (value if isinstance(value, list) else [value]))))
+    if not all(configs) or strings[0] == strings[1]:
+        return []
+    return [f"`stop_strings` has {strings[0]} in A and {strings[1]} in B"]
 
 
 def _other_token(first: _Stops, second: _Stops) -> list[str]:

@@ -8,9 +8,11 @@ from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
 from mergescope.analysis.diagnose.check.faults.files.embedding import PLACEHOLDER
 from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
 from mergescope.analysis.diagnose.check.stop_ids import (
+    GENERATION_CONFIG,
     StoppingProgram,
     configured_ids,
     known_to_llama_cpp,
+    stop_file,
     stop_ids,
 )
 from mergescope.analysis.diagnose.check.subject import Subject
@@ -48,7 +50,12 @@ class _TurnEnd(NamedTuple):
     text: str
     ids: list[int]  # The special tokens in it that the model would write. It could be stopped at any.
     terminator: int | None  # The one that is meant to end the turn.
-    is_closed: bool  # Whether a conversation's last turn is closed too. If not, the model may stop in another way.
+    closing: list[int]  # Those of them that also close a conversation's last turn.
+
+    @property
+    def is_closed(self) -> bool:
+        """If the last turn is not closed, the model may stop in another way."""
+        return bool(self.closing)
 
 
 def stop_tokens(subject: Subject) -> Iterator[Finding]:
@@ -80,7 +87,7 @@ def turn_end(subject: Subject) -> _TurnEnd | None:
         closing = closing[:1] + [token_id for token_id in closing[1:] if token_id in between]
     terminator = _terminator(subject, closing or between)
     ids = [*closing, *_special_ids(subject, before_next or "")]
-    return _TurnEnd(before_next or at_the_end or "", ids, terminator, bool(closing))
+    return _TurnEnd(before_next or at_the_end or "", ids, terminator, closing)
 
 
 def _ids_from_the_start(subject: Subject, text: str) -> list[int]:
@@ -221,7 +228,8 @@ def _turn_never_ends(subject: Subject, end: _TurnEnd) -> Finding | None:
     programs = _programs(subject)
     running_on = [name for name, ids in programs.items() if not ids.intersection(end.ids)]
     if not running_on:
-        return _last_answer_left_open(subject, end) or _only_generation_config_stops(subject, end)
+        late = _stops_only_at_the_next_turn(subject, end)
+        return late or _last_answer_left_open(subject, end) or _only_generation_config_stops(subject, end)
     after_question = text_between(subject.conversations.answered, QUESTION, ANSWER) or ""
     closes_questions = set(_special_ids(subject, after_question)).intersection(_all_stop_ids(subject))
     if end.terminator is None or (closes_questions and not end.is_closed):
@@ -236,6 +244,7 @@ def _turn_never_ends(subject: Subject, end: _TurnEnd) -> Finding | None:
         f"{_declaration(subject, running_on[0])} {_names(subject, declared)}. "
         f"{_named(running_on)} will run on past the answer."
     )
+    message += _overruled(subject)
     if "vLLM" in stopping:
         message += " vLLM also reads the tokenizer's `eos_token`, and stops."
     if rescued:
@@ -256,6 +265,22 @@ def _turn_never_ends(subject: Subject, end: _TurnEnd) -> Finding | None:
         {"terminator": end.terminator, "stop_ids": declared, "rescued_by_llama_cpp": rescued, "runtimes": running_on},
         edits=edits,
         is_common=rescued and running_on == ["declared"],
+    )
+
+
+def _stops_only_at_the_next_turn(subject: Subject, end: _TurnEnd) -> Finding | None:
+    stops = _all_stop_ids(subject)
+    if end.terminator is None or not end.is_closed or set(end.closing).intersection(stops):
+        return None
+    return Finding(
+        "stop-token",
+        "warning",
+        "The token that ends a turn is not a stop token",
+        f"The template ends the assistant's answer with {name_of(subject.tokenizer, end.terminator)}, but the stop "
+        f"tokens are {_names(subject, stops)}. Generation stops only if the model goes on to open the next turn.",
+        adding_advice(subject, end.terminator),
+        {"terminator": end.terminator, "stop_ids": stops, "runtimes": list(_programs(subject))},
+        edits=tuple(adding_stop(subject, end.terminator, "The template ends a turn with it.")),
     )
 
 
@@ -315,18 +340,27 @@ def _eos_not_configured(subject: Subject) -> Finding | None:
     """With no template to go by, training texts end with the tokenizer's EOS, so transformers must stop there."""
     configured = stop_ids(subject.tokenizer).get("transformers")
     eos = subject.spec.roles.get("eos")
-    if configured is None or eos is None or eos in configured or not subject.continues_text:
+    if configured is None or eos is None or eos in configured or (configured and not subject.continues_text):
         return None
     return Finding(
         "stop-token",
         "warning",
         "transformers does not stop at the tokenizer's EOS",
         f"The tokenizer's `eos_token` is {name_of(subject.tokenizer, eos)}, but {_stop_file(subject)} declares "
-        f"{_names(subject, configured)}. A model that was trained to end its texts with EOS runs on in transformers.",
+        f"{_names(subject, configured)}. A model that was trained to end its texts with EOS runs on in transformers."
+        + _overruled(subject),
         adding_advice(subject, eos),
         {"terminator": eos, "stop_ids": sorted(configured), "runtimes": ["transformers"]},
         edits=tuple(adding_stop(subject, eos, "It is the tokenizer's EOS.")),
     )
+
+
+def _overruled(subject: Subject) -> str:
+    """A sentence, after a space, if only config.json has stop ids, and they do not count."""
+    configured = configured_ids(subject.json, "eos")
+    if not configured or configured.file == stop_file(subject.json):
+        return ""
+    return f" `eos_token_id` in config.json does not count, since there is a {GENERATION_CONFIG}."
 
 
 def _named(programs: list[StoppingProgram]) -> str:
@@ -347,9 +381,8 @@ def _declaration(subject: Subject, program: StoppingProgram) -> str:
 
 
 def _stop_file(subject: Subject) -> str:
-    """The file from which transformers takes its stop ids."""
-    configured = configured_ids(subject.json, "eos")
-    return configured.file if configured and not subject.json.generation_config else "generation_config.json"
+    """The file from which transformers takes its stop ids, or the one to write if neither gives any."""
+    return stop_file(subject.json) if configured_ids(subject.json, "eos") else GENERATION_CONFIG
 
 
 def adding_advice(subject: Subject, token_id: int) -> str:

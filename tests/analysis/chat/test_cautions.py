@@ -1,0 +1,56 @@
+"""Whatever a template loses is named, and nothing that it wrote rightly is."""
+
+import pytest
+
+from mergescope import chat
+from mergescope.analysis.chat.battery import EXAMPLE_TOOL
+from tests.analysis.chat.templates import assistant, templated, user
+
+TEMPLATE = (
+    "{{ tools | tojson if tools }}{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.reasoning_content }}"
+    "{% if m.content is string %}{{ m.content }}{% elif m.content is iterable %}"
+    "{% for part in m.content %}{{ part.text }}{% endfor %}{% endif %}"
+    "{% if m.tool_calls %}{{ m.tool_calls[0].function.arguments | tojson }}{% endif %}<|im_end|>\n{% endfor %}"
+    "{{ '<|im_start|>assistant\n' if add_generation_prompt }}"
+)
+
+
+def calling(*arguments):
+    calls = [{"type": "function", "function": {"name": "get_weather", "arguments": each}} for each in arguments]
+    return assistant("") | {"tool_calls": calls}
+
+
+def result(content):
+    return {"role": "tool", "content": content, "name": "get_weather", "tool_call_id": "1"}
+
+
+def warnings_on(*messages, **more):
+    return " ".join(chat(templated(TEMPLATE), {"messages": [user("Hi"), *messages], **more}).warnings)
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        (calling({"city": "Paris"}, {"city": "Rome"}), "leaves out the tool calls of message 2"),
+        (assistant("So") | {"function_call": {"name": "get_weather"}}, "leaves out the tool calls of message 2"),
+        (result([{"title": "Rain"}]), "leaves out the text of message 2"),
+        (result(22), "leaves out the text of message 2"),
+        (user([{"type": "image_url", "image_url": {"url": "a.png"}}]), "leaves out the images or other media"),
+        ({"role": "user", "parts": [{"text": "Why?"}]}, "leaves out the text of message 2"),
+        (assistant("So") | {"reasoning_content": "", "reasoning": "Hm"}, "leaves out the reasoning of message 2"),
+        (user("Why?") | {"name": "Ann"}, "never reads a message's `name`"),
+    ],
+)
+def test_what_the_template_loses_is_named(message, expected):
+    assert expected in warnings_on(message)
+
+
+def test_python_code_in_a_request_is_not_taken_for_a_printed_object():
+    code = "d = {'name': 'Bob'}\nprint(['a', 'b'])"
+    tool = {"type": "function", "function": EXAMPLE_TOOL["function"] | {"description": code}}
+    assert warnings_on(calling({"code": code}), user([{"type": "text", "text": code}]), tools=[tool]) == ""
+
+
+def test_json_inside_a_result_or_an_argument_is_no_call_that_was_quoted_twice():
+    assert warnings_on(calling({"body": '{"a": 1}'}), result('"{\\"b\\": 2}"')) == ""
+    assert "quoted a second time" in warnings_on(calling('{"city": "Köln"}'))
