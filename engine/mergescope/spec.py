@@ -336,6 +336,7 @@ RefusalCode = Literal[
     "runtime-refuses",  # The file's own runtime will not open it, for a reason that has no code of its own.
     "tokenizer-class",  # The folder names a class of transformers that mergescope does not implement.
     "end-without-id",  # BOS or EOS is to be added, and there is no such token.
+    "false-byte-token",  # An ordinary token has the type of a byte token.
     "pre-tokenizer",
     "merges-missing",
     "duplicate-token",

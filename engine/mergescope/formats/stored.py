@@ -10,6 +10,8 @@ from mergescope.formats.gguf.keys import PREFIX
 from mergescope.spec import Refusal, Spec, Stored
 
 JsonObject = Mapping[str, Any]
+# The keys of config.json under which a model that also sees or hears keeps the settings of its text part.
+TEXT_PARTS = ("text_config", "llm_config", "decoder")
 
 
 @dataclass(frozen=True, eq=False)

@@ -376,3 +376,53 @@ def test_added_tokens_in_wordpiece_text(tmp_path, text, words, is_said):
         program.decode(program.encode(text).ids, skip_special_tokens=False) == f"[CLS] {text.replace('B', 'b')} [SEP]"
     )
     assert (words in mergescope.explain(tmp_path, text, program.encode(text).ids).summary) == is_said
+
+
+def summary_of_right_ids(tokenizer, text):
+    return mergescope.explain(tokenizer, text, tokenizer.encode(text)).summary
+
+
+def test_a_text_that_is_no_pair_is_not_called_one(tmp_path):
+    joiner = oracle()
+    ending = [("<|im_end|>", 4095)]
+    pair = "$A <|im_end|> <|im_end|> $B <|im_end|>"
+    joiner.post_processor = tokenizers.processors.TemplateProcessing("$A <|im_end|>", pair, ending)
+    joiner.save(str(tmp_path / "pairs.json"))
+    tokenizer = mergescope.load(tmp_path / "pairs.json")
+    assert "a pair of texts" in summary_of_right_ids(tokenizer, "so<|im_end|>it")
+    for text in "", "<|im_end|>so", "so<|im_end|>":
+        assert "a pair of texts" not in summary_of_right_ids(tokenizer, text)
+
+
+def test_a_split_character_is_named_even_if_it_is_whitespace():
+    assert "the bytes of `‹U+0085›`" in summary_of_right_ids(mergescope.load(BYTE_LEVEL), "so\x85it")
+
+
+@pytest.mark.parametrize(
+    ("normalizer", "text", "words"),
+    [
+        (normalizers.Strip(), " so it ", "itself trims the text."),
+        (normalizers.Replace(tokenizers.Regex(r"\s+"), " "), "so \n it", "itself turns each run of whitespace"),
+        (normalizers.Replace("_", " "), "so_it", "turns `_` into a space"),
+    ],
+)
+def test_what_is_said_of_whitespace_is_what_the_normalizer_does(tmp_path, normalizer, text, words):
+    program = oracle()
+    program.normalizer = normalizer
+    program.save(str(tmp_path / "tokenizer.json"))
+    assert words in summary_of_right_ids(mergescope.load(tmp_path), text)
+
+
+def test_a_token_that_was_not_found_is_one_mistake(tmp_path):
+    program = oracle()
+    program.post_processor = tokenizers.processors.TemplateProcessing("$A <|im_end|>", None, [("<|im_end|>", 4095)])
+    program.save(str(tmp_path / "tokenizer.json"))
+    assert codes(tmp_path, " the", "[undefined, 4095]") == ["wrong-ids"]
+
+
+def test_right_ids_of_a_cut_merge_list_or_of_a_raw_prompt_are_not_the_whole_story(tmp_path):
+    content = document()
+    del content["model"]["merges"][1000:]
+    assert "merges are missing" in summary_of_right_ids(mergescope.load(folder(tmp_path, content)), "so it")
+    chatting = mergescope.load(SAMPLES / "byte-level.gguf")
+    assert "none of the chat template's markers" in mergescope.explain(chatting, "Hi", chatting.encode("Hi")).notes[0]

@@ -15,12 +15,13 @@ from mergescope.analysis.chat.authors import (
     markup_in_objects,
     spans_with_instructions,
 )
-from mergescope.analysis.chat.cautions.habits import habits, loose_arguments
+from mergescope.analysis.chat.cautions.habits import habits, loose_arguments, reshaping
 from mergescope.analysis.chat.cautions.messages import (
     NO_GENERATION_TAGS,
     departure_warnings,
     null_warnings,
     request_warnings,
+    runtime_warnings,
 )
 from mergescope.analysis.chat.encoded import EncodedTexts
 from mergescope.analysis.chat.prefix import PrefixStability, prefix_stability
@@ -132,6 +133,7 @@ class Chat(Report):
     def warnings(self) -> tuple[str, ...]:
         """What the model may get wrong because of this prompt, in sentences."""
         return (
+            *runtime_warnings(self.tokenizer, self.template),
             *request_warnings(self.template, self.request, self._rendered),
             *null_warnings(self.template, self.request, self._body["messages"], self.text, self._now),
             *departure_warnings(self.tokenizer, self.template, self.request, self.text, self._now),
@@ -142,7 +144,7 @@ class Chat(Report):
     def remarks(self) -> tuple[str, ...]:
         """What the template did by itself, and which of its arguments would change this prompt, in sentences."""
         found = habits(self.template, self.request, self._rendered, self._now)
-        return (*loose_arguments(self.request, self._body), *found)
+        return (*reshaping(self.request, self._body), *loose_arguments(self.request, self._body), *found)
 
     @cached_property
     def typed_special_tokens(self) -> list[SpecialToken]:

@@ -70,9 +70,14 @@ class Tokens:
         types = keys.column("token_type", len(texts), Kind.NORMAL, ValueType.INT32)
         self.types = np.full(len(texts), Kind.NORMAL) if types is None else types  # As stored.
         self.kinds = np.where(np.isin(self.types, list(Kind)), self.types, Kind.UNUSED).astype(np.uint8)
+        self._check_byte_tokens()
         scores = keys.column("scores", len(texts), 0, ValueType.FLOAT32, ValueType.INT32)
         with np.errstate(all="ignore"):
             self.scores = None if scores is None else scores.astype(np.float32).astype(np.float64)
+
+        # These change no id, but llama.cpp refuses them if they have the wrong type.
+        keys.number("token_type_count")
+        keys.flag("add_sep_token", False)
 
         self.roles = {role: token for role, token in default_roles.items() if token < len(texts)}
         self.declared = self._declared_roles()
@@ -114,6 +119,13 @@ class Tokens:
             first = duplicates[0]
             self._keys.refuse(f"Tokens {first} and {last_ids[first]} have the same text.", "duplicate-token")
             self._keys.notes.append("llama.cpp aborts when two tokens have the same text. Here the later id is used.")
+
+    def _check_byte_tokens(self) -> None:
+        """llama.cpp reads a byte token's number from after its `<0x`, and fails on a shorter text."""
+        too_short = np.flatnonzero((self.kinds == Kind.BYTE) & (self.spellings.lengths < len("<0x")))
+        if len(too_short):
+            reason = f"Token {too_short[0]} has the type `byte`, but is not spelled like `<0x0A>`."
+            self._keys.refuse(reason, "false-byte-token")
 
     def _find_roles(self) -> None:
         """Give each role that no key declares to a token with a well-known text."""

@@ -10,7 +10,7 @@ from mergescope.errors import MergescopeError
 from mergescope.formats.files import File, MemoryFile, check_limit, for_keeping, read_json, read_text
 from mergescope.formats.folders import SIDE_NAMES, TEMPLATE_FOLDER, is_side_file
 from mergescope.formats.json_nodes import Node
-from mergescope.formats.stored import stored_json
+from mergescope.formats.stored import TEXT_PARTS, stored_json
 from mergescope.kernels.tables.index import Index
 from mergescope.spec import AddedToken, Spec
 
@@ -170,7 +170,7 @@ class SideConfigs:
     def _model_setting(self, key: str) -> Any:
         """A model that also sees or hears keeps the settings of its text part one level down."""
         config = self.stored.get("config.json", {})
-        parts = [*(config.get(part) for part in ("text_config", "llm_config", "decoder")), config]
+        parts = [*(config.get(part) for part in TEXT_PARTS), config]
         return next((part[key] for part in parts if isinstance(part, dict) and part.get(key) is not None), None)
 
     def _ids(self, key: str) -> list[int]:

@@ -82,7 +82,10 @@ def _folder(choice: Choice, runtime: str | None, remarks: Remarks) -> Folder:
 
 def _broken_config(folder: Folder) -> str | None:
     """Why one of the configs that decide ids could not be read, or None if all could."""
-    return next((reason for name, reason in folder.configs.unreadable.items() if name in DECIDING_IDS), None)
+    # transformers reads the two older files only while the config lists no added tokens.
+    unread = ("special_tokens_map.json", "added_tokens.json") if folder.configs["added_tokens_decoder"] else ()
+    unreadable = folder.configs.unreadable
+    return next((unreadable[name] for name in unreadable if name in DECIDING_IDS and name not in unread), None)
 
 
 def _by_transformers(folder: Folder, runtime: Runtime, names: ClassNames, remarks: Remarks) -> Spec:

@@ -69,7 +69,7 @@ SETTINGS = [
     ("invalid-setting", "error", "conflicts with", {"add_special_tokens": False}),
     ("invalid-setting", "error", "`padding_side`", {"padding_side": "Left"}),
     ("invalid-setting", "error", "a string", {"model_max_length": "2048"}),
-    ("invalid-setting", "error", "empty text", {"unk_token": ""}),
+    ("invalid-setting", "error", "empty text", {"unk_token": "", "bos_token": ""}),
     ("invalid-setting", "error", "__type", {"eos_token": {"content": "<|im_end|>"}}),
     ("invalid-setting", "error", "a string", {"additional_special_tokens": "<|im_end|>"}),
     ("invalid-setting", "error", "objects", {"additional_special_tokens": [{"content": "<|im_end|>"}]}),

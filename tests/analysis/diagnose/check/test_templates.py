@@ -37,6 +37,14 @@ def gguf_with(tmp_path, template):
 
 
 WARNINGS = [
+    ("template-dialect", "llama-server does not start", changed("m.content", "m.content | truncate(999)")),
+    ("template-dialect", "the operator `//`", "{% if tools and 4 // 2 %}{% endif %}" + CHATML),
+    (
+        "template-dialect",
+        "`tools` is not defined",
+        "{% if tools is not none %}{{ tools | tojson }}{% endif %}" + CHATML,
+    ),
+    ("template-invalid", "the plain text `llama3`", "llama3"),
     ("template-invalid", "Go template", "{{ if .System }}{{ .System }}{{ end }}{{ .Prompt }}"),
     ("template-invalid", "plain text", "USER: {prompt}"),
     ("template-invalid", "repeats the system message", SYSTEM + "{{ messages[0].content }}{% endif %}" + CHATML),
@@ -74,8 +82,7 @@ NOTES = [
         + IF_PROMPT
         + "assistant: {% endif %}",
     ),
-    ("template-dialect", "`messages.0`", "{% set first = messages.0 %}" + CHATML),
-    ("template-dialect", "the filter `truncate`", changed("m.content", "m.content | truncate(999)")),
+    ("template-dialect", "`notes.0`", "{% if notes %}{% set first = notes.0 %}{% endif %}" + CHATML),
     ("tool-calls", "one of two", changed("m.tool_calls", "(m.tool_calls or [])[:1]", TOOLS)),
     ("tool-calls", "as Python does", changed("arguments | tojson", "arguments", TOOLS)),
     ("tool-calls", "leaves out the request's tools", changed("tools | tojson", "''", TOOLS)),

@@ -50,6 +50,16 @@ def habits(template: ChatTemplate, request: Request, rendered: Rendered, now: fl
             yield f"The request does not set {listed(effects)}, which would change this prompt."
 
 
+def reshaping(request: Request, body: Mapping[str, Any]) -> Iterator[str]:
+    """`body` is the request as it was given."""
+    pairs = zip(request.messages, body["messages"], strict=True)
+    if any(isinstance(shaped.get("content"), list) and isinstance(given["content"], str) for shaped, given in pairs):
+        yield (
+            "The template takes content only as a list of parts, so each turn was given that shape here. A program "
+            "that passes a plain string gets an error, or a prompt without the text."
+        )
+
+
 def loose_arguments(request: Request, body: Mapping[str, Any]) -> Iterator[str]:
     if loose := [name for name in request.arguments or () if name in body and name != "reasoning_effort"]:
         yield (

@@ -75,6 +75,15 @@ def unread_keys(template: ChatTemplate, request: Request, rendered: Rendered) ->
     return [key for key in keys if not any(f"{quote}{key}{quote}: " in rendered.text for quote in "\"'")]
 
 
+def runtime_warnings(tokenizer: Tokenizer, template: ChatTemplate) -> Iterator[str]:
+    about = tokenizer.spec.about
+    if about.runtime == "ollama" and template.source in about.chat_templates.values():
+        yield (
+            "This is the prompt of the GGUF's own template. Ollama may write another, with a Go template or a built-in "
+            "renderer, and neither is read here. `mergescope verify --url` compares what a running Ollama writes."
+        )
+
+
 def null_warnings(
     template: ChatTemplate, request: Request, given: list[Message], text: str, now: float
 ) -> Iterator[str]:

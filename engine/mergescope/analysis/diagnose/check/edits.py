@@ -29,6 +29,7 @@ class Resize(NamedTuple):
 
 
 REMOVED: Final = object()
+JsonPath = tuple[str | int, ...]
 
 
 class SetJson(NamedTuple):
@@ -38,7 +39,7 @@ class SetJson(NamedTuple):
     """
 
     file: str
-    path: tuple[str | int, ...]
+    path: JsonPath
     value: Any
     reason: str
 

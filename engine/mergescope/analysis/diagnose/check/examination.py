@@ -96,6 +96,10 @@ def _has_two_vocabularies(subject: Subject) -> bool:
     return subject.has_tokenizer_json and bool(companions.older_files(subject))
 
 
+def _chats_in_ollama(subject: Subject) -> bool:
+    return subject.spec.about.runtime == "ollama" and subject.continues_text
+
+
 def _can_chat(subject: Subject) -> bool:
     return bool(subject.conversations.texts) and "{" in subject.template
 
@@ -184,6 +188,7 @@ _TOPICS = (
         "encoding",
     ),
     _Topic("chat template", _always, (), (template.broken_template,)),
+    _Topic("template that Ollama itself uses", _chats_in_ollama, (), (template.template_of_ollama,)),
     _Topic(
         "special tokens",
         _always,
@@ -215,6 +220,7 @@ _TOPICS = (
         _always,
         (stopping.stop_tokens,),
         (
+            stopping.unstopped_processor_turns,
             stop_lists.early_stops,
             stop_lists.suppressed_stops,
             stop_lists.unstopped_tool_calls,

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from mergescope.formats.gguf.tokens import END_TEXTS
-from mergescope.formats.stored import JsonObject, StoredJson, stored_gguf, stored_json
+from mergescope.formats.stored import TEXT_PARTS, JsonObject, StoredJson, stored_gguf, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 
 # "declared" stands for any program that stops at just the ids that the file declares, and guesses none by name.
@@ -33,8 +33,10 @@ def stop_ids(tokenizer: Tokenizer) -> dict[StoppingProgram, frozenset[int]]:
         return {"llama.cpp": frozenset(gguf.end_of_generation), "declared": declared}
     eos = frozenset([spec.roles["eos"]] if "eos" in spec.roles else [])
     stored = stored_json(spec)
-    configured = frozenset(ids_in(model_configs(stored)[stop_file(stored)], "eos"))
-    if configured or stop_file(stored) == GENERATION_CONFIG:
+    settings = model_configs(stored)[stop_file(stored)]
+    configured = frozenset(ids_in(settings, "eos"))
+    # Where config.json is silent, the model's class has a default, which is not known here.
+    if "eos_token_id" in settings or stop_file(stored) == GENERATION_CONFIG:
         return {"transformers": configured, "vLLM": configured | eos}
     declared |= eos
     return {"declared": declared} if declared else {}
@@ -62,8 +64,7 @@ def configured_ids(stored: StoredJson, role: str) -> ConfiguredIds | None:
 def model_configs(stored: StoredJson) -> dict[str, JsonObject]:
     """Return the settings of generation_config.json, which overrule those of config.json, and then those."""
     config = dict(stored.config)
-    # A model that also sees or hears keeps the settings of its text part one level down.
-    for part in ("decoder", "llm_config", "text_config"):
+    for part in TEXT_PARTS:
         if isinstance(inner := stored.config.get(part), dict):
             config |= {key: value for key, value in inner.items() if value is not None and config.get(key) is None}
     return {GENERATION_CONFIG: stored.generation_config, "config.json": config}

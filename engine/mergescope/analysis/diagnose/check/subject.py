@@ -19,6 +19,7 @@ from mergescope.analysis.diagnose.conversation import (
 )
 from mergescope.analysis.inputs import as_text
 from mergescope.formats.families import Family, family_resembling
+from mergescope.formats.files import read_json
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.stored import stored_gguf, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -27,9 +28,9 @@ from mergescope.spec import ByteAlphabet, Kind, LongestMatch
 TOKENIZER_JSON = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 TOKENS_MAP = "special_tokens_map.json"
+PROCESSOR_TEMPLATE = "chat_template.json"
 
-_JINJA_COMMENT = re.compile(r"\{#.*?(?:#\}|\Z)", re.DOTALL)
-_TEMPLATE_NAME = re.compile(r"[\w.-]{1,40}")
+JINJA_COMMENT = re.compile(r"\{#.*?(?:#\}|\Z)", re.DOTALL)
 _OTHER_ARCHITECTURE = re.compile("bert|bart|t5|whisper|clip|siglip|marian|m2m|wav2vec|encoder|mpnet|electra")
 _DECODER_CLASSES = ("CausalLM", "LMHeadModel")
 # For each role, the texts that its token usually has.
@@ -121,7 +122,7 @@ class Subject:
             is_encoder = "bert" in self.architecture or self.key("attention.causal", f"{self.architecture}.") is False
             pools = self.key("pooling_type", f"{self.architecture}.") in (1, 2, 3, 4)
             return self.gguf.model not in ("bert", "t5") and not is_encoder and not pools
-        if self.json.config.get("is_encoder_decoder"):
+        if self.json.config.get("is_encoder_decoder") or self.is_sentence_model:
             return False
         classes = self._model_classes()
         if any(name.endswith(_DECODER_CLASSES) for name in classes):
@@ -135,11 +136,18 @@ class Subject:
         """Whether stop tokens can matter. Configs of models that never generate often hold meaningless ids."""
         if self.gguf:
             return self.continues_text or self.architecture == "t5"
+        if self.is_sentence_model:
+            return False
         classes = self._model_classes()
         generating = any(name.endswith((*_DECODER_CLASSES, "Generation")) for name in classes)
         if generating or self.json.generation_config or self.continues_text:
             return True
         return not classes and self.tokenizer.token_to_id("[CLS]") is None
+
+    @cached_property
+    def is_sentence_model(self) -> bool:
+        """sentence-transformers makes an embedding model of any architecture, and lists its parts in this file."""
+        return bool(self.folder and (self.folder / "modules.json").is_file())
 
     def _model_classes(self) -> list[str]:
         classes = self.model_config.get("architectures")
@@ -154,9 +162,17 @@ class Subject:
         return templates.get("default") or next(iter(templates.values()), "")
 
     @cached_property
+    def processor_template(self) -> str | None:
+        """The template with which a model that sees writes its prompts, if it has a file for that."""
+        if PROCESSOR_TEMPLATE not in self.json.files or PROCESSOR_TEMPLATE in self.json.unreadable:
+            return None
+        source = read_json(self.json.files[PROCESSOR_TEMPLATE]).get("chat_template")
+        return source if isinstance(source, str) else None
+
+    @cached_property
     def names_built_in_template(self) -> bool:
-        """Whether a GGUF holds, in place of Jinja, the name of a template that llama.cpp has, such as "chatml"."""
-        return bool(self.gguf and _TEMPLATE_NAME.fullmatch(self.template))
+        """Whether a GGUF holds, in place of Jinja, the one name that llama.cpp's server takes for a template."""
+        return bool(self.gguf) and self.template == "chatml"
 
     @cached_property
     def chat_template(self) -> ChatTemplate:
@@ -187,7 +203,7 @@ class Subject:
     @cached_property
     def markers(self) -> list[str]:
         """The markers that the templates write, also in branches for tools or images that `check` does not take."""
-        sources = [_JINJA_COMMENT.sub("", source) for source in self.spec.about.chat_templates.values()]
+        sources = [JINJA_COMMENT.sub("", source) for source in self.spec.about.chat_templates.values()]
         return markers_in([*self.conversations.texts, *sources])
 
     @cached_property

@@ -22,7 +22,7 @@ from mergescope.spec import Runtime
 _NO_MARKS = range(0), range(0)
 _TONES: dict[Verdict, Tone] = {"same": "good", "differs": "error", "unknown": "warning"}
 _TITLES: dict[Topic, str] = {
-    "chat": "Chat template",
+    "chat": "Chat prompts",
     "stop": "Stop tokens",
     "decode": "Decoding",
     "batch": "Length and pairs",

@@ -194,7 +194,8 @@ def _failed_lookups(tokenizer: Tokenizer, body: list[int], given: list[int]) -> 
     stand_ins = {NO_ID, spec.fallback.unknown_id, spec.roles.get("unk")}
     added = {token.id for token in spec.special.tokens}
     replaced: dict[tuple[int, ...], int] = {}
-    right = [*spec.wrap.before, *body, *spec.wrap.after] if given[:1] == list(spec.wrap.before[:1]) else body
+    has_ends = given[:1] == list(spec.wrap.before[:1]) or given[-1:] == list(spec.wrap.after[-1:])
+    right = [*spec.wrap.before, *body, *spec.wrap.after] if has_ends else body
     for mismatch in mismatches(right, given):
         ours = right[mismatch.ours.start : mismatch.ours.stop]
         theirs = given[mismatch.theirs.start : mismatch.theirs.stop]

@@ -69,7 +69,8 @@ def changed_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts) -> Iterator[
     yield from _insertions(tokenizer, changes, theirs)
     size = len(theirs)
     if ours.startswith(theirs):
-        yield OTHER_TEXT(f"got only the first {counted(size, 'character')}", editing_text(lambda text: text[:size]))
+        start = "character" if size == 1 else counted(size, "character")
+        yield OTHER_TEXT(f"got only the first {start}", editing_text(lambda text: text[:size]))
     if ours.endswith(theirs):
         yield OTHER_TEXT(
             f"got the text without {quoted(ours[:-size], _SHOWN)} at its start", editing_text(lambda text: text[-size:])
@@ -190,7 +191,8 @@ def _insertions(tokenizer: Tokenizer, changes: list[_Change], theirs: str) -> It
 def _may_be_wrong_ids(tokenizer: Tokenizer, change: _Change) -> bool:
     """One word for another of as many tokens could as well come from a wrong look-up."""
     old, new = (ids_of(tokenizer, as_data(text)) or [] for text in (change.old, change.new))
-    return _has_letters(change.old) and _has_letters(change.new) and len(old) == len(new)
+    is_one_word = len(change.old.split()) == 1
+    return is_one_word and _has_letters(change.old) and _has_letters(change.new) and len(old) == len(new)
 
 
 def _edit_clause(change: _Change, times: int) -> str:

@@ -23,6 +23,7 @@ _ARGUMENT = replace(_PROMPT, advice="Pass the request's `chat_template_kwargs` o
 _BLOCK_TAG = re.compile(r"(\{%)(?![-+])|(?<![-+])(%\})")
 _MOST_VALUES = 6
 _CONTEXT = 8
+_SHORTEST_TELLING_LINE = 20
 
 
 class _Frame(NamedTuple):
@@ -62,11 +63,22 @@ class Prompts:
             clause = f"wrote the prompt without the chat template's {markers}, as {quoted(received)}"
             yield _PROMPT(clause, editing_text(lambda _: received))
 
+    def note_on_a_plain_text(self) -> Iterator[str]:
+        """A sentence if the model has a template, and the text has none of its markers."""
+        expected = markers_in([self._rendered(request_of("QAN", "plain"))])
+        if expected and not self._markers:
+            yield (
+                f"The text has none of the chat template's markers, such as {quoted(expected[-1])}. If this is a chat "
+                "model, it will not answer as it should, or stop, unless its prompt is written with the template."
+            )
+
     def advice_on(self, received: str) -> str:
         """Where to look if the program got another text than this one."""
         if not self._markers:
             return "The ids are right for that text, so look at what builds it."
         advice = "The ids are right for that text, so look at the program's chat template, and at what it is given."
+        if any(line in self._text and line not in received for line in self._lines_for_tools()):
+            advice += " That text lacks what the template writes for `tools`, so the program may not pass them on."
         has_more_whitespace = len(received) > len(self._text) and received.split() == self._text.split()
         if has_more_whitespace and self._needs_trimming():
             advice += (
@@ -108,6 +120,13 @@ class Prompts:
 
     def _reframing(self, kind: MistakeKind, clause: str, ours: _Frame, theirs: _Frame) -> Mistake:
         return kind(clause, editing_text(partial(_reframed, ours, theirs)))
+
+    def _lines_for_tools(self) -> list[str]:
+        """The lines that the template writes only when it is given tools."""
+        plain = request_of("SQ", "plain")
+        without = self._rendered(plain)
+        lines = self._rendered(plain._replace(tools=[TOOL])).splitlines()
+        return [line for line in lines if len(line) >= _SHORTEST_TELLING_LINE and line not in without]
 
     def _needs_trimming(self) -> bool:
         """A `+` inside a tag turns Jinja's trimming off for that side of it."""

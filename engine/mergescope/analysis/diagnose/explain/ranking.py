@@ -13,6 +13,7 @@ from mergescope.analysis.diagnose.explain.other_text import (
 )
 from mergescope.analysis.diagnose.explain.prompts import Prompts
 from mergescope.analysis.diagnose.mistakes.suspects import Account, Suspects
+from mergescope.analysis.ids import NO_ID
 
 # Programs seldom make these mistakes by themselves, so a runtime that gives the same ids is the better account.
 _UNLIKELY_CODES = ("in-parts", "dropped-text", "text-encoding", "byte-alphabet")
@@ -35,6 +36,10 @@ def likeliest_accounts(
         accounts = [account for account in accounts if account[0].cause.code != "byte-alphabet"] or accounts
     if as_a_runtime and (not accounts or any(mistake.cause.code in _UNLIKELY_CODES for mistake in accounts[0])):
         return [as_a_runtime]
+    # A missing id shows a failed look-up. Two mistakes that happen to give it too are a coincidence.
+    if NO_ID in given and accounts and len(accounts[0]) > 1:
+        lookup = suspects.guessed_account(text, given, vocabulary_guesses(suspects.tokenizer, body, given))
+        accounts = [lookup] if len(lookup) == 1 else accounts
     if accounts:
         return accounts
     guessed = next(filter(None, _guessed_accounts(suspects, text, body, given, texts, prompts)), None)

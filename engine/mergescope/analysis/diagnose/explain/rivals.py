@@ -50,14 +50,17 @@ def rivals_of(suspects: Suspects, accounts: list[Account]) -> Iterator[Rival]:
 
 def confirmation_of(suspects: Suspects, account: Account, text: str) -> str | None:
     """A second text to try, if a mistake that loses much is shown by only one place. Others lose the same there."""
-    if not any(mistake.cause.code in _LOSSY_CODES for mistake in account):
-        return None
     right = suspects.variant(())
     wrong = suspects.variant(account)
-    if len(list(mismatches(right.body(text) or [], wrong.body(text) or []))) > 1:
+    ours, theirs = (variant.body(text) or [] for variant in (right, wrong))
+    # A pattern that lacks a branch may drop what that branch matched.
+    split_drops = any(mistake.cause.stage == "split" for mistake in account) and set(theirs) < set(ours)
+    if not split_drops and not any(mistake.cause.code in _LOSSY_CODES for mistake in account):
+        return None
+    if len(list(mismatches(ours, theirs))) > 1:
         return None
     other = Separator(suspects.tokenizer).text_between(right, wrong)
     if other is None or other == text:
         return None
-    theirs = spaced(wrong.encode(other) or [])
-    return f"To be sure, give your program {quoted(other)}. With this mistake, it gives {theirs}."
+    expected = spaced(wrong.encode(other) or [])
+    return f"To be sure, give your program {quoted(other)}. With this mistake, it gives {expected}."

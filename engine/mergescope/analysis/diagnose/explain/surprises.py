@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import islice
+from itertools import groupby, islice
 
 import numpy as np
 
@@ -101,10 +101,12 @@ def _joined_pair(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     if not wrap.after or not wrap.pair or wrap.pair_refusal:
         return
     empty_pair = tokenizer.encode_pair("", "").tolist()
-    typed = [each for each in trace.ids[trace.causes == Cause.ADDED_TOKEN].tolist() if each in empty_pair]
     separator = empty_pair[len(wrap.before) : len(empty_pair) - len(wrap.after)]
-    is_inside = trace.ids[-len(wrap.after) - 1] not in typed
-    if wrap.after[-1] in typed and is_inside and separator and typed != separator:
+    body = trace.ids[trace.causes != Cause.WRAP].tolist()
+    runs = [list(run) for _, run in groupby(body, empty_pair.__contains__)]
+    # A pair is a text, some separators, and another text.
+    typed = runs[1] if len(runs) == 3 else []
+    if wrap.after[-1] in typed and separator and typed != separator:
         joint = token_names(tokenizer, separator)
         yield f"a pair of texts is joined with {joint} in this model, and not with {token_names(tokenizer, typed)}"
 
@@ -138,19 +140,25 @@ def _without_raw_added_tokens(tokenizer: Tokenizer, text: str, trace: Trace) -> 
 def _normalizing(tokenizer: Tokenizer, text: str) -> Iterator[str]:
     """What each step does to one character of the text. Of two steps that change it, the later is named."""
     characters = [each for each in dict.fromkeys(text) if not each.isspace()][:_MOST_CHARACTERS]
-    step_of: dict[str, Step] = {}
+    steps_of: dict[str, list[Step]] = {}
     for step in rewriting_steps(tokenizer.spec):
         without = tokenizer.replace(normalize=tuple(each for each in tokenizer.spec.normalize if each is not step))
         for character in passing(characters, [disagreement(tokenizer, without)])[:1]:
-            step_of[character] = step
+            steps_of.setdefault(character, []).append(step)
     changes = []
-    for character, step in step_of.items():
+    for character, steps in steps_of.items():
         normalized = as_text(b"".join(tokenizer.trace(as_data(character)).normalized.texts)).strip(f" {METASPACE}")
-        if normalized != character:
+        if not normalized and _reads_as_a_space(tokenizer, character):
+            changes.append(f"{quoted(character)} into a space")
+        elif normalized != character:
             result = quoted(normalized) if normalized else "nothing"
-            changes.append(f"{quoted(character)} into {result} ({step_name(step)})")
+            changes.append(f"{quoted(character)} into {result} ({step_name(steps[-1])})")
     if changes:
         yield f"the tokenizer's own normalizer turns {listed(changes)}"
+
+
+def _reads_as_a_space(tokenizer: Tokenizer, text: str) -> bool:
+    return ids_of(tokenizer, as_data(f"a{text}a")) == ids_of(tokenizer, "a a") != ids_of(tokenizer, "aa")
 
 
 def _decomposed_characters(tokenizer: Tokenizer, text: str) -> Iterator[str]:
@@ -188,7 +196,7 @@ def _spaces_beside_added_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[
             yield f"{name} swallows the whitespace after it (`rstrip`)"
         elif keeps_spaces and typed_after.isspace() and spelled_after and not spelled_after.isspace():
             yield f"the tokenizer throws away the whitespace after {name}, so decoding cannot bring it back"
-        elif has_dummy_space(tokenizer.spec) and spelled_after == b" " != typed_after:
+        elif keeps_spaces and has_dummy_space(tokenizer.spec) and spelled_after == b" " and typed_after.strip():
             yield f"the tokenizer puts a dummy space after {name}"
 
 
@@ -219,11 +227,16 @@ def _lone_spaces(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
         yield "the text starts with a space, and the tokenizer puts its dummy space before that, which makes two"
     elif has_dummy_space(tokenizer.spec) and not typed_spaces and tokenizer.token_bytes(body[0]) == b" ":
         yield f"the first, {name_of(tokenizer, body[0])}, is the dummy space that the tokenizer puts before a text"
-    elif has_dummy_space(tokenizer.spec) and spelled.startswith(b" ") and trace.data[:1] in _MARKER_STARTS:
+    elif has_dummy_space(tokenizer.spec) and spelled.startswith(b" ") and _is_a_changing_marker(tokenizer, trace.data):
         first = name_of(tokenizer, body[0])
         yield f"the first, {first}, holds the dummy space, so the same text gets other ids after a newline"
     if trace.data.endswith(b" ") and tokenizer.token_bytes(body[-1]) == b" ":
         yield f"the space at the end has no word to join, and so is a token of its own, {name_of(tokenizer, body[-1])}"
+
+
+def _is_a_changing_marker(tokenizer: Tokenizer, data: bytes) -> bool:
+    alone = ids_of(tokenizer, data) or []
+    return data[:1] in _MARKER_STARTS and (ids_of(tokenizer, b"a\n" + data) or alone)[-len(alone) :] != alone
 
 
 def _split_characters(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
@@ -232,13 +245,22 @@ def _split_characters(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     for place, token_id in enumerate(trace.ids.tolist()):
         if not valid_texts([tokenizer.token_bytes(token_id)]) and not tokenizer.token_bytes(token_id).isascii():
             start, end = trace.offsets[place].tolist()
-            character = as_text(trace.data)[start:end].lstrip()[-1:]
+            character = as_text(trace.data)[start:end][-1:]
             yield f"the bytes of {quoted(character)} are spread over several tokens, which decode rightly only together"
             return
 
 
 def _lost_whitespace(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     text = as_text(trace.data)
-    collapsed = " ".join(text.split())
-    if collapsed != text and ids_of(tokenizer, as_data(collapsed), add_special=True) == trace.ids.tolist():
-        yield "the tokenizer itself trims the text, and turns each run of whitespace into one space"
+    if ids_of(tokenizer, as_data(" ".join(text.split())), add_special=True) != trace.ids.tolist():
+        return
+    # An added token's flags lose whitespace too, so each is tried again beside a plain letter.
+    clauses = []
+    padded = text[: len(text) - len(text.lstrip())] + "a" + text[len(text.rstrip()) :]
+    if text != text.strip() and ids_of(tokenizer, padded) == ids_of(tokenizer, "a"):
+        clauses.append("trims the text")
+    runs = set(re.findall(r"\s+", text.strip())) - {" "}
+    if runs and all(_reads_as_a_space(tokenizer, run) for run in runs):
+        clauses.append("turns each run of whitespace into one space")
+    if clauses:
+        yield f"the tokenizer itself {listed(clauses)}"

@@ -40,7 +40,7 @@ def fix(
 
     Returns a `Repair` with the `changes`, and the faults `remaining`. Without `output`, or with nothing to change,
     nothing is written. `like` is the tokenizer that the model was trained with. `pre` sets that key of a GGUF, whatever
-    else is found. Raises if `like` is another model's vocabulary, or if the copy would have an error that is new.
+    else is found. Raises if `like` is another model's vocabulary, or if the copy would have a fault that is new.
     """
     original = opened(source)
     reference = None if like is None else opened(like)
@@ -59,7 +59,7 @@ def fix(
         accepted.add("pre-tokenizer")
     copy, checkup = _repair_findings(draft, accepted)
     if copy is not original:
-        _refuse_new_errors(original, checkup, reference)
+        _refuse_new_faults(original, checkup, reference, accepted)
     repair = Repair(
         name=original.name,
         changes=tuple(draft.changes(copy)),
@@ -118,14 +118,19 @@ def _left(finding: Finding, accepted: set[str]) -> Finding:
     return replace(finding, repair="None was made, since that would depart from what the copy must match.", edits=())
 
 
-def _refuse_new_errors(original: Tokenizer, after: Checkup, reference: Tokenizer | None) -> None:
-    if not after.errors:
+def _refuse_new_faults(original: Tokenizer, after: Checkup, reference: Tokenizer | None, accepted: set[str]) -> None:
+    if not after.fails("warning"):
         return
-    before = {(finding.code, finding.title) for finding in check(original, errors_only=True).errors}
-    for finding in after.errors:
-        if (finding.code, finding.title) not in before:
-            advice = f" Check {reference.name}, which may have this fault itself." if reference else ""
+    before = check(original)
+    old_errors = {(finding.code, finding.title) for finding in before.errors}
+    old_codes = accepted | {finding.code for finding in before.findings}
+    for finding in after.findings:
+        is_new_error = finding.severity == "error" and (finding.code, finding.title) not in old_errors
+        # An error may have kept a warning of the original from being found.
+        is_new_warning = finding.severity == "warning" and finding.code not in old_codes and not before.errors
+        if is_new_error or is_new_warning:
+            advice = f" Check {reference.name}, which may have this fault itself." if reference and is_new_error else ""
             raise MergescopeError(
-                f"No copy of {original.name} was made, since it would have a new error. {finding.title}: "
+                f"No copy of {original.name} was made, since it would have a new {finding.severity}. {finding.title}: "
                 f"{finding.message}{advice}"
             )

@@ -6,16 +6,14 @@ from typing import Any
 
 import orjson
 
-from mergescope.analysis.diagnose.check.edits import REMOVED, Edit, SetJson
+from mergescope.analysis.diagnose.check.edits import REMOVED, Edit, JsonPath, SetJson
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON
 from mergescope.analysis.diagnose.fix.change import Change, shown_value
 from mergescope.formats.files import File, LocalFile, MemoryFile, read_all, read_text
 from mergescope.formats.folders import usual_name
-from mergescope.formats.stored import stored_json
+from mergescope.formats.stored import TEXT_PARTS, stored_json
 from mergescope.loading import load
 from mergescope.pipeline.tokenizer import Tokenizer
-
-_Path = tuple[str | int, ...]
 
 
 def model_files(tokenizer: Tokenizer) -> dict[str, File]:
@@ -40,7 +38,7 @@ class FolderDraft:
         self._contents: dict[str, Any] = {}  # The files that were read: parsed JSON, or the text of a template.
         self._unreadable = stored_json(original.spec).unreadable
         self._changed: set[str] = set()
-        self._changes: dict[tuple[str, _Path], Change] = {}
+        self._changes: dict[tuple[str, JsonPath], Change] = {}
 
     def get(self, file: str, *path: str | int) -> Any:
         """The value at a place in a JSON file, or the text of a template. None if there is none."""
@@ -51,10 +49,13 @@ class FolderDraft:
             self._contents[file] = json.loads(text or "{}") if file.endswith(".json") else text
         value = self._contents[file]
         for step in path:
-            value = value.get(step) if isinstance(value, dict) else value and value[step]
+            if isinstance(value, list) and isinstance(step, int):
+                value = value[step]
+            else:
+                value = value.get(step) if isinstance(value, dict) else None
         return value
 
-    def set(self, file: str, path: _Path, value: Any, reason: str) -> None:
+    def set(self, file: str, path: JsonPath, value: Any, reason: str) -> None:
         """With an empty `path`, this replaces the whole file."""
         old = self.get(file, *path)
         if old == value or file in self._unreadable:  # Writing it anew would lose whatever else it holds.
@@ -72,7 +73,15 @@ class FolderDraft:
 
     def apply(self, edit: Edit) -> None:
         assert isinstance(edit, SetJson)
-        self.set(*edit)
+        path = self._in_text_part(edit.path) if edit.file == "config.json" else edit.path
+        # An earlier edit may have replaced the object that this one would change.
+        if not path or isinstance(self.get(edit.file, *path[:-1]), dict | list):
+            self.set(edit.file, path, edit.value, edit.reason)
+
+    def _in_text_part(self, path: JsonPath) -> JsonPath:
+        """A setting is corrected where it stands, which in a model that also sees or hears is one level down."""
+        places = [path, *((part, *path) for part in TEXT_PARTS)]
+        return next((place for place in places if self.get("config.json", *place) is not None), path)
 
     def files(self) -> dict[str, bytes]:
         """All the files of the copy."""

@@ -170,7 +170,8 @@ _ADVICE = {
     "byte-names": "Turn each `<0xNN>` token into that one byte, and read the joined bytes as UTF-8.",
     "marks-left-in": "Map each letter of a token's spelling back to its byte, such as `▁` or `Ġ` to a space. Join the "
     "bytes of all the tokens, and then read them as UTF-8.",
-    "tidied-punctuation": "Turn `clean_up_tokenization_spaces` off.",
+    "tidied-punctuation": "To keep the spaces, turn `clean_up_tokenization_spaces` off. transformers 4 obeys that "
+    "setting, and transformers 5 ignores it for BPE.",
     "added-space": "Join the tokens with nothing between, and drop the dummy space at the start.",
     "added-token-spaces": "Print an added token as it is. In transformers, see `spaces_between_special_tokens`.",
     "lost-space": "Drop no space but the dummy one, if the tokenizer adds it. In a stream, decode all the ids so far, "
@@ -321,7 +322,9 @@ def repeating_cause(right: str, printed: str) -> NamedCause | None:
     for tag, start, _, new_start, new_end in SequenceMatcher(None, right, printed, autojunk=False).get_opcodes():
         added = printed[new_start:new_end]
         nearby = right[max(start - _REPEAT_REACH, 0) : start + _REPEAT_REACH]
-        if tag != "equal" and (tag != "insert" or added.isspace() or not set(added) <= set(nearby)):
+        # One letter is near its like by chance, so it must stand right beside it.
+        is_repeat = set(added) <= set(nearby if len(added) > 1 else right[max(start - 1, 0) : start + 1])
+        if tag != "equal" and (tag != "insert" or added.isspace() or not is_repeat):
             return None
         if tag == "insert":
             repeated.append(added)

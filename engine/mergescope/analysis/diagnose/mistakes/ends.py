@@ -210,9 +210,10 @@ class Ends:
             return kind(clause, change, advice=advice)
         if not given:
             return kind(f"did not add {self._names(right)} {side} the text", change, advice=advice)
-        if len(given) == 2 and given[0] == given[1]:
-            return kind(f"added {self._names(given)} twice", change, advice=advice)
         instead = f", in place of {self._names(right)}" if right else ""
+        if len(given) == 2 and given[0] == given[1]:
+            instead = "" if right == given[:1] else instead
+            return kind(f"added {self._names(given)} twice{instead}", change, advice=advice)
         return kind(f"added {self._names(given)} {side} the text{instead}", change, advice=advice)
 
     def _names(self, ids: Sequence[int]) -> str:

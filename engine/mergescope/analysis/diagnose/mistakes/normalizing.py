@@ -235,8 +235,10 @@ def _without_extra_spaces(text: str) -> str:
 def step_name(step: Step) -> str | None:
     """What to call a step that a port could skip. None for the dummy space and for a runtime's own housekeeping."""
     match step:
+        case UnicodeForm("NFD-first"):
+            return "NFD normalization that keeps only a character's first part"
         case UnicodeForm(form):
-            return f"{form.removesuffix('-first')} normalization"
+            return f"{form} normalization"
         case Lowercase():
             return "lowercasing"
         case CharsMap(data) if data:

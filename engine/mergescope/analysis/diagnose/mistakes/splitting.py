@@ -218,8 +218,8 @@ def _other_rules(spec: Spec, model: Bpe) -> Iterator[Mistake]:
             "split the text into words and runs of whitespace": r"\S+|\s+",
         }.items():
             yield _OTHER_PATTERN(clause, setting_spec(split=(Split(Pattern(source)),)))
-    # Transformers offers Tekken's pattern as a repair even for models that have no pattern.
-    for name, family in PATTERN_FAMILIES.items() if spec.split else reversed(PATTERN_FAMILIES.items()):
+    # Transformers offers Tekken's pattern as a repair even for models that are not byte-level.
+    for name, family in PATTERN_FAMILIES.items() if model.unit == "byte" else reversed(PATTERN_FAMILIES.items()):
         split = tuple(new for step in PRE[name].split for new in _at_version("16.0", step))
         yield _OTHER_PATTERN(
             f"split the text by the pattern of {family}", setting_spec(split=split), far_fetched=not spec.split

@@ -3,53 +3,60 @@
 import re
 from collections.abc import Iterator
 
+from mergescope.analysis.chat.template import ChatTemplate
+from mergescope.analysis.chat.worker.records import Rendered
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
-from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.diagnose.check.subject import JINJA_COMMENT, Subject
+from mergescope.analysis.diagnose.conversation import request_of
 from mergescope.analysis.escapes import QUOTED_STRING
+from mergescope.errors import MergescopeError
 from mergescope.report.prose import listed, quoted
 
-_TAG = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
+_INSIDE = rf"(?>{QUOTED_STRING}|.)*?"  # A string may hold `}}` without ending its tag.
+_TAG = re.compile(rf"\{{\{{{_INSIDE}(?:\}}\}}|\Z)|\{{%{_INSIDE}(?:%\}}|\Z)", re.DOTALL)
 _STRING = re.compile(QUOTED_STRING, re.DOTALL)
-_METHODS = "format|r?find|index|count|join|splitlines|r?partition|remove(?:pre|suf)fix|is(?:digit|alpha|space)|zfill"
+_METHODS = (
+    "format|r?find|index|count|join|splitlines|r?partition|remove(?:pre|suf)fix|zfill|casefold|swapcase|[lr]just|"
+    "center|expandtabs|encode|copy|cycle|changed|is(?:digit|alpha|space|upper|lower|alnum|numeric)"
+)
 _FILTERS = (
     "attr|batch|center|count|d|e|escape|filesizeformat|forceescape|format|groupby|max|min|pprint|random|round|"
     "striptags|sum|truncate|unique|urlencode|urlize|wordcount|wordwrap|xmlattr"
 )
+_REACHED = "⁂"  # Put before a tag, to see whether a prompt passes through it.
 
-
-# Build 9222 of llama.cpp raised an error on each of these, as soon as a request reached it.
-_NOT_IN_LLAMA_CPP = (
+# Build 9222 of llama.cpp cannot parse a template with one of these.
+_UNPARSED = (
+    (r"//", "the operator"),
+    (r"\{%\+|\+%\}", "the mark"),
+    (r"(?:(?<=\{%)|(?<=\{%-))\s*(?:raw|with|block|autoescape)\b", "the statement"),
+    (r"\bsameas (?:true|false|none)\b", "a test without brackets,"),
+)
+# It raises an error on each of these, as soon as a request reaches it.
+_UNKNOWN = (
     (r"\b[A-Za-z_]\w*\.\d+\b", "an index after a dot"),
-    (rf"\.(?:{_METHODS})(?=\()", "Python's method"),
+    (rf"\.(?:{_METHODS})(?=\()", "the method"),
     (rf"\|\s*(?:{_FILTERS})\b", "the filter"),
+    (r"\|\s*map(?=\(\s*'')", "a filter's name in"),
+    (r"(?<![\w.])(?:dict|cycler|joiner)(?=\()", "the function"),
+    (r"\*\*", "the operator"),
+    (r"(?<='') ?%(?!\})", "a text that is formatted with"),
+    (r"(?:(?<=\{%)|(?<=\{%-))\s*call\b", "the statement"),
 )
 _NOT_IN_LM_STUDIO = re.compile(r"\| ?safe\b|\bis (?:not )?sequence\b|\[::-1\]")
 
 
 def unportable_jinja(subject: Subject) -> Iterator[Finding]:
-    code = _STRING.sub("''", " ".join(_TAG.findall(subject.template)))
-    found = {
-        match[0].lstrip("| \n"): what for pattern, what in _NOT_IN_LLAMA_CPP for match in re.finditer(pattern, code)
-    }
-    if found:
-        yield Finding(
-            "template-dialect",
-            "note",
-            "The chat template uses Jinja that some builds of llama.cpp lack",
-            f"It has {listed(f'{what} {quoted(text)}' for text, what in found.items())}. transformers runs that, but "
-            "llama.cpp has a Jinja engine of its own, and its build 9222 fails on any request that reaches such a "
-            "part. Later builds have added some.",
-            "Update llama.cpp, or write those parts in plainer Jinja.",
-            {"constructs": list(found)[:MOST_LISTED]},
-            is_common=not subject.gguf,
-        )
+    code = _STRING.sub("''", _tags_of(subject))
+    yield from _lacking_in_llama_cpp(subject)
+    yield from _needs_tools_defined(subject)
     lacked = list(dict.fromkeys(" ".join(match.split()) for match in _NOT_IN_LM_STUDIO.findall(code)))
     if subject.gguf and lacked:
         yield Finding(
             "template-dialect",
             "note",
             f"The chat template uses {listed(f'`{each}`' for each in lacked)}, which LM Studio has lacked",
-            "Older releases of its Jinja engine fail on that, as with `Unknown StringValue filter` or a syntax error.",
+            "Older releases of its Jinja engine fail on that, with an unknown filter or test, or a syntax error.",
             "Update the program, or write those parts in plainer Jinja.",
             {"constructs": lacked},
         )
@@ -67,3 +74,71 @@ def unportable_jinja(subject: Subject) -> Iterator[Finding]:
             {"constructs": [text.strip("`") for text in extensions]},
             is_common=not subject.gguf,
         )
+
+
+def _lacking_in_llama_cpp(subject: Subject) -> Iterator[Finding]:
+    tags = _tags_of(subject)
+    unparsed = _constructs_in(tags, _UNPARSED)
+    found = unparsed | _constructs_in(tags, _UNKNOWN)
+    if not found:
+        return
+    stops_server = bool(unparsed) or _is_in_every_chat(subject)
+    outcome = "llama-server does not start" if stops_server else "a request fails if it reaches such a part"
+    yield Finding(
+        "template-dialect",
+        "warning" if stops_server and subject.gguf else "note",
+        "The chat template uses Jinja that some builds of llama.cpp lack",
+        f"It has {listed(f'{what} {quoted(text)}' for text, what in found.items())}. transformers runs that, but "
+        f"llama.cpp has a Jinja engine of its own. In its build 9222, {outcome}. Later builds have added some.",
+        "Update llama.cpp, or write those parts in plainer Jinja.",
+        {"constructs": list(found)[:MOST_LISTED]},
+        is_common=not subject.gguf,
+    )
+
+
+def _tags_of(subject: Subject) -> str:
+    return " ".join(_TAG.findall(JINJA_COMMENT.sub("", subject.template)))
+
+
+def _constructs_in(tags: str, kinds: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """Each text that llama.cpp lacks, with what it is."""
+    code = _STRING.sub("''", tags)
+    found = {}
+    for pattern, what in kinds:
+        for match in re.finditer(pattern, code):
+            found[match[0].lstrip("| \n")] = what
+    return found
+
+
+def _is_in_every_chat(subject: Subject) -> bool:
+    """Whether a plain conversation, which llama-server renders as it starts, reaches such a part."""
+    code = JINJA_COMMENT.sub("", subject.template)
+    source = _TAG.sub(lambda tag: _REACHED + tag[0] if _constructs_in(tag[0], _UNKNOWN) else tag[0], code)
+    return any(_REACHED in prompt.text for prompt in _plain_prompts(subject, source))
+
+
+def _needs_tools_defined(subject: Subject) -> Iterator[Finding]:
+    """For a request without tools, transformers sets `tools` to none, and llama.cpp does not set it at all."""
+    if not subject.gguf or subject.conversations.prompt is None or "tools" not in subject.template:
+        return
+    with_none = _plain_prompts(subject, subject.template)
+    undefined = _plain_prompts(subject, "{% set tools = no_such_variable %}" + subject.template)
+    if any(changed.error and not usual.error for usual, changed in zip(with_none, undefined, strict=False)):
+        yield Finding(
+            "template-dialect",
+            "warning",
+            "The chat template fails if `tools` is not defined",
+            "transformers always defines it. llama.cpp does so only for a request with tools, and in its build 9222, "
+            "llama-server does not start.",
+            "Test `tools` with `{% if tools %}`, and not with `is not none`.",
+            {"constructs": ["tools"]},
+        )
+
+
+def _plain_prompts(subject: Subject, source: str) -> list[Rendered]:
+    """What a template writes for a question, alone and after a system message. Empty if it cannot be rendered."""
+    requests = [request_of(turns, subject.conversations.style) for turns in ("Q", "SQ")]
+    try:
+        return ChatTemplate(subject.tokenizer, source).render(requests)
+    except MergescopeError:
+        return []

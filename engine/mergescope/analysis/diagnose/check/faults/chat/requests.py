@@ -68,6 +68,8 @@ def _empty_tools(subject: Subject) -> Iterator[tuple[str, str]]:
 def _unusual(subject: Subject) -> Iterator[tuple[str, tuple[Request, str]]]:
     """Each kind of request, with an example and a text that must reach the prompt."""
     style = subject.conversations.style
+    if style == "parts":
+        yield "content as a plain string", (request_of("Q", "plain"), QUESTION)
     if subject.conversations.with_system is None:
         yield "a system message", (request_of("SQ", style), SYSTEM)
     yield "two messages in a row from the user", (request_of("QN", style), QUESTION)

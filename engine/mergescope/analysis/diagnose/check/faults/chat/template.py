@@ -8,16 +8,14 @@ from mergescope.analysis.chat import sandbox
 from mergescope.analysis.chat.worker.records import is_go_template
 from mergescope.analysis.diagnose.check.edits import SetJson
 from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
-from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, Subject
+from mergescope.analysis.diagnose.check.subject import PROCESSOR_TEMPLATE, TOKENIZER_CONFIG, Subject
 from mergescope.analysis.diagnose.conversation import QUESTION, error_text
 from mergescope.analysis.inputs import name_of
-from mergescope.formats.files import read_json
 from mergescope.report.prose import listed, quoted
 
 _TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|end|>", "<turn|>")  # Only chat models stop at these.
 _CHAT_MODEL_NAME = re.compile(r"(?i)(?<![a-z])(instruct|chat)(?![a-z])")
 _MOST_TEMPLATES = 8
-_PROCESSOR_TEMPLATE = "chat_template.json"
 
 
 def broken_template(subject: Subject) -> Iterator[Finding]:
@@ -42,6 +40,11 @@ def broken_template(subject: Subject) -> Iterator[Finding]:
     yield from _unset_tokens(subject)
     yield from _rival_templates(subject)
     yield from _template_not_found(subject)
+
+
+def template_of_ollama(subject: Subject) -> Iterator[Finding]:
+    """It keeps a Go template beside the GGUF, or has a renderer built in, so a sound Jinja template proves little."""
+    raise CannotExamine("only a running Ollama shows it, which `mergescope verify --url` can ask")
 
 
 def _other_language(subject: Subject) -> str | None:
@@ -135,14 +138,15 @@ def _invalid_named_templates(subject: Subject) -> Iterator[Finding]:
 
 def _rival_templates(subject: Subject) -> Iterator[Finding]:
     stored = subject.json
-    templates = {TOKENIZER_CONFIG: stored.tokenizer_config.get("chat_template")}
-    if _PROCESSOR_TEMPLATE in stored.files and _PROCESSOR_TEMPLATE not in stored.unreadable:
-        templates[_PROCESSOR_TEMPLATE] = read_json(stored.files[_PROCESSOR_TEMPLATE]).get("chat_template")
+    templates = {
+        TOKENIZER_CONFIG: stored.tokenizer_config.get("chat_template"),
+        PROCESSOR_TEMPLATE: subject.processor_template,
+    }
     in_use = "chat_template.jinja" if "chat_template.jinja" in stored.files else TOKENIZER_CONFIG
     for file, source in templates.items():
         if isinstance(source, str) and source.split() != subject.template.split():
             # Models that see images are published with one template for text and another for their processor.
-            is_usual = file == _PROCESSOR_TEMPLATE and "vision_config" in stored.config
+            is_usual = file == PROCESSOR_TEMPLATE and "vision_config" in stored.config
             yield Finding(
                 "template-conflict",
                 "note" if is_usual else "warning",
@@ -168,13 +172,13 @@ def _template_not_found(subject: Subject) -> Iterator[Finding]:
             "Call the usual one `default`.",
             {"names": names[:_MOST_TEMPLATES]},
         )
-    elif _PROCESSOR_TEMPLATE in stored.files and not has_usual_place:
+    elif PROCESSOR_TEMPLATE in stored.files and not has_usual_place:
         yield Finding(
             "template-missing",
             "note" if "vision_config" in stored.config else "warning",
-            f"The chat template is only in {_PROCESSOR_TEMPLATE}",
+            f"The chat template is only in {PROCESSOR_TEMPLATE}",
             "Only a processor reads that file. The tokenizer has no template, so its `apply_chat_template` fails.",
             f"Put the template into {TOKENIZER_CONFIG} too.",
-            {"files": [_PROCESSOR_TEMPLATE]},
+            {"files": [PROCESSOR_TEMPLATE]},
             edits=(SetJson(TOKENIZER_CONFIG, ("chat_template",), subject.template, "A tokenizer looks for it here."),),
         )

@@ -28,7 +28,11 @@ def unusable_class(subject: Subject) -> Iterator[Finding]:
     elif name == "TokenizersBackend":
         problem = f"{TOKENIZER_CONFIG} names the class `TokenizersBackend`, which only transformers 5 has."
         repair = f"Set `tokenizer_class` to `{GENERIC_CLASS}`, which both versions know."
-        yield _unloadable("transformers 4 cannot load this tokenizer", problem, repair, _naming(GENERIC_CLASS))
+        edits = _naming(GENERIC_CLASS)
+        if "model_input_names" not in stored.tokenizer_config:
+            reason = "Otherwise transformers 4 also returns `token_type_ids`, unlike the old class."
+            edits += (SetJson(TOKENIZER_CONFIG, ("model_input_names",), ["input_ids", "attention_mask"], reason),)
+        yield _unloadable("transformers 4 cannot load this tokenizer", problem, repair, edits)
     elif name.removesuffix("Fast") not in _known_classes():
         yield _unknown_class(subject, name)
     elif name == GENERIC_CLASS and not subject.has_tokenizer_json and subject.spec.about.format != "tiktoken":

@@ -1,14 +1,24 @@
 """Settings at which transformers or tokenizers stops with an error. mergescope itself reads past them."""
 
 import codecs
+import json
 from collections.abc import Iterator
+from itertools import islice
+from types import UnionType
 from typing import Any, NamedTuple
 
-from mergescope.analysis.diagnose.check.edits import REMOVED, SetJson
+from mergescope.analysis.diagnose.check.edits import REMOVED, JsonPath, SetJson
+from mergescope.analysis.diagnose.check.faults.files.fields import faulty_fields
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
-from mergescope.analysis.diagnose.check.stop_ids import model_configs
-from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
-from mergescope.formats.stored import token_text
+from mergescope.analysis.diagnose.check.stop_ids import GENERATION_CONFIG, model_configs
+from mergescope.analysis.diagnose.check.subject import (
+    PROCESSOR_TEMPLATE,
+    TOKENIZER_CONFIG,
+    TOKENIZER_JSON,
+    TOKENS_MAP,
+    Subject,
+)
+from mergescope.formats.stored import JsonObject, token_text
 from mergescope.report.blocks import Severity
 from mergescope.report.prose import listed, quoted
 
@@ -16,9 +26,26 @@ _JSON_KEYS = {
     *("version", "truncation", "padding", "added_tokens"),
     *("normalizer", "pre_tokenizer", "post_processor", "decoder", "model"),
 }
+_MOST_FAULTY_PARTS = 3
 _TOKEN_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 # transformers refuses a setting that has the name of one of a tokenizer's methods.
 _METHODS = ("add_special_tokens", "add_tokens", "encode", "decode", "tokenize", "pad", "get_vocab")
+# transformers opens a tokenizer without these files.
+_OUTCOME_WITHOUT = {
+    GENERATION_CONFIG: "Its stop tokens are lost.",
+    PROCESSOR_TEMPLATE: "A processor, which reads it, fails to load.",
+}
+# The types that transformers takes for some settings of tokenizer_config.json.
+_CONFIG_TYPES: dict[str, type | UnionType] = {
+    "added_tokens_decoder": dict,
+    "additional_special_tokens": list | None,
+    "auto_map": dict | list,
+    "extra_special_tokens": dict | list | None,
+    "model_input_names": list | dict | str,
+    "model_max_length": int | float | None,
+    "split_special_tokens": bool,
+    "tokenizer_class": str | None,
+}
 _TOKENIZERS_FAILS = "The tokenizers library refuses the file, and so does every program that uses it."
 _TRANSFORMERS_FAILS = "transformers fails on this tokenizer."
 
@@ -27,18 +54,19 @@ class _BadSetting(NamedTuple):
     key: str
     problem: str  # It follows the file's name in a sentence.
     repair: str
-    changes: tuple[tuple[tuple[str | int, ...], Any], ...] = ()  # Paths in the file, and their right values.
+    changes: tuple[tuple[JsonPath, Any], ...] = ()  # Paths in the file, and their right values.
 
 
 def unreadable_configs(subject: Subject) -> Iterator[Finding]:
     for name, reason in subject.json.unreadable.items():
-        # transformers carries on without generation_config.json, and stops at any other file that it cannot read.
-        is_optional = name == "generation_config.json"
+        outcome = _OUTCOME_WITHOUT.get(name)
+        if name in (TOKENS_MAP, "added_tokens.json") and "added_tokens_decoder" in subject.json.tokenizer_config:
+            outcome = "transformers does not need it here, but other programs read it."
         yield Finding(
             "runtime-refuses",
-            "warning" if is_optional else "error",
+            "warning" if outcome else "error",
             f"{name} cannot be read",
-            f"{reason} {'Its stop tokens are lost.' if is_optional else 'transformers fails to load this model.'}",
+            f"{reason} {outcome or 'transformers fails to load this model.'}",
             "Correct the file, or get it again from its source.",
             {"file": name, "reasons": [reason]},
         )
@@ -89,19 +117,17 @@ def _in_tokenizer_json(subject: Subject) -> Iterator[_BadSetting]:
             unknown[0], f"has {listed(map(quoted, unknown))}, which is not part of its format", "Take it out."
         )
     yield from _incomplete_added_tokens(subject)
+    for key, part, names in islice(faulty_fields(subject.json), _MOST_FAULTY_PARTS):
+        problem = f"has {part} without a valid {listed(map(quoted, names))}"
+        yield _BadSetting(key, problem, "Give each a value of the right type, as the original file has.")
     for stage in ("normalizer", "pre_tokenizer", "post_processor", "decoder"):
-        for part in subject.json.steps(stage):
-            kind = part.get("type")
-            if kind == "ByteLevel" and (absent := sorted({"add_prefix_space", "trim_offsets"} - part.keys())):
-                problem = f"has a ByteLevel step in `{stage}` without {listed(map(quoted, absent))}"
-                yield _BadSetting(stage, problem, "Add what is missing, as true or false.")
-            elif (
-                kind == "Metaspace" and part.get("add_prefix_space") is False and part.get("prepend_scheme") != "never"
-            ):
+        for step in subject.json.steps(stage):
+            kind = step.get("type")
+            if kind == "Metaspace" and step.get("add_prefix_space") is False and step.get("prepend_scheme") != "never":
                 problem = f"has a Metaspace step in `{stage}` whose `add_prefix_space` is false, while its "
                 problem += "`prepend_scheme` is not `never`. tokenizers accepted that only before version 0.19"
                 yield _BadSetting(stage, problem, "Set `prepend_scheme` to `never`, if no space is to be added.")
-            elif kind == "Precompiled" and part.get("precompiled_charsmap") is None:
+            elif kind == "Precompiled" and step.get("precompiled_charsmap") is None:
                 yield _BadSetting(
                     stage, "has a Precompiled normalizer whose `precompiled_charsmap` is null", "Take it out."
                 )
@@ -110,8 +136,13 @@ def _in_tokenizer_json(subject: Subject) -> Iterator[_BadSetting]:
 def _incomplete_added_tokens(subject: Subject) -> Iterator[_BadSetting]:
     tokens = {token.text.decode(errors="replace"): token for token in subject.spec.special.tokens}
     entries = subject.json.tokenizer.get("added_tokens") or ()
-    required = {"id", *_TOKEN_FLAGS}
-    gaps = [(place, key) for place, entry in enumerate(entries) for key in sorted(required - entry.keys())]
+    required = {"id": int, **dict.fromkeys(_TOKEN_FLAGS, bool)}
+    gaps = [
+        (place, key)
+        for place, entry in enumerate(entries)
+        for key, kind in required.items()
+        if type(entry.get(key)) is not kind
+    ]
     if not gaps:
         return
     first = entries[gaps[0][0]]
@@ -120,7 +151,8 @@ def _incomplete_added_tokens(subject: Subject) -> Iterator[_BadSetting]:
         for place, key in gaps
         if (token := tokens.get(entries[place]["content"]))
     )
-    problem = f"lists the added token {quoted(first['content'])} without {listed(map(quoted, required - first.keys()))}"
+    absent = listed(quoted(key) for place, key in gaps if place == gaps[0][0])
+    problem = f"lists the added token {quoted(first['content'])} without a valid {absent}"
     yield _BadSetting("added_tokens", problem, "Give each added token its id and all five flags.", changes)
 
 
@@ -135,7 +167,7 @@ def _in_tokenizer_config(subject: Subject) -> Iterator[_BadSetting]:
         elif key == "model_max_length" and isinstance(value, str):
             changes = (((key,), int(value)),) if value.isdecimal() and len(value) < 40 else ()
             yield _BadSetting(key, f"has a string as `{key}`", "Write it as a number.", changes)
-        elif key == "unk_token" and token_text(value) == "":
+        elif key == "unk_token" and token_text(value) == "" and "" in _ends_in(config):
             repair = "Name the real tokens in `unk_token`, `bos_token` and `eos_token`, such as `<unk>`."
             yield _BadSetting(
                 key, "has the empty text as `unk_token`, so looking a token up recurses without end", repair
@@ -151,6 +183,14 @@ def _in_tokenizer_config(subject: Subject) -> Iterator[_BadSetting]:
         elif key == "chat_template" and isinstance(value, list) and not all(isinstance(each, dict) for each in value):
             problem = f"has a list as `{key}` whose items are not objects with a `name` and a `template`"
             yield _BadSetting(key, problem, "Give the template as one string.")
+        elif not isinstance(value, _CONFIG_TYPES.get(key, object)):
+            problem = f"has {quoted(json.dumps(value))} as `{key}`, which is of the wrong type"
+            yield _BadSetting(key, problem, "Correct it, or take it out.")
+
+
+def _ends_in(config: JsonObject) -> list[Any]:
+    """transformers looks these two up as it loads, and falls back on the unknown token."""
+    return [token_text(config.get(key)) for key in ("bos_token", "eos_token")]
 
 
 def _in_model_config(subject: Subject, settings: dict[str, Any]) -> Iterator[_BadSetting]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mergescope.analysis.diagnose.check.edits import Edit, SetKey
+from mergescope.analysis.diagnose.check.edits import Edit, Retype, SetKey
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.errors import MergescopeError
@@ -14,16 +14,18 @@ from mergescope.formats.gguf.header import Header, Key, ValueType
 from mergescope.formats.gguf.keys import PREFIX, Keys
 from mergescope.formats.stored import StoredGguf
 from mergescope.report.prose import listed, quoted
+from mergescope.spec import Kind
 
 _ARRAY_TYPES = {"token_type": np.int32, "scores": np.float32, "precompiled_charsmap": np.uint8}
 _FLAG_PREFIXES = ("add_", "clean_", "remove_", "normalizer.")
+_HEADER_CODES = ("runtime-refuses", "end-without-id", "false-byte-token")  # The others have findings of their own.
 _GET_AGAIN = "Get the file again from its source."
 
 
 def refused_header(subject: Subject) -> Iterator[Finding]:
     assert subject.gguf
     header = subject.gguf.header
-    refusals = [refusal for refusal in subject.gguf.refusals if refusal.code in ("runtime-refuses", "end-without-id")]
+    refusals = [refusal for refusal in subject.gguf.refusals if refusal.code in _HEADER_CODES]
     if not refusals:
         return
     edits = tuple(_retyped_keys(subject.gguf))
@@ -33,6 +35,9 @@ def refused_header(subject: Subject) -> Iterator[Finding]:
         repair = "Rewrite the header as little-endian version 3, with each key once. `mergescope fix` does this."
     elif edits:
         repair = "Store each key with the type that llama.cpp reads."
+    elif any(refusal.code == "false-byte-token" for refusal in refusals):
+        repair = "Give such tokens the type `normal`."
+        edits = (_retyped_false_bytes(subject),)
     elif all(refusal.code == "end-without-id" for refusal in refusals):
         repair = "Set that token's id, or turn `add_bos_token` or `add_eos_token` off."
     else:
@@ -56,6 +61,13 @@ def has_big_endian_tensors(header: Header) -> bool:
     return header.byte_order == ">" and bool(header.tensors)
 
 
+def _retyped_false_bytes(subject: Subject) -> Retype:
+    vocabulary = subject.spec.vocabulary
+    typed = np.flatnonzero(vocabulary.kinds == Kind.BYTE).tolist()
+    ordinary = [token_id for token_id in typed if not vocabulary.spellings[token_id].startswith(b"<0x")]
+    return Retype(dict.fromkeys(ordinary, Kind.NORMAL), "It is no byte token.")
+
+
 def _retyped_keys(gguf: StoredGguf) -> Iterator[Edit]:
     mistyped = {refusal.key for refusal in gguf.refusals}
     for key in gguf.header.keys:
@@ -70,7 +82,8 @@ def _with_right_type(header: Header, key: Key) -> Any:
     name = key.name.removeprefix(PREFIX)
     if name in _ARRAY_TYPES and isinstance(key.value, np.ndarray):
         return key.value.astype(_ARRAY_TYPES[name])
-    if name.endswith("_id") and str(key.value).removesuffix(".0").isdecimal() and float(key.value) < 1 << 32:
+    is_whole_number = str(key.value).removesuffix(".0").isdecimal()
+    if name.endswith(("_id", "_count")) and is_whole_number and float(key.value) < 1 << 32:
         return int(float(key.value))
     if name.startswith(_FLAG_PREFIXES):
         keys = Keys(header)

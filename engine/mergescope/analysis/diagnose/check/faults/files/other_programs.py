@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mergescope.analysis.diagnose.check.faults.files.lengths import usable_positions
-from mergescope.analysis.diagnose.check.faults.special.stopping import turn_end
+from mergescope.analysis.diagnose.check.faults.special.turn_end import turn_end
 from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
 from mergescope.analysis.diagnose.check.stop_ids import ids_in
 from mergescope.analysis.diagnose.check.subject import Subject

@@ -34,7 +34,7 @@ def space_before_mask(subject: Subject) -> Iterator[Finding]:
 
 def wrong_pairs(subject: Subject) -> Iterator[Finding]:
     wrap = subject.spec.wrap
-    if not wrap.pair or not wrap.after or subject.may_generate:
+    if not wrap.pair or not wrap.after or subject.may_generate or subject.is_sentence_model:
         return
     values = [part.value for part in wrap.pair]
     types = {part.type_id for part in wrap.pair}

@@ -230,11 +230,15 @@ def _post_processor(subject: Subject, before: tuple[int, ...], after: tuple[int,
         ends = [{"SpecialToken": {"id": texts[token_id], "type_id": type_id}} for token_id in after]
         return [*starts, {"Sequence": {"id": sequence, "type_id": type_id}}, *ends]
 
+    after_texts = [texts[token_id] for token_id in after]
+    # BERT's `[SEP]` also starts the second text. RoBERTa repeats its `</s>`, and like T5 it has only one type.
+    is_like_roberta = bool(before) and after_texts == ["</s>"] and not subject.continues_text
+    second_start = after if is_like_roberta else () if after else before
+    second_type = 0 if after_texts == ["</s>"] else 1
     template = {
         "type": "TemplateProcessing",
         "single": wrapped("A", 0, before),
-        # As in BERT, a token after the first text also starts the second.
-        "pair": wrapped("A", 0, before) + wrapped("B", 1, () if after else before),
+        "pair": wrapped("A", 0, before) + wrapped("B", second_type, second_start),
         "special_tokens": {text: {"id": text, "ids": [token_id], "tokens": [text]} for token_id, text in texts.items()},
     }
     old = subject.json.tokenizer.get("post_processor") or {}

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
-from mergescope.analysis.diagnose.check.faults.special.ends import wrap_edits
+from mergescope.analysis.diagnose.check.edits import Edit, JsonPath, SetJson, SetKey
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.stop_ids import configured_ids, ids_in, model_configs
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
@@ -159,16 +158,16 @@ def stale_post_processor(subject: Subject) -> Iterator[Finding]:
     """The post-processor stores the ids that it adds, and they stay behind when a vocabulary is renumbered."""
     tokenizer = subject.tokenizer
     right_ids = {}
-    for text, token_id in _added_by_post_processor(subject):
-        actual = tokenizer.token_to_id(text)
+    edits = []
+    for path, text, token_id in _stored_ids(subject.json.tokenizer.get("post_processor"), ("post_processor",)):
+        actual = tokenizer.token_to_id(text) if isinstance(text, str) and type(token_id) is int else None
         if actual is not None and actual != token_id:
             right_ids[token_id] = actual
+            edits.append(SetJson(TOKENIZER_JSON, path, actual, f"That is the id of {quoted(text)}."))
     if not right_ids:
         return
     wrap = subject.spec.wrap
     is_used = any(token_id in right_ids for token_id in (*wrap.before, *wrap.after))
-    before = tuple(right_ids.get(token_id, token_id) for token_id in wrap.before)
-    after = tuple(right_ids.get(token_id, token_id) for token_id in wrap.after)
     swaps = listed(f"{name_of(tokenizer, old)} for {name_of(tokenizer, new)}" for old, new in right_ids.items())
     yield Finding(
         "id-conflict",
@@ -178,16 +177,25 @@ def stale_post_processor(subject: Subject) -> Iterator[Finding]:
         f"give every text {swaps}.",
         "Give it the ids that those tokens have in the vocabulary.",
         {"conflicts": [{"listed_id": old, "id": new} for old, new in right_ids.items()]},
-        edits=tuple(wrap_edits(subject, before, after, "These are the tokens' ids.")) if is_used else (),
+        edits=tuple(edits),
     )
 
 
-def _added_by_post_processor(subject: Subject) -> Iterator[tuple[str, int]]:
-    for step in subject.json.steps("post_processor"):
-        pairs = [step[role] for role in ("cls", "sep") if isinstance(step.get(role), list) and len(step[role]) == 2]
-        for _, entry in _items(step.get("special_tokens")):
-            pairs += zip(entry.get("tokens", ()), entry.get("ids", ()), strict=False)
-        yield from ((text, token_id) for text, token_id in pairs if isinstance(text, str) and type(token_id) is int)
+def _stored_ids(step: Any, path: JsonPath) -> Iterator[tuple[JsonPath, Any, Any]]:
+    """The place of each id in a post-processor, the text that it stands beside, and the id."""
+    match step:
+        case {"processors": list(members)}:
+            for place, member in enumerate(members):
+                yield from _stored_ids(member, (*path, "processors", place))
+        case {"cls": [cls, cls_id], "sep": [sep, sep_id]}:
+            yield (*path, "cls", 1), cls, cls_id
+            yield (*path, "sep", 1), sep, sep_id
+        case {"special_tokens": dict(entries)}:
+            for name, entry in entries.items():
+                match entry:
+                    case {"tokens": list(texts), "ids": list(ids)}:
+                        for place, (text, token_id) in enumerate(zip(texts, ids, strict=False)):
+                            yield (*path, "special_tokens", name, "ids", place), text, token_id
 
 
 def _items(value: Any) -> list[tuple[str, Any]]:

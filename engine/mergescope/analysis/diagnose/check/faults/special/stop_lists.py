@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from mergescope.analysis.diagnose.check.edits import SetJson
 from mergescope.analysis.diagnose.check.faults.chat.tools import tool_request
-from mergescope.analysis.diagnose.check.faults.special.stopping import adding_advice, adding_stop
+from mergescope.analysis.diagnose.check.faults.special.stop_repairs import adding_advice, adding_stop
 from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.stop_ids import configured_ids, stop_ids
 from mergescope.analysis.diagnose.check.subject import Subject

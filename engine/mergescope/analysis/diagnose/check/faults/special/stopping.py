@@ -1,11 +1,16 @@
 """Whether generation stops where a text or a turn ends, and nowhere else, in each program that runs the model."""
 
-import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import replace
 
-from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
 from mergescope.analysis.diagnose.check.faults.files.embedding import PLACEHOLDER
+from mergescope.analysis.diagnose.check.faults.special.stop_repairs import (
+    adding_advice,
+    adding_stop,
+    file_for_stops,
+    replacing_stops,
+)
+from mergescope.analysis.diagnose.check.faults.special.turn_end import LONGEST_ENDING, TurnEnd, special_ids_in, turn_end
 from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
 from mergescope.analysis.diagnose.check.stop_ids import (
     GENERATION_CONFIG,
@@ -15,20 +20,15 @@ from mergescope.analysis.diagnose.check.stop_ids import (
     stop_file,
     stop_ids,
 )
-from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.diagnose.check.subject import PROCESSOR_TEMPLATE, Subject
 from mergescope.analysis.diagnose.conversation import (
     ANSWER,
-    NEXT_QUESTION,
     QUESTION,
     text_between,
 )
 from mergescope.analysis.inputs import name_of
-from mergescope.formats.gguf.tokens import ROLE_KEYS
 from mergescope.report.prose import listed, quoted
-from mergescope.spec import Kind
 
-_SOUNDS_LIKE_AN_END = re.compile("end|eo[st]", re.IGNORECASE)
-_LONGEST_ENDING = 1000  # Characters after an answer that are searched for tokens.
 # Tokens that can never end a text, each with the token that does so in vocabularies that have both.
 _RIGHT_END_FOR = {
     "<s>": "</s>",
@@ -44,20 +44,6 @@ _RIGHT_END_FOR = {
 _PROGRAM_NAMES = {"declared": "Programs that go by the declared ids"}
 
 
-class _TurnEnd(NamedTuple):
-    """What the template writes after the assistant's answer."""
-
-    text: str
-    ids: list[int]  # The special tokens in it that the model would write. It could be stopped at any.
-    terminator: int | None  # The one that is meant to end the turn.
-    closing: list[int]  # Those of them that also close a conversation's last turn.
-
-    @property
-    def is_closed(self) -> bool:
-        """If the last turn is not closed, the model may stop in another way."""
-        return bool(self.closing)
-
-
 def stop_tokens(subject: Subject) -> Iterator[Finding]:
     """At most one finding, since the first fault usually brings the later ones with it."""
     if not subject.may_generate:
@@ -68,51 +54,26 @@ def stop_tokens(subject: Subject) -> Iterator[Finding]:
         finding = _turn_never_ends(subject, end) if end else _eos_not_configured(subject)
     if finding:
         yield finding
-    elif not stop_ids(subject.tokenizer):
+    elif not any(stop_ids(subject.tokenizer).values()):
         raise CannotExamine("the files declare none")
     elif subject.template and not end:
         raise CannotExamine("the chat template does not show how an answer ends")
 
 
-def turn_end(subject: Subject) -> _TurnEnd | None:
-    conversations = subject.conversations
-    at_the_end = text_between(conversations.answered, ANSWER)
-    before_next = text_between(conversations.continued, ANSWER, NEXT_QUESTION)
-    if at_the_end is None and before_next is None:
-        return None
-    closing = _ids_from_the_start(subject, at_the_end or "")
-    between = _ids_from_the_start(subject, before_next or "")
-    if between:
-        # Phi-3 writes `<|end|>`, and then EOS after the last turn only. In a chat, the model never reaches that EOS.
-        closing = closing[:1] + [token_id for token_id in closing[1:] if token_id in between]
-    terminator = _terminator(subject, closing or between)
-    ids = [*closing, *_special_ids(subject, before_next or "")]
-    return _TurnEnd(before_next or at_the_end or "", ids, terminator, closing)
-
-
-def _ids_from_the_start(subject: Subject, text: str) -> list[int]:
-    """The special tokens in a text that starts with one. If words come first, they belong to the next turn."""
-    ids = _special_ids(subject, text)
-    return ids if ids and text.lstrip().startswith(subject.tokenizer.id_to_token(ids[0]).lstrip()) else []
-
-
-def _special_ids(subject: Subject, text: str) -> list[int]:
-    """The added tokens and markers in a text, in order. This works on a tokenizer that cannot be run."""
-    text = text[:_LONGEST_ENDING]
-    ids = {token: i for token, i in (subject.added_ids | subject.marker_ids).items() if token.strip() and token in text}
-    if not ids:
-        return []
-    longest_first = sorted(ids, key=len, reverse=True)
-    return [ids[token] for token in re.findall("|".join(map(re.escape, longest_first)), text)]
-
-
-def _terminator(subject: Subject, candidates: list[int]) -> int | None:
-    """Of `<|END_RESPONSE|><|END_OF_TURN_TOKEN|><|START_OF_TURN_TOKEN|>`, the second."""
-    known = known_to_llama_cpp(subject.tokenizer)
-    named = [token_id for token_id in candidates if token_id in known]
-    ends = [token_id for token_id in candidates if _SOUNDS_LIKE_AN_END.search(subject.tokenizer.id_to_token(token_id))]
-    control = [token_id for token_id in candidates if subject.spec.vocabulary.kinds[token_id] == Kind.CONTROL]
-    return next(iter(named or ends[-1:] or control or candidates), None)
+def unstopped_processor_turns(subject: Subject) -> Iterator[Finding]:
+    """A model that sees gets its prompts from the processor's template, which may end a turn with another token."""
+    source = subject.processor_template
+    if not source or source == subject.template or not subject.may_generate:
+        return
+    about = replace(subject.spec.about, chat_templates={"default": source})
+    processor = Subject(subject.tokenizer.replace(about=about))
+    end = turn_end(processor)
+    own_end = turn_end(subject)
+    if end is None or (own_end and own_end.terminator == end.terminator):
+        return
+    if (finding := _turn_never_ends(processor, end)) and finding.severity != "note":
+        message = f"A processor uses the template in {PROCESSOR_TEMPLATE}. {finding.message}"
+        yield replace(finding, severity="warning", message=message)
 
 
 def _programs(subject: Subject) -> dict[StoppingProgram, frozenset[int]]:
@@ -127,7 +88,7 @@ def _all_stop_ids(subject: Subject) -> list[int]:
     return sorted(token_id for token_id in ids if token_id < subject.tokenizer.vocab_size)
 
 
-def _stops_at_text(subject: Subject, end: _TurnEnd | None) -> Finding | None:
+def _stops_at_text(subject: Subject, end: TurnEnd | None) -> Finding | None:
     tokenizer = subject.tokenizer
     ordinary = [token_id for token_id in _all_stop_ids(subject) if subject.is_ordinary_text(token_id)]
     # RWKV's turns really end with a blank line, and so may those of any template that has no markers.
@@ -155,7 +116,9 @@ def _stops_at_text(subject: Subject, end: _TurnEnd | None) -> Finding | None:
         if right is not None
         else "Set EOS to the token that the model was trained to end a text with.",
         {"terminator": right, "stop_ids": _all_stop_ids(subject), "ordinary": ordinary, "runtimes": programs},
-        edits=() if right is None else tuple(_replacing(subject, ordinary, right, "The old one is ordinary text.")),
+        edits=()
+        if right is None
+        else tuple(replacing_stops(subject, ordinary, right, "The old one is ordinary text.")),
     )
 
 
@@ -202,7 +165,7 @@ def _eos_is_no_end(subject: Subject) -> Finding | None:
             message,
             f"Make {name_of(tokenizer, right)} EOS.",
             {"terminator": right, "stop_ids": _all_stop_ids(subject), "rescued_by_llama_cpp": rescued},
-            edits=tuple(_replacing(subject, [wrong], right, "It is this vocabulary's end token.")),
+            edits=tuple(replacing_stops(subject, [wrong], right, "It is this vocabulary's end token.")),
         )
     return None
 
@@ -223,7 +186,7 @@ def _eos_is_placeholder(subject: Subject) -> Finding | None:
     )
 
 
-def _turn_never_ends(subject: Subject, end: _TurnEnd) -> Finding | None:
+def _turn_never_ends(subject: Subject, end: TurnEnd) -> Finding | None:
     tokenizer = subject.tokenizer
     programs = _programs(subject)
     running_on = [name for name, ids in programs.items() if not ids.intersection(end.ids)]
@@ -231,7 +194,7 @@ def _turn_never_ends(subject: Subject, end: _TurnEnd) -> Finding | None:
         late = _stops_only_at_the_next_turn(subject, end)
         return late or _last_answer_left_open(subject, end) or _only_generation_config_stops(subject, end)
     after_question = text_between(subject.conversations.answered, QUESTION, ANSWER) or ""
-    closes_questions = set(_special_ids(subject, after_question)).intersection(_all_stop_ids(subject))
+    closes_questions = set(special_ids_in(subject, after_question)).intersection(_all_stop_ids(subject))
     if end.terminator is None or (closes_questions and not end.is_closed):
         return _template_writes_no_end(subject, end)
     if end.terminator >= (subject.spec.about.embedding_rows or tokenizer.vocab_size):
@@ -268,7 +231,7 @@ def _turn_never_ends(subject: Subject, end: _TurnEnd) -> Finding | None:
     )
 
 
-def _stops_only_at_the_next_turn(subject: Subject, end: _TurnEnd) -> Finding | None:
+def _stops_only_at_the_next_turn(subject: Subject, end: TurnEnd) -> Finding | None:
     stops = _all_stop_ids(subject)
     if end.terminator is None or not end.is_closed or set(end.closing).intersection(stops):
         return None
@@ -284,7 +247,7 @@ def _stops_only_at_the_next_turn(subject: Subject, end: _TurnEnd) -> Finding | N
     )
 
 
-def _last_answer_left_open(subject: Subject, end: _TurnEnd) -> Finding | None:
+def _last_answer_left_open(subject: Subject, end: TurnEnd) -> Finding | None:
     at_the_end = text_between(subject.conversations.answered, ANSWER)
     if end.is_closed or end.terminator is None or at_the_end is None or at_the_end.strip():
         return None
@@ -299,25 +262,26 @@ def _last_answer_left_open(subject: Subject, end: _TurnEnd) -> Finding | None:
     )
 
 
-def _only_generation_config_stops(subject: Subject, end: _TurnEnd) -> Finding | None:
+def _only_generation_config_stops(subject: Subject, end: TurnEnd) -> Finding | None:
     eos = subject.spec.roles.get("eos")
     if subject.gguf or eos is None or eos in end.ids or end.terminator is None or not end.is_closed:
         return None
     tokenizer = subject.tokenizer
+    file = file_for_stops(subject)
     return Finding(
         "stop-token",
         "note",  # Gemma is published like this.
         "The tokenizer's EOS does not end a turn",
-        f"Turns end with {name_of(tokenizer, end.terminator)}, and {_stop_file(subject)} says so, but the tokenizer's "
+        f"Turns end with {name_of(tokenizer, end.terminator)}, and {file} says so, but the tokenizer's "
         f"`eos_token` is {name_of(tokenizer, eos)}. Programs and trainers that go by `eos_token` alone run on, and so "
-        f"does any copy that is made without {_stop_file(subject)}.",
+        f"does any copy that is made without {file}.",
         f"For such a program, set `eos_token` to {quoted(tokenizer.id_to_token(end.terminator))}.",
         {"terminator": end.terminator, "stop_ids": [eos], "runtimes": []},
         is_common=True,
     )
 
 
-def _template_writes_no_end(subject: Subject, end: _TurnEnd) -> Finding | None:
+def _template_writes_no_end(subject: Subject, end: TurnEnd) -> Finding | None:
     stops = _all_stop_ids(subject)
     if not stops or any(end.text.startswith(subject.tokenizer.decode([token_id]) or "\0") for token_id in stops):
         return None
@@ -332,7 +296,7 @@ def _template_writes_no_end(subject: Subject, end: _TurnEnd) -> Finding | None:
         f"The assistant's answer is followed by {quoted(end.text)}, and by none of {_names(subject, stops)}. A model "
         "that is fine-tuned with this template never learns to stop, and earlier answers in a chat look unfinished.",
         "Make the template write `eos_token`, or the model's end-of-turn token, after each of the assistant's turns.",
-        {"terminator": None, "stop_ids": stops, "after_answer": end.text[:_LONGEST_ENDING]},
+        {"terminator": None, "stop_ids": stops, "after_answer": end.text[:LONGEST_ENDING]},
     )
 
 
@@ -346,7 +310,7 @@ def _eos_not_configured(subject: Subject) -> Finding | None:
         "stop-token",
         "warning",
         "transformers does not stop at the tokenizer's EOS",
-        f"The tokenizer's `eos_token` is {name_of(subject.tokenizer, eos)}, but {_stop_file(subject)} declares "
+        f"The tokenizer's `eos_token` is {name_of(subject.tokenizer, eos)}, but {file_for_stops(subject)} declares "
         f"{_names(subject, configured)}. A model that was trained to end its texts with EOS runs on in transformers."
         + _overruled(subject),
         adding_advice(subject, eos),
@@ -376,49 +340,5 @@ def _names(subject: Subject, ids: Iterable[int]) -> str:
 
 def _declaration(subject: Subject, program: StoppingProgram) -> str:
     if program == "transformers":
-        return f"{_stop_file(subject)} declares"
+        return f"{file_for_stops(subject)} declares"
     return "the file declares" if subject.gguf else "the files declare"
-
-
-def _stop_file(subject: Subject) -> str:
-    """The file from which transformers takes its stop ids, or the one to write if neither gives any."""
-    return stop_file(subject.json) if configured_ids(subject.json, "eos") else GENERATION_CONFIG
-
-
-def adding_advice(subject: Subject, token_id: int) -> str:
-    if subject.gguf:
-        return f"Make {token_id} the EOS or EOT id."
-    return f"Add {token_id} to `eos_token_id` in {_stop_file(subject)}."
-
-
-def adding_stop(subject: Subject, token_id: int, reason: str) -> Iterator[Edit]:
-    """The edits that make generation stop at one more token."""
-    spec = subject.spec
-    if not subject.gguf:
-        ids = sorted({token_id, *spec.about.stop_ids})
-        yield SetJson(_stop_file(subject), ("eos_token_id",), ids, reason)
-    elif spec.wrap.after or subject.template_writes("eos"):
-        # EOS is also written into the input, so changing it would change the ids.
-        yield SetKey("eot_token_id", token_id, reason)
-    else:
-        yield SetKey("eos_token_id", token_id, reason)
-        old = subject.key("eos_token_id")
-        was_marker = old in spec.about.stop_ids and spec.vocabulary.kinds[old] == Kind.CONTROL
-        if was_marker and old not in known_to_llama_cpp(subject.tokenizer) and subject.key("eot_token_id") is None:
-            yield SetKey("eot_token_id", old, "Generation stopped at it before, and still should.")
-
-
-def _replacing(subject: Subject, wrong: list[int], right: int, reason: str) -> Iterator[Edit]:
-    """The edits that make generation stop at `right`, and at none of `wrong`."""
-    roles = subject.spec.roles
-    if subject.gguf:
-        for role in ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep"):
-            if roles.get(role) in wrong:
-                yield SetKey(ROLE_KEYS[role][0], right if role == "eos" else None, reason)
-        return
-    if roles.get("eos") in wrong and subject.json.tokenizer_config:
-        yield from subject.role_edits("eos", right, reason)
-    configured = configured_ids(subject.json, "eos")
-    if configured and set(configured.ids).intersection(wrong):
-        ids = sorted({right, *configured.ids}.difference(wrong))
-        yield SetJson(configured.file, ("eos_token_id",), ids if len(ids) > 1 else right, reason)

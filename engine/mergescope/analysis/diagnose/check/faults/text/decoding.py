@@ -88,14 +88,16 @@ def wrong_decoder(subject: Subject) -> Iterator[Finding]:
         lacking = "WordPiece"
         symptom = f"{quoted(model.continuing_prefix)} before each later piece of a word"
         decoder = {"type": "WordPiece", "prefix": as_text(model.continuing_prefix), "cleanup": True}
-        edits = (SetJson(TOKENIZER_JSON, ("decoder",), decoder, "The vocabulary is WordPiece."),)
+        # That step puts a space between words, which is right only if the ids keep none.
+        if ids_of(subject.tokenizer, "a  a") == ids_of(subject.tokenizer, "a a") and "Metaspace" not in types:
+            edits = (SetJson(TOKENIZER_JSON, ("decoder",), decoder, "The vocabulary is WordPiece."),)
     elif isinstance(model, Bpe) and model.final_suffix and not {"BPEDecoder", "ByteLevel", "Replace"} & set(types):
         lacking = "BPEDecoder"
         symptom = f"{quoted(model.final_suffix)} after each word"
     elif "Strip" in types and "Fuse" not in types[: types.index("Strip")]:
         lacking = "Fuse"
         symptom = "no spaces, since Strip takes one from every token"
-    elif "Replace" in types and "Strip" not in types and has_dummy_space(subject.spec):
+    elif "Replace" in types and not {"Strip", "Metaspace"} & set(types) and has_dummy_space(subject.spec):
         lacking = "Strip"
         symptom = "a space at its start, which the encoder put there"
     else:

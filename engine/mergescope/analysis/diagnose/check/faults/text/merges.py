@@ -53,6 +53,9 @@ def missing_merges(subject: Subject) -> Iterator[Finding]:
 def _count_longer_tokens(spec: Spec) -> int:
     """The number of ordinary tokens that are more than one byte, or one character, and so need a merge."""
     pieces = spec.vocabulary.pieces.take(spec.vocabulary.kinds == Kind.NORMAL)
+    if isinstance(spec.model, Bpe) and has_affixes(spec.model):
+        prefix = spec.model.continuing_prefix
+        pieces = Strings.of(piece.removeprefix(prefix).removesuffix(spec.model.final_suffix) for piece in pieces)
     if isinstance(spec.model, Bpe) and spec.model.unit == "byte":
         return int((pieces.lengths > 1).sum())
     return sum(len(as_text(piece)) > 1 for piece in pieces)

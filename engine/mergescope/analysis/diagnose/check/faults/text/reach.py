@@ -4,6 +4,7 @@ A vocabulary is trained on what those steps leave, so each of its tokens passes 
 normalizer or pre-tokenizer even where nothing is known of the model.
 """
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,6 +22,7 @@ from mergescope.spec import Bpe, Kind
 
 _SAMPLE_SIZE = 8000
 _FEWEST_TOKENS = 200
+_TWO_WORDS = re.compile(rb"\w \w")
 _MOST_LOST_SHARE = 0.005  # Healthy vocabularies lose a tenth of this, to quirks of their trainers.
 
 
@@ -42,7 +44,11 @@ def tokens_out_of_reach(subject: Subject) -> Iterator[Finding]:
         return  # It has no unknown token, which is reported by itself.
     chunks = [chunk.data for chunk in tokenizer.trace(example).chunks]
     piece = pieces[lost[0]]
+    reaches = "No text reaches"
     if any(piece in chunk for chunk in chunks):
+        if sum(bool(_TWO_WORDS.search(text, 1)) for text in texts.values()) > _MOST_LOST_SHARE * len(texts):
+            return  # It was trained without a split, so a token may rightly join the word before.
+        reaches = "Running text does not reach"
         stage = "pre-tokenizer"
         cause = "does not separate them from the word before"
     elif piece in b"".join(chunks):
@@ -60,7 +66,7 @@ def tokens_out_of_reach(subject: Subject) -> Iterator[Finding]:
         "tokens-out-of-reach",
         "warning",
         f"The {stage} does not fit the vocabulary",
-        f"No text reaches about {share:.1%} of the vocabulary's words, such as {examples}, since the {stage} "
+        f"{reaches} about {share:.1%} of the vocabulary's words, such as {examples}, since the {stage} "
         f"{cause}. The vocabulary was trained with other settings, or these tokens were appended to it.",
         repair,
         {"share": share, "text": as_text(example), "ids": ids, "lost": lost[:100]},
@@ -75,10 +81,13 @@ def _whole_texts(subject: Subject) -> dict[int, bytes]:
     needs_no_space = isinstance(model, Bpe) and model.unit == "byte" and not has_dummy_space(subject.spec)
     ids = np.flatnonzero(vocabulary.kinds == Kind.NORMAL)
     ids = ids[:: len(ids) // _SAMPLE_SIZE + 1]
+    prefix = model.continuing_prefix if isinstance(model, Bpe) else b""
     texts = {}
     for token_id, content in zip(ids.tolist(), vocabulary.contents.take(ids), strict=True):
         text = content.decode(errors="replace")
         if not text.strip() or "\ufffd" in text or looks_like_marker(text):
+            continue
+        if prefix and vocabulary.pieces[token_id].startswith(prefix):
             continue
         if content.startswith(b" "):
             texts[token_id] = b"a" + content

@@ -10,7 +10,6 @@ from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.probes import completions
 from mergescope.analysis.inputs import chips_of, ids_of
-from mergescope.display import counted
 from mergescope.formats.spelling import SINGLE_BYTES
 from mergescope.kernels.tables.index import Index
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -128,7 +127,7 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
     ):
         message = "tiktoken starts from single bytes, and panics on a text that it cannot merge into tokens from them."
         repair = "Give each of the 256 bytes a rank."
-        title = f"No token stands for {counted(len(absent), 'byte')}"
+        title = f"The vocabulary lacks {len(absent)} of the 256 bytes"
         yield Finding("byte-coverage", "warning", title, message, repair, {"bytes": absent})
     subject.require_ids()
     contents = spec.vocabulary.contents
@@ -147,7 +146,7 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
     present = [byte_ids[byte] for byte in damaged if byte_ids[byte] >= 0]
     mistyped = [token_id for token_id in present if subject.gguf and tokenizer.id_to_token(token_id).startswith("<0x")]
     edits: tuple[Edit, ...] = ()
-    title = f"No token stands for {counted(len(damaged), 'byte')}"
+    title = f"The vocabulary lacks {len(damaged)} of the 256 bytes"
     cause = ""
     if misspelled := _misspelled_byte_tokens(tokenizer, list(damaged)):
         cause = f" They are there as {listed(map(quoted, misspelled), 3)}, but a byte's token must be spelled with two "

@@ -1,0 +1,64 @@
+"""The advice and the edits that change where generation stops."""
+
+from collections.abc import Iterator
+
+from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
+from mergescope.analysis.diagnose.check.stop_ids import (
+    GENERATION_CONFIG,
+    configured_ids,
+    known_to_llama_cpp,
+    stop_file,
+)
+from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.formats.gguf.tokens import ROLE_KEYS
+from mergescope.spec import Kind
+
+
+def file_for_stops(subject: Subject) -> str:
+    """The file from which transformers takes its stop ids, or the one to write if neither gives any."""
+    return stop_file(subject.json) if configured_ids(subject.json, "eos") else GENERATION_CONFIG
+
+
+def adding_advice(subject: Subject, token_id: int) -> str:
+    if subject.gguf:
+        return f"Make {token_id} the EOS or EOT id."
+    return f"Add {token_id} to `eos_token_id` in {file_for_stops(subject)}."
+
+
+def adding_stop(subject: Subject, token_id: int, reason: str) -> Iterator[Edit]:
+    """The edits that make generation stop at one more token."""
+    spec = subject.spec
+    if not subject.gguf:
+        ids = sorted({token_id, *spec.about.stop_ids})
+        yield SetJson(file_for_stops(subject), ("eos_token_id",), ids, reason)
+    elif spec.wrap.after or subject.template_writes("eos"):
+        # EOS is also written into the input, so changing it would change the ids.
+        yield from _in_a_free_key(subject, token_id, reason)
+    else:
+        yield SetKey("eos_token_id", token_id, reason)
+        old = subject.key("eos_token_id")
+        was_marker = old in spec.about.stop_ids and spec.vocabulary.kinds[old] == Kind.CONTROL
+        if was_marker and old not in known_to_llama_cpp(subject.tokenizer):
+            yield from _in_a_free_key(subject, old, "Generation stopped at it before, and still should.")
+
+
+def _in_a_free_key(subject: Subject, token_id: int, reason: str) -> Iterator[Edit]:
+    """A GGUF has two keys for stop tokens besides EOS. One that is in use is left alone."""
+    free_keys = [key for key in ("eot_token_id", "eom_token_id") if subject.key(key) is None]
+    yield from (SetKey(key, token_id, reason) for key in free_keys[:1])
+
+
+def replacing_stops(subject: Subject, wrong: list[int], right: int, reason: str) -> Iterator[Edit]:
+    """The edits that make generation stop at `right`, and at none of `wrong`."""
+    roles = subject.spec.roles
+    if subject.gguf:
+        for role in ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep"):
+            if roles.get(role) in wrong:
+                yield SetKey(ROLE_KEYS[role][0], right if role == "eos" else None, reason)
+        return
+    if roles.get("eos") in wrong and subject.json.tokenizer_config:
+        yield from subject.role_edits("eos", right, reason)
+    configured = configured_ids(subject.json, "eos")
+    if configured and set(configured.ids).intersection(wrong):
+        ids = sorted({right, *configured.ids}.difference(wrong))
+        yield SetJson(configured.file, ("eos_token_id",), ids if len(ids) > 1 else right, reason)

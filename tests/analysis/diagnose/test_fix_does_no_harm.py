@@ -1,0 +1,88 @@
+"""A repair changes what was wrong, and nothing that worked. `tokenizers` is the judge."""
+
+import json
+
+import tokenizers
+
+import mergescope
+from tests.analysis.diagnose.planted import (
+    CHATML,
+    END,
+    END_OF_TEXT,
+    START,
+    bpe,
+    chat_folder,
+    document,
+    edited,
+    folder,
+    loud,
+    read,
+    with_tokens,
+    write,
+)
+
+
+def stored(path, name):
+    return json.loads((path / f"{name}.json").read_text("utf-8"))
+
+
+def test_stale_ids_are_corrected_without_changing_how_a_pair_is_joined(tmp_path):
+    right = tokenizers.Tokenizer.from_str(json.dumps(document()))
+    right.post_processor = tokenizers.processors.RobertaProcessing(("<|im_end|>", END), ("<|im_start|>", START))
+    stale = json.loads(right.to_str())
+    stale["post_processor"]["sep"][1] = END_OF_TEXT
+    mergescope.fix(folder(tmp_path / "model", stale), tmp_path / "copy")
+    pair = tokenizers.Tokenizer.from_file(str(tmp_path / "copy/tokenizer.json")).encode("a", "b")
+    assert (pair.ids, pair.type_ids) == (right.encode("a", "b").ids, right.encode("a", "b").type_ids)
+
+
+def test_an_embedding_model_keeps_the_token_that_it_pools(tmp_path):
+    adding = tokenizers.Tokenizer.from_str(json.dumps(document()))
+    adding.post_processor = tokenizers.processors.TemplateProcessing(
+        "$A <|im_end|>", special_tokens=[("<|im_end|>", END)]
+    )
+    model = chat_folder(tmp_path / "model", json.loads(adding.to_str()))
+    (model / "config.json").write_text(json.dumps({"model_type": "qwen3", "architectures": ["Qwen3ForCausalLM"]}))
+    assert "eos-appended" in loud(model)
+    (model / "modules.json").write_text("[]")
+    assert not loud(model)
+
+
+def test_a_nested_setting_is_corrected_where_it_stands(tmp_path):
+    model = chat_folder(tmp_path / "model", config={"pad_token": "<|endoftext|>"})
+    (model / "config.json").write_text(json.dumps({"model_type": "gemma3", "text_config": {"pad_token_id": 9000}}))
+    mergescope.fix(model, tmp_path / "copy")
+    assert stored(tmp_path / "copy", "config")["text_config"] == {"pad_token_id": END_OF_TEXT}
+
+
+def test_a_stop_token_that_is_in_use_is_not_replaced(tmp_path):
+    template = CHATML.replace("<|im_end|>", "<|fin|>") + "{{ '' if eos_token }}"
+    keys = with_tokens(["<|fin|>", "<|call_end|>"], 3, eot_token_id=END + 2, chat_template=template)
+    mergescope.fix(write(tmp_path / "model.gguf", keys), tmp_path / "copy.gguf")
+    copy = read(tmp_path / "copy.gguf")
+    assert (copy["eot_token_id"], copy["eom_token_id"]) == (END + 2, END + 1)
+
+
+def test_an_ordinary_token_that_is_typed_as_a_byte_is_retyped(tmp_path):
+    model = write(tmp_path / "model.gguf", edited(bpe(), "token_type", {50: 6}))
+    assert loud(model)["runtime-refuses"].severity == "error"
+    mergescope.fix(model, tmp_path / "copy.gguf")
+    assert read(tmp_path / "copy.gguf")["token_type"] == bpe()["token_type"]
+
+
+def test_a_generation_config_without_stop_ids_overrules_those_of_the_model(tmp_path):
+    """transformers 4.57 and 5.27 both run on to the length limit with these files."""
+    model = chat_folder(tmp_path / "model", generation_config={"temperature": 0.7})
+    (model / "config.json").write_text(json.dumps({"model_type": "llama", "eos_token_id": END}))
+    assert "in config.json does not count" in loud(model)["stop-token"].message
+    mergescope.fix(model, tmp_path / "copy")
+    assert stored(tmp_path / "copy", "generation_config") == {"temperature": 0.7, "eos_token_id": [END]}
+    (model / "generation_config.json").unlink()
+    assert "stop-token" not in loud(model)
+
+
+def test_two_repairs_of_one_token_do_not_collide(tmp_path):
+    model = chat_folder(tmp_path / "model", config={"mask_token": {"content": "<|endoftext|>"}, "chat_template": None})
+    assert {"invalid-setting", "mask-space"} <= set(loud(model))
+    mergescope.fix(model, tmp_path / "copy")
+    assert stored(tmp_path / "copy", "tokenizer_config")["mask_token"] == "<|endoftext|>"
