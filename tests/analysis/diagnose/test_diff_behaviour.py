@@ -73,7 +73,7 @@ def test_a_lost_decoder_shows(tmp_path):
     ("pattern", "verdict", "reason"),
     [
         ({"String": "q, q"}, "differs", "A's decoder prints `q,␣q` where B's prints `!`"),
-        ({"Regex": "q+"}, "unknown", "cannot run one of them"),
+        ({"Regex": "q+"}, "unknown", "cannot be run here"),
     ],
 )
 def test_a_decoder_step_that_no_single_token_shows(tmp_path, pattern, verdict, reason):

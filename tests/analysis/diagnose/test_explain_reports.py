@@ -426,3 +426,19 @@ def test_right_ids_of_a_cut_merge_list_or_of_a_raw_prompt_are_not_the_whole_stor
     assert "merges are missing" in summary_of_right_ids(mergescope.load(folder(tmp_path, content)), "so it")
     chatting = mergescope.load(SAMPLES / "byte-level.gguf")
     assert "none of the chat template's markers" in mergescope.explain(chatting, "Hi", chatting.encode("Hi")).notes[0]
+
+
+def test_a_prompt_without_its_last_tag_was_not_truncated():
+    chatting = mergescope.load(SAMPLES / "byte-level.gguf")
+    prompt = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n"
+    result = mergescope.explain(chatting, f"{prompt}<think>\n", chatting.encode(prompt))
+    assert "left out `<think>↵` at the end of the prompt" in result.summary
+
+
+def test_a_program_that_prints_what_the_files_decoder_does_is_right(tmp_path):
+    program = oracle()
+    program.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
+    program.save(str(tmp_path / "tokenizer.json"))
+    ids = program.encode("so it").ids
+    result = mergescope.explain(tmp_path, ids=ids, decoded=program.decode(ids))
+    assert (result.verdict, result.decoded) == ("right", " so it")

@@ -86,3 +86,10 @@ def test_two_repairs_of_one_token_do_not_collide(tmp_path):
     assert {"invalid-setting", "mask-space"} <= set(loud(model))
     mergescope.fix(model, tmp_path / "copy")
     assert stored(tmp_path / "copy", "tokenizer_config")["mask_token"] == "<|endoftext|>"
+
+
+def test_the_configs_of_a_model_are_not_bent_to_another_models_tokenizer(tmp_path):
+    model = chat_folder(tmp_path / "model", generation_config={"eos_token_id": 151_645})
+    (model / "config.json").write_text(json.dumps({"model_type": "qwen2", "vocab_size": 151_936}))
+    assert [finding.code for finding in mergescope.check(model).errors] == ["embedding-rows"]
+    assert mergescope.fix(model).changes == ()

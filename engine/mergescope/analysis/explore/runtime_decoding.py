@@ -5,7 +5,11 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mergescope.formats.huggingface.parts.printing import TIDIED
+from mergescope.errors import MergescopeError
+from mergescope.formats.files import MemoryFile
+from mergescope.formats.huggingface.parts.printing import TIDIED, printed
+from mergescope.formats.huggingface.parts.refusals import Inexact
+from mergescope.formats.json_nodes import Node
 from mergescope.formats.stored import stored_gguf, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Bpe, Kind, LongestMatch, Spec
@@ -23,6 +27,17 @@ def decode_as_runtime(tokenizer: Tokenizer, ids: ArrayLike) -> bytes:
     else:
         text = _tidied(tokenizer.decode_bytes(ids), _LLAMA_CPP if spec.decoding.clean_spaces else ())
     return _tidied(text, _HUGGING_FACE) if transformers_tidies(spec) else text
+
+
+def printed_by_decoder(tokenizer: Tokenizer, ids: list[int]) -> str | None:
+    """Return what the decoder of a tokenizer.json prints. None if there is no decoder, or it cannot be run here."""
+    decoder = stored_json(tokenizer.spec).tokenizer.get("decoder")
+    if not decoder or tokenizer.spec.about.format != "tokenizer.json":
+        return None
+    try:
+        return printed(Node(MemoryFile("tokenizer.json", b""), decoder), list(map(tokenizer.id_to_token, ids)))
+    except (Inexact, MergescopeError):
+        return None
 
 
 def _tidied(text: bytes, rules: tuple[bytes, ...]) -> bytes:

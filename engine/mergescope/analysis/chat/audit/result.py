@@ -200,10 +200,12 @@ class Audit(Report):
                 yield self._drawn(finding.example)
 
     def summary_blocks(self) -> Iterator[Block]:
+        lost_share = self.trained_tokens_lost / max(self.trained_tokens, 1)
+        lost = f". The context cuts off {lost_share:.1%} of that" if self.trained_tokens_lost else ""
         yield Heading(
             f"{quoted(self.tokenizer.name)} makes {counted(self.tokens, 'token')} of "
             f"{counted(self.conversations, 'conversation')}, and is trained on "
-            f"{self.trained_tokens / max(self.tokens, 1):.1%}"
+            f"{self.trained_tokens / max(self.tokens, 1):.1%}{lost}"
         )
         rows = [
             ("Read as", listed(f"{name} ({count:,})" for name, count in self.formats.items())),

@@ -165,8 +165,8 @@ _TOPICS = (
     _Topic(
         "embedding's size",
         _always,
-        (embedding.embedding_rows,),
-        (weights.faulty_embedding, embedding.spare_rows, embedding.beyond_the_base_model),
+        (embedding.embedding_rows, embedding.spare_rows),
+        (weights.faulty_embedding, embedding.beyond_the_base_model),
     ),
     _Topic(
         "merges or scores",
@@ -338,6 +338,7 @@ def _without_symptoms(findings: list[Finding]) -> list[Finding]:
     """Leave out what only follows from another finding, and a note where there is worse of the same kind."""
     worse = {finding.code for finding in findings if finding.severity != "note" and not finding.is_common}
     symptoms = {symptom for code in worse for symptom in _SYMPTOMS.get(code, ())}
+    symptoms.update(symptom for finding in findings for symptom in finding.symptoms)
     kept = [finding for finding in findings if finding.code not in symptoms]
     return [finding for finding in kept if finding.severity != "note" or finding.code not in worse]
 

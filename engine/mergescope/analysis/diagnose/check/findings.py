@@ -33,6 +33,7 @@ class Finding:
     edits: tuple[Edit, ...] = field(default=(), repr=False)  # What `fix` does about it, if it needs no reference.
     # Many published models have it, so it is seldom what a user is looking for. It is listed after its equals.
     is_common: bool = field(default=False, repr=False)
+    symptoms: tuple[str, ...] = field(default=(), repr=False)  # The codes of faults that only follow from this one.
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(self.title, self.severity, self.severity.capitalize())

@@ -107,7 +107,7 @@ def _settings(tokenizer: Tokenizer) -> dict[tuple[str, str], str]:
         ("wrap", "Adds before"): names(spec.wrap.before),
         ("wrap", "Adds after"): names(spec.wrap.after),
         ("chat", "Stops at"): names(about.stop_ids),
-        ("chat", "Templates"): listed(map(quoted, about.chat_templates)) if about.chat_templates else "",
+        ("chat", "Template names"): listed(map(quoted, about.chat_templates)) if about.chat_templates else "",
     }
 
 

@@ -18,7 +18,7 @@ from mergescope.analysis.diagnose.mistakes.decoding import (
 from mergescope.analysis.diagnose.mistakes.evidence import text_rows, token_names
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.analysis.escapes import escape
-from mergescope.analysis.explore.runtime_decoding import decode_as_runtime
+from mergescope.analysis.explore.runtime_decoding import decode_as_runtime, printed_by_decoder
 from mergescope.analysis.inputs import chips_of, ids_of, name_of, provenance_of
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -80,6 +80,13 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
             "This is the text that the tokenizer's own decoder gives. WordPiece keeps no record of the spaces around "
             "punctuation, so it puts one between all words, and then tidies some away."
         )
+        return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
+
+    # `decode` makes up for some slips of a file's decoder, and a program that follows the file is not at fault.
+    if right.replace(" ", "") == decoded.replace(" ", "") and decoded == printed_by_decoder(tokenizer, ids):
+        summary = "This is the text that the file's own decoder prints, though its spaces are not those that were "
+        summary += f"encoded. {_first_difference(tokenizer, ids, right, decoded)}"
+        summary += fault_in_the_files(tokenizer, "decoding")
         return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
 
     position = parting(right, decoded)[0].start
@@ -144,6 +151,9 @@ def _about_right_text(tokenizer: Tokenizer, ids: list[int]) -> str:
             name = name_of(tokenizer, token.id)
             return f"This is the right text. In encoding, {name} swallows whitespace beside it (`lstrip` or `rstrip`)."
     added = {token.id for token in tokenizer.spec.special.tokens} - set(tokenizer.spec.wrap.before)
+    for token_id in ids[1:]:
+        if token_id in added and _loses_space(tokenizer, token_id):
+            return f"This is the right text. Encoding keeps no space before {name_of(tokenizer, token_id)}."
     for token_id, following in pairwise(ids):
         if token_id in added and tokenizer.token_bytes(following).startswith(b" ") and _adds_space(tokenizer, token_id):
             return (
@@ -153,6 +163,13 @@ def _about_right_text(tokenizer: Tokenizer, ids: list[int]) -> str:
     if set(ids[-1:]) & {*tokenizer.spec.about.stop_ids, tokenizer.spec.roles.get("pad")}:
         return "This is the right text. It ends with a stop or PAD token, which `skip_special_tokens` leaves out."
     return "This is the right text."
+
+
+def _loses_space(tokenizer: Tokenizer, token_id: int) -> bool:
+    """The same goes for EOS in T5, but nobody looks for a space there."""
+    text = tokenizer.token_bytes(token_id)
+    is_word = tokenizer.spec.vocabulary.kinds[token_id] == Kind.USER_DEFINED and not text.startswith(b" ")
+    return bool(is_word) and ids_of(tokenizer, b"a " + text) == ids_of(tokenizer, b"a" + text)
 
 
 def _adds_space(tokenizer: Tokenizer, token_id: int) -> bool:

@@ -24,7 +24,6 @@ _MOST_REPLACEMENTS = 4
 _LEAST_SHARED_RUN = 3
 _LEAST_IDS = 2
 _SHOWN = 40
-_CONTEXT = 6
 _WORD = re.compile(r"<[^<>\s]{1,60}>|\w+|.", re.DOTALL)  # A marker, a word, or any other character.
 
 
@@ -164,7 +163,7 @@ def _changes(ours: Sequence[str], theirs: Sequence[str]) -> list[_Change]:
     changes = []
     for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         if tag != "equal":
-            following = ours[our_part.start + end :][:_CONTEXT]
+            following = ours[our_part.start + end :][:_SHOWN]
             changes.append(_Change("".join(old[start:end]), "".join(new[new_start:new_end]), "".join(following)))
     return changes
 
@@ -174,7 +173,7 @@ def _insertions(tokenizer: Tokenizer, changes: list[_Change], theirs: str) -> It
     bos = _spelled(tokenizer, list(tokenizer.spec.wrap.before))
     if not changes or any(change.old or change.new.strip(" ") not in ("", bos) for change in changes):
         return
-    places = listed((quoted(change.following) for change in changes), _MOST_REPLACEMENTS)
+    places = listed((quoted(change.following, _SHOWN // 2) for change in changes), _MOST_REPLACEMENTS)
     change = editing_text(lambda _: theirs)
     in_parts = "encoded the text in parts and joined their ids"
     if changes[0].new.strip(" "):

@@ -40,12 +40,17 @@ class Prompts:
         self._tokenizer = tokenizer
         self._text = text
 
-    def other_settings(self) -> Iterator[Mistake]:
-        """That the program rendered the same conversation with other arguments."""
+    def other_settings(self, received: str) -> Iterator[Mistake]:
+        """That the program wrote the same conversation with other arguments. `received` is what its ids spell."""
         if self._template:
             yield from self._generation_prompts()
         if self._markers:
             yield from self._arguments()
+        # No limit on the length would fall just between the assistant's header and a tag such as `<think>`.
+        ending = self._text.removeprefix(received).strip()
+        if self._markers and markers_in([ending]) == [ending] and received.endswith("\n"):
+            clause = f"left out {quoted(self._text.removeprefix(received))} at the end of the prompt"
+            yield _PROMPT(clause, editing_text(lambda _: received))
 
     def other_formats(self, received: str) -> Iterator[Mistake]:
         """That the program applied the template once too often, or never. `received` is what its ids spell."""

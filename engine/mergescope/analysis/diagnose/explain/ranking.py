@@ -29,7 +29,7 @@ def likeliest_accounts(
     """
     texts = spelled_texts(suspects.tokenizer, body, given)
     prompts = Prompts(suspects.tokenizer, text)
-    if texts.differ and (by_template := suspects.guessed_account(text, given, prompts.other_settings())):
+    if texts.differ and (by_template := suspects.guessed_account(text, given, prompts.other_settings(texts.theirs))):
         return [by_template]
     accounts = suspects.accounts(text, given)
     if text.isascii() and text.split() == [text]:  # The byte-level step leaves such a text as it is.

@@ -96,11 +96,11 @@ def _bpe_algorithms(cutters: Cutters, model: Bpe) -> Iterator[Mistake]:
         yield _ORDER(clause, setting(encode_chunk=cutters.from_graphemes), advice=advice)
     rightmost = partial(cutters.merged, priority=cutters.by_rank, rightmost=True)
     yield _TIES("merged the rightmost of several equal pairs first", _cutting(cutters, rightmost))
-    yield _LONGEST_MATCH("took the longest matching token at each place", _cutting(cutters, cutters.longest_matches))
     if model.unit == "character":
         clause = "merged from left to right, as happens when its file has lost the scores"
         advice = "Convert the model again from its `tokenizer.model`. `mergescope check` finds such a GGUF."
         yield _LEFT_TO_RIGHT(clause, _cutting(cutters, partial(cutters.merged, priority=cutters.equal)), advice=advice)
+    yield _LONGEST_MATCH("took the longest matching token at each place", _cutting(cutters, cutters.longest_matches))
     clause = "merged from left to right, and not the best pair first"
     for priority in cutters.by_rank, cutters.by_id:
         for look_back in True, False:

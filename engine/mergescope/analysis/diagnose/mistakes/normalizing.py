@@ -73,6 +73,12 @@ def dummy_space_mistakes(spec: Spec) -> Iterator[Mistake]:
             yield _DUMMY_SPACE("put a space before every chunk that lacks one", each_chunk, advice=advice)
         return
 
+    if isinstance(spec.model, LongestMatch):
+        # Here the mark is not a space of the text, but stands before every word.
+        advice = f"Put {quoted(dummy.text)} before each word, as the vocabulary's tokens have it."
+        yield _DUMMY_SPACE("left out the mark before each word", _replacing({dummy: []}), advice=advice)
+        return
+
     # A space at the start counts as present only once it is a ▁.
     escaping = [ESCAPE_SPACES] if dummy.text == METASPACE else []
     # These come first, since a text that shows one of them would hardly be chosen to show a fault in every text.
@@ -96,6 +102,10 @@ def dummy_space_mistakes(spec: Spec) -> Iterator[Mistake]:
     non_legacy = replace(dummy, first_only=True, unless="present")
     clause = "added no dummy space after a special token or before a space, as with `legacy` = false"
     yield _DUMMY_SPACE(clause, _replacing({dummy: [*escaping, non_legacy]}), advice=_LEGACY_ADVICE)
+    legacy = replace(dummy, first_only=False, unless="empty")
+    clause = "added a dummy space after each special token, even before a space, as llama.cpp and `legacy` = true do"
+    if legacy not in (dummy, *others.values()):
+        yield _DUMMY_SPACE(clause, _replacing({dummy: [*escaping, legacy]}), advice=_LEGACY_ADVICE)
     yield _DUMMY_SPACE("added the dummy space to the empty text", _space_for_nothing)
 
 

@@ -23,7 +23,7 @@ _LONGEST_TEXT = 1 << 20  # Each Replace may multiply the length.
 
 def printed(decoder: Node, tokens: list[str]) -> str:
     """Return the text for tokens as they are spelled: `["▁Hi", "!"]` -> `Hi!`. Raises `Inexact` for an unknown step."""
-    return "".join(_run(decoder, tokens)) if decoder else " ".join(tokens)
+    return "".join(_run(decoder, tokens))
 
 
 def _run(step: Node, tokens: list[str]) -> list[str]:

@@ -5,12 +5,8 @@ from typing import Any
 
 from mergescope.analysis.diagnose import probes
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
+from mergescope.analysis.explore.runtime_decoding import printed_by_decoder
 from mergescope.analysis.inputs import chips_of, ids_of
-from mergescope.errors import MergescopeError
-from mergescope.formats.files import MemoryFile
-from mergescope.formats.huggingface.parts.printing import printed
-from mergescope.formats.huggingface.parts.refusals import Inexact
-from mergescope.formats.json_nodes import Node
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.blocks import Table
@@ -33,10 +29,7 @@ def compare_decoders(a: Tokenizer, b: Tokenizer) -> Behaviour | None:
         return Behaviour("decode", "differs", reason)
     if steps_a == steps_b:
         return None
-    try:
-        found = _shortest_difference(a, b, [*_texts_for(steps_a + steps_b), *probes.ORDINARY])
-    except (Inexact, MergescopeError):
-        return Behaviour("decode", "unknown", "their decoders have other steps, and mergescope cannot run one of them")
+    found = _shortest_difference(a, b, [*_texts_for(steps_a + steps_b), *probes.ORDINARY])
     return found or Behaviour("decode", "unknown", "their decoders have other steps, though no text showed it")
 
 
@@ -67,15 +60,12 @@ def _shortest_difference(a: Tokenizer, b: Tokenizer, texts: list[str]) -> Behavi
         ids = ids_of(a, text)
         if not ids or ids != ids_of(b, text):
             continue
-        text_a = _printed_by(a, ids)
-        text_b = _printed_by(b, ids)
+        text_a = printed_by_decoder(a, ids)
+        text_b = printed_by_decoder(b, ids)
+        if text_a is None or text_b is None:
+            return Behaviour("decode", "unknown", "their decoders have other steps, and one of them cannot be run here")
         if text_a != text_b:
             reason = f"A's decoder prints {quoted(text_a)} where B's prints {quoted(text_b)}"
             table = Table([("Tokens", chips_of(a, ids)), ("A shows", quoted(text_a)), ("B shows", quoted(text_b))])
             return Behaviour("decode", "differs", reason, (table,))
     return None
-
-
-def _printed_by(tokenizer: Tokenizer, ids: list[int]) -> str:
-    decoder = Node(MemoryFile("tokenizer.json", b""), stored_json(tokenizer.spec).tokenizer["decoder"])
-    return printed(decoder, [tokenizer.id_to_token(token_id) for token_id in ids])

@@ -118,6 +118,9 @@ def _unopened_answer(subject: Subject) -> Iterator[Finding]:
         title = "The template always opens another turn"
         message = f"Even without `add_generation_prompt`, it writes {quoted(after_prompt)} at the end. A training "
         message += "example may then end with the start of an answer that never comes."
+        if "assistant" not in (text_between(conversations.answered, ANSWER) or "").lower():
+            title = "The template ignores `add_generation_prompt`"
+            message = f"It writes {quoted(after_prompt)} after every question, whether or not that is asked for."
         repair = "Put the assistant's opening inside `{% if add_generation_prompt %}`."
     else:
         return

@@ -7,6 +7,7 @@ from pathlib import Path
 from mergescope import limits
 from mergescope.analysis.diagnose.check.edits import Edit, Resize
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, CannotExamine, Finding
+from mergescope.analysis.diagnose.check.stop_ids import configured_ids
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.inputs import as_text, name_of
 from mergescope.display import counted
@@ -128,13 +129,17 @@ def spare_rows(subject: Subject) -> Iterator[Finding]:
     evidence = {"tokens": size, "rows": rows, "surplus": []}
     counts = f"The tokenizer has {size:,} real tokens, and the model has {rows:,} rows"
     if spare > max(_MOST_SPARE_SHARE * rows, _FEWEST_SUSPECT_ROWS):
+        # If the model's own special ids have no token, it is the tokenizer that is wrong, and not those ids.
+        configured = configured_ids(subject.json, "eos")
+        lacks_eos = configured is not None and min(configured.ids) >= size
         yield Finding(
             "embedding-rows",
-            "warning",
+            "error" if lacks_eos else "warning",
             "The tokenizer is far smaller than the model's vocabulary",
             f"{counts}. Most likely it is another model's tokenizer, or it has lost the tokens that were added to it.",
             "Use the tokenizer that the model was trained with.",
             evidence,
+            symptoms=("id-out-of-range", "stop-token") if lacks_eos else (),
         )
     elif lacks_tokens(subject):
         is_few = spare <= _MOST_LOST_TOKENS  # Multilingual MiniLM is published with 35 rows more.

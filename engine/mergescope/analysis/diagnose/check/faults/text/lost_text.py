@@ -12,7 +12,7 @@ from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
 from mergescope.analysis.merging import has_affixes
 from mergescope.formats import spelling
 from mergescope.report.prose import listed, quoted
-from mergescope.spec import Bpe, LongestMatch, Lookup
+from mergescope.spec import Bpe, CharsMap, LongestMatch, Lookup
 from mergescope.strings import Strings
 
 _RARE_TEXT = "a 𓀀 b"  # No vocabulary has a token for an Egyptian hieroglyph.
@@ -165,6 +165,8 @@ def normalized_text(subject: Subject) -> Iterator[Finding]:
             changed[what] = f"{quoted(text)} → {quoted(shown)}"
     if not changed:
         return
+    has_map = any(isinstance(step, CharsMap) for step in subject.spec.normalize)
+    in_sentencepiece = " In SentencePiece, that is the rule `identity`." if has_map else ""
     strips_kana = "strips Japanese voicing marks" in changed and _kept(subject, "バス") == "ハス"
     ruins_kana = strips_kana and _share_with(subject, "[ぁ-ヿ]") > _MANY_TOKENS
     yield Finding(
@@ -173,7 +175,7 @@ def normalized_text(subject: Subject) -> Iterator[Finding]:
         "Stripping accents changes Japanese words" if ruins_kana else "The normalizer changes some text for good",
         f"It {listed((f'{what} ({example})' for what, example in changed.items()), len(changed))}. The model cannot "
         "tell such texts apart, and decoding does not bring them back.",
-        "To keep them, train the tokenizer without that step. In SentencePiece, that is the rule `identity`.",
+        f"To keep them, train the tokenizer without that step.{in_sentencepiece}",
         {"changes": list(changed)},
         is_common=not ruins_kana,
     )
