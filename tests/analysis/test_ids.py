@@ -108,3 +108,23 @@ def test_a_long_run_is_read_as_a_short_one_is():
     for text in str(ids), " ".join(map(str, ids)), "\r\n".join(map(str, ids)):
         assert parse_long_run(text.encode()).tolist() == ids
     assert parse_long_run("".join(f"{i} {i}\n" for i in ids).encode()) is None
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        'In [3]: tok.encode("Hi")\nOut[3]: [15496, 995]',
+        ">>> encode(texts[0])\n[15496, 995]",
+        '{"id":0,"tokens":[15496,995]}',
+    ],
+)
+def test_an_index_is_not_the_list_of_ids(pasted):
+    assert parse_ids(pasted) == [15496, 995]
+
+
+@pytest.mark.parametrize(
+    "pasted", ["[tensor([15496]), tensor([995])]", "ids[0] = 15496\nids[1] = 995", "[]int{15496, 995}"]
+)
+def test_a_paste_is_never_read_in_part(pasted):
+    with pytest.raises(MergescopeError):
+        parse_ids(pasted)

@@ -23,13 +23,14 @@ _LOGGED_LIST = re.compile(r"\A[^\[]*+\[ '.*':\d+ \]", re.DOTALL)
 _LOGGED_ID = re.compile(r"':(\d+)(?=, '| \]\Z)")
 _ID_FIELD = re.compile(r"""\{\s*["']id["']\s*:\s*(-?\d+)""")
 _IDS_KEY = re.compile(r"""\b(?:input_ids|token_ids|prompt_token_ids|ids|tokens)["']?\s*[:=]""", re.IGNORECASE)
-_NOTEBOOK_PROMPT = re.compile(r"\A\ufeff?(?:\s*Out\[\d+\]:)?")
+_NOTEBOOK_PROMPT = re.compile(r"\A\ufeff?(?:(?:\s*In \[\d+\]:.*?)??\s*Out\[\d+\]:)?", re.DOTALL)
 _BARE_NUMBERS = re.compile(r"\[?(?:[0-9]{0,18}+[\s,]++)*+[0-9]{0,18}\]?\s*", re.ASCII)
 _SEPARATORS = str.maketrans("[],", "   ")
 _SCALAR = re.compile(r"\b(?:np\.u?int\d\d|tensor|Optional|Some)\((-?\d+)\)")
 _SHAPE = re.compile(r"""\b(?:dims|shape|Size)["']?\s*[:=(]\s*\[[^\[\]]*\]""")
-_LIST = re.compile(r"\[([^\[\]]*)\]")
-_NEXT_ROW = re.compile(r"[\s,]*\[\s*-?\d")
+_LIST = re.compile(r"\[(?<!\w\[(?=\d\]))([^\[\]]*)\]")  # But not an index, as in `texts[0]`.
+_NEXT_ROW = re.compile(r"[\s,)]*(?:\w+\()?\[\s*-?\d")
+_LIST_AFTER_KEY = re.compile(_IDS_KEY.pattern + r"\s*\[\s*\d", re.IGNORECASE)
 _TITLE = re.compile(r"\A[^\W\d][^\d\n]*[\n:=]")
 _WORD = re.compile(r"""[^\s,;|(){}"'`]+""")
 _NUMBER = re.compile(r"(-?\d{1,18})(?:\.0*|[nLuU]|_?[iu](?:32|64))?")  # JavaScript prints `15043n`.
@@ -101,7 +102,10 @@ def is_from_llama_cpp(text: str) -> bool:
 
 def _ids_beside_tokens(text: str) -> list[str]:
     """The ids of a listing that shows each token too, or nothing if the text is no such listing."""
-    if words := _ARROW_LINE.findall(text) or _ID_FIELD.findall(text) or _DOUBLE_ARROW_LINE.findall(text):
+    if words := _ARROW_LINE.findall(text):
+        return words
+    # Beside a list of ids, the field `id` numbers something else, such as the request.
+    if not _LIST_AFTER_KEY.search(text) and (words := _ID_FIELD.findall(text) or _DOUBLE_ARROW_LINE.findall(text)):
         return words
     if logged := _LOGGED_LIST.search(text):
         return _LOGGED_ID.findall(logged[0])
@@ -171,7 +175,8 @@ def _list_in(text: str) -> str:
     if _NEXT_ROW.match(text, found.end()):
         raise MergescopeError("The ids hold several lists, as a batch does. Paste the ids of one text.")
     outside = _WORD.findall(text[: found.start()] + " " + text[found.end() :])
-    if outside and all(map(_NUMBER.fullmatch, outside)):
+    is_number = [bool(_NUMBER.fullmatch(word)) for word in outside]
+    if any(is_number) and (all(is_number) or not (key or found[1].strip())):
         raise MergescopeError("Some of the ids are outside the brackets. Paste one list.")
     return found[1]
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import TypeAlias
 
 from mergescope.errors import MergescopeError
@@ -41,6 +42,23 @@ def source_of(tokenizer: Tokenizer) -> str:
     about = tokenizer.spec.about
     source = about.source or next(iter(about.files), about.name)
     return f"./{source}" if source.startswith("-") else source
+
+
+def sources_of(a: Tokenizer, b: Tokenizer) -> tuple[str, str]:
+    """The same for two. If they have one name and lie in different folders, each gets its folder's name too."""
+    if source_of(a) != source_of(b) or a.spec.about.path == b.spec.about.path:
+        return source_of(a), source_of(b)
+    folders = [_folder_holding(each) for each in (a, b)]
+    if folders[0] == folders[1] or not all(folders):
+        folders = ["A", "B"]
+    return f"./{folders[0]}/{source_of(a)}", f"./{folders[1]}/{source_of(b)}"
+
+
+def _folder_holding(tokenizer: Tokenizer) -> str:
+    """Its name, or "" if the tokenizer was not opened by a path."""
+    path = PurePath(tokenizer.spec.about.path or "")
+    named = path if path.name == tokenizer.spec.about.source else path.parent
+    return named.parent.name
 
 
 def options_of(tokenizer: Tokenizer) -> list[str]:

@@ -46,6 +46,12 @@ class StoredJson(Stored):
         return _flattened(self.tokenizer.get(stage))
 
     @property
+    def has_template_only_for_processor(self) -> bool:
+        """Whether the chat template is only in a file that a tokenizer of transformers does not read."""
+        has_usual_place = "chat_template.jinja" in self.files or self.tokenizer_config.get("chat_template")
+        return "chat_template.json" in self.files and not has_usual_place
+
+    @property
     def truncated_length(self) -> int | None:
         """The length at which tokenizer.json asks for every text to be cut off."""
         return _number_at(self.tokenizer, "truncation", "max_length")

@@ -236,3 +236,36 @@ def test_two_folders_stop_alike_only_if_they_do_in_every_program(tmp_path):
     c = model_folder(tmp_path / "c", stops=[END], eos_token="<|endoftext|>")
     (c / "generation_config.json").write_text(json.dumps({"eos_token_id": END, "stop_strings": ["\n\n"]}))
     assert mergescope.diff(b, c).stop == "differs"
+
+
+def test_two_ggufs_differ_if_llama_cpp_stops_at_a_token_in_only_one(tmp_path):
+    changed = write(tmp_path / "b.gguf", bpe() | {"fim_sep_token_id": 300})
+    assert "(300) only in B" in mergescope.diff(GGUF, changed).summary
+
+
+def test_a_tag_that_became_pad_vanishes_from_replies(tmp_path):
+    content = document()
+    content["added_tokens"].append(added(4096, "<think>"))
+    a = model_folder(tmp_path / "a", content, tokenizer_class="PreTrainedTokenizerFast")
+    b = model_folder(tmp_path / "b", content, tokenizer_class="PreTrainedTokenizerFast", pad_token="<think>")
+    assert "B leaves `<think>` (4096) out of a reply" in mergescope.diff(a, b).summary
+
+
+def test_a_model_type_counts_though_only_one_version_goes_by_it(tmp_path):
+    """For this type, transformers 5.27 builds Qwen's pipeline, and 4.57 follows tokenizer.json."""
+    a, b = (model_folder(tmp_path / name, tokenizer_class="PreTrainedTokenizerFast") for name in "ab")
+    (b / "config.json").write_text(json.dumps({"model_type": "qwen2"}))
+    assert mergescope.diff(a, b).summary.endswith("This shows only under transformers 5.")
+
+
+def test_a_template_that_only_a_processor_finds_is_a_difference(tmp_path):
+    template = bpe()["chat_template"]
+    a = model_folder(tmp_path / "a", chat_template=template)
+    b = model_folder(tmp_path / "b", chat_template=None)
+    (b / "chat_template.json").write_text(json.dumps({"chat_template": template}))
+    assert "only in chat_template.json" in mergescope.diff(a, b).summary
+
+
+def test_the_closing_command_tells_two_files_of_one_name_apart(tmp_path):
+    files = [folder(tmp_path / name) / "tokenizer.json" for name in ("old", "new")]
+    assert "mergescope diff ./old/tokenizer.json ./new/tokenizer.json" in mergescope.diff(*files).markdown()

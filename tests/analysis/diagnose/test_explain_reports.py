@@ -442,3 +442,31 @@ def test_a_program_that_prints_what_the_files_decoder_does_is_right(tmp_path):
     ids = program.encode("so it").ids
     result = mergescope.explain(tmp_path, ids=ids, decoded=program.decode(ids))
     assert (result.verdict, result.decoded) == ("right", " so it")
+
+
+def word_piece(path):
+    words = ["[UNK]", "[CLS]", "[SEP]", "hello", "world", ",", "!", "hi", "##s"]
+    program = tokenizers.BertWordPieceTokenizer({word: number for number, word in enumerate(words)})
+    program.save(str(path / "tokenizer.json"))
+    return program
+
+
+def test_the_usual_ways_to_call_a_bert_are_understood(tmp_path):
+    program = word_piece(tmp_path)
+    ids = program.encode("hello, world!").ids
+    assert mergescope.explain(tmp_path, ids=ids, decoded=program.decode(ids)).verdict == "right"
+    assert mergescope.explain(tmp_path, "[CLS] hello [SEP]", program.encode("hello").ids).verdict == "right"
+    assert (
+        "the second is `world`" in mergescope.explain(tmp_path, "hello", program.encode("hello", "world").ids).summary
+    )
+    assert mergescope.explain(tmp_path, ids=[3, 4], decoded="helloworld").causes[0].code == "lost-space"
+    assert codes(tmp_path, "hello", [1, 3, 2, -100, -100]) == ["padding"]
+
+
+def test_tokens_that_are_digits_are_not_taken_for_ids():
+    assert mergescope.explain(BYTE_LEVEL, "79", str(oracle().encode("79").tokens)).ids == oracle().encode("79").ids
+
+
+def test_one_replacement_character_for_each_stray_byte_is_right():
+    ids = mergescope.load(SCORED).encode("🦙").tolist()[:-1]
+    assert mergescope.explain(SCORED, ids=ids[1:], decoded="\ufffd" * 3).verdict == "right"

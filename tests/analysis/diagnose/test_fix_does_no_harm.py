@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import tokenizers
 
 import mergescope
@@ -10,6 +11,7 @@ from tests.analysis.diagnose.planted import (
     END,
     END_OF_TEXT,
     START,
+    added,
     bpe,
     chat_folder,
     document,
@@ -93,3 +95,47 @@ def test_the_configs_of_a_model_are_not_bent_to_another_models_tokenizer(tmp_pat
     (model / "config.json").write_text(json.dumps({"model_type": "qwen2", "vocab_size": 151_936}))
     assert [finding.code for finding in mergescope.check(model).errors] == ["embedding-rows"]
     assert mergescope.fix(model).changes == ()
+
+
+def with_added(*texts):
+    entries = [added(END + number, text, special=True) for number, text in enumerate(texts, 1)]
+    return {"added_tokens": document()["added_tokens"] + entries}
+
+
+def test_a_fine_tunes_token_in_a_reserved_slot_is_kept_and_still_stops(tmp_path):
+    base = chat_folder(tmp_path / "base", with_added("<|reserved_special_token_0|>"))
+    stops = {"eos_token_id": [END, END + 1]}
+    tuned = chat_folder(
+        tmp_path / "tuned", with_added("<|call|>") | {"normalizer": {"type": "NFD"}}, generation_config=stops
+    )
+    mergescope.fix(tuned, tmp_path / "copy", like=base)
+    copy = tokenizers.Tokenizer.from_file(str(tmp_path / "copy/tokenizer.json"))
+    assert (copy.encode("<|call|>").ids, copy.normalizer) == ([END + 1], None)
+    assert stored(tmp_path / "copy", "generation_config") == stops
+
+    keys = with_tokens(["<|call|>"], 3, pre="qwen2")
+    assert mergescope.fix(write(tmp_path / "tuned.gguf", keys), like=base).tokenizer.id_to_token(END + 1) == "<|call|>"
+
+
+def test_an_extended_vocabulary_is_not_cut_back_to_its_base(tmp_path):
+    extended = with_tokens(["zq"], 1, merges=[*bpe()["merges"], "z q"])
+    with pytest.raises(mergescope.MergescopeError, match="extends base with 1 token, such as `zq`"):
+        mergescope.fix(write(tmp_path / "model.gguf", extended), like=chat_folder(tmp_path / "base"))
+
+
+def test_stop_ids_go_into_config_json_if_a_new_file_would_hide_its_other_settings(tmp_path):
+    model = chat_folder(tmp_path / "model")
+    (model / "generation_config.json").unlink()
+    (model / "config.json").write_text(json.dumps({"eos_token_id": END_OF_TEXT, "temperature": 0.6}))
+    repair = mergescope.fix(model, like=chat_folder(tmp_path / "base"))
+    assert json.loads(repair.files["config.json"]) == {"eos_token_id": END, "temperature": 0.6}
+    assert "generation_config.json" not in repair.files
+
+
+def test_a_reference_repairs_a_token_without_an_id_and_one_that_is_typed_as_unused(tmp_path):
+    base = chat_folder(tmp_path / "base")
+    entries = [entry | {"id": None} for entry in document()["added_tokens"]]
+    assert mergescope.fix(chat_folder(tmp_path / "model", {"added_tokens": entries}), like=base).passes
+    mute = write(tmp_path / "model.gguf", edited(bpe(), "token_type", {300: 5}))
+    assert "id 300 decodes to" in mergescope.diff(base, mute).markdown()
+    assert mergescope.fix(mute, like=base).diff.decode == "same"

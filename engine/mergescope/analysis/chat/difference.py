@@ -77,6 +77,10 @@ def diff_templates(a: Tokenizer, b: Tokenizer) -> ChatDifference:
     if len(lacking) == 1:
         summary = f"No chat template of {quoted(lacking[0].name)} is named `default`, so a plain chat gets none."
         return ChatDifference("differs", summary, "missing")
+    hiding = [tokenizer for tokenizer in (a, b) if stored_json(tokenizer.spec).has_template_only_for_processor]
+    if len(hiding) == 1 and not any(stored_gguf(tokenizer.spec) for tokenizer in (a, b)):
+        summary = f"The template of {quoted(hiding[0].name)} is only in chat_template.json, which a tokenizer ignores."
+        return ChatDifference("differs", summary, "missing")
     causes = [_why_broken(tokenizer) for tokenizer in (a, b)]
     if all(causes):
         return ChatDifference("unknown", f"Neither chat template can be rendered: {causes[0]}.")

@@ -77,3 +77,16 @@ def test_loose_files_of_every_format_are_checked_or_listed(tmp_path):
     assert checked == {"en.codes", "rwkv_vocab.txt", "stories.bin", "hf"}
     assert list(result.passed_over) == [str(tmp_path / "sp.model"), str(tmp_path / "hf/tokenizer.bin")]
     assert "Git LFS pointer" in result.markdown()
+
+
+def test_no_model_is_left_out_in_silence(tmp_path):
+    content = (SAMPLES / "byte-level.json").read_bytes()
+    files = {"good/tokenizer.json": content, "good/tokenizer (1).json": content}
+    files |= {"bare/config.json": b"{}", "bare/model.safetensors": b""}
+    files["blobs/sha256-abc"] = (SAMPLES / "byte-level.gguf").read_bytes()[:3000]
+    for name, data in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(data)
+    result = sweep(tmp_path)
+    assert [model.name for model in result.models if model.errors] == [str(tmp_path / "blobs/sha256-abc")]
+    assert set(result.passed_over) == {str(tmp_path / "bare"), str(tmp_path / "good/tokenizer (1).json")}

@@ -5,6 +5,7 @@ import time
 
 import psutil
 import pytest
+import tokenizers
 
 from mergescope import MergescopeError, limits
 from mergescope.analysis.diagnose.verify import verify
@@ -119,3 +120,16 @@ def test_a_program_that_cannot_be_started_again_is_not_said_to_agree(tmp_path):
     result = verify(BYTE_LEVEL, python(once, tmp_path / "lock"), lines=True)
     assert "crash" in [cause.code for cause in result.causes]
     assert "FileExistsError" in result.notes[0]
+
+
+def test_a_program_that_adds_eos_only_to_a_text_that_lacks_it(tmp_path):
+    reference = tokenizers.Tokenizer.from_file(str(BYTE_LEVEL))
+    ending = [("<|im_start|>", 4094)]
+    reference.post_processor = tokenizers.processors.TemplateProcessing("$A <|im_start|>", None, ending)
+    reference.save(str(tmp_path / "tokenizer.json"))
+    code = (
+        "import sys, json, tokenizers\nplain = tokenizers.Tokenizer.from_file(sys.argv[1])\nfor line in sys.stdin:\n"
+        " ids = plain.encode(json.loads(line)).ids\n print(*ids, *[4094] * (ids[-1:] != [4094]), flush=True)"
+    )
+    result = verify(tmp_path, [sys.executable, "-X", "utf8", "-c", code, BYTE_LEVEL], lines=True)
+    assert [cause.clause for cause in result.causes] == ["added no EOS to a text that ends with one"]

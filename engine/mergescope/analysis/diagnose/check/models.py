@@ -72,7 +72,7 @@ def _models_in(folder: str, names: list[str], passed_over: dict[str, str]) -> It
                 continue
         elif (
             is_side_file(place)
-            or (has_vocabulary and place in (*VOCABULARY_NAMES, "merges.txt", "target.spm"))
+            or (has_vocabulary and _is_read_with_folder(name, names))
             or not _is_tokenizer(path, passed_over)
         ):
             continue
@@ -83,6 +83,14 @@ def _models_in(folder: str, names: list[str], passed_over: dict[str, str]) -> It
         yield path
     if "tokenizer_config.json" in names and not has_vocabulary and not has_others:
         yield folder  # Its vocabulary is missing.
+    elif "config.json" in names and any(name.endswith(".safetensors") for name in names) and not has_vocabulary:
+        passed_over[folder] = "it has a model's weights, and no tokenizer of the usual names"
+
+
+def _is_read_with_folder(name: str, names: list[str]) -> bool:
+    """Beside `tokenizer.json`, a copy such as `tokenizer (1).json` is not."""
+    place = usual_name(name)
+    return place in (*VOCABULARY_NAMES, "merges.txt", "target.spm") and (place == name or place not in names)
 
 
 def _is_sidecar(path: str) -> bool:
@@ -111,7 +119,10 @@ def _is_tokenizer(path: str, passed_over: dict[str, str]) -> bool:
 
 def _holds_tokenizer(file: LocalFile, sounds_like_one: bool) -> bool:
     if file.read(0, 4) == b"GGUF":
-        return PREFIX + "tokens" in read_header(file).values
+        try:
+            return PREFIX + "tokens" in read_header(file).values
+        except MergescopeError:
+            return True  # It is a damaged model, which its check will report.
     if file.size > _MOST_BYTES_TO_TRY:
         return False
     content, _ = recognize(file)

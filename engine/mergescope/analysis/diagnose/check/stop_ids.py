@@ -36,15 +36,19 @@ def stop_ids(tokenizer: Tokenizer) -> dict[StoppingProgram, frozenset[int]]:
     settings = model_configs(stored)[stop_file(stored)]
     configured = frozenset(ids_in(settings, "eos"))
     # Where config.json is silent, the model's class has a default, which is not known here.
-    if "eos_token_id" in settings or stop_file(stored) == GENERATION_CONFIG:
+    if "eos_token_id" in settings or GENERATION_CONFIG in stored.files:
         return {"transformers": configured, "vLLM": configured | eos}
     declared |= eos
     return {"declared": declared} if declared else {}
 
 
 def stop_file(stored: StoredJson) -> str:
-    """Return the file from which transformers takes its stop ids."""
-    return GENERATION_CONFIG if GENERATION_CONFIG in stored.files else "config.json"
+    """Return the file from which transformers takes its stop ids, or the one to write if there is neither.
+
+    A new generation_config.json would also overrule every other setting for generation in config.json.
+    """
+    has_only_config = "config.json" in stored.files and GENERATION_CONFIG not in stored.files
+    return "config.json" if has_only_config else GENERATION_CONFIG
 
 
 def known_to_llama_cpp(tokenizer: Tokenizer) -> frozenset[int]:

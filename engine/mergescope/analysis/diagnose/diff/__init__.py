@@ -8,7 +8,7 @@ from typing import get_args
 
 from mergescope.analysis.diagnose.diff.behaviour.batching import compare_batching
 from mergescope.analysis.diagnose.diff.behaviour.decoding import compare_decoding
-from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour, Topic, Verdict
+from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour, Topic
 from mergescope.analysis.diagnose.diff.behaviour.stopping import compare_stopping
 from mergescope.analysis.diagnose.diff.behaviour.templates import compare_chat
 from mergescope.analysis.diagnose.diff.evidence import Evidence, evidence_for_other_models, find_evidence
@@ -16,10 +16,10 @@ from mergescope.analysis.diagnose.diff.lines import CorpusSource, affected_lines
 from mergescope.analysis.diagnose.diff.result import Diff, Witness
 from mergescope.analysis.diagnose.diff.settings import compare_settings, draft_pairing
 from mergescope.analysis.diagnose.diff.summary import summary_of, verdict_of
+from mergescope.analysis.diagnose.diff.versions import deciding_version
 from mergescope.analysis.diagnose.diff.vocabularies import compare_vocabularies
 from mergescope.analysis.inputs import Loadable, opened
-from mergescope.formats.stored import stored_json
-from mergescope.loading import runtimes, with_runtime
+from mergescope.loading import with_runtime
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.progress import Progress
 
@@ -36,7 +36,7 @@ def diff(a: Loadable, b: Loadable, *, corpus: CorpusSource | None = None, progre
     """
     first = opened(a)
     second = opened(b)
-    version = _only_version_that_differs(first, second)
+    version, remark = deciding_version(first, second)
     if version:
         first = with_runtime(first, version)
         second = with_runtime(second, version)
@@ -52,8 +52,7 @@ def diff(a: Loadable, b: Loadable, *, corpus: CorpusSource | None = None, progre
 
     chat, stop, decode, batch = behaviours = _behaviours(first, second, vocabularies.same_model)
     summary = summary_of(first, second, evidence, vocabularies, behaviours)
-    if version:
-        summary += f" This shows only under {version.replace('-', ' ')}."
+    summary += remark
     return Diff(
         verdict="unknown" if refusal else verdict_of(evidence),
         summary=summary,
@@ -74,25 +73,6 @@ def diff(a: Loadable, b: Loadable, *, corpus: CorpusSource | None = None, progre
         a=first,
         b=second,
     )
-
-
-def _only_version_that_differs(a: Tokenizer, b: Tokenizer) -> str | None:
-    """Two folders may agree under one version of transformers and not under the other, which reads other keys."""
-    configs = [stored_json(each.spec).tokenizer_config for each in (a, b)]
-    is_chosen = any("runtime" in each.spec.about.overrides for each in (a, b))
-    if is_chosen or not all(configs) or configs[0] == configs[1] or _verdict(a, b) != "same":
-        return None
-    for runtime in "transformers-4", "transformers-5":
-        is_possible = runtime in runtimes(a) and runtime in runtimes(b)
-        if is_possible and _verdict(with_runtime(a, runtime), with_runtime(b, runtime)) == "differs":
-            return runtime
-    return None
-
-
-def _verdict(a: Tokenizer, b: Tokenizer) -> Verdict:
-    if a.refusal or b.refusal or not compare_vocabularies(a.spec.vocabulary, b.spec.vocabulary).same_model:
-        return "unknown"
-    return verdict_of(find_evidence(a, b, ()))
 
 
 def _behaviours(a: Tokenizer, b: Tokenizer, same_model: bool) -> tuple[Behaviour, ...]:

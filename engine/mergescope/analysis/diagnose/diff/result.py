@@ -9,7 +9,7 @@ from mergescope.analysis.diagnose.diff.differences import Stage
 from mergescope.analysis.diagnose.diff.lines import Lines
 from mergescope.analysis.diagnose.diff.settings import DraftPairing, Setting
 from mergescope.analysis.diagnose.diff.vocabularies import Relation, TokenChange, Vocabularies
-from mergescope.analysis.inputs import as_text, chips_of, options_of, source_of
+from mergescope.analysis.inputs import as_text, chips_of, options_of, sources_of
 from mergescope.display import counted
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause
@@ -90,7 +90,7 @@ class Diff(Report):
         ]
         if self.corpus:
             remarks.append("Add `--corpus` and your text to count its lines.")
-        arguments = ("diff", source_of(self.a), source_of(self.b), *runtimes, *shared)
+        arguments = ("diff", *sources_of(self.a, self.b), *runtimes, *shared)
         return Provenance((*self.a.spec.about.files, *self.b.spec.about.files), arguments, " ".join(remarks))
 
     def blocks(self) -> Iterator[Block]:

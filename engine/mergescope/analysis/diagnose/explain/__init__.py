@@ -44,7 +44,7 @@ def explain(
         )
     tokenizer = opened(source)
     printed = printed_form(ids)
-    numbers = ids_in(printed, tokenizer, add_ends=decoded is None)
+    numbers = ids_in(printed, tokenizer, as_text(data), add_ends=decoded is None)
     if decoded is not None:
         return explain_decoded(tokenizer, numbers, data.decode(errors="replace"))
     return explain_ids(tokenizer, as_text(data), numbers, is_from_llama_cpp(printed))

@@ -9,6 +9,7 @@ from mergescope.analysis.diagnose.explain.encoded import TONES, Verdict
 from mergescope.analysis.diagnose.explain.headline import clauses
 from mergescope.analysis.diagnose.explain.remarks import RARE_CHARACTERS, fault_in_the_files
 from mergescope.analysis.diagnose.mistakes.decoding import (
+    STRAY_BYTE,
     DecodingStyle,
     cause_in_some_tokens,
     decoding_accounts,
@@ -19,7 +20,7 @@ from mergescope.analysis.diagnose.mistakes.evidence import text_rows, token_name
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.analysis.escapes import escape
 from mergescope.analysis.explore.runtime_decoding import decode_as_runtime, printed_by_decoder
-from mergescope.analysis.inputs import chips_of, ids_of, name_of, provenance_of
+from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of, provenance_of
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report import Report
@@ -75,7 +76,16 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
         summary += fault_in_the_files(tokenizer, "decoding")
         return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
 
-    if isinstance(tokenizer.spec.model, LongestMatch) and decoded.encode() == decode_as_runtime(tokenizer, ids):
+    shown = [i for i in ids if tokenizer.decode_bytes([i], skip_special=True)]
+    if decoded == _without_timestamps(tokenizer, shown):
+        summary = "This is the right text, with the special tokens and Whisper's timestamps left out."
+        return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
+    if decoded == STRAY_BYTE.sub("\ufffd", as_text(tokenizer.decode_bytes(ids))):
+        summary = "This is the right text. The ids hold only part of a character, and each of its bytes is `\ufffd`."
+        return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
+
+    as_runtime = (decode_as_runtime(tokenizer, each) for each in (ids, shown))
+    if isinstance(tokenizer.spec.model, LongestMatch) and decoded.encode() in as_runtime:
         summary = (
             "This is the text that the tokenizer's own decoder gives. WordPiece keeps no record of the spaces around "
             "punctuation, so it puts one between all words, and then tidies some away."
@@ -122,6 +132,12 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
     return DecodingExplanation(
         "explained", summary, ids, decoded, right, tokenizer, causes, tuple(alternatives), position, tuple(notes)
     )
+
+
+def _without_timestamps(tokenizer: Tokenizer, ids: list[int]) -> str | None:
+    """Whisper's timestamps are all the tokens after this one. None for any other model."""
+    last = tokenizer.token_to_id("<|notimestamps|>")
+    return None if last is None else tokenizer.decode([token_id for token_id in ids if token_id < last])
 
 
 def _about_right_text(tokenizer: Tokenizer, ids: list[int]) -> str:

@@ -84,7 +84,7 @@ def _rival_row(rival: Rival) -> tuple[str, ...]:
 def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bool) -> Explanation:
     """`from_llama_cpp` says that the ids were printed by llama.cpp."""
     tokenizer = file if given == file.encode(as_data(text)).tolist() else usual_ends(file, given)
-    tokenizer = _with_one_bos(tokenizer, text, given)
+    tokenizer = _without_repeated_ends(tokenizer, text, given)
     trace = tokenizer.trace(as_data(text))
     right = trace.ids.tolist()
     notes = tuple(_notes(file, tokenizer, right))
@@ -141,18 +141,27 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     )
 
 
-def _with_one_bos(tokenizer: Tokenizer, text: str, given: list[int]) -> Tokenizer:
-    """A finished chat prompt has its own BOS, and a program that adds no second one is right."""
+def _without_repeated_ends(tokenizer: Tokenizer, text: str, given: list[int]) -> Tokenizer:
+    """A finished prompt has its own BOS or EOS, and a program that adds no second one is right."""
     wrap = tokenizer.spec.wrap
-    own = (ids_of(tokenizer, as_data(text)) or [])[:1]
-    if wrap.before and own == given[:1] == [wrap.before[0]] and given[: len(wrap.before) + 1] != [*wrap.before, *own]:
-        return tokenizer.replace(wrap=replace(wrap, before=()))
-    return tokenizer
+    own = ids_of(tokenizer, as_data(text)) or []
+    if _has_once(list(wrap.before), own, given):
+        wrap = replace(wrap, before=())
+    if _has_once(list(wrap.after[::-1]), own[::-1], given[::-1]):
+        wrap = replace(wrap, after=())
+    return tokenizer if wrap is tokenizer.spec.wrap else tokenizer.replace(wrap=wrap)
+
+
+def _has_once(added: list[int], own: list[int], given: list[int]) -> bool:
+    """Whether the text's own ids start with the token that is added, and the given ids do not repeat it."""
+    return bool(added) and own[:1] == given[:1] == added[:1] and given[: len(added) + 1] != added + own[:1]
 
 
 def _notes(file: Tokenizer, tokenizer: Tokenizer, right: list[int]) -> Iterator[str]:
     if len(tokenizer.spec.wrap.before) < len(file.spec.wrap.before):
         yield "The text has its own BOS, so it counts as right not to add another."
+    elif len(tokenizer.spec.wrap.after) < len(file.spec.wrap.after):
+        yield "The text has its own EOS, so it counts as right not to add another."
     elif tokenizer is not file:
         yield "This file does not say whether to add BOS and EOS, so one of each counts as right."
     if has_two_bos(tokenizer, right):

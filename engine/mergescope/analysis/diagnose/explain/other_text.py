@@ -61,6 +61,8 @@ def changed_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts) -> Iterator[
             editing_text(lambda _: theirs),
             advice=advice,
         )
+    if theirs.startswith(ours):
+        yield from _second_text(tokenizer, theirs.removeprefix(ours), theirs)
     if ours in theirs:
         yield from _surroundings(*theirs.split(ours, 1))
     changes = _changes(ours, theirs)
@@ -71,9 +73,9 @@ def changed_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts) -> Iterator[
         start = "character" if size == 1 else counted(size, "character")
         yield OTHER_TEXT(f"got only the first {start}", editing_text(lambda text: text[:size]))
     if ours.endswith(theirs):
-        yield OTHER_TEXT(
-            f"got the text without {quoted(ours[:-size], _SHOWN)} at its start", editing_text(lambda text: text[-size:])
-        )
+        clause = f"got the text without {quoted(ours[:-size], _SHOWN)} at its start, or truncated it from the left"
+        advice = "Pass the whole text, and look at `truncation_side` and the limit on the length."
+        yield OTHER_TEXT(clause, editing_text(lambda text: text[-size:]), advice=advice)
 
 
 def edited_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts, advice: str) -> Iterator[Mistake]:
@@ -141,6 +143,15 @@ def without_ends(tokenizer: Tokenizer, given: list[int]) -> list[int]:
     if wrap.after and given[-len(wrap.after) :] == list(wrap.after):
         given = given[: -len(wrap.after)]
     return given
+
+
+def _second_text(tokenizer: Tokenizer, rest: str, theirs: str) -> Iterator[Mistake]:
+    """That the program was given a pair of texts. `rest` is what its ids spell after the first."""
+    separator = _spelled(tokenizer, list(tokenizer.spec.wrap.after))
+    second = rest.replace(separator, "").strip()
+    if separator and rest.startswith(separator) and second:
+        clause = f"encoded a pair of texts, of which the second is {quoted(second, _SHOWN)}"
+        yield OTHER_TEXT(clause, editing_text(lambda _: theirs), advice="A call's second argument is a second text.")
 
 
 def _surroundings(before: str, after: str) -> Iterator[Mistake]:

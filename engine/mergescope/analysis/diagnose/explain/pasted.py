@@ -23,12 +23,12 @@ def printed_form(answer: str | ArrayLike) -> str:
     return str(answer.tolist() if hasattr(answer, "tolist") else answer)
 
 
-def ids_in(printed: str, tokenizer: Tokenizer, add_ends: bool) -> list[int]:
-    """The ids that a program printed, or those of the tokens that it printed.
+def ids_in(printed: str, tokenizer: Tokenizer, text: str, add_ends: bool) -> list[int]:
+    """The ids that a program printed, or those of the tokens that it printed. `text` is what they stand for.
 
     A list of tokens usually comes from a call that adds no BOS or EOS. With `add_ends`, one that lacks both gets them.
     """
-    spellings = _spellings(printed)
+    spellings = _spellings(printed, text)
     if spellings is None:
         ids = parse_ids(with_failed_lookups(printed))
     else:
@@ -41,8 +41,8 @@ def ids_in(printed: str, tokenizer: Tokenizer, add_ends: bool) -> list[int]:
     return ids
 
 
-def _spellings(printed: str) -> list[str] | None:
-    """The strings of a list such as `['▁Hello', '▁world']`. None if it is no such list, or if all are numbers."""
+def _spellings(printed: str, text: str) -> list[str] | None:
+    """The strings of a list such as `['▁Hello', '▁world']`. None if it is no such list, or a list of ids in quotes."""
     found = _LIST_OF_STRINGS.fullmatch(printed)
     if not found:
         return None
@@ -50,7 +50,8 @@ def _spellings(printed: str) -> list[str] | None:
         strings: list[str] = ast.literal_eval(found[1])
     except (SyntaxError, ValueError):
         return None
-    return None if all(each.isdecimal() for each in strings) else strings
+    are_numbers = all(each.isdecimal() for each in strings)
+    return strings if strings and (not are_numbers or "".join(strings) == "".join(text.split())) else None
 
 
 def _id_of(tokenizer: Tokenizer, spelling: str) -> int:

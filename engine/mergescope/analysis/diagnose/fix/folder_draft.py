@@ -39,6 +39,7 @@ class FolderDraft:
         self._unreadable = stored_json(original.spec).unreadable
         self._changed: set[str] = set()
         self._changes: dict[tuple[str, JsonPath], Change] = {}
+        self._first_values: dict[tuple[str, JsonPath], Any] = {}
 
     def get(self, file: str, *path: str | int) -> Any:
         """The value at a place in a JSON file, or the text of a template. None if there is none."""
@@ -67,7 +68,10 @@ class FolderDraft:
         else:
             self._contents[file] = value
         place = f"{file}: {'.'.join(map(str, path))}" if path else file
-        self._changes[file, path] = Change(place, _described(old, value), reason)
+        first = self._first_values.setdefault((file, path), old)
+        self._changes[file, path] = Change(place, _described(first, value), reason)
+        if first == value:  # A later repair has undone an earlier one.
+            del self._changes[file, path]
         self._changed.add(file)
         self.revision += 1
 

@@ -5,10 +5,12 @@ from typing import Any
 import orjson
 
 from mergescope.analysis.convert import convert
+from mergescope.analysis.diagnose.check.edits import SetJson
+from mergescope.analysis.diagnose.check.stop_ids import configured_ids, ids_in, stop_file, stop_ids
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.diff import diff
 from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft, model_files
-from mergescope.analysis.diagnose.fix.reference import REASON, takes_role
+from mergescope.analysis.diagnose.fix.reference import REASON, own_added_tokens, takes_role
 from mergescope.formats.files import read_json
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -30,8 +32,7 @@ def copy_to_folder(draft: FolderDraft, reference: Tokenizer) -> None:
             draft.set(TOKENIZER_CONFIG, (key,), config[key], REASON)
     _copy_roles(draft, reference)
     _copy_template(draft, reference)
-    if stop_ids := stored_json(reference.spec).generation_config.get("eos_token_id"):
-        draft.set("generation_config.json", ("eos_token_id",), stop_ids, REASON)
+    _copy_stop_ids(draft, reference)
 
 
 def _copy_stages(draft: FolderDraft, reference: Tokenizer) -> None:
@@ -43,16 +44,50 @@ def _copy_stages(draft: FolderDraft, reference: Tokenizer) -> None:
         return
     # A bare SentencePiece or tiktoken file does not say whether to add BOS.
     is_silent = reference.spec.about.format in ("sentencepiece", "tiktoken") and not reference.spec.wrap.before
+    kept = _kept_added_tokens(draft, reference)
+    _rename_reserved(document["model"], kept, reference)
     for stage in _STAGES:
         if stage != "post_processor" or not is_silent:
             draft.set(TOKENIZER_JSON, (stage,), document.get(stage), REASON)
-    # A fine-tuned model keeps the tokens that were added after the reference's.
-    added = document.get("added_tokens") or []
-    texts = {entry["content"] for entry in added}
-    own = draft.get(TOKENIZER_JSON, "added_tokens") or []
-    added += [entry for entry in own if entry.get("id", 0) >= reference.vocab_size and entry["content"] not in texts]
+    texts = {entry["content"] for entry in kept}
+    ids = {entry["id"] for entry in kept}
+    taken = [entry for entry in document.get("added_tokens") or [] if entry.get("id") not in ids]
+    added = [entry for entry in taken if entry["content"] not in texts] + kept
+    if kept:  # tokenizers numbers them in the order of the list.
+        added.sort(key=lambda entry: reference.token_to_id(entry["content"]) or entry["id"])
     draft.set(TOKENIZER_JSON, ("added_tokens",), added, REASON)
     _list_in_configs(draft, added)
+
+
+def _kept_added_tokens(draft: FolderDraft, reference: Tokenizer) -> list[dict[str, Any]]:
+    """The entries of `added_tokens` that are a fine-tune's own."""
+    own_ids = own_added_tokens(draft.original, reference)
+    kept = []
+    for entry in draft.get(TOKENIZER_JSON, "added_tokens") or []:
+        token_id = draft.original.token_to_id(entry["content"])
+        if token_id in own_ids and reference.token_to_id(entry["content"]) in (None, token_id):
+            kept.append(entry | {"id": token_id})
+    return kept
+
+
+def _rename_reserved(model: dict[str, Any], kept: list[dict[str, Any]], reference: Tokenizer) -> None:
+    """An added token has the id that the model's vocabulary gives its text, so its slot there must have that text."""
+    vocabulary = model["vocab"]
+    for entry in kept:
+        if isinstance(vocabulary, list) and entry["id"] < len(vocabulary):
+            vocabulary[entry["id"]][0] = entry["content"]
+        elif entry["id"] < reference.vocab_size and reference.id_to_token(entry["id"]) in vocabulary:
+            vocabulary[entry["content"]] = vocabulary.pop(reference.id_to_token(entry["id"]))
+
+
+def _copy_stop_ids(draft: FolderDraft, reference: Tokenizer) -> None:
+    wanted = ids_in(stored_json(reference.spec).generation_config, "eos")
+    stored = stored_json(draft.original.spec)
+    configured = configured_ids(stored, "eos")
+    own_ids = own_added_tokens(draft.original, reference).intersection(configured.ids if configured else ())
+    ids = list(dict.fromkeys([*wanted, *sorted(own_ids)]))
+    if wanted and frozenset(ids) != stop_ids(draft.original).get("transformers"):
+        draft.apply(SetJson(stop_file(stored), ("eos_token_id",), ids if len(ids) > 1 else ids[0], REASON))
 
 
 def _list_in_configs(draft: FolderDraft, added: list[dict[str, Any]]) -> None:

@@ -105,9 +105,9 @@ class GgufDraft:
         container = container_faults(self.header)
         changes = [Change(what, change, "llama.cpp refuses the file otherwise.") for what, change in container.items()]
         for name, value in self._values.items():
-            changes.append(
-                Change(name, _described(name, self.header.values.get(name), value, copy), self._reasons[name])
-            )
+            old = self.header.values.get(name)
+            if name in self._mistyped or not _equal(old, value):  # A later repair may have undone an earlier one.
+                changes.append(Change(name, _described(name, old, value, copy), self._reasons[name]))
         return changes
 
     def _full_name(self, key: str) -> str:

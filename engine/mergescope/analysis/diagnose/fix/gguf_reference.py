@@ -1,5 +1,6 @@
 """Takes a GGUF's tokenizer keys from a reference. Keys that already behave like the reference's are kept."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from mergescope import limits
 from mergescope.analysis.convert import gguf_keys
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id
 from mergescope.analysis.diagnose.fix.gguf_draft import GgufDraft
-from mergescope.analysis.diagnose.fix.reference import REASON, takes_role
+from mergescope.analysis.diagnose.fix.reference import REASON, own_added_tokens, takes_role
+from mergescope.analysis.inputs import as_text
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.gguf.pre import PRE
 from mergescope.formats.gguf.tokens import ROLE_KEYS
@@ -19,8 +21,10 @@ from mergescope.kernels.tables.index import joined
 from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Kind
+from mergescope.strings import Strings
 
 _COLUMNS = ("tokens", "token_type", "scores")
+_HIDDEN_BY_CONVERTER = re.compile(r"<[|｜]|<(unused|pad>|mask>|2mass>)|\[(@BOS@|PAD\d|UNUSED)")
 _ROLE_OF_KEY = {key: role for role, keys in ROLE_KEYS.items() for key in keys}
 
 
@@ -31,9 +35,13 @@ def copy_to_gguf(draft: GgufDraft, reference: Tokenizer) -> None:
     keys = {name.removeprefix(PREFIX): value for name, value in stored.items() if name.startswith("tokenizer.")}
     if (draft.get("model"), keys["model"]) == ("gemma4", "llama") and not (gguf or has_dummy_space(reference.spec)):
         keys = _as_gemma4(keys, reference)
-    _copy_columns(draft, keys, exactly=bool(gguf))
+    _copy_columns(draft, keys, own_added_tokens(draft.original, reference), exactly=bool(gguf))
     for name, value in keys.items():
-        if name not in _COLUMNS and _is_writable(value) and (gguf or _is_needed(draft, reference, name, value)):
+        if name in _COLUMNS or not _is_writable(value):
+            continue
+        if gguf and name in _ROLE_OF_KEY and not takes_role(draft.original, reference, _ROLE_OF_KEY[name]):
+            continue
+        if gguf or _is_needed(draft, reference, name, value):
             draft.set(name, value, REASON)
     _match_defaults(draft, reference)
 
@@ -52,8 +60,11 @@ def _as_gemma4(keys: dict[str, Any], reference: Tokenizer) -> dict[str, Any]:
     return {name: value for name, value in keys.items() if name != "scores"} | {"model": "gemma4", "merges": merges}
 
 
-def _copy_columns(draft: GgufDraft, keys: dict[str, Any], exactly: bool) -> None:
-    """Copy tokens, types and scores. A shorter reference leaves the file's last tokens, and a longer one is cut."""
+def _copy_columns(draft: GgufDraft, keys: dict[str, Any], kept: set[int], exactly: bool) -> None:
+    """Copy tokens, types and scores, but not at the `kept` ids.
+
+    A shorter reference leaves the file's last tokens, and a longer one is cut.
+    """
     tokens = keys["tokens"]
     size = max(len(draft.get("tokens")), len(tokens))
     # Tokens without a row could never be used. Padding up to the rows is left to `check`, which knows who needs it.
@@ -64,12 +75,14 @@ def _copy_columns(draft: GgufDraft, keys: dict[str, Any], exactly: bool) -> None
     types = draft.types()
     count = min(len(own), len(tokens))
     wanted = keys["token_type"][:count] if "token_type" in keys else np.full(count, Kind.NORMAL)
-    renamed = ~equal_at_each_id(own, tokens)
-    retyped = wanted != types[:count]
+    is_taken = ~np.isin(np.arange(count), list(kept))
+    renamed = is_taken & ~equal_at_each_id(own, tokens)
+    retyped = is_taken & (wanted != types[:count])
     if not exactly:
         # Formats name their gaps differently, and llama.cpp's converter has its own view of which tokens to hide.
         renamed &= (wanted != Kind.UNUSED) & ~equal_at_each_id(own, with_spaces(tokens))
-        retyped &= renamed | (_matched_as(wanted) != _matched_as(types[:count]))
+        is_matched_otherwise = _matched_as(wanted) != _matched_as(types[:count])
+        retyped &= renamed | is_matched_otherwise | _wrongly_hidden(own, types[:count], wanted)
     draft.set("tokens", own.replaced(np.flatnonzero(renamed), tokens.take(np.flatnonzero(renamed))), REASON)
     if retyped.any() or (not np.array_equal(types, draft.get("token_type")) and draft.get("token_type") is not None):
         types[:count][retyped] = wanted[retyped]
@@ -79,6 +92,14 @@ def _copy_columns(draft: GgufDraft, keys: dict[str, Any], exactly: bool) -> None
         taken = np.flatnonzero(exactly | (wanted == Kind.NORMAL))
         scores[taken] = keys["scores"][taken]
         draft.set("scores", scores, REASON)
+
+
+def _wrongly_hidden(tokens: Strings, types: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Which tokens would vanish from a reply. The converter hides those like `<|x|>` and `<unused1>` on purpose."""
+    hidden = np.isin(types, [Kind.CONTROL, Kind.UNUSED]) & np.isin(wanted, [Kind.NORMAL, Kind.USER_DEFINED])
+    for token_id in np.flatnonzero(hidden).tolist():
+        hidden[token_id] = not _HIDDEN_BY_CONVERTER.match(as_text(tokens[token_id]))
+    return hidden
 
 
 def _matched_as(types: np.ndarray) -> np.ndarray:

@@ -1,17 +1,23 @@
 """Whether a tokenizer can serve as the reference for another, and how much of what it says counts."""
 
+import re
+
 import numpy as np
 
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id
+from mergescope.analysis.inputs import name_of
+from mergescope.display import counted
 from mergescope.errors import MergescopeError
 from mergescope.formats.stored import stored_gguf, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.spec import Kind
+from mergescope.spec import Bpe, Kind
 
 REASON = "As in the reference."
 
 # A conversion damages a few tokens. Two models that share most of their tokens still differ in far more than this.
 _MOST_CHANGED_SHARE = 0.05
+# The names of the slots that base models and converters leave free. An id that has no token has no name.
+_RESERVED = re.compile(r"([<\[][|｜]?(PAD|EMPTY_|dummy|unused|reserved|control_|SPECIAL_|place.?holder)\D*\d+\D{1,4})?")
 
 
 def _ids_with_other_tokens(a: Tokenizer, b: Tokenizer) -> tuple[int, int]:
@@ -37,6 +43,41 @@ def check_reference(original: Tokenizer, reference: Tokenizer) -> None:
         )
     if reference.refusal:
         raise MergescopeError(f"The reference cannot be used. {reference.refusal}")
+    if appended := _appended_words(original, reference):
+        raise MergescopeError(
+            f"{original.name} extends {reference.name} with {counted(len(appended), 'token')}, such as "
+            f"{name_of(original, appended[0])}, which no text would reach in the copy. Give the extended tokenizer."
+        )
+
+
+def _appended_words(original: Tokenizer, reference: Tokenizer) -> list[int]:
+    """The ordinary tokens after the reference's last that the original's own model builds, and the copy's would not."""
+    spec = original.spec
+    ids = np.flatnonzero(spec.vocabulary.kinds == Kind.NORMAL)
+    if isinstance(spec.model, Bpe) and spec.model.merges is not None:
+        ids = np.intersect1d(ids, spec.model.merges[:, 2])
+    elif stored_gguf(spec):
+        return []  # Its last tokens keep their scores, and so stay in use.
+    return [i for i in ids[ids >= reference.vocab_size].tolist() if not _RESERVED.fullmatch(original.id_to_token(i))]
+
+
+def own_added_tokens(original: Tokenizer, reference: Tokenizer) -> set[int]:
+    """Return the ids of the added tokens that a fine-tune put where the reference has none, or only a reserved one."""
+    vocabulary = reference.spec.vocabulary
+    matched = {token.id for token in reference.spec.special.tokens}
+    own = set()
+    for token in original.spec.special.tokens:
+        text = original.id_to_token(token.id)
+        if token.id >= reference.vocab_size:
+            own.add(token.id)
+        elif (id_there := reference.token_to_id(text)) is not None:
+            # SentencePiece never looks for a control symbol in a text, but a model's folder or GGUF rightly does.
+            is_control = vocabulary.kinds[token.id] in (Kind.CONTROL, Kind.UNKNOWN)
+            if id_there == token.id and is_control and token.id not in matched:
+                own.add(token.id)
+        elif not _RESERVED.fullmatch(text) and _RESERVED.fullmatch(reference.id_to_token(token.id)):
+            own.add(token.id)
+    return own
 
 
 def takes_role(original: Tokenizer, reference: Tokenizer, role: str) -> bool:
@@ -45,9 +86,11 @@ def takes_role(original: Tokenizer, reference: Tokenizer, role: str) -> bool:
     A GGUF or a config names it on purpose. A bare vocabulary is often that of the base model, and must not undo a
     fine-tune's own choice, such as `<|im_end|>`. So it only replaces a token that cannot be right.
     """
+    own = original.spec.roles.get(role)
+    if own in own_added_tokens(original, reference) and reference.token_to_id(original.id_to_token(own)) is None:
+        return False  # The reference does not know the fine-tune's token, and so cannot have chosen against it.
     if stored_gguf(reference.spec) or stored_json(reference.spec).tokenizer_config:
         return True
-    own = original.spec.roles.get(role)
     if own is None or original.spec.vocabulary.kinds[own] not in (Kind.CONTROL, Kind.USER_DEFINED):
         return True
     return role in ("bos", "eos") and own in (reference.spec.roles.get(other) for other in ("bos", "eos", "unk"))

@@ -9,7 +9,7 @@ from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON
 from mergescope.analysis.diagnose.diff import Diff
 from mergescope.analysis.diagnose.diff.result import sentence
 from mergescope.analysis.diagnose.fix.change import Change
-from mergescope.analysis.inputs import files_of, source_of
+from mergescope.analysis.inputs import files_of, source_of, sources_of
 from mergescope.display import counted, safe
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import LocalFile
@@ -92,7 +92,8 @@ class Repair(Report):
         arguments = ["fix", source_of(self.original)]
         if self.diff:
             files += self.diff.a.spec.about.files
-            arguments += ["--like", source_of(self.diff.a)]
+            own, like = sources_of(self.original, self.diff.a)
+            arguments = ["fix", own, "--like", like]
         if self.pre:
             arguments += ["--pre", self.pre]
         return Provenance(files, tuple(arguments), "Add `-o OUT` to write the copy." if self.changes else "")
@@ -104,7 +105,7 @@ class Repair(Report):
     def change_blocks(self) -> Iterator[Block]:
         if not self.changes:
             condition = " without a reference" if self.remaining and not self.diff else ""
-            yield Heading(f"There is nothing that can be changed in {quoted(self.name)}{condition}.")
+            yield Heading(f"There is nothing that `fix` can change in {quoted(self.name)}{condition}.")
             return
         yield Heading(f"{counted(len(self.changes), 'change')} to {quoted(self.name)}")
         # One line each, since a narrow table would break a key's name in the middle.

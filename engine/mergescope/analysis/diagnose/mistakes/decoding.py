@@ -18,7 +18,7 @@ from mergescope.strings import Strings
 _TIDIED = re.compile(r" ([.?!,]|n't|'(?:m|s|ve|re))")
 _EAGER_TIDYING = (" (?=[.?!,'])", "")  # A streaming decoder sees only the first character of what follows.
 _EACH_BYTE = "surrogateescape"  # Go replaces each stray byte, where Python replaces a whole unfinished character.
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _MOST_AT_ONCE = 3
 _REPEAT_REACH = 8
 _MOST_SHIFTED_BY = 300
@@ -89,7 +89,7 @@ class DecodingStyle:
         part_of = {i: self._part(tokenizer, i) for i in set(ids)}
         if self.by_token:
             texts = {i: part.decode("utf-8", self.by_token) for i, part in part_of.items()}
-            part_of = {i: _STRAY_BYTE.sub("\ufffd", text).encode() for i, text in texts.items()}
+            part_of = {i: STRAY_BYTE.sub("\ufffd", text).encode() for i, text in texts.items()}
         parts = [part_of[i] for i in ids]
         self._strip_spaces(tokenizer, ids, parts)
         if self.beside_added != "right":
@@ -258,6 +258,12 @@ def decoding_accounts(tokenizer: Tokenizer, examples: Sequence[tuple[Sequence[in
         style = _style(places)
         return [style.decode(tokenizer, ids) for ids, _ in examples]
 
+    # Where no mark is to be seen, the same text comes more simply from lost spaces.
+    has_marks = any("##" in text or "</w>" in text or not text.isascii() for text in printed)
+
+    def is_far_fetched(places: tuple[int, ...]) -> bool:
+        return not has_marks and any(_MISTAKES[at].cause.code == "marks-left-in" for at in places)
+
     # A set is a tuple of places in `_MISTAKES`. It grows only by a mistake that changes what it prints.
     outcomes: dict[tuple[int, ...], list[str]] = {(): outcome(())}
     for _ in range(1 if is_long else _MOST_AT_ONCE):
@@ -268,6 +274,7 @@ def decoding_accounts(tokenizer: Tokenizer, examples: Sequence[tuple[Sequence[in
                     grown[larger] = after
         outcomes = grown
         if found := sorted(places for places, texts in outcomes.items() if texts == printed):
+            found.sort(key=is_far_fetched)
             return [DecodingAccount(tuple(_MISTAKES[at].cause for at in places), _style(places)) for places in found]
     return []
 

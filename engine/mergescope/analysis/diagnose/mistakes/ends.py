@@ -50,6 +50,7 @@ _FAIRSEQ_ADVICE = (
 )
 SHORTEST_USUAL_LIMIT = 32  # Programs that truncate allow at least so many ids.
 _MOST_ADDED = 3
+_IGNORED_LABEL = -100
 # A file in these formats does not say whether BOS and EOS are added. The program that uses it decides.
 _SILENT_FORMATS = ("sentencepiece", "tiktoken")
 
@@ -91,6 +92,13 @@ def id_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
     wrap = tokenizer.spec.wrap
     if only_ends := [*wrap.before, *wrap.after]:
         yield _EMPTY("gave no ids at all for the empty text", editing_ids(lambda ids: [] if ids == only_ends else ids))
+    advice = "Add it whatever the text holds, if the ids must be the reference's."
+    if len(wrap.before) == 1:
+        once = editing_ids(lambda ids: ids[1:] if ids[:2] == [*wrap.before, *wrap.before] else ids)
+        yield _BOS("added no BOS to a text that starts with one", once, advice=advice)
+    if len(wrap.after) == 1:
+        once = editing_ids(lambda ids: ids[:-1] if ids[-2:] == [*wrap.after, *wrap.after] else ids)
+        yield _EOS("added no EOS to a text that ends with one", once, advice=advice)
 
 
 class Ends:
@@ -134,9 +142,9 @@ class Ends:
         return 0 <= token_id < self._tokenizer.vocab_size and token_id not in self._markers
 
     def _may_stand_at_an_end(self, ids: list[int]) -> bool:
-        """Many programs pad with 0, whichever token that is."""
-        is_padded_with_zeros = ids.count(0) > 1
-        return self._markers.issuperset(i for i in ids if i != NO_ID and (i or not is_padded_with_zeros))
+        """Many programs pad with 0, whichever token that is, and labels are padded with -100."""
+        fillers = {NO_ID, _IGNORED_LABEL, 0} if ids.count(0) > 1 else {NO_ID, _IGNORED_LABEL}
+        return self._markers.issuperset(set(ids) - fillers)
 
     def truncations(self, variant: Variant, body: list[int], given: list[int]) -> Iterator[list[Mistake]]:
         """Each way to get `given` by cutting the ids short."""

@@ -73,10 +73,9 @@ def dummy_space_mistakes(spec: Spec) -> Iterator[Mistake]:
             yield _DUMMY_SPACE("put a space before every chunk that lacks one", each_chunk, advice=advice)
         return
 
-    if isinstance(spec.model, LongestMatch):
-        # Here the mark is not a space of the text, but stands before every word.
-        advice = f"Put {quoted(dummy.text)} before each word, as the vocabulary's tokens have it."
-        yield _DUMMY_SPACE("left out the mark before each word", _replacing({dummy: []}), advice=advice)
+    earlier = spec.split[: spec.split.index(dummy)] if dummy in spec.split else ()
+    if any(isinstance(step, Split) and step.behavior == "removed" for step in earlier):
+        yield from _word_mark_mistakes(spec, dummy)
         return
 
     # A space at the start counts as present only once it is a ▁.
@@ -109,6 +108,19 @@ def dummy_space_mistakes(spec: Spec) -> Iterator[Mistake]:
     yield _DUMMY_SPACE("added the dummy space to the empty text", _space_for_nothing)
 
 
+def _word_mark_mistakes(spec: Spec, mark: Prepend) -> Iterator[Mistake]:
+    """For a tokenizer such as T5's, which throws whitespace away and then puts a mark before every word."""
+    if not isinstance(spec.model, LongestMatch):
+        spaces = Replace(Pattern(r"\s+"), mark.text)
+        words = Split(Pattern(f"{mark.text}[^{mark.text}]*"))
+        only_first = setting_spec(split=(spaces, replace(mark, first_only=True), words))
+        clause = "added no dummy space after a special token, as with `legacy` = false"
+        yield _DUMMY_SPACE(clause, only_first, advice=_LEGACY_ADVICE)
+        yield _DUMMY_SPACE("left out the dummy space", setting_spec(split=(spaces, words)))
+    advice = f"Put {quoted(mark.text)} before each word, as the vocabulary's tokens have it."
+    yield _DUMMY_SPACE("left out the mark before each word", _replacing({mark: []}), advice=advice)
+
+
 def normalizer_mistakes(spec: Spec) -> Iterator[Mistake]:
     steps = [step for step in spec.normalize if step_name(step)][:_MOST_STEPS]
     for step in steps:
@@ -134,7 +146,10 @@ def normalizer_mistakes(spec: Spec) -> Iterator[Mistake]:
         for version in _FORM_VERSIONS:
             yield _NORMALIZER(clause, _adding_first(UnicodeForm(form, version)))
         yield _NORMALIZER(clause, editing_text(partial(unicodedata.normalize, form)))
-    yield _NORMALIZER("removed accents, which the reference does not", editing_text(_without_accents))
+    clause = "removed accents, which the reference does not"
+    if "the removal of accents" in map(step_name, steps):
+        clause = "removed some accents that the reference keeps"
+    yield _NORMALIZER(clause, editing_text(_without_accents))
     if is_uncased:
         yield _NORMALIZER("lowercased the text before it looked for added tokens", editing_text(str.lower))
     elif not is_cased_bert:

@@ -79,7 +79,11 @@ class Survey:
         for token in tokens:
             contexts = telling_texts.in_and_out_of_context(token)
             texts += contexts if token in chosen else contexts[:2]
-        for text in self._usable([tokens[0], f"{tokens[0]}a", f"a{tokens[-1]}"]):
+        # Some programs add BOS or EOS only to a text that lacks it.
+        wrap = self._tokenizer.spec.wrap
+        own_ends = [f"{self._tokenizer.id_to_token(token_id)}a" for token_id in wrap.before[:1]]
+        own_ends += [f"a{self._tokenizer.id_to_token(token_id)}" for token_id in wrap.after[-1:]]
+        for text in self._usable(dict.fromkeys([tokens[0], f"{tokens[0]}a", f"a{tokens[-1]}", *own_ends])):
             self._send_alone(text)
         self._group("Added tokens in and out of context", texts)
 

@@ -4,13 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope.analysis.diagnose import probes
+from mergescope.analysis.diagnose.conversation import looks_like_marker
 from mergescope.analysis.diagnose.diff.behaviour.decoders import compare_decoders
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
 from mergescope.analysis.diagnose.diff.stages.added import retyped_on_loading
 from mergescope.analysis.diagnose.diff.stages.sides import same_program
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id, same_token_at_each_id
 from mergescope.analysis.explore.runtime_decoding import transformers_tidies
-from mergescope.analysis.inputs import chips_of, ids_of, name_of
+from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.blocks import Table
@@ -40,7 +41,10 @@ def _hidden_in_one(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Beh
         return None
     kinds_a, kinds_b = (each.spec.vocabulary.kinds[: len(shared)] for each in (a, b))
     # A reply never holds a token that has a role, such as EOS, and no file decides what llama.cpp retypes by name.
+    # PAD is the exception, since fine-tuning often gives that role to a token that is in use.
+    pads = {a.spec.roles.get("pad")} ^ {b.spec.roles.get("pad")}
     exempt = _with_roles(a.spec) | _with_roles(b.spec)
+    exempt -= pads.difference(a.spec.about.stop_ids, b.spec.about.stop_ids) if same_program(a.spec, b.spec) else set()
     if not same_program(a.spec, b.spec):
         exempt |= retyped_on_loading(a.spec, _HIDDEN_KINDS) | retyped_on_loading(b.spec, _HIDDEN_KINDS)
     for name, other, hiding, showing in ("B", "A", kinds_b, kinds_a), ("A", "B", kinds_a, kinds_b):
@@ -61,6 +65,11 @@ def _other_text(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Behavi
     second = b.spec.vocabulary
     kinds = [Kind.NORMAL, Kind.BYTE]
     ordinary = shared & np.isin(first.kinds[: len(shared)], kinds) & np.isin(second.kinds[: len(shared)], kinds)
+    for unused, normal in (first, second), (second, first):
+        # llama.cpp prints nothing for a token of the type `unused`. That does no harm to a placeholder.
+        mute = shared & (unused.kinds[: len(shared)] == Kind.UNUSED) & (normal.kinds[: len(shared)] == Kind.NORMAL)
+        for token_id in np.flatnonzero(mute).tolist():
+            ordinary[token_id] = not looks_like_marker(as_text(normal.contents[token_id]))
     ordinary[[token_id for token_id in _with_roles(a.spec) | _with_roles(b.spec) if token_id < len(shared)]] = False
     differing = np.flatnonzero(ordinary & ~equal_at_each_id(first.contents, second.contents))
     if len(differing):

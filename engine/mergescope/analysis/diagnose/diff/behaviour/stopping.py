@@ -32,7 +32,7 @@ def compare_stopping(a: Tokenizer, b: Tokenizer) -> Behaviour:
 
     table = Table([(f"{each.name} stops at", each.names(each.actual)) for each in (first, second)])
     clauses = [*_missed_by(second, first), *_missed_by(first, second)]
-    clauses = clauses or _other_eos(first, second) or _other_token(first, second)
+    clauses = clauses or _other_in_llama_cpp(first, second) or _other_eos(first, second) or _other_token(first, second)
     clauses = clauses or _other_in_vllm(first, second) or _other_strings(a, b)
     if clauses:
         return Behaviour("stop", "differs", "; ".join(clauses), (table,))
@@ -53,7 +53,8 @@ def _stops(name: str, tokenizer: Tokenizer) -> _Stops | None:
     by_program = stop_ids(tokenizer)
     about = tokenizer.spec.about
     # An encoder such as BERT declares no stop token, and a rank file cannot: those of its family were supplied.
-    if not by_program or not about.stop_ids or about.runtime == "tiktoken":
+    has_default = "llama.cpp" in by_program and "eos" in tokenizer.spec.roles
+    if not by_program or not (about.stop_ids or has_default) or about.runtime == "tiktoken":
         return None
     program, actual = next(iter(by_program.items()))
     asked = by_program.get("declared", actual) & actual
@@ -67,6 +68,15 @@ def _missed_by(side: _Stops, other: _Stops) -> list[str]:
         # This side's list may be incomplete, so only what it does list can show a difference.
         return []
     return [f"{other.name} stops at {other.names(missed)}, and {side.name} does not"] if missed else []
+
+
+def _other_in_llama_cpp(first: _Stops, second: _Stops) -> list[str]:
+    """It also stops at tokens that no key names as stops, such as a default EOS, or the padding of infilling."""
+    if not first.program == second.program == "llama.cpp":
+        return []
+    pairs = (first, second), (second, first)
+    extras = [(side, side.actual - other.actual) for side, other in pairs]
+    return [f"llama.cpp stops at {side.names(ids)} only in {side.name}" for side, ids in extras if ids]
 
 
 def _other_in_vllm(first: _Stops, second: _Stops) -> list[str]:

@@ -162,7 +162,6 @@ def _template_not_found(subject: Subject) -> Iterator[Finding]:
     """There is a template, but not where `apply_chat_template` looks for it."""
     stored = subject.json
     names = list(subject.spec.about.chat_templates)
-    has_usual_place = "chat_template.jinja" in stored.files or stored.tokenizer_config.get("chat_template")
     if "default" not in names:
         yield Finding(
             "template-missing",
@@ -172,7 +171,7 @@ def _template_not_found(subject: Subject) -> Iterator[Finding]:
             "Call the usual one `default`.",
             {"names": names[:_MOST_TEMPLATES]},
         )
-    elif PROCESSOR_TEMPLATE in stored.files and not has_usual_place:
+    elif stored.has_template_only_for_processor:
         yield Finding(
             "template-missing",
             "note" if "vision_config" in stored.config else "warning",

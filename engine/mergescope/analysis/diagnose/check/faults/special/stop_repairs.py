@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
 from mergescope.analysis.diagnose.check.stop_ids import (
-    GENERATION_CONFIG,
     configured_ids,
     known_to_llama_cpp,
     stop_file,
@@ -14,15 +13,10 @@ from mergescope.formats.gguf.tokens import ROLE_KEYS
 from mergescope.spec import Kind
 
 
-def file_for_stops(subject: Subject) -> str:
-    """The file from which transformers takes its stop ids, or the one to write if neither gives any."""
-    return stop_file(subject.json) if configured_ids(subject.json, "eos") else GENERATION_CONFIG
-
-
 def adding_advice(subject: Subject, token_id: int) -> str:
     if subject.gguf:
         return f"Make {token_id} the EOS or EOT id."
-    return f"Add {token_id} to `eos_token_id` in {file_for_stops(subject)}."
+    return f"Add {token_id} to `eos_token_id` in {stop_file(subject.json)}."
 
 
 def adding_stop(subject: Subject, token_id: int, reason: str) -> Iterator[Edit]:
@@ -30,7 +24,7 @@ def adding_stop(subject: Subject, token_id: int, reason: str) -> Iterator[Edit]:
     spec = subject.spec
     if not subject.gguf:
         ids = sorted({token_id, *spec.about.stop_ids})
-        yield SetJson(file_for_stops(subject), ("eos_token_id",), ids, reason)
+        yield SetJson(stop_file(subject.json), ("eos_token_id",), ids, reason)
     elif spec.wrap.after or subject.template_writes("eos"):
         # EOS is also written into the input, so changing it would change the ids.
         yield from _in_a_free_key(subject, token_id, reason)

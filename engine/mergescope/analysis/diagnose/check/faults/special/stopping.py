@@ -7,7 +7,6 @@ from mergescope.analysis.diagnose.check.faults.files.embedding import PLACEHOLDE
 from mergescope.analysis.diagnose.check.faults.special.stop_repairs import (
     adding_advice,
     adding_stop,
-    file_for_stops,
     replacing_stops,
 )
 from mergescope.analysis.diagnose.check.faults.special.turn_end import LONGEST_ENDING, TurnEnd, special_ids_in, turn_end
@@ -267,7 +266,7 @@ def _only_generation_config_stops(subject: Subject, end: TurnEnd) -> Finding | N
     if subject.gguf or eos is None or eos in end.ids or end.terminator is None or not end.is_closed:
         return None
     tokenizer = subject.tokenizer
-    file = file_for_stops(subject)
+    file = stop_file(subject.json)
     return Finding(
         "stop-token",
         "note",  # Gemma is published like this.
@@ -310,7 +309,7 @@ def _eos_not_configured(subject: Subject) -> Finding | None:
         "stop-token",
         "warning",
         "transformers does not stop at the tokenizer's EOS",
-        f"The tokenizer's `eos_token` is {name_of(subject.tokenizer, eos)}, but {file_for_stops(subject)} declares "
+        f"The tokenizer's `eos_token` is {name_of(subject.tokenizer, eos)}, but {stop_file(subject.json)} declares "
         f"{_names(subject, configured)}. A model that was trained to end its texts with EOS runs on in transformers."
         + _overruled(subject),
         adding_advice(subject, eos),
@@ -340,5 +339,5 @@ def _names(subject: Subject, ids: Iterable[int]) -> str:
 
 def _declaration(subject: Subject, program: StoppingProgram) -> str:
     if program == "transformers":
-        return f"{file_for_stops(subject)} declares"
+        return f"{stop_file(subject.json)} declares"
     return "the file declares" if subject.gguf else "the files declare"

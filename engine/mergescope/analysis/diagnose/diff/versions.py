@@ -1,0 +1,52 @@
+"""Two folders may agree under one version of transformers and not under the other, which reads other keys."""
+
+from typing import Any
+
+from mergescope.analysis.diagnose.diff.behaviour.decoding import compare_decoding
+from mergescope.analysis.diagnose.diff.behaviour.finding import Verdict
+from mergescope.analysis.diagnose.diff.evidence import find_evidence
+from mergescope.analysis.diagnose.diff.summary import verdict_of
+from mergescope.analysis.diagnose.diff.vocabularies import compare_vocabularies
+from mergescope.formats.stored import stored_json
+from mergescope.loading import runtimes, with_runtime
+from mergescope.pipeline.tokenizer import Tokenizer
+
+_VERSIONS = ("transformers-4", "transformers-5")
+
+
+def deciding_version(a: Tokenizer, b: Tokenizer) -> tuple[str | None, str]:
+    """Return the version to compare under, or None for the default, and a sentence on that after a space."""
+    is_chosen = any("runtime" in each.spec.about.overrides for each in (a, b))
+    are_folders = all(stored_json(each.spec).tokenizer_config for each in (a, b))
+    if is_chosen or not are_folders or _settings(a) == _settings(b):
+        return None, ""
+    versions = [version for version in _VERSIONS if version in runtimes(a) and version in runtimes(b)]
+    by_default = _verdict(a, b)
+    if by_default == "same":
+        for version in versions:
+            if _verdict(with_runtime(a, version), with_runtime(b, version)) == "differs":
+                return version, f" This shows only under {version.replace('-', ' ')}."
+    # Where the versions disagree, the default follows tokenizer.json, which only one of the two may have.
+    may_be_unfair = by_default == "differs" and a.spec.about.format != b.spec.about.format and len(versions) > 1
+    if may_be_unfair and all(_verdict(with_runtime(a, each), with_runtime(b, each)) == "same" for each in versions):
+        return versions[-1], " This holds under transformers 4 and under transformers 5."
+    return None, ""
+
+
+def _settings(tokenizer: Tokenizer) -> tuple[Any, ...]:
+    """Whatever beside the vocabulary's own file tells transformers how to build a tokenizer."""
+    stored = stored_json(tokenizer.spec)
+    choice_of_class = [stored.config.get(key) for key in ("model_type", "tokenizer_class")]
+    configs = (stored.tokenizer_config, stored.special_tokens_map, stored.added_tokens)
+    return tokenizer.spec.about.format, *configs, *choice_of_class
+
+
+def _verdict(a: Tokenizer, b: Tokenizer) -> Verdict:
+    """On the ids and on decoding. It is a difference if transformers opens only one of the two."""
+    refusals = [each.spec.refusal for each in (a, b) if each.spec.refusal]
+    if refusals:
+        return "differs" if [refusal.code for refusal in refusals] == ["runtime-refuses"] else "unknown"
+    if not compare_vocabularies(a.spec.vocabulary, b.spec.vocabulary).same_model:
+        return "unknown"
+    verdict = verdict_of(find_evidence(a, b, ()))
+    return "differs" if verdict == "same" and compare_decoding(a, b).verdict == "differs" else verdict
