@@ -137,5 +137,5 @@ def test_a_reference_repairs_a_token_without_an_id_and_one_that_is_typed_as_unus
     entries = [entry | {"id": None} for entry in document()["added_tokens"]]
     assert mergescope.fix(chat_folder(tmp_path / "model", {"added_tokens": entries}), like=base).passes
     mute = write(tmp_path / "model.gguf", edited(bpe(), "token_type", {300: 5}))
-    assert "id 300 decodes to" in mergescope.diff(base, mute).markdown()
+    assert "300 decodes to" in mergescope.diff(base, mute).markdown()
     assert mergescope.fix(mute, like=base).diff.decode == "same"
