@@ -33,9 +33,10 @@ def compare_stopping(a: Tokenizer, b: Tokenizer) -> Behaviour:
     table = Table([(f"{each.name} stops at", each.names(each.actual)) for each in (first, second)])
     clauses = [*_missed_by(second, first), *_missed_by(first, second)]
     clauses = clauses or _other_in_llama_cpp(first, second) or _other_eos(first, second) or _other_token(first, second)
-    clauses = clauses or _other_in_vllm(first, second) or _other_strings(a, b)
     if clauses:
         return Behaviour("stop", "differs", "; ".join(clauses), (table,))
+    if clauses := _other_in_vllm(first, second) or _other_strings(a, b):
+        return Behaviour("stop", "differs", clauses[0])
     for known, partial in (first, second), (second, first):
         if partial.program is None and not known.asked <= partial.actual:
             unlisted = known.names(known.asked - partial.actual)

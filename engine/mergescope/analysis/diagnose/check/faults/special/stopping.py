@@ -213,7 +213,7 @@ def _turn_never_ends(subject: Subject, end: TurnEnd) -> Finding | None:
         message += " llama.cpp knows the token by name, and stops."
     if not stopping or subject.gguf:
         message += " If this is a base model, it is the template that does not belong."
-    elif end.terminator == subject.spec.roles.get("eos"):
+    elif declared and end.terminator == subject.spec.roles.get("eos"):
         message += " If this is a base model, it is the tokenizer's `eos_token` and template that are the chat model's."
     # Less is known of a template that closes no turn, or that takes only unusual requests.
     is_sure = end.is_closed and subject.conversations.style in ("plain", "parts")
