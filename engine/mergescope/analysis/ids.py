@@ -23,12 +23,13 @@ _LOGGED_LIST = re.compile(r"\A[^\[]*+\[ '.*':\d+ \]", re.DOTALL)
 _LOGGED_ID = re.compile(r"':(\d+)(?=, '| \]\Z)")
 _ID_FIELD = re.compile(r"""\{\s*["']id["']\s*:\s*(-?\d+)""")
 _IDS_KEY = re.compile(r"""\b(?:input_ids|token_ids|prompt_token_ids|ids|tokens)["']?\s*[:=]""", re.IGNORECASE)
-_NOTEBOOK_PROMPT = re.compile(r"\A\ufeff?(?:(?:\s*In \[\d+\]:.*?)??\s*Out\[\d+\]:)?", re.DOTALL)
+_NOTEBOOK_PROMPT = re.compile(r"\A\ufeff?(?:(?:\s*In \[\d+\]:(?:(?!In \[).)*?)??\s*Out\[\d+\]:)?", re.DOTALL)
 _BARE_NUMBERS = re.compile(r"\[?(?:[0-9]{0,18}+[\s,]++)*+[0-9]{0,18}\]?\s*", re.ASCII)
 _SEPARATORS = str.maketrans("[],", "   ")
 _SCALAR = re.compile(r"\b(?:np\.u?int\d\d|tensor|Optional|Some)\((-?\d+)\)")
-_SHAPE = re.compile(r"""\b(?:dims|shape|Size)["']?\s*[:=(]\s*\[[^\[\]]*\]""")
-_LIST = re.compile(r"\[(?<!\w\[(?=\d\]))([^\[\]]*)\]")  # But not an index, as in `texts[0]`.
+_SHAPE = re.compile(r"""\b(?:dims|shape|Size|TensorShape)["']?\s*[:=(]\s*\[[^\[\]]*\]""")
+_LIST = re.compile(r"\[([^\[\]]*)\]")
+_INDEX = re.compile(r"(?<=\w)\[(\d)\]")  # As in `texts[0]`.
 _NEXT_ROW = re.compile(r"[\s,)]*(?:\w+\()?\[\s*-?\d")
 _LIST_AFTER_KEY = re.compile(_IDS_KEY.pattern + r"\s*\[\s*\d", re.IGNORECASE)
 _TITLE = re.compile(r"\A[^\W\d][^\d\n]*[\n:=]")
@@ -168,6 +169,7 @@ def _refuse_thousands(text: str) -> None:
 
 def _list_in(text: str) -> str:
     """What stands between the brackets of the list of ids, or the text without its title if it has no brackets."""
+    text = _INDEX.sub(r"_\1", text)
     key = _IDS_KEY.search(text)
     found = _LIST.search(text, key.end() if key else 0) or _LIST.search(text)
     if not found:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -77,11 +76,21 @@ def _valid_rows(file: str, batch: pa.RecordBatch, first: int, malformed: Malform
 
     def rows() -> list[Any]:
         """Whole rows go to chat templates, which take only what JSON can hold."""
-        if any(map(_holds_objects, batch.schema.types)):
-            return orjson.loads(orjson.dumps(converted(batch), default=str))
-        return converted(batch)
+        found = converted(batch)
+        for name in [field.name for field in batch.schema if _holds_objects(field.type)]:
+            for row in found:
+                row[name] = _with_objects_as_text(row[name])
+        return found
 
     yield RowBatch(list(range(first, first + len(batch))), lambda key: converted(batch[key]), rows)
+
+
+def _with_objects_as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_objects_as_text(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_objects_as_text, value))
+    return value if isinstance(value, str | bytes | int | float | None) else str(value)
 
 
 def _holds_objects(kind: pa.DataType) -> bool:

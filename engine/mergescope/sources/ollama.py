@@ -5,17 +5,27 @@ import re
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from mergescope import limits
 from mergescope.errors import MergescopeError
-from mergescope.formats.files import LocalFile, read_json
+from mergescope.formats.files import LocalFile, read_json, read_text
 
 PREFIX = "ollama:"
 SERVICE_ROOT = Path("/usr/share/ollama/.ollama/models")
 
+_LAYER = "application/vnd.ollama.image."
+_KINDS = ("model", "template", "params", "config")
 _DEFAULTS = re.compile(r"^(?:(?:registry\.ollama\.ai|ollama\.com)/)?(?:library/)?|:latest$")
+
+
+class Modelfile(NamedTuple):
+    """What Ollama keeps beside a model's GGUF."""
+
+    template: str  # In Go's syntax. Empty if there is none.
+    has_renderer: bool  # Ollama has code of its own for this model's prompts.
+    stops: tuple[str, ...]
 
 
 def _short(name: str) -> str:
@@ -41,22 +51,26 @@ def _blob(root: Path, digest: str) -> Path:
     return root / "blobs" / digest.replace(":", "-")
 
 
-def _gguf(root: Path, manifest: Any) -> Path | None:
-    """A manifest holds layers, or lists other manifests, in place or by digest."""
+def _blobs(root: Path, manifest: Any) -> dict[str, Path]:
+    """The files of a GGUF model by their kind, such as "model" or "template". Empty if it is of another format.
+
+    A manifest holds layers, or lists other manifests, in place or by digest.
+    """
     for entry in manifest.get("manifests", [manifest])[: limits.MAX_NESTING]:
         if entry.get("format", "gguf") != "gguf":
             continue
         if "layers" not in entry and "digest" in entry:
             entry = read_json(LocalFile(_blob(root, entry["digest"])))
-        for layer in entry.get("layers") or ():
-            if layer["mediaType"] == "application/vnd.ollama.image.model":
-                return _blob(root, layer["digest"])
-    return None
+        digests = {layer["mediaType"].removeprefix(_LAYER): layer.get("digest") for layer in entry.get("layers") or ()}
+        if "model" in digests:
+            digests["config"] = entry.get("config", {}).get("digest")
+            return {kind: _blob(root, digests[kind]) for kind in _KINDS if digests.get(kind) is not None}
+    return {}
 
 
 def _model_file(name: str, root: Path, manifest: Path) -> Path:
     try:
-        blob = _gguf(root, read_json(LocalFile(manifest)))
+        blob = _blobs(root, read_json(LocalFile(manifest))).get("model")
     except (MergescopeError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise MergescopeError(f"{manifest}: this manifest is damaged. Run `ollama pull {name}` again.") from error
     if blob is None:
@@ -85,6 +99,20 @@ def find(name: str) -> Path:
         f"Did you mean {similar}?" if similar else f"Run `ollama pull {wanted}`, or set OLLAMA_MODELS to its store."
     )
     raise MergescopeError(f"{name}: Ollama has no such model on this computer. {advice}")
+
+
+def modelfile(name: str) -> Modelfile:
+    """The settings of a model that `find` has found."""
+    wanted = _short(name.removeprefix(PREFIX).strip().lower())
+    try:
+        root, manifest = {short.lower(): place for short, place in _manifests().items()}[wanted]
+        files = {kind: LocalFile(path) for kind, path in _blobs(root, read_json(LocalFile(manifest))).items()}
+        params = read_json(files["params"]) if "params" in files else {}
+        config = read_json(files["config"]) if "config" in files else {}
+        template = read_text(files["template"]) if "template" in files else ""
+        return Modelfile(template, bool(config.get("renderer")), tuple(map(str, params.get("stop") or ())))
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise MergescopeError(f"{name}: its template or its parameters are damaged.") from error
 
 
 def models() -> list[str]:

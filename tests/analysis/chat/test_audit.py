@@ -326,3 +326,10 @@ def test_what_is_empty_is_no_image_and_no_answer(tmp_path):
 def test_an_argument_that_the_template_never_reads_is_named(tmp_path):
     rows = [GOOD | {"chat_template_kwargs": {"thinkng": False}}]
     assert audit(templated(PLAIN), write(tmp_path / "rows.jsonl", rows)).unused_columns == ["the argument thinkng"]
+
+
+def test_an_answer_that_is_json_is_not_taken_for_turns(tmp_path):
+    answer = '[{"from": "A", "value": 3}]'
+    apart = audit(templated(PLAIN), write(tmp_path / "a.jsonl", [{"messages": [user("Hi"), assistant(answer)]}]))
+    result = audit(templated(PLAIN), write(tmp_path / "b.jsonl", [{"prompt": "Hi", "completion": answer}]))
+    assert (result.tokens, result.trained_tokens) == (apart.tokens, apart.trained_tokens)

@@ -470,3 +470,14 @@ def test_tokens_that_are_digits_are_not_taken_for_ids():
 def test_one_replacement_character_for_each_stray_byte_is_right():
     ids = mergescope.load(SCORED).encode("🦙").tolist()[:-1]
     assert mergescope.explain(SCORED, ids=ids[1:], decoded="\ufffd" * 3).verdict == "right"
+
+
+def test_a_stream_that_never_sends_its_last_bytes():
+    ids = oracle().encode("so 🦙").ids[:-1]
+    assert "never printed the bytes" in mergescope.explain(BYTE_LEVEL, ids=ids, decoded="so ").summary
+
+
+def test_a_prompt_that_a_program_wrote_in_place_of_the_template():
+    chatting = mergescope.load(SAMPLES / "byte-level.gguf")
+    result = mergescope.explain(chatting, "Why?", chatting.encode("User: Why?\nAssistant:"))
+    assert "wrote a chat prompt of its own" in result.summary

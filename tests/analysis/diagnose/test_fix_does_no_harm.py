@@ -46,7 +46,7 @@ def test_an_embedding_model_keeps_the_token_that_it_pools(tmp_path):
     model = chat_folder(tmp_path / "model", json.loads(adding.to_str()))
     (model / "config.json").write_text(json.dumps({"model_type": "qwen3", "architectures": ["Qwen3ForCausalLM"]}))
     assert "eos-appended" in loud(model)
-    (model / "modules.json").write_text("[]")
+    (model / "modules.json").write_text('[{"type": "sentence_transformers.models.Pooling"}]')
     assert not loud(model)
 
 
@@ -139,3 +139,16 @@ def test_a_reference_repairs_a_token_without_an_id_and_one_that_is_typed_as_unus
     mute = write(tmp_path / "model.gguf", edited(bpe(), "token_type", {300: 5}))
     assert "300 decodes to" in mergescope.diff(base, mute).markdown()
     assert mergescope.fix(mute, like=base).diff.decode == "same"
+
+
+def test_an_eos_that_only_a_config_names_is_no_choice_of_a_fine_tune(tmp_path):
+    model = chat_folder(tmp_path / "model", config={"eos_token": "</s>"})
+    assert mergescope.fix(model, like=chat_folder(tmp_path / "base")).tokenizer.spec.roles["eos"] == END
+
+
+def test_a_generation_config_that_cannot_be_read_overrules_nothing(tmp_path):
+    """transformers 4.57 and 5.27 both fall back on config.json."""
+    model = chat_folder(tmp_path / "model")
+    (model / "generation_config.json").write_text("{,}")
+    (model / "config.json").write_text(json.dumps({"model_type": "llama", "eos_token_id": END}))
+    assert "stop-token" not in loud(model)

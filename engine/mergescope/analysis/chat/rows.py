@@ -22,7 +22,8 @@ _PAIR_COLUMNS: tuple[tuple[str, str, RowFormat], ...] = (
     ("question", "answer", "prompt/completion"),
     ("question", "response", "prompt/completion"),
 )
-_JSON_MESSAGES = re.compile(r'\[\s*\{\s*"(role|content|from)"\s*:')
+_PROMPT_COLUMNS = ("prompt", "question", "instruction", *_LIST_COLUMNS)
+_JSON_MESSAGES = re.compile(r'\[\s*\{\s*"(?:(?:role|content)"\s*:|from"\s*:\s*"(?:human|gpt|system)")')
 _SHAREGPT_ROLES = {
     "human": "user",
     "gpt": "assistant",
@@ -54,15 +55,21 @@ def holds_conversations(columns: Collection[str], column: str | None = None) -> 
 def read_conversations(record: Any, column: str | None = None) -> list[Conversation]:
     """As `read_row`, but a row with `chosen` and `rejected` holds two conversations, and gives both."""
     cells = _cells(record) if isinstance(record, Mapping) and column is None else {}
-    if not isinstance(cells.get("chosen"), str | list | dict):
+    if isinstance(cells.get("chosen"), bool | None):
         return [read_row(record, column)]
     answers = [_as_turns("assistant", cells.pop(name)) for name in ("chosen", "rejected") if name in cells]
-    prompt = _preference_prompt(cells)
+    name = next((name for name in _PROMPT_COLUMNS if name in cells), None)
+    prompt = cells.pop(name) if name else []
     conversations = []
     for turns in answers:
-        repeats_prompt = _role_of(next(iter(turns), None)) in ("system", "user")
-        messages = turns if repeats_prompt else prompt + turns
-        conversations.append(_conversation(messages, "prompt/completion", cells.copy()))
+        rest = cells.copy()
+        if _role_of(next(iter(turns), None)) in ("system", "user"):
+            before = []  # This side repeats the prompt.
+        elif name == "instruction" and isinstance(prompt, str):
+            before = _alpaca_prompt(prompt, rest)
+        else:
+            before = _as_turns("user", prompt)
+        conversations.append(_conversation(before + turns, "prompt/completion", rest))
     return conversations
 
 
@@ -129,13 +136,6 @@ def _turns(cells: dict[str, Any], column: str | None) -> tuple[list[Any], RowFor
         f"The row has {listed(map(quoted, cells), 8) if cells else 'no values'}. A conversation needs `messages`, "
         "`conversations`, `instruction` with `output`, `prompt` with `completion`, or a finished `text`."
     )
-
-
-def _preference_prompt(cells: dict[str, Any]) -> list[Any]:
-    if "instruction" in cells:
-        return _alpaca_prompt(cells.pop("instruction"), cells)
-    name = next((name for name in ("prompt", "question", *_LIST_COLUMNS) if name in cells), None)
-    return _as_turns("user", cells.pop(name)) if name else []
 
 
 def _is_sharegpt(turns: list[Any]) -> bool:

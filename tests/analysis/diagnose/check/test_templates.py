@@ -82,6 +82,7 @@ NOTES = [
         + IF_PROMPT
         + "assistant: {% endif %}",
     ),
+    ("template-dialect", "the filter `count`", "{% if notes and notes | count %}{% endif %}" + CHATML),
     ("template-dialect", "`notes.0`", "{% if notes %}{% set first = notes.0 %}{% endif %}" + CHATML),
     ("tool-calls", "one of two", changed("m.tool_calls", "(m.tool_calls or [])[:1]", TOOLS)),
     ("tool-calls", "as Python does", changed("arguments | tojson", "arguments", TOOLS)),

@@ -1,5 +1,6 @@
 """Programs as child processes: both protocols, and all the ways in which one can misbehave."""
 
+import json
 import sys
 import time
 
@@ -10,7 +11,7 @@ import tokenizers
 from mergescope import MergescopeError, limits
 from mergescope.analysis.diagnose.verify import verify
 from mergescope.analysis.diagnose.verify.targets import programs
-from tests.analysis.diagnose.planted import SAMPLES
+from tests.analysis.diagnose.planted import SAMPLES, folder
 from tests.analysis.diagnose.verify import ports
 
 BYTE_LEVEL = SAMPLES / "byte-level.json"
@@ -133,3 +134,12 @@ def test_a_program_that_adds_eos_only_to_a_text_that_lacks_it(tmp_path):
     )
     result = verify(tmp_path, [sys.executable, "-X", "utf8", "-c", code, BYTE_LEVEL], lines=True)
     assert [cause.clause for cause in result.causes] == ["added no EOS to a text that ends with one"]
+
+
+def test_a_program_that_follows_another_runtime_is_told_so(tmp_path):
+    """For this type, transformers 5.27 builds Qwen's pipeline, which composes characters."""
+    configs = {"tokenizer_config": {"tokenizer_class": "PreTrainedTokenizerFast"}, "config": {"model_type": "qwen2"}}
+    model = folder(tmp_path / "model", **configs)
+    composed = tokenizers.Tokenizer.from_file(str(BYTE_LEVEL)).encode("café").ids
+    (tmp_path / "cases.jsonl").write_text(json.dumps({"text": "cafe\u0301", "ids": composed}))
+    assert "read these files as transformers 5 does" in " ".join(verify(model, cases=tmp_path / "cases.jsonl").notes)

@@ -155,7 +155,8 @@ class AuditFinding:
     example: RowExample
 
     def summary_blocks(self) -> Iterator[Block]:
-        yield Heading(f"{self.title}: {counted(self.count, 'row')}", self.severity, self.code)
+        label = f"{self.severity.capitalize()}: {self.code}"
+        yield Heading(f"{self.title}: {counted(self.count, 'row')}", self.severity, label)
         yield self.explanation
         yield f"In {_named_rows(self.rows, self.count)}."
         if self.example.remark:

@@ -80,7 +80,7 @@ def runtime_warnings(tokenizer: Tokenizer, template: ChatTemplate) -> Iterator[s
     if about.runtime == "ollama" and template.source in about.chat_templates.values():
         yield (
             "This is the prompt of the GGUF's own template. Ollama may write another, with a Go template or a built-in "
-            "renderer, and neither is read here. `mergescope verify --url` compares what a running Ollama writes."
+            "renderer, and neither is run here. `mergescope verify --url` compares what a running Ollama writes."
         )
 
 

@@ -5,7 +5,15 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from mergescope.analysis.diagnose.check.edits import SetJson
-from mergescope.analysis.diagnose.check.faults.chat import dialect, reasoning, requests, template, tools, turns
+from mergescope.analysis.diagnose.check.faults.chat import (
+    dialect,
+    modelfile,
+    reasoning,
+    requests,
+    template,
+    tools,
+    turns,
+)
 from mergescope.analysis.diagnose.check.faults.files import (
     classes,
     companions,
@@ -188,7 +196,7 @@ _TOPICS = (
         "encoding",
     ),
     _Topic("chat template", _always, (), (template.broken_template,)),
-    _Topic("template that Ollama itself uses", _chats_in_ollama, (), (template.template_of_ollama,)),
+    _Topic("whole of Ollama's Modelfile", _chats_in_ollama, (), (modelfile.faulty_modelfile,)),
     _Topic(
         "special tokens",
         _always,

@@ -36,7 +36,7 @@ def stop_ids(tokenizer: Tokenizer) -> dict[StoppingProgram, frozenset[int]]:
     settings = model_configs(stored)[stop_file(stored)]
     configured = frozenset(ids_in(settings, "eos"))
     # Where config.json is silent, the model's class has a default, which is not known here.
-    if "eos_token_id" in settings or GENERATION_CONFIG in stored.files:
+    if "eos_token_id" in settings or _has_generation_config(stored):
         return {"transformers": configured, "vLLM": configured | eos}
     declared |= eos
     return {"declared": declared} if declared else {}
@@ -47,8 +47,13 @@ def stop_file(stored: StoredJson) -> str:
 
     A new generation_config.json would also overrule every other setting for generation in config.json.
     """
-    has_only_config = "config.json" in stored.files and GENERATION_CONFIG not in stored.files
+    has_only_config = "config.json" in stored.files and not _has_generation_config(stored)
     return "config.json" if has_only_config else GENERATION_CONFIG
+
+
+def _has_generation_config(stored: StoredJson) -> bool:
+    """transformers passes over one that is not valid JSON."""
+    return GENERATION_CONFIG in stored.files and GENERATION_CONFIG not in stored.unreadable
 
 
 def known_to_llama_cpp(tokenizer: Tokenizer) -> frozenset[int]:

@@ -19,7 +19,7 @@ from mergescope.analysis.diagnose.conversation import (
 )
 from mergescope.analysis.inputs import as_text
 from mergescope.formats.families import Family, family_resembling
-from mergescope.formats.files import read_json
+from mergescope.formats.files import LocalFile, read_json
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.stored import stored_gguf, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -32,6 +32,7 @@ PROCESSOR_TEMPLATE = "chat_template.json"
 
 JINJA_COMMENT = re.compile(r"\{#.*?(?:#\}|\Z)", re.DOTALL)
 _OTHER_ARCHITECTURE = re.compile("bert|bart|t5|whisper|clip|siglip|marian|m2m|wav2vec|encoder|mpnet|electra")
+_LONGEST_MODULE_LIST = 1 << 16
 _DECODER_CLASSES = ("CausalLM", "LMHeadModel")
 # For each role, the texts that its token usually has.
 _USUAL_TEXTS = {
@@ -146,8 +147,10 @@ class Subject:
 
     @cached_property
     def is_sentence_model(self) -> bool:
-        """sentence-transformers makes an embedding model of any architecture, and lists its parts in this file."""
-        return bool(self.folder and (self.folder / "modules.json").is_file())
+        """sentence-transformers makes an embedding model of any architecture, by a pooling step in this file."""
+        if not self.folder or not (self.folder / "modules.json").is_file():
+            return False
+        return b"Pooling" in LocalFile(self.folder / "modules.json").read(0, _LONGEST_MODULE_LIST)
 
     def _model_classes(self) -> list[str]:
         classes = self.model_config.get("architectures")

@@ -82,13 +82,15 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
         return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
     if decoded == STRAY_BYTE.sub("\ufffd", as_text(tokenizer.decode_bytes(ids))):
         summary = "This is the right text. The ids hold only part of a character, and each of its bytes is `\ufffd`."
+        summary += " Other decoders print one for the whole part."
         return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
 
     as_runtime = (decode_as_runtime(tokenizer, each) for each in (ids, shown))
     if isinstance(tokenizer.spec.model, LongestMatch) and decoded.encode() in as_runtime:
         summary = (
             "This is the text that the tokenizer's own decoder gives. WordPiece keeps no record of the spaces around "
-            "punctuation, so it puts one between all words, and then tidies some away."
+            "punctuation, so it puts one between all words, and then tidies some away. The decoder's `cleanup` "
+            "does that, and so does `clean_up_tokenization_spaces`."
         )
         return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
 

@@ -121,7 +121,7 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     if as_a_runtime and as_a_runtime != accounts[0]:
         summary += f" It may simply have {as_a_runtime[0].cause.clause}."
     if fault := fault_in_the_files(file, "encoding"):
-        notes += (f"The program's ids may be the better ones.{fault}",)
+        notes += (f"The right ids here are only those that the files give.{fault}",)
     # Padding with an ordinary token looks like a fault in the text, which its cause has shown it not to be.
     is_misread = causes and all(cause.stage == "wrap" for cause in causes) and found.stage != "wrap"
     return Explanation(

@@ -21,6 +21,7 @@ _GENERATION = replace(_PROMPT, advice="Pass `add_generation_prompt` as true to g
 _ARGUMENT = replace(_PROMPT, advice="Pass the request's `chat_template_kwargs` on to the template, unchanged.")
 
 _BLOCK_TAG = re.compile(r"(\{%)(?![-+])|(?<![-+])(%\})")
+_ROLE_NAME = re.compile(r"(?i)\b(?:assistant|response|bot)\s*:")
 _MOST_VALUES = 6
 _CONTEXT = 8
 _SHORTEST_TELLING_LINE = 20
@@ -58,6 +59,11 @@ class Prompts:
             again = "a second time, to the finished prompt" if self._markers else "to the text, as a user's message"
             advice = "Give the program either messages or a finished prompt. Most have a switch for the second."
             yield _PROMPT(f"applied the chat template {again}", editing_text(lambda _: wrapped), advice=advice)
+        expected = markers_in([wrapped])
+        has_own_frame = self._text in received and _ROLE_NAME.search(received.replace(self._text, " "))
+        if has_own_frame and expected and not any(marker in received for marker in expected):
+            clause = f"wrote a chat prompt of its own, {quoted(received)}, where the template writes {quoted(wrapped)}"
+            yield _PROMPT(clause, editing_text(lambda _: received))
         absent = self._text.removesuffix(received) if self._text.endswith(received) else ""
         if self._markers and "system" in absent and any(map(received.startswith, self._markers)):
             is_default = absent in self._frame(request_of("Q", "plain")).before

@@ -140,19 +140,19 @@ def _without_raw_added_tokens(tokenizer: Tokenizer, text: str, trace: Trace) -> 
 def _normalizing(tokenizer: Tokenizer, text: str) -> Iterator[str]:
     """What each step does to one character of the text. Of two steps that change it, the later is named."""
     characters = [each for each in dict.fromkeys(text) if not each.isspace()][:_MOST_CHARACTERS]
-    steps_of: dict[str, list[Step]] = {}
+    step_of: dict[str, Step] = {}
     for step in rewriting_steps(tokenizer.spec):
         without = tokenizer.replace(normalize=tuple(each for each in tokenizer.spec.normalize if each is not step))
         for character in passing(characters, [disagreement(tokenizer, without)])[:1]:
-            steps_of.setdefault(character, []).append(step)
+            step_of[character] = step
     changes = []
-    for character, steps in steps_of.items():
+    for character, step in step_of.items():
         normalized = as_text(b"".join(tokenizer.trace(as_data(character)).normalized.texts)).strip(f" {METASPACE}")
         if not normalized and _reads_as_a_space(tokenizer, character):
             changes.append(f"{quoted(character)} into a space")
         elif normalized != character:
             result = quoted(normalized) if normalized else "nothing"
-            changes.append(f"{quoted(character)} into {result} ({step_name(steps[-1])})")
+            changes.append(f"{quoted(character)} into {result} ({step_name(step)})")
     if changes:
         yield f"the tokenizer's own normalizer turns {listed(changes)}"
 

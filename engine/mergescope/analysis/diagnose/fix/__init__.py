@@ -56,7 +56,7 @@ def fix(
     # A warning that the reference shares is how the model was trained.
     accepted = {finding.code for finding in check(reference).findings} if reference else set()
     if pre or reference:
-        accepted.add("pre-tokenizer")
+        accepted.update(("pre-tokenizer", "tokens-out-of-reach") if pre else ("pre-tokenizer",))
     copy, checkup = _repair_findings(draft, accepted)
     if copy is not original:
         _refuse_new_faults(original, checkup, reference, accepted)

@@ -65,7 +65,8 @@ def _kept_added_tokens(draft: FolderDraft, reference: Tokenizer) -> list[dict[st
     kept = []
     for entry in draft.get(TOKENIZER_JSON, "added_tokens") or []:
         token_id = draft.original.token_to_id(entry["content"])
-        if token_id in own_ids and reference.token_to_id(entry["content"]) in (None, token_id):
+        is_appended = (token_id or 0) >= reference.vocab_size and reference.token_to_id(entry["content"]) is None
+        if is_appended or token_id in own_ids:
             kept.append(entry | {"id": token_id})
     return kept
 

@@ -65,17 +65,21 @@ def own_added_tokens(original: Tokenizer, reference: Tokenizer) -> set[int]:
     """Return the ids of the added tokens that a fine-tune put where the reference has none, or only a reserved one."""
     vocabulary = reference.spec.vocabulary
     matched = {token.id for token in reference.spec.special.tokens}
+    rows = original.spec.about.embedding_rows or original.vocab_size
+    # transformers also adds a token that only a config names, which is more often a slip than a choice.
+    entries = stored_json(original.spec).tokenizer.get("added_tokens")
+    in_file = {entry["content"] for entry in entries or ()}
     own = set()
     for token in original.spec.special.tokens:
         text = original.id_to_token(token.id)
-        if token.id >= reference.vocab_size:
-            own.add(token.id)
-        elif (id_there := reference.token_to_id(text)) is not None:
-            # SentencePiece never looks for a control symbol in a text, but a model's folder or GGUF rightly does.
-            is_control = vocabulary.kinds[token.id] in (Kind.CONTROL, Kind.UNKNOWN)
-            if id_there == token.id and is_control and token.id not in matched:
-                own.add(token.id)
-        elif not _RESERVED.fullmatch(text) and _RESERVED.fullmatch(reference.id_to_token(token.id)):
+        if token.id >= rows or (entries is not None and text not in in_file):
+            continue
+        id_there = reference.token_to_id(text)
+        is_free = token.id >= reference.vocab_size or _RESERVED.fullmatch(reference.id_to_token(token.id))
+        is_new = id_there is None and is_free and not _RESERVED.fullmatch(text)
+        # SentencePiece never looks for a control symbol in a text, but a model's folder or GGUF rightly does.
+        is_symbol = id_there == token.id and vocabulary.kinds[token.id] in (Kind.CONTROL, Kind.UNKNOWN)
+        if is_new or (is_symbol and token.id not in matched):
             own.add(token.id)
     return own
 

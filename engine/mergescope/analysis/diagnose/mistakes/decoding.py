@@ -177,7 +177,7 @@ _ADVICE = {
     "lost-space": "Drop no space but the dummy one, if the tokenizer adds it. In a stream, decode all the ids so far, "
     "and send what is new.",
     "special-skipped": "Pass `skip_special_tokens=False` to see them.",
-    "tokens-skipped": "Print every token that is not a special one.",
+    "tokens-skipped": "Print every token that is not a special one, and at the end whatever was held back.",
     "unknown-token": "The text was lost in encoding, where the tokenizer had no token for it.",
     "added-token-garbled": "An added token is stored as plain text, and not in GPT-2's alphabet.",
     "text-encoding": "Read the joined bytes as UTF-8. The fault may be the terminal's.",
@@ -192,6 +192,7 @@ _ROWS: list[tuple[str, str, str, Any]] = [
         "by_token",
         "replace",
     ),
+    ("tokens-skipped", "never printed the bytes of an unfinished character at the end", "replacing", ("\ufffd\\Z", "")),
     ("token-by-token", "decoded each token by itself, and dropped the parts of characters", "by_token", "ignore"),
     ("token-by-token", "decoded each token by itself, and escaped stray bytes", "by_token", "backslashreplace"),
     ("token-by-token", "decoded each token by itself, with U+FFFD for each stray byte", "by_token", _EACH_BYTE),
@@ -235,6 +236,7 @@ _ROWS: list[tuple[str, str, str, Any]] = [
     ("other-text", "dropped the newlines", "replacing", ("\n", "")),
     ("other-text", "printed each newline as `\\n`", "replacing", ("\n", r"\\n")),
     ("other-text", "stopped at a NUL, as a C string does", "replacing", ("(?s)\0.*", "")),
+    ("tokens-skipped", "printed nothing for any id, as if its table of texts were empty", "replacing", ("(?s).+", "")),
     ("offset", "looked each id up 1 too high", "offset", 1),
     ("offset", "looked each id up 1 too low", "offset", -1),
 ]

@@ -10,6 +10,8 @@ from contextlib import closing
 from typing import Any
 
 from mergescope import limits
+from mergescope.analysis.diagnose.explain.guesses import other_runtimes
+from mergescope.analysis.diagnose.mistakes.variant import Variant
 from mergescope.analysis.diagnose.verify.case_files import Vectors, vectors
 from mergescope.analysis.diagnose.verify.encoding import examine_live, examine_recorded
 from mergescope.analysis.diagnose.verify.result import Failure, Findings, Verification
@@ -137,6 +139,7 @@ def _verification(tokenizer: Tokenizer, session: Session, findings: Findings) ->
     target = session.target
     for refused in tokenizer.spec.special.refused:
         findings.notes.append(f"No text with {quoted(refused.text)} was sent, since its right ids are not known here.")
+    findings.notes += _runtimes_that_agree(tokenizer, failures)
     return Verification(
         verdict="differs" if failures else "agrees",
         summary=_summary(target.noun, findings, failures, can_be_a_split=bool(tokenizer.spec.split)),
@@ -153,6 +156,17 @@ def _verification(tokenizer: Tokenizer, session: Session, findings: Findings) ->
         tokenizer=tokenizer,
         arguments=target.arguments,
     )
+
+
+def _runtimes_that_agree(tokenizer: Tokenizer, failures: list[Failure]) -> list[str]:
+    """A note if the target gives the ids of another program that reads the same files."""
+    wrong = [failure for failure in failures if failure.ids is not None and failure.printed is None]
+    right = Variant.right(tokenizer)
+    for mistake in other_runtimes(tokenizer) if wrong else ():
+        other = mistake.apply(right)
+        if all(other.encode(failure.text) == failure.ids for failure in wrong):
+            return [f"Each wrong answer shown is that of a program that {mistake.cause.clause}. See `--runtime`."]
+    return []
 
 
 def _summary(noun: str, findings: Findings, failures: list[Failure], can_be_a_split: bool) -> str:

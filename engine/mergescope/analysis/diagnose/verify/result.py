@@ -65,7 +65,8 @@ class Verification(Report):
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(self.summary, "good" if self.verdict == "agrees" else "error", self.verdict.capitalize())
-        yield f"Tested: {self.target}. Reference: {self.tokenizer.name}."
+        reference = f"{self.tokenizer.name}, as {self.tokenizer.spec.about.runtime} reads it"
+        yield f"Tested: {self.target}. Reference: {reference}."
         yield from self.notes
         for cause in (*self.causes, *self.suspects):
             title = f"It {cause.clause}." if cause in self.causes else f"It may be that it {cause.clause}."

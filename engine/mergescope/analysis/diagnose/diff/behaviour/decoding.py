@@ -41,11 +41,12 @@ def _hidden_in_one(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Beh
         return None
     kinds_a, kinds_b = (each.spec.vocabulary.kinds[: len(shared)] for each in (a, b))
     # A reply never holds a token that has a role, such as EOS, and no file decides what llama.cpp retypes by name.
-    # PAD is the exception, since fine-tuning often gives that role to a token that is in use.
-    pads = {a.spec.roles.get("pad")} ^ {b.spec.roles.get("pad")}
     exempt = _with_roles(a.spec) | _with_roles(b.spec)
-    exempt -= pads.difference(a.spec.about.stop_ids, b.spec.about.stop_ids) if same_program(a.spec, b.spec) else set()
-    if not same_program(a.spec, b.spec):
+    if same_program(a.spec, b.spec):
+        # Fine-tuning often makes PAD of a token that is in use.
+        pads_of_one = {a.spec.roles.get("pad")} ^ {b.spec.roles.get("pad")}
+        exempt -= pads_of_one.difference(a.spec.about.stop_ids, b.spec.about.stop_ids)
+    else:
         exempt |= retyped_on_loading(a.spec, _HIDDEN_KINDS) | retyped_on_loading(b.spec, _HIDDEN_KINDS)
     for name, other, hiding, showing in ("B", "A", kinds_b, kinds_a), ("A", "B", kinds_a, kinds_b):
         differing = shared & np.isin(hiding, _HIDDEN_KINDS) & np.isin(showing, [Kind.NORMAL, Kind.USER_DEFINED])

@@ -72,7 +72,8 @@ def _unshared(side: Side, other: Side) -> Iterator[Difference]:
         if text not in theirs:
             has_token = token.id < len(contents) and contents[token.id] == text
             (ordinary_there if has_token else absent_there).append(token)
-    for tokens, fault in (ordinary_there, "does not mark {} as special"), (absent_there, "has no added token {}"):
+    unmarked = "does not mark {} as " + ("special" if all(token.special for token in ordinary_there) else "added")
+    for tokens, fault in (ordinary_there, unmarked), (absent_there, "has no added token {}"):
         if tokens:
             dropped = set(tokens)
             rest = [token for token in side.spec.special.tokens if token not in dropped]

@@ -23,11 +23,12 @@ _FILTERS = (
     "attr|batch|center|count|d|e|escape|filesizeformat|forceescape|format|groupby|max|min|pprint|random|round|"
     "striptags|sum|truncate|unique|urlencode|urlize|wordcount|wordwrap|xmlattr"
 )
+_MAY_SKIP = re.compile(r"\b(?:and|or|elif)\b|[\w)\]']\s+if\b")  # Such a tag may not evaluate all of itself.
 _REACHED = "⁂"  # Put before a tag, to see whether a prompt passes through it.
 
 # Build 9222 of llama.cpp cannot parse a template with one of these.
 _UNPARSED = (
-    (r"//", "the operator"),
+    (r"//|(?:(?<=[(,])|(?<=, ))\*\*", "the operator"),
     (r"\{%\+|\+%\}", "the mark"),
     (r"(?:(?<=\{%)|(?<=\{%-))\s*(?:raw|with|block|autoescape)\b", "the statement"),
     (r"\bsameas (?:true|false|none)\b", "a test without brackets,"),
@@ -47,8 +48,8 @@ _NOT_IN_LM_STUDIO = re.compile(r"\| ?safe\b|\bis (?:not )?sequence\b|\[::-1\]")
 
 
 def unportable_jinja(subject: Subject) -> Iterator[Finding]:
-    code = _STRING.sub("''", _tags_of(subject))
-    yield from _lacking_in_llama_cpp(subject)
+    code = _STRING.sub("''", " ".join(_TAG.findall(JINJA_COMMENT.sub("", subject.template))))
+    yield from _lacking_in_llama_cpp(subject, code)
     yield from _needs_tools_defined(subject)
     lacked = list(dict.fromkeys(" ".join(match.split()) for match in _NOT_IN_LM_STUDIO.findall(code)))
     if subject.gguf and lacked:
@@ -76,10 +77,10 @@ def unportable_jinja(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def _lacking_in_llama_cpp(subject: Subject) -> Iterator[Finding]:
-    tags = _tags_of(subject)
-    unparsed = _constructs_in(tags, _UNPARSED)
-    found = unparsed | _constructs_in(tags, _UNKNOWN)
+def _lacking_in_llama_cpp(subject: Subject, code: str) -> Iterator[Finding]:
+    """`code` is the template's tags, with their strings emptied."""
+    unparsed = _constructs_in(code, _UNPARSED)
+    found = unparsed | _constructs_in(code, _UNKNOWN)
     if not found:
         return
     stops_server = bool(unparsed) or _is_in_every_chat(subject)
@@ -96,13 +97,8 @@ def _lacking_in_llama_cpp(subject: Subject) -> Iterator[Finding]:
     )
 
 
-def _tags_of(subject: Subject) -> str:
-    return " ".join(_TAG.findall(JINJA_COMMENT.sub("", subject.template)))
-
-
-def _constructs_in(tags: str, kinds: tuple[tuple[str, str], ...]) -> dict[str, str]:
+def _constructs_in(code: str, kinds: tuple[tuple[str, str], ...]) -> dict[str, str]:
     """Each text that llama.cpp lacks, with what it is."""
-    code = _STRING.sub("''", tags)
     found = {}
     for pattern, what in kinds:
         for match in re.finditer(pattern, code):
@@ -111,9 +107,13 @@ def _constructs_in(tags: str, kinds: tuple[tuple[str, str], ...]) -> dict[str, s
 
 
 def _is_in_every_chat(subject: Subject) -> bool:
-    """Whether a plain conversation, which llama-server renders as it starts, reaches such a part."""
-    code = JINJA_COMMENT.sub("", subject.template)
-    source = _TAG.sub(lambda tag: _REACHED + tag[0] if _constructs_in(tag[0], _UNKNOWN) else tag[0], code)
+    """Whether a plain conversation, which llama-server renders as it starts, surely reaches such a part."""
+
+    def marked(tag: re.Match[str]) -> str:
+        code = _STRING.sub("''", tag[0])
+        return _REACHED + tag[0] if _constructs_in(code, _UNKNOWN) and not _MAY_SKIP.search(code) else tag[0]
+
+    source = _TAG.sub(marked, JINJA_COMMENT.sub("", subject.template))
     return any(_REACHED in prompt.text for prompt in _plain_prompts(subject, source))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from mergescope.analysis.chat.worker.records import Rendered, Request
 from mergescope.analysis.diagnose.check.faults.chat.tools import tool_request
 from mergescope.analysis.diagnose.check.findings import Finding
-from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.diagnose.check.subject import PROCESSOR_TEMPLATE, Subject
 from mergescope.analysis.diagnose.conversation import (
     QUESTION,
     SYSTEM,
@@ -122,7 +122,7 @@ def _garbling(result: Rendered, needed: str) -> str | None:
 
 def dropped_images(subject: Subject) -> Iterator[Finding]:
     """A model that sees needs a template that writes a placeholder for each image."""
-    if "vision_config" not in subject.json.config or "chat_template.json" in subject.json.files:
+    if "vision_config" not in subject.json.config or PROCESSOR_TEMPLATE in subject.json.files:
         return
     with_image, without = subject.render(request_of("Q", "image"), request_of("Q", "parts"))
     if with_image.error or with_image.text == without.text or "{'type': " in with_image.text:

@@ -42,11 +42,6 @@ def broken_template(subject: Subject) -> Iterator[Finding]:
     yield from _template_not_found(subject)
 
 
-def template_of_ollama(subject: Subject) -> Iterator[Finding]:
-    """It keeps a Go template beside the GGUF, or has a renderer built in, so a sound Jinja template proves little."""
-    raise CannotExamine("only a running Ollama shows it, which `mergescope verify --url` can ask")
-
-
 def _other_language(subject: Subject) -> str | None:
     if is_go_template(subject.template):
         return "a Go template, as in an Ollama Modelfile. Only Ollama reads those, and not from this place"
@@ -108,6 +103,10 @@ def _missing_template(subject: Subject) -> Iterator[Finding]:
     elif subject.json.config and subject.continues_text:
         message = "That is right for a base model. If this is a chat model, its template was lost. Either way, "
         message += "`apply_chat_template` and the chat endpoints of servers fail."
+        unstopped = [each for each in turn_ends if each is not None and each not in subject.spec.about.stop_ids]
+        if unstopped:
+            terminator = name_of(subject.tokenizer, unstopped[0])
+            message += f" A chat's turns may end with {terminator}, which is no stop token."
         title = "There is no chat template"
         yield Finding("template-missing", "note", title, message, _take_original(subject), {"eos": eos}, is_common=True)
         return

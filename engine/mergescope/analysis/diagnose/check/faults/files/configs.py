@@ -60,7 +60,7 @@ class _BadSetting(NamedTuple):
 def unreadable_configs(subject: Subject) -> Iterator[Finding]:
     for name, reason in subject.json.unreadable.items():
         outcome = _OUTCOME_WITHOUT.get(name)
-        if name in (TOKENS_MAP, "added_tokens.json") and "added_tokens_decoder" in subject.json.tokenizer_config:
+        if name in (TOKENS_MAP, "added_tokens.json") and subject.json.tokenizer_config.get("added_tokens_decoder"):
             outcome = "transformers does not need it here, but other programs read it."
         yield Finding(
             "runtime-refuses",

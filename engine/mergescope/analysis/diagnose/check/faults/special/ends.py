@@ -231,10 +231,12 @@ def _post_processor(subject: Subject, before: tuple[int, ...], after: tuple[int,
         return [*starts, {"Sequence": {"id": sequence, "type_id": type_id}}, *ends]
 
     after_texts = [texts[token_id] for token_id in after]
-    # BERT's `[SEP]` also starts the second text. RoBERTa repeats its `</s>`, and like T5 it has only one type.
-    is_like_roberta = bool(before) and after_texts == ["</s>"] and not subject.continues_text
-    second_start = after if is_like_roberta else () if after else before
-    second_type = 0 if after_texts == ["</s>"] else 1
+    second_start = before
+    if before and after_texts == ["</s>"] and not subject.continues_text:
+        second_start = after  # RoBERTa repeats its `</s>`.
+    elif after:
+        second_start = ()  # BERT's `[SEP]` also starts the second text.
+    second_type = 0 if after_texts == ["</s>"] else 1  # RoBERTa and T5 have only one type.
     template = {
         "type": "TemplateProcessing",
         "single": wrapped("A", 0, before),

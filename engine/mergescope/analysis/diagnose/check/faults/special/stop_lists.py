@@ -7,14 +7,14 @@ from mergescope.analysis.diagnose.check.edits import SetJson
 from mergescope.analysis.diagnose.check.faults.chat.tools import tool_request
 from mergescope.analysis.diagnose.check.faults.special.stop_repairs import adding_advice, adding_stop
 from mergescope.analysis.diagnose.check.findings import Finding
-from mergescope.analysis.diagnose.check.stop_ids import configured_ids, stop_ids
+from mergescope.analysis.diagnose.check.stop_ids import GENERATION_CONFIG, configured_ids, stop_ids
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.diagnose.conversation import ANSWER, QUESTION, markers_in, text_between
 from mergescope.analysis.inputs import name_of
 from mergescope.spec import Kind
 
 # The model writes these on its way to the end of a reply.
-_INSIDE_A_REPLY = re.compile(r"</?think(ing)?>|<tool_call>|\[TOOL_CALLS\]|<\|(channel|message|python_tag)\|>")
+INSIDE_A_REPLY = re.compile(r"</?think(ing)?>|<tool_call>|\[TOOL_CALLS\]|<\|(channel|message|python_tag)\|>")
 
 
 def early_stops(subject: Subject) -> Iterator[Finding]:
@@ -23,7 +23,7 @@ def early_stops(subject: Subject) -> Iterator[Finding]:
     # In gpt-oss's format, `<|end|>` closes the reasoning, and `<|return|>` the reply.
     has_channels = "<|return|>" in subject.added_ids and "<|channel|>" in subject.added_ids
     for text, token_id in subject.added_ids.items():
-        if token_id in declared and (_INSIDE_A_REPLY.fullmatch(text) or (has_channels and text == "<|end|>")):
+        if token_id in declared and (INSIDE_A_REPLY.fullmatch(text) or (has_channels and text == "<|end|>")):
             configured = configured_ids(subject.json, "eos")
             edits = []
             if configured and (others := [each for each in configured.ids if each != token_id]):
@@ -53,7 +53,7 @@ def suppressed_stops(subject: Subject) -> Iterator[Finding]:
             "transformers runs on to the length limit.",
             "Take it out of that list.",
             {"terminator": configured.ids[0], "stop_ids": list(configured.ids)},
-            edits=(SetJson("generation_config.json", ("suppress_tokens",), others, "The model must be able to stop."),),
+            edits=(SetJson(GENERATION_CONFIG, ("suppress_tokens",), others, "The model must be able to stop."),),
         )
 
 

@@ -303,8 +303,10 @@ def _eos_not_configured(subject: Subject) -> Finding | None:
     """With no template to go by, training texts end with the tokenizer's EOS, so transformers must stop there."""
     configured = stop_ids(subject.tokenizer).get("transformers")
     eos = subject.spec.roles.get("eos")
-    if configured is None or eos is None or eos in configured or (configured and not subject.continues_text):
+    if configured is None or eos is None or eos in configured:
         return None
+    if configured and not subject.continues_text:
+        return None  # A model that translates or transcribes may rightly stop at another token.
     return Finding(
         "stop-token",
         "warning",

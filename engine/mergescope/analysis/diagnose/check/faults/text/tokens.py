@@ -10,6 +10,7 @@ from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.probes import completions
 from mergescope.analysis.inputs import chips_of, ids_of
+from mergescope.display import counted
 from mergescope.formats.spelling import SINGLE_BYTES
 from mergescope.kernels.tables.index import Index
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -127,7 +128,7 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
     ):
         message = "tiktoken starts from single bytes, and panics on a text that it cannot merge into tokens from them."
         repair = "Give each of the 256 bytes a rank."
-        title = f"The vocabulary lacks {len(absent)} of the 256 bytes"
+        title = f"The vocabulary lacks {counted(len(absent), 'byte')} that text can hold"
         yield Finding("byte-coverage", "warning", title, message, repair, {"bytes": absent})
     subject.require_ids()
     contents = spec.vocabulary.contents
@@ -146,7 +147,7 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
     present = [byte_ids[byte] for byte in damaged if byte_ids[byte] >= 0]
     mistyped = [token_id for token_id in present if subject.gguf and tokenizer.id_to_token(token_id).startswith("<0x")]
     edits: tuple[Edit, ...] = ()
-    title = f"The vocabulary lacks {len(damaged)} of the 256 bytes"
+    title = f"The vocabulary lacks {counted(len(damaged), 'byte')} that text can hold"
     cause = ""
     if misspelled := _misspelled_byte_tokens(tokenizer, list(damaged)):
         cause = f" They are there as {listed(map(quoted, misspelled), 3)}, but a byte's token must be spelled with two "

@@ -1,0 +1,71 @@
+"""The template and the stop strings that Ollama keeps beside a GGUF. The template is read, but cannot be run."""
+
+from collections.abc import Iterator
+
+from mergescope.analysis.diagnose.check.faults.special.stop_lists import INSIDE_A_REPLY
+from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
+from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.diagnose.conversation import ANSWER, markers_in, text_between
+from mergescope.errors import MergescopeError
+from mergescope.report.prose import listed, quoted
+from mergescope.sources import ollama
+
+# Each of these belongs to one chat format, and is a token in every model that was trained with it.
+_TURN_STARTS = ("<|im_start|>", "<|start_header_id|>", "<start_of_turn>")
+
+
+def faulty_modelfile(subject: Subject) -> Iterator[Finding]:
+    name = subject.spec.about.source or ""
+    if not name.startswith(ollama.PREFIX):
+        raise CannotExamine("that needs the model's `ollama:` name")
+    try:
+        modelfile = ollama.modelfile(name)
+    except MergescopeError:
+        raise CannotExamine("its template or its parameters cannot be read") from None
+    yield from _early_stops(subject, modelfile)
+    if not modelfile.has_renderer:
+        yield from _other_template(subject, modelfile)
+    raise CannotExamine("only its markers and stops can be read here, and `verify --url` tests the prompts themselves")
+
+
+def _early_stops(subject: Subject, modelfile: ollama.Modelfile) -> Iterator[Finding]:
+    conversations = subject.conversations
+    # What the model writes between the end of its prompt and its answer.
+    opening = text_between(conversations.answered, conversations.prompt or "\0", ANSWER) or ""
+    early = [stop for stop in modelfile.stops if INSIDE_A_REPLY.fullmatch(stop) or stop in markers_in([opening])]
+    if early:
+        yield Finding(
+            "stop-token",
+            "warning",
+            "Ollama stops in the middle of a reply",
+            f"Its parameter `stop` has {listed(map(quoted, early))}, which the model writes before its answer or its "
+            "tool call is complete. Replies come out empty or cut off.",
+            "Create the model again, without those `PARAMETER stop` lines in its Modelfile.",
+            {"terminator": None, "stop_strings": early, "runtimes": ["ollama"]},
+        )
+
+
+def _other_template(subject: Subject, modelfile: ollama.Modelfile) -> Iterator[Finding]:
+    repair = "Create the model again, with a `TEMPLATE` in the format that it was trained with."
+    written = [marker for marker in _TURN_STARTS if marker in modelfile.template]
+    foreign = [marker for marker in written if marker not in subject.added_ids and marker not in subject.markers]
+    if foreign:
+        yield Finding(
+            "marker-missing",
+            "warning",
+            "Ollama's template is of another chat format",
+            f"It writes {listed(map(quoted, foreign))}, which is no special token of this model.",
+            repair,
+            {"markers": foreign},
+        )
+    elif subject.markers and not any(marker in modelfile.template for marker in subject.markers):
+        what = f"the template {quoted(modelfile.template)}" if modelfile.template else "no template"
+        yield Finding(
+            "template-missing",
+            "note",
+            "Ollama has no chat template of its own for this model",
+            f"Its Modelfile has {what}. A version of Ollama that does not run the GGUF's Jinja then leaves out "
+            f"{listed(map(quoted, subject.markers), 3)}, and the model rambles or never stops.",
+            repair,
+            {"markers": subject.markers[:10]},
+        )

@@ -1,0 +1,56 @@
+"""What Ollama keeps beside a GGUF."""
+
+import hashlib
+import json
+
+import pytest
+
+import mergescope
+from tests.analysis.diagnose.planted import SAMPLES
+
+CHATML = "<|im_start|>user\n{{ .Prompt }}<|im_end|>\n<|im_start|>assistant\n{{ .Response }}<|im_end|>"
+
+
+@pytest.fixture
+def created(tmp_path, monkeypatch):
+    """Stores the sample with these layers, and returns the findings that only those cause."""
+    monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path))
+
+    def blob(data):
+        digest = hashlib.sha256(data).hexdigest()
+        (tmp_path / "blobs").mkdir(exist_ok=True)
+        (tmp_path / f"blobs/sha256-{digest}").write_bytes(data)
+        return f"sha256:{digest}"
+
+    def create(template=None, stop=(), **config):
+        layers = {"model": (SAMPLES / "byte-level.gguf").read_bytes(), "params": json.dumps({"stop": stop}).encode()}
+        if template is not None:
+            layers["template"] = template.encode()
+        entries = [{"mediaType": f"application/vnd.ollama.image.{k}", "digest": blob(v)} for k, v in layers.items()]
+        manifest = tmp_path / "manifests/registry.ollama.ai/library/sample/latest"
+        manifest.parent.mkdir(parents=True)
+        manifest.write_text(json.dumps({"config": {"digest": blob(json.dumps(config).encode())}, "layers": entries}))
+        return [finding.code for finding in mergescope.check("ollama:sample").findings if "Ollama" in finding.title]
+
+    return create
+
+
+@pytest.mark.parametrize(
+    ("settings", "codes"),
+    [
+        ({"template": CHATML, "stop": ["<|im_start|>", "<|im_end|>"]}, []),
+        ({"template": "{{ .Prompt }}", "renderer": "qwen3"}, []),
+        ({"template": "{{ .Prompt }}"}, ["template-missing"]),
+        ({}, ["template-missing"]),
+        ({"template": "<|start_header_id|>user<|end_header_id|>{{ .Prompt }}"}, ["marker-missing"]),
+        ({"template": CHATML, "stop": ["</think>"]}, ["stop-token"]),
+    ],
+)
+def test_a_modelfile(created, settings, codes):
+    assert created(**settings) == codes
+
+
+def test_nothing_is_claimed_of_the_prompts_that_ollama_writes(created):
+    created(CHATML)
+    assert "Modelfile" in " ".join(each.topic for each in mergescope.check("ollama:sample").not_examined)
+    assert "Ollama may write another" in " ".join(mergescope.chat("ollama:sample").warnings)
