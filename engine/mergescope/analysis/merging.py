@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from mergescope.analysis.diagnose.search import encode_all
+from mergescope.analysis.diagnose.search import encode_all, forgiving
 from mergescope.kernels.tables.index import Index, packed
 from mergescope.pipeline.merge_stage import merge_stage_alone
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -58,6 +58,6 @@ def _search_unreachable(tokenizer: Tokenizer) -> NDArray[np.int64]:
     pieces = vocabulary.pieces
     in_use = Index.of(pieces).find(pieces) == np.arange(len(pieces))
     ordinary = np.flatnonzero((vocabulary.kinds == Kind.NORMAL) & in_use)
-    ids, counts = encode_all(merges_only(tokenizer), list(pieces.take(ordinary)))
+    ids, counts = encode_all(forgiving(merges_only(tokenizer)), list(pieces.take(ordinary)))
     last = np.append(ids, -1)[np.cumsum(counts) - 1]
     return ordinary[(counts != 1) | (last != ordinary)]

@@ -16,7 +16,7 @@ PREFIX = "ollama:"
 SERVICE_ROOT = Path("/usr/share/ollama/.ollama/models")
 
 _LAYER = "application/vnd.ollama.image."
-_KINDS = ("model", "template", "params", "config")
+_KINDS = ("model", "template", "system", "params", "config")
 _DEFAULTS = re.compile(r"^(?:(?:registry\.ollama\.ai|ollama\.com)/)?(?:library/)?|:latest$")
 
 
@@ -25,6 +25,7 @@ class Modelfile(NamedTuple):
 
     template: str  # In Go's syntax. Empty if there is none.
     has_renderer: bool  # Ollama has code of its own for this model's prompts.
+    has_system_message: bool
     stops: tuple[str, ...]
 
 
@@ -110,7 +111,8 @@ def modelfile(name: str) -> Modelfile:
         params = read_json(files["params"]) if "params" in files else {}
         config = read_json(files["config"]) if "config" in files else {}
         template = read_text(files["template"]) if "template" in files else ""
-        return Modelfile(template, bool(config.get("renderer")), tuple(map(str, params.get("stop") or ())))
+        stops = tuple(map(str, params.get("stop") or ()))
+        return Modelfile(template, bool(config.get("renderer")), "system" in files, stops)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise MergescopeError(f"{name}: its template or its parameters are damaged.") from error
 

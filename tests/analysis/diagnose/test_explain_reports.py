@@ -481,3 +481,13 @@ def test_a_prompt_that_a_program_wrote_in_place_of_the_template():
     chatting = mergescope.load(SAMPLES / "byte-level.gguf")
     result = mergescope.explain(chatting, "Why?", chatting.encode("User: Why?\nAssistant:"))
     assert "wrote a chat prompt of its own" in result.summary
+
+
+def test_a_continuation_that_is_decoded_alone_loses_its_space():
+    ids = mergescope.load(SCORED).encode("so it", add_special=False)
+    assert "decode it together with its prompt" in mergescope.explain(SCORED, ids=ids, decoded="so it").summary
+
+
+def test_a_broken_character_is_pointed_out_though_no_mistake_gives_the_whole_text():
+    result = mergescope.explain(BYTE_LEVEL, ids=oracle().encode("so 🦙 it is").ids, decoded="so \ufffd is")
+    assert "spans several tokens" in result.summary

@@ -27,7 +27,7 @@ def what_it_needs(template: ChatTemplate, request: Request) -> str:
                 changed = _CHANGES[name](changed)
             if template.render([changed])[0].error is None:
                 cause = _repeated_role(request.messages) if _ALTERNATING in trial else ""
-                return f"{cause}It takes the conversation with {listed(trial)}."
+                return f"{cause}It would take the conversation with {listed(trial)}."
     return ""
 
 

@@ -114,6 +114,11 @@ def template_source(tokenizer: Tokenizer, name: TemplateChoice = None, has_tools
 
 
 def no_template_error(tokenizer: Tokenizer) -> MergescopeError:
+    if tokenizer.spec.about.runtime == "ollama":
+        return MergescopeError(
+            f"The GGUF of {tokenizer.name} has no chat template, and Ollama's own cannot be run here. Give one in "
+            "Jinja, as with `--template`. `mergescope check` looks at Ollama's."
+        )
     return MergescopeError(
         f"{tokenizer.name} has no chat template. Base models have none; for a tokenizer.json, "
         "load tokenizer_config.json or chat_template.jinja with it. Or give a template, as with `--template`."

@@ -1,6 +1,7 @@
 """Finding the shortest text that passes a test, such as "these two tokenizers give different ids"."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -38,6 +39,14 @@ def encode_all(tokenizer: Tokenizer, texts: Texts) -> tuple[NDArray[np.int32], N
         runs.append(ids)
         counts.append(np.diff(ends, prepend=0))
     return np.concatenate(runs), np.concatenate(counts)
+
+
+def forgiving(tokenizer: Tokenizer) -> Tokenizer:
+    """The same tokenizer, but it drops what it has no token for. After many errors, `encode_all` gives up on texts."""
+    fallback = tokenizer.spec.fallback
+    if fallback.otherwise != "error":
+        return tokenizer
+    return tokenizer.replace(fallback=replace(fallback, otherwise="drop"))
 
 
 def disagreement(a: Tokenizer, b: Tokenizer, b_to_a: NDArray[np.int32] | None = None) -> Test:

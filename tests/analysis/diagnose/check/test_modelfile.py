@@ -22,10 +22,9 @@ def created(tmp_path, monkeypatch):
         (tmp_path / f"blobs/sha256-{digest}").write_bytes(data)
         return f"sha256:{digest}"
 
-    def create(template=None, stop=(), **config):
+    def create(template=None, stop=(), system=None, **config):
         layers = {"model": (SAMPLES / "byte-level.gguf").read_bytes(), "params": json.dumps({"stop": stop}).encode()}
-        if template is not None:
-            layers["template"] = template.encode()
+        layers |= {kind: text.encode() for kind, text in {"template": template, "system": system}.items() if text}
         entries = [{"mediaType": f"application/vnd.ollama.image.{k}", "digest": blob(v)} for k, v in layers.items()]
         manifest = tmp_path / "manifests/registry.ollama.ai/library/sample/latest"
         manifest.parent.mkdir(parents=True)
@@ -44,6 +43,9 @@ def created(tmp_path, monkeypatch):
         ({}, ["template-missing"]),
         ({"template": "<|start_header_id|>user<|end_header_id|>{{ .Prompt }}"}, ["marker-missing"]),
         ({"template": CHATML, "stop": ["</think>"]}, ["stop-token"]),
+        ({"template": CHATML, "system": "Be brief."}, ["system-dropped"]),
+        ({"template": "{{ .System }}" + CHATML, "system": "Be brief."}, []),
+        ({"template": "### User:\n{{ .Prompt }}<|im_end|>"}, ["stop-token"]),
     ],
 )
 def test_a_modelfile(created, settings, codes):

@@ -2,11 +2,15 @@
 
 import base64
 import json
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
+import mergescope
 from mergescope import check
+from mergescope.analysis.merging import unreachable_ids
 from tests.analysis.diagnose.planted import (
     END,
     END_OF_TEXT,
@@ -220,3 +224,13 @@ def test_a_normalizer_is_described_though_most_scripts_cannot_be_encoded(tmp_pat
     tokenizer.normalizer = normalizers.Lowercase()
     tokenizer.save(str(tmp_path / "tokenizer.json"))
     assert {"unknown-token", "text-normalized"} <= {finding.code for finding in check(tmp_path).findings}
+
+
+def test_tokens_are_not_called_unreachable_because_many_others_raise_an_error():
+    tokenizer = mergescope.load(SAMPLES / "byte-level.json")
+    vocabulary = tokenizer.spec.vocabulary
+    lacking = replace(vocabulary, pieces=vocabulary.pieces.blanked(np.arange(len(vocabulary)) == ord("e")))
+    strict = tokenizer.replace(vocabulary=lacking, fallback=replace(tokenizer.spec.fallback, otherwise="error"))
+    unreachable = [tokenizer.token_bytes(token_id) for token_id in unreachable_ids(strict).tolist()]
+    assert len(unreachable) > 1000
+    assert [token for token in unreachable if b"e" not in token] == []

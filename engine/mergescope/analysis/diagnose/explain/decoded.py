@@ -109,6 +109,9 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
     if not accounts:
         hint = sign_of_a_shift(tokenizer, ids, decoded) or _first_difference(tokenizer, ids, right, decoded)
         summary = f"No known mistake gives exactly this text. {hint}"
+        character = right[position : position + 1]
+        if decoded.startswith("\ufffd", position) and _spans_tokens(tokenizer, ids, character):
+            summary += " That character spans several tokens, and may have been printed before all had come."
         return DecodingExplanation("unexplained", summary, ids, decoded, right, tokenizer, position=position)
 
     likeliest, style = accounts[0]
@@ -134,6 +137,10 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
     return DecodingExplanation(
         "explained", summary, ids, decoded, right, tokenizer, causes, tuple(alternatives), position, tuple(notes)
     )
+
+
+def _spans_tokens(tokenizer: Tokenizer, ids: list[int], character: str) -> bool:
+    return not any(character.encode() in tokenizer.token_bytes(token_id) for token_id in set(ids))
 
 
 def _without_timestamps(tokenizer: Tokenizer, ids: list[int]) -> str | None:
@@ -180,6 +187,11 @@ def _about_right_text(tokenizer: Tokenizer, ids: list[int]) -> str:
             )
     if set(ids[-1:]) & {*tokenizer.spec.about.stop_ids, tokenizer.spec.roles.get("pad")}:
         return "This is the right text. It ends with a stop or PAD token, which `skip_special_tokens` leaves out."
+    if ids and tokenizer.spec.decoding.strip_first_space and tokenizer.token_bytes(ids[0]).startswith(b" "):
+        return (
+            f"This is the right text. Decoding takes the space of {name_of(tokenizer, ids[0])} for the dummy one, and "
+            "drops it. To keep the space before a continuation, decode it together with its prompt."
+        )
     return "This is the right text."
 
 

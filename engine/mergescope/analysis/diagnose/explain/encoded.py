@@ -12,7 +12,6 @@ from mergescope.analysis.diagnose.explain.headline import (
     headline_of_right_ids,
     headline_without_a_cause,
 )
-from mergescope.analysis.diagnose.explain.prompts import Prompts
 from mergescope.analysis.diagnose.explain.ranking import likeliest_accounts
 from mergescope.analysis.diagnose.explain.remarks import fault_in_the_files, notes_on_right_ids
 from mergescope.analysis.diagnose.explain.rivals import Rival, causes_of, confirmation_of, rivals_of
@@ -91,7 +90,7 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     runtimes = list(other_runtimes(tokenizer))
     if given == right:
         summary = headline_of_right_ids(tokenizer, trace, runtimes) + fault_in_the_files(file, "encoding")
-        notes += (*Prompts(tokenizer, text).note_on_a_plain_text(), *notes_on_right_ids(tokenizer, trace))
+        notes += tuple(notes_on_right_ids(tokenizer, trace))
         return Explanation("right", summary, text, given, right, file, notes=notes)
 
     body = trace.ids[trace.causes != Cause.WRAP].tolist()

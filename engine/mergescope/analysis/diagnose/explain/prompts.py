@@ -74,15 +74,6 @@ class Prompts:
             clause = f"wrote the prompt without the chat template's {markers}, as {quoted(received)}"
             yield _PROMPT(clause, editing_text(lambda _: received))
 
-    def note_on_a_plain_text(self) -> Iterator[str]:
-        """A sentence if the model has a template, and the text has none of its markers."""
-        expected = markers_in([self._rendered(request_of("QAN", "plain"))])
-        if expected and not self._markers:
-            yield (
-                f"The text has none of the chat template's markers, such as {quoted(expected[-1])}. If this is a chat "
-                "model, it will not answer as it should, or stop, unless its prompt is written with the template."
-            )
-
     def advice_on(self, received: str) -> str:
         """Where to look if the program got another text than this one."""
         if not self._markers:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
 from mergescope.analysis.diagnose.check.examination import Aspect, faults_in
+from mergescope.analysis.diagnose.conversation import markers_in
 from mergescope.analysis.diagnose.mistakes.evidence import token_names
-from mergescope.analysis.inputs import name_of
+from mergescope.analysis.inputs import as_text, name_of
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause, Trace
 from mergescope.report.prose import quoted
@@ -34,6 +35,14 @@ def fault_in_the_files(tokenizer: Tokenizer, aspect: Aspect) -> str:
 def notes_on_right_ids(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     spec = tokenizer.spec
     ids = trace.ids.tolist()
+    template = spec.about.chat_templates.get("default", "")
+    added = {as_text(token.text): token.id for token in spec.special.tokens if token.id != spec.roles.get("bos")}
+    markers = [added[marker] for marker in markers_in([template]) if marker in added]
+    if markers and set(markers).isdisjoint(ids):
+        yield (
+            f"The text has none of the chat template's markers, such as {name_of(tokenizer, markers[0])}. If this is a "
+            "chat model, it will not answer as it should, or stop, unless its prompt is written with the template."
+        )
     if spec.about.format == "sentencepiece" and Cause.UNKNOWN in trace.causes:
         yield RARE_CHARACTERS
     if isinstance(spec.model, Bpe) and spec.model.unit == "byte" and spec.about.format != "tiktoken":
@@ -44,7 +53,6 @@ def notes_on_right_ids(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
         return
     bos = spec.roles.get("bos")
     eos = spec.roles.get("eos")
-    template = spec.about.chat_templates.get("default", "")
     if bos is not None and bos not in ids and "bos_token" in template:
         yield f"Only the chat template adds {name_of(tokenizer, bos)}, so a plain prompt like this one has no BOS."
     if spec.wrap.before:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope.analysis.diagnose.diff.merging.pairing import Pairing
-from mergescope.analysis.diagnose.search import encode_all
+from mergescope.analysis.diagnose.search import encode_all, forgiving
 from mergescope.analysis.merging import has_affixes, merges_only
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Bpe
@@ -86,7 +86,7 @@ def merged_alone(pairing: Pairing, rows: Rows, wanted: NDArray[np.int32]) -> tup
     """
     model = pairing.a.spec.model
     assert isinstance(model, Bpe)
-    tokenizer = merges_only(pairing.a, replace(model, merges=rows))
+    tokenizer = forgiving(merges_only(pairing.a, replace(model, merges=rows)))
     distinct, places = np.unique(wanted, return_inverse=True)
     ids, counts = encode_all(tokenizer, list(pairing.symbols.take(distinct)))
     starts = (np.cumsum(counts) - counts)[places]

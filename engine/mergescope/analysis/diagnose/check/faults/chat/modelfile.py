@@ -1,5 +1,6 @@
 """The template and the stop strings that Ollama keeps beside a GGUF. The template is read, but cannot be run."""
 
+import re
 from collections.abc import Iterator
 
 from mergescope.analysis.diagnose.check.faults.special.stop_lists import INSIDE_A_REPLY
@@ -12,6 +13,7 @@ from mergescope.sources import ollama
 
 # Each of these belongs to one chat format, and is a token in every model that was trained with it.
 _TURN_STARTS = ("<|im_start|>", "<|start_header_id|>", "<start_of_turn>")
+_HEADING = re.compile(r"(?im)^(?:#+ )?(?:user|human|instruction):")
 
 
 def faulty_modelfile(subject: Subject) -> Iterator[Finding]:
@@ -25,6 +27,8 @@ def faulty_modelfile(subject: Subject) -> Iterator[Finding]:
     yield from _early_stops(subject, modelfile)
     if not modelfile.has_renderer:
         yield from _other_template(subject, modelfile)
+        yield from _dropped_system(modelfile)
+        yield from _unstopped_heading(modelfile)
     raise CannotExamine("only its markers and stops can be read here, and `verify --url` tests the prompts themselves")
 
 
@@ -68,4 +72,31 @@ def _other_template(subject: Subject, modelfile: ollama.Modelfile) -> Iterator[F
             f"{listed(map(quoted, subject.markers), 3)}, and the model rambles or never stops.",
             repair,
             {"markers": subject.markers[:10]},
+        )
+
+
+def _dropped_system(modelfile: ollama.Modelfile) -> Iterator[Finding]:
+    template = modelfile.template
+    if modelfile.has_system_message and template and ".System" not in template and ".Messages" not in template:
+        yield Finding(
+            "system-dropped",
+            "warning",
+            "Ollama's template has no place for the system message",
+            f"The Modelfile sets `SYSTEM`, but its template, {quoted(template)}, never writes `.System`.",
+            "Create the model again, with `{{ .System }}` in its `TEMPLATE`.",
+            {"template": template[:1000]},
+        )
+
+
+def _unstopped_heading(modelfile: ollama.Modelfile) -> Iterator[Finding]:
+    heading = _HEADING.search(modelfile.template)
+    if heading and not modelfile.stops:
+        yield Finding(
+            "stop-token",
+            "note",
+            "Ollama has no stop string for its template's headings",
+            f"A turn starts with the plain text {quoted(heading[0])}, and the Modelfile has no `PARAMETER stop`. If "
+            "the model writes no EOS, it goes on to ask and answer questions by itself.",
+            "Create the model again, with a `PARAMETER stop` for each heading.",
+            {"terminator": None, "stop_strings": [], "runtimes": ["ollama"]},
         )

@@ -21,7 +21,7 @@ _MOST_TEMPLATES = 8
 def broken_template(subject: Subject) -> Iterator[Finding]:
     if not subject.template:
         yield from _missing_template(subject)
-        raise CannotExamine("there is none")
+        raise CannotExamine("the GGUF has none" if subject.gguf else "there is none")
     if subject.names_built_in_template:
         raise CannotExamine(f"the file only names one of llama.cpp's, {quoted(subject.template)}")
     yield from _invalid_named_templates(subject)

@@ -130,6 +130,7 @@ def _missing(subject: Subject, role: str, token_id: int, family: str) -> Finding
     before = (token_id,) if role == "bos" else subject.spec.wrap.before
     after = (token_id,) if role == "eos" else subject.spec.wrap.after
     edits = tuple(wrap_edits(subject, before, after, f"Models of the {family} family need it."))
+    is_asked_for = subject.json.tokenizer_config.get(f"add_{role}_token") is True  # Some programs go by that.
     repair = f"Turn `add_{role}_token` on."
     if subject.has_tokenizer_json:
         repair = f"Make the `post_processor` of tokenizer.json add it, and set `add_{role}_token` to true."
@@ -138,7 +139,7 @@ def _missing(subject: Subject, role: str, token_id: int, family: str) -> Finding
     return Finding(
         f"{role}-missing",
         "warning",
-        f"{role.upper()} is never added",
+        f"{role.upper()} is not added by every program" if is_asked_for else f"{role.upper()} is never added",
         f"This is the vocabulary of {family}, whose models were trained with {name_of(tokenizer, token_id)} {place} "
         f"every text. {nobody}, so results get worse with no warning.",
         repair,

@@ -12,7 +12,7 @@ import numpy as np
 from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.diagnose.conversation import looks_like_marker
-from mergescope.analysis.diagnose.search import encode_all
+from mergescope.analysis.diagnose.search import encode_all, forgiving
 from mergescope.analysis.inputs import as_text, chips_of, ids_of
 from mergescope.pipeline.merge_stage import merge_stage_alone
 from mergescope.pipeline.settings import has_dummy_space
@@ -99,5 +99,5 @@ def _whole_texts(subject: Subject) -> dict[int, bytes]:
 def _not_given(tokenizer: Tokenizer, texts: dict[int, bytes]) -> list[int]:
     """The ids that are not among those of their own text."""
     wanted = np.fromiter(texts, np.int64, len(texts))
-    ids, counts = encode_all(tokenizer, list(texts.values()))
+    ids, counts = encode_all(forgiving(tokenizer), list(texts.values()))
     return np.setdiff1d(wanted, ids[ids == np.repeat(wanted, counts)]).tolist()
