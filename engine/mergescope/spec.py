@@ -328,6 +328,9 @@ class Decoding:
     strip_first_space: bool = False  # The dummy space, which may follow a leading BOS.
     strip_last_space: bool = False  # The space that a final suffix decodes to.
     clean_spaces: bool = False  # The runtime tidies spaces around punctuation. Reported, never applied.
+    # SentencePiece's rules for rewriting decoded text, and what it prints for the unknown token. Also never applied.
+    denormalizer: bytes = field(default=b"", repr=False)
+    unknown_text: bytes | None = None
 
 
 RefusalCode = Literal[

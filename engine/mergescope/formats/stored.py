@@ -80,6 +80,7 @@ def _number_at(value: Any, *keys: str) -> int | None:
 @dataclass(frozen=True, eq=False)
 class StoredBin(Stored):
     layout: str  # The program that writes this layout of tokenizer.bin.
+    misfits: tuple[str, ...] = ()  # Sentences on what that program would misread, and mergescope makes up for.
 
 
 def stored_gguf(spec: Spec) -> StoredGguf | None:
@@ -111,6 +112,11 @@ def stored_refusals(spec: Spec) -> tuple[Refusal, ...]:
     """Each reason why llama.cpp would not open the file. Other formats have none."""
     gguf = stored_gguf(spec)
     return gguf.refusals if gguf else ()
+
+
+def stored_misfits(spec: Spec) -> tuple[str, ...]:
+    """What llama2.c would misread in a tokenizer.bin. Other formats have nothing."""
+    return spec.about.stored.misfits if isinstance(spec.about.stored, StoredBin) else ()
 
 
 def stored_json(spec: Spec) -> StoredJson:

@@ -26,6 +26,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, str, str | None]]] = {
         "unk_id": (40, "int32", "0"),
         "bos_id": (41, "int32", "1"),
         "eos_id": (42, "int32", "2"),
+        "unk_surface": (44, "bytes", r" \342\201\207 "),
         "unk_piece": (45, "bytes", "<unk>"),
         "bos_piece": (46, "bytes", None),
         "eos_piece": (47, "bytes", None),

@@ -95,6 +95,8 @@ def read_alone(file: File) -> Spec:
         decoding=Decoding(
             strip_first_space=normalizer.add_dummy_prefix and not as_suffix,
             strip_last_space=normalizer.add_dummy_prefix and as_suffix,
+            denormalizer=proto.denormalizer_spec.precompiled_charsmap,
+            unknown_text=trainer.unk_surface,
         ),
         roles=roles,
         refusal=refusals[0]._replace(message=f"{file.name} {refusals[0].message}.") if refusals else None,
@@ -175,7 +177,8 @@ def _refusals(
     if (byte_ids < 0).any() if trainer.byte_fallback else Kind.BYTE in kinds:
         yield refused(f"has {len(_ids(kinds, Kind.BYTE))} byte pieces with byte_fallback={trainer.byte_fallback}")
     if not np.isfinite(scores).all():
-        yield Refusal(f"has a score that is not a finite number, at id {np.argmin(np.isfinite(scores))}")
+        fault = f"has a score that is not a finite number, at id {np.argmin(np.isfinite(scores))}"
+        yield Refusal(fault) if trainer.model_type in (BPE, CHAR, WORD) else refused(fault)
     if not is_well_formed(proto.normalizer_spec.precompiled_charsmap):
         yield refused("has a broken character map")
     if trainer.model_type == BPE:

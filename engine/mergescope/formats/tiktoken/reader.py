@@ -34,7 +34,8 @@ def read(file: File, beside: Mapping[str, File]) -> Spec:
     spec = configs.applied(replace(spec, about=replace(about, stop_ids=stop_ids(spec))))
     if family:
         return spec
-    reason = f"A rank file holds no split pattern, and these {len(tokens):,} ranks are not of a known family."
+    count = np.count_nonzero(tokens.lengths)
+    reason = f"A rank file holds no split pattern, and these {count:,} ranks are not of a known family."
     return replace(spec, refusal=Refusal(f"{file.name} cannot be run. {reason} {ASK_FOR_SPLIT}", "needs-split"))
 
 

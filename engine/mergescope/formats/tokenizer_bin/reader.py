@@ -88,7 +88,7 @@ def _scored(file: File, records: Records, header: int | None) -> Spec:
         return _llama2_of_july_2023(file, records)
     has_llama_bytes = list(tokens.take(_BYTE_IDS)) == list(spelling.BYTE_NAMES)
     if has_llama_bytes or (header is not None and header != len(tokens)):
-        return _llama2(file, records)
+        return _llama2(file, records, header)
     return _for_browsing(file, tokens, scores, "It does not say which tokens are special, or how spaces are treated.")
 
 
@@ -111,7 +111,7 @@ def _about(file: File, layout: str, runtime: Runtime, scheme: str = SCHEME, note
     return About(title_of(file), "tokenizer.bin", runtime, scheme, (file.name,), path_of(file), notes, stored=stored)
 
 
-def _llama2(file: File, records: Records) -> Spec:
+def _llama2(file: File, records: Records, header: int | None) -> Spec:
     spellings, scores, _ = records
     notes = []
     tokens = spelling.with_spaces(spellings)
@@ -125,11 +125,13 @@ def _llama2(file: File, records: Records) -> Spec:
     named_ids = np.where(is_named, byte_ids, -1)
     if not all(is_named):
         notes.append("llama2.c takes ids 3 to 258 for the bytes, but here they are not all such.")
+    if header is not None and header < (longest := int(spellings.lengths.max())):
+        notes.append(f"Its header says that the longest token has {header} bytes, but one has {longest}.")
     vocabulary = _llama2_vocabulary(spellings, tokens, scores)
     vocabulary.kinds[named_ids[named_ids >= 0]] = Kind.BYTE
     about = _about(file, "llama2.c", "llama2.c", "BPE by score, with byte fallback")
     return Spec(
-        replace(about, notes=tuple(notes), stop_ids=(_LLAMA_ROLES["eos"],)),
+        replace(about, stored=StoredBin("llama2.c", tuple(notes)), notes=tuple(notes), stop_ids=(_LLAMA_ROLES["eos"],)),
         replace(vocabulary, contents=spelling.with_bytes(vocabulary.contents, named_ids)),
         Bpe(None, "character", broken_utf8="continuation"),
         normalize=(_STOP_AT_NUL, Prepend(" ")),

@@ -197,3 +197,14 @@ def test_tools_of_unusual_shapes(tmp_path):
     assert {"an empty list of tools", "a tool without a description"} < findings["request-refused"].evidence[
         "problems"
     ].keys()
+
+
+def test_a_request_that_recurses_without_end_hides_no_other(tmp_path):
+    endless = "{% macro again() %}{{ again() }}{% endmacro %}{{ again() if messages[0].role == 'developer' }}"
+    found = mergescope.check(gguf_with(tmp_path, endless + TOOLS)).findings
+    assert "the role `developer`" in next(each for each in found if each.code == "request-refused").evidence["problems"]
+
+
+def test_reasoning_is_not_called_removed_because_the_last_turn_ends_otherwise(tmp_path):
+    template = CHATML + "{{ '<|endoftext|>' if messages[-1].role == 'assistant' }}{# </think> #}"
+    assert "reasoning" not in [finding.code for finding in mergescope.check(gguf_with(tmp_path, template)).findings]

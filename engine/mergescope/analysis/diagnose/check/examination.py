@@ -21,6 +21,7 @@ from mergescope.analysis.diagnose.check.faults.files import (
     container,
     embedding,
     lengths,
+    leniency,
     loaders,
     other_programs,
     readers,
@@ -75,6 +76,10 @@ def _is_gguf(subject: Subject) -> bool:
 
 def _is_rank_file(subject: Subject) -> bool:
     return subject.spec.about.format == "tiktoken"
+
+
+def _has_plain_files(subject: Subject) -> bool:
+    return subject.spec.about.format.startswith(("tokenizer.bin", "vocab."))
 
 
 def _has_tokenizer_json(subject: Subject) -> bool:
@@ -139,6 +144,7 @@ _TOPICS = (
             readers.needless_type_ids,
         ),
     ),
+    _Topic("layout of the files", _has_plain_files, (), (leniency.misread_by_llama2_c, leniency.misread_first_lines)),
     _Topic("file's name", _is_rank_file, (), (readers.ranks_as_model_file,)),
     _Topic("agreement of the vocabulary files", _has_two_vocabularies, (), (companions.second_vocabulary,)),
     _Topic(
@@ -164,6 +170,7 @@ _TOPICS = (
             roles.conflicting_roles,
             roles.misplaced_roles,
             roles.wrong_padding,
+            roles.words_in_roles,
             roles.missing_roles,
             roles.default_roles,
             roles.pad_is_eos,

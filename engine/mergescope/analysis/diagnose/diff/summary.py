@@ -8,6 +8,7 @@ from mergescope.analysis.diagnose.diff.evidence import Evidence
 from mergescope.analysis.diagnose.diff.files import file_differences
 from mergescope.analysis.diagnose.diff.vocabularies import Vocabularies
 from mergescope.display import counted
+from mergescope.formats.stored import stored_misfits
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed
 from mergescope.spec import Unigram
@@ -118,6 +119,9 @@ def _same(a: Tokenizer, b: Tokenizer, evidence: Evidence, vocabularies: Vocabula
         yield f"For a caller that pads or cuts, {'; '.join(defaults)}."
     if in_files := list(file_differences(a, b)):
         yield f"For other programs it may matter that {'; '.join(in_files)}."
+    for name, each in ("A", a), ("B", b):
+        if misfits := stored_misfits(each.spec):
+            yield f"llama2.c itself would misread {name}. {misfits[0]}"
     special_in_a = {token.id: token.special for token in a.spec.special.tokens}
     if count := sum(special_in_a.get(token.id, token.special) != token.special for token in b.spec.special.tokens):
         yield f"With `parse_special` off, they differ on {counted(count, 'added token')}."

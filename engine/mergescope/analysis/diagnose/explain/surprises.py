@@ -230,7 +230,8 @@ def _lone_spaces(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     elif has_dummy_space(tokenizer.spec) and spelled.startswith(b" ") and _is_a_changing_marker(tokenizer, trace.data):
         first = name_of(tokenizer, body[0])
         yield f"the first, {first}, holds the dummy space, so the same text gets other ids after a newline"
-    if trace.data.endswith(b" ") and tokenizer.token_bytes(body[-1]) == b" ":
+    keeps_last_space = trace.data.endswith(b" ") and ids_of(tokenizer, trace.data.rstrip(b" ")) != body
+    if keeps_last_space and tokenizer.token_bytes(body[-1]) == b" ":
         yield f"the space at the end has no word to join, and so is a token of its own, {name_of(tokenizer, body[-1])}"
 
 

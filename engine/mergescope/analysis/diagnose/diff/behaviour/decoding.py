@@ -30,6 +30,7 @@ def compare_decoding(a: Tokenizer, b: Tokenizer) -> Behaviour:
     if not shared.any():
         return Behaviour("decode", "unknown", "no id holds the same token in both")
     found = _hidden_in_one(a, b, shared) or _other_text(a, b, shared) or _tidied_in_one(a, b) or compare_decoders(a, b)
+    found = found or _other_rules(a, b)
     if found:
         return found
     scope = "every token" if shared.all() else "every token that has one id in both"
@@ -84,6 +85,17 @@ def _other_text(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Behavi
         ids = ids_of(a, text)
         if ids and ids == ids_of(b, text) and a.decode(ids) != b.decode(ids):
             return _differs(a, b, ids, "A and B treat the dummy space differently when they decode")
+    return None
+
+
+def _other_rules(a: Tokenizer, b: Tokenizer) -> Behaviour | None:
+    """A SentencePiece model may say how to rewrite decoded text, and how to print the unknown token."""
+    first = a.spec.decoding
+    second = b.spec.decoding
+    if first.unknown_text != second.unknown_text and None not in (first.unknown_text, second.unknown_text):
+        return Behaviour("decode", "differs", "A and B print the unknown token in different ways (`unk_surface`)")
+    if first.denormalizer != second.denormalizer:
+        return Behaviour("decode", "unknown", "their rules for rewriting decoded text differ, and are not run here")
     return None
 
 

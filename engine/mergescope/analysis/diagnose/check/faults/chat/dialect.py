@@ -41,6 +41,7 @@ _UNKNOWN = (
     (r"\|\s*map(?=\(\s*'')", "a filter's name in"),
     (r"(?<![\w.])(?:dict|cycler|joiner)(?=\()", "the function"),
     (r"\*\*", "the operator"),
+    (r"sort_keys ?= ?[Tt]rue", "the argument"),
     (r"(?<='') ?%(?!\})", "a text that is formatted with"),
     (r"(?:(?<=\{%)|(?<=\{%-))\s*call\b", "the statement"),
 )

@@ -37,16 +37,18 @@ def handled_reasoning(subject: Subject) -> Iterator[Finding]:
         yield _habit("The generation prompt ends with `<think>`", message, "Parse replies as if they began with it.")
     thoughtful = message_of("assistant", f"<think>\n{_THOUGHT}\n</think>\n\n{ANSWER}", conversations.style)
     question, follow_up = request_of("QN", conversations.style).messages
-    last, earlier = subject.render(
-        Request([question, thoughtful], add_generation_prompt=False), Request([question, thoughtful, follow_up])
+    answered = Request([question, thoughtful], add_generation_prompt=False)
+    last, switched_on, earlier = subject.render(
+        answered, answered._replace(arguments={"enable_thinking": True}), Request([question, thoughtful, follow_up])
     )
     if ANSWER in last.text and _THOUGHT not in last.text:
+        repair = "To fine-tune, use a template that keeps the text between `<think>` and `</think>`."
         yield _habit(
             "The chat template removes the reasoning from every answer",
             "That includes the last answer, so a model that is fine-tuned with it is shown no reasoning.",
-            "To fine-tune, use a template that keeps the text between `<think>` and `</think>`.",
+            "To fine-tune, set `enable_thinking` to true." if _THOUGHT in switched_on.text else repair,
         )
-    elif ANSWER in earlier.text and not earlier.text.startswith(last.text.rstrip()):
+    elif ANSWER in earlier.text and _THOUGHT not in earlier.text:
         yield _habit(
             "The chat template removes the reasoning from earlier answers",
             "So a longer chat does not start with the tokens of a shorter one. Prompt caches miss, and loss masks "

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from mergescope.analysis.chat.sandbox import BrokenTemplateError
 from mergescope.analysis.chat.worker.records import Rendered, Request
 from mergescope.analysis.diagnose.check.faults.chat.tools import tool_request
 from mergescope.analysis.diagnose.check.findings import Finding
@@ -17,6 +18,12 @@ from mergescope.analysis.diagnose.conversation import (
 )
 from mergescope.report.prose import listed
 
+# For each style that some templates need, what a plain chat is to them.
+_LACKING_IN_PLAIN = {
+    "parts": "content as a plain string",
+    "tools": "a chat without tools",
+    "reasoning": "an earlier answer without reasoning",
+}
 _PLAIN = {"type": "string", "description": "A thing."}
 
 
@@ -37,7 +44,7 @@ _UNUSUAL_TOOLS: dict[str, dict[str, Any]] = {
 def unusual_requests(subject: Subject) -> Iterator[Finding]:
     """One note for the requests that clients do send, and that the template turns down or garbles."""
     requests = dict(_unusual(subject))
-    results = subject.render(*(request for request, _ in requests.values()))
+    results = _rendered(subject, [request for request, _ in requests.values()])
     problems = dict(_empty_tools(subject))
     for (name, (_, needed)), result in zip(requests.items(), results, strict=True):
         if problem := _garbling(result, needed):
@@ -55,6 +62,17 @@ def unusual_requests(subject: Subject) -> Iterator[Finding]:
         )
 
 
+def _rendered(subject: Subject, requests: list[Request]) -> list[Rendered]:
+    """A request that makes the template pass a limit, as by endless recursion, is refused like any other."""
+    try:
+        return subject.chat_template.render(requests)
+    except BrokenTemplateError as error:
+        if len(requests) == 1:
+            return [Rendered(error=error.cause)]
+    half = len(requests) // 2
+    return _rendered(subject, requests[:half]) + _rendered(subject, requests[half:])
+
+
 def _empty_tools(subject: Subject) -> Iterator[tuple[str, str]]:
     request = request_of("Q", subject.conversations.style)
     without, with_empty = subject.render(request, request._replace(tools=[]))
@@ -68,8 +86,8 @@ def _empty_tools(subject: Subject) -> Iterator[tuple[str, str]]:
 def _unusual(subject: Subject) -> Iterator[tuple[str, tuple[Request, str]]]:
     """Each kind of request, with an example and a text that must reach the prompt."""
     style = subject.conversations.style
-    if style == "parts":
-        yield "content as a plain string", (request_of("Q", "plain"), QUESTION)
+    if style in _LACKING_IN_PLAIN:
+        yield _LACKING_IN_PLAIN[style], (request_of("QAN", "plain"), QUESTION)
     if subject.conversations.with_system is None:
         yield "a system message", (request_of("SQ", style), SYSTEM)
     yield "two messages in a row from the user", (request_of("QN", style), QUESTION)

@@ -24,6 +24,7 @@ _ARGUMENTS = ("sheep", "goats")
 _RESULTS = ("Seventeen", "Nineteen")
 _TOOL_TOKEN = re.compile(r"(?i)[<\[].*tool.?call")
 _SAFE_TEXT = "It writes `&#34;` for a quote, which is no JSON. Joining a text to one that is marked `safe` does this."
+_IN_PYTHON = "That is so in Python's Jinja, which llama-cpp-python uses. llama.cpp's own engine may differ."
 _CHANGES_A_LIST = re.compile(r"\.(append|pop)\(")
 
 
@@ -55,11 +56,16 @@ def failing_tools(subject: Subject) -> Iterator[Finding]:
         return
     offer = request_of("Q", subject.conversations.style)._replace(tools=[TOOL])
     offered, called, called_twice = subject.render(offer, tool_request(subject), tool_request(subject, 2))
-    problem = _problem_with_offer(offered) or _problem_with_calls(subject, called, called_twice)
-    if problem:
-        severity, title, message = problem
-        if subject.gguf and _CHANGES_A_LIST.search(subject.template):
-            severity = "note"  # llama.cpp allows that, so what was seen here may happen only in transformers.
+    with_offer = _problem_with_offer(offered)
+    problems = [with_offer] if with_offer else []
+    if not with_offer or with_offer[0] == "note":
+        problems += filter(None, [_problem_with_calls(subject, called, called_twice)])
+    for severity, title, message in problems:
+        # A template that lists no tools may not be meant for calls either. llama.cpp allows changing a list.
+        if (with_offer and with_offer[0] == "note") or (subject.gguf and _CHANGES_A_LIST.search(subject.template)):
+            severity = "note"
+        if subject.gguf:
+            message = f"{message.rstrip('.')}. {_IN_PYTHON}"
         repair = "Correct the template. `mergescope chat` shows what it makes of a request."
         yield Finding("tool-calls", severity, f"The chat template {title}", message, repair, {})
 
@@ -103,7 +109,7 @@ def _problem_with_calls(subject: Subject, called: Rendered, twice: Rendered) -> 
         return "note", "drops the assistant's tool calls", "It leaves out `tool_calls`, so a result has no call."
     if not twice.error and not all(text in twice.text for text in (*_ARGUMENTS, *_RESULTS)):
         return "note", "drops one of two tool calls", "Of calls that are made at once, it writes only one."
-    if "{'what': " in called.text:
+    if "{'what': 'sheep'" in called.text:
         return "note", "writes a call's arguments as Python does", "They need `tojson`, to be JSON with its quotes."
     (unprompted,) = subject.render(tool_request(subject)._replace(add_generation_prompt=False))
     if unprompted.text == called.text and _ends_with_stop_token(subject, called.text):

@@ -15,6 +15,8 @@ def space_before_mask(subject: Subject) -> Iterator[Finding]:
     mask = subject.spec.roles.get("mask", subject.usual_token("mask"))
     if mask is None or subject.gguf or subject.continues_text or subject.tokenizer.token_to_id("<bos>") is not None:
         return
+    if subject.spec.about.runtime == "sentencepiece":
+        return  # It has no such flag.
     mask_text = tokenizer.id_to_token(mask)
     text = f"It is {mask_text}"
     ids = ids_of(tokenizer, text) or []

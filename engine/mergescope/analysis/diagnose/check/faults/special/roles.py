@@ -198,6 +198,23 @@ def wrong_padding(subject: Subject) -> Iterator[Finding]:
     )
 
 
+def words_in_roles(subject: Subject) -> Iterator[Finding]:
+    """These two kinds of GGUF put SEP or the unknown token into the model's input."""
+    if not subject.gguf or subject.gguf.model not in ("bert", "t5"):
+        return
+    for role, name in ("sep", "SEP"), ("unk", "The unknown token"):
+        token_id = subject.spec.roles.get(role)
+        if token_id is not None and subject.is_ordinary_text(token_id):
+            yield Finding(
+                "role-wrong",
+                "warning",
+                f"{name} is ordinary text",
+                f"{name} is {name_of(subject.tokenizer, token_id)}, so the model gets that word in its place.",
+                subject.copy_from_original("the special ids"),
+                {"role": role, "listed_id": token_id},
+            )
+
+
 def missing_roles(subject: Subject) -> Iterator[Finding]:
     config = subject.json.tokenizer_config
     if not config or not subject.continues_text:

@@ -103,7 +103,7 @@ def _changing_spaces(subject: Subject, words: list[str]) -> Iterator[Finding]:
     if _round_trip(subject, "a the a") != "a the a":
         return
     # With `normalized`, a token is matched with the dummy space before it, and tokenizers 0.22 decodes it without.
-    adds_space = any(isinstance(step, Prepend) for step in subject.spec.normalize)
+    adds_space = subject.has_tokenizer_json and any(isinstance(step, Prepend) for step in subject.spec.normalize)
     swallowing = {as_text(token.text) for token in subject.spec.special.tokens if token.normalized and adds_space}
     for word in words:
         text = f"a {word} a"

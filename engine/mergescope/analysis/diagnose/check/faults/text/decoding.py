@@ -188,12 +188,14 @@ def hidden_tokens(subject: Subject) -> Iterator[Finding]:
         return
     names = listed((name_of(subject.tokenizer, token_id) for token_id in hidden[:4]), 4, len(hidden))
     if subject.gguf:
-        cause = f"{names} have the type `control`, and llama.cpp leaves such tokens out of a reply"
+        cause = f"The file gives {names} the type `control`, and llama.cpp leaves such tokens out of a plain completion"
         repair = "Give them the type `user-defined`."
     else:
-        cause = f"{names} are marked `special`, so `skip_special_tokens`, which servers use, leaves them out of a reply"
+        cause = f"The files mark {names} as `special`, so `skip_special_tokens`, which servers use, hides that"
         repair = "Set `special` to false for these tokens, or decode replies without skipping special tokens."
-    outcome = "Reasoning runs into the answer, and tool calls are not recognised." if tags else "Text goes missing."
+    outcome = "A program that looks for such a tag finds no reasoning or no call." if tags else "Text goes missing."
+    if tags and subject.gguf:
+        outcome += " llama-server's chat endpoint keeps the tags that it parses."
     yield Finding(
         "hidden-token",
         # In transformers the caller chooses whether special tokens are shown.

@@ -63,9 +63,24 @@ def missing_unknown_token(subject: Subject) -> Iterator[Finding]:
     )
 
 
+def _no_unknown_line(subject: Subject) -> Iterator[Finding]:
+    if not subject.tokenizer.refusal and ids_of(subject.tokenizer, _RARE_TEXT) is None:
+        yield Finding(
+            "unknown-token",
+            "warning",
+            "There is no unknown token",
+            f"vocab.txt has no line for it. A character that has no token, as in {quoted(_RARE_TEXT)}, makes "
+            "tokenizers raise an error.",
+            "Get vocab.txt again. If a line such as `[UNK]` was lost, every later id is wrong too.",
+            {"text": _RARE_TEXT, "ids": None},
+        )
+
+
 def misnamed_unknown_token(subject: Subject) -> Iterator[Finding]:
     """vocab.txt names no roles, so loaders look for BERT's names unless a config gives others."""
     tokenizer = subject.tokenizer
+    if subject.spec.about.format == "vocab.txt" and tokenizer.token_to_id("<unk>") is None:
+        yield from _no_unknown_line(subject)
     is_bare = subject.spec.about.format == "vocab.txt" and "unk_token" not in subject.json.tokenizer_config
     if is_bare and tokenizer.token_to_id("<unk>") is not None and b"[UNK]" not in subject.spec.vocabulary.pieces:
         yield Finding(

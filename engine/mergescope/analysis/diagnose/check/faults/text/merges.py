@@ -123,13 +123,15 @@ def repeated_merges(subject: Subject) -> Iterator[Finding]:
         return
     ranks = np.flatnonzero(pairs == repeated[0]).tolist()
     left, right, _ = (name_of(subject.tokenizer, token_id) for token_id in model.merges[ranks[0]].tolist())
+    outcome = f"{subject.spec.about.runtime} goes by the first place, but tokenizers would go by the later one."
+    if model.repeated_pair == "last":
+        outcome = f"{subject.spec.about.runtime} goes by the later place, so that pair merges too late."
     yield Finding(
         "merge-invalid",
         # llama.cpp, like the trainer, goes by the first place.
         "warning" if model.repeated_pair == "last" else "note",
         f"The list of merges repeats {counted(len(repeated), 'pair')}",
-        f"Merges {ranks[0]} and {ranks[-1]} both join {left} and {right}. tokenizers goes by the later place, so that "
-        "pair merges too late and words get other ids than before. Joining two lists of merges does this.",
+        f"Merges {ranks[0]} and {ranks[-1]} both join {left} and {right}. {outcome} Joining two lists does this.",
         "Keep only the first place of each pair.",
         {"count": len(repeated), "ranks": ranks[:MOST_LISTED]},
     )
@@ -195,7 +197,8 @@ def reversed_scores(subject: Subject) -> Iterator[Finding]:
     """SentencePiece numbers its tokens from the highest score down, and the highest score merges first."""
     model = subject.spec.model
     vocabulary = subject.spec.vocabulary
-    if not subject.gguf or not isinstance(model, Bpe) or model.merges is not None or vocabulary.scores is None:
+    by_score = isinstance(model, Unigram) or (isinstance(model, Bpe) and model.merges is None)
+    if not by_score or vocabulary.scores is None:
         return
     steps = np.diff(vocabulary.scores[vocabulary.kinds == Kind.NORMAL])
     rising = int((steps > 0).sum())
@@ -204,8 +207,8 @@ def reversed_scores(subject: Subject) -> Iterator[Finding]:
             "flat-scores",
             "error",
             "The scores are in reverse order",
-            f"The highest score merges first, and in {subject.family.name} the scores fall as the ids rise. Here "
-            f"{rising:,} of them rise, so the rarest merges come first. Storing ranks as scores does this.",
+            f"The highest score wins, and in {subject.family.name} the scores fall as the ids rise. Here "
+            f"{rising:,} of them rise, so the rarest tokens win. Storing ranks as scores does this.",
             subject.copy_from_original("the scores"),
             {"rising": rising},
         )
@@ -239,7 +242,9 @@ def unreachable_tokens(subject: Subject) -> Iterator[Finding]:
     evidence = {"count": len(ids), "ids": ids[: 10 * MOST_LISTED].tolist()}
     ordinary = int((subject.spec.vocabulary.kinds == Kind.NORMAL).sum())
     has_merges = model.merges is not None and len(model.merges) > 0
-    if has_merges and len(ids) > _MOST_UNREACHABLE_SHARE * ordinary:
+    # Where scores imply the merges, most tokens go unbuilt only if their parts are lost.
+    most_share = _MOST_UNREACHABLE_SHARE if has_merges else 0.5
+    if (has_merges or model.merges is None) and len(ids) > most_share * ordinary:
         yield Finding(
             "merges-missing",
             "warning",

@@ -18,6 +18,7 @@ from mergescope.report.prose import listed, quoted
 from mergescope.spec import Bpe, Kind, Unigram
 from mergescope.strings import Strings
 
+_MOST_FREE_RANKS = 256  # A rank file may leave some for special tokens, which it does not list.
 _UTF8_BYTES = [*range(0xC0), *range(0xC2, 0xF5)]
 
 
@@ -54,11 +55,12 @@ def gaps(subject: Subject) -> Iterator[Finding]:
     vocabulary = subject.spec.vocabulary
     if isinstance(stored := subject.key("tokens"), Strings):
         yield from _empty_tokens(np.flatnonzero(stored.lengths == 0).tolist())
-    if not subject.has_tokenizer_json and not subject.spec.about.format.startswith("vocab."):
+    is_rank_file = subject.spec.about.format == "tiktoken"
+    if not subject.has_tokenizer_json and not subject.spec.about.format.startswith("vocab.") and not is_rank_file:
         return
     last_ordinary = int(np.flatnonzero(vocabulary.kinds == Kind.NORMAL).max(initial=0))
     ids = np.flatnonzero(vocabulary.spellings.lengths[:last_ordinary] == 0).tolist()
-    if ids:
+    if len(ids) > (_MOST_FREE_RANKS if is_rank_file else 0):
         cause = ""
         if subject.spec.about.format.startswith("vocab.txt"):
             cause = f" Line {ids[0] + 1:,} of vocab.txt is empty, or holds only whitespace, such as U+2028."

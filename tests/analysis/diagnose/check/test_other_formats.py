@@ -1,0 +1,48 @@
+"""`check` and `diff` on the formats that hold a vocabulary and little else."""
+
+import codecs
+import struct
+
+import pytest
+
+import mergescope
+from mergescope.formats.sentencepiece.proto import message_class
+from tests.analysis.diagnose.planted import SAMPLES, loud
+from tests.oracles.common import load, train_sentencepiece
+
+WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "a", "##a"]
+
+
+def test_a_header_that_makes_llama2_c_overrun_its_buffer(tmp_path):
+    data = (SAMPLES / "tokenizer.bin").read_bytes()
+    (tmp_path / "tokenizer.bin").write_bytes(struct.pack("<I", 2) + data[4:])
+    assert not loud(SAMPLES / "tokenizer.bin")
+    assert "longest token has 2 bytes" in loud(tmp_path / "tokenizer.bin")["invalid-setting"].message
+    assert "would misread B" in mergescope.diff(SAMPLES / "tokenizer.bin", tmp_path / "tokenizer.bin").summary
+
+
+@pytest.mark.parametrize(
+    ("data", "code"),
+    [
+        (codecs.BOM_UTF8 + "\n".join(WORDS).encode(), "invalid-setting"),
+        ("\n".join(word for word in WORDS if word != "[UNK]").encode(), "unknown-token"),
+    ],
+)
+def test_a_damaged_vocab_txt(tmp_path, data, code):
+    (tmp_path / "vocab.txt").write_bytes(data)
+    assert code in loud(tmp_path / "vocab.txt")
+
+
+def test_user_defined_symbols_of_sentencepiece_have_no_flags_to_lack():
+    model = train_sentencepiece(model_type="bpe", user_defined_symbols=["foo", "<mask>"])
+    assert {"lossy-decode", "mask-space"}.isdisjoint(loud(load("a.model", model)))
+
+
+def test_two_sentencepiece_models_that_decode_by_other_rules():
+    data = train_sentencepiece(model_type="bpe")
+    surfaced = message_class().FromString(data)
+    surfaced.trainer_spec.unk_surface = b"?"
+    rewriting = message_class().FromString(data)
+    rewriting.denormalizer_spec.precompiled_charsmap = rewriting.normalizer_spec.precompiled_charsmap
+    others = [load("b.model", each.SerializeToString()) for each in (surfaced, rewriting)]
+    assert [mergescope.diff(load("a.model", data), other).decode for other in others] == ["differs", "unknown"]
