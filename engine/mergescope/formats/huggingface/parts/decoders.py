@@ -1,6 +1,7 @@
 """Decoders, resolved once into what each token stands for."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -31,16 +32,11 @@ class DecoderChain:
 
     def __init__(self, node: Node | None = None) -> None:
         self.changes: list[Callable[[Strings], Strings]] = []
-        self._settings: dict[str, bool] = {}
+        self.decoding = Decoding()  # The part of decoding that applies to the whole text, and not to each token.
         self._growth = 1.0
         self._fused = False  # The tokens have been joined, so that a later decoder sees one text.
         if node:
             self._read(node)
-
-    @property
-    def decoding(self) -> Decoding:
-        """The part of decoding that applies to the whole text, and not to each token."""
-        return Decoding(**self._settings)
 
     def contents(self, spellings: Strings, *, plain: bool = False) -> Strings:
         """Return what each spelling decodes to. Set `plain` for added tokens, which never use GPT-2's alphabet."""
@@ -68,14 +64,14 @@ class DecoderChain:
                 self._replace(pattern.source, node["content"].get(str))
             case "Metaspace":
                 self._replace(node["replacement"].character(), " ")
-                self._settings["strip_first_space"] = prepend_scheme(node) != "never"
+                self.decoding = replace(self.decoding, strip_first_space=prepend_scheme(node) != "never")
             case "WordPiece":
                 self.changes.append(partial(_as_words, node["prefix"].get(str).encode()))
-                self._settings["strip_first_space"] = True
-                self._settings["clean_spaces"] = node["cleanup"].get(bool, True)
+                self.decoding = replace(self.decoding, strip_first_space=True)
+                self.decoding = replace(self.decoding, clean_spaces=node["cleanup"].get(bool, True))
             case "BPEDecoder":
                 self._replace(node["suffix"].get(str), " ")
-                self._settings["strip_last_space"] = True
+                self.decoding = replace(self.decoding, strip_last_space=True)
             case "CTC":
                 # CTC drops repeated tokens when it reads a model's frames. Here they stay, as text has double letters.
                 if node["cleanup"].get(bool, True):
@@ -97,9 +93,9 @@ class DecoderChain:
             self.changes.append(partial(_stripped, character.encode(), start, stop))
         elif self._fused and character == " " and max(start, stop) <= 1:
             if start:
-                self._settings["strip_first_space"] = True
+                self.decoding = replace(self.decoding, strip_first_space=True)
             if stop:
-                self._settings["strip_last_space"] = True
+                self.decoding = replace(self.decoding, strip_last_space=True)
         else:
             raise Inexact("has a decoder that strips more than a space from the text")
 
