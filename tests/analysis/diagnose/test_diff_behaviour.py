@@ -269,3 +269,13 @@ def test_a_template_that_only_a_processor_finds_is_a_difference(tmp_path):
 def test_the_closing_command_tells_two_files_of_one_name_apart(tmp_path):
     files = [folder(tmp_path / name) / "tokenizer.json" for name in ("old", "new")]
     assert "mergescope diff ./old/tokenizer.json ./new/tokenizer.json" in mergescope.diff(*files).markdown()
+
+
+def test_stop_strings_are_compared_past_those_that_a_message_lists(tmp_path):
+    folders = [model_folder(tmp_path / name, stops=[END]) for name in "abc"]
+    for path, strings in zip(folders, ["abcdefg", "abcdefh", "gfedcbaa"], strict=True):
+        (path / "generation_config.json").write_text(json.dumps({"eos_token_id": END, "stop_strings": list(strings)}))
+    difference = mergescope.diff(folders[0], folders[1])
+    assert difference.stop == "differs"
+    assert "`stop_strings` has `g` only in A and `h` only in B" in difference.summary
+    assert mergescope.diff(folders[0], folders[2]).stop == "same"

@@ -6,7 +6,7 @@ from mergescope.analysis.diagnose.check.stop_ids import stop_ids
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
 from mergescope.analysis.diagnose.diff.vocabularies import same_token_at_each_id
 from mergescope.analysis.inputs import name_of
-from mergescope.formats.stored import stored_json
+from mergescope.formats.stored import JsonObject, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.blocks import Table
 from mergescope.report.prose import listed, quoted
@@ -92,13 +92,17 @@ def _other_in_vllm(first: _Stops, second: _Stops) -> list[str]:
 def _other_strings(a: Tokenizer, b: Tokenizer) -> list[str]:
     """A clause if two generation_config.json files ask to stop at different texts."""
     configs = [stored_json(each.spec).generation_config for each in (a, b)]
-    strings = []
-    for config in configs:
-        value = config.get("stop_strings") or []
-        strings.append(listed(sorted(quoted(str(text)) for text in (value if isinstance(value, list) else [value]))))
-    if not all(configs) or strings[0] == strings[1]:
+    if not all(configs):
         return []
-    return [f"`stop_strings` has {strings[0]} in A and {strings[1]} in B"]
+    in_a, in_b = map(_stop_strings, configs)
+    only = {"A": in_a - in_b, "B": in_b - in_a}
+    parts = [f"{listed(map(quoted, sorted(texts)))} only in {side}" for side, texts in only.items() if texts]
+    return [f"`stop_strings` has {' and '.join(parts)}"] if parts else []
+
+
+def _stop_strings(config: JsonObject) -> set[str]:
+    value = config.get("stop_strings") or []
+    return set(map(str, value if isinstance(value, list) else [value]))
 
 
 def _other_token(first: _Stops, second: _Stops) -> list[str]:
