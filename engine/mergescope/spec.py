@@ -54,7 +54,8 @@ Runtime = Literal[
     "mergescope",
 ]
 LLAMA_CPP_RUNTIMES: tuple[Runtime, ...] = ("llama.cpp", "ollama")  # Ollama runs llama.cpp.
-TOKENIZERS_RUNTIMES: tuple[Runtime, ...] = ("tokenizers", "transformers", "transformers-4", "transformers-5")
+TRANSFORMERS_VERSIONS: tuple[Runtime, ...] = ("transformers-4", "transformers-5")
+TOKENIZERS_RUNTIMES: tuple[Runtime, ...] = ("tokenizers", "transformers", *TRANSFORMERS_VERSIONS)
 
 
 class _ArrayEnumType(EnumType):
@@ -292,6 +293,11 @@ class Lookup:
 
 
 Model = Bpe | Unigram | LongestMatch | Lookup
+
+
+def cuts_by_score(model: Model) -> bool:
+    """Whether the tokens' scores decide how a word is cut."""
+    return isinstance(model, Unigram) or (isinstance(model, Bpe) and model.merges is None)
 
 
 @dataclass(frozen=True)

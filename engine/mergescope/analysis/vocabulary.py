@@ -13,7 +13,7 @@ from mergescope.kernels.tables.index import packed
 from mergescope.pipeline.merge_stage import merge_stage_alone
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.merge_steps import MergeSteps
-from mergescope.spec import Bpe, Kind, Spec, Unigram, Vocabulary
+from mergescope.spec import Bpe, Kind, Spec, Vocabulary, cuts_by_score
 from mergescope.strings import Strings
 
 Column = TypeVar("Column")
@@ -143,8 +143,7 @@ def ranks(tokenizer: Tokenizer) -> NDArray[np.int32] | None:
 
 def scores(tokenizer: Tokenizer) -> NDArray[np.float64] | None:
     """None unless they decide anything. Converters often fill them with one value."""
-    model = tokenizer.spec.model
-    used = isinstance(model, Unigram) or (isinstance(model, Bpe) and model.merges is None)
+    used = cuts_by_score(tokenizer.spec.model)
     return tokenizer.spec.vocabulary.scores if used and not is_ranked_by_id(tokenizer.spec) else None
 
 

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from mergescope.errors import MergescopeError
 from mergescope.limits import MAX_MERGES, MAX_STEPS, MAX_TOKEN_BYTES, MAX_TOKENS
-from mergescope.spec import Bpe, Spec, Unigram
+from mergescope.spec import Bpe, Spec, Unigram, cuts_by_score
 from mergescope.strings import Strings
 
 
@@ -47,7 +47,7 @@ def validate(spec: Spec) -> None:
     if fallback.byte_ids is not None:
         _require(len(fallback.byte_ids) == 256, "byte fallback needs one id for each of the 256 bytes")
         check_ids(fallback.byte_ids, "a byte token", count, lowest=-1)
-    if isinstance(model, Unigram) or (isinstance(model, Bpe) and model.merges is None):
+    if cuts_by_score(model):
         _require(scores is not None and len(scores) == count, "it merges by score, but not every token has one")
         _require(scores is not None and not np.isnan(scores).any(), "a token's score is not a number")
     if isinstance(model, Unigram):

@@ -67,8 +67,11 @@ def null_fields(request: Request, rendered: Rendered) -> list[str]:
 
 def _printed_by_python(source: str, request: Request, rendered: Rendered) -> str | None:
     """The first list or object in Python's notation that is no part of the request's own strings, such as code."""
+    printed = list(islice(_PRINTED_BY_PYTHON.finditer(rendered.text), _MOST_PRINTED))
+    if not printed:
+        return None
     given = json.dumps(request, ensure_ascii=False) + source
-    for found in islice(_PRINTED_BY_PYTHON.finditer(rendered.text), _MOST_PRINTED):
+    for found in printed:
         # Only the start is compared, since a template may have escaped something in the rest.
         if (found["list"] or found["object"]) not in given:
             return found[0]

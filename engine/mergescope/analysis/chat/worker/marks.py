@@ -17,11 +17,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from mergescope.analysis.chat.worker.media import is_media
-from mergescope.analysis.chat.worker.records import REASONING_KEYS, FieldName, Message, Request
+from mergescope.analysis.chat.worker.records import REASONING_KEYS, TEXT_KEYS, FieldName, Message, Request
 
 # ASCII without letters, which passes unchanged through `tojson`, `upper` and Python's `repr`.
 _MARK = re.compile(r"~7306149:(\d{1,9})~")
-_TEXT_KEYS = ("text", "thinking")  # Of a part of a message's content.
 _CONTENT_KEYS = ("text", "value", "parts", "message", "refusal")  # Where other formats keep a message's content.
 _NEARBY = 80  # Characters of markup that may stand between two arguments of a call.
 
@@ -146,7 +145,7 @@ class RequestMarker:
         if "type" not in part and "text" not in part and not is_media(part):  # One item of a tool's result.
             return self._object(part, index, "content")
         field: FieldName = "reasoning" if part.get("type") in ("thinking", "reasoning") else "content"
-        return part | {key: self._text(part[key], index, field) for key in _TEXT_KEYS if isinstance(part.get(key), str)}
+        return part | {key: self._text(part[key], index, field) for key in TEXT_KEYS if isinstance(part.get(key), str)}
 
     def _tool(self, tool: dict[str, Any]) -> dict[str, Any]:
         """Marks a tool's description alone, since a template may branch on any string of a schema."""

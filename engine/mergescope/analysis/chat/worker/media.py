@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from mergescope.analysis.chat.worker.records import FieldName, Request
+from mergescope.analysis.chat.worker.records import TEXT_KEYS, FieldName, Request
 from mergescope.analysis.chat.worker.rendering import PAST_A_LIMIT
 
 _MEDIA_KEYS = ("image", "image_url", "audio", "video")
@@ -13,7 +13,7 @@ _MOST_TRIED = 8  # Each takes another render, and a template treats such message
 
 def is_media(part: Any) -> bool:
     """Whether a part of a message's content stands for something other than text."""
-    if not isinstance(part, dict) or any(isinstance(part.get(key), str) for key in ("text", "thinking")):
+    if not isinstance(part, dict) or any(isinstance(part.get(key), str) for key in TEXT_KEYS):
         return False
     return part.get("type") != "text" if "type" in part else any(key in part for key in _MEDIA_KEYS)
 

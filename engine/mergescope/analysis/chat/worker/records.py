@@ -8,6 +8,7 @@ Message = dict[str, Any]
 
 # The names under which a message may hold its reasoning, in the order in which transformers looks for it.
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+TEXT_KEYS = ("text", "thinking")  # Of a part of a message's content.
 
 # The roles of the turns that a model writes. Gemma's templates also take "model".
 ANSWER_ROLES = ("assistant", "model")

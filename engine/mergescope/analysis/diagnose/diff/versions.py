@@ -10,8 +10,7 @@ from mergescope.analysis.diagnose.diff.vocabularies import compare_vocabularies
 from mergescope.formats.stored import stored_json
 from mergescope.loading import runtimes, with_runtime
 from mergescope.pipeline.tokenizer import Tokenizer
-
-_VERSIONS = ("transformers-4", "transformers-5")
+from mergescope.spec import TRANSFORMERS_VERSIONS
 
 
 def deciding_version(a: Tokenizer, b: Tokenizer) -> tuple[str | None, str]:
@@ -20,7 +19,7 @@ def deciding_version(a: Tokenizer, b: Tokenizer) -> tuple[str | None, str]:
     are_folders = all(stored_json(each.spec).tokenizer_config for each in (a, b))
     if is_chosen or not are_folders or _settings(a) == _settings(b):
         return None, ""
-    versions = [version for version in _VERSIONS if version in runtimes(a) and version in runtimes(b)]
+    versions = [version for version in TRANSFORMERS_VERSIONS if version in runtimes(a) and version in runtimes(b)]
     by_default = _verdict(a, b)
     if by_default == "same":
         for version in versions:

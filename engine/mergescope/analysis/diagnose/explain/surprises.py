@@ -236,8 +236,10 @@ def _lone_spaces(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
 
 
 def _is_a_changing_marker(tokenizer: Tokenizer, data: bytes) -> bool:
+    if data[:1] not in _MARKER_STARTS:
+        return False
     alone = ids_of(tokenizer, data) or []
-    return data[:1] in _MARKER_STARTS and (ids_of(tokenizer, b"a\n" + data) or alone)[-len(alone) :] != alone
+    return (ids_of(tokenizer, b"a\n" + data) or alone)[-len(alone) :] != alone
 
 
 def _split_characters(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:

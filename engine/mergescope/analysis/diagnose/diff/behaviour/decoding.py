@@ -16,12 +16,11 @@ from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.blocks import Table
 from mergescope.report.prose import listed, quoted
-from mergescope.spec import Kind, Spec
+from mergescope.spec import TRANSFORMERS_VERSIONS, Kind, Spec
 
 _HIDDEN_KINDS = [Kind.CONTROL, Kind.UNKNOWN]
 # These formats store no token types, so they cannot say which tokens a reply hides.
 _UNTYPED_FORMATS = ("tokenizer.bin", "tiktoken")
-_VERSIONS = ("transformers-4", "transformers-5")
 
 
 def compare_decoding(a: Tokenizer, b: Tokenizer) -> Behaviour:
@@ -102,7 +101,7 @@ def _other_rules(a: Tokenizer, b: Tokenizer) -> Behaviour | None:
 def _tidied_in_one(a: Tokenizer, b: Tokenizer) -> Behaviour | None:
     """Programs have defaults of their own for this, so only two files or versions of one program are compared."""
     tidy_a, tidy_b = (_tidies(each.spec) for each in (a, b))
-    are_versions = all(each.spec.about.runtime in _VERSIONS for each in (a, b))
+    are_versions = all(each.spec.about.runtime in TRANSFORMERS_VERSIONS for each in (a, b))
     if not (are_versions or same_program(a.spec, b.spec)) or tidy_a == tidy_b:
         return None
     name, other = ("A", "B") if tidy_a else ("B", "A")
@@ -111,7 +110,7 @@ def _tidied_in_one(a: Tokenizer, b: Tokenizer) -> Behaviour | None:
 
 
 def _tidies(spec: Spec) -> bool:
-    if spec.about.runtime in _VERSIONS:
+    if spec.about.runtime in TRANSFORMERS_VERSIONS:
         return spec.decoding.clean_spaces or transformers_tidies(spec)
     return spec.decoding.clean_spaces or stored_json(spec).tokenizer_config.get("clean_up_tokenization_spaces") is True
 

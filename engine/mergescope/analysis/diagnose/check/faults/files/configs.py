@@ -77,15 +77,20 @@ def byte_order_marks(subject: Subject) -> Iterator[Finding]:
     for name, file in subject.json.files.items():
         if name.endswith((".json", ".jinja")) and file.read(0, 3).startswith(marks):
             is_json = name.endswith(".json")
-            yield Finding(
-                "invalid-setting",
-                "warning",
-                f"{name} starts with a byte order mark",
-                "Some editors on Windows put one at the start of a file. "
-                + ("transformers cannot parse such JSON." if is_json else "It ends up at the start of every prompt."),
-                "Save the file as UTF-8 without that mark.",
-                {"file": name},
-            )
+            outcome = "transformers cannot parse such JSON." if is_json else "It ends up at the start of every prompt."
+            yield byte_order_mark(name, outcome)
+
+
+def byte_order_mark(name: str, outcome: str) -> Finding:
+    """The finding for a file that starts with one. `outcome` is a sentence on what that does to its reader."""
+    return Finding(
+        "invalid-setting",
+        "warning",
+        f"{name} starts with a byte order mark",
+        f"Some editors on Windows put one at the start of a file. {outcome}",
+        "Save the file as UTF-8 without that mark.",
+        {"file": name},
+    )
 
 
 def invalid_settings(subject: Subject) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Iterator
 from pathlib import Path
 
+from mergescope.analysis.diagnose.check.faults.files.configs import byte_order_mark
 from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.formats.files import LocalFile
@@ -35,14 +36,7 @@ def misread_first_lines(subject: Subject) -> Iterator[Finding]:
             continue
         start = LocalFile(path).read(0, len("#version"))
         if start.startswith(codecs.BOM_UTF8):
-            yield Finding(
-                "invalid-setting",
-                "warning",
-                f"{name} starts with a byte order mark",
-                f"Some editors on Windows put one at the start of a file. {outcome}",
-                "Save the file as UTF-8 without that mark.",
-                {"file": name},
-            )
+            yield byte_order_mark(name, outcome)
         elif name == "merges.txt" and about.format.startswith("vocab.json") and start != b"#version":
             yield Finding(
                 "reader-support",

@@ -18,7 +18,7 @@ from mergescope.display import counted
 from mergescope.formats.stored import stored_refusals
 from mergescope.kernels.tables.index import Index
 from mergescope.report.prose import listed, quoted
-from mergescope.spec import TOKENIZERS_RUNTIMES, Bpe, Kind, Spec, Unigram
+from mergescope.spec import TOKENIZERS_RUNTIMES, Bpe, Kind, Spec, cuts_by_score
 from mergescope.strings import Strings
 
 # Healthy vocabularies have up to a few hundredths of their tokens out of the merges' reach.
@@ -160,8 +160,7 @@ def appended_scores(subject: Subject) -> Iterator[Finding]:
 def flat_scores(subject: Subject) -> Iterator[Finding]:
     tokenizer = subject.tokenizer
     spec = subject.spec
-    by_score = isinstance(spec.model, Unigram) or (isinstance(spec.model, Bpe) and spec.model.merges is None)
-    if not by_score or spec.vocabulary.scores is None:
+    if not cuts_by_score(spec.model) or spec.vocabulary.scores is None:
         return
     scores = spec.vocabulary.scores[spec.vocabulary.kinds == Kind.NORMAL]
     # Added tokens that were typed as normal may have a score of their own.
@@ -195,10 +194,8 @@ def flat_scores(subject: Subject) -> Iterator[Finding]:
 
 def reversed_scores(subject: Subject) -> Iterator[Finding]:
     """SentencePiece numbers its tokens from the highest score down, and the highest score merges first."""
-    model = subject.spec.model
     vocabulary = subject.spec.vocabulary
-    by_score = isinstance(model, Unigram) or (isinstance(model, Bpe) and model.merges is None)
-    if not by_score or vocabulary.scores is None:
+    if not cuts_by_score(subject.spec.model) or vocabulary.scores is None:
         return
     steps = np.diff(vocabulary.scores[vocabulary.kinds == Kind.NORMAL])
     rising = int((steps > 0).sum())
