@@ -66,14 +66,13 @@ def test_a_field_is_called_invalid_exactly_if_the_real_library_refuses_it(seed):
     tokenizer.enable_truncation(9)
     tokenizer.enable_padding()
     rng = random.Random(seed)
-    for _ in range(25):
+    for _ in range(40):
         document = json.loads(tokenizer.to_str())
-        parts = [value for key, value in document.items() if key != "model"]
-        owner, key = rng.choice([(owner, key) for owner, key in places_in(parts) if isinstance(owner[key], int)])
-        if rng.random() < 0.5:
+        places = [place for place in places_in(document) if place[0] is not document["model"]["vocab"]]
+        owner, key = rng.choice([(owner, key) for owner, key in places if type(owner[key]) in (int, bool)])
+        owner[key] = rng.choice([None, -1, 1.5, "left", [], ...])
+        if owner[key] is ...:
             del owner[key]
-        else:
-            owner[key] = None
         try:
             tokenizers.Tokenizer.from_str(json.dumps(document))
             is_refused = False

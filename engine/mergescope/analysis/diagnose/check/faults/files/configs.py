@@ -8,7 +8,7 @@ from types import UnionType
 from typing import Any, NamedTuple
 
 from mergescope.analysis.diagnose.check.edits import REMOVED, JsonPath, SetJson
-from mergescope.analysis.diagnose.check.faults.files.fields import faulty_fields
+from mergescope.analysis.diagnose.check.faults.files.fields import faulty_fields, is_count
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.stop_ids import GENERATION_CONFIG, model_configs
 from mergescope.analysis.diagnose.check.subject import (
@@ -94,7 +94,7 @@ def byte_order_mark(name: str, outcome: str) -> Finding:
 
 
 def invalid_settings(subject: Subject) -> Iterator[Finding]:
-    if subject.has_tokenizer_json and subject.json.tokenizer.get("version", "1.0") == "1.0":
+    if subject.has_tokenizer_json and subject.json.tokenizer.get("version") in (None, "1.0"):
         yield from _findings(TOKENIZER_JSON, _in_tokenizer_json(subject), "error", _TOKENIZERS_FAILS)
     yield from _findings(TOKENIZER_CONFIG, _in_tokenizer_config(subject), "error", _TRANSFORMERS_FAILS)
     for file, settings in model_configs(subject.json).items():
@@ -124,7 +124,7 @@ def _in_tokenizer_json(subject: Subject) -> Iterator[_BadSetting]:
     yield from _incomplete_added_tokens(subject)
     for key, part, names in islice(faulty_fields(subject.json), _MOST_FAULTY_PARTS):
         problem = f"has {part} without a valid {listed(map(quoted, names))}"
-        yield _BadSetting(key, problem, "Give each a value of the right type, as the original file has.")
+        yield _BadSetting(key, problem, "Give each a valid value, as the original file has.")
     for stage in ("normalizer", "pre_tokenizer", "post_processor", "decoder"):
         for step in subject.json.steps(stage):
             kind = step.get("type")
@@ -141,13 +141,11 @@ def _in_tokenizer_json(subject: Subject) -> Iterator[_BadSetting]:
 def _incomplete_added_tokens(subject: Subject) -> Iterator[_BadSetting]:
     tokens = {token.text.decode(errors="replace"): token for token in subject.spec.special.tokens}
     entries = subject.json.tokenizer.get("added_tokens") or ()
-    required = {"id": int, **dict.fromkeys(_TOKEN_FLAGS, bool)}
-    gaps = [
-        (place, key)
-        for place, entry in enumerate(entries)
-        for key, kind in required.items()
-        if type(entry.get(key)) is not kind
-    ]
+    gaps = []
+    for place, entry in enumerate(entries):
+        if not is_count(entry.get("id")):
+            gaps.append((place, "id"))
+        gaps += [(place, flag) for flag in _TOKEN_FLAGS if type(entry.get(flag)) is not bool]
     if not gaps:
         return
     first = entries[gaps[0][0]]

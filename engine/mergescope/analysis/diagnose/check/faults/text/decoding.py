@@ -8,9 +8,10 @@ import numpy as np
 from mergescope.analysis.diagnose.check.edits import Edit, Retype, SetJson, SetKey
 from mergescope.analysis.diagnose.check.faults.files.embedding import PLACEHOLDER
 from mergescope.analysis.diagnose.check.faults.text.spelling import space_mark
-from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
+from mergescope.analysis.diagnose.check.findings import MOST_LISTED, CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.conversation import looks_like_marker
+from mergescope.analysis.explore.runtime_decoding import printed_by_decoder
 from mergescope.analysis.inputs import as_text, ids_of, name_of
 from mergescope.analysis.merging import has_affixes
 from mergescope.formats import spelling
@@ -66,6 +67,13 @@ def wrong_decoder(subject: Subject) -> Iterator[Finding]:
     """The decoder of a tokenizer.json does not undo what its pre-tokenizer does."""
     if not subject.has_tokenizer_json:
         return
+    yield from _lacking_step(subject)
+    is_in_use = subject.json.tokenizer.get("decoder") and subject.spec.about.format == "tokenizer.json"
+    if is_in_use and printed_by_decoder(subject.tokenizer, []) is None:
+        raise CannotExamine("a step of the file's decoder cannot be run here")
+
+
+def _lacking_step(subject: Subject) -> Iterator[Finding]:
     steps = subject.json.steps("decoder")
     types = [step.get("type") for step in steps]
     model = subject.spec.model
