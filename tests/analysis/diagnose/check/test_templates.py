@@ -185,6 +185,15 @@ def test_a_tool_call_that_ends_with_another_token(tmp_path):
     assert not loud(write(tmp_path / "b.gguf", keys | {"eom_token_id": END + 1}))
 
 
+def test_a_tool_call_that_only_the_start_of_its_result_ends(tmp_path):
+    opening = "{{ '<|observation|>' if m.role == 'tool' else '<|im_start|>' + m.role }}"
+    template = changed("<|im_start|>{{ m.role }}", opening, TOOLS)
+    template = changed("<|im_end|>", "{{ '' if m.tool_calls else '<|im_end|>' }}", template)
+    path = write(tmp_path / "a.gguf", with_tokens(["<|observation|>"], 3, chat_template=template))
+    assert_named(path, "stop-token", "warning", "a tool call with `<|observation|>`", tmp_path / "b.gguf")
+    assert set(mergescope.load(tmp_path / "b.gguf").spec.about.stop_ids) >= {END, END + 1}
+
+
 def test_markers_that_a_setting_turns_into_text(tmp_path):
     path = chat_folder(tmp_path / "a", config={"split_special_tokens": True})
     assert_named(path, "marker-split", "error", "`split_special_tokens`", tmp_path / "out")

@@ -20,8 +20,8 @@ from mergescope.analysis.inputs import ids_of
 from mergescope.report.blocks import Severity
 from mergescope.report.prose import quoted
 
-_ARGUMENTS = ("sheep", "goats")
-_RESULTS = ("Seventeen", "Nineteen")
+ARGUMENTS = ("sheep", "goats")
+RESULTS = ("Seventeen", "Nineteen")
 _TOOL_TOKEN = re.compile(r"(?i)[<\[].*tool.?call")
 _SAFE_TEXT = "It writes `&#34;` for a quote, which is no JSON. Joining a text to one that is marked `safe` does this."
 _IN_PYTHON = "That is so in Python's Jinja, which llama-cpp-python uses. llama.cpp's own engine may differ."
@@ -41,11 +41,11 @@ def tool_request(subject: Subject, calls: int = 1, results: bool = True, **chang
         call_id = f"call0000{number}"  # Mistral's templates take only nine letters and digits.
         function = {
             "name": "count_things",
-            "arguments": {"what": _ARGUMENTS[number]} if arguments is None else arguments,
+            "arguments": {"what": ARGUMENTS[number]} if arguments is None else arguments,
         }
         calling["tool_calls"].append({"id": call_id, "type": "function", "function": function})
         if results:
-            result = message_of("tool", _RESULTS[number], style)
+            result = message_of("tool", RESULTS[number], style)
             messages.append(result | {"tool_call_id": call_id, "name": "count_things"})
     return Request(messages, [TOOL], add_generation_prompt=results)
 
@@ -96,18 +96,18 @@ def _problem_with_offer(offered: Rendered) -> tuple[Severity, str, str] | None:
 
 def _problem_with_calls(subject: Subject, called: Rendered, twice: Rendered) -> tuple[Severity, str, str] | None:
     if called.error:
-        (as_string,) = subject.render(tool_request(subject, arguments=json.dumps({"what": _ARGUMENTS[0]})))
+        (as_string,) = subject.render(tool_request(subject, arguments=json.dumps({"what": ARGUMENTS[0]})))
         if not as_string.error:
             message = f"transformers and most servers pass an object, on which it raises: {error_text(called.error)}"
             return "note", "takes a tool call's arguments only as a string", message
         return "warning", "fails on a tool call", f"It raised an error on a usual one: {error_text(called.error)}"
     if HTML_ESCAPE.search(called.text):
         return "warning", "escapes a tool call as HTML", _SAFE_TEXT
-    if _RESULTS[0] not in called.text:
+    if RESULTS[0] not in called.text:
         return "warning", "drops a tool's result", "The model never sees it, and calls the tool again or invents one."
-    if _ARGUMENTS[0] not in called.text:
+    if ARGUMENTS[0] not in called.text:
         return "note", "drops the assistant's tool calls", "It leaves out `tool_calls`, so a result has no call."
-    if not twice.error and not all(text in twice.text for text in (*_ARGUMENTS, *_RESULTS)):
+    if not twice.error and not all(text in twice.text for text in (*ARGUMENTS, *RESULTS)):
         return "note", "drops one of two tool calls", "Of calls that are made at once, it writes only one."
     if "{'what': 'sheep'" in called.text:
         return "note", "writes a call's arguments as Python does", "They need `tojson`, to be JSON with its quotes."

@@ -4,12 +4,17 @@ import re
 from collections.abc import Iterator
 
 from mergescope.analysis.diagnose.check.edits import SetJson
-from mergescope.analysis.diagnose.check.faults.chat.tools import tool_request
-from mergescope.analysis.diagnose.check.faults.special.stop_repairs import adding_advice, adding_stop
+from mergescope.analysis.diagnose.check.faults.chat.tools import ARGUMENTS, RESULTS, tool_request
+from mergescope.analysis.diagnose.check.faults.special.stop_repairs import (
+    adding_advice,
+    adding_in_a_free_key,
+    adding_stop,
+)
+from mergescope.analysis.diagnose.check.faults.special.turn_end import turn_end
 from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.stop_ids import GENERATION_CONFIG, configured_ids, stop_ids
 from mergescope.analysis.diagnose.check.subject import Subject
-from mergescope.analysis.diagnose.conversation import ANSWER, QUESTION, markers_in, text_between
+from mergescope.analysis.diagnose.conversation import QUESTION, markers_in, text_between
 from mergescope.analysis.inputs import name_of
 from mergescope.spec import Kind
 
@@ -63,23 +68,32 @@ def unstopped_tool_calls(subject: Subject) -> Iterator[Finding]:
     stops = programs.get("llama.cpp") or programs.get("transformers")
     if not stops or "tool_calls" not in subject.template or not subject.conversations.texts:
         return
-    after_answer = _marker_ids(subject, text_between(subject.conversations.answered, ANSWER))
-    (called,) = subject.render(tool_request(subject, results=False))
-    after_call = _marker_ids(subject, text_between(text_between(called.text, QUESTION), "sheep"))
-    if not after_call or stops.intersection(after_call) or not stops.intersection(after_answer):
+    end = turn_end(subject)
+    if end is None or not stops.intersection(end.ids):
+        return  # It does not stop after an answer either, which is a fault of its own.
+    called, answered = subject.render(tool_request(subject, results=False), tool_request(subject))
+    after_call = _marker_ids(subject, text_between(text_between(called.text, QUESTION), ARGUMENTS[0]))
+    before_result = _marker_ids(subject, text_between(text_between(answered.text, QUESTION), ARGUMENTS[0], RESULTS[0]))
+    if stops.intersection(after_call + before_result):
         return
-    last = after_call[-1]
-    if subject.spec.vocabulary.kinds[last] == Kind.CONTROL:
-        yield Finding(
-            "stop-token",
-            "warning",
-            "Generation does not stop after a tool call",
-            f"The template ends a tool call with {name_of(subject.tokenizer, last)}, which is not a stop token. The "
-            "model runs on, and invents the tool's result.",
-            adding_advice(subject, last),
-            {"terminator": last, "stop_ids": sorted(stops)},
-            edits=() if subject.gguf else tuple(adding_stop(subject, last, "The template ends a tool call with it.")),
-        )
+    # GLM closes no turn. Its model ends a call by writing the token that opens the result.
+    candidates = after_call[-1:] + before_result[len(after_call) :][:1]
+    control = [token_id for token_id in candidates if subject.spec.vocabulary.kinds[token_id] == Kind.CONTROL]
+    if not control:
+        return
+    last = control[0]
+    # In a GGUF, EOS must go on ending an answer.
+    adding = adding_in_a_free_key if subject.gguf else adding_stop
+    yield Finding(
+        "stop-token",
+        "warning",
+        "Generation does not stop after a tool call",
+        f"The template ends a tool call with {name_of(subject.tokenizer, last)}, which is not a stop token. The "
+        "model runs on, and invents the tool's result.",
+        _tool_stop_advice(subject, last),
+        {"terminator": last, "stop_ids": sorted(stops)},
+        edits=tuple(adding(subject, last, "The template ends a tool call with it.")),
+    )
 
 
 def undeclared_message_end(subject: Subject) -> Iterator[Finding]:
@@ -93,10 +107,14 @@ def undeclared_message_end(subject: Subject) -> Iterator[Finding]:
             "`<|eom_id|>`, which ends a tool call, is not declared as a stop token",
             "The template ends a call of a built-in tool with it. llama.cpp knows it by name. Its older versions and "
             "other programs run on, and invent the tool's result.",
-            f"Make {token_id} the EOM id." if subject.gguf else adding_advice(subject, token_id),
+            _tool_stop_advice(subject, token_id),
             {"terminator": token_id, "stop_ids": sorted(declared), "runtimes": []},
             is_common=True,
         )
+
+
+def _tool_stop_advice(subject: Subject, token_id: int) -> str:
+    return f"Make {token_id} the EOM or EOT id." if subject.gguf else adding_advice(subject, token_id)
 
 
 def _marker_ids(subject: Subject, text: str | None) -> list[int]:

@@ -27,16 +27,16 @@ def adding_stop(subject: Subject, token_id: int, reason: str) -> Iterator[Edit]:
         yield SetJson(stop_file(subject.json), ("eos_token_id",), ids, reason)
     elif spec.wrap.after or subject.template_writes("eos"):
         # EOS is also written into the input, so changing it would change the ids.
-        yield from _in_a_free_key(subject, token_id, reason)
+        yield from adding_in_a_free_key(subject, token_id, reason)
     else:
         yield SetKey("eos_token_id", token_id, reason)
         old = subject.key("eos_token_id")
         was_marker = old in spec.about.stop_ids and spec.vocabulary.kinds[old] == Kind.CONTROL
         if was_marker and old not in known_to_llama_cpp(subject.tokenizer):
-            yield from _in_a_free_key(subject, old, "Generation stopped at it before, and still should.")
+            yield from adding_in_a_free_key(subject, old, "Generation stopped at it before, and still should.")
 
 
-def _in_a_free_key(subject: Subject, token_id: int, reason: str) -> Iterator[Edit]:
+def adding_in_a_free_key(subject: Subject, token_id: int, reason: str) -> Iterator[Edit]:
     """A GGUF has two keys for stop tokens besides EOS. One that is in use is left alone."""
     free_keys = [key for key in ("eot_token_id", "eom_token_id") if subject.key(key) is None]
     yield from (SetKey(key, token_id, reason) for key in free_keys[:1])
