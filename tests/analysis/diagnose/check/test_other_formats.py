@@ -46,3 +46,15 @@ def test_two_sentencepiece_models_that_decode_by_other_rules():
     rewriting.denormalizer_spec.precompiled_charsmap = rewriting.normalizer_spec.precompiled_charsmap
     others = [load("b.model", each.SerializeToString()) for each in (surfaced, rewriting)]
     assert [mergescope.diff(load("a.model", data), other).decode for other in others] == ["differs", "unknown"]
+
+
+def test_a_byte_that_an_rwkv_vocabulary_lacks(tmp_path):
+    def written(name, pieces):
+        lines = [f"{number} {piece!r} {len(piece)}\n" for number, piece in enumerate(pieces, 1)]
+        (tmp_path / name).write_text("".join(lines))
+        return tmp_path / name
+
+    pieces = [bytes([byte]) for byte in range(256)] + [b"ab"]
+    assert not loud(written("whole.txt", pieces))
+    pieces.remove(b"\n")
+    assert loud(written("damaged.txt", pieces))["byte-coverage"].evidence["bytes"] == [10]

@@ -15,7 +15,7 @@ from mergescope.formats.spelling import SINGLE_BYTES
 from mergescope.kernels.tables.index import Index
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, quoted
-from mergescope.spec import Bpe, Kind, Unigram
+from mergescope.spec import Bpe, Kind, LongestMatch, Unigram
 from mergescope.strings import Strings
 
 _MOST_FREE_RANKS = 256  # A rank file may leave some for special tokens, which it does not list.
@@ -113,7 +113,8 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
     spec = subject.spec
     tokenizer = subject.tokenizer
     fallback_is_off = False
-    if isinstance(spec.model, Bpe) and spec.model.unit == "byte":
+    matches_bytes = isinstance(spec.model, LongestMatch) and spec.model.unknown == "byte"
+    if matches_bytes or (isinstance(spec.model, Bpe) and spec.model.unit == "byte"):
         byte_ids = Index.of(spec.vocabulary.pieces).find(SINGLE_BYTES).tolist()
     elif spec.fallback.byte_ids:
         byte_ids = list(spec.fallback.byte_ids)
