@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -257,6 +257,7 @@ def _as_block(texts: Sequence[Text]) -> _Block:
         ends = np.flatnonzero(np.frombuffer(data, np.uint8) == 0)
         if len(ends) == len(texts):
             return _Block(data, ends, True)
-    encoded = list(map(as_bytes, texts))
+    are_bytes = set(map(type, texts)) == {bytes}
+    encoded: Sequence[Any] = texts if are_bytes else list(map(as_bytes, texts))
     ends = np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1) - 1
     return _Block(b"\0".join([*encoded, b""]), ends, all(isinstance(text, str) for text in texts))
