@@ -341,6 +341,7 @@ class Decoding:
 
 RefusalCode = Literal[
     "unsupported",  # The file's runtime may run it, but mergescope cannot give the same ids.
+    "upper-case",  # wav2vec2's `do_lower_case`, which turns the text into capitals.
     "needs-split",  # Only the split pattern is missing, and the user can supply it.
     "runtime-refuses",  # The file's own runtime will not open it, for a reason that has no code of its own.
     "tokenizer-class",  # The folder names a class of transformers that mergescope does not implement.

@@ -10,6 +10,8 @@ import zlib
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from mergescope.kernels.tables.index import packed
 from mergescope.spec import Kind, Vocabulary
 from mergescope.strings import Strings
@@ -342,12 +344,14 @@ def family_resembling(vocabulary: Vocabulary) -> Family | None:
 
     A vocabulary that extends a known one by much, as Llama 3 does cl100k, may have other rules, and gives None.
     """
-    ordinary = vocabulary.contents.take(vocabulary.kinds == Kind.NORMAL)
+    ordinary = np.flatnonzero(vocabulary.kinds == Kind.NORMAL)
     candidates = [family for family in FAMILIES if abs(family.size - len(ordinary)) <= family.size // 100]
     if not candidates:
         return None
-    crcs = set(sketch(ordinary).split())
-    for family in candidates:
-        if len(crcs.intersection(family.sketch.split())) >= _SKETCH_LENGTH - 1:
-            return family
+    # A wrong decoder spoils the contents. The pieces of a byte-level vocabulary are the same bytes.
+    for tokens in vocabulary.contents, vocabulary.pieces:
+        crcs = set(sketch(tokens.take(ordinary)).split())
+        for family in candidates:
+            if len(crcs.intersection(family.sketch.split())) >= _SKETCH_LENGTH - 1:
+                return family
     return None

@@ -4,10 +4,11 @@ import json
 from dataclasses import replace
 
 import pytest
+import tokenizers
 
 import mergescope
 from mergescope.spec import RefusedText
-from tests.analysis.diagnose.planted import SAMPLES, added, bpe, document, edited, folder, id_of, write
+from tests.analysis.diagnose.planted import SAMPLES, added, bpe, document, edited, folder, id_of, loud, write
 from tests.cli.running import run
 
 JSON, GGUF = SAMPLES / "byte-level.json", SAMPLES / "byte-level.gguf"
@@ -279,3 +280,15 @@ def test_stop_strings_are_compared_past_those_that_a_message_lists(tmp_path):
     assert difference.stop == "differs"
     assert "`stop_strings` has `g` only in A and `h` only in B" in difference.summary
     assert mergescope.diff(folders[0], folders[2]).stop == "same"
+
+
+def test_an_added_token_that_only_tokenizers_decodes(tmp_path):
+    newline = id_of("Ċ")
+    content = document()
+    content["added_tokens"].append(added(newline, "Ċ"))
+    assert tokenizers.Tokenizer.from_str(json.dumps(content)).decode([newline]) == "\n"
+    converted = write(tmp_path / "a.gguf", edited(bpe(), "token_type", {newline: 4}))
+    result = mergescope.diff(model_folder(tmp_path / "original", content), converted)
+    assert (result.verdict, result.decode, result.passes) == ("same", "differs", False)
+    assert mergescope.diff(GGUF, converted).decode == "differs"
+    assert loud(converted)["byte-coverage"].title == "Tokens of single bytes have the wrong type"

@@ -8,7 +8,7 @@ import tokenizers
 from tokenizers import models, normalizers, pre_tokenizers
 
 import mergescope
-from tests.analysis.diagnose.planted import document, folder
+from tests.analysis.diagnose.planted import CHATML, SAMPLES, document, folder, with_tokens, write
 
 TEMPLATE = """\
 {% if tools %}
@@ -112,3 +112,48 @@ def test_right_answers_name_a_fault_of_the_files(tmp_path):
     assert result.verdict == "right"
     assert "The decoder does not fit" in result.summary
     assert "fault" not in mergescope.explain(tokenizer, "so the", ids).summary
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("user\n", "user"), ("user\n", "user "), ("<|im_end|>\n", "<|im_end|>"), ("<|im_end|>\n", "<|im_end|>\n    ")],
+)
+def test_a_prompt_that_was_typed_with_other_whitespace(model, old, new):
+    right = prompt(tools=None)
+    assert "chat template" not in mergescope.explain(model, right, model.encode(right)).summary
+    typed = right.replace(old, new)
+    result = mergescope.explain(model, typed, model.encode(typed))
+    assert result.verdict == "right"
+    assert "where the chat template writes `<|im_end|>↵<|im_start|>user↵`" in result.summary
+
+
+def test_a_template_that_was_applied_to_each_message(tmp_path):
+    system = "<|im_start|>system\nBe kind.<|im_end|>\n"
+    model = mergescope.load(folder(tmp_path, tokenizer_config={"chat_template": system + CHATML}))
+    turns = ["<|im_start|>user\nWho?<|im_end|>\n", "<|im_start|>assistant\nShe.<|im_end|>\n"]
+    result = explained(model, system + "".join(turns), "".join(system + turn for turn in turns))
+    assert "to parts of the conversation" in result.summary
+    assert "more often than the text has it" in result.step
+
+
+def test_a_buffer_that_is_too_small_for_a_token(tmp_path):
+    long_token = "_" * 33
+    model = mergescope.load(write(tmp_path / "a.gguf", with_tokens([long_token], 4)))
+    ids = model.encode(f"a{long_token}b  c").tolist()
+    assert "tokens of over 32 bytes" in mergescope.explain(model, ids=ids, decoded="ab  c").summary
+    assert "a space before the text" in mergescope.explain(model, ids=ids[:1], decoded=" a").summary
+
+
+def test_accented_letters_that_were_dropped_whole(model):
+    assert "accented letters whole" in explained(model, "so shī 史 it", "so sh 史 it").summary
+
+
+def test_right_ids_that_the_other_version_of_transformers_ends_otherwise(tmp_path):
+    config = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True, "add_eos_token": True, "eos_token": "</s>"}
+    mergescope.load(SAMPLES / "score-based.gguf").save(tmp_path / "tokenizer.json")
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    model = mergescope.load(tmp_path)
+    assert "transformers 4" in mergescope.explain(model, "so", model.encode("so")).summary
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config | {"add_eos_token": False}))
+    model = mergescope.load(tmp_path)
+    assert "transformers" not in mergescope.explain(model, "<s>", model.encode("<s>", add_special=False)).summary

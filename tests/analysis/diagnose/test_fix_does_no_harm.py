@@ -12,6 +12,7 @@ from tests.analysis.diagnose.planted import (
     END_OF_TEXT,
     START,
     added,
+    assert_named,
     bpe,
     chat_folder,
     document,
@@ -19,9 +20,11 @@ from tests.analysis.diagnose.planted import (
     folder,
     loud,
     read,
+    spm,
     with_tokens,
     write,
 )
+from tests.oracles.common import train_sentencepiece
 
 
 def stored(path, name):
@@ -152,3 +155,39 @@ def test_a_generation_config_that_cannot_be_read_overrules_nothing(tmp_path):
     (model / "generation_config.json").write_text("{,}")
     (model / "config.json").write_text(json.dumps({"model_type": "llama", "eos_token_id": END}))
     assert "stop-token" not in loud(model)
+
+
+def test_a_models_own_pad_does_not_become_eos(tmp_path):
+    config = {"architectures": ["LlamaForCausalLM"], "pad_token_id": END_OF_TEXT}
+    model = chat_folder(tmp_path / "model", config={"pad_token": "<|im_end|>"})
+    (model / "config.json").write_text(json.dumps(config))
+    (conflict,) = [finding for finding in mergescope.check(model).findings if finding.code == "id-conflict"]
+    assert "Set `pad_token` to `<|endoftext|>`" in conflict.repair
+    assert not mergescope.fix(model).changes
+
+
+def test_a_damaged_name_in_a_reserved_slot_is_no_fine_tunes_token(tmp_path):
+    reference = write(tmp_path / "right.gguf", with_tokens(["<|reserved_0|>"], 3))
+    damaged = write(tmp_path / "damaged.gguf", with_tokens(["<s><|reserved_0|>"], 3))
+    assert mergescope.fix(damaged, like=reference).passes
+    tuned = write(tmp_path / "tuned.gguf", with_tokens(["<|call|>"], 3))
+    assert "leaves free are kept" in mergescope.fix(tuned, like=reference).markdown()
+
+
+def test_a_config_beside_a_sentencepiece_model_decides_on_bos(tmp_path):
+    original = tmp_path / "original"
+    original.mkdir()
+    (original / "tokenizer.model").write_bytes(train_sentencepiece(model_type="bpe", byte_fallback=True))
+    converted = tmp_path / "a.gguf"
+    mergescope.load(original / "tokenizer.model", bos=True).save(converted, lossy=True)
+    config = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": False}
+    (original / "tokenizer_config.json").write_text(json.dumps(config))
+    mergescope.fix(converted, tmp_path / "b.gguf", like=original)
+    assert (read(converted)["add_bos_token"], read(tmp_path / "b.gguf")["add_bos_token"]) == (True, False)
+
+
+def test_integer_scores_become_the_same_floats(tmp_path):
+    scores = [int(score) for score in spm()["scores"]]
+    path = write(tmp_path / "a.gguf", spm() | {"scores": scores})
+    assert_named(path, "reader-support", "warning", "stored as integers", tmp_path / "b.gguf")
+    assert [(type(score), score) for score in read(tmp_path / "b.gguf")["scores"]] == [(float, each) for each in scores]

@@ -10,9 +10,11 @@ from mergescope.formats.files import MemoryFile
 from mergescope.formats.huggingface.parts.printing import TIDIED, printed
 from mergescope.formats.huggingface.parts.refusals import Inexact
 from mergescope.formats.json_nodes import Node
+from mergescope.formats.spelling import unspell
 from mergescope.formats.stored import stored_gguf, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Bpe, Kind, LongestMatch, Spec
+from mergescope.strings import Strings
 
 # In each rule, the spaces at either end are dropped. They are applied in this order.
 _LLAMA_CPP = (b" .", b" ?", b" !", b" ,", b" ' ", b" 's", b" 'm", b" 're", b" 've")
@@ -38,6 +40,15 @@ def printed_by_decoder(tokenizer: Tokenizer, ids: list[int]) -> str | None:
         return printed(Node(MemoryFile("tokenizer.json", b""), decoder), list(map(tokenizer.id_to_token, ids)))
     except (Inexact, MergescopeError):
         return None
+
+
+def respelled_added_tokens(spec: Spec) -> dict[int, bytes]:
+    """Return what a ByteLevel decoder prints for the added tokens that it reads in GPT-2's alphabet, such as `Ċ`."""
+    if not any(step.get("type") == "ByteLevel" for step in stored_json(spec).steps("decoder")):
+        return {}
+    added = [token for token in spec.special.tokens if spec.vocabulary.kinds[token.id] == Kind.USER_DEFINED]
+    printed_texts = unspell(Strings.of(token.text for token in added))
+    return {token.id: text for token, text in zip(added, printed_texts, strict=True) if text and text != token.text}
 
 
 def _tidied(text: bytes, rules: tuple[bytes, ...]) -> bytes:

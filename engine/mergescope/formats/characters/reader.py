@@ -104,7 +104,7 @@ def _speech_spec(
     spec = _with_tokens(_character_lookup(file, ids), ids, speech.with_long_tokens(ids, added, delimiter), role_texts)
     if configs["do_lower_case"].get(bool, False):
         reason = "mergescope does not implement wav2vec2's do_lower_case, which turns the text to upper case."
-        spec = replace(spec, refusal=Refusal(f"{file.name} cannot be run. {reason}"))
+        spec = replace(spec, refusal=Refusal(f"{file.name} cannot be run. {reason}", code="upper-case"))
     return speech.for_speech(spec, configs, delimiter, ids.get(delimiter))
 
 

@@ -1,13 +1,14 @@
 """`check` and `diff` on the formats that hold a vocabulary and little else."""
 
 import codecs
+import json
 import struct
 
 import pytest
 
 import mergescope
 from mergescope.formats.sentencepiece.proto import message_class
-from tests.analysis.diagnose.planted import SAMPLES, loud
+from tests.analysis.diagnose.planted import SAMPLES, assert_named, chat_folder, loud, sample_family, titles
 from tests.oracles.common import load, train_sentencepiece
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "a", "##a"]
@@ -58,3 +59,24 @@ def test_a_byte_that_an_rwkv_vocabulary_lacks(tmp_path):
     assert not loud(written("whole.txt", pieces))
     pieces.remove(b"\n")
     assert loud(written("damaged.txt", pieces))["byte-coverage"].evidence["bytes"] == [10]
+
+
+def test_wav2vec2_turns_text_into_capitals(tmp_path):
+    model = tmp_path / "model"
+    model.mkdir()
+    (model / "vocab.json").write_text(json.dumps({"<pad>": 0, "<s>": 1, "</s>": 2, "<unk>": 3, "|": 4, "a": 5}))
+    config = {"tokenizer_class": "Wav2Vec2CTCTokenizer", "do_lower_case": True}
+    (model / "tokenizer_config.json").write_text(json.dumps(config))
+    assert_named(model, "letter-case", "warning", "turned into capitals", tmp_path / "copy")
+    assert mergescope.load(tmp_path / "copy").encode("a").tolist() == [5]
+
+
+def test_a_family_is_known_in_spite_of_a_wrong_decoder(tmp_path, monkeypatch):
+    sample_family(monkeypatch, bos="<|endoftext|>")
+    assert "bos-missing" in loud(chat_folder(tmp_path / "a", {"decoder": {"type": "Fuse"}}))
+    assert "bos-missing" not in loud(chat_folder(tmp_path / "b", config={"bos_token": None}))
+
+
+def test_a_path_from_another_computer(tmp_path):
+    model = chat_folder(tmp_path, config={"tokenizer_file": "/home/me/tokenizer.json"})
+    assert "tokenizer_config.json holds a path on the computer that saved it" in titles(model)

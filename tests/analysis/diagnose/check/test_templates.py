@@ -44,7 +44,7 @@ WARNINGS = [
         "`tools` is not defined",
         "{% if tools is not none %}{{ tools | tojson }}{% endif %}" + CHATML,
     ),
-    ("template-invalid", "the plain text `llama3`", "llama3"),
+    ("template-invalid", "every prompt is `llama3`", "llama3"),
     ("template-invalid", "Go template", "{{ if .System }}{{ .System }}{{ end }}{{ .Prompt }}"),
     ("template-invalid", "plain text", "USER: {prompt}"),
     ("template-invalid", "repeats the system message", SYSTEM + "{{ messages[0].content }}{% endif %}" + CHATML),
@@ -217,3 +217,9 @@ def test_a_request_that_recurses_without_end_hides_no_other(tmp_path):
 def test_reasoning_is_not_called_removed_because_the_last_turn_ends_otherwise(tmp_path):
     template = CHATML + "{{ '<|endoftext|>' if messages[-1].role == 'assistant' }}{# </think> #}"
     assert "reasoning" not in [finding.code for finding in mergescope.check(gguf_with(tmp_path, template)).findings]
+
+
+def test_the_newline_that_ends_a_templates_source(tmp_path):
+    title = "Jinja drops the newline at the end of the chat template"
+    assert title in titles(gguf_with(tmp_path, TURNS + PROMPT))
+    assert title not in titles(gguf_with(tmp_path, CHATML + "\n"))

@@ -119,7 +119,7 @@ def _can_chat(subject: Subject) -> bool:
 
 # Findings of one severity are listed in this order, so causes come before what may follow from them.
 _TOPICS = (
-    _Topic("header", _is_gguf, (container.refused_header,), (readers.newer_pre,)),
+    _Topic("header", _is_gguf, (container.refused_header,), (readers.newer_pre, readers.integer_scores)),
     _Topic("completeness of the download", _is_gguf, (container.incomplete_download,)),
     _Topic(
         "config files",
@@ -139,6 +139,7 @@ _TOPICS = (
         (
             classes.class_of_another_scheme,
             readers.newer_forms,
+            readers.path_in_config,
             readers.absent_files,
             readers.stop_ids_in_one_place,
             readers.needless_type_ids,
@@ -157,7 +158,7 @@ _TOPICS = (
             tokens.duplicates,
             container.shared_ids,
         ),
-        (tokens.gaps, spelling.wrong_case, added_words.faulty_added_words),
+        (tokens.gaps, spelling.wrong_case, spelling.upper_cased_speech, added_words.faulty_added_words),
         "encoding",
     ),
     _Topic(

@@ -30,7 +30,7 @@ from mergescope.report.provenance import Provenance
 from mergescope.spec import Kind, LongestMatch
 
 # Texts whose ids tell the ways of decoding apart.
-_TELLING_TEXTS = (" a b", "a b ", "a , b", "a\nb", "é 🦙", "unbelievably")
+_TELLING_TEXTS = (" a b", "a b ", "a , b", "a\nb", "é 🦙", "unbelievably", "a  b")
 _MOST_RIVALS = 4
 _SHOWN = 40
 

@@ -89,7 +89,7 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     notes = tuple(_notes(file, tokenizer, right))
     runtimes = list(other_runtimes(tokenizer))
     if given == right:
-        summary = headline_of_right_ids(tokenizer, trace, runtimes) + fault_in_the_files(file, "encoding")
+        summary = headline_of_right_ids(file, tokenizer, trace, runtimes) + fault_in_the_files(file, "encoding")
         notes += tuple(notes_on_right_ids(tokenizer, trace))
         return Explanation("right", summary, text, given, right, file, notes=notes)
 

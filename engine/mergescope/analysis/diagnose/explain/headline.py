@@ -1,9 +1,10 @@
 """The first sentences of a report on some ids."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from mergescope.analysis.diagnose.explain.other_text import sign_of_another_vocabulary, without_ends
+from mergescope.analysis.diagnose.explain.prompts import Prompts
 from mergescope.analysis.diagnose.explain.surprises import damage, surprises
 from mergescope.analysis.diagnose.mistakes.departure import Departure
 from mergescope.analysis.diagnose.mistakes.variant import Mistake, NamedCause, Stage, Variant
@@ -11,6 +12,7 @@ from mergescope.analysis.inputs import as_text, ids_of
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Trace
 from mergescope.report.prose import listed, parting, quoted
+from mergescope.spec import TRANSFORMERS_VERSIONS
 
 _MOST_SURPRISES = 2
 _MOST_CUTS = 8
@@ -24,18 +26,26 @@ _STAGE_NAMES: dict[Stage, str] = {
 }
 
 
-def headline_of_right_ids(tokenizer: Tokenizer, trace: Trace, runtimes: Sequence[Mistake]) -> str:
-    """Someone who asks about right ids may be surprised by the tokenizer itself, or expect another runtime's."""
-    remarks = list(islice(surprises(tokenizer, trace), _MOST_SURPRISES))
+def headline_of_right_ids(file: Tokenizer, tokenizer: Tokenizer, trace: Trace, runtimes: Sequence[Mistake]) -> str:
+    """Someone who asks about right ids may be surprised by the tokenizer itself, or expect another runtime's.
+
+    `tokenizer` is the file's, with the BOS and EOS that count as right for this text.
+    """
+    text = as_text(trace.data)
+    found = chain(Prompts(tokenizer, text).other_spacing(), surprises(tokenizer, trace))
+    remarks = list(islice(found, _MOST_SURPRISES))
     if has_two_bos(tokenizer, trace.ids.tolist()):
         remarks.insert(0, "BOS is there twice")
     sentences = [f"These are the right ids, but {remarks[0]}." if remarks else "These are the right ids."]
     sentences += [f"Also, {remark}." for remark in remarks[1:]]
 
-    text = as_text(trace.data)
     right = Variant.right(tokenizer)
     for mistake in runtimes:
-        if mistake.apply(right).body(text) not in (None, right.body(text)):
+        other = mistake.apply(right)
+        # Other programs leave BOS and EOS to their caller, so only the text's own ids count for them.
+        is_version = other.tokenizer.spec.about.runtime in TRANSFORMERS_VERSIONS
+        has_other_ends = is_version and other.encode(text) not in (right.encode(text), Variant.right(file).encode(text))
+        if other.body(text) is not None and (has_other_ends or other.body(text) != right.body(text)):
             sentences.append(f"A program that had {mistake.cause.clause} would give other ids.")
             break
     return " ".join(sentences)

@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 from mergescope.analysis.chat.cautions.habits import unset_arguments
 from mergescope.analysis.chat.template import ChatTemplate, template_for
 from mergescope.analysis.chat.worker.records import Request
-from mergescope.analysis.diagnose.conversation import QUESTION, TOOL, markers_in, request_of
+from mergescope.analysis.diagnose.conversation import (
+    ANSWER,
+    NEXT_QUESTION,
+    QUESTION,
+    SYSTEM,
+    TOOL,
+    markers_in,
+    request_of,
+)
 from mergescope.analysis.diagnose.mistakes.variant import Mistake, MistakeKind, editing_text
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -22,6 +30,7 @@ _ARGUMENT = replace(_PROMPT, advice="Pass the request's `chat_template_kwargs` o
 
 _BLOCK_TAG = re.compile(r"(\{%)(?![-+])|(?<![-+])(%\})")
 _ROLE_NAME = re.compile(r"(?i)\b(?:assistant|response|bot)\s*:")
+_MESSAGE = re.compile(f"{SYSTEM}|{QUESTION}|{ANSWER}|{NEXT_QUESTION}")
 _MOST_VALUES = 6
 _CONTEXT = 8
 _SHORTEST_TELLING_LINE = 20
@@ -59,6 +68,8 @@ class Prompts:
             again = "a second time, to the finished prompt" if self._markers else "to the text, as a user's message"
             advice = "Give the program either messages or a finished prompt. Most have a switch for the second."
             yield _PROMPT(f"applied the chat template {again}", editing_text(lambda _: wrapped), advice=advice)
+        if self._markers:
+            yield from self._repeated_start(received)
         expected = markers_in([wrapped])
         has_own_frame = self._text in received and _ROLE_NAME.search(received.replace(self._text, " "))
         if has_own_frame and expected and not any(marker in received for marker in expected):
@@ -73,6 +84,23 @@ class Prompts:
             markers = listed(map(quoted, self._markers), 3)
             clause = f"wrote the prompt without the chat template's {markers}, as {quoted(received)}"
             yield _PROMPT(clause, editing_text(lambda _: received))
+
+    def other_spacing(self) -> Iterator[str]:
+        """A clause if the text has what the template writes between two messages, but with other whitespace."""
+        if not markers_in([self._text]) or not self._markers:
+            return
+        plain = request_of("QAN", "plain")
+        requests = (request_of("SQAN", "plain"), plain, plain._replace(arguments={"enable_thinking": False}))
+        prompts = list(map(self._rendered, requests))
+        joints = [joint for prompt in prompts for joint in _MESSAGE.split(prompt)[1:] if markers_in([joint])]
+        for joint in dict.fromkeys(joints):
+            pattern = _with_any_whitespace(joint)
+            usual = {text for prompt in prompts for text in pattern.findall(prompt)}
+            for text in pattern.findall(self._text):
+                # A message may itself start with whitespace, so more of it at the end is no fault.
+                if not any(each in text for each in usual):
+                    yield f"the text has {quoted(text)} where the chat template writes {quoted(joint.lstrip())}"
+                    return
 
     def advice_on(self, received: str) -> str:
         """Where to look if the program got another text than this one."""
@@ -99,6 +127,16 @@ class Prompts:
         prompt = self._rendered(request_of("QAN", "plain"))
         bos = self._template.variables.get("bos_token") if self._template else None
         return [marker for marker in markers_in([prompt]) if marker in self._text and marker != bos]
+
+    def _repeated_start(self, received: str) -> Iterator[Mistake]:
+        """A template writes its own system message again each time that it is applied."""
+        opening = self._frame(request_of("Q", "plain")).before
+        start = opening[: max(opening.rfind(marker) for marker in self._markers)]
+        rest = received.removeprefix(start)
+        if start not in ("", *markers_in([start])) and start in rest and start + rest.replace(start, "") == self._text:
+            clause = f"applied the chat template to parts of the conversation, and so wrote {quoted(start)} again"
+            advice = "Render the whole conversation in one call, and cut the prompt from that."
+            yield _PROMPT(clause, editing_text(lambda _: received), advice=advice)
 
     def _generation_prompts(self) -> Iterator[Mistake]:
         opened = self._frame(request_of("Q", "plain"))
@@ -150,6 +188,12 @@ class Prompts:
             return template.render([template.shaped(request)])[0].text if template else ""
         except MergescopeError:
             return ""
+
+
+def _with_any_whitespace(text: str) -> re.Pattern[str]:
+    """A pattern for the markers and words of a text, with whatever whitespace there is between and after them."""
+    words = re.findall(r"<[^\s<>]+>|\[[^\s\]]+\]|\w+|\S", text)
+    return re.compile("".join(rf"{re.escape(word)}\s*" for word in words))
 
 
 def _reframed(ours: _Frame, theirs: _Frame, text: str) -> str:

@@ -11,6 +11,7 @@ from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZ
 from mergescope.analysis.diagnose.diff import diff
 from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft, model_files
 from mergescope.analysis.diagnose.fix.reference import REASON, own_added_tokens, takes_role
+from mergescope.analysis.diagnose.mistakes.ends import leaves_ends_to_caller
 from mergescope.formats.files import read_json
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -43,7 +44,7 @@ def _copy_stages(draft: FolderDraft, reference: Tokenizer) -> None:
     else:
         return
     # A bare SentencePiece or tiktoken file does not say whether to add BOS.
-    is_silent = reference.spec.about.format in ("sentencepiece", "tiktoken") and not reference.spec.wrap.before
+    is_silent = leaves_ends_to_caller(reference.spec)
     kept = _kept_added_tokens(draft, reference)
     _rename_reserved(document["model"], kept, reference)
     for stage in _STAGES:

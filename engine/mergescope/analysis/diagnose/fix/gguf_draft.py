@@ -118,7 +118,7 @@ def _equal(a: Any, b: Any) -> bool:
     if isinstance(a, Strings) and isinstance(b, Strings):
         return len(a) == len(b) and bool(equal_at_each_id(a, b).all())
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return np.array_equal(a, b)
+        return np.array_equal(a, b) and (a.dtype.kind == "f") == (b.dtype.kind == "f")
     return type(a) is type(b) and a == b
 
 

@@ -10,6 +10,7 @@ from mergescope.analysis.convert import gguf_keys
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id
 from mergescope.analysis.diagnose.fix.gguf_draft import GgufDraft
 from mergescope.analysis.diagnose.fix.reference import REASON, own_added_tokens, takes_role
+from mergescope.analysis.diagnose.mistakes.ends import leaves_ends_to_caller
 from mergescope.analysis.inputs import as_text
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.gguf.pre import PRE
@@ -131,8 +132,7 @@ def _match_defaults(draft: GgufDraft, reference: Tokenizer) -> None:
     own = draft.tokenizer().spec
     wanted = reference.spec
     # A bare SentencePiece or tiktoken file does not say whether to add BOS, so the file's own choice stands.
-    is_silent = wanted.about.format in ("sentencepiece", "tiktoken") and not (wanted.wrap.before or wanted.wrap.after)
-    ends = draft.original.spec.wrap if is_silent else wanted.wrap
+    ends = draft.original.spec.wrap if leaves_ends_to_caller(wanted) else wanted.wrap
     if bool(own.wrap.before) != bool(ends.before):
         draft.set("add_bos_token", bool(ends.before), REASON)
     if bool(own.wrap.after) != bool(ends.after):

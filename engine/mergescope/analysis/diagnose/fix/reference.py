@@ -75,8 +75,9 @@ def own_added_tokens(original: Tokenizer, reference: Tokenizer) -> set[int]:
         if token.id >= rows or (entries is not None and text not in in_file):
             continue
         id_there = reference.token_to_id(text)
-        is_free = token.id >= reference.vocab_size or _RESERVED.fullmatch(reference.id_to_token(token.id))
-        is_new = id_there is None and is_free and not _RESERVED.fullmatch(text)
+        slot = reference.id_to_token(token.id) if token.id < reference.vocab_size else ""
+        is_damaged_name = slot and slot in text
+        is_new = id_there is None and _RESERVED.fullmatch(slot) and not (is_damaged_name or _RESERVED.fullmatch(text))
         # SentencePiece never looks for a control symbol in a text, but a model's folder or GGUF rightly does.
         is_symbol = id_there == token.id and vocabulary.kinds[token.id] in (Kind.CONTROL, Kind.UNKNOWN)
         if is_new or (is_symbol and token.id not in matched):

@@ -9,6 +9,7 @@ from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON
 from mergescope.analysis.diagnose.diff import Diff
 from mergescope.analysis.diagnose.diff.result import sentence
 from mergescope.analysis.diagnose.fix.change import Change
+from mergescope.analysis.diagnose.fix.reference import own_added_tokens
 from mergescope.analysis.inputs import files_of, source_of, sources_of
 from mergescope.display import counted, safe
 from mergescope.errors import MergescopeError
@@ -120,6 +121,8 @@ class Repair(Report):
         yield from self._written_blocks()
         if self.diff:
             yield from self._comparison_blocks(self.diff, subject)
+        elif self.tokenizer.refusal and not self.remaining:
+            yield Heading(self.checkup.summary)
         elif not self.remaining:
             yield Heading(f"{subject} has no errors or warnings.", "good", "Checked")
         for finding in self.remaining:
@@ -155,6 +158,8 @@ class Repair(Report):
         witnesses = [witness for witness in diff.witnesses if witness.origin == "file"]
         for witness in witnesses:
             reason = _BEYOND_GGUF[witness.stage] if self.is_gguf else ""
+            if witness.stage == "special" and own_added_tokens(self.original, diff.a):
+                reason = f"Added tokens in slots that the reference leaves free are kept. {reason}"
             yield f"{sentence(witness.cause)} It shows on {quoted(witness.text)}. {reason}".rstrip()
         if not witnesses:
             yield diff.summary

@@ -62,6 +62,7 @@ class DecodingStyle:
     ] = "bytes"
     byte_tokens: Literal["bytes", "names", "latin-1"] = "bytes"
     unknown_text: bytes | None = None
+    most_bytes: int | None = None  # Nothing is printed for a longer token.
     by_token: str | None = None  # The `errors` with which each token is decoded by itself.
     first_space: Literal["right", "kept", "lost", "each lost"] = "right"
     taken_for_bos: int | None = None  # The token after this one loses its leading space.
@@ -109,6 +110,8 @@ class DecodingStyle:
         stored = vocabulary.spellings[token_id]
         content = vocabulary.contents[token_id]
         kind = vocabulary.kinds[token_id]
+        if self.most_bytes and len(content) > self.most_bytes:
+            return b""
         if kind == Kind.BYTE:
             return {"bytes": content, "names": stored, "latin-1": content.decode("latin-1").encode()}[self.byte_tokens]
         if self.unknown_text is not None and token_id == tokenizer.spec.roles.get("unk"):
@@ -218,6 +221,12 @@ _ROWS: list[tuple[str, str, str, Any]] = [
     ("lost-space", "dropped the space after id 1, as llama2.c does since that is Llama 2's BOS", "taken_for_bos", 1),
     ("lost-space", "dropped one space too many at the start", "replacing", (r"\A ", "")),
     ("lost-space", "cut the first character off, as if it were the dummy space", "replacing", (r"(?s)\A.", "")),
+    (
+        "tokens-skipped",
+        "printed nothing for tokens of over 32 bytes, as if its buffer were that small",
+        "most_bytes",
+        32,
+    ),
     ("lost-space", "trimmed the text", "strip", True),
     ("lost-space", "collapsed each run of spaces into one", "replacing", (" {2,}", " ")),
     ("special-skipped", "left out the special tokens", "skip", "special"),
@@ -233,6 +242,7 @@ _ROWS: list[tuple[str, str, str, Any]] = [
     ("text-encoding", "dropped each character beyond ASCII", "replacing", ("[^\0-\x7f]", "")),
     ("other-text", "put a newline at the end", "ending", "\n"),
     ("other-text", "put a space at the end", "ending", " "),
+    ("added-space", "put a space before the text", "replacing", (r"\A(?! )", " ")),
     ("other-text", "dropped the newlines", "replacing", ("\n", "")),
     ("other-text", "printed each newline as `\\n`", "replacing", ("\n", r"\\n")),
     ("other-text", "stopped at a NUL, as a C string does", "replacing", ("(?s)\0.*", "")),

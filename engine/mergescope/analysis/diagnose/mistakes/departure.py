@@ -107,10 +107,9 @@ def _in_added_tokens(tokenizer: Tokenizer, body: list[int], theirs: list[int]) -
     if not ours and not others:
         return None
     if not ours:
-        return Departure(
-            "special",
-            f"They have the added token {name_of(tokenizer, their_added[others.start])} where the text has none.",
-        )
+        extra = their_added[others.start]
+        where = "more often than the text has it" if extra in our_added else "where the text has none"
+        return Departure("special", f"They have the added token {name_of(tokenizer, extra)} {where}.")
     missing = name_of(tokenizer, our_added[ours.start])
     if not others:
         return Departure("special", f"They lack the added token {missing} where the text has it.")

@@ -23,6 +23,7 @@ _BEYOND_16_BITS = "[\U00010000-\U0010ffff]"
 _DROPPED = {
     "every character above U+FFFF, such as emoji": _BEYOND_16_BITS,
     "every character that is not ASCII": _NOT_ASCII,
+    "accented letters whole, and not only their accents": "[\u00c0-\u024f\u1e00-\u1eff]",
     "NUL characters": "\0",
     "carriage returns": "\r",
     "newlines": "\n",

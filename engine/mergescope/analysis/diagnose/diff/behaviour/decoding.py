@@ -10,7 +10,7 @@ from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
 from mergescope.analysis.diagnose.diff.stages.added import retyped_on_loading
 from mergescope.analysis.diagnose.diff.stages.sides import same_program
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id, same_token_at_each_id
-from mergescope.analysis.explore.runtime_decoding import transformers_tidies
+from mergescope.analysis.explore.runtime_decoding import respelled_added_tokens, transformers_tidies
 from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
@@ -29,7 +29,7 @@ def compare_decoding(a: Tokenizer, b: Tokenizer) -> Behaviour:
     if not shared.any():
         return Behaviour("decode", "unknown", "no id holds the same token in both")
     found = _hidden_in_one(a, b, shared) or _other_text(a, b, shared) or _tidied_in_one(a, b) or compare_decoders(a, b)
-    found = found or _other_rules(a, b)
+    found = found or _other_added_text(a, b, shared) or _other_rules(a, b)
     if found:
         return found
     scope = "every token" if shared.all() else "every token that has one id in both"
@@ -84,6 +84,22 @@ def _other_text(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Behavi
         ids = ids_of(a, text)
         if ids and ids == ids_of(b, text) and a.decode(ids) != b.decode(ids):
             return _differs(a, b, ids, "A and B treat the dummy space differently when they decode")
+    return None
+
+
+def _other_added_text(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Behaviour | None:
+    """llama.cpp prints an added token as it is spelled, and tokenizers passes it through the decoder."""
+    kinds = np.stack([each.spec.vocabulary.kinds[: len(shared)] for each in (a, b)])
+    are_shown = np.isin(kinds, [Kind.NORMAL, Kind.USER_DEFINED]).all(axis=0)
+    is_added = (kinds == Kind.USER_DEFINED).any(axis=0)
+    respelled_a = respelled_added_tokens(a.spec)
+    respelled_b = respelled_added_tokens(b.spec)
+    for token_id in np.flatnonzero(shared & are_shown & is_added).tolist():
+        text_a = respelled_a.get(token_id, a.token_bytes(token_id))
+        text_b = respelled_b.get(token_id, b.token_bytes(token_id))
+        if text_a != text_b:
+            reason = f"the added token with id {token_id} decodes to {quoted(text_a)} in A and {quoted(text_b)} in B"
+            return Behaviour("decode", "differs", reason)
     return None
 
 

@@ -24,6 +24,7 @@ _FILTERS = (
     "striptags|sum|truncate|unique|urlencode|urlize|wordcount|wordwrap|xmlattr"
 )
 _MAY_SKIP = re.compile(r"\b(?:and|or|elif)\b|[\w)\]']\s+if\b")  # Such a tag may not evaluate all of itself.
+_SHOWN = 30
 _REACHED = "⁂"  # Put before a tag, to see whether a prompt passes through it.
 
 # Build 9222 of llama.cpp cannot parse a template with one of these.
@@ -52,6 +53,7 @@ def unportable_jinja(subject: Subject) -> Iterator[Finding]:
     code = _STRING.sub("''", " ".join(_TAG.findall(JINJA_COMMENT.sub("", subject.template))))
     yield from _lacking_in_llama_cpp(subject, code)
     yield from _needs_tools_defined(subject)
+    yield from _last_newline(subject)
     lacked = list(dict.fromkeys(" ".join(match.split()) for match in _NOT_IN_LM_STUDIO.findall(code)))
     if subject.gguf and lacked:
         yield Finding(
@@ -133,6 +135,19 @@ def _needs_tools_defined(subject: Subject) -> Iterator[Finding]:
             "llama-server does not start.",
             "Test `tools` with `{% if tools %}`, and not with `is not none`.",
             {"constructs": ["tools"]},
+        )
+
+
+def _last_newline(subject: Subject) -> Iterator[Finding]:
+    """A newline after a tag comes from saving the file. One after plain text is meant for the prompt."""
+    if re.search(r"[^\s}]\n\Z", subject.template):
+        yield Finding(
+            "template-dialect",
+            "note",
+            "Jinja drops the newline at the end of the chat template",
+            f"The template ends with {quoted(subject.template[-_SHOWN:])}, and the prompt lacks that last newline.",
+            "If the model needs it, write it as `{{ '\\n' }}`.",
+            {"constructs": ["last newline"]},
         )
 
 

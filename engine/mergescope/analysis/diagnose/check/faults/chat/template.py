@@ -46,7 +46,8 @@ def _other_language(subject: Subject) -> str | None:
     if is_go_template(subject.template):
         return "a Go template, as in an Ollama Modelfile. Only Ollama reads those, and not from this place"
     if "{{" not in subject.template and "{%" not in subject.template:
-        return f"the plain text {quoted(subject.template)}, so every prompt is that text and no message is in it"
+        text = quoted(subject.template.removesuffix("\n"))
+        return f"plain text, so every prompt is {text} and no message is in it"
     return None
 
 

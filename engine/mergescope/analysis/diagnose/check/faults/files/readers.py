@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
+from mergescope.analysis.diagnose.check.edits import SetKey
 from mergescope.analysis.diagnose.check.faults.files.classes import GENERIC_CLASS
 from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.stop_ids import ids_in
@@ -67,6 +70,32 @@ def newer_forms(subject: Subject) -> Iterator[Finding]:
             f"It lists {listed(map(quoted, repeated))}. transformers before 4.34, and converters of that time, refuse "
             "ids there that do not follow the vocabulary's last.",
             "For such a program, take those entries out.",
+        )
+
+
+def path_in_config(subject: Subject) -> Iterator[Finding]:
+    path = subject.json.tokenizer_config.get("tokenizer_file")
+    if isinstance(path, str) and not subject.spec.refusal and re.match(r"/|[A-Za-z]:\\", path):
+        yield _note(
+            f"{TOKENIZER_CONFIG} holds a path on the computer that saved it",
+            f"`tokenizer_file` is {quoted(path)}. Older versions of transformers, such as 4.26, open that in place of "
+            "the folder's own file, and fail if it is not there.",
+            "Take that key out.",
+        )
+
+
+def integer_scores(subject: Subject) -> Iterator[Finding]:
+    scores = subject.key("scores")
+    if isinstance(scores, np.ndarray) and scores.dtype.kind == "i":
+        yield Finding(
+            "reader-support",
+            "warning" if subject.key("model") in ("llama", "t5") else "note",
+            "The scores are stored as integers",
+            "llama.cpp has read those rightly only since August 2026. Build 10456 refuses the file with `invalid gguf "
+            "type`. Older ones take the bits for floats, which gives wrong ids where scores decide the merges.",
+            "Update llama.cpp, or store the scores as floats.",
+            {},
+            edits=(SetKey("scores", scores.astype(np.float32), "Every build reads floats."),),
         )
 
 

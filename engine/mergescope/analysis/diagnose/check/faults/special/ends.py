@@ -31,6 +31,9 @@ def missing_ends(subject: Subject) -> Iterator[Finding]:
     yield from _needless_bos(subject, family)
     if subject.architecture and not subject.architecture.startswith(_ARCHITECTURES_WITH_BOS):
         return
+    if family.bos and not subject.architecture and subject.json.tokenizer_config.get("bos_token", "") is None:
+        # SmolLM3, for one, was trained anew on Llama 3's vocabulary, without its BOS.
+        raise CannotExamine("the config asks for no BOS, and no config.json says which model this is")
     bos = subject.tokenizer.token_to_id(family.bos) if family.bos else None
     eos = subject.tokenizer.token_to_id(family.eos) if family.eos else None
     wrap = subject.spec.wrap

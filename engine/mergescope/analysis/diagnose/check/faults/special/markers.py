@@ -210,9 +210,9 @@ def missing_markers(subject: Subject) -> Iterator[Finding]:
         is_unpaired = marker[0] == "<" and "/" not in marker and f"</{marker[1:]}" not in subject.markers
         is_like_others = is_unpaired and "_" in marker and len(absent) < len(subject.markers)
         if _BARRED.fullmatch(marker) or marker in _ENDS or _folded(marker) in by_folded_text or is_like_others:
-            missing[marker] = [
-                by_folded_text[key] for key in get_close_matches(_folded(marker), by_folded_text, 1, 0.85)
-            ]
+            close = get_close_matches(_folded(marker), by_folded_text, 1, 0.85)
+            holding = [text for text in subject.added_ids if marker in text]
+            missing[marker] = [by_folded_text[key] for key in close] or holding[:1]
     if not missing:
         return
     shown: list[tuple[str, str | Chips]] = []
@@ -225,7 +225,7 @@ def missing_markers(subject: Subject) -> Iterator[Finding]:
         "A template marker is not in the vocabulary",
         f"The template writes {listed(map(quoted, missing))}, and no token has that text. Unless the model was trained "
         "on the pieces, it cannot tell the turns apart and talks to itself.",
-        "Use the template that was made for this vocabulary, or correct the marker's spelling.",
+        "Use the template that was made for this vocabulary, or correct the spelling of the marker or of its token.",
         {"markers": [{"text": marker, "near": near} for marker, near in missing.items()]},
         tuple(shown),
     )

@@ -89,15 +89,23 @@ def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
     file, token_id = next(iter(first_ids.items()))
     files = [each for each in first_ids if first_ids[each] == token_id]
     is_unfit = token_id in map(subject.usual_token, _UNFIT_ROLES[role]) and token_id != subject.usual_token("eos")
+    is_harmful = subject.is_ordinary_text(token_id) or is_unfit or needs_pad
+    repair = f"Set `{key}_id` to {named} in {listed(files)}."
+    edits = [SetJson(each, (f"{key}_id",), named, f"It is the tokenizer's `{key}`.") for each in files]
+    # A model does not train the embedding of its PAD, so a PAD of its own must not give way to EOS.
+    stops = {subject.spec.roles.get("eos"), *subject.spec.about.stop_ids}
+    if role == "pad" and named in stops and token_id not in stops and not is_harmful:
+        repair = f"Set `{key}` to {quoted(tokenizer.id_to_token(token_id))} in {TOKENIZER_CONFIG}."
+        edits = []
     yield Finding(
         "id-conflict",
-        "warning" if subject.is_ordinary_text(token_id) or is_unfit or needs_pad else "note",
+        "warning" if is_harmful else "note",
         f"The model and the tokenizer disagree on {role.upper()}",
         f"`{key}_id` in {listed(files)} is {name_of(tokenizer, token_id)}, but the tokenizer's `{key}` is "
         f"{name_of(tokenizer, named)}. The model, and programs that read its configs, use the first.",
-        f"Set `{key}_id` to {named} in {listed(files)}.",
+        repair,
         {"role": role, "file": file, "listed_id": token_id, "id": named},
-        edits=tuple(SetJson(each, (f"{key}_id",), named, f"It is the tokenizer's `{key}`.") for each in files),
+        edits=tuple(edits),
     )
 
 

@@ -11,7 +11,7 @@ from mergescope.analysis.diagnose.check.faults.text.spelling import space_mark
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.conversation import looks_like_marker
-from mergescope.analysis.explore.runtime_decoding import printed_by_decoder
+from mergescope.analysis.explore.runtime_decoding import printed_by_decoder, respelled_added_tokens
 from mergescope.analysis.inputs import as_text, ids_of, name_of
 from mergescope.analysis.merging import has_affixes
 from mergescope.formats import spelling
@@ -19,7 +19,6 @@ from mergescope.formats.gguf.keys import PREFIX
 from mergescope.pipeline.settings import has_dummy_space
 from mergescope.report.prose import listed, quoted
 from mergescope.spec import Bpe, Kind, LongestMatch
-from mergescope.strings import Strings
 
 # Programs look for these in a reply, to find its reasoning and its tool calls.
 _REPLY_TAG = re.compile(r"</?(think|thinking|reasoning|tool_calls?|function|param|parameter)[>=]?|\[/?THINK\]")
@@ -140,12 +139,8 @@ def _no_word_boundaries(subject: Subject) -> Iterator[Finding]:
 
 
 def garbled_added_tokens(subject: Subject) -> Iterator[Finding]:
-    spec = subject.spec
-    if not any(step.get("type") == "ByteLevel" for step in subject.json.steps("decoder")):
-        return
-    added = [token for token in spec.special.tokens if spec.vocabulary.kinds[token.id] == Kind.USER_DEFINED]
-    decoded = spelling.unspell(Strings.of(token.text for token in added))
-    garbled = {token: back for token, back in zip(added, decoded, strict=True) if back and back != token.text}
+    printed = respelled_added_tokens(subject.spec)
+    garbled = {token: printed[token.id] for token in subject.spec.special.tokens if token.id in printed}
     if not garbled:
         return
     token, back = next(iter(garbled.items()))

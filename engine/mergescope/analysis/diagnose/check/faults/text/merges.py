@@ -105,8 +105,8 @@ def _merges_with_spaces(subject: Subject, ranks: np.ndarray) -> Finding:
         "merge-invalid",
         "error" if subject.spec.about.runtime in TOKENIZERS_RUNTIMES else "warning",
         "Merges cannot be read, since tokens hold spaces",
-        f"A merge is stored as two tokens with a space between, and {counted(len(ranks), 'merge')}, from merge "
-        f"{ranks[0]} on, have more spaces than that one. Training does this if no pre-tokenizer cuts at spaces.",
+        f"A merge is stored as two tokens with a space between, but merge {ranks[0]}, for one, has more spaces "
+        "than that. Training does this if no pre-tokenizer cuts at spaces.",
         "Train it with one that does, such as ByteLevel, or save it with tokenizers 0.20 or later.",
         {"count": len(ranks), "ranks": ranks[:MOST_LISTED].tolist()},
     )

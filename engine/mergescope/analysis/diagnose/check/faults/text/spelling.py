@@ -166,6 +166,23 @@ def wrong_case(subject: Subject) -> Iterator[Finding]:
     )
 
 
+def upper_cased_speech(subject: Subject) -> Iterator[Finding]:
+    """In wav2vec2, `do_lower_case` means that the vocabulary is in capitals, and that only the output is lowercased."""
+    tokenizer = subject.tokenizer
+    is_asked = subject.spec.refusal and subject.spec.refusal.code == "upper-case"
+    has_only_small = tokenizer.token_to_id("a") is not None and tokenizer.token_to_id("A") is None
+    if is_asked and has_only_small:
+        yield Finding(
+            "letter-case",
+            "warning",
+            "Text is turned into capitals for a vocabulary that has none",
+            "Despite its name, wav2vec2's `do_lower_case` does that. Every letter becomes the unknown token.",
+            f"Set `do_lower_case` to false in {TOKENIZER_CONFIG}, and lowercase the text yourself.",
+            {"text": "a"},
+            edits=(SetJson(TOKENIZER_CONFIG, ("do_lower_case",), False, "The vocabulary has no capitals."),),
+        )
+
+
 def _where_set(subject: Subject, setting: str) -> str:
     """transformers puts its config's value in the normalizer, whatever tokenizer.json says."""
     in_normalizer = f"the normalizer's `{setting}`"

@@ -140,8 +140,16 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
         lacking = [byte for byte in _UTF8_BYTES if byte in lacking or contents[byte_ids[byte]][:1] != bytes([byte])]
     # A character may have a token of its own, so a byte counts only if some text shows the loss.
     damaged = {byte: text for byte in lacking if (text := _damaged_text(tokenizer, byte))}
-    if not damaged:
-        return
+    # A byte whose token is there needs another repair than one whose token is absent.
+    for has_token in True, False:
+        if some := {byte: text for byte, text in damaged.items() if (byte_ids[byte] >= 0) == has_token}:
+            yield _damaged_bytes(subject, some, byte_ids, fallback_is_off)
+
+
+def _damaged_bytes(subject: Subject, damaged: dict[int, str], byte_ids: list[int], fallback_is_off: bool) -> Finding:
+    """`damaged` has a text for each byte that shows its loss."""
+    spec = subject.spec
+    tokenizer = subject.tokenizer
     text = min(damaged.values(), key=lambda each: ("\n" not in each, not each.isprintable(), len(each.encode())))
     ids = ids_of(tokenizer, text)
     outcome = (
@@ -164,6 +172,7 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
         edits = (Retype(dict.fromkeys(mistyped, Kind.BYTE), "Otherwise a byte token does not decode to its byte."),)
     elif subject.gguf and present:
         # Only a token of the type `normal` is read in GPT-2's alphabet. Any other is written as it is spelled.
+        title = "Tokens of single bytes have the wrong type"
         repair = f"Give {listed(quoted(tokenizer.id_to_token(token_id)) for token_id in present)} the type `normal`."
         edits = (Retype(dict.fromkeys(present, Kind.NORMAL), "Otherwise it does not decode to its byte."),)
     elif subject.gguf and subject.gguf.model == "llama" and len(damaged) > 100:
@@ -179,7 +188,7 @@ def byte_coverage(subject: Subject) -> Iterator[Finding]:
         )
     else:
         repair = f"{subject.copy_from_original('the tokens')} If the original lacks them too, avoid such text."
-    yield Finding(
+    return Finding(
         "byte-coverage",
         "warning",
         title,
