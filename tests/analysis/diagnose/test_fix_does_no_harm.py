@@ -191,3 +191,29 @@ def test_integer_scores_become_the_same_floats(tmp_path):
     path = write(tmp_path / "a.gguf", spm() | {"scores": scores})
     assert_named(path, "reader-support", "warning", "stored as integers", tmp_path / "b.gguf")
     assert [(type(score), score) for score in read(tmp_path / "b.gguf")["scores"]] == [(float, each) for each in scores]
+
+
+def test_a_run_of_spaces_that_is_also_an_added_token(tmp_path):
+    """So it is in Gemma. llama.cpp prints a user-defined token as it is spelled."""
+    vocabulary = {"<unk>": 0, "<s>": 1, "</s>": 2, "▁": 3, "a": 4, "▁▁": 5}
+    vocabulary |= {f"<0x{byte:02X}>": 6 + byte for byte in range(256)}
+    original = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [("▁", "▁")], byte_fallback=True))
+    original.normalizer = tokenizers.normalizers.Replace(" ", "▁")
+    decoders = tokenizers.decoders
+    original.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+    original.add_special_tokens(["<unk>", "<s>", "</s>"])
+    original.add_tokens([tokenizers.AddedToken("▁▁", normalized=False)])
+    original.save(str(tmp_path / "tokenizer.json"))
+    mergescope.load(tmp_path / "tokenizer.json").save(tmp_path / "a.gguf")
+    assert read(tmp_path / "a.gguf")["token_type"][5] == 1
+    assert mergescope.load(tmp_path / "a.gguf").decode(original.encode("a  a").ids) == "a  a"
+    mistyped = write(tmp_path / "b.gguf", edited(read(tmp_path / "a.gguf"), "token_type", {5: 4}))
+    assert mergescope.diff(tmp_path / "tokenizer.json", mistyped).decode == "differs"
+    assert mergescope.fix(mistyped, like=tmp_path / "tokenizer.json").passes
+
+
+def test_scores_that_give_the_references_ids_are_kept(tmp_path):
+    path = write(tmp_path / "a.gguf", spm() | {"scores": [2 * score for score in spm()["scores"]]})
+    mergescope.load(path).save(tmp_path / "tokenizer.json")
+    changes = mergescope.fix(path, like=tmp_path / "tokenizer.json").changes
+    assert "tokenizer.ggml.scores" not in [change.key for change in changes]

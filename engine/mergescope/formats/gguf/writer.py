@@ -146,10 +146,12 @@ def _ranked(spec: Spec, merges: Merges, pre: str) -> Keys:
 
 def _scored(spec: Spec, merges: Merges, model: str) -> Keys:
     pieces = replace_all(spec.vocabulary.pieces, space_mark(spec).encode(), _MARK)
+    types = _types(spec)
+    types[_built_runs_of_spaces(spec, merges)] = Kind.NORMAL
     keys = {
         "tokens": token_names(spec, pieces),
         "scores": scores_of(spec, merges),
-        "token_type": _types(spec),
+        "token_type": types,
         "add_space_prefix": has_prefix(spec),
     }
     for step in steps_of(spec) if model == "t5" else ():
@@ -158,6 +160,14 @@ def _scored(spec: Spec, merges: Merges, model: str) -> Keys:
         if getattr(step, "squeeze", False) or getattr(step, "behavior", "") == "removed":
             keys["remove_extra_whitespaces"] = True
     return keys
+
+
+def _built_runs_of_spaces(spec: Spec, merges: Merges) -> list[int]:
+    """Gemma lists `▁▁` as an added token, though merges build it. llama.cpp would print such a one with its marks."""
+    vocabulary = spec.vocabulary
+    runs = [token for token in spec.special.tokens if not token.text.replace(_MARK, b"") and not token.normalized]
+    ids = [token.id for token in runs if not token.special and vocabulary.contents[token.id].isspace()]
+    return [token_id for token_id in ids if token_id in merges[:, 2]]
 
 
 def _word_pieces(spec: Spec) -> Keys:

@@ -34,10 +34,11 @@ from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Pieces
 from mergescope.report.prose import listed, quoted
 
-# A cause's weight is the share of ordinary texts that it changes. Three kinds of cause get a weight of their own.
+# A cause's weight is the share of ordinary texts that it changes. Four kinds of cause get a weight of their own.
 _CHAT_MARKER_WEIGHT = 0.6  # It changes a marker of the chat template, and so every conversation.
 _WRAP_WEIGHT = 0.5  # A BOS or EOS changes every text, but leaves the text's own tokens alone.
 _MARKER_WEIGHT = 0.4  # One side reads some other marker as text.
+_UNSURE_WEIGHT = -0.5  # Its text may show only the difference in an earlier stage.
 _MOST_TRACED = 200
 
 
@@ -82,6 +83,8 @@ def find_evidence(a: Tokenizer, b: Tokenizer, corpus_lines: Sequence[str]) -> Ev
 
 
 def _weight(difference: Difference, witness: Witness, a: Tokenizer, b: Tokenizer) -> float:
+    if difference.stage == "merge" and _first_stage_that_differs(a, b, witness.text) != "merge":
+        return _UNSURE_WEIGHT
     share = float(difference.matters(probes.ORDINARY).mean())
     templates = [*a.spec.about.chat_templates.values(), *b.spec.about.chat_templates.values()]
     if difference.stage == "special" and templates and difference.matters(templates).any():

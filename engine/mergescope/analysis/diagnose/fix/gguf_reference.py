@@ -7,6 +7,7 @@ import numpy as np
 
 from mergescope import limits
 from mergescope.analysis.convert import gguf_keys
+from mergescope.analysis.diagnose.diff import diff
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id
 from mergescope.analysis.diagnose.fix.gguf_draft import GgufDraft
 from mergescope.analysis.diagnose.fix.reference import REASON, own_added_tokens, takes_role
@@ -36,6 +37,8 @@ def copy_to_gguf(draft: GgufDraft, reference: Tokenizer) -> None:
     keys = {name.removeprefix(PREFIX): value for name, value in stored.items() if name.startswith("tokenizer.")}
     if (draft.get("model"), keys["model"]) == ("gemma4", "llama") and not (gguf or has_dummy_space(reference.spec)):
         keys = _as_gemma4(keys, reference)
+    if not gguf and _encode_alike(draft.original, reference):
+        keys = _without_needless_changes(draft, keys)
     _copy_columns(draft, keys, own_added_tokens(draft.original, reference), exactly=bool(gguf))
     for name, value in keys.items():
         if name in _COLUMNS or not _is_writable(value):
@@ -45,6 +48,21 @@ def copy_to_gguf(draft: GgufDraft, reference: Tokenizer) -> None:
         if gguf or _is_needed(draft, reference, name, value):
             draft.set(name, value, REASON)
     _match_defaults(draft, reference)
+
+
+def _encode_alike(original: Tokenizer, reference: Tokenizer) -> bool:
+    if original.refusal or original.vocab_size != reference.vocab_size:
+        return False
+    return diff(reference, original.replace(wrap=reference.spec.wrap)).verdict == "same"
+
+
+def _without_needless_changes(draft: GgufDraft, keys: dict[str, Any]) -> dict[str, Any]:
+    """Scores, merges and added tokens that are worked out from another format may differ, and have the same effect."""
+    kept = {name: value for name, value in keys.items() if name not in ("scores", "merges")}
+    if "token_type" in keys:
+        is_built = (draft.types() == Kind.NORMAL) & (keys["token_type"] == Kind.USER_DEFINED)
+        kept["token_type"] = np.where(is_built, Kind.NORMAL, keys["token_type"])
+    return kept
 
 
 def _is_writable(value: Any) -> bool:
