@@ -8,7 +8,7 @@ import tokenizers
 
 import mergescope
 from mergescope.spec import RefusedText
-from tests.analysis.diagnose.planted import SAMPLES, added, bpe, document, edited, folder, id_of, loud, write
+from tests.analysis.diagnose.planted import SAMPLES, added, bpe, document, edited, folder, id_of, loud, spm, write
 from tests.cli.running import run
 
 JSON, GGUF = SAMPLES / "byte-level.json", SAMPLES / "byte-level.gguf"
@@ -292,3 +292,9 @@ def test_an_added_token_that_only_tokenizers_decodes(tmp_path):
     assert (result.verdict, result.decode, result.passes) == ("same", "differs", False)
     assert mergescope.diff(GGUF, converted).decode == "differs"
     assert loud(converted)["byte-coverage"].title == "Tokens of single bytes have the wrong type"
+
+
+@pytest.mark.parametrize("kind", [1, 2, 3, 4, 5])
+def test_a_byte_token_of_any_other_type_decodes_otherwise(tmp_path, kind):
+    damaged = write(tmp_path / "a.gguf", edited(spm(), "token_type", {id_of("<0x0A>", spm()): kind}))
+    assert mergescope.diff(SAMPLES / "score-based.gguf", damaged).decode == "differs"

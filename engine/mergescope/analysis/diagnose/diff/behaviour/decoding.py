@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope.analysis.diagnose import probes
+from mergescope.analysis.diagnose.check.faults.files.embedding import PLACEHOLDER
 from mergescope.analysis.diagnose.conversation import looks_like_marker
 from mergescope.analysis.diagnose.diff.behaviour.decoders import compare_decoders
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
@@ -19,6 +20,7 @@ from mergescope.report.prose import listed, quoted
 from mergescope.spec import TRANSFORMERS_VERSIONS, Kind, Spec
 
 _HIDDEN_KINDS = [Kind.CONTROL, Kind.UNKNOWN]
+_SHOWN_KINDS = [Kind.NORMAL, Kind.USER_DEFINED, Kind.BYTE]
 # These formats store no token types, so they cannot say which tokens a reply hides.
 _UNTYPED_FORMATS = ("tokenizer.bin", "tiktoken")
 
@@ -29,7 +31,7 @@ def compare_decoding(a: Tokenizer, b: Tokenizer) -> Behaviour:
     if not shared.any():
         return Behaviour("decode", "unknown", "no id holds the same token in both")
     found = _hidden_in_one(a, b, shared) or _other_text(a, b, shared) or _tidied_in_one(a, b) or compare_decoders(a, b)
-    found = found or _other_added_text(a, b, shared) or _other_rules(a, b)
+    found = found or _other_text_by_type(a, b, shared) or _other_rules(a, b)
     if found:
         return found
     scope = "every token" if shared.all() else "every token that has one id in both"
@@ -49,7 +51,7 @@ def _hidden_in_one(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Beh
     else:
         exempt |= retyped_on_loading(a.spec, _HIDDEN_KINDS) | retyped_on_loading(b.spec, _HIDDEN_KINDS)
     for name, other, hiding, showing in ("B", "A", kinds_b, kinds_a), ("A", "B", kinds_a, kinds_b):
-        differing = shared & np.isin(hiding, _HIDDEN_KINDS) & np.isin(showing, [Kind.NORMAL, Kind.USER_DEFINED])
+        differing = shared & np.isin(hiding, _HIDDEN_KINDS) & np.isin(showing, _SHOWN_KINDS)
         ids = [token_id for token_id in np.flatnonzero(differing).tolist() if token_id not in exempt]
         if ids:
             names = listed((name_of(a, token_id) for token_id in ids[:3]), 3, len(ids))
@@ -87,19 +89,22 @@ def _other_text(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Behavi
     return None
 
 
-def _other_added_text(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Behaviour | None:
-    """llama.cpp prints an added token as it is spelled, and tokenizers passes it through the decoder."""
+def _other_text_by_type(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Behaviour | None:
+    """llama.cpp prints an added token as it is spelled, and tokenizers passes it through the decoder.
+
+    A byte token that is typed `unused` prints nothing.
+    """
     kinds = np.stack([each.spec.vocabulary.kinds[: len(shared)] for each in (a, b)])
-    are_shown = np.isin(kinds, [Kind.NORMAL, Kind.USER_DEFINED]).all(axis=0)
-    is_added = (kinds == Kind.USER_DEFINED).any(axis=0)
+    are_shown = ~np.isin(kinds, _HIDDEN_KINDS).any(axis=0)
+    is_unusual = np.isin(kinds, [Kind.USER_DEFINED, Kind.BYTE]).any(axis=0)
     respelled_a = respelled_added_tokens(a.spec)
     respelled_b = respelled_added_tokens(b.spec)
-    for token_id in np.flatnonzero(shared & are_shown & is_added).tolist():
+    for token_id in np.flatnonzero(shared & are_shown & is_unusual).tolist():
         text_a = respelled_a.get(token_id, a.token_bytes(token_id))
         text_b = respelled_b.get(token_id, b.token_bytes(token_id))
-        if text_a != text_b:
-            reason = f"the added token with id {token_id} decodes to {quoted(text_a)} in A and {quoted(text_b)} in B"
-            return Behaviour("decode", "differs", reason)
+        if text_a != text_b and not PLACEHOLDER.fullmatch(a.id_to_token(token_id)):
+            shown_a, shown_b = (quoted(text) if text else "nothing" for text in (text_a, text_b))
+            return Behaviour("decode", "differs", f"id {token_id} decodes to {shown_a} in A and {shown_b} in B")
     return None
 
 
