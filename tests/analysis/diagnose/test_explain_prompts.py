@@ -157,3 +157,38 @@ def test_right_ids_that_the_other_version_of_transformers_ends_otherwise(tmp_pat
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config | {"add_eos_token": False}))
     model = mergescope.load(tmp_path)
     assert "transformers" not in mergescope.explain(model, "<s>", model.encode("<s>", add_special=False)).summary
+
+
+def test_a_second_bos_in_a_prompt_that_has_its_own(tmp_path):
+    model = mergescope.load(folder(tmp_path, tokenizer_config={"bos_token": "<|endoftext|>"}), bos=True)
+    result = explained(model, "<|endoftext|>so it<|im_end|>is", "<|endoftext|>so it<|im_end|><|endoftext|>is")
+    assert [cause.code for cause in result.causes] == ["in-parts"]
+
+
+def test_whispers_language_and_task_are_the_callers_choice(tmp_path):
+    names = ["<|endoftext|>", "<|startoftranscript|>", "<|ka|>", "<|transcribe|>", "<|notimestamps|>"]
+    words = ["a", *(f"w{number}" for number in range(1, 50257)), *names]
+    program = tokenizers.Tokenizer(models.WordPiece({word: i for i, word in enumerate(words)}, unk_token=names[0]))
+    program.add_special_tokens(names)
+    special = [(name, words.index(name)) for name in names]
+    program.post_processor = tokenizers.processors.TemplateProcessing(
+        "<|startoftranscript|> <|notimestamps|> $A <|endoftext|>", special_tokens=special
+    )
+    program.save(str(tmp_path / "tokenizer.json"))
+    model = mergescope.load(tmp_path)
+    assert "no language and no task" in mergescope.explain(model, "a", program.encode("a").ids).summary
+    assert mergescope.explain(model, "a", [50258, 50259, 50260, 50261, 0, 50257]).summary == "These are the right ids."
+    assert mergescope.explain(model, "a", [50258, 50260, 50259, 50261, 0, 50257]).verdict != "right"
+
+
+def test_the_first_wrong_character_of_a_text_without_its_special_tokens(model):
+    result = mergescope.explain(model, ids=model.encode("<|im_start|>so it is").tolist(), decoded="so it# is")
+    assert (result.verdict, result.position) == ("unexplained", 5)
+    assert result.summary.endswith("it adds `#`.")
+
+
+def test_nothing_false_is_said_of_markers(tmp_path):
+    model = mergescope.load(write(tmp_path / "a.gguf", with_tokens(["<｜end｜>"], 3)))
+    result = mergescope.explain(model, "[INST]<｜end｜>", model.encode("[INST]<｜end｜>"))
+    assert result.summary == "These are the right ids."
+    assert "as one letter" not in result.markdown()

@@ -7,8 +7,18 @@ import struct
 import pytest
 
 import mergescope
+from mergescope.formats import families
 from mergescope.formats.sentencepiece.proto import message_class
-from tests.analysis.diagnose.planted import SAMPLES, assert_named, chat_folder, loud, sample_family, titles
+from tests.analysis.diagnose.planted import (
+    SAMPLES,
+    assert_named,
+    chat_folder,
+    loud,
+    sample_family,
+    titles,
+    with_tokens,
+    write,
+)
 from tests.oracles.common import load, train_sentencepiece
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "a", "##a"]
@@ -80,3 +90,21 @@ def test_a_family_is_known_in_spite_of_a_wrong_decoder(tmp_path, monkeypatch):
 def test_a_path_from_another_computer(tmp_path):
     model = chat_folder(tmp_path, config={"tokenizer_file": "/home/me/tokenizer.json"})
     assert "tokenizer_config.json holds a path on the computer that saved it" in titles(model)
+
+
+def test_a_prefix_that_no_token_of_a_small_vocabulary_has():
+    vocabulary = {"a": 0, "b": 1, "ab": 2}
+    model = {"type": "BPE", "vocab": vocabulary, "merges": ["a b"], "continuing_subword_prefix": "##"}
+    assert list(loud(load("tokenizer.json", {"model": model}))) == ["wrong-scheme"]
+
+
+def test_eos_that_only_the_config_of_a_chat_model_asks_for(tmp_path):
+    model = chat_folder(tmp_path, config={"add_eos_token": True})
+    assert "To generate, set it to false" in loud(model)["loader-class"].repair
+
+
+def test_gemmas_html_tags_need_their_type(tmp_path, monkeypatch):
+    family = sample_family(monkeypatch)
+    monkeypatch.setattr(families, "FAMILIES", (family._replace(name="Gemma 3"),))
+    assert "marker-split" in loud(write(tmp_path / "a.gguf", with_tokens(["<table>"], 1)))
+    assert "marker-split" not in loud(write(tmp_path / "b.gguf", with_tokens(["<table>"], 4)))

@@ -213,6 +213,7 @@ _TOPICS = (
             markers.foreign_template,
             markers.missing_markers,
             markers.untyped_markers,
+            markers.untyped_tags,
             markers.control_symbols,
             encoders.space_before_mask,
         ),

@@ -101,15 +101,19 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
         summary += fault_in_the_files(tokenizer, "decoding")
         return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
 
-    position = parting(right, decoded)[0].start
+    # Leaving out special tokens is no fault, so the first wrong character is looked for with and without them.
+    texts = ((ids, right), (shown, tokenizer.decode(ids, skip_special=True)))
+    near_ids, near_text = min(texts, key=lambda entry: len(parting(entry[1], decoded)[0]))
+    position = parting(near_text, decoded)[0].start
+    difference = _first_difference(tokenizer, near_ids, near_text, decoded)
     accounts = decoding_accounts(tokenizer, [(ids, decoded)])
     if not accounts and (cause := cause_in_some_tokens(tokenizer, ids, decoded) or repeating_cause(right, decoded)):
-        summary = f"The program {cause.clause}. {_first_difference(tokenizer, ids, right, decoded)}"
+        summary = f"The program {cause.clause}. {difference}"
         return DecodingExplanation("explained", summary, ids, decoded, right, tokenizer, (cause,), position=position)
     if not accounts:
-        hint = sign_of_a_shift(tokenizer, ids, decoded) or _first_difference(tokenizer, ids, right, decoded)
+        hint = sign_of_a_shift(tokenizer, ids, decoded) or difference
         summary = f"No known mistake gives exactly this text. {hint}"
-        character = right[position : position + 1]
+        character = near_text[position : position + 1]
         if decoded.startswith("\ufffd", position) and _spans_tokens(tokenizer, ids, character):
             summary += " That character spans several tokens, and may have been printed before all had come."
         return DecodingExplanation("unexplained", summary, ids, decoded, right, tokenizer, position=position)

@@ -15,6 +15,7 @@ from mergescope.analysis.diagnose.explain.headline import (
 from mergescope.analysis.diagnose.explain.ranking import likeliest_accounts
 from mergescope.analysis.diagnose.explain.remarks import fault_in_the_files, notes_on_right_ids
 from mergescope.analysis.diagnose.explain.rivals import Rival, causes_of, confirmation_of, rivals_of
+from mergescope.analysis.diagnose.explain.whisper import lacks_task, with_chosen_task
 from mergescope.analysis.diagnose.mistakes.departure import departure
 from mergescope.analysis.diagnose.mistakes.ends import usual_ends
 from mergescope.analysis.diagnose.mistakes.evidence import first_mismatch, id_rows
@@ -83,7 +84,7 @@ def _rival_row(rival: Rival) -> tuple[str, ...]:
 def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bool) -> Explanation:
     """`from_llama_cpp` says that the ids were printed by llama.cpp."""
     tokenizer = file if given == file.encode(as_data(text)).tolist() else usual_ends(file, given)
-    tokenizer = _without_repeated_ends(tokenizer, text, given)
+    tokenizer = _without_repeated_ends(with_chosen_task(tokenizer, given), text, given)
     trace = tokenizer.trace(as_data(text))
     right = trace.ids.tolist()
     notes = tuple(_notes(file, tokenizer, right))
@@ -161,6 +162,8 @@ def _notes(file: Tokenizer, tokenizer: Tokenizer, right: list[int]) -> Iterator[
         yield "The text has its own BOS, so it counts as right not to add another."
     elif len(tokenizer.spec.wrap.after) < len(file.spec.wrap.after):
         yield "The text has its own EOS, so it counts as right not to add another."
+    elif lacks_task(file) and not lacks_task(tokenizer):
+        yield "The files name no language and no task, so any choice of those counts as right."
     elif tokenizer is not file:
         yield "This file does not say whether to add BOS and EOS, so one of each counts as right."
     if has_two_bos(tokenizer, right):

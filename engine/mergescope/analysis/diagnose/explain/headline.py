@@ -6,6 +6,7 @@ from itertools import chain, islice
 from mergescope.analysis.diagnose.explain.other_text import sign_of_another_vocabulary, without_ends
 from mergescope.analysis.diagnose.explain.prompts import Prompts
 from mergescope.analysis.diagnose.explain.surprises import damage, surprises
+from mergescope.analysis.diagnose.explain.whisper import missing_task
 from mergescope.analysis.diagnose.mistakes.departure import Departure
 from mergescope.analysis.diagnose.mistakes.variant import Mistake, NamedCause, Stage, Variant
 from mergescope.analysis.inputs import as_text, ids_of
@@ -32,7 +33,7 @@ def headline_of_right_ids(file: Tokenizer, tokenizer: Tokenizer, trace: Trace, r
     `tokenizer` is the file's, with the BOS and EOS that count as right for this text.
     """
     text = as_text(trace.data)
-    found = chain(Prompts(tokenizer, text).other_spacing(), surprises(tokenizer, trace))
+    found = chain(missing_task(tokenizer), Prompts(tokenizer, text).other_spacing(), surprises(tokenizer, trace))
     remarks = list(islice(found, _MOST_SURPRISES))
     if has_two_bos(tokenizer, trace.ids.tolist()):
         remarks.insert(0, "BOS is there twice")

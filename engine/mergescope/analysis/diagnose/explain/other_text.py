@@ -181,7 +181,8 @@ def _changes(ours: Sequence[str], theirs: Sequence[str]) -> list[_Change]:
 
 def _insertions(tokenizer: Tokenizer, changes: list[_Change], theirs: str) -> Iterator[Mistake]:
     """That spaces, or BOS, were put in. Each call of a tokenizer with a dummy space starts with one."""
-    bos = _spelled(tokenizer, list(tokenizer.spec.wrap.before))
+    roles = tokenizer.spec.roles
+    bos = _spelled(tokenizer, list(tokenizer.spec.wrap.before) or ([roles["bos"]] if "bos" in roles else []))
     if not changes or any(change.old or change.new.strip(" ") not in ("", bos) for change in changes):
         return
     places = listed((quoted(change.following, _SHOWN // 2) for change in changes), _MOST_REPLACEMENTS)

@@ -10,7 +10,7 @@ from mergescope.analysis.inputs import as_text, name_of
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause, Trace
 from mergescope.report.prose import quoted
-from mergescope.spec import Bpe, LongestMatch
+from mergescope.spec import Bpe, Kind, LongestMatch
 
 RARE_CHARACTERS = (
     "SentencePiece gives the rarest characters no token, unless it is trained with `character_coverage=1.0`, or with "
@@ -46,7 +46,8 @@ def notes_on_right_ids(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     if spec.about.format == "sentencepiece" and Cause.UNKNOWN in trace.causes:
         yield RARE_CHARACTERS
     if isinstance(spec.model, Bpe) and spec.model.unit == "byte" and spec.about.format != "tiktoken":
-        for token_id in [token_id for token_id in ids if not tokenizer.token_bytes(token_id).isascii()][:1]:
+        ordinary = [token_id for token_id in ids if spec.vocabulary.kinds[token_id] == Kind.NORMAL]
+        for token_id in [token_id for token_id in ordinary if not tokenizer.token_bytes(token_id).isascii()][:1]:
             spelling = quoted(tokenizer.id_to_token(token_id))
             yield f"The file spells each byte as one letter, so lists of tokens show id {token_id} as {spelling}."
     if isinstance(spec.model, LongestMatch):

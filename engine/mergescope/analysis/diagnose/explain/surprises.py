@@ -23,6 +23,7 @@ from mergescope.spec import AddedToken, Kind, LongestMatch, Lookup, Prepend, Spe
 _MOST_CHARACTERS = 500
 _SHOWN = 30
 _SPECIAL_LOOKING = re.compile(r"<[|｜][^\s<>]{1,40}[|｜]>|<\w+_\w+>|</?s>|\[/?[A-Z_]{3,20}\]|\[unused\d+\]")
+_PLAIN_MARKERS = ("[INST]", "[/INST]")  # Llama 2 and the first Mistral were trained with these as ordinary text.
 _MARKER_STARTS = (b"#", b"[", b"<")  # Programs search for the ids of a marker such as `### Response:`.
 
 
@@ -89,6 +90,8 @@ def _absent_markers(tokenizer: Tokenizer, text: str) -> Iterator[str]:
         if len(ids_of(tokenizer, as_data(marker)) or []) < 2:
             continue
         token_id = tokenizer.token_to_id(marker)
+        if token_id is None and marker in _PLAIN_MARKERS:
+            continue
         if token_id is None:
             yield f"{quoted(marker)} is no token of this vocabulary, and is split as ordinary text"
         elif tokenizer.spec.vocabulary.kinds[token_id] == Kind.NORMAL:

@@ -34,7 +34,12 @@ _PADDING = MistakeKind(
     "Turn padding off, or mask the padded places. To generate in a batch, pad on the left (`padding_side`), since the "
     "model goes on from the last id.",
 )
-_TRUNCATED = MistakeKind("truncated", "wrap", "Turn truncation off, or make the buffer for ids grow.")
+_TRUNCATED = MistakeKind(
+    "truncated",
+    "wrap",
+    "That is right if it is the model's own limit, such as `max_seq_length`. If not, turn truncation off, or make the "
+    "buffer for ids grow.",
+)
 _FIXED_LENGTH = MistakeKind(
     "fixed-length",
     "wrap",

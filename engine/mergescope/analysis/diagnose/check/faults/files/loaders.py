@@ -99,13 +99,16 @@ def _ignored_switch(subject: Subject, loaded: Tokenizer, version_4: Tokenizer | 
             outcome = "transformers 4 follows the config and version 5 follows tokenizer.json, so their ids differ."
         else:
             outcome = "transformers follows tokenizer.json, and programs such as llama.cpp's converter the config."
+        repair = "Make both say what the model was trained with. That is most often what the config says."
+        if role == "eos" and value and subject.continues_text:
+            repair = "To generate, set it to false, since EOS ends the prompt. For embeddings, make both add it."
         return Finding(
             "loader-class",
             "warning",
             f"The files disagree on adding {role.upper()}",
             f"`{key}` is {str(value).lower()} in {TOKENIZER_CONFIG}, but the `post_processor` of tokenizer.json adds "
             f"{'none' if value else 'it'}. {outcome}",
-            "Make both say what the model was trained with. That is most often what the config says.",
+            repair,
             {"key": key, "config": value, "ids": ids_of(loaded, "", add_special=True)},
         )
     return None

@@ -85,6 +85,25 @@ def _is_tag(subject: Subject, text: str) -> bool:
     return other != text and text not in ("<s>", "</s>") and subject.tokenizer.token_to_id(other) is not None
 
 
+def untyped_tags(subject: Subject) -> Iterator[Finding]:
+    """Gemma has HTML's tags as user-defined tokens, which early converters typed as normal."""
+    token_id = subject.tokenizer.token_to_id("<table>")
+    if token_id is None or not subject.gguf or not subject.family or not subject.family.name.startswith("Gemma"):
+        return
+    pieces = ids_of(subject.tokenizer, "<table>")
+    if pieces and token_id not in pieces:
+        yield Finding(
+            "marker-split",
+            "warning",
+            "Gemma's tokens for HTML tags are never used",
+            f"The model was trained with {name_of(subject.tokenizer, token_id)} and its like as single tokens. They "
+            "need the type `user-defined`, and without it such a tag falls into pieces.",
+            subject.copy_from_original("the types"),
+            {"markers": [{"text": "<table>", "id": token_id, "pieces": pieces}]},
+            _becomes(subject, {"<table>": pieces}),
+        )
+
+
 def untyped_markers(subject: Subject) -> Iterator[Finding]:
     """Tokens such as <|fim_hole|> that no template writes, typed so that no text can encode to them."""
     vocabulary = subject.spec.vocabulary

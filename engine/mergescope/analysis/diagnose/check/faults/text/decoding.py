@@ -133,7 +133,8 @@ def _no_word_boundaries(subject: Subject) -> Iterator[Finding]:
             "The ids do not say where words end",
             "The pre-tokenizer throws spaces away, and no token marks the start or the end of a word. Decoding "
             "puts a space between all the pieces of a word, or none between words.",
-            "Train the tokenizer again with a ByteLevel or Metaspace pre-tokenizer, or with `end_of_word_suffix`.",
+            "Train the tokenizer again with a ByteLevel or Metaspace pre-tokenizer, or give `end_of_word_suffix` to "
+            "the trainer. It overwrites the one that the model was made with.",
             {"text": "a a", "ids": spaced},
         )
 

@@ -61,8 +61,11 @@ def wrong_affixes(subject: Subject) -> Iterator[Finding]:
     """The model and its vocabulary disagree on marking a word's later pieces with `##`, or its last with `</w>`."""
     model = subject.spec.model
     sample = _sample(subject)
-    if len(sample) < _FEWEST_TOKENS or not isinstance(model, Bpe | LongestMatch):
+    if not isinstance(model, Bpe | LongestMatch):
         return
+    is_large = len(sample) >= _FEWEST_TOKENS
+    # Training a model with a mark gives some token that mark before the first merge.
+    is_trained = isinstance(model, Bpe) and (is_large or (model.merges is not None and len(model.merges) > 0))
     prefix = as_text(model.continuing_prefix)
     suffix = as_text(model.final_suffix) if isinstance(model, Bpe) else ""
     settings = (
@@ -71,10 +74,10 @@ def wrong_affixes(subject: Subject) -> Iterator[Finding]:
     )
     for key, value, mark, has_mark in settings:
         count = sum(has_mark(text, mark) for text in sample)
-        if value and count < len(sample) / 200 and subject.has_tokenizer_json and isinstance(model, Bpe):
+        if value and count < len(sample) / 200 and subject.has_tokenizer_json and is_trained:
             cause = f"The model's `{key}` is {quoted(mark)}, but the vocabulary was trained without that mark"
             repair = "Set it to null, or give the trainer the same setting and train again."
-        elif not value and count > len(sample) / 20:
+        elif is_large and not value and count > len(sample) / 20:
             wanted = "llama.cpp needs `▁` before each word in its place" if subject.gguf else f"`{key}` is not set"
             cause = f"The vocabulary marks pieces of words with {quoted(mark)}, but {wanted}"
             repair = subject.copy_from_original("the tokens and settings")
