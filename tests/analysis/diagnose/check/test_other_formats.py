@@ -7,12 +7,13 @@ import struct
 import pytest
 
 import mergescope
-from mergescope.formats import families
 from mergescope.formats.sentencepiece.proto import message_class
 from tests.analysis.diagnose.planted import (
     SAMPLES,
     assert_named,
     chat_folder,
+    edited,
+    id_of,
     loud,
     sample_family,
     titles,
@@ -103,8 +104,8 @@ def test_eos_that_only_the_config_of_a_chat_model_asks_for(tmp_path):
     assert "To generate, set it to false" in loud(model)["loader-class"].repair
 
 
-def test_gemmas_html_tags_need_their_type(tmp_path, monkeypatch):
-    family = sample_family(monkeypatch)
-    monkeypatch.setattr(families, "FAMILIES", (family._replace(name="Gemma 3"),))
-    assert "marker-split" in loud(write(tmp_path / "a.gguf", with_tokens(["<table>"], 1)))
-    assert "marker-split" not in loud(write(tmp_path / "b.gguf", with_tokens(["<table>"], 4)))
+def test_gemmas_html_tags_need_their_type(tmp_path):
+    keys = with_tokens(["<start_of_turn>", "<table>"], 4)
+    assert not loud(write(tmp_path / "a.gguf", keys))
+    mistyped = write(tmp_path / "b.gguf", edited(keys, "token_type", {id_of("<table>", keys): 1}))
+    assert_named(mistyped, "marker-split", "warning", "HTML tags", None)

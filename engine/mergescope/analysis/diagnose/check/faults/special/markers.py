@@ -88,7 +88,8 @@ def _is_tag(subject: Subject, text: str) -> bool:
 def untyped_tags(subject: Subject) -> Iterator[Finding]:
     """Gemma has HTML's tags as user-defined tokens, which early converters typed as normal."""
     token_id = subject.tokenizer.token_to_id("<table>")
-    if token_id is None or not subject.gguf or not subject.family or not subject.family.name.startswith("Gemma"):
+    # With thousands of tokens mistyped, the family is no longer recognised. This marker is only Gemma's.
+    if token_id is None or not subject.gguf or subject.tokenizer.token_to_id("<start_of_turn>") is None:
         return
     pieces = ids_of(subject.tokenizer, "<table>")
     if pieces and token_id not in pieces:
