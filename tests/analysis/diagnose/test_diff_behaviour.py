@@ -298,3 +298,51 @@ def test_an_added_token_that_only_tokenizers_decodes(tmp_path):
 def test_a_byte_token_of_any_other_type_decodes_otherwise(tmp_path, kind):
     damaged = write(tmp_path / "a.gguf", edited(spm(), "token_type", {id_of("<0x0A>", spm()): kind}))
     assert mergescope.diff(SAMPLES / "score-based.gguf", damaged).decode == "differs"
+
+
+def bert_folder(path, words=("a",), **config):
+    path.mkdir()
+    ids = {word: i for i, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[MASK]", "[SEP]", "sep", "'", *words])}
+    tokenizers.implementations.BertWordPieceTokenizer(ids).save(str(path / "tokenizer.json"))
+    (path / "config.json").write_text(json.dumps({"model_type": "bert", "type_vocab_size": 2}))
+    (path / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "BertTokenizer"} | config))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ({"model_input_names": ["input_ids", "attention_mask"]}, "no `token_type_ids` for B's pairs"),
+        ({"clean_up_tokenization_spaces": True}, "B removes the space before punctuation"),
+        ({"sep_token": None}, "no `sep_token`"),
+    ],
+)
+def test_one_setting_of_a_bert_folder(tmp_path, config, words):
+    result = mergescope.diff(bert_folder(tmp_path / "a"), bert_folder(tmp_path / "b", **config))
+    assert not result.passes
+    assert words in result.summary
+    assert ("pair-template" in loud(tmp_path / "b")) == ("model_input_names" in config)
+
+
+def test_an_unset_role_is_not_taken_for_the_word_that_names_it(tmp_path):
+    model = mergescope.load(bert_folder(tmp_path / "a", sep_token=None), runtime="transformers-5")
+    with pytest.raises(mergescope.MergescopeError, match="no `sep_token`"):
+        model.encode("a")
+
+
+def test_a_lost_config_that_only_one_version_misses(tmp_path):
+    whole = model_folder(tmp_path / "a", tokenizer_class="GPT2Tokenizer", bos_token="<|im_start|>")
+    lacking = folder(tmp_path / "b", special_tokens_map={"bos_token": "<|im_start|>"}, config={"model_type": "llama"})
+    assert "only under transformers 4" in mergescope.diff(whole, lacking).summary
+
+
+@pytest.mark.parametrize(("start", "kept"), [("\ufeff", None), ("", 0)])
+def test_a_template_file_that_is_empty_or_has_a_byte_order_mark(tmp_path, start, kept):
+    damaged = model_folder(tmp_path / "b")
+    (damaged / "chat_template.jinja").write_text(start + bpe()["chat_template"][:kept], "utf-8")
+    assert mergescope.diff(model_folder(tmp_path / "a"), damaged).chat == "differs"
+
+
+def test_a_template_with_which_llama_server_does_not_start(tmp_path):
+    template = "{{ '%s' % '' }}" + bpe()["chat_template"]
+    assert mergescope.diff(GGUF, write(tmp_path / "a.gguf", bpe() | {"chat_template": template})).chat == "differs"

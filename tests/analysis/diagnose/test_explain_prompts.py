@@ -192,3 +192,12 @@ def test_nothing_false_is_said_of_markers(tmp_path):
     result = mergescope.explain(model, "[INST]<｜end｜>", model.encode("[INST]<｜end｜>"))
     assert result.summary == "These are the right ids."
     assert "as one letter" not in result.markdown()
+
+
+def test_a_speech_models_frames_are_told_from_its_labels(tmp_path):
+    (tmp_path / "vocab.json").write_text(
+        json.dumps({"<pad>": 0, "<s>": 1, "</s>": 2, "<unk>": 3, "|": 4, "A": 5, "L": 6})
+    )
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "Wav2Vec2CTCTokenizer"}')
+    assert mergescope.explain(tmp_path, ids=[5, 5, 6, 0, 6], decoded="ALL").verdict == "right"
+    assert mergescope.explain(tmp_path, ids=[5, 6, 6], decoded="AL").verdict == "explained"

@@ -1,15 +1,20 @@
 """A repair changes what was wrong, and nothing that worked. `tokenizers` is the judge."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import tokenizers
 
 import mergescope
+from mergescope.analysis.convert import save
+from mergescope.formats.sentencepiece.proto import message_class
+from mergescope.spec import Stored
 from tests.analysis.diagnose.planted import (
     CHATML,
     END,
     END_OF_TEXT,
+    SAMPLES,
     START,
     added,
     assert_named,
@@ -20,7 +25,9 @@ from tests.analysis.diagnose.planted import (
     folder,
     loud,
     read,
+    split_by,
     spm,
+    titles,
     with_tokens,
     write,
 )
@@ -217,3 +224,67 @@ def test_scores_that_give_the_references_ids_are_kept(tmp_path):
     mergescope.load(path).save(tmp_path / "tokenizer.json")
     changes = mergescope.fix(path, like=tmp_path / "tokenizer.json").changes
     assert "tokenizer.ggml.scores" not in [change.key for change in changes]
+
+
+def test_a_folder_keeps_what_its_gguf_cannot_hold(tmp_path):
+    right = tokenizers.Tokenizer.from_str(json.dumps(document()))
+    right.normalizer = tokenizers.normalizers.NFC()
+    right.post_processor = tokenizers.processors.RobertaProcessing(("<|im_end|>", END), ("<|im_start|>", START))
+    right.add_special_tokens([tokenizers.AddedToken("<mask>", lstrip=True)])
+    content = json.loads(right.to_str())
+    mergescope.load(folder(tmp_path / "right", content)).save(tmp_path / "a.gguf", lossy=True)
+    assert not mergescope.fix(tmp_path / "right", like=tmp_path / "a.gguf").changes
+
+    mergescope.fix(folder(tmp_path / "wrong", content | split_by(r"\w")), tmp_path / "copy", like=tmp_path / "a.gguf")
+    copy = tokenizers.Tokenizer.from_file(str(tmp_path / "copy/tokenizer.json"))
+    texts = ("so the cafe\u0301 <mask>", "is it")
+    assert copy.encode(*texts).ids == right.encode(*texts).ids
+
+    lowercasing = folder(tmp_path / "lowercasing", content | {"normalizer": {"type": "Lowercase"}})
+    assert (
+        mergescope.fix(lowercasing, like=tmp_path / "a.gguf").tokenizer.encode("So").tolist() == right.encode("So").ids
+    )
+
+
+def test_a_rank_file_says_nothing_of_added_tokens(tmp_path):
+    ranks = mergescope.load(write(tmp_path / "base.gguf", with_tokens(["<|extra_0|>"], 3)))
+    ranks = ranks.replace(about=replace(ranks.spec.about, format="tiktoken", runtime="tiktoken", stored=Stored()))
+    tuned = write(tmp_path / "tuned.gguf", with_tokens(["<think>"], 4))
+    assert mergescope.fix(tuned, like=ranks).tokenizer.encode("<think>").tolist() == [END + 1]
+
+
+def test_a_tokenizer_model_in_a_folder_keeps_its_order_of_merges(tmp_path):
+    original = tmp_path / "original"
+    original.mkdir()
+    model = message_class().FromString(train_sentencepiece(model_type="bpe", byte_fallback=True))
+    normal = [piece for piece in model.pieces if piece.type == 1 and len(piece.piece) > 1]
+    normal[0].score = -1e9  # As the runs of spaces have in Llama 2.
+    (original / "tokenizer.model").write_bytes(model.SerializeToString())
+    mergescope.load(original / "tokenizer.model", bos=True).save(tmp_path / "a.gguf", lossy=True)
+    (original / "tokenizer_config.json").write_text('{"tokenizer_class": "LlamaTokenizer", "add_bos_token": true}')
+    changes = mergescope.fix(tmp_path / "a.gguf", like=original).changes
+    assert "tokenizer.ggml.scores" not in [change.key for change in changes]
+
+
+@pytest.mark.parametrize(("key", "reference"), [("add_prefix_space", "folder"), ("add_eos_token", "gguf")])
+def test_a_harmful_setting_that_the_reference_does_not_have(tmp_path, key, reference):
+    usual = {"tokenizer_class": "GPT2Tokenizer", "add_bos_token": False}
+    like = chat_folder(tmp_path / "right", config=usual) if reference == "folder" else SAMPLES / "byte-level.gguf"
+    mergescope.fix(chat_folder(tmp_path / "wrong", config=usual | {key: True}), tmp_path / "copy", like=like)
+    assert not stored(tmp_path / "copy", "tokenizer_config").get(key)
+
+
+def test_a_user_defined_run_of_marks(tmp_path):
+    keys = spm() | {
+        name: [*spm()[name], value] for name, value in {"tokens": "▁" * 9, "scores": 0.0, "token_type": 4}.items()
+    }
+    assert_named(write(tmp_path / "a.gguf", keys), "lossy-decode", "warning", "decode to `▁`", tmp_path / "b.gguf")
+    assert mergescope.load(tmp_path / "b.gguf").token_bytes(len(spm()["tokens"])) == b" " * 9
+
+
+def test_a_cased_bert_needs_a_recent_llama_cpp(tmp_path):
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\na\nA\n##a\n")
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer", "do_lower_case": false}')
+    conversion = save(mergescope.load(tmp_path), tmp_path / "a.gguf", lossy=True)
+    assert any("lowercase every text" in note for note in conversion.notes)
+    assert "Older builds of llama.cpp lowercase the text for this model" in titles(tmp_path / "a.gguf")

@@ -147,7 +147,7 @@ def _ranked(spec: Spec, merges: Merges, pre: str) -> Keys:
 def _scored(spec: Spec, merges: Merges, model: str) -> Keys:
     pieces = replace_all(spec.vocabulary.pieces, space_mark(spec).encode(), _MARK)
     types = _types(spec)
-    types[_built_runs_of_spaces(spec, merges)] = Kind.NORMAL
+    types[_added_with_spaces(spec)] = Kind.NORMAL
     keys = {
         "tokens": token_names(spec, pieces),
         "scores": scores_of(spec, merges),
@@ -162,12 +162,13 @@ def _scored(spec: Spec, merges: Merges, model: str) -> Keys:
     return keys
 
 
-def _built_runs_of_spaces(spec: Spec, merges: Merges) -> list[int]:
-    """Gemma lists `▁▁` as an added token, though merges build it. llama.cpp would print such a one with its marks."""
-    vocabulary = spec.vocabulary
-    runs = [token for token in spec.special.tokens if not token.text.replace(_MARK, b"") and not token.normalized]
-    ids = [token.id for token in runs if not token.special and vocabulary.contents[token.id].isspace()]
-    return [token_id for token_id in ids if token_id in merges[:, 2]]
+def _added_with_spaces(spec: Spec) -> list[int]:
+    """The added tokens, such as Gemma's `▁▁`, whose marks stand for spaces.
+
+    If one is typed as user-defined, llama.cpp prints its marks. It builds one from ordinary text in either case.
+    """
+    marked = [token for token in spec.special.tokens if _MARK in token.text and not token.special]
+    return [token.id for token in marked if _MARK not in spec.vocabulary.contents[token.id]]
 
 
 def _word_pieces(spec: Spec) -> Keys:

@@ -186,10 +186,10 @@ class SideConfigs:
             for name, template in self.stored.items()
             if name.startswith(f"{TEMPLATE_FOLDER}/")
         }
-        if template := self.stored.get("chat_template.jinja"):
+        if (template := self.stored.get("chat_template.jinja")) is not None:
             in_files = {"default": template, **in_files}
         if in_files:
-            return in_files
+            return {name: template for name, template in in_files.items() if template}
         templates: dict[str, Any] = {}
         for value in self._get("chat_template.json", "chat_template"), self._get(_CONFIG, "chat_template"):
             if isinstance(value, list):

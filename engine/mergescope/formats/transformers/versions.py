@@ -305,6 +305,8 @@ def wrap_for(template: Template, setup: Setup, tokens: Tokens, added_tokens: lis
     added_ids = {token.text: token.id for token in added_tokens}
 
     def id_of(word: str) -> int:
+        if word.isalpha() and word not in setup.roles:  # A token's own text is in brackets.
+            raise Inexact(f"has no `{word}_token`, which its class puts around each text")
         text = setup.roles.get(word, word)
         token_id = added_ids.get(encoded(text), tokens.ids.get(encoded(text)))
         if token_id is None:

@@ -109,3 +109,10 @@ def test_gemmas_html_tags_need_their_type(tmp_path):
     assert not loud(write(tmp_path / "a.gguf", keys))
     mistyped = write(tmp_path / "b.gguf", edited(keys, "token_type", {id_of("<table>", keys): 1}))
     assert_named(mistyped, "marker-split", "warning", "HTML tags", None)
+
+
+def test_a_token_that_special_tokens_map_replaces_may_be_any_object(tmp_path):
+    config = {"pad_token": {"content": "<|endoftext|>"}}
+    assert "invalid-setting" in loud(chat_folder(tmp_path / "a", config=config))
+    replaced = chat_folder(tmp_path / "b", config=config, special_tokens_map={"pad_token": "<|endoftext|>"})
+    assert "invalid-setting" not in loud(replaced)

@@ -119,7 +119,9 @@ def _can_chat(subject: Subject) -> bool:
 
 # Findings of one severity are listed in this order, so causes come before what may follow from them.
 _TOPICS = (
-    _Topic("header", _is_gguf, (container.refused_header,), (readers.newer_pre, readers.integer_scores)),
+    _Topic(
+        "header", _is_gguf, (container.refused_header,), (readers.newer_pre, readers.integer_scores, readers.cased_bert)
+    ),
     _Topic("completeness of the download", _is_gguf, (container.incomplete_download,)),
     _Topic(
         "config files",
@@ -253,6 +255,7 @@ _TOPICS = (
             ends.double_bos,
             ends.unpooled_end,
             encoders.wrong_pairs,
+            encoders.lost_segments,
             dummy_space.wrong_dummy_space,
             dummy_space.space_after_markers,
         ),
@@ -290,6 +293,7 @@ _TOPICS = (
             decoding.cleaned_spaces,
             decoding.garbled_added_tokens,
             decoding.misspelled_tokens,
+            decoding.printed_marks,
             decoding.hidden_tokens,
             decoding.shown_stop_tokens,
         ),

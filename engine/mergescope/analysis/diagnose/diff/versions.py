@@ -16,12 +16,12 @@ from mergescope.spec import TRANSFORMERS_VERSIONS
 def deciding_version(a: Tokenizer, b: Tokenizer) -> tuple[str | None, str]:
     """Return the version to compare under, or None for the default, and a sentence on that after a space."""
     is_chosen = any("runtime" in each.spec.about.overrides for each in (a, b))
-    are_folders = all(stored_json(each.spec).tokenizer_config for each in (a, b))
+    are_folders = all(map(_is_folder, (a, b)))
     if is_chosen or not are_folders or _settings(a) == _settings(b):
         return None, ""
     versions = [version for version in TRANSFORMERS_VERSIONS if version in runtimes(a) and version in runtimes(b)]
     by_default = _verdict(a, b)
-    if by_default == "same":
+    if by_default != "differs":
         for version in versions:
             if _verdict(with_runtime(a, version), with_runtime(b, version)) == "differs":
                 return version, f" This shows only under {version.replace('-', ' ')}."
@@ -32,19 +32,25 @@ def deciding_version(a: Tokenizer, b: Tokenizer) -> tuple[str | None, str]:
     return None, ""
 
 
+def _is_folder(tokenizer: Tokenizer) -> bool:
+    """Without a tokenizer_config.json, config.json may still lead to a class."""
+    return bool(stored_json(tokenizer.spec).tokenizer_config) or tokenizer.spec.about.runtime == "transformers"
+
+
 def _settings(tokenizer: Tokenizer) -> tuple[Any, ...]:
-    """Whatever beside the vocabulary's own file tells transformers how to build a tokenizer."""
+    """Whatever beside the vocabulary and the merges tells transformers how to build a tokenizer."""
     stored = stored_json(tokenizer.spec)
     choice_of_class = [stored.config.get(key) for key in ("model_type", "tokenizer_class")]
     configs = (stored.tokenizer_config, stored.special_tokens_map, stored.added_tokens)
-    return tokenizer.spec.about.format, *configs, *choice_of_class
+    stages = {key: value for key, value in stored.tokenizer.items() if key != "model"}
+    return tokenizer.spec.about.format, stages, *configs, *choice_of_class
 
 
 def _verdict(a: Tokenizer, b: Tokenizer) -> Verdict:
-    """On the ids and on decoding. It is a difference if transformers opens only one of the two."""
+    """On the ids and on decoding. It is a difference if only one of the two can be run."""
     refusals = [each.spec.refusal for each in (a, b) if each.spec.refusal]
     if refusals:
-        return "differs" if [refusal.code for refusal in refusals] == ["runtime-refuses"] else "unknown"
+        return "differs" if len(refusals) == 1 else "unknown"
     if not compare_vocabularies(a.spec.vocabulary, b.spec.vocabulary).same_model:
         return "unknown"
     verdict = verdict_of(find_evidence(a, b, ()))

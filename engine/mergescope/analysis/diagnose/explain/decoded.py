@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 
 from mergescope.analysis.diagnose.explain.encoded import TONES, Verdict
 from mergescope.analysis.diagnose.explain.headline import clauses
@@ -27,7 +27,7 @@ from mergescope.report import Report
 from mergescope.report.blocks import Block, Heading, Table
 from mergescope.report.prose import parting, quoted
 from mergescope.report.provenance import Provenance
-from mergescope.spec import Kind, LongestMatch
+from mergescope.spec import Kind, LongestMatch, Lookup
 
 # Texts whose ids tell the ways of decoding apart.
 _TELLING_TEXTS = (" a b", "a b ", "a , b", "a\nb", "é 🦙", "unbelievably", "a  b")
@@ -79,6 +79,12 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
     shown = [i for i in ids if tokenizer.decode_bytes([i], skip_special=True)]
     if decoded == _without_timestamps(tokenizer, shown):
         summary = "This is the right text, with the special tokens and Whisper's timestamps left out."
+        return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
+    if decoded == _without_timestamps(tokenizer, ids):
+        summary = "This is the right text, with Whisper's timestamps left out."
+        return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
+    if decoded == _as_frames(tokenizer, ids):
+        summary = "This is the right text for a speech model's frames, in which repeats and then PAD are dropped (CTC)."
         return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
     if decoded == STRAY_BYTE.sub("\ufffd", as_text(tokenizer.decode_bytes(ids))):
         summary = "This is the right text. The ids hold only part of a character, and each of its bytes is `\ufffd`."
@@ -151,6 +157,14 @@ def _without_timestamps(tokenizer: Tokenizer, ids: list[int]) -> str | None:
     """Whisper's timestamps are all the tokens after this one. None for any other model."""
     last = tokenizer.token_to_id("<|notimestamps|>")
     return None if last is None else tokenizer.decode([token_id for token_id in ids if token_id < last])
+
+
+def _as_frames(tokenizer: Tokenizer, ids: list[int]) -> str | None:
+    """None unless the ids can be a CTC model's output, which has PAD between its letters. Labels have none."""
+    pad = tokenizer.spec.roles.get("pad")
+    if tokenizer.spec.model != Lookup("character") or pad not in ids:
+        return None
+    return tokenizer.decode([token_id for token_id, _ in groupby(ids) if token_id != pad]).strip(" ")
 
 
 def _about_right_text(tokenizer: Tokenizer, ids: list[int]) -> str:

@@ -12,7 +12,7 @@ from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft
 from mergescope.analysis.diagnose.fix.folder_reference import copy_to_folder
 from mergescope.analysis.diagnose.fix.gguf_draft import GgufDraft
 from mergescope.analysis.diagnose.fix.gguf_reference import copy_to_gguf
-from mergescope.analysis.diagnose.fix.reference import check_reference
+from mergescope.analysis.diagnose.fix.reference import as_trained, check_reference
 from mergescope.analysis.diagnose.fix.result import Repair
 from mergescope.analysis.inputs import Loadable, files_of, opened
 from mergescope.errors import MergescopeError
@@ -51,6 +51,7 @@ def fix(
     if output is not None and stored_gguf(original.spec):
         check_target(output, overwrite=overwrite, inputs=files_of(original, reference))
     if reference:
+        reference = as_trained(reference) if stored_gguf(original.spec) else reference
         check_reference(original, reference)
     draft = _first_draft(original, reference, pre)
     # A warning that the reference shares is how the model was trained.
@@ -123,7 +124,7 @@ def _refuse_new_faults(original: Tokenizer, after: Checkup, reference: Tokenizer
         return
     before = check(original)
     old_errors = {(finding.code, finding.title) for finding in before.errors}
-    old_codes = accepted | {finding.code for finding in before.findings}
+    old_codes = accepted | {finding.code for finding in before.findings if finding.severity != "note"}
     for finding in after.findings:
         is_new_error = finding.severity == "error" and (finding.code, finding.title) not in old_errors
         # An error may have kept a warning of the original from being found.

@@ -7,10 +7,9 @@ import numpy as np
 
 from mergescope import limits
 from mergescope.analysis.convert import gguf_keys
-from mergescope.analysis.diagnose.diff import diff
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id
 from mergescope.analysis.diagnose.fix.gguf_draft import GgufDraft
-from mergescope.analysis.diagnose.fix.reference import REASON, own_added_tokens, takes_role
+from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages, own_added_tokens, takes_role
 from mergescope.analysis.diagnose.mistakes.ends import leaves_ends_to_caller
 from mergescope.analysis.inputs import as_text
 from mergescope.formats.gguf.keys import PREFIX
@@ -37,12 +36,15 @@ def copy_to_gguf(draft: GgufDraft, reference: Tokenizer) -> None:
     keys = {name.removeprefix(PREFIX): value for name, value in stored.items() if name.startswith("tokenizer.")}
     if (draft.get("model"), keys["model"]) == ("gemma4", "llama") and not (gguf or has_dummy_space(reference.spec)):
         keys = _as_gemma4(keys, reference)
-    if not gguf and _encode_alike(draft.original, reference):
-        keys = _without_needless_changes(draft, keys)
-    _copy_columns(draft, keys, own_added_tokens(draft.original, reference), exactly=bool(gguf))
+    if not gguf and not draft.original.refusal:
+        keys = _without_needless_changes(draft, reference, keys)
+    kept = own_added_tokens(draft.original, reference)
+    _copy_columns(draft, keys, kept, exactly=bool(gguf))
     for name, value in keys.items():
         if name in _COLUMNS or not _is_writable(value):
             continue
+        if name in _ROLE_OF_KEY and value in kept and draft.original.id_to_token(value) != reference.id_to_token(value):
+            continue  # The reference means another token by that id.
         if gguf and name in _ROLE_OF_KEY and not takes_role(draft.original, reference, _ROLE_OF_KEY[name]):
             continue
         if gguf or _is_needed(draft, reference, name, value):
@@ -50,19 +52,16 @@ def copy_to_gguf(draft: GgufDraft, reference: Tokenizer) -> None:
     _match_defaults(draft, reference)
 
 
-def _encode_alike(original: Tokenizer, reference: Tokenizer) -> bool:
-    if original.refusal or original.vocab_size != reference.vocab_size:
-        return False
-    return diff(reference, original.replace(wrap=reference.spec.wrap)).verdict == "same"
-
-
-def _without_needless_changes(draft: GgufDraft, keys: dict[str, Any]) -> dict[str, Any]:
+def _without_needless_changes(draft: GgufDraft, reference: Tokenizer, keys: dict[str, Any]) -> dict[str, Any]:
     """Scores, merges and added tokens that are worked out from another format may differ, and have the same effect."""
-    kept = {name: value for name, value in keys.items() if name not in ("scores", "merges")}
-    if "token_type" in keys:
+    stages = differing_stages(reference, draft.original)
+    needed = dict(keys)
+    if "merge" not in stages and keys["model"] == draft.get("model"):
+        needed = {name: value for name, value in keys.items() if name not in ("scores", "merges")}
+    if stages <= {"wrap"} and len(keys.get("token_type", ())) == len(draft.types()):
         is_built = (draft.types() == Kind.NORMAL) & (keys["token_type"] == Kind.USER_DEFINED)
-        kept["token_type"] = np.where(is_built, Kind.NORMAL, keys["token_type"])
-    return kept
+        needed["token_type"] = np.where(is_built, Kind.NORMAL, keys["token_type"])
+    return needed
 
 
 def _is_writable(value: Any) -> bool:

@@ -4,11 +4,16 @@ import re
 
 import numpy as np
 
+from mergescope.analysis.diagnose.diff import diff
+from mergescope.analysis.diagnose.diff.differences import Stage
+from mergescope.analysis.diagnose.diff.merging.models import model_differences
+from mergescope.analysis.diagnose.diff.stages.sides import comparable_sides
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id
 from mergescope.analysis.inputs import name_of
 from mergescope.display import counted
 from mergescope.errors import MergescopeError
 from mergescope.formats.stored import stored_gguf, stored_json
+from mergescope.loading import runtimes, with_runtime
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Bpe, Kind
 
@@ -30,6 +35,18 @@ def _ids_with_other_tokens(a: Tokenizer, b: Tokenizer) -> tuple[int, int]:
     is_equal = equal_at_each_id(first.contents, second.contents) | equal_at_each_id(first.spellings, second.spellings)
     ordinary = int(is_ordinary.sum())
     return ordinary - int((is_equal & is_ordinary[: len(is_equal)]).sum()), ordinary
+
+
+def as_trained(reference: Tokenizer) -> Tokenizer:
+    """Return the reference as its model was trained with it.
+
+    transformers 5 orders the merges of a tokenizer.model by id, and version 4 by score, as SentencePiece does.
+    """
+    about = reference.spec.about
+    is_unchosen = about.format == "sentencepiece" and "runtime" not in about.overrides
+    if is_unchosen and isinstance(reference.spec.model, Bpe) and "transformers-4" in runtimes(reference):
+        return with_runtime(reference, "transformers-4")
+    return reference
 
 
 def check_reference(original: Tokenizer, reference: Tokenizer) -> None:
@@ -64,6 +81,10 @@ def _appended_words(original: Tokenizer, reference: Tokenizer) -> list[int]:
 def own_added_tokens(original: Tokenizer, reference: Tokenizer) -> set[int]:
     """Return the ids of the added tokens that a fine-tune put where the reference has none, or only a reserved one."""
     vocabulary = reference.spec.vocabulary
+    if reference.spec.about.format == "tiktoken":
+        # A rank file holds no special tokens. Those that it opens with are only the base model's usual ones.
+        slots = np.flatnonzero(vocabulary.kinds[: original.vocab_size] != Kind.NORMAL).tolist()
+        return {i for i in slots if original.id_to_token(i) != reference.id_to_token(i)}
     matched = {token.id for token in reference.spec.special.tokens}
     rows = original.spec.about.embedding_rows or original.vocab_size
     # transformers also adds a token that only a config names, which is more often a slip than a choice.
@@ -99,3 +120,14 @@ def takes_role(original: Tokenizer, reference: Tokenizer, role: str) -> bool:
     if own is None or original.spec.vocabulary.kinds[own] not in (Kind.CONTROL, Kind.USER_DEFINED):
         return True
     return role in ("bos", "eos") and own in (reference.spec.roles.get(other) for other in ("bos", "eos", "unk"))
+
+
+def differing_stages(reference: Tokenizer, tokenizer: Tokenizer) -> set[Stage]:
+    """Return the stages in which a tokenizer's files depart from the reference's."""
+    result = diff(reference, tokenizer)
+    stages = {witness.stage for witness in result.witnesses if witness.origin == "file"}
+    # Damage to single tokens or merges may show on no text that was tried.
+    is_unsure = (result.failures or result.unproven) and any(model_differences(*comparable_sides(result.a, result.b)))
+    if is_unsure or _ids_with_other_tokens(tokenizer, reference)[0]:
+        stages.add("merge")
+    return stages

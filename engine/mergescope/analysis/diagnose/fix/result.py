@@ -163,3 +163,5 @@ class Repair(Report):
             yield f"{sentence(witness.cause)} It shows on {quoted(witness.text)}. {reason}".rstrip()
         if not witnesses:
             yield diff.summary
+        elif stored_gguf(diff.a.spec) and not self.is_gguf:
+            yield "What a GGUF cannot hold, such as a normalizer or a token's flags, is left as it is."

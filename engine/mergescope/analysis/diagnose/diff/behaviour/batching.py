@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from mergescope.analysis.diagnose.check.faults.special.encoders import loses_segments
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
 from mergescope.analysis.inputs import name_of
 from mergescope.formats.stored import stored_json
@@ -25,6 +26,9 @@ def compare_batching(a: Tokenizer, b: Tokenizer) -> Behaviour:
     wraps = [(each.spec.wrap.before, each.spec.wrap.after) for each in (a, b)]
     if wraps[0] == wraps[1] and pair_template(a.spec.wrap) != pair_template(b.spec.wrap):
         return Behaviour("batch", "differs", f"A joins a pair of texts as {_pair(a)}, and B as {_pair(b)}")
+    if loses_segments(a) != loses_segments(b):
+        name = "A" if loses_segments(a) else "B"
+        return Behaviour("batch", "differs", f"transformers returns no `token_type_ids` for {name}'s pairs of texts")
     return Behaviour("batch", "same", "both cut, pad and pair texts alike")
 
 

@@ -14,6 +14,7 @@ from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id, sam
 from mergescope.analysis.explore.runtime_decoding import respelled_added_tokens, transformers_tidies
 from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
 from mergescope.formats.stored import stored_json
+from mergescope.formats.writing import is_byte_level
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.blocks import Table
 from mergescope.report.prose import listed, quoted
@@ -35,7 +36,16 @@ def compare_decoding(a: Tokenizer, b: Tokenizer) -> Behaviour:
     if found:
         return found
     scope = "every token" if shared.all() else "every token that has one id in both"
-    return Behaviour("decode", "same", f"both show {scope} alike")
+    return Behaviour("decode", "same", f"both show {scope} alike{_about_roles(a, b, shared)}")
+
+
+def _about_roles(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> str:
+    """A clause on the tokens with a role, such as BOS, that only one side hides. They are no part of a reply's text."""
+    if a.spec.about.format in _UNTYPED_FORMATS or b.spec.about.format in _UNTYPED_FORMATS:
+        return ""
+    ids = [i for i in sorted(_with_roles(a.spec) | _with_roles(b.spec)) if i < len(shared) and shared[i]]
+    differing = [i for i in ids if len({each.spec.vocabulary.kinds[i] in _HIDDEN_KINDS for each in (a, b)}) > 1]
+    return f", but only one takes {listed(name_of(a, i) for i in differing)} for special" if differing else ""
 
 
 def _hidden_in_one(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Behaviour | None:
@@ -82,9 +92,10 @@ def _other_text(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Behavi
         return _differs(a, b, [token_id] * 2, f"id {token_id} decodes to {texts[0]} in A and {texts[1]} in B{others}")
 
     # The tokens agree one by one, so only the start and the end of a text can still differ.
-    for text in probes.ORDINARY[:3]:
+    # A byte-level decoder keeps a dummy space, whatever `Tokenizer.decode` does with it.
+    for text in () if is_byte_level(a.spec) and is_byte_level(b.spec) else probes.ORDINARY[:3]:
         ids = ids_of(a, text)
-        if ids and ids == ids_of(b, text) and a.decode(ids) != b.decode(ids):
+        if ids and max(ids) < len(shared) and shared[ids].all() and a.decode(ids) != b.decode(ids):
             return _differs(a, b, ids, "A and B treat the dummy space differently when they decode")
     return None
 
@@ -125,15 +136,17 @@ def _tidied_in_one(a: Tokenizer, b: Tokenizer) -> Behaviour | None:
     are_versions = all(each.spec.about.runtime in TRANSFORMERS_VERSIONS for each in (a, b))
     if not (are_versions or same_program(a.spec, b.spec)) or tidy_a == tidy_b:
         return None
-    name, other = ("A", "B") if tidy_a else ("B", "A")
-    reason = f"{name} removes the space before punctuation when it decodes, as in `hello␣!`, and {other} does not"
+    name, other = ("A", "B") if tidy_a > tidy_b else ("B", "A")
+    example = "it␣'␣s" if tidy_a and tidy_b else "hello␣!"
+    reason = f"{name} removes the space before punctuation when it decodes, as in `{example}`, and {other} does not"
     return Behaviour("decode", "differs", reason)
 
 
-def _tidies(spec: Spec) -> bool:
-    if spec.about.runtime in TRANSFORMERS_VERSIONS:
-        return spec.decoding.clean_spaces or transformers_tidies(spec)
-    return spec.decoding.clean_spaces or stored_json(spec).tokenizer_config.get("clean_up_tokenization_spaces") is True
+def _tidies(spec: Spec) -> int:
+    """0 if not at all, 1 in each token by itself, as WordPiece's decoder does, and 2 in the whole text."""
+    is_asked = stored_json(spec).tokenizer_config.get("clean_up_tokenization_spaces") is True
+    in_whole_text = transformers_tidies(spec) if spec.about.runtime in TRANSFORMERS_VERSIONS else is_asked
+    return 2 if in_whole_text else int(spec.decoding.clean_spaces)
 
 
 def _differs(a: Tokenizer, b: Tokenizer, ids: list[int], reason: str) -> Behaviour:

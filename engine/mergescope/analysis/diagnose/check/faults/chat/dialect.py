@@ -10,6 +10,7 @@ from mergescope.analysis.diagnose.check.subject import JINJA_COMMENT, Subject
 from mergescope.analysis.diagnose.conversation import request_of
 from mergescope.analysis.escapes import QUOTED_STRING
 from mergescope.errors import MergescopeError
+from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, quoted
 
 _INSIDE = rf"(?>{QUOTED_STRING}|.)*?"  # A string may hold `}}` without ending its tag.
@@ -78,6 +79,12 @@ def unportable_jinja(subject: Subject) -> Iterator[Finding]:
             {"constructs": [text.strip("`") for text in extensions]},
             is_common=not subject.gguf,
         )
+
+
+def stops_llama_server(tokenizer: Tokenizer) -> bool:
+    """Return whether this is a GGUF with a template, which transformers renders, on which that server fails."""
+    subject = Subject(tokenizer)
+    return bool(subject.gguf) and any(finding.severity == "warning" for finding in unportable_jinja(subject))
 
 
 def _lacking_in_llama_cpp(subject: Subject, code: str) -> Iterator[Finding]:

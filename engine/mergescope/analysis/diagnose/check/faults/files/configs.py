@@ -161,6 +161,8 @@ def _incomplete_added_tokens(subject: Subject) -> Iterator[_BadSetting]:
 
 def _in_tokenizer_config(subject: Subject) -> Iterator[_BadSetting]:
     config = subject.json.tokenizer_config
+    # While the config lists no added tokens, the tokens of special_tokens_map.json take the place of its own.
+    replaced = () if "added_tokens_decoder" in config else subject.json.special_tokens_map
     for key, value in config.items():
         if key in _METHODS:
             problem = f"has the setting `{key}`, which conflicts with the tokenizer's method of that name"
@@ -175,7 +177,7 @@ def _in_tokenizer_config(subject: Subject) -> Iterator[_BadSetting]:
             yield _BadSetting(
                 key, "has the empty text as `unk_token`, so looking a token up recurses without end", repair
             )
-        elif key.endswith("_token") and _is_untyped_token(value):
+        elif key.endswith("_token") and _is_untyped_token(value) and key not in replaced:
             problem = f'has an object without `"__type": "AddedToken"` as {quoted(key)}'
             yield _BadSetting(key, problem, "Give the token's text alone.", (((key,), value["content"]),))
         elif key == "additional_special_tokens" and isinstance(value, str):

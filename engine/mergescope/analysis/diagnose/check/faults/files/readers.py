@@ -99,6 +99,18 @@ def integer_scores(subject: Subject) -> Iterator[Finding]:
         )
 
 
+def cased_bert(subject: Subject) -> Iterator[Finding]:
+    if subject.key("model") == "bert" and subject.key("normalizer.lowercase") is False:
+        yield Finding(
+            "reader-support",
+            "note",
+            "Older builds of llama.cpp lowercase the text for this model",
+            "Only recent builds read `normalizer.lowercase`. Others, such as b9222, give wrong ids for every capital.",
+            "Update llama.cpp.",
+            {},
+        )
+
+
 def newer_pre(subject: Subject) -> Iterator[Finding]:
     name = stored_pre(subject.spec)
     if name not in PRE or name in _FIRST_PRES or name != subject.key("pre"):

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+from mergescope.analysis.diagnose.check.faults.files.classes import GENERIC_CLASS
 from mergescope.analysis.diagnose.check.faults.special.markers import setting_flags
 from mergescope.analysis.diagnose.check.findings import Finding
-from mergescope.analysis.diagnose.check.subject import Subject
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, Subject
 from mergescope.analysis.inputs import chips_of, ids_of, name_of
+from mergescope.formats.stored import stored_json
+from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import quoted
 
 
@@ -60,6 +63,31 @@ def wrong_pairs(subject: Subject) -> Iterator[Finding]:
         subject.copy_from_original("the post-processor"),
         {"pair": [list(part) for part in wrap.pair]},
     )
+
+
+def loses_segments(tokenizer: Tokenizer) -> bool:
+    """Return whether the model tells two texts apart by `token_type_ids`, and transformers 5 returns none."""
+    stored = stored_json(tokenizer.spec)
+    names = stored.tokenizer_config.get("model_input_names")
+    is_generic = stored.tokenizer_config.get("tokenizer_class") == GENERIC_CLASS
+    are_absent = "token_type_ids" not in names if isinstance(names, list) else is_generic
+    has_segments = (
+        any(part.type_id for part in tokenizer.spec.wrap.pair or ()) and stored.config.get("type_vocab_size") == 2
+    )
+    return are_absent and has_segments
+
+
+def lost_segments(subject: Subject) -> Iterator[Finding]:
+    if loses_segments(subject.tokenizer) and not subject.is_sentence_model:
+        yield Finding(
+            "pair-template",
+            "warning",
+            "The tokenizer returns no `token_type_ids`",
+            "The model marks the second text of a pair by them, and without them takes both texts for the first. "
+            "transformers 5 returns them for a generic class only if `model_input_names` lists them.",
+            f"Add `token_type_ids` to `model_input_names` in {TOKENIZER_CONFIG}, unless it was trained without them.",
+            {"pair": [list(part) for part in subject.spec.wrap.pair or ()]},
+        )
 
 
 def pooled_at_highest_id(subject: Subject) -> Iterator[Finding]:

@@ -178,6 +178,24 @@ def misspelled_tokens(subject: Subject) -> Iterator[Finding]:
     )
 
 
+def printed_marks(subject: Subject) -> Iterator[Finding]:
+    """llama.cpp turns `▁` back into a space only in a token of the type `normal`."""
+    vocabulary = subject.spec.vocabulary
+    runs = [token_id for text, token_id in subject.added_ids.items() if not text.strip("▁")]
+    ids = [token_id for token_id in runs if vocabulary.kinds[token_id] == Kind.USER_DEFINED]
+    if subject.gguf and ids:
+        yield Finding(
+            "lossy-decode",
+            "warning",
+            "Runs of spaces decode to `▁`",
+            f"{listed((name_of(subject.tokenizer, token_id) for token_id in ids[:3]), 3, len(ids))} are typed as "
+            "`user-defined`, and llama.cpp prints such a token as it is spelled. That spoils indented code.",
+            "Give them the type `normal`.",
+            {"count": len(ids), "ids": ids[:MOST_LISTED]},
+            edits=(Retype(dict.fromkeys(ids, Kind.NORMAL), "Otherwise it does not decode to spaces."),),
+        )
+
+
 def hidden_tokens(subject: Subject) -> Iterator[Finding]:
     """Tags and words that belong in a reply, typed so that decoding leaves them out."""
     kinds = subject.spec.vocabulary.kinds
