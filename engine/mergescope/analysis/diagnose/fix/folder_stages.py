@@ -1,0 +1,135 @@
+"""Takes the parts of a folder's tokenizer.json from a reference, as far as that one's format can hold them."""
+
+from typing import Any
+
+import orjson
+
+from mergescope.analysis.convert import convert
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON
+from mergescope.analysis.diagnose.diff.differences import Stage
+from mergescope.analysis.diagnose.diff.stages.added import retyped_on_loading
+from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft, model_files
+from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages, own_added_tokens
+from mergescope.analysis.diagnose.mistakes.ends import leaves_ends_to_caller
+from mergescope.analysis.inputs import ids_of
+from mergescope.errors import MergescopeError
+from mergescope.formats.files import MemoryFile, read_json
+from mergescope.formats.writing import is_byte_level
+from mergescope.loading import load
+from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.spec import UnicodeForm
+
+_Entry = dict[str, Any]  # Of `added_tokens`.
+
+_PLAIN_ENGLISH = "Hello, world! It's 12345 (or so).\nThe End"
+_KEYS = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder", "added_tokens")
+_KEYS_OF_STAGE: dict[Stage, tuple[str, ...]] = {
+    "special": ("added_tokens",),
+    "normalize": ("normalizer", "pre_tokenizer"),
+    "split": ("pre_tokenizer",),
+    "merge": ("model", "added_tokens"),
+    "wrap": ("post_processor",),
+}
+
+
+def copy_stages(draft: FolderDraft, reference: Tokenizer) -> None:
+    if reference.spec.about.format == TOKENIZER_JSON:
+        document = read_json(model_files(reference)[TOKENIZER_JSON])
+        keys = set(_KEYS)
+    elif keys := _differing_keys(draft.original, reference):
+        document = orjson.loads(next(iter(convert(reference, "json").files.values())))
+        document["added_tokens"] = _stated_added_tokens(draft, reference, document.get("added_tokens") or [])
+    else:
+        return
+    kept = _kept_added_tokens(draft, reference)
+    _rename_reserved(document["model"], kept, reference)
+    texts = {entry["content"] for entry in kept}
+    ids = {entry["id"] for entry in kept}
+    taken = [entry for entry in document.get("added_tokens") or [] if entry.get("id") not in ids]
+    added = [entry for entry in taken if entry["content"] not in texts] + kept
+    if kept:  # tokenizers numbers them in the order of the list.
+        added.sort(key=lambda entry: reference.token_to_id(entry["content"]) or entry["id"])
+    own = draft.get(TOKENIZER_JSON, "added_tokens") or []
+    if "added_tokens" in keys and added != own:
+        keys.add("model")  # Its vocabulary may hold their texts too.
+    document["added_tokens"] = added
+    for key in _KEYS:
+        if key in keys:
+            draft.set(TOKENIZER_JSON, (key,), document.get(key), REASON)
+    if "added_tokens" in keys:
+        _list_in_configs(draft, added)
+
+
+def _differing_keys(original: Tokenizer, reference: Tokenizer) -> set[str]:
+    """The parts of tokenizer.json to take from a reference in another format, which holds less than the folder."""
+    stages = set(_KEYS_OF_STAGE)
+    if not original.refusal:
+        stages = differing_stages(reference, _as_format_of(original, reference))
+    if leaves_ends_to_caller(reference.spec):
+        stages.discard("wrap")
+    keys = {key for stage in stages for key in _KEYS_OF_STAGE[stage]}
+    if "pre_tokenizer" in keys and (original.refusal or not is_byte_level(reference.spec)):
+        keys |= {"normalizer", "decoder"}  # Any of the three may turn spaces into `▁`, or back.
+    elif all(isinstance(step, UnicodeForm) for step in original.spec.normalize):
+        keys.discard("normalizer")  # No other format of a byte-level vocabulary could say NFC.
+    return keys
+
+
+def _as_format_of(original: Tokenizer, reference: Tokenizer) -> Tokenizer:
+    """What a GGUF or a rank file cannot hold, such as NFC or `lstrip`, must not count as a difference from one.
+
+    A step that changes even plain English is no such detail, since a model with it could not have been converted.
+    """
+    if reference.spec.about.format not in ("gguf", "tiktoken"):
+        return original
+    try:
+        converted = load([MemoryFile(*file) for file in convert(original, "gguf").files.items()])
+    except MergescopeError:
+        return original
+    return converted if ids_of(converted, _PLAIN_ENGLISH) == ids_of(original, _PLAIN_ENGLISH) else original
+
+
+def _stated_added_tokens(draft: FolderDraft, reference: Tokenizer, entries: list[_Entry]) -> list[_Entry]:
+    """Of the added tokens of a reference in another format, those that its file states. It states no flags."""
+    own = {(entry.get("id"), entry["content"]): entry for entry in draft.get(TOKENIZER_JSON, "added_tokens") or []}
+    unstated = retyped_on_loading(reference.spec)
+    stated = []
+    for entry in entries:
+        if known := own.get((entry["id"], entry["content"])):
+            stated.append(known)
+        elif entry["id"] not in unstated and reference.spec.about.format != "tiktoken":
+            stated.append(entry)
+    return stated
+
+
+def _kept_added_tokens(draft: FolderDraft, reference: Tokenizer) -> list[_Entry]:
+    """The entries of `added_tokens` that are a fine-tune's own."""
+    own_ids = own_added_tokens(draft.original, reference)
+    kept = []
+    for entry in draft.get(TOKENIZER_JSON, "added_tokens") or []:
+        token_id = draft.original.token_to_id(entry["content"])
+        is_appended = (token_id or 0) >= reference.vocab_size and reference.token_to_id(entry["content"]) is None
+        if is_appended or token_id in own_ids:
+            kept.append(entry | {"id": token_id})
+    return kept
+
+
+def _rename_reserved(model: dict[str, Any], kept: list[_Entry], reference: Tokenizer) -> None:
+    """An added token has the id that the model's vocabulary gives its text, so its slot there must have that text."""
+    vocabulary = model["vocab"]
+    for entry in kept:
+        if isinstance(vocabulary, list) and entry["id"] < len(vocabulary):
+            vocabulary[entry["id"]][0] = entry["content"]
+        elif entry["id"] < reference.vocab_size and reference.id_to_token(entry["id"]) in vocabulary:
+            vocabulary[entry["content"]] = vocabulary.pop(reference.id_to_token(entry["id"]))
+
+
+def _list_in_configs(draft: FolderDraft, added: list[_Entry]) -> None:
+    """The configs that list the added tokens too must agree with tokenizer.json."""
+    reason = f"As in {TOKENIZER_JSON}."
+    if draft.get(TOKENIZER_CONFIG, "added_tokens_decoder"):
+        by_id = {str(entry["id"]): {key: value for key, value in entry.items() if key != "id"} for entry in added}
+        draft.set(TOKENIZER_CONFIG, ("added_tokens_decoder",), by_id, reason)
+    if listed := draft.get("added_tokens.json"):
+        ids = {entry["content"]: entry["id"] for entry in added if entry["content"] in listed}
+        draft.set("added_tokens.json", (), ids, reason)
