@@ -25,6 +25,7 @@ from tests.analysis.diagnose.planted import (
     folder,
     loud,
     read,
+    sample_family,
     split_by,
     spm,
     titles,
@@ -253,20 +254,9 @@ def test_a_rank_file_says_nothing_of_added_tokens(tmp_path):
     assert mergescope.fix(tuned, like=ranks).tokenizer.encode("<think>").tolist() == [END + 1]
 
 
-def test_a_tokenizer_model_in_a_folder_keeps_its_order_of_merges(tmp_path):
-    original = tmp_path / "original"
-    original.mkdir()
-    model = message_class().FromString(train_sentencepiece(model_type="bpe", byte_fallback=True))
-    normal = [piece for piece in model.pieces if piece.type == 1 and len(piece.piece) > 1]
-    normal[0].score = -1e9  # As the runs of spaces have in Llama 2.
-    (original / "tokenizer.model").write_bytes(model.SerializeToString())
-    mergescope.load(original / "tokenizer.model", bos=True).save(tmp_path / "a.gguf", lossy=True)
-    (original / "tokenizer_config.json").write_text('{"tokenizer_class": "LlamaTokenizer", "add_bos_token": true}')
-    changes = mergescope.fix(tmp_path / "a.gguf", like=original).changes
-    assert "tokenizer.ggml.scores" not in [change.key for change in changes]
-
-
-@pytest.mark.parametrize(("key", "reference"), [("add_prefix_space", "folder"), ("add_eos_token", "gguf")])
+@pytest.mark.parametrize(
+    ("key", "reference"), [("add_prefix_space", "folder"), ("add_prefix_space", "gguf"), ("add_eos_token", "gguf")]
+)
 def test_a_harmful_setting_that_the_reference_does_not_have(tmp_path, key, reference):
     usual = {"tokenizer_class": "GPT2Tokenizer", "add_bos_token": False}
     like = chat_folder(tmp_path / "right", config=usual) if reference == "folder" else SAMPLES / "byte-level.gguf"
@@ -288,3 +278,52 @@ def test_a_cased_bert_needs_a_recent_llama_cpp(tmp_path):
     conversion = save(mergescope.load(tmp_path), tmp_path / "a.gguf", lossy=True)
     assert any("lowercase every text" in note for note in conversion.notes)
     assert "Older builds of llama.cpp lowercase the text for this model" in titles(tmp_path / "a.gguf")
+
+
+def sentencepiece_folder(path):
+    """A model whose first merge by id is its last by score, as the runs of spaces are in Llama 2."""
+    path.mkdir()
+    model = message_class().FromString(train_sentencepiece(model_type="bpe", byte_fallback=True))
+    next(piece for piece in model.pieces if piece.type == 1 and len(piece.piece) > 1).score = -1e9
+    (path / "tokenizer.model").write_bytes(model.SerializeToString())
+    (path / "tokenizer_config.json").write_text('{"tokenizer_class": "LlamaTokenizer", "add_bos_token": true}')
+    return path
+
+
+@pytest.mark.parametrize(("name", "key"), [("a.gguf", "tokenizer.ggml.scores"), ("a.json", "tokenizer.json: model")])
+def test_a_tokenizer_model_in_a_folder_keeps_its_order_of_merges(tmp_path, name, key):
+    original = sentencepiece_folder(tmp_path / "original")
+    mergescope.load(original, runtime="transformers-4").save(tmp_path / name, lossy=True)
+    assert key not in [change.key for change in mergescope.fix(tmp_path / name, like=original).changes]
+
+
+def test_a_lost_decoder_is_taken_from_a_gguf(tmp_path):
+    mergescope.load(SAMPLES / "score-based.gguf").save(tmp_path / "right.json")
+    content = json.loads((tmp_path / "right.json").read_text("utf-8"))
+    wrong = folder(tmp_path / "wrong", content | {"decoder": None})
+    mergescope.fix(wrong, tmp_path / "copy", like=SAMPLES / "score-based.gguf")
+    copy = tokenizers.Tokenizer.from_file(str(tmp_path / "copy/tokenizer.json"))
+    assert copy.decode(copy.encode("so it\nis").ids) == "so it\nis"
+
+
+def test_a_folder_takes_a_lost_token_from_a_gguf_and_none_of_its_fillers(tmp_path):
+    keys = with_tokens(["<think>", "[PAD4097]"], 4)
+    like = write(tmp_path / "a.gguf", edited(keys, "token_type", {END + 2: 5}))
+    mergescope.fix(chat_folder(tmp_path / "wrong"), tmp_path / "copy", like=like)
+    copy = tokenizers.Tokenizer.from_file(str(tmp_path / "copy/tokenizer.json"))
+    assert (copy.encode("<think>").ids, copy.get_vocab_size()) == ([END + 1], END + 2)
+
+
+def test_the_end_of_a_document_does_not_become_the_end_of_a_turn(tmp_path):
+    original = chat_folder(tmp_path / "original", generation_config={"eos_token_id": [END, END_OF_TEXT]})
+    changes = mergescope.fix(write(tmp_path / "a.gguf", bpe()), like=original).changes
+    assert "tokenizer.ggml.eot_token_id" not in [change.key for change in changes]
+
+
+def test_vocab_and_merges_say_nothing_against_a_known_pattern(tmp_path, monkeypatch):
+    sample_family(monkeypatch, pres=("qwen2",))
+    original = folder(tmp_path / "original", tokenizer_config={"tokenizer_class": "GPT2Tokenizer"})
+    tokenizers.Tokenizer.from_str(json.dumps(document())).model.save(str(original))
+    (original / "tokenizer.json").unlink()
+    repair = mergescope.fix(write(tmp_path / "a.gguf", bpe() | {"pre": "qwen2"}), like=original)
+    assert "tokenizer.ggml.pre" not in [change.key for change in repair.changes]

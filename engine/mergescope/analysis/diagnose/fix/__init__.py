@@ -51,13 +51,15 @@ def fix(
     if output is not None and stored_gguf(original.spec):
         check_target(output, overwrite=overwrite, inputs=files_of(original, reference))
     if reference:
-        reference = as_trained(reference) if stored_gguf(original.spec) else reference
+        reference = reference if original.spec.about.format == "sentencepiece" else as_trained(reference)
         check_reference(original, reference)
     draft = _first_draft(original, reference, pre)
     # A warning that the reference shares is how the model was trained.
     accepted = {finding.code for finding in check(reference).findings} if reference else set()
     if pre or reference:
         accepted.update(("pre-tokenizer", "tokens-out-of-reach") if pre else ("pre-tokenizer",))
+    if reference and not pre and reference.spec.about.format.startswith("vocab.json"):
+        accepted.discard("pre-tokenizer")  # Those files hold no pattern, so a known vocabulary's own is the right one.
     copy, checkup = _repair_findings(draft, accepted)
     if copy is not original:
         _refuse_new_faults(original, checkup, reference, accepted)

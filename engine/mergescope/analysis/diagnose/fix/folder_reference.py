@@ -8,6 +8,7 @@ from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft
 from mergescope.analysis.diagnose.fix.folder_stages import copy_stages
 from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages, own_added_tokens, takes_role
 from mergescope.formats.stored import stored_gguf, stored_json
+from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
 
 # The settings of tokenizer_config.json that change ids.
@@ -31,9 +32,13 @@ def _copy_settings(draft: FolderDraft, reference: Tokenizer) -> None:
     wrap = reference.spec.wrap
     own = {key: value for key in _ID_SETTINGS if (value := draft.get(TOKENIZER_CONFIG, key)) is not None}
     wanted = {key: config[key] for key in _ID_SETTINGS if key in config}
-    if stored_gguf(reference.spec):
-        ends = {"add_bos_token": bool(wrap.before), "add_eos_token": bool(wrap.after)}
-        wanted = {key: value for key, value in ends.items() if key in own}
+    if not config:
+        implied = {"add_prefix_space": has_dummy_space(reference.spec)}
+        if stored_gguf(reference.spec):
+            implied |= {"add_bos_token": bool(wrap.before), "add_eos_token": bool(wrap.after)}
+        # A lone tokenizer.json has been copied as it is.
+        is_json = reference.spec.about.format == TOKENIZER_JSON
+        wanted = {key: value for key, value in implied.items() if key in own and not is_json}
     for key, value in wanted.items():
         draft.set(TOKENIZER_CONFIG, (key,), value, REASON)
     # A setting that the reference's config lacks is taken out only if it is what makes the ids differ.

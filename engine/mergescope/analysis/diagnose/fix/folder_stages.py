@@ -5,7 +5,9 @@ from typing import Any
 import orjson
 
 from mergescope.analysis.convert import convert
-from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON
+from mergescope.analysis.diagnose.check.faults.files.embedding import PLACEHOLDER
+from mergescope.analysis.diagnose.check.faults.text.decoding import lacking_step
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.diff.differences import Stage
 from mergescope.analysis.diagnose.diff.stages.added import retyped_on_loading
 from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft, model_files
@@ -22,6 +24,10 @@ from mergescope.spec import UnicodeForm
 _Entry = dict[str, Any]  # Of `added_tokens`.
 
 _PLAIN_ENGLISH = "Hello, world! It's 12345 (or so).\nThe End"
+_USUAL_TEXT = "Hello, world!  It's 12345 (or so).\nThe café is ﬁne…"
+_PAIRS_GUESSED = (
+    "As in the reference, which may not say how two texts are joined. Check that, if the model takes pairs."
+)
 _KEYS = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder", "added_tokens")
 _KEYS_OF_STAGE: dict[Stage, tuple[str, ...]] = {
     "special": ("added_tokens",),
@@ -39,6 +45,7 @@ def copy_stages(draft: FolderDraft, reference: Tokenizer) -> None:
     elif keys := _differing_keys(draft.original, reference):
         document = orjson.loads(next(iter(convert(reference, "json").files.values())))
         document["added_tokens"] = _stated_added_tokens(draft, reference, document.get("added_tokens") or [])
+        _drop_fillers(document["model"]["vocab"], reference)
     else:
         return
     kept = _kept_added_tokens(draft, reference)
@@ -55,7 +62,8 @@ def copy_stages(draft: FolderDraft, reference: Tokenizer) -> None:
     document["added_tokens"] = added
     for key in _KEYS:
         if key in keys:
-            draft.set(TOKENIZER_JSON, (key,), document.get(key), REASON)
+            is_guessed = key == "post_processor" and reference.spec.about.format != TOKENIZER_JSON
+            draft.set(TOKENIZER_JSON, (key,), document.get(key), _PAIRS_GUESSED if is_guessed else REASON)
     if "added_tokens" in keys:
         _list_in_configs(draft, added)
 
@@ -67,11 +75,16 @@ def _differing_keys(original: Tokenizer, reference: Tokenizer) -> set[str]:
         stages = differing_stages(reference, _as_format_of(original, reference))
     if leaves_ends_to_caller(reference.spec):
         stages.discard("wrap")
+    # Programs run a SentencePiece or WordPiece vocabulary in slightly different ways, which is no fault of the folder.
+    if not is_byte_level(reference.spec) and ids_of(original, _USUAL_TEXT) == ids_of(reference, _USUAL_TEXT):
+        stages -= {"normalize", "split"}
     keys = {key for stage in stages for key in _KEYS_OF_STAGE[stage]}
     if "pre_tokenizer" in keys and (original.refusal or not is_byte_level(reference.spec)):
         keys |= {"normalizer", "decoder"}  # Any of the three may turn spaces into `▁`, or back.
     elif all(isinstance(step, UnicodeForm) for step in original.spec.normalize):
         keys.discard("normalizer")  # No other format of a byte-level vocabulary could say NFC.
+    if any(lacking_step(Subject(original))):
+        keys.add("decoder")
     return keys
 
 
@@ -87,6 +100,18 @@ def _as_format_of(original: Tokenizer, reference: Tokenizer) -> Tokenizer:
     except MergescopeError:
         return original
     return converted if ids_of(converted, _PLAIN_ENGLISH) == ids_of(original, _PLAIN_ENGLISH) else original
+
+
+def _drop_fillers(vocabulary: dict[str, int] | list[Any], reference: Tokenizer) -> None:
+    """A GGUF ends with tokens such as `[PAD151669]` for the embedding's spare rows, which a folder leaves free."""
+    for token_id in reversed(range(min(len(vocabulary), reference.vocab_size))):
+        text = reference.id_to_token(token_id)
+        if not PLACEHOLDER.fullmatch(text):
+            return
+        if isinstance(vocabulary, list):
+            del vocabulary[token_id]
+        else:
+            vocabulary.pop(text, None)
 
 
 def _stated_added_tokens(draft: FolderDraft, reference: Tokenizer, entries: list[_Entry]) -> list[_Entry]:

@@ -16,7 +16,7 @@ from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.gguf.pre import PRE
 from mergescope.formats.gguf.tokens import ROLE_KEYS
 from mergescope.formats.spelling import with_spaces
-from mergescope.formats.stored import stored_gguf, stored_pre
+from mergescope.formats.stored import require_gguf, stored_gguf, stored_pre
 from mergescope.formats.writing import repeated
 from mergescope.kernels.tables.index import joined
 from mergescope.pipeline.settings import has_dummy_space
@@ -137,11 +137,19 @@ def _is_needed(draft: GgufDraft, reference: Tokenizer, name: str, value: Any) ->
         role = _ROLE_OF_KEY[name]
         if role == "bos" and "bos" not in spec.roles and not spec.wrap.before:
             return False
+        if role in ("eot", "eom") and role not in spec.roles and _is_mere_stop(draft, reference, value):
+            return False
         is_invalid = type(own) is not int or own >= len(draft.get("tokens"))
         return (
             is_invalid or value in (*spec.wrap.before, *spec.wrap.after) or takes_role(draft.original, reference, role)
         )
     return name not in ("add_bos_token", "add_eos_token", "add_space_prefix", "clean_spaces")
+
+
+def _is_mere_stop(draft: GgufDraft, reference: Tokenizer, token_id: int) -> bool:
+    """Whether llama.cpp stops at a token already, and it ends no turn. Such is `<|endoftext|>` in a chat model."""
+    is_written = any(reference.id_to_token(token_id) in text for text in reference.spec.about.chat_templates.values())
+    return token_id in require_gguf(draft.original.spec).end_of_generation and not is_written
 
 
 def _match_defaults(draft: GgufDraft, reference: Tokenizer) -> None:

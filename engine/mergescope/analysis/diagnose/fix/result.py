@@ -164,4 +164,4 @@ class Repair(Report):
         if not witnesses:
             yield diff.summary
         elif stored_gguf(diff.a.spec) and not self.is_gguf:
-            yield "What a GGUF cannot hold, such as a normalizer or a token's flags, is left as it is."
+            yield "The folder keeps its tokens' flags, and what a GGUF cannot hold, such as NFC."

@@ -66,13 +66,13 @@ def wrong_decoder(subject: Subject) -> Iterator[Finding]:
     """The decoder of a tokenizer.json does not undo what its pre-tokenizer does."""
     if not subject.has_tokenizer_json:
         return
-    yield from _lacking_step(subject)
+    yield from lacking_step(subject)
     is_in_use = subject.json.tokenizer.get("decoder") and subject.spec.about.format == "tokenizer.json"
     if is_in_use and printed_by_decoder(subject.tokenizer, []) is None:
         raise CannotExamine("a step of the file's decoder cannot be run here")
 
 
-def _lacking_step(subject: Subject) -> Iterator[Finding]:
+def lacking_step(subject: Subject) -> Iterator[Finding]:
     steps = subject.json.steps("decoder")
     types = [step.get("type") for step in steps]
     model = subject.spec.model
