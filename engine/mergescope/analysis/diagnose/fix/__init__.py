@@ -12,7 +12,7 @@ from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft
 from mergescope.analysis.diagnose.fix.folder_reference import copy_to_folder
 from mergescope.analysis.diagnose.fix.gguf_draft import GgufDraft
 from mergescope.analysis.diagnose.fix.gguf_reference import copy_to_gguf
-from mergescope.analysis.diagnose.fix.reference import as_trained, check_reference
+from mergescope.analysis.diagnose.fix.reference import as_trained, check_reference, lacks_pattern
 from mergescope.analysis.diagnose.fix.result import Repair
 from mergescope.analysis.inputs import Loadable, files_of, opened
 from mergescope.errors import MergescopeError
@@ -58,8 +58,8 @@ def fix(
     accepted = {finding.code for finding in check(reference).findings} if reference else set()
     if pre or reference:
         accepted.update(("pre-tokenizer", "tokens-out-of-reach") if pre else ("pre-tokenizer",))
-    if reference and not pre and reference.spec.about.format.startswith("vocab.json"):
-        accepted.discard("pre-tokenizer")  # Those files hold no pattern, so a known vocabulary's own is the right one.
+    if reference and not pre and lacks_pattern(reference):
+        accepted.discard("pre-tokenizer")
     copy, checkup = _repair_findings(draft, accepted)
     if copy is not original:
         _refuse_new_faults(original, checkup, reference, accepted)

@@ -11,7 +11,7 @@ from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZ
 from mergescope.analysis.diagnose.diff.differences import Stage
 from mergescope.analysis.diagnose.diff.stages.added import retyped_on_loading
 from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft, model_files
-from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages, own_added_tokens
+from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages, lacks_pattern, own_added_tokens
 from mergescope.analysis.diagnose.mistakes.ends import leaves_ends_to_caller
 from mergescope.analysis.inputs import ids_of
 from mergescope.errors import MergescopeError
@@ -75,6 +75,8 @@ def _differing_keys(original: Tokenizer, reference: Tokenizer) -> set[str]:
         stages = differing_stages(reference, _as_format_of(original, reference))
     if leaves_ends_to_caller(reference.spec):
         stages.discard("wrap")
+    if lacks_pattern(reference) and Subject(original).family:
+        stages.discard("split")
     # Programs run a SentencePiece or WordPiece vocabulary in slightly different ways, which is no fault of the folder.
     if not is_byte_level(reference.spec) and ids_of(original, _USUAL_TEXT) == ids_of(reference, _USUAL_TEXT):
         stages -= {"normalize", "split"}

@@ -49,6 +49,11 @@ def as_trained(reference: Tokenizer) -> Tokenizer:
     return reference
 
 
+def lacks_pattern(reference: Tokenizer) -> bool:
+    """Return whether its files hold no split pattern. A known vocabulary's own is then the right one."""
+    return reference.spec.about.format.startswith("vocab.json")
+
+
 def check_reference(original: Tokenizer, reference: Tokenizer) -> None:
     """Raise unless copying from the reference can do the model good."""
     # A model knows its tokens only by their ids, so the same tokens in another order would ruin it too.

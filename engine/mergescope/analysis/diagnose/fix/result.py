@@ -9,7 +9,7 @@ from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON
 from mergescope.analysis.diagnose.diff import Diff
 from mergescope.analysis.diagnose.diff.result import sentence
 from mergescope.analysis.diagnose.fix.change import Change
-from mergescope.analysis.diagnose.fix.reference import own_added_tokens
+from mergescope.analysis.diagnose.fix.reference import lacks_pattern, own_added_tokens
 from mergescope.analysis.inputs import files_of, source_of, sources_of
 from mergescope.display import counted, safe
 from mergescope.errors import MergescopeError
@@ -158,6 +158,8 @@ class Repair(Report):
         witnesses = [witness for witness in diff.witnesses if witness.origin == "file"]
         for witness in witnesses:
             reason = _BEYOND_GGUF[witness.stage] if self.is_gguf else ""
+            if witness.stage == "split" and lacks_pattern(diff.a):
+                reason = "The reference's files hold no pattern, so that one is only assumed."
             if witness.stage == "special" and own_added_tokens(self.original, diff.a):
                 reason = f"Added tokens in slots that the reference leaves free are kept. {reason}"
             yield f"{sentence(witness.cause)} It shows on {quoted(witness.text)}. {reason}".rstrip()
