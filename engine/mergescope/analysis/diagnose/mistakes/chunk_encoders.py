@@ -58,7 +58,7 @@ class Cutters:
     def by_rank(self, left: bytes, right: bytes) -> float | None:
         """The right priority: the rank of the listed merge, or else the score of its result."""
         if isinstance(self._model, Bpe) and self._model.merges is not None:
-            return self._ranks.get((self._ids.get(left, -1), self._ids.get(right, -1)))
+            return self._ranks.get(self._ids.get(left, -1) << 32 | self._ids.get(right, -1))
         joined = self._ids.get(left + right)
         return None if joined is None else -self._scores[joined]
 
@@ -268,9 +268,10 @@ class Cutters:
         return {piece: token_id for token_id, piece in enumerate(self._tokenizer.spec.vocabulary.pieces) if piece}
 
     @cached_property
-    def _ranks(self) -> dict[tuple[int, int], int]:
-        lefts, rights, _ = self._tokenizer.merges().T.tolist()
-        return {pair: rank for rank, pair in enumerate(zip(lefts, rights, strict=True))}
+    def _ranks(self) -> dict[int, int]:
+        """By the two ids in one number. Half a million tuples would take several times as long to make."""
+        lefts, rights, _ = self._tokenizer.merges().astype(np.int64).T
+        return dict(zip((lefts << 32 | rights).tolist(), range(len(lefts)), strict=True))
 
     @cached_property
     def _scores(self) -> list[float]:
