@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from mergescope.analysis.diagnose.explain.encoded import TONES, Verdict
 from mergescope.analysis.diagnose.explain.headline import clauses
-from mergescope.analysis.diagnose.explain.right_text import first_difference, why_right
+from mergescope.analysis.diagnose.explain.right_text import first_difference, why_right, without_special
 from mergescope.analysis.diagnose.mistakes.decoding import (
     DecodingStyle,
     cause_in_some_tokens,
@@ -61,20 +61,21 @@ class DecodingExplanation(Report):
 
 def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> DecodingExplanation:
     right = tokenizer.decode(ids)
-    shown = [i for i in ids if tokenizer.decode_bytes([i], skip_special=True)]
-    if summary := why_right(tokenizer, ids, shown, decoded):
+    if summary := why_right(tokenizer, ids, right, decoded):
         return DecodingExplanation("right", summary, ids, decoded, right, tokenizer)
 
     # Leaving out special tokens is no fault, so the first wrong character is looked for with and without them.
-    texts = ((ids, right), (shown, tokenizer.decode(ids, skip_special=True)))
+    texts = ((ids, right), (without_special(tokenizer, ids), tokenizer.decode(ids, skip_special=True)))
     near_ids, near_text = min(texts, key=lambda entry: len(parting(entry[1], decoded)[0]))
     position = parting(near_text, decoded)[0].start
-    difference = first_difference(tokenizer, near_ids, near_text, decoded)
     accounts = decoding_accounts(tokenizer, [(ids, decoded)])
-    if not accounts and (cause := cause_in_some_tokens(tokenizer, ids, decoded) or repeating_cause(right, decoded)):
-        summary = f"The program {cause.clause}. {difference}"
-        return DecodingExplanation("explained", summary, ids, decoded, right, tokenizer, (cause,), position=position)
     if not accounts:
+        difference = first_difference(tokenizer, near_ids, near_text, decoded)
+        if cause := cause_in_some_tokens(tokenizer, ids, decoded) or repeating_cause(right, decoded):
+            summary = f"The program {cause.clause}. {difference}"
+            return DecodingExplanation(
+                "explained", summary, ids, decoded, right, tokenizer, (cause,), position=position
+            )
         hint = sign_of_a_shift(tokenizer, ids, decoded) or difference
         summary = f"No known mistake gives exactly this text. {hint}"
         character = near_text[position : position + 1]

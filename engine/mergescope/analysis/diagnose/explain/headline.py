@@ -41,12 +41,14 @@ def headline_of_right_ids(file: Tokenizer, tokenizer: Tokenizer, trace: Trace, r
     sentences += [f"Also, {remark}." for remark in remarks[1:]]
 
     right = Variant.right(tokenizer)
+    right_body = right.body(text)
+    right_ids = [each.wrapped(right_body or []) for each in (right, Variant.right(file))]
     for mistake in runtimes:
         other = mistake.apply(right)
+        body = other.body(text)
         # Other programs leave BOS and EOS to their caller, so only the text's own ids count for them.
         is_version = other.tokenizer.spec.about.runtime in TRANSFORMERS_VERSIONS
-        has_other_ends = is_version and other.encode(text) not in (right.encode(text), Variant.right(file).encode(text))
-        if other.body(text) is not None and (has_other_ends or other.body(text) != right.body(text)):
+        if body is not None and (body != right_body or (is_version and other.wrapped(body) not in right_ids)):
             sentences.append(f"A program that had {mistake.cause.clause} would give other ids.")
             break
     return " ".join(sentences)

@@ -19,9 +19,8 @@ from mergescope.spec import Kind, LongestMatch, Lookup
 _SHOWN = 40
 
 
-def why_right(tokenizer: Tokenizer, ids: list[int], shown: list[int], decoded: str) -> str | None:
-    """Return a headline if a right program can print this text. `shown` is the ids without the special ones."""
-    right = tokenizer.decode(ids)
+def why_right(tokenizer: Tokenizer, ids: list[int], right: str, decoded: str) -> str | None:
+    """Return a headline if a right program can print this text. `right` is what the ids spell."""
     if decoded == right:
         return _about_right_text(tokenizer, ids) + fault_in_the_files(tokenizer, "decoding")
     if decoded == tokenizer.decode(ids, skip_special=True):
@@ -30,6 +29,7 @@ def why_right(tokenizer: Tokenizer, ids: list[int], shown: list[int], decoded: s
         summary = f"This is the right text, with the special tokens left out (`skip_special_tokens`): {names}."
         return summary + fault_in_the_files(tokenizer, "decoding")
 
+    shown = without_special(tokenizer, ids)
     if decoded == _without_timestamps(tokenizer, shown):
         return "This is the right text, with the special tokens and Whisper's timestamps left out."
     if decoded == _without_timestamps(tokenizer, ids):
@@ -54,6 +54,12 @@ def why_right(tokenizer: Tokenizer, ids: list[int], shown: list[int], decoded: s
         summary += f"encoded. {first_difference(tokenizer, ids, right, decoded)}"
         return summary + fault_in_the_files(tokenizer, "decoding")
     return None
+
+
+def without_special(tokenizer: Tokenizer, ids: list[int]) -> list[int]:
+    """Return the ids that still print something with `skip_special_tokens`."""
+    shown = {token_id for token_id in set(ids) if tokenizer.decode_bytes([token_id], skip_special=True)}
+    return [token_id for token_id in ids if token_id in shown]
 
 
 def _without_timestamps(tokenizer: Tokenizer, ids: list[int]) -> str | None:

@@ -54,12 +54,7 @@ def fix(
         reference = reference if original.spec.about.format == "sentencepiece" else as_trained(reference)
         check_reference(original, reference)
     draft = _first_draft(original, reference, pre)
-    # A warning that the reference shares is how the model was trained.
-    accepted = {finding.code for finding in check(reference).findings} if reference else set()
-    if pre or reference:
-        accepted.update(("pre-tokenizer", "tokens-out-of-reach") if pre else ("pre-tokenizer",))
-    if reference and not pre and lacks_pattern(reference):
-        accepted.discard("pre-tokenizer")
+    accepted = _accepted_codes(reference, pre)
     copy, checkup = _repair_findings(draft, accepted)
     if copy is not original:
         _refuse_new_faults(original, checkup, reference, accepted)
@@ -96,6 +91,16 @@ def _first_draft(original: Tokenizer, reference: Tokenizer | None, pre: str | No
         named_pre(pre)
         gguf.set("pre", pre, "As you asked.")
     return gguf
+
+
+def _accepted_codes(reference: Tokenizer | None, pre: str | None) -> set[str]:
+    """The warnings that the copy may keep. One that the reference shares is how the model was trained."""
+    shared = {finding.code for finding in check(reference).findings} if reference else set()
+    if pre:
+        return shared | {"pre-tokenizer", "tokens-out-of-reach"}
+    if reference and not lacks_pattern(reference):
+        return shared | {"pre-tokenizer"}
+    return shared - {"pre-tokenizer"}
 
 
 def _repair_findings(draft: GgufDraft | FolderDraft, accepted: set[str]) -> tuple[Tokenizer, Checkup]:

@@ -29,26 +29,43 @@ def copy_to_folder(draft: FolderDraft, reference: Tokenizer) -> None:
 
 def _copy_settings(draft: FolderDraft, reference: Tokenizer) -> None:
     config = stored_json(reference.spec).tokenizer_config
-    wrap = reference.spec.wrap
     own = {key: value for key in _ID_SETTINGS if (value := draft.get(TOKENIZER_CONFIG, key)) is not None}
-    wanted = {key: config[key] for key in _ID_SETTINGS if key in config}
-    if not config:
-        implied = {"add_prefix_space": has_dummy_space(reference.spec)}
-        if stored_gguf(reference.spec):
-            implied |= {"add_bos_token": bool(wrap.before), "add_eos_token": bool(wrap.after)}
-        # A lone tokenizer.json has been copied as it is.
-        is_json = reference.spec.about.format == TOKENIZER_JSON
-        wanted = {key: value for key, value in implied.items() if key in own and not is_json}
+    if config:
+        wanted = {key: config[key] for key in _ID_SETTINGS if key in config}
+    else:
+        wanted = {key: value for key, value in _implied_settings(reference).items() if key in own}
     for key, value in wanted.items():
         draft.set(TOKENIZER_CONFIG, (key,), value, REASON)
-    # A setting that the reference's config lacks is taken out only if it is what makes the ids differ.
-    extra = own.keys() - wanted.keys() - {"tokenizer_class"}
-    if config and extra and diff(reference, draft.tokenizer()).verdict == "differs":
-        for key in sorted(extra):
-            stages = differing_stages(reference, draft.tokenizer())
-            draft.set(TOKENIZER_CONFIG, (key,), REMOVED, "The reference has no such setting.")
-            if not differing_stages(reference, draft.tokenizer()) < stages:
-                draft.set(TOKENIZER_CONFIG, (key,), own[key], REASON)
+    extra = sorted(own.keys() - wanted.keys() - {"tokenizer_class"})
+    if config and extra:
+        _remove_harmful_settings(draft, reference, extra)
+
+
+def _implied_settings(reference: Tokenizer) -> dict[str, bool]:
+    """What a reference that has no config says by its own file."""
+    spec = reference.spec
+    if spec.about.format == TOKENIZER_JSON:
+        return {}  # That file has been copied as it is.
+    settings = {"add_prefix_space": has_dummy_space(spec)}
+    if stored_gguf(spec):
+        settings |= {"add_bos_token": bool(spec.wrap.before), "add_eos_token": bool(spec.wrap.after)}
+    return settings
+
+
+def _remove_harmful_settings(draft: FolderDraft, reference: Tokenizer, keys: list[str]) -> None:
+    """Try the copy without each setting, and put it back unless fewer stages then differ from the reference."""
+    copy = draft.tokenizer()
+    if diff(reference, copy).verdict != "differs":
+        return
+    stages = differing_stages(reference, copy)
+    for key in keys:
+        value = draft.get(TOKENIZER_CONFIG, key)
+        draft.set(TOKENIZER_CONFIG, (key,), REMOVED, "The reference has no such setting.")
+        remaining = differing_stages(reference, draft.tokenizer())
+        if remaining < stages:
+            stages = remaining
+        else:
+            draft.set(TOKENIZER_CONFIG, (key,), value, REASON)
 
 
 def _copy_stop_ids(draft: FolderDraft, reference: Tokenizer) -> None:

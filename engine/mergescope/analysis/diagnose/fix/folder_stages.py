@@ -23,6 +23,7 @@ from mergescope.spec import UnicodeForm
 
 _Entry = dict[str, Any]  # Of `added_tokens`.
 
+# A Unicode normalizer leaves the first text alone. The second also shows one, and how runs of spaces are treated.
 _PLAIN_ENGLISH = "Hello, world! It's 12345 (or so).\nThe End"
 _USUAL_TEXT = "Hello, world!  It's 12345 (or so).\nThe café is ﬁne…"
 _PAIRS_GUESSED = (
@@ -39,6 +40,7 @@ _KEYS_OF_STAGE: dict[Stage, tuple[str, ...]] = {
 
 
 def copy_stages(draft: FolderDraft, reference: Tokenizer) -> None:
+    """Take every part of another tokenizer.json. Of any other format, take only the parts that differ."""
     if reference.spec.about.format == TOKENIZER_JSON:
         document = read_json(model_files(reference)[TOKENIZER_JSON])
         keys = set(_KEYS)
@@ -70,12 +72,13 @@ def copy_stages(draft: FolderDraft, reference: Tokenizer) -> None:
 
 def _differing_keys(original: Tokenizer, reference: Tokenizer) -> set[str]:
     """The parts of tokenizer.json to take from a reference in another format, which holds less than the folder."""
+    subject = Subject(original)
     stages = set(_KEYS_OF_STAGE)
     if not original.refusal:
         stages = differing_stages(reference, _as_format_of(original, reference))
     if leaves_ends_to_caller(reference.spec):
         stages.discard("wrap")
-    if lacks_pattern(reference) and Subject(original).family:
+    if lacks_pattern(reference) and subject.family:
         stages.discard("split")
     # Programs run a SentencePiece or WordPiece vocabulary in slightly different ways, which is no fault of the folder.
     if not is_byte_level(reference.spec) and ids_of(original, _USUAL_TEXT) == ids_of(reference, _USUAL_TEXT):
@@ -85,7 +88,7 @@ def _differing_keys(original: Tokenizer, reference: Tokenizer) -> set[str]:
         keys |= {"normalizer", "decoder"}  # Any of the three may turn spaces into `▁`, or back.
     elif all(isinstance(step, UnicodeForm) for step in original.spec.normalize):
         keys.discard("normalizer")  # No other format of a byte-level vocabulary could say NFC.
-    if any(lacking_step(Subject(original))):
+    if any(lacking_step(subject)):
         keys.add("decoder")
     return keys
 

@@ -157,13 +157,17 @@ class Repair(Report):
         yield Heading(f"{subject} (B) still differs from the reference (A).", "warning", diff.verdict.capitalize())
         witnesses = [witness for witness in diff.witnesses if witness.origin == "file"]
         for witness in witnesses:
-            reason = _BEYOND_GGUF[witness.stage] if self.is_gguf else ""
-            if witness.stage == "split" and lacks_pattern(diff.a):
-                reason = "The reference's files hold no pattern, so that one is only assumed."
-            if witness.stage == "special" and own_added_tokens(self.original, diff.a):
-                reason = f"Added tokens in slots that the reference leaves free are kept. {reason}"
+            reason = self._why_left(witness.stage, diff.a)
             yield f"{sentence(witness.cause)} It shows on {quoted(witness.text)}. {reason}".rstrip()
         if not witnesses:
             yield diff.summary
         elif stored_gguf(diff.a.spec) and not self.is_gguf:
             yield "The folder keeps its tokens' flags, and what a GGUF cannot hold, such as NFC."
+
+    def _why_left(self, stage: str, reference: Tokenizer) -> str:
+        if stage == "split" and lacks_pattern(reference):
+            return "The reference's files hold no pattern, so that one is only assumed."
+        reason = _BEYOND_GGUF[stage] if self.is_gguf else ""
+        if stage == "special" and own_added_tokens(self.original, reference):
+            return f"Added tokens in slots that the reference leaves free are kept. {reason}"
+        return reason

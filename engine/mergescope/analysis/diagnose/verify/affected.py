@@ -169,7 +169,7 @@ def _about_tokens(tokenizer: Tokenizer, tokens: list[int], rank_range: tuple[int
     if len(tokens) == 1:
         return sentence + (f" Its merge has rank {rank_range[0]:,}." if rank_range else "")
     lengths = tokenizer.spec.vocabulary.contents.lengths[tokens]
-    sizes = " to ".join(map(str, dict.fromkeys([lengths.min(), lengths.max()])))
+    sizes = f"{lengths.min()} to {lengths.max()}" if lengths.min() < lengths.max() else lengths.min()
     traits = [f"ids from {tokens[0]:,} to {tokens[-1]:,}", f"{sizes} bytes"]
     if rank_range:
         traits.append(f"merges of rank {rank_range[0]:,} to {rank_range[1]:,}")

@@ -91,9 +91,10 @@ def _other_text(a: Tokenizer, b: Tokenizer, shared: NDArray[np.bool_]) -> Behavi
         others = f", and {len(differing) - 1:,} more of the tokens differ" if len(differing) > 1 else ""
         return _differs(a, b, [token_id] * 2, f"id {token_id} decodes to {texts[0]} in A and {texts[1]} in B{others}")
 
+    if is_byte_level(a.spec) and is_byte_level(b.spec):
+        return None  # A byte-level decoder keeps a dummy space, whatever `Tokenizer.decode` does with it.
     # The tokens agree one by one, so only the start and the end of a text can still differ.
-    # A byte-level decoder keeps a dummy space, whatever `Tokenizer.decode` does with it.
-    for text in () if is_byte_level(a.spec) and is_byte_level(b.spec) else probes.ORDINARY[:3]:
+    for text in probes.ORDINARY[:3]:
         ids = ids_of(a, text)
         if ids and max(ids) < len(shared) and shared[ids].all() and a.decode(ids) != b.decode(ids):
             return _differs(a, b, ids, "A and B treat the dummy space differently when they decode")

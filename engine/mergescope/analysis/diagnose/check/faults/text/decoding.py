@@ -67,12 +67,12 @@ def wrong_decoder(subject: Subject) -> Iterator[Finding]:
     if not subject.has_tokenizer_json:
         return
     yield from lacking_step(subject)
-    is_in_use = subject.json.tokenizer.get("decoder") and subject.spec.about.format == "tokenizer.json"
-    if is_in_use and printed_by_decoder(subject.tokenizer, []) is None:
+    if subject.json.tokenizer.get("decoder") and printed_by_decoder(subject.tokenizer, []) is None:
         raise CannotExamine("a step of the file's decoder cannot be run here")
 
 
 def lacking_step(subject: Subject) -> Iterator[Finding]:
+    """The first step that a tokenizer.json's decoder needs for its vocabulary, and does not have."""
     steps = subject.json.steps("decoder")
     types = [step.get("type") for step in steps]
     model = subject.spec.model
