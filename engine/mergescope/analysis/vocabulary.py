@@ -35,6 +35,8 @@ _CLASSES = {
 }
 SCRIPTS = (*_CLASSES, "Special")
 KINDS = {kind: kind.name.lower().replace("_", "-") for kind in Kind}
+# What converters call an id for which they found no text.
+PLACEHOLDER = regex.compile(r"\[(PAD|EMPTY_)\d+\]|<dummy\d+>")
 _SEPARATOR = 0xFF
 
 

@@ -46,6 +46,11 @@ class StoredJson(Stored):
         return _flattened(self.tokenizer.get(stage))
 
     @property
+    def reads_older_configs(self) -> bool:
+        """Whether transformers reads special_tokens_map.json and added_tokens.json, which then overrule the config."""
+        return "added_tokens_decoder" not in self.tokenizer_config
+
+    @property
     def has_template_only_for_processor(self) -> bool:
         """Whether the chat template is only in a file that a tokenizer of transformers does not read."""
         has_usual_place = "chat_template.jinja" in self.files or self.tokenizer_config.get("chat_template")
@@ -106,6 +111,14 @@ def lacks_pre(spec: Spec) -> bool:
         return False
     value = require_gguf(spec).header.values.get(PREFIX + "pre")
     return not (isinstance(value, str) and value)
+
+
+def is_cased_bert(spec: Spec) -> bool:
+    """Whether a BERT GGUF asks to keep capitals, which older builds of llama.cpp cannot do."""
+    gguf = stored_gguf(spec)
+    return (
+        gguf is not None and gguf.model == "bert" and gguf.header.values.get(PREFIX + "normalizer.lowercase") is False
+    )
 
 
 def stored_refusals(spec: Spec) -> tuple[Refusal, ...]:

@@ -322,6 +322,7 @@ def test_one_setting_of_a_bert_folder(tmp_path, config, words):
     assert not result.passes
     assert words in result.summary
     assert ("pair-template" in loud(tmp_path / "b")) == ("model_input_names" in config)
+    assert ("loader-class" in loud(tmp_path / "b")) == ("sep_token" in config)
 
 
 def test_an_unset_role_is_not_taken_for_the_word_that_names_it(tmp_path):

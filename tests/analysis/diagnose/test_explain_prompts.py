@@ -146,6 +146,7 @@ def test_a_buffer_that_is_too_small_for_a_token(tmp_path):
 
 def test_accented_letters_that_were_dropped_whole(model):
     assert "accented letters whole" in explained(model, "so shī 史 it", "so sh 史 it").summary
+    assert "accented" not in explained(model, "die Straße 史 it", "die Strae 史 it").summary
 
 
 def test_right_ids_that_the_other_version_of_transformers_ends_otherwise(tmp_path):

@@ -32,6 +32,7 @@ from tests.analysis.diagnose.planted import (
     with_tokens,
     write,
 )
+from tests.formats import building
 from tests.oracles.common import train_sentencepiece
 
 
@@ -327,3 +328,22 @@ def test_vocab_and_merges_say_nothing_against_a_known_pattern(tmp_path, monkeypa
     (original / "tokenizer.json").unlink()
     repair = mergescope.fix(write(tmp_path / "a.gguf", bpe() | {"pre": "qwen2"}), like=original)
     assert "tokenizer.ggml.pre" not in [change.key for change in repair.changes]
+
+
+def test_a_bert_folder_keeps_its_spelling_beside_a_gguf(tmp_path):
+    ids = {word: i for i, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[unused0]", "a", "##b"])}
+    path = folder(tmp_path / "a", json.loads(tokenizers.implementations.BertWordPieceTokenizer(ids).to_str()))
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[unused0]", "▁a", "b"]
+    roles = {"unknown_token_id": 1, "bos_token_id": 2, "seperator_token_id": 3, "padding_token_id": 0}
+    keys = {"model": "bert", "tokens": tokens, "token_type": [3] * 5 + [1] * 3, **roles}
+    assert not mergescope.fix(path, like=write(tmp_path / "a.gguf", keys, architecture="bert")).changes
+
+
+def test_an_rwkv_vocabulary_is_written_with_its_escapes(tmp_path):
+    (tmp_path / "vocab.txt").write_bytes(building.rwkv_text())
+    source = mergescope.load(tmp_path / "vocab.txt")
+    save(source, tmp_path / "a.gguf", lossy=True)
+    text = b"abc\n it's \\ \"\xff"
+    assert read(tmp_path / "a.gguf")["tokens"][1:12:10] == ["\\x00", "\\n"]
+    assert mergescope.load(tmp_path / "a.gguf").encode(text).tolist() == source.encode(text).tolist()
+    assert not mergescope.fix(tmp_path / "a.gguf", like=source).changes

@@ -215,15 +215,15 @@ def stop_ids(tokenizer: Tokenizer) -> frozenset[int]:
 def token_variables(tokenizer: Tokenizer) -> dict[str, str]:
     """The special tokens that a template can name: `{"bos_token": "<s>", "image_token": "<image>", ...}`."""
     spec = tokenizer.spec
-    variables: dict[str, Any] = {}
-    if stored_gguf(spec) is not None:
-        variables = {"bos_token": "", "eos_token": ""}  # llama.cpp always defines these two.
-    for role in ROLES:
+    is_gguf = stored_gguf(spec) is not None
+    # llama.cpp always defines these two, and never another.
+    variables: dict[str, Any] = {"bos_token": "", "eos_token": ""} if is_gguf else {}
+    for role in ("bos", "eos") if is_gguf else ROLES:
         if 0 <= spec.roles.get(role, -1) < len(spec.vocabulary):
             variables[f"{role}_token"] = as_text(spec.vocabulary.spellings[spec.roles[role]])
     stored = stored_json(spec)
     configs = [stored.tokenizer_config]
-    if "added_tokens_decoder" not in stored.tokenizer_config:  # Only then does transformers read the older file.
+    if stored.reads_older_configs:
         configs.append(stored.special_tokens_map)
     for config in configs:
         variables |= {key: value for key, value in config.items() if key.endswith("_token")}

@@ -35,10 +35,7 @@ class Conversion:
 def convert(tokenizer: Tokenizer, to: str) -> Conversion:
     """Return the nearest copy that the format called `to` can hold, and what it loses. Nothing is written."""
     target = target_for("", to)
-    if tokenizer.refusal:
-        raise MergescopeError(f"{tokenizer.refusal} So no copy of it could be checked.")
-    files = _files(tokenizer, target)
-    copy = _opened_copy(tokenizer, target, files)
+    files, copy = nearest_copy(tokenizer, to)
     compared = copy if target.holds_wrap else copy.replace(wrap=tokenizer.spec.wrap)
     result = diff(tokenizer, compared)
     loss = loss_of(result, target)
@@ -52,6 +49,15 @@ def convert(tokenizer: Tokenizer, to: str) -> Conversion:
         notes=tuple(notes_on(result, target)),
         arguments=_tiktoken_arguments(tokenizer.spec) if target.name == "tiktoken" else {},
     )
+
+
+def nearest_copy(tokenizer: Tokenizer, to: str) -> tuple[Files, Tokenizer]:
+    """Return the files of that copy, and the tokenizer that they open as. They are not compared with the source."""
+    target = target_for("", to)
+    if tokenizer.refusal:
+        raise MergescopeError(f"{tokenizer.refusal} So no copy of it could be checked.")
+    files = _files(tokenizer, target)
+    return files, _opened_copy(tokenizer, target, files)
 
 
 def save(

@@ -6,8 +6,7 @@ from mergescope.analysis.convert.targets import Target, byte_level_pre
 from mergescope.analysis.diagnose.diff import Diff, Witness
 from mergescope.analysis.inputs import name_of
 from mergescope.display import counted
-from mergescope.formats.gguf.keys import PREFIX
-from mergescope.formats.stored import stored_gguf
+from mergescope.formats.stored import is_cased_bert
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, quoted
 
@@ -57,8 +56,7 @@ def notes_on(result: Diff, target: Target) -> Iterator[str]:
         yield _NOTES[target.name]
     if result.a.spec.about.chat_templates and not result.b.spec.about.chat_templates:
         yield "The chat template is left out, since this format has no place for one."
-    gguf = stored_gguf(result.b.spec)
-    if gguf and gguf.header.values.get(PREFIX + "normalizer.lowercase") is False:
+    if is_cased_bert(result.b.spec):
         yield "The copy needs a recent llama.cpp. Older builds, such as b9222, lowercase every text for such a model."
     for behaviour in result.behaviours:
         if behaviour.verdict == "differs":

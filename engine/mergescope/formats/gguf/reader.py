@@ -191,10 +191,16 @@ def _check_container(header: Header, keys: Keys) -> None:
 
 def _chat_templates(header: Header) -> dict[str, str]:
     return {
-        readable(key.name[len(_TEMPLATE) + 1 :]) or "default": readable(key.value)
+        _template_name(key.name): readable(key.value)
         for key in header.keys
         if key.type == ValueType.STRING and f"{key.name}.".startswith(f"{_TEMPLATE}.")
     }
+
+
+def _template_name(key: str) -> str:
+    """llama.cpp takes the usual template only from the bare key, and not from one that ends in `.default`."""
+    name = readable(key[len(_TEMPLATE) + 1 :])
+    return key if name == "default" else name or "default"
 
 
 def _part_number(header: Header) -> int:

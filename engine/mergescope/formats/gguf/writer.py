@@ -86,7 +86,7 @@ def model_of(spec: Spec) -> str:
     if is_byte_level(spec):
         return "bpe" if _has_id_pair_layout(spec) else "gpt2"
     if isinstance(spec.model, LongestMatch):
-        return "bert"
+        return "rwkv" if spec.model.unknown == "byte" else "bert"
     return "t5" if isinstance(spec.model, Unigram) else "llama"
 
 
@@ -99,6 +99,8 @@ def tokenizer_keys(spec: Spec, merges: Merges, pre: str | None) -> Keys:
         keys = _as_stored(spec) | _ids_and_flags(spec)
     elif model == "gpt2":
         keys = _ranked(spec, merges, pre or "default") | _ids_and_flags(spec)
+    elif model == "rwkv":
+        keys = _escaped(spec) | _ids_and_flags(spec)
     else:
         keys = (_word_pieces(spec) if model == "bert" else _scored(spec, merges, model)) | _ids_and_flags(spec)
     return {PREFIX + name: value for name, value in {"model": model, **keys}.items()} | _templates(spec)
@@ -181,6 +183,12 @@ def _word_pieces(spec: Spec) -> Keys:
             isinstance(step, UnicodeForm) and step.form == "NFD" for step in spec.normalize
         ),
     }
+
+
+def _escaped(spec: Spec) -> Keys:
+    """RWKV's tokens are bytes, which are written as in a Python literal."""
+    literals = Strings.of(repr(piece)[2:-1].encode() for piece in spec.vocabulary.pieces)
+    return {"tokens": token_names(spec, literals), "token_type": _types(spec)}
 
 
 def _as_stored(spec: Spec) -> Keys:

@@ -12,7 +12,7 @@ from mergescope.formats.files import File, read_utf8
 from mergescope.formats.folders import usual_name
 from mergescope.formats.huggingface import bare_files
 from mergescope.formats.huggingface.parts.models import Tokens, scheme_of, tokens_of
-from mergescope.formats.huggingface.parts.refusals import Inexact, Remarks, RuntimeRefuses
+from mergescope.formats.huggingface.parts.refusals import EndWithoutId, Inexact, Remarks, RuntimeRefuses
 from mergescope.formats.huggingface.parts.steps import normalizer_steps, pre_tokenizer_steps
 from mergescope.formats.huggingface.parts.tables import IDS, LINES, JsonTable
 from mergescope.formats.huggingface.parts.wrapping import wrap_of
@@ -306,7 +306,7 @@ def wrap_for(template: Template, setup: Setup, tokens: Tokens, added_tokens: lis
 
     def id_of(word: str) -> int:
         if word.isalpha() and word not in setup.roles:  # A token's own text is in brackets.
-            raise Inexact(f"has no `{word}_token`, which its class puts around each text")
+            raise EndWithoutId(f"comes with no `{word}_token`, which its class puts around each text")
         text = setup.roles.get(word, word)
         token_id = added_ids.get(encoded(text), tokens.ids.get(encoded(text)))
         if token_id is None:

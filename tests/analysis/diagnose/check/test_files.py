@@ -74,6 +74,8 @@ SETTINGS = [
     ("invalid-setting", "error", "a string", {"additional_special_tokens": "<|im_end|>"}),
     ("invalid-setting", "error", "objects", {"additional_special_tokens": [{"content": "<|im_end|>"}]}),
     ("invalid-setting", "error", "a list", {"chat_template": [CHATML]}),
+    ("invalid-setting", "error", "plain texts", {"added_tokens_decoder": {str(END): "<|im_end|>"}}),
+    ("loader-class", "warning", "is empty", {"extra_special_tokens": None}),
     ("invalid-setting", "warning", "not an id", {"model": {"eos_token_id": "<|im_end|>"}}),
     ("loader-class", "warning", "does not exist", {"tokenizer_class": "YiTokenizer"}),
     ("loader-class", "warning", "misspelled", {"tokenizer_class": "Gpt2Tokenizer"}),
@@ -118,6 +120,33 @@ def test_an_unusual_fault_is_shown_before_those_that_published_models_have(tmp_p
     settings = {"clean_up_tokenization_spaces": True, "model_max_length": 8}
     report = mergescope.check(model_folder(tmp_path / "a", {"max_position_embeddings": 64}, **settings)).markdown()
     assert report.index("far below") < report.index("many published models") < report.rindex("removes spaces")
+
+
+@pytest.mark.parametrize("extra_ids", [None, 100])
+def test_t5s_sentinels_must_be_as_many_as_the_config_says(tmp_path, extra_ids):
+    sentinels = ["<extra_id_0>", "<extra_id_1>"]
+    pieces = [("<pad>", 0), ("</s>", 0), ("<unk>", 0), ("▁", -1), ("a", -2), *((text, 0) for text in sentinels)]
+    unigram = tokenizers.Tokenizer(tokenizers.models.Unigram(pieces, 2))
+    config = {"tokenizer_class": "T5Tokenizer", "additional_special_tokens": sentinels, "extra_ids": extra_ids}
+    path = folder(tmp_path / "a", json.loads(unigram.to_str()), tokenizer_config=config)
+    assert "lists 2 tokens" in loud(path)["invalid-setting"].message
+    mergescope.fix(path, tmp_path / "out")
+    assert json.loads((tmp_path / "out/tokenizer_config.json").read_text())["extra_ids"] == 2
+    assert "invalid-setting" not in loud(tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("value", "words"), [("<|im_end|>", "as `additional"), ([{"content": "<|im_end|>"}], "objects")]
+)
+def test_a_list_in_the_older_config(tmp_path, value, words):
+    path = chat_folder(tmp_path / "a", special_tokens_map={"additional_special_tokens": value})
+    assert_named(path, "invalid-setting", "warning", words, tmp_path / "out")
+
+
+def test_a_config_without_a_class_or_a_model(tmp_path):
+    assert "No config names the tokenizer's class" in titles(
+        chat_folder(tmp_path / "a", config={"tokenizer_class": None})
+    )
 
 
 def test_a_byte_order_mark(tmp_path):

@@ -5,10 +5,13 @@ import json
 import pytest
 
 import mergescope
+from mergescope.analysis.convert import gguf_keys
+from mergescope.formats.gguf import writer as gguf_writer
 from tests.analysis.diagnose.planted import (
     CHATML,
     END,
     PROMPT,
+    SAMPLES,
     TURNS,
     assert_named,
     bpe,
@@ -223,3 +226,11 @@ def test_the_newline_that_ends_a_templates_source(tmp_path):
     title = "Jinja drops the newline at the end of the chat template"
     assert title in titles(gguf_with(tmp_path, TURNS + PROMPT))
     assert title not in titles(gguf_with(tmp_path, CHATML + "\n"))
+
+
+def test_a_gguf_key_that_is_called_default_is_not_the_default(tmp_path):
+    keys = gguf_keys(mergescope.load(SAMPLES / "byte-level.json")) | {"tokenizer.chat_template.default": CHATML}
+    path = tmp_path / "named.gguf"
+    path.write_bytes(gguf_writer.write(keys, "named"))
+    assert "No chat template is the default" in titles(path)
+    assert not mergescope.diff(gguf_with(tmp_path, CHATML), path).passes

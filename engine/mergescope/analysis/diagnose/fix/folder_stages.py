@@ -4,8 +4,7 @@ from typing import Any
 
 import orjson
 
-from mergescope.analysis.convert import convert
-from mergescope.analysis.diagnose.check.faults.files.embedding import PLACEHOLDER
+from mergescope.analysis.convert.conversion import nearest_copy
 from mergescope.analysis.diagnose.check.faults.text.decoding import lacking_step
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.diff.differences import Stage
@@ -14,12 +13,13 @@ from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft, model_fil
 from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages, lacks_pattern, own_added_tokens
 from mergescope.analysis.diagnose.mistakes.ends import leaves_ends_to_caller
 from mergescope.analysis.inputs import ids_of
+from mergescope.analysis.vocabulary import PLACEHOLDER
 from mergescope.errors import MergescopeError
-from mergescope.formats.files import MemoryFile, read_json
+from mergescope.formats.files import read_json
+from mergescope.formats.stored import stored_gguf
 from mergescope.formats.writing import is_byte_level
-from mergescope.loading import load
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.spec import UnicodeForm
+from mergescope.spec import LongestMatch, UnicodeForm
 
 _Entry = dict[str, Any]  # Of `added_tokens`.
 
@@ -45,7 +45,8 @@ def copy_stages(draft: FolderDraft, reference: Tokenizer) -> None:
         document = read_json(model_files(reference)[TOKENIZER_JSON])
         keys = set(_KEYS)
     elif keys := _differing_keys(draft.original, reference):
-        document = orjson.loads(next(iter(convert(reference, "json").files.values())))
+        files, _ = nearest_copy(reference, "json")
+        document = orjson.loads(files[TOKENIZER_JSON])
         document["added_tokens"] = _stated_added_tokens(draft, reference, document.get("added_tokens") or [])
         _drop_fillers(document["model"]["vocab"], reference)
     else:
@@ -80,6 +81,8 @@ def _differing_keys(original: Tokenizer, reference: Tokenizer) -> set[str]:
         stages.discard("wrap")
     if lacks_pattern(reference) and subject.family:
         stages.discard("split")
+    if isinstance(original.spec.model, LongestMatch) and stored_gguf(reference.spec):
+        stages &= {"wrap"}  # A GGUF spells WordPiece's tokens with `▁` and not `##`, so its other stages do not fit.
     # Programs run a SentencePiece or WordPiece vocabulary in slightly different ways, which is no fault of the folder.
     if not is_byte_level(reference.spec) and ids_of(original, _USUAL_TEXT) == ids_of(reference, _USUAL_TEXT):
         stages -= {"normalize", "split"}
@@ -101,7 +104,7 @@ def _as_format_of(original: Tokenizer, reference: Tokenizer) -> Tokenizer:
     if reference.spec.about.format not in ("gguf", "tiktoken"):
         return original
     try:
-        converted = load([MemoryFile(*file) for file in convert(original, "gguf").files.items()])
+        _, converted = nearest_copy(original, "gguf")
     except MergescopeError:
         return original
     return converted if ids_of(converted, _PLAIN_ENGLISH) == ids_of(original, _PLAIN_ENGLISH) else original

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -20,10 +21,12 @@ CHARSETS = {"Latin-1": "latin-1", "Windows-1252": "cp1252", "GBK": "gbk", "code 
 
 _NOT_ASCII = "[^\0-\x7f]"
 _BEYOND_16_BITS = "[\U00010000-\U0010ffff]"
+_LATIN = map(chr, [*range(0xC0, 0x250), *range(0x1E00, 0x1F00)])
+_ACCENTED = "".join(letter for letter in _LATIN if not unicodedata.is_normalized("NFD", letter))
 _DROPPED = {
     "every character above U+FFFF, such as emoji": _BEYOND_16_BITS,
     "every character that is not ASCII": _NOT_ASCII,
-    "accented letters whole, and not only their accents": "[\u00c0-\u024f\u1e00-\u1eff]",
+    "accented letters whole, and not only their accents": f"[{_ACCENTED}]",
     "NUL characters": "\0",
     "carriage returns": "\r",
     "newlines": "\n",

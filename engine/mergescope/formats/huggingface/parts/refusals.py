@@ -11,16 +11,26 @@ from mergescope.spec import Refusal, RefusalCode
 class Inexact(Exception):
     """A component whose ids cannot be reproduced. The message completes "It ..."."""
 
+    code: RefusalCode = "unsupported"
+
     @classmethod
     def unknown(cls, what: str, node: Node) -> "Inexact":
         return cls(f"has the {what} {node['type'].get(str)!r:.60}, which mergescope does not implement")
 
     def refusal(self, file_name: str) -> Refusal:
-        return Refusal(f"{file_name} {self}.", "runtime-refuses" if isinstance(self, RuntimeRefuses) else "unsupported")
+        return Refusal(f"{file_name} {self}.", self.code)
 
 
 class RuntimeRefuses(Inexact):
     """A fault for which tokenizers itself will not open the file."""
+
+    code = "runtime-refuses"
+
+
+class EndWithoutId(Inexact):
+    """A class puts a token around each text, and the configs take that token away."""
+
+    code = "end-without-id"
 
 
 @dataclass
@@ -41,8 +51,8 @@ class Remarks:
 
     def refuse(self, reason: Inexact) -> None:
         self.refusals.append(str(reason))
-        if isinstance(reason, RuntimeRefuses):
-            self.code = "runtime-refuses"
+        if self.code == "unsupported" or isinstance(reason, RuntimeRefuses):
+            self.code = reason.code
 
     def refusal(self, file_name: str) -> Refusal | None:
         """All the reasons as one, or None if the file can be run."""

@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope.analysis.diagnose import probes
-from mergescope.analysis.diagnose.check.faults.files.embedding import PLACEHOLDER
 from mergescope.analysis.diagnose.conversation import looks_like_marker
 from mergescope.analysis.diagnose.diff.behaviour.decoders import compare_decoders
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
@@ -13,6 +12,7 @@ from mergescope.analysis.diagnose.diff.stages.sides import same_program
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id, same_token_at_each_id
 from mergescope.analysis.explore.runtime_decoding import respelled_added_tokens, transformers_tidies
 from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
+from mergescope.analysis.vocabulary import PLACEHOLDER
 from mergescope.formats.stored import stored_json
 from mergescope.formats.writing import is_byte_level
 from mergescope.pipeline.tokenizer import Tokenizer

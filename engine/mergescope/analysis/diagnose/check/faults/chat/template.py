@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from itertools import islice
 
 from mergescope.analysis.chat import sandbox
+from mergescope.analysis.chat.template import ChatTemplate
 from mergescope.analysis.chat.worker.records import is_go_template
 from mergescope.analysis.diagnose.check.edits import SetJson
 from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import PROCESSOR_TEMPLATE, TOKENIZER_CONFIG, Subject
-from mergescope.analysis.diagnose.conversation import QUESTION, error_text
+from mergescope.analysis.diagnose.conversation import QUESTION, error_text, rendered_conversations
 from mergescope.analysis.inputs import name_of
 from mergescope.report.prose import listed, quoted
 
 _TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|end|>", "<turn|>")  # Only chat models stop at these.
 _CHAT_MODEL_NAME = re.compile(r"(?i)(?<![a-z])(instruct|chat)(?![a-z])")
 _MOST_TEMPLATES = 8
+_MARK = "⁂"  # Stands for a token, to see whether a prompt holds it.
 
 
 def broken_template(subject: Subject) -> Iterator[Finding]:
@@ -38,6 +40,7 @@ def broken_template(subject: Subject) -> Iterator[Finding]:
             f"It raised an error on each one that was tried, even on a single message from the user: {reason}",
         )
     yield from _unset_tokens(subject)
+    yield from _tokens_not_supplied(subject)
     yield from _rival_templates(subject)
     yield from _template_not_found(subject)
 
@@ -69,6 +72,33 @@ def _unset_tokens(subject: Subject) -> Iterator[Finding]:
                 f"Set `{name}` in {TOKENIZER_CONFIG}, or use the template that was made for this model.",
                 {"variable": name},
             )
+
+
+def _tokens_not_supplied(subject: Subject) -> Iterator[Finding]:
+    """transformers gives a template every token that the config names. llama.cpp gives it only BOS and EOS."""
+    if not subject.gguf or isinstance(subject.rendering, sandbox.BrokenTemplateError):
+        return
+    template = subject.chat_template
+    names = [name for name in template.facts.variables if name.endswith("_token") and name not in template.variables]
+    for name in names[:_MOST_TEMPLATES]:
+        marked = ChatTemplate(subject.tokenizer, f"{{% set {name} = '{_MARK}' %}}{subject.template}")
+        if any(_MARK in text for text in _written_by(marked)):
+            yield Finding(
+                "template-invalid",
+                "warning",
+                f"The chat template needs {quoted(name)}, which llama.cpp does not set",
+                "llama.cpp gives a template only `bos_token` and `eos_token`. So this one fails, or its prompts lack a "
+                "token that they have in transformers.",
+                f"Write the token's text into the template in place of {quoted(name)}.",
+                {"variable": name},
+            )
+
+
+def _written_by(template: ChatTemplate) -> list[str]:
+    try:
+        return list(rendered_conversations(template).texts)
+    except sandbox.BrokenTemplateError:
+        return []
 
 
 def invalid_template(subject: Subject, title: str, message: str, text: str | None = None) -> Finding:

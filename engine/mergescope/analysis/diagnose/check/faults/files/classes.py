@@ -86,6 +86,10 @@ def _unknown_class(subject: Subject, name: str) -> Finding:
 def _no_class(subject: Subject) -> Iterator[Finding]:
     model_type = subject.architecture
     has_usual_class = model_type in facts().class_of_model_type_4 or model_type in facts().class_of_model_type_5
+    if subject.json.tokenizer_config and not subject.json.config:
+        problem = f"{TOKENIZER_CONFIG} has no `tokenizer_class`, and no config.json came with it to say the model's "
+        problem += "type. Without either, `AutoTokenizer` of transformers 4 fails with `Unrecognized model`."
+        yield _unloadable("No config names the tokenizer's class", problem, _set_class(subject), severity="note")
     if not subject.json.config or has_usual_class or model_type.endswith("encoder-decoder"):
         return
     kind = f"transformers knows no tokenizer for the `model_type` {quoted(model_type)}"

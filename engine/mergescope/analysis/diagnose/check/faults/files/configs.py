@@ -27,6 +27,7 @@ _JSON_KEYS = {
     *("normalizer", "pre_tokenizer", "post_processor", "decoder", "model"),
 }
 _MOST_FAULTY_PARTS = 3
+_USUAL_SENTINELS = 100
 _TOKEN_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 # transformers refuses a setting that has the name of one of a tokenizer's methods.
 _METHODS = ("add_special_tokens", "add_tokens", "encode", "decode", "tokenize", "pad", "get_vocab")
@@ -60,7 +61,7 @@ class _BadSetting(NamedTuple):
 def unreadable_configs(subject: Subject) -> Iterator[Finding]:
     for name, reason in subject.json.unreadable.items():
         outcome = _OUTCOME_WITHOUT.get(name)
-        if name in (TOKENS_MAP, "added_tokens.json") and subject.json.tokenizer_config.get("added_tokens_decoder"):
+        if name in (TOKENS_MAP, "added_tokens.json") and not subject.json.reads_older_configs:
             outcome = "transformers does not need it here, but other programs read it."
         yield Finding(
             "runtime-refuses",
@@ -97,6 +98,8 @@ def invalid_settings(subject: Subject) -> Iterator[Finding]:
     if subject.has_tokenizer_json and subject.json.tokenizer.get("version") in (None, "1.0"):
         yield from _findings(TOKENIZER_JSON, _in_tokenizer_json(subject), "error", _TOKENIZERS_FAILS)
     yield from _findings(TOKENIZER_CONFIG, _in_tokenizer_config(subject), "error", _TRANSFORMERS_FAILS)
+    yield from _findings(TOKENIZER_CONFIG, _miscounted_sentinels(subject), "error", _TRANSFORMERS_FAILS)
+    yield from _findings(TOKENS_MAP, _in_tokens_map(subject), "warning", "transformers 5 fails on this tokenizer.")
     for file, settings in model_configs(subject.json).items():
         outcome = "Generation fails, or ignores the setting."
         yield from _findings(file, _in_model_config(subject, dict(settings)), "warning", outcome)
@@ -162,7 +165,7 @@ def _incomplete_added_tokens(subject: Subject) -> Iterator[_BadSetting]:
 def _in_tokenizer_config(subject: Subject) -> Iterator[_BadSetting]:
     config = subject.json.tokenizer_config
     # While the config lists no added tokens, the tokens of special_tokens_map.json take the place of its own.
-    replaced = () if "added_tokens_decoder" in config else subject.json.special_tokens_map
+    replaced = subject.json.special_tokens_map if subject.json.reads_older_configs else ()
     for key, value in config.items():
         if key in _METHODS:
             problem = f"has the setting `{key}`, which conflicts with the tokenizer's method of that name"
@@ -188,9 +191,41 @@ def _in_tokenizer_config(subject: Subject) -> Iterator[_BadSetting]:
         elif key == "chat_template" and isinstance(value, list) and not all(isinstance(each, dict) for each in value):
             problem = f"has a list as `{key}` whose items are not objects with a `name` and a `template`"
             yield _BadSetting(key, problem, "Give the template as one string.")
+        elif key == "added_tokens_decoder" and isinstance(value, dict) and str in map(type, value.values()):
+            repair = "Give each token as an object, with its text as `content`."
+            yield _BadSetting(key, f"has plain texts in `{key}`", repair)
         elif not isinstance(value, _CONFIG_TYPES.get(key, object)):
             problem = f"has {quoted(json.dumps(value))} as `{key}`, which is of the wrong type"
             yield _BadSetting(key, problem, "Correct it, or take it out.")
+
+
+def _in_tokens_map(subject: Subject) -> Iterator[_BadSetting]:
+    key = "additional_special_tokens"
+    value = subject.json.special_tokens_map.get(key)
+    if value is None or not subject.json.reads_older_configs:
+        return
+    config = subject.json.tokenizer_config
+    has_newer_list = key in config or config.get("extra_special_tokens")
+    if not isinstance(value, list):
+        yield _BadSetting(key, f"has {quoted(json.dumps(value))} as `{key}`", "Make it a list.")
+    elif any(isinstance(token, dict) for token in value) and not has_newer_list:
+        texts = [token_text(token) for token in value]
+        yield _BadSetting(key, f"has objects in `{key}`", "Give each token's text alone.", (((key,), texts),))
+
+
+def _miscounted_sentinels(subject: Subject) -> Iterator[_BadSetting]:
+    """T5's class insists that `extra_ids` is 0, or the number of `<extra_id_N>` tokens that are listed."""
+    if subject.json.tokenizer_class != "T5Tokenizer":
+        return
+    config = subject.json.tokenizer_config
+    expected = config.get("extra_ids", _USUAL_SENTINELS)
+    tokens = config.get("additional_special_tokens")
+    count = sum("<extra_id_" in str(token_text(token)) for token in tokens) if isinstance(tokens, list) else 0
+    if expected is None or (count and expected not in (0, count)):
+        problem = f"lists {count:,} tokens like `<extra_id_0>` in `additional_special_tokens`, while `extra_ids` is "
+        problem += quoted(json.dumps(expected))
+        changes = ((("extra_ids",), count),) if count else ()
+        yield _BadSetting("extra_ids", problem, "Set it to the number of such tokens in the vocabulary.", changes)
 
 
 def _ends_in(config: JsonObject) -> list[Any]:

@@ -1,6 +1,5 @@
 """The number of tokens against the number of rows that the model has for them."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,12 +9,12 @@ from mergescope.analysis.diagnose.check.findings import MOST_LISTED, CannotExami
 from mergescope.analysis.diagnose.check.stop_ids import configured_ids
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.inputs import as_text, name_of
+from mergescope.analysis.vocabulary import PLACEHOLDER
 from mergescope.display import counted
 from mergescope.formats.stored import token_text
 from mergescope.report.prose import listed
 from mergescope.spec import Kind
 
-PLACEHOLDER = re.compile(r"\[(PAD|EMPTY_)\d+\]|<dummy\d+>")  # What converters call an id for which they found no text.
 _MOST_SPARE_SHARE = 0.2  # Models round their rows up by a few hundred, or keep a few thousand for later.
 _FEWEST_SUSPECT_ROWS = 5000
 _MOST_LOST_TOKENS = 16

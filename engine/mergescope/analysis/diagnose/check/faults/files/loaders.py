@@ -8,7 +8,7 @@ from mergescope.analysis.diagnose import probes
 from mergescope.analysis.diagnose.check.edits import REMOVED, Edit, SetJson
 from mergescope.analysis.diagnose.check.faults.files.classes import GENERIC_CLASS
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, CannotExamine, Finding
-from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
+from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, TOKENS_MAP, Subject
 from mergescope.analysis.diagnose.search import disagreement, passing, shortest
 from mergescope.analysis.inputs import as_text, chips_of, ids_of, name_of
 from mergescope.formats.transformers.classes import CLASSES, ONLY_IN_5
@@ -46,6 +46,9 @@ def loader_class(subject: Subject) -> Iterator[Finding]:
             is_for_5 = "backend" in subject.json.tokenizer_config or not _names_class_of_version_4(subject)
             yield replace(finding, severity="note") if runtime == "transformers-4" and is_for_5 else finding
             return
+        if refusal and refusal.code == "end-without-id":
+            yield _end_not_set(version.spec.about.runtime, refusal.message)
+            return
     if version_4.refusal or version_5.refusal:
         raise CannotExamine("mergescope cannot run this tokenizer's class as both versions do")
     finding = _other_algorithm(subject, version_5) or _disagreement(subject, version_4, version_5)
@@ -61,6 +64,17 @@ def loader_class(subject: Subject) -> Iterator[Finding]:
     if switch and finding and not _differing_body(subject, version_4, version_5)[1]:
         finding = None
     yield from filter(None, [switch, finding])
+
+
+def _end_not_set(runtime: str, reason: str) -> Finding:
+    return Finding(
+        "loader-class",
+        "warning",
+        "A config takes away a token that goes around each text",
+        f"{reason} {_PROGRAMS[runtime]} then fails to load it, or puts a wrong id in that place.",
+        f"Name the token again in {TOKENIZER_CONFIG} and {TOKENS_MAP}, in place of null.",
+        {"runtimes": [runtime]},
+    )
 
 
 def _other_algorithm(subject: Subject, loaded: Tokenizer) -> Finding | None:
@@ -242,7 +256,14 @@ def _settings(model: object) -> dict[str, object]:
 def _listed_extra_tokens(subject: Subject) -> Finding | None:
     config = subject.json.tokenizer_config
     extra = config.get("extra_special_tokens")
-    if not isinstance(extra, list) or not extra:
+    if "extra_special_tokens" in config and extra in (None, []):
+        return _cannot_load(
+            "transformers-4",
+            f"`extra_special_tokens` in {TOKENIZER_CONFIG} is empty, but not an object, which version 4 needs there.",
+            "Take that setting out.",
+            (SetJson(TOKENIZER_CONFIG, ("extra_special_tokens",), REMOVED, "transformers 4 fails on it."),),
+        )
+    if not isinstance(extra, list):
         return None
     reason = "transformers 4 reads a list only as `additional_special_tokens`."
     edits = (
@@ -264,15 +285,17 @@ def _cannot_load(runtime: str, reason: str, repair: str, edits: tuple[Edit, ...]
 
 
 def foreign_path(subject: Subject) -> Iterator[Finding]:
-    path = subject.json.tokenizer_config.get("tokenizer_file")
-    if isinstance(path, str) and re.match(r"/|[A-Za-z]:", path) and subject.has_tokenizer_json:
-        yield _cannot_load(
-            "transformers-4",
-            f"`tokenizer_file` in {TOKENIZER_CONFIG} is {quoted(path)}, a path on the computer that saved it. "
-            "Version 4 looks for tokenizer.json there, and fails on any other computer.",
-            "Take that setting out.",
-            (SetJson(TOKENIZER_CONFIG, ("tokenizer_file",), REMOVED, "It is a path on another computer."),),
-        )
+    keys = ("tokenizer_file",) if subject.has_tokenizer_json else ("vocab_file", "merges_file")
+    for key in keys:
+        path = subject.json.tokenizer_config.get(key)
+        if isinstance(path, str) and re.match(r"/|[A-Za-z]:", path):
+            yield _cannot_load(
+                "transformers-4",
+                f"`{key}` in {TOKENIZER_CONFIG} is {quoted(path)}, a path on the computer that saved it. "
+                "Version 4 looks for the file there, and fails on any other computer.",
+                "Take that setting out.",
+                (SetJson(TOKENIZER_CONFIG, (key,), REMOVED, "It is a path on another computer."),),
+            )
 
 
 def versioned_files(subject: Subject) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZ
 from mergescope.formats.files import read_all
 from mergescope.formats.folders import SENTENCEPIECE_NAMES
 from mergescope.formats.gguf.pre import PRE
-from mergescope.formats.stored import StoredJson, stored_pre
+from mergescope.formats.stored import StoredJson, is_cased_bert, stored_pre
 from mergescope.report.prose import listed, quoted
 from mergescope.spec import Bpe, Lookup
 
@@ -100,7 +100,7 @@ def integer_scores(subject: Subject) -> Iterator[Finding]:
 
 
 def cased_bert(subject: Subject) -> Iterator[Finding]:
-    if subject.key("model") == "bert" and subject.key("normalizer.lowercase") is False:
+    if is_cased_bert(subject.spec):
         yield Finding(
             "reader-support",
             "note",

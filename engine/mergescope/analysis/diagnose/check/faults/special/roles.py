@@ -40,7 +40,7 @@ def _two_names(subject: Subject, role: str) -> Iterator[Finding]:
     in_map = _named(subject.json.special_tokens_map, role)
     if not (isinstance(in_config, str) and isinstance(in_map, str)) or in_config == in_map:
         return
-    winner = TOKENIZER_CONFIG if "added_tokens_decoder" in subject.json.tokenizer_config else TOKENS_MAP
+    winner = TOKENS_MAP if subject.json.reads_older_configs else TOKENIZER_CONFIG
     yield Finding(
         "id-conflict",
         "warning",

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from mergescope.analysis.diagnose.check.faults.files.embedding import PLACEHOLDER
 from mergescope.analysis.diagnose.check.faults.special.stop_repairs import (
     adding_advice,
     adding_stop,
@@ -26,6 +25,7 @@ from mergescope.analysis.diagnose.conversation import (
     text_between,
 )
 from mergescope.analysis.inputs import name_of
+from mergescope.analysis.vocabulary import PLACEHOLDER
 from mergescope.report.prose import listed, quoted
 
 # Tokens that can never end a text, each with the token that does so in vocabularies that have both.

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from mergescope.analysis.diagnose.check.edits import Edit, Retype, SetJson, SetKey
-from mergescope.analysis.diagnose.check.faults.files.embedding import PLACEHOLDER
 from mergescope.analysis.diagnose.check.faults.text.spelling import space_mark
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
@@ -14,6 +13,7 @@ from mergescope.analysis.diagnose.conversation import looks_like_marker
 from mergescope.analysis.explore.runtime_decoding import printed_by_decoder, respelled_added_tokens
 from mergescope.analysis.inputs import as_text, ids_of, name_of
 from mergescope.analysis.merging import has_affixes
+from mergescope.analysis.vocabulary import PLACEHOLDER
 from mergescope.formats import spelling
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.pipeline.settings import has_dummy_space
