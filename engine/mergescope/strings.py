@@ -50,6 +50,13 @@ class Strings:
     def lengths(self) -> NDArray[np.int64]:
         return self.ends - self.starts
 
+    def start_with(self, prefix: bytes) -> NDArray[np.bool_]:
+        """For each string, whether it starts with these bytes."""
+        found = self.lengths >= len(prefix)
+        for offset, byte in enumerate(prefix):
+            found[found] = self.data[self.starts[found] + offset] == byte
+        return found
+
     def take(self, which: ArrayLike | slice) -> "Strings":
         """The strings at some indices, under a mask, or in a slice."""
         index = which if isinstance(which, slice) else np.asarray(which)

@@ -1,8 +1,7 @@
 """Columns that describe every token of a vocabulary, and what builds what."""
 
-from collections.abc import Callable
-from functools import cache, wraps
-from typing import NamedTuple, TypeVar
+from functools import cache
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,12 +10,11 @@ from numpy.typing import NDArray
 
 from mergescope.kernels.tables.index import packed
 from mergescope.pipeline.merge_stage import merge_stage_alone
+from mergescope.pipeline.remembering import per_vocabulary
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.merge_steps import MergeSteps
 from mergescope.spec import Bpe, Kind, Spec, Vocabulary, cuts_by_score
 from mergescope.strings import Strings
-
-Column = TypeVar("Column")
 
 _NAMED_SCRIPTS = """Latin Greek Cyrillic Armenian Georgian Hebrew Arabic Syriac Thaana Ethiopic Devanagari Bengali
 Gurmukhi Gujarati Oriya Tamil Telugu Kannada Malayalam Sinhala Thai Lao Khmer Myanmar Tibetan Mongolian Cherokee Han
@@ -38,19 +36,6 @@ KINDS = {kind: kind.name.lower().replace("_", "-") for kind in Kind}
 # What converters call an id for which they found no text.
 PLACEHOLDER = regex.compile(r"\[(PAD|EMPTY_)\d+\]|<dummy\d+>")
 _SEPARATOR = 0xFF
-
-
-def per_vocabulary(function: Callable[[Vocabulary], Column]) -> Callable[[Vocabulary], Column]:
-    """Keep a result for as long as its vocabulary lives."""
-    results: WeakKeyDictionary[Vocabulary, Column] = WeakKeyDictionary()
-
-    @wraps(function)
-    def cached(vocabulary: Vocabulary) -> Column:
-        if vocabulary not in results:
-            results[vocabulary] = function(vocabulary)
-        return results[vocabulary]
-
-    return cached
 
 
 def kind_name(kind: int) -> str:

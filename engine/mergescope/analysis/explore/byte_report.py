@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mergescope.analysis.explore.windows import Window
-from mergescope.analysis.vocabulary import is_marker, per_vocabulary
+from mergescope.analysis.vocabulary import is_marker
+from mergescope.pipeline.remembering import per_vocabulary
 from mergescope.pipeline.trace.result import Cause, Trace
 from mergescope.spec import Spec, Vocabulary
 

@@ -2,7 +2,8 @@
 
 from mergescope.errors import MergescopeError
 from mergescope.patterns.automaton import automaton
-from mergescope.spec import Bpe, RepairUtf8, Replace, Spec, Split, Step
+from mergescope.pipeline.remembering import per_vocabulary
+from mergescope.spec import Bpe, RepairUtf8, Replace, Spec, Split, Step, Vocabulary
 
 _MARK = "▁"
 
@@ -41,9 +42,11 @@ def _treats_mark_as_space(step: Step) -> bool:
 
 def _mark_never_falls_back(spec: Spec, model: Bpe) -> bool:
     """It must be a token, and so must all that it merges into. A fallback would read the bytes of the text."""
-    if any(_MARK.encode() in symbol for symbol in model.symbols):
-        return False
-    pieces = spec.vocabulary.pieces
+    return _has_mark(spec.vocabulary) and not any(_MARK.encode() in symbol for symbol in model.symbols)
+
+
+@per_vocabulary
+def _has_mark(vocabulary: Vocabulary) -> bool:
     mark = _MARK.encode()
-    starts = pieces.starts[pieces.lengths == len(mark)]
-    return bool((pieces.data[starts[:, None] + range(len(mark))] == list(mark)).all(axis=1).any())
+    pieces = vocabulary.pieces
+    return bool(pieces.take(pieces.lengths == len(mark)).start_with(mark).any())

@@ -13,8 +13,9 @@ import regex
 from mergescope.analysis.diagnose.mistakes.variant import ChunkEncoder, as_data
 from mergescope.analysis.inputs import as_text
 from mergescope.pipeline.merge_stage import merge_stage_alone
+from mergescope.pipeline.remembering import per_vocabulary
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.spec import Bpe, LongestMatch, Unigram
+from mergescope.spec import Bpe, LongestMatch, Unigram, Vocabulary
 
 Cutter = Callable[[bytes], list[bytes]]
 Priority = Callable[[bytes, bytes], float | None]  # The lowest merges first. None if the pair cannot merge.
@@ -22,6 +23,13 @@ Priority = Callable[[bytes, bytes], float | None]  # The lowest merges first. No
 _LONGEST_TOKEN = 1024
 _HEAD_BYTES = 12
 _REMEMBERED_CHUNKS = 1 << 16
+
+
+@per_vocabulary
+def _ids_by_piece(vocabulary: Vocabulary) -> dict[bytes, int]:
+    ids = dict(zip(vocabulary.pieces, range(len(vocabulary)), strict=True))
+    ids.pop(b"", None)
+    return ids
 
 
 class Cutters:
@@ -265,7 +273,7 @@ class Cutters:
 
     @cached_property
     def _ids(self) -> dict[bytes, int]:
-        return {piece: token_id for token_id, piece in enumerate(self._tokenizer.spec.vocabulary.pieces) if piece}
+        return _ids_by_piece(self._tokenizer.spec.vocabulary)
 
     @cached_property
     def _ranks(self) -> dict[int, int]:

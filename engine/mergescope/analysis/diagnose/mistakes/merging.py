@@ -144,8 +144,7 @@ def _lost_merges(tokenizer: Tokenizer, model: Bpe) -> Iterator[Mistake]:
     yield LOST_MERGES("lost the last merge", with_merges(model.merges[:-1]), advice=advice)
 
     symbols = tokenizer.spec.vocabulary.pieces + model.symbols
-    starts_with_hash = np.array([symbol.startswith(b"#") for symbol in symbols])
-    if (comments := starts_with_hash[model.merges[:, 0]]).any():
+    if (comments := symbols.start_with(b"#")[model.merges[:, 0]]).any():
         clause = "skipped the merges that start with `#`, as if they were comments"
         advice = "Only the first line of merges.txt, `#version`, is not a merge."
         yield LOST_MERGES(clause, with_merges(model.merges[~comments]), advice=advice)

@@ -10,8 +10,10 @@ from mergescope.analysis.diagnose.search import disagreement
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.spelling import METASPACE
 from mergescope.formats.stored import stored_gguf
+from mergescope.kernels.tables.index import replace_all
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import LLAMA_CPP_RUNTIMES, AddedToken, Kind, Spec, Special
+from mergescope.strings import Strings
 
 _MARK = METASPACE.encode()
 _ADDED_KINDS = (Kind.UNKNOWN, Kind.CONTROL, Kind.USER_DEFINED)
@@ -108,9 +110,14 @@ def _built_by_merging(
         if unit == _MARK:  # These match only a typed ▁, since spaces are escaped later.
             stands_alone = stages.escapes
         else:
-            stands_alone = not any(unit in piece and piece.strip(unit) for piece in other.spec.vocabulary.pieces)
+            stands_alone = not _mixes_with_other_bytes(unit, other.spec.vocabulary.pieces)
         longest = min(max(len(token.text) for token in runs), 256)
         texts = [typed * length for length in range(1, 4 * longest)]
         if stands_alone and not disagreement(tokenizer, other)(texts).any():
             ids += [token.id for token in runs]
     return ids
+
+
+def _mixes_with_other_bytes(unit: bytes, pieces: Strings) -> bool:
+    remaining = replace_all(pieces, unit, b"").lengths
+    return bool(((remaining > 0) & (remaining < pieces.lengths)).any())
