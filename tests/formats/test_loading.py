@@ -49,6 +49,7 @@ def test_the_content_decides_the_format(data, expected, name):
         (b"", "empty"),
         (b" \r\n", "empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", "Git LFS pointer"),
+        (b"# Mine\r\nFROM ./a.gguf\r\nPARAMETER stop <|im_end|>\r\n", "`ollama:NAME`"),
         (b"\xef\xbb\xbf\n<!DOCTYPE html>\n<html>", "HTML"),
         (b"Entry not found", "error message"),
         (struct.pack("<Q", 8) + b'{"a":{}}', "safetensors"),

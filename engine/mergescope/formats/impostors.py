@@ -37,6 +37,10 @@ _BY_START = [
         "a checkpoint for llama2.c or one of its ports, which holds no tokenizer. Open its tokenizer.bin.",
     ),
     (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a", "an image, not a tokenizer."),
+    (
+        rb"(?:#[^\n]*\n|\s)*+FROM \S++(?s:.*)\n(TEMPLATE|PARAMETER|SYSTEM) ",
+        "an Ollama Modelfile. Create the model from it, and open that as `ollama:NAME`.",
+    ),
     (rb"%PDF-", "a PDF document, not a tokenizer."),
     (rb"\0{64}", "filled with zeros at its start, as an unfinished download can be. Download it again."),
 ]

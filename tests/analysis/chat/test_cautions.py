@@ -54,3 +54,14 @@ def test_python_code_in_a_request_is_not_taken_for_a_printed_object():
 def test_json_inside_a_result_or_an_argument_is_no_call_that_was_quoted_twice():
     assert warnings_on(calling({"body": '{"a": 1}'}), result('"{\\"b\\": 2}"')) == ""
     assert "quoted a second time" in warnings_on(calling('{"city": "Köln"}'))
+
+
+def test_a_request_that_vllm_reshapes():
+    parts = "{% for part in m.content %}{{ '<image>' if part.type == 'image' else part.text }}{% endfor %}"
+    source = "{{ 'System: ' + messages[0].content }}{% for m in messages[1:] %}" + parts + "{% endfor %}"
+    question = user([{"type": "text", "text": "What is it?"}, {"type": "image_url", "image_url": {"url": "a.png"}}])
+    model = templated(source)
+    warnings = " ".join(chat(model, [{"role": "system", "content": "Be brief."}, question]).warnings)
+    assert "`image` in place of `image_url`" in warnings
+    assert "If all content comes as lists of parts, the template fails" in warnings
+    assert "all content" not in warnings_on(assistant("So"))

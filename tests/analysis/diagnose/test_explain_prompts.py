@@ -8,6 +8,7 @@ import tokenizers
 from tokenizers import models, normalizers, pre_tokenizers
 
 import mergescope
+from mergescope.formats.files import MemoryFile
 from tests.analysis.diagnose.planted import CHATML, SAMPLES, document, folder, with_tokens, write
 
 TEMPLATE = """\
@@ -202,3 +203,14 @@ def test_a_speech_models_frames_are_told_from_its_labels(tmp_path):
     (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "Wav2Vec2CTCTokenizer"}')
     assert mergescope.explain(tmp_path, ids=[5, 5, 6, 0, 6], decoded="ALL").verdict == "right"
     assert mergescope.explain(tmp_path, ids=[5, 6, 6], decoded="AL").verdict == "explained"
+
+
+def test_a_lost_space_in_a_prompt_that_has_a_real_one_after_bos():
+    words = {"<s>": 0, "<unk>": 1, "▁": 2, "a": 3, "b": 4, "?": 5, "▁a": 6, "▁b": 7}
+    original = tokenizers.Tokenizer(models.BPE(words, [("▁", "a"), ("▁", "b")], unk_token="<unk>"))
+    original.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+    original.decoder = tokenizers.decoders.Metaspace(prepend_scheme="first")
+    original.add_special_tokens(["<s>"])
+    model = mergescope.load([MemoryFile("tokenizer.json", original.to_str().encode())])
+    summary = mergescope.explain(model, "<s> a b a? b a", original.encode("<s> a b a?b a").ids).summary
+    assert "`␣` left out before `b␣a`" in summary

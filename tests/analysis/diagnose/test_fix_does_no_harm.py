@@ -347,3 +347,24 @@ def test_an_rwkv_vocabulary_is_written_with_its_escapes(tmp_path):
     assert read(tmp_path / "a.gguf")["tokens"][1:12:10] == ["\\x00", "\\n"]
     assert mergescope.load(tmp_path / "a.gguf").encode(text).tolist() == source.encode(text).tolist()
     assert not mergescope.fix(tmp_path / "a.gguf", like=source).changes
+
+
+@pytest.mark.parametrize("rows", [END + 1, END])
+def test_settings_follow_moved_tokens_only_if_the_model_has_shrunk_too(tmp_path, rows):
+    model = document()["model"]
+    model["vocab"] = {text: token_id for text, token_id in model["vocab"].items() if token_id < END_OF_TEXT - 1}
+    model["merges"] = model["merges"][:-1]
+    path = chat_folder(tmp_path / "a", {"model": model})
+    (path / "config.json").write_text(json.dumps({"model_type": "llama", "vocab_size": rows}))
+    assert tokenizers.Tokenizer.from_file(str(path / "tokenizer.json")).token_to_id("<|im_end|>") == END - 1
+    was_cut_on_purpose = rows == END
+    assert ("A gap in the vocabulary moves the added tokens" in titles(path)) != was_cut_on_purpose
+    assert bool(mergescope.fix(path).changes) == was_cut_on_purpose
+
+
+def test_a_model_that_writes_captions_keeps_its_newline_as_a_stop(tmp_path):
+    newline = document()["model"]["vocab"]["Ċ"]
+    config = {"architectures": ["Blip2ForConditionalGeneration"], "text_config": {"eos_token_id": newline}}
+    assert "stop-token" not in loud(folder(tmp_path / "a", config=config | {"model_type": "blip-2"}))
+    config = {"architectures": ["LlamaForCausalLM"], "eos_token_id": newline, "model_type": "llama"}
+    assert "stop-token" in loud(folder(tmp_path / "b", config=config))

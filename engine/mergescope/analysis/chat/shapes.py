@@ -79,6 +79,13 @@ def _join_parts(message: Message) -> None:
         message["content"] = "".join(part["text"] for part in parts)
 
 
+def _rename_images(message: Message) -> None:
+    parts = message.get("content")
+    for part in parts if isinstance(parts, list) else ():
+        if isinstance(part, dict) and part.get("type") == "image_url":
+            part["type"] = "image"
+
+
 def _write_content(message: Message) -> None:
     if isinstance(message.get("content"), dict | int | float):
         message["content"] = json.dumps(message["content"])
@@ -147,6 +154,9 @@ _CHANGES: dict[str, Callable[[Request], Request]] = {
     "`content` as an empty string where it is null or missing": partial(_each_message, _fill_content),
     "content as a string, not a list of parts": partial(_each_message, _join_parts),
     'content as a list of parts: [{"type": "text", "text": "..."}]': with_parts,
+    "the type `image` in place of `image_url`, a change that vLLM makes by itself": partial(
+        _each_message, _rename_images
+    ),
     "content as a string, not an object or a number": partial(_each_message, _write_content),
     "the role `system` in place of `developer`": partial(_each_message, _rename_developer),
     "a message from the user, of which it has none": _with_a_question,

@@ -24,6 +24,7 @@ from tests.analysis.diagnose.planted import (
     folder,
     loud,
     sample_family,
+    split_by,
     titles,
     write,
 )
@@ -222,6 +223,14 @@ def test_llamas_class_on_a_byte_level_vocabulary(tmp_path):
     title = "Early releases of transformers 5 lose spaces, or show `Ġ`"
     assert title in titles(model_folder(tmp_path / "a", tokenizer_class="LlamaTokenizerFast"))
     assert title not in titles(model_folder(tmp_path / "b", **GENERIC))
+
+
+@pytest.mark.parametrize(("model_type", "is_overruled"), [("granite", True), ("gpt2", False)])
+def test_gpt2s_class_on_another_pattern(tmp_path, model_type, is_overruled):
+    path = chat_folder(tmp_path / "a", split_by(r"\p{N}{1,3}|\D+"), {"tokenizer_class": "GPT2Tokenizer"})
+    (path / "config.json").write_text(json.dumps(DECODER | {"model_type": model_type}))
+    assert any("GPT-2's pattern" in title for title in titles(path)) == is_overruled
+    assert ("loader-class" in loud(path)) != is_overruled
 
 
 def test_the_size_in_the_config_is_held_against_the_weights(tmp_path):

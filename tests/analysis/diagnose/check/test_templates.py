@@ -197,6 +197,18 @@ def test_a_tool_call_that_only_the_start_of_its_result_ends(tmp_path):
     assert set(mergescope.load(tmp_path / "b.gguf").spec.about.stop_ids) >= {END, END + 1}
 
 
+def test_a_tool_call_may_end_with_a_stop_token_that_has_an_odd_name(tmp_path):
+    template = changed("<|im_end|>", "{{ '</call>' if m.tool_calls }}[e~[", TOOLS)
+    keys = with_tokens(["</call>", "[e~["], 3, chat_template=template, eos_token_id=END + 2)
+    assert "stop-token" not in loud(write(tmp_path / "a.gguf", keys))
+
+
+def test_a_template_that_takes_parts_only_from_the_user(tmp_path):
+    content = "{{ m.content if m.content is string or m.role == 'system' else m.content[0].text }}"
+    path = gguf_with(tmp_path, changed("{{ m.content }}", content))
+    assert any("a system message as a list of parts" in title for title in titles(path))
+
+
 def test_markers_that_a_setting_turns_into_text(tmp_path):
     path = chat_folder(tmp_path / "a", config={"split_special_tokens": True})
     assert_named(path, "marker-split", "error", "`split_special_tokens`", tmp_path / "out")

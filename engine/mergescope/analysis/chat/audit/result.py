@@ -221,6 +221,7 @@ class Audit(Report):
         codes = {finding.code for finding in self.findings}
         if self.marker and self.conversations and not codes & {"marker-differs", "marker-missing"}:
             yield f"The marker {quoted(self.marker)} has the same ids in every row as alone."
+            yield "If a trainer still masks everything, the fault is in its own search for the marker, or in its text."
         if not self.has_faults:
             yield Heading("No error or warning was found" if self.findings else "No fault was found", "good")
             yield (

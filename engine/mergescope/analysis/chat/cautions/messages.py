@@ -23,6 +23,8 @@ NO_GENERATION_TAGS = (
 _OPEN_ANSWER = re.compile(r"(?:[>|]assistant(?:<\|end_header_id\|>|\|>)?|<start_of_turn>model|<｜Assistant｜>)\s*\Z")
 # The marks show if the template loses the first few of these. The others are bookkeeping.
 _ROUTINE_KEYS = {"content", "tool_calls", *REASONING_KEYS, "role", "tool_call_id", "id", "cache_control"}
+_LOOP_OVER_CONTENT = re.compile(r"\bfor \w+ in \w+(\.content\b|\[.content.\])")
+_RESHAPED_BY_VLLM = "vLLM reshapes requests so, unless `--chat-template-content-format` is `string`."
 _LONGEST_OPENING = 80
 _ANSWER = "Where does this start"
 _CHARACTERS_AROUND = 20  # Quoted on each side of the place where two prompts part.
@@ -38,7 +40,7 @@ _FIELD_NAMES: dict[FieldName, str] = {
 
 def request_warnings(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:
     for field, what in describe_dropped(rendered).items():
-        advice = what_it_keeps(template, request, field) if field in ("content", "tool_calls") else ""
+        advice = what_it_keeps(template, request, field) if field in ("content", "tool_calls", "media") else ""
         yield f"The template leaves out {what}, so the model never sees that part. {advice}".rstrip()
     roles = dict.fromkeys(message["role"] for message in request.messages)
     if unknown := [role for role in roles if role not in KNOWN_ROLES and role not in template.facts.words]:
@@ -182,17 +184,21 @@ def _opens_answers_later(template: ChatTemplate, request: Request, prompt: str) 
 
 def _lost_as_parts(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:
     """vLLM gives every message as a list of parts to a template that takes such lists."""
-    if not any(message["role"] == "tool" for message in request.messages):
+    loops_over_parts = _LOOP_OVER_CONTENT.search(template.source)
+    if not loops_over_parts and not any(message["role"] == "tool" for message in request.messages):
         return
     reshaped = with_parts(request)
     with suppress(MergescopeError):
         [as_parts] = template.render([reshaped], layout=True)
+        if as_parts.error and loops_over_parts:
+            error = quoted(as_parts.error).replace("␣", " ")
+            yield f"If all content comes as lists of parts, the template fails with {error}. {_RESHAPED_BY_VLLM}"
         contents = [(index, field) for index, field in as_parts.dropped if field == "content"]
         lost = tuple(each for each in contents if each not in rendered.dropped)
         roles = {request.messages[index]["role"] for index, _ in lost}
         if roles == {"tool"}:
             what = describe_dropped(Rendered(dropped=lost))["content"]
             yield (
-                f"If content comes as a list of parts, the template leaves out {what}, which is a tool's result. vLLM "
-                "reshapes requests so, unless `--chat-template-content-format` is `string`."
+                f"If content comes as a list of parts, the template leaves out {what}, which is a tool's result. "
+                + _RESHAPED_BY_VLLM
             )

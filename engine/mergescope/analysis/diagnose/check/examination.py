@@ -140,6 +140,7 @@ _TOPICS = (
         (),
         (
             classes.class_of_another_scheme,
+            classes.overruled_gpt2_class,
             readers.newer_forms,
             readers.path_in_config,
             readers.absent_files,

@@ -121,10 +121,13 @@ def sign_of_another_vocabulary(tokenizer: Tokenizer, body: list[int], given: lis
 
 
 def _text_of(tokenizer: Tokenizer, ids: list[int]) -> str:
-    """Decoding keeps the dummy space after an added token, and encoding that text would add a second."""
+    """The text that gives these ids. A space after an added token may be a dummy, or decoding may drop a real one."""
     text = _spelled(tokenizer, ids)
-    if not has_dummy_space(tokenizer.spec) or ids_of(tokenizer, as_data(text)) == ids:
+    if not text or not has_dummy_space(tokenizer.spec) or ids_of(tokenizer, as_data(text)) == ids:
         return text
+    with_every_space = as_text(b"".join(tokenizer.spec.vocabulary.contents.take(ids)))
+    if ids_of(tokenizer, as_data(with_every_space)) == ids:
+        return with_every_space
     for token in tokenizer.spec.special.tokens:
         if token.id in ids:
             text = text.replace(f"{as_text(token.text)} ", as_text(token.text))

@@ -93,6 +93,9 @@ def _unusual(subject: Subject) -> Iterator[tuple[str, tuple[Request, str]]]:
     yield "two messages in a row from the user", (request_of("QN", style), QUESTION)
     if subject.render(request_of("S", style))[0].error and subject.conversations.with_system:
         yield "a turn by itself, with no message from the user", (request_of("S", style), SYSTEM)
+    takes_parts = not _garbling(subject.render(request_of("Q", "parts"))[0], QUESTION)
+    if takes_parts and subject.conversations.with_system:
+        yield "a system message as a list of parts", (request_of("SQ", "parts"), SYSTEM)
     if "tool_calls" not in subject.template:
         return  # The rest comes from clients of OpenAI's protocol, which are used with models that call tools.
     yield "a system message that is not the first", (request_of("QASN", style), SYSTEM)
@@ -101,7 +104,7 @@ def _unusual(subject: Subject) -> Iterator[tuple[str, tuple[Request, str]]]:
     yield "content as a list of parts", (request_of("Q", "parts"), QUESTION)
     if subject.render(tool_request(subject))[0].error:
         return
-    if not _garbling(subject.render(request_of("Q", "parts"))[0], QUESTION):
+    if takes_parts:
         with_result = tool_request(subject)
         with_result.messages[-1] |= message_of("tool", SYSTEM, "parts")
         yield "a tool's result as a list of parts", (with_result, SYSTEM)

@@ -8,6 +8,7 @@ from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, Subject
 from mergescope.formats.transformers.classes import CLASSES
 from mergescope.formats.transformers.facts import facts
+from mergescope.loading import runtimes, with_runtime
 from mergescope.report.blocks import Severity
 from mergescope.report.prose import quoted
 from mergescope.spec import Bpe
@@ -57,6 +58,27 @@ def class_of_another_scheme(subject: Subject) -> Iterator[Finding]:
             f"`tokenizer_class` is `{name}`, which writes a space as `▁`, but the vocabulary is byte-level and writes "
             "it as `Ġ`. Releases such as 5.8 build the pipeline from the class all the same, unless they make an "
             "exception for this model. Versions 4 and 5.27 are not affected.",
+            f"Update transformers, or set `tokenizer_class` to `{GENERIC_CLASS}`.",
+            {"class": name},
+        )
+
+
+def overruled_gpt2_class(subject: Subject) -> Iterator[Finding]:
+    """Version 5.27 knows the models whose class would lose their split pattern, as Granite's would."""
+    name = subject.json.tokenizer_config.get("tokenizer_class")
+    has_own_pattern = any(step.get("type") == "Split" for step in subject.json.steps("pre_tokenizer"))
+    if name not in ("GPT2Tokenizer", "GPT2TokenizerFast") or not has_own_pattern:
+        return
+    if "transformers-5" not in runtimes(subject.tokenizer):
+        return
+    if with_runtime(subject.tokenizer, "transformers-5").spec.split == subject.spec.split:
+        yield Finding(
+            "reader-support",
+            "note",
+            "Early releases of transformers 5 may split text by GPT-2's pattern",
+            f"`tokenizer_class` is `{name}`, but tokenizer.json has a pattern of its own. Releases such as 5.7 build "
+            "the pipeline from the class, unless they make an exception for this model. Numbers and whitespace then "
+            "get wrong ids. Versions 4 and 5.27 are not affected.",
             f"Update transformers, or set `tokenizer_class` to `{GENERIC_CLASS}`.",
             {"class": name},
         )

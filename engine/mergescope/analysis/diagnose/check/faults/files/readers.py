@@ -41,6 +41,13 @@ def newer_forms(subject: Subject) -> Iterator[Finding]:
             "no template. Nor does a copy that leaves that file out have one.",
             f"For such a program, put the template into {TOKENIZER_CONFIG} as `chat_template` too.",
         )
+    if stored.tokenizer_config and stored.config and not stored.tokenizer_config.get("tokenizer_class"):
+        yield _note(
+            f"{TOKENIZER_CONFIG} names no `tokenizer_class`",
+            "transformers goes by config.json then. Programs that do not, such as transformers.js, fail or take a "
+            "generic class, which returns no `token_type_ids`.",
+            f"For such a program, set it to `{stored.tokenizer_class or GENERIC_CLASS}`.",
+        )
     if isinstance(model := stored.tokenizer.get("model"), dict) and "type" not in model:
         yield _note(
             "tokenizer.json does not name its model's `type`",

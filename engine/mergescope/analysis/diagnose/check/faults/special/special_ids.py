@@ -11,6 +11,7 @@ from mergescope.analysis.inputs import name_of
 from mergescope.display import counted
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.gguf.tokens import ROLE_KEYS
+from mergescope.limits import MAX_TOKENS
 from mergescope.report.prose import listed, quoted
 
 # Later models of a family rename or move its other special tokens.
@@ -104,6 +105,9 @@ def _range_edits(subject: Subject, declared: _DeclaredId) -> tuple[Edit, ...]:
 
 
 def conflicting_ids(subject: Subject) -> Iterator[Finding]:
+    if shifted := _shifted_by_a_gap(subject):
+        yield _gap_finding(subject, shifted)
+        return
     tokenizer = subject.tokenizer
     conflicts = []
     for listing in _listings(subject):
@@ -121,8 +125,8 @@ def conflicting_ids(subject: Subject) -> Iterator[Finding]:
     message = f"{listing.file} gives {quoted(listing.text)} the id {listing.id}, but {truth}. "
     if 0 <= listing.id < tokenizer.vocab_size:
         message += f"That id belongs to {name_of(tokenizer, listing.id)}. "
-    if len(conflicts) > 1:
-        message += f"There are {len(conflicts):,} such conflicts. "
+    if others := {each.text for each, _ in conflicts} - {listing.text}:
+        message += f"They disagree on {counted(len(others), 'more token')}. "
     yield Finding(
         "id-conflict",
         "warning",
@@ -136,6 +140,44 @@ def conflicting_ids(subject: Subject) -> Iterator[Finding]:
             ],
             "vocabulary_file": subject.spec.about.files[0],
         },
+    )
+
+
+def _shifted_by_a_gap(subject: Subject) -> dict[str, int]:
+    """The ids that tokenizer.json lists for the added tokens that moved down to close a gap in its vocabulary.
+
+    It is empty if the model has only as many rows as are left, since tokens were then taken out on purpose.
+    """
+    stated = {entry.get("content"): entry.get("id") for entry in subject.json.tokenizer.get("added_tokens") or ()}
+    shifted = {
+        text: stated[text]
+        for text, token_id in subject.added_ids.items()
+        if type(stated.get(text)) is int and stated[text] != token_id
+    }
+    distances = {token_id - subject.added_ids[text] for text, token_id in shifted.items()}
+    is_one_gap = len(distances) == 1 and min(distances) > 0
+    return shifted if is_one_gap and max(shifted.values()) < (subject.spec.about.embedding_rows or MAX_TOKENS) else {}
+
+
+def _gap_finding(subject: Subject, shifted: dict[str, int]) -> Finding:
+    text = min(shifted, key=shifted.__getitem__)
+    actual = subject.added_ids[text]
+    is_used = any(declared.id in shifted.values() for declared in _declared_ids(subject))
+    conflicts = [
+        {"text": each, "file": f"`added_tokens` in {TOKENIZER_JSON}", "listed_id": i, "id": subject.added_ids[each]}
+        for each, i in shifted.items()
+    ]
+    return Finding(
+        "id-conflict",
+        "error" if is_used else "warning",
+        "A gap in the vocabulary moves the added tokens",
+        f"{TOKENIZER_JSON} lacks {counted(shifted[text] - actual, 'token')} before {quoted(text)}. tokenizers closes "
+        f"the gap, so that is encoded as {actual}, and not as {shifted[text]}. In all, "
+        f"{counted(len(shifted), 'added token')} moved, and the model takes each for another.",
+        f"{subject.copy_from_original('the lost tokens')} If they were cut on purpose, renumber the rest.",
+        {"conflicts": conflicts[:MOST_LISTED], "vocabulary_file": TOKENIZER_JSON},
+        # To bring the other settings into line with the moved ids would ruin the model.
+        symptoms=("stop-token", "id-out-of-range", "role-wrong", "bos-wrong") if is_used else (),
     )
 
 
@@ -164,7 +206,7 @@ def stale_post_processor(subject: Subject) -> Iterator[Finding]:
         if actual is not None and actual != token_id:
             right_ids[token_id] = actual
             edits.append(SetJson(TOKENIZER_JSON, path, actual, f"That is the id of {quoted(text)}."))
-    if not right_ids:
+    if not right_ids or right_ids.keys() <= set(_shifted_by_a_gap(subject).values()):
         return
     wrap = subject.spec.wrap
     is_used = any(token_id in right_ids for token_id in (*wrap.before, *wrap.after))
@@ -213,7 +255,7 @@ def moved_tokens(subject: Subject) -> Iterator[Finding]:
     published = family.special_tokens() if family else {}
     for right_id, text in published.items():
         token_id = subject.added_ids.get(text, right_id)
-        if family and token_id != right_id and text in _NEVER_MOVED:
+        if family and token_id != right_id and text in _NEVER_MOVED and text not in _shifted_by_a_gap(subject):
             yield Finding(
                 "id-conflict",
                 "warning",

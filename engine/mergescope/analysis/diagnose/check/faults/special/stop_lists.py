@@ -10,11 +10,11 @@ from mergescope.analysis.diagnose.check.faults.special.stop_repairs import (
     adding_in_a_free_key,
     adding_stop,
 )
-from mergescope.analysis.diagnose.check.faults.special.turn_end import turn_end
+from mergescope.analysis.diagnose.check.faults.special.turn_end import special_ids_in, turn_end
 from mergescope.analysis.diagnose.check.findings import Finding
 from mergescope.analysis.diagnose.check.stop_ids import GENERATION_CONFIG, configured_ids, stop_ids
 from mergescope.analysis.diagnose.check.subject import Subject
-from mergescope.analysis.diagnose.conversation import QUESTION, markers_in, text_between
+from mergescope.analysis.diagnose.conversation import QUESTION, text_between
 from mergescope.analysis.inputs import name_of
 from mergescope.spec import Kind
 
@@ -72,8 +72,10 @@ def unstopped_tool_calls(subject: Subject) -> Iterator[Finding]:
     if end is None or not stops.intersection(end.ids):
         return  # It does not stop after an answer either, which is a fault of its own.
     called, answered = subject.render(tool_request(subject, results=False), tool_request(subject))
-    after_call = _marker_ids(subject, text_between(text_between(called.text, QUESTION), ARGUMENTS[0]))
-    before_result = _marker_ids(subject, text_between(text_between(answered.text, QUESTION), ARGUMENTS[0], RESULTS[0]))
+    ending = text_between(text_between(called.text, QUESTION), ARGUMENTS[0])
+    joint = text_between(text_between(answered.text, QUESTION), ARGUMENTS[0], RESULTS[0])
+    after_call = special_ids_in(subject, ending or "")
+    before_result = special_ids_in(subject, joint or "")
     if stops.intersection(after_call + before_result):
         return
     # GLM closes no turn. Its model ends a call by writing the token that opens the result.
@@ -115,7 +117,3 @@ def undeclared_message_end(subject: Subject) -> Iterator[Finding]:
 
 def _tool_stop_advice(subject: Subject, token_id: int) -> str:
     return f"Make {token_id} the EOM or EOT id." if subject.gguf else adding_advice(subject, token_id)
-
-
-def _marker_ids(subject: Subject, text: str | None) -> list[int]:
-    return [subject.added_ids[marker] for marker in markers_in([text or ""]) if marker in subject.added_ids]

@@ -93,6 +93,9 @@ def _stops_at_text(subject: Subject, end: TurnEnd | None) -> Finding | None:
     # RWKV's turns really end with a blank line, and so may those of any template that has no markers.
     if (end and not end.ids and not subject.template_writes("eos")) or (subject.gguf and subject.gguf.model == "rwkv"):
         ordinary = [token_id for token_id in ordinary if tokenizer.token_bytes(token_id) != b"\n\n"]
+    # A model that writes captions, such as BLIP-2, is trained to end each with a newline.
+    if subject.architecture and not subject.continues_text:
+        ordinary = [token_id for token_id in ordinary if tokenizer.token_bytes(token_id) != b"\n"]
     if not ordinary:
         return None
     wrong = ordinary[0]
