@@ -7,12 +7,13 @@ from mergescope.analysis.diagnose.check import Checkup, Finding, check
 from mergescope.analysis.diagnose.check.examination import why_not_repairable
 from mergescope.analysis.diagnose.check.models import find_models
 from mergescope.analysis.diagnose.diff import diff
+from mergescope.analysis.diagnose.fix.bare_references import as_trained, lacks_pattern
 from mergescope.analysis.diagnose.fix.change import Change
 from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft
 from mergescope.analysis.diagnose.fix.folder_reference import copy_to_folder
 from mergescope.analysis.diagnose.fix.gguf_draft import GgufDraft
 from mergescope.analysis.diagnose.fix.gguf_reference import copy_to_gguf
-from mergescope.analysis.diagnose.fix.reference import as_trained, check_reference, lacks_pattern
+from mergescope.analysis.diagnose.fix.reference import check_reference
 from mergescope.analysis.diagnose.fix.result import Repair
 from mergescope.analysis.inputs import Loadable, files_of, opened
 from mergescope.errors import MergescopeError
@@ -51,7 +52,7 @@ def fix(
     if output is not None and stored_gguf(original.spec):
         check_target(output, overwrite=overwrite, inputs=files_of(original, reference))
     if reference:
-        reference = reference if original.spec.about.format == "sentencepiece" else as_trained(reference)
+        reference = as_trained(reference, original)
         check_reference(original, reference)
     draft = _first_draft(original, reference, pre)
     accepted = _accepted_codes(reference, pre)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id
 from mergescope.display import counted
-from mergescope.report.prose import quoted
+from mergescope.report.prose import listed, quoted
 from mergescope.strings import Strings
 
 _LONGEST_SHOWN = 60
@@ -31,3 +32,9 @@ def shown_value(value: Any) -> str:
     if isinstance(value, str):
         return quoted(value) if len(value) < _LONGEST_SHOWN else counted(len(value), "character")
     return "absent" if value is None else str(value).lower()
+
+
+def renamed_tokens(old: Strings, new: Strings) -> str:
+    """Return the first few places at which two lists hold other texts, or "" if there are none."""
+    ids = np.flatnonzero(~equal_at_each_id(old, new))
+    return listed((f"{quoted(old[i])} → {quoted(new[i])} at {i}" for i in ids[:3]), 3, len(ids)) if len(ids) else ""

@@ -8,7 +8,7 @@ import orjson
 
 from mergescope.analysis.diagnose.check.edits import REMOVED, Edit, JsonPath, SetJson
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON
-from mergescope.analysis.diagnose.fix.change import Change, shown_value
+from mergescope.analysis.diagnose.fix.change import Change, renamed_tokens, shown_value
 from mergescope.formats.files import File, LocalFile, MemoryFile, read_all, read_text
 from mergescope.formats.folders import usual_name
 from mergescope.formats.stored import TEXT_PARTS, stored_json
@@ -103,7 +103,12 @@ class FolderDraft:
         return Tokenizer(replace(spec, about=named))
 
     def changes(self, copy: Tokenizer) -> list[Change]:
-        return list(self._changes.values())
+        changes = dict(self._changes)
+        place = TOKENIZER_JSON, ("model",)
+        if place in changes:
+            renamed = renamed_tokens(self.original.spec.vocabulary.spellings, copy.spec.vocabulary.spellings)
+            changes[place] = replace(changes[place], change=renamed or changes[place].change)
+        return list(changes.values())
 
 
 def _described(old: Any, new: Any) -> str:

@@ -4,15 +4,26 @@ from mergescope.analysis.diagnose.check.edits import REMOVED, SetJson
 from mergescope.analysis.diagnose.check.stop_ids import configured_ids, ids_in, stop_file, stop_ids
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.diff import diff
+from mergescope.analysis.diagnose.fix.bare_references import is_bare_list
+from mergescope.analysis.diagnose.fix.fine_tunes import (
+    has_own_template,
+    is_tuned_for_chat,
+    own_added_tokens,
+    takes_role,
+)
 from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft
 from mergescope.analysis.diagnose.fix.folder_stages import copy_stages
-from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages, own_added_tokens, takes_role
+from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages
 from mergescope.formats.stored import stored_gguf, stored_json
 from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
 
 # The settings of tokenizer_config.json that change ids.
-_ID_SETTINGS = ("tokenizer_class", "add_bos_token", "add_eos_token", "add_prefix_space", "legacy", "do_lower_case")
+_ID_SETTINGS = (
+    *("tokenizer_class", "add_bos_token", "add_eos_token", "add_prefix_space", "legacy", "from_slow"),
+    *("do_lower_case", "strip_accents", "keep_accents", "tokenize_chinese_chars", "do_basic_tokenize"),
+    *("remove_space", "split_by_punct", "split_special_tokens"),
+)
 
 
 def copy_to_folder(draft: FolderDraft, reference: Tokenizer) -> None:
@@ -23,8 +34,10 @@ def copy_to_folder(draft: FolderDraft, reference: Tokenizer) -> None:
         return
     _copy_settings(draft, reference)
     _copy_roles(draft, reference)
-    _copy_template(draft, reference)
-    _copy_stop_ids(draft, reference)
+    if not has_own_template(draft.original, reference):
+        _copy_template(draft, reference)
+    if not is_tuned_for_chat(draft.original, reference):
+        _copy_stop_ids(draft, reference)
 
 
 def _copy_settings(draft: FolderDraft, reference: Tokenizer) -> None:
@@ -32,6 +45,9 @@ def _copy_settings(draft: FolderDraft, reference: Tokenizer) -> None:
     own = {key: value for key in _ID_SETTINGS if (value := draft.get(TOKENIZER_CONFIG, key)) is not None}
     if config:
         wanted = {key: config[key] for key in _ID_SETTINGS if key in config}
+        has_same_class = stored_json(draft.original.spec).tokenizer_class == stored_json(reference.spec).tokenizer_class
+        if has_same_class and "tokenizer_class" not in own:
+            wanted.pop("tokenizer_class", None)  # The model's type leads to it already.
     else:
         wanted = {key: value for key, value in _implied_settings(reference).items() if key in own}
     for key, value in wanted.items():
@@ -44,8 +60,8 @@ def _copy_settings(draft: FolderDraft, reference: Tokenizer) -> None:
 def _implied_settings(reference: Tokenizer) -> dict[str, bool]:
     """What a reference that has no config says by its own file."""
     spec = reference.spec
-    if spec.about.format == TOKENIZER_JSON:
-        return {}  # That file has been copied as it is.
+    if spec.about.format == TOKENIZER_JSON or is_bare_list(reference):
+        return {}  # The first has been copied as it is, and the second says nothing.
     settings = {"add_prefix_space": has_dummy_space(spec)}
     if stored_gguf(spec):
         settings |= {"add_bos_token": bool(spec.wrap.before), "add_eos_token": bool(spec.wrap.after)}
@@ -76,6 +92,11 @@ def _copy_stop_ids(draft: FolderDraft, reference: Tokenizer) -> None:
     ids = list(dict.fromkeys([*wanted, *sorted(own_ids)]))
     if wanted and frozenset(ids) != stop_ids(draft.original).get("transformers"):
         draft.apply(SetJson(stop_file(stored), ("eos_token_id",), ids if len(ids) > 1 else ids[0], REASON))
+    # Converters and MLX take EOS from config.json, though generation_config.json overrules it in transformers.
+    wanted_there = stored_json(reference.spec).config.get("eos_token_id")
+    own_there = ids_in(stored.config, "eos")
+    if wanted and wanted_there is not None and own_there and set(own_there).isdisjoint(ids):
+        draft.apply(SetJson("config.json", ("eos_token_id",), wanted_there, REASON))
 
 
 def _copy_roles(draft: FolderDraft, reference: Tokenizer) -> None:

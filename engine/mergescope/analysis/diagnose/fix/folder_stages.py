@@ -9,8 +9,10 @@ from mergescope.analysis.diagnose.check.faults.text.decoding import lacking_step
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.diff.differences import Stage
 from mergescope.analysis.diagnose.diff.stages.added import retyped_on_loading
+from mergescope.analysis.diagnose.fix.bare_references import is_bare_list, lacks_pattern
+from mergescope.analysis.diagnose.fix.fine_tunes import own_added_tokens, own_words
 from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft, model_files
-from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages, lacks_pattern, own_added_tokens
+from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages
 from mergescope.analysis.diagnose.mistakes.ends import leaves_ends_to_caller
 from mergescope.analysis.inputs import ids_of
 from mergescope.analysis.vocabulary import PLACEHOLDER
@@ -52,7 +54,8 @@ def copy_stages(draft: FolderDraft, reference: Tokenizer) -> None:
     else:
         return
     kept = _kept_added_tokens(draft, reference)
-    _rename_reserved(document["model"], kept, reference)
+    names = {i: draft.original.id_to_token(i) for i in own_words(draft.original, reference)}
+    _rename_reserved(document["model"], names | {entry["id"]: entry["content"] for entry in kept}, reference)
     texts = {entry["content"] for entry in kept}
     ids = {entry["id"] for entry in kept}
     taken = [entry for entry in document.get("added_tokens") or [] if entry.get("id") not in ids]
@@ -77,6 +80,8 @@ def _differing_keys(original: Tokenizer, reference: Tokenizer) -> set[str]:
     stages = set(_KEYS_OF_STAGE)
     if not original.refusal:
         stages = differing_stages(reference, _as_format_of(original, reference))
+    if is_bare_list(reference) and not original.refusal:
+        stages &= {"merge"}
     if leaves_ends_to_caller(reference.spec):
         stages.discard("wrap")
     if lacks_pattern(reference) and subject.family:
@@ -147,14 +152,14 @@ def _kept_added_tokens(draft: FolderDraft, reference: Tokenizer) -> list[_Entry]
     return kept
 
 
-def _rename_reserved(model: dict[str, Any], kept: list[_Entry], reference: Tokenizer) -> None:
-    """An added token has the id that the model's vocabulary gives its text, so its slot there must have that text."""
+def _rename_reserved(model: dict[str, Any], names: dict[int, str], reference: Tokenizer) -> None:
+    """Give a fine-tune's tokens their slots. Even an added one takes its id from the model's vocabulary."""
     vocabulary = model["vocab"]
-    for entry in kept:
-        if isinstance(vocabulary, list) and entry["id"] < len(vocabulary):
-            vocabulary[entry["id"]][0] = entry["content"]
-        elif entry["id"] < reference.vocab_size and reference.id_to_token(entry["id"]) in vocabulary:
-            vocabulary[entry["content"]] = vocabulary.pop(reference.id_to_token(entry["id"]))
+    for token_id, name in names.items():
+        if isinstance(vocabulary, list) and token_id < len(vocabulary):
+            vocabulary[token_id][0] = name
+        elif token_id < reference.vocab_size and reference.id_to_token(token_id) in vocabulary:
+            vocabulary[name] = vocabulary.pop(reference.id_to_token(token_id))
 
 
 def _list_in_configs(draft: FolderDraft, added: list[_Entry]) -> None:

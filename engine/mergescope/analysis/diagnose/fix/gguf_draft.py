@@ -8,7 +8,7 @@ import numpy as np
 from mergescope.analysis.diagnose.check.edits import Edit, Resize, Retype, SetKey
 from mergescope.analysis.diagnose.check.faults.files.container import container_faults
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id
-from mergescope.analysis.diagnose.fix.change import Change, shown_value
+from mergescope.analysis.diagnose.fix.change import Change, renamed_tokens, shown_value
 from mergescope.analysis.inputs import name_of
 from mergescope.analysis.vocabulary import kind_name
 from mergescope.display import counted
@@ -19,7 +19,7 @@ from mergescope.formats.gguf.reader import from_header
 from mergescope.formats.gguf.rewrite import rewritten
 from mergescope.formats.stored import require_gguf
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.report.prose import listed, quoted
+from mergescope.report.prose import listed
 from mergescope.spec import Kind
 from mergescope.strings import Strings
 
@@ -131,11 +131,11 @@ def _described(name: str, old: Any, new: Any, copy: Tokenizer) -> str:
 
 
 def _described_array(name: str, old: Any, new: Strings | np.ndarray, copy: Tokenizer) -> str:
-    ids = np.flatnonzero(~equal_at_each_id(old, new) if isinstance(new, Strings) else old != new)
+    if isinstance(new, Strings):
+        return renamed_tokens(old, new) or "stored as another type"
+    ids = np.flatnonzero(old != new)
     if not len(ids):
         return "stored as another type"
-    if isinstance(new, Strings):
-        return listed((f"{quoted(old[i])} → {quoted(new[i])} at {i}" for i in ids[:3]), 3, len(ids))
     if name.endswith("token_type"):
         retyped = (f"{name_of(copy, i)} to {kind_name(new[i]) if new[i] in list(Kind) else new[i]}" for i in ids[:3])
         return listed(retyped, 3, len(ids))

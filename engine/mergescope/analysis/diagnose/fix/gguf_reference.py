@@ -8,8 +8,10 @@ import numpy as np
 from mergescope import limits
 from mergescope.analysis.convert import gguf_keys
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id
+from mergescope.analysis.diagnose.fix.bare_references import is_bare_list
+from mergescope.analysis.diagnose.fix.fine_tunes import has_own_template, own_added_tokens, own_words, takes_role
 from mergescope.analysis.diagnose.fix.gguf_draft import GgufDraft
-from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages, own_added_tokens, takes_role
+from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages
 from mergescope.analysis.diagnose.mistakes.ends import leaves_ends_to_caller
 from mergescope.analysis.inputs import as_text
 from mergescope.formats.gguf.keys import PREFIX
@@ -38,7 +40,9 @@ def copy_to_gguf(draft: GgufDraft, reference: Tokenizer) -> None:
         keys = _as_gemma4(keys, reference)
     if not gguf and not draft.original.refusal:
         keys = _without_needless_changes(draft, reference, keys)
-    kept = own_added_tokens(draft.original, reference)
+    if has_own_template(draft.original, reference):
+        keys = {name: value for name, value in keys.items() if not name.startswith("tokenizer.chat_template")}
+    kept = own_added_tokens(draft.original, reference) | own_words(draft.original, reference)
     _copy_columns(draft, keys, kept, exactly=bool(gguf))
     for name, value in keys.items():
         if name in _COLUMNS or not _is_writable(value):
@@ -131,11 +135,17 @@ def _is_needed(draft: GgufDraft, reference: Tokenizer, name: str, value: Any) ->
     own = draft.get(name)
     if name == "pre":
         rules = PRE.get(own) if isinstance(own, str) else None
-        return not rules or (rules.split, rules.whole_chunks) != (PRE[value].split, PRE[value].whole_chunks)
+        if not rules or is_bare_list(reference):
+            return not rules
+        return (rules.split, rules.whole_chunks) != (PRE[value].split, PRE[value].whole_chunks)
+    if name.startswith("normalizer."):
+        return not is_bare_list(reference)
     if name in _ROLE_OF_KEY:
         spec = reference.spec
         role = _ROLE_OF_KEY[name]
         if role == "bos" and "bos" not in spec.roles and not spec.wrap.before:
+            return False
+        if role == "unk" and own is None and is_bare_list(reference):
             return False
         if role in ("eot", "eom") and role not in spec.roles and _is_mere_stop(draft, reference, value):
             return False

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 from mergescope.analysis.diagnose.check import Checkup, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON
 from mergescope.analysis.diagnose.diff import Diff
+from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
 from mergescope.analysis.diagnose.diff.result import sentence
+from mergescope.analysis.diagnose.fix.bare_references import lacks_pattern, states_decoding, unstated_stages
 from mergescope.analysis.diagnose.fix.change import Change
-from mergescope.analysis.diagnose.fix.reference import lacks_pattern, own_added_tokens
+from mergescope.analysis.diagnose.fix.fine_tunes import own_added_tokens
 from mergescope.analysis.inputs import files_of, source_of, sources_of
 from mergescope.display import counted, safe
 from mergescope.errors import MergescopeError
@@ -58,8 +60,11 @@ class Repair(Report):
 
     @property
     def passes(self) -> bool:
-        """True if the copy has no errors, and does not differ from the reference."""
-        return not self.checkup.errors and (self.diff is None or self.diff.passes)
+        """True if the copy has no errors, and departs from nothing that the reference states."""
+        if self.diff is None or self.checkup.errors:
+            return not self.checkup.errors
+        agrees = self.diff.verdict == "same" or _differs_only_where_unstated(self.diff)
+        return agrees and not _differing_behaviours(self.diff)
 
     def write(self, path: StrPath, *, overwrite: bool = False, progress: Progress | None = None) -> "Repair":
         """Write the copy whole or not at all, and return this repair with its `output` set.
@@ -148,13 +153,15 @@ class Repair(Report):
             yield Heading(f"{subject} gives the reference's ids.", "good", "Same")
         else:
             yield from self._difference_blocks(diff, subject)
-        for behaviour in diff.behaviours:
-            if behaviour.verdict == "differs":
-                yield Heading(f"{sentence(behaviour.reason)} A is the reference.", "warning", "Differs")
-                yield from behaviour.evidence
+        for behaviour in _differing_behaviours(diff):
+            yield Heading(f"{sentence(behaviour.reason)} A is the reference.", "warning", "Differs")
+            yield from behaviour.evidence
 
     def _difference_blocks(self, diff: Diff, subject: str) -> Iterator[Block]:
-        yield Heading(f"{subject} (B) still differs from the reference (A).", "warning", diff.verdict.capitalize())
+        if _differs_only_where_unstated(diff):
+            yield Heading(f"{subject} (B) differs only in what the reference (A) does not state.", "good", "Agrees")
+        else:
+            yield Heading(f"{subject} (B) still differs from the reference (A).", "warning", diff.verdict.capitalize())
         witnesses = [witness for witness in diff.witnesses if witness.origin == "file"]
         for witness in witnesses:
             reason = self._why_left(witness.stage, diff.a)
@@ -167,7 +174,19 @@ class Repair(Report):
     def _why_left(self, stage: str, reference: Tokenizer) -> str:
         if stage == "split" and lacks_pattern(reference):
             return "The reference's files hold no pattern, so that one is only assumed."
+        if stage in unstated_stages(reference):
+            return "The reference's files do not settle this."
         reason = _BEYOND_GGUF[stage] if self.is_gguf else ""
         if stage == "special" and own_added_tokens(self.original, reference):
             return f"Added tokens in slots that the reference leaves free are kept. {reason}"
         return reason
+
+
+def _differs_only_where_unstated(diff: Diff) -> bool:
+    stages = {witness.stage for witness in diff.witnesses if witness.origin == "file"}
+    return bool(stages) and stages <= unstated_stages(diff.a) and not diff.failures
+
+
+def _differing_behaviours(diff: Diff) -> list[Behaviour]:
+    differing = [behaviour for behaviour in diff.behaviours if behaviour.verdict == "differs"]
+    return [behaviour for behaviour in differing if behaviour.topic != "decode" or states_decoding(diff.a)]
