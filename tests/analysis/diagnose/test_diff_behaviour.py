@@ -8,7 +8,19 @@ import tokenizers
 
 import mergescope
 from mergescope.spec import RefusedText
-from tests.analysis.diagnose.planted import SAMPLES, added, bpe, document, edited, folder, id_of, loud, spm, write
+from tests.analysis.diagnose.planted import (
+    END_OF_TEXT,
+    SAMPLES,
+    added,
+    bpe,
+    document,
+    edited,
+    folder,
+    id_of,
+    loud,
+    spm,
+    write,
+)
 from tests.cli.running import run
 
 JSON, GGUF = SAMPLES / "byte-level.json", SAMPLES / "byte-level.gguf"
@@ -347,3 +359,10 @@ def test_a_template_file_that_is_empty_or_has_a_byte_order_mark(tmp_path, start,
 def test_a_template_with_which_llama_server_does_not_start(tmp_path):
     template = "{{ '%s' % '' }}" + bpe()["chat_template"]
     assert mergescope.diff(GGUF, write(tmp_path / "a.gguf", bpe() | {"chat_template": template})).chat == "differs"
+
+
+def test_another_eos_token_counts_even_if_both_are_stop_ids(tmp_path):
+    a = model_folder(tmp_path / "a", stops=[END, END_OF_TEXT], eos_token="<|im_end|>")
+    b = model_folder(tmp_path / "b", stops=[END, END_OF_TEXT], eos_token="<|endoftext|>")
+    result = mergescope.diff(a, b)
+    assert (result.verdict, result.stop, result.passes) == ("same", "differs", False)

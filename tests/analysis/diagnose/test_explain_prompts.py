@@ -214,3 +214,18 @@ def test_a_lost_space_in_a_prompt_that_has_a_real_one_after_bos():
     model = mergescope.load([MemoryFile("tokenizer.json", original.to_str().encode())])
     summary = mergescope.explain(model, "<s> a b a? b a", original.encode("<s> a b a?b a").ids).summary
     assert "`␣` left out before `b␣a`" in summary
+
+
+@pytest.mark.parametrize("question", ["Is the sister at home?", "Hi"])
+def test_a_prompt_in_another_format_is_not_taken_for_another_vocabulary(model, question):
+    meant = prompt(messages=[{"role": "user", "content": question}])
+    ids = model.encode(f"### Instruction:\n{question}\n### Response:\n").tolist()
+    assert [cause.code for cause in mergescope.explain(model, meant, ids).causes] == ["chat-prompt"]
+
+
+def test_a_chat_is_not_told_to_end_with_the_end_of_a_document(tmp_path):
+    config = {"chat_template": TEMPLATE, "eos_token": "<|endoftext|>"}
+    chat_model = mergescope.load(folder(tmp_path, tokenizer_config=config))
+    for text, is_told in {prompt(): False, "So it is": True}.items():
+        report = mergescope.explain(chat_model, text, chat_model.encode(text).tolist()).markdown()
+        assert ("must end with" in report) == is_told

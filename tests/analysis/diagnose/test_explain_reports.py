@@ -491,3 +491,21 @@ def test_a_continuation_that_is_decoded_alone_loses_its_space():
 def test_a_broken_character_is_pointed_out_though_no_mistake_gives_the_whole_text():
     result = mergescope.explain(BYTE_LEVEL, ids=oracle().encode("so 🦙 it is").ids, decoded="so \ufffd is")
     assert "spans several tokens" in result.summary
+
+
+def test_a_wordpiece_that_keeps_accents_and_skips_what_it_cannot_match(tmp_path):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "kan", "##i", "##a", "##ia", "##iza"]
+    tokenizers.implementations.BertWordPieceTokenizer({word: i for i, word in enumerate(words)}).save(
+        str(tmp_path / "tokenizer.json")
+    )
+    summary = mergescope.explain(tmp_path / "tokenizer.json", "Kaniža kaniža", [2, 4, 5, 6, 4, 5, 6, 3]).summary
+    assert "NFD" in summary
+    assert "left out each character that has no token" in summary
+
+
+def test_an_unexplained_text_comes_with_a_fault_of_the_files(tmp_path):
+    whisper = oracle()
+    whisper.add_tokens(["<|notimestamps|>", "<|30.00|>", "zorro"])
+    path = folder(tmp_path, json.loads(whisper.to_str()))
+    result = mergescope.explain(path, ids=[whisper.token_to_id("zorro")], decoded="<|30.02|>")
+    assert (result.verdict, "after Whisper's timestamps" in result.summary) == ("unexplained", True)

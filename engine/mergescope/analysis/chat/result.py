@@ -211,7 +211,8 @@ class Chat(Report):
     def _token_warnings(self) -> Iterator[str]:
         match self.special_tokens[:2]:
             case (first, second) if second.position == 1 and first.id == second.id:
-                warning = f"{quoted(first.text)} comes twice: {first.author} adds one, and so does {second.author}."
+                other = "then another" if first.author == second.author else f"and so does {second.author}"
+                warning = f"{quoted(first.text)} comes twice: {first.author} adds one, {other}."
                 if first.added_by == "encoder" and self._add_special:
                     warning += " Encode a rendered conversation without adding special tokens."
                 yield warning

@@ -12,6 +12,7 @@ SYSTEM = "Be brief"
 QUESTION = "How many"
 ANSWER = "Forty-two"
 NEXT_QUESTION = "Why so"
+THOUGHT = "Let me count."
 
 _MARKER = re.compile(r"<[^\s<>'\"{}]{1,60}>|\[/?[A-Za-z_]{3,30}\]")  # Such as <|im_end|>, </think> or [INST].
 _MOST_MARKERS = 500
@@ -99,7 +100,7 @@ def message_of(role: str, text: str, style: Style) -> Message:
     if style == "image" and role == "user":
         message["content"].insert(0, {"type": "image"})
     if style == "reasoning" and role == "assistant":
-        message["reasoning_content"] = "Let me count."
+        message["reasoning_content"] = THOUGHT
     return message
 
 

@@ -28,6 +28,7 @@ from tests.analysis.diagnose.planted import (
     titles,
     write,
 )
+from tests.oracles.common import train_sentencepiece
 
 SIZE = END + 1
 DECODER = {"model_type": "llama", "architectures": ["LlamaForCausalLM"], "vocab_size": SIZE}
@@ -416,3 +417,36 @@ def test_a_tokenizer_that_cannot_encode_a_space_is_still_checked(tmp_path):
     found = [finding.title for finding in mergescope.check(tmp_path / "tokenizer.json").findings]
     assert found
     assert "The space between two added tokens is lost" not in found
+
+
+@pytest.mark.parametrize(("model_type", "types", "is_noted"), [("bert", 2, True), ("gpt2", None, False)])
+def test_a_config_without_a_class_matters_only_to_a_model_with_segments(tmp_path, model_type, types, is_noted):
+    config = {"model_type": model_type, "type_vocab_size": types}
+    path = folder(tmp_path, config=config, tokenizer_config={"model_max_length": 512})
+    assert ("tokenizer_config.json names no `tokenizer_class`" in titles(path)) == is_noted
+
+
+def test_the_generic_class_is_not_advised_without_a_tokenizer_json(tmp_path):
+    (tmp_path / "tokenizer.model").write_bytes(train_sentencepiece(model_type="bpe"))
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "TokenizersBackend"}')
+    repairs = [finding.repair for finding in mergescope.check(tmp_path).findings if finding.code == "loader-class"]
+    assert repairs
+    assert "PreTrainedTokenizerFast" not in " ".join(repairs)
+
+
+def test_forms_of_a_chat_model_that_older_servers_cannot_read(tmp_path):
+    eos = {"__type": "AddedToken", "content": "<|im_end|>"}
+    template = CHATML.replace("{{ m.content }}", "{%- generation -%}{{ m.content }}{%- endgeneration -%}")
+    found = titles(chat_folder(tmp_path, config={"eos_token": eos, "chat_template": template}))
+    assert "tokenizer_config.json has an object as `eos_token`" in found
+    assert "The chat template uses `{% generation %}`, which plain Jinja lacks" in found
+
+
+def test_sentence_transformers_lowercases_special_tokens_too(tmp_path):
+    content = document()
+    content["added_tokens"].append(added(END + 1, "[SEP]", special=True))
+    path = folder(tmp_path, content, tokenizer_config={"do_lower_case": False}, sentence_bert_config={})
+    title = "sentence-transformers lowercases the special tokens in a text"
+    assert title not in titles(path)
+    (path / "sentence_bert_config.json").write_text('{"do_lower_case": true}')
+    assert title in titles(path)

@@ -6,7 +6,7 @@ import json
 import pytest
 
 import mergescope
-from tests.analysis.diagnose.planted import SAMPLES
+from tests.analysis.diagnose.planted import SAMPLES, TURNS, with_tokens, write
 
 CHATML = "<|im_start|>user\n{{ .Prompt }}<|im_end|>\n<|im_start|>assistant\n{{ .Response }}<|im_end|>"
 
@@ -22,8 +22,8 @@ def created(tmp_path, monkeypatch):
         (tmp_path / f"blobs/sha256-{digest}").write_bytes(data)
         return f"sha256:{digest}"
 
-    def create(template=None, stop=(), system=None, **config):
-        layers = {"model": (SAMPLES / "byte-level.gguf").read_bytes(), "params": json.dumps({"stop": stop}).encode()}
+    def create(template=None, stop=(), system=None, model=SAMPLES / "byte-level.gguf", **config):
+        layers = {"model": model.read_bytes(), "params": json.dumps({"stop": stop}).encode()}
         layers |= {kind: text.encode() for kind, text in {"template": template, "system": system}.items() if text}
         entries = [{"mediaType": f"application/vnd.ollama.image.{k}", "digest": blob(v)} for k, v in layers.items()]
         manifest = tmp_path / "manifests/registry.ollama.ai/library/sample/latest"
@@ -56,3 +56,14 @@ def test_nothing_is_claimed_of_the_prompts_that_ollama_writes(created):
     created(CHATML)
     assert "Modelfile" in " ".join(each.topic for each in mergescope.check("ollama:sample").not_examined)
     assert "Ollama may write another" in " ".join(mergescope.chat("ollama:sample").warnings)
+
+
+def test_a_template_of_the_base_models_format(created, tmp_path):
+    model = write(tmp_path / "a.gguf", with_tokens(["<|start_header_id|>"], 3))
+    assert created("<|start_header_id|>user {{ .Prompt }}", model=model) == ["marker-missing"]
+
+
+def test_a_stop_between_the_reasoning_and_the_answer(created, tmp_path):
+    reasoning = "{% if m.reasoning_content %}{{ m.reasoning_content }}<|next|>{% endif %}{{ m.content }}"
+    keys = with_tokens(["<|next|>"], 3, chat_template=TURNS.replace("{{ m.content }}", reasoning))
+    assert created(CHATML, ["<|next|>"], model=write(tmp_path / "a.gguf", keys)) == ["stop-token"]

@@ -297,6 +297,7 @@ _TOPICS = (
             decoding.printed_marks,
             decoding.hidden_tokens,
             decoding.shown_stop_tokens,
+            added_words.after_timestamps,
         ),
         "decoding",
     ),

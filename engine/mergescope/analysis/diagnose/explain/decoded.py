@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from mergescope.analysis.diagnose.explain.encoded import TONES, Verdict
 from mergescope.analysis.diagnose.explain.headline import clauses
+from mergescope.analysis.diagnose.explain.remarks import fault_in_the_files
 from mergescope.analysis.diagnose.explain.right_text import first_difference, why_right, without_special
 from mergescope.analysis.diagnose.mistakes.decoding import (
     DecodingStyle,
@@ -81,6 +82,7 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
         character = near_text[position : position + 1]
         if decoded.startswith("\ufffd", position) and _spans_tokens(tokenizer, ids, character):
             summary += " That character spans several tokens, and may have been printed before all had come."
+        summary += fault_in_the_files(tokenizer, "decoding")
         return DecodingExplanation("unexplained", summary, ids, decoded, right, tokenizer, position=position)
 
     likeliest, style = accounts[0]

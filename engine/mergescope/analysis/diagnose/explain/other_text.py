@@ -22,6 +22,7 @@ from mergescope.report.prose import listed, parting, quoted
 _LONGEST_COMPARED = 2000  # Of the part that differs. `difflib` takes quadratic time.
 _MOST_REPLACEMENTS = 4
 _LEAST_SHARED_RUN = 3
+_LEAST_TELLING_RUN = 12  # Another vocabulary's ids do not spell so many characters of the text by chance.
 _LEAST_IDS = 2
 _SHOWN = 40
 _WORD = re.compile(r"<[^<>\s]{1,60}>|\w+|.", re.DOTALL)  # A marker, a word, or any other character.
@@ -115,7 +116,7 @@ def sign_of_another_vocabulary(tokenizer: Tokenizer, body: list[int], given: lis
     theirs = _spelled(tokenizer, known)[:_LONGEST_COMPARED]
     blocks = SequenceMatcher(None, ours, theirs.casefold(), autojunk=False).get_matching_blocks()
     shared = sum(block.size for block in blocks if block.size >= min(_LEAST_SHARED_RUN, len(ours)))
-    if 3 * shared >= min(len(ours), len(theirs)):
+    if 3 * shared >= min(len(ours), len(theirs)) or max(block.size for block in blocks) >= _LEAST_TELLING_RUN:
         return None
     return f"in this one they spell {quoted(theirs, _SHOWN)}, which is nothing like the text"
 

@@ -29,7 +29,7 @@ _GENERATION = replace(_PROMPT, advice="Pass `add_generation_prompt` as true to g
 _ARGUMENT = replace(_PROMPT, advice="Pass the request's `chat_template_kwargs` on to the template, unchanged.")
 
 _BLOCK_TAG = re.compile(r"(\{%)(?![-+])|(?<![-+])(%\})")
-_ROLE_NAME = re.compile(r"(?i)\b(?:assistant|response|bot)\s*:")
+ROLE_NAME = re.compile(r"(?i)\b(?:assistant|response|bot)\s*:")
 _MESSAGE = re.compile(f"{SYSTEM}|{QUESTION}|{ANSWER}|{NEXT_QUESTION}")
 _MOST_VALUES = 6
 _CONTEXT = 8
@@ -71,7 +71,7 @@ class Prompts:
         if self._markers:
             yield from self._repeated_start(received)
         expected = markers_in([wrapped])
-        has_own_frame = self._text in received and _ROLE_NAME.search(received.replace(self._text, " "))
+        has_own_frame = self._text in received and ROLE_NAME.search(received.replace(self._text, " "))
         if has_own_frame and expected and not any(marker in received for marker in expected):
             clause = f"wrote a chat prompt of its own, {quoted(received)}, where the template writes {quoted(wrapped)}"
             yield _PROMPT(clause, editing_text(lambda _: received))

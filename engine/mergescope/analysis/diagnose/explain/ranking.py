@@ -11,7 +11,7 @@ from mergescope.analysis.diagnose.explain.other_text import (
     sign_of_another_vocabulary,
     spelled_texts,
 )
-from mergescope.analysis.diagnose.explain.prompts import Prompts
+from mergescope.analysis.diagnose.explain.prompts import ROLE_NAME, Prompts
 from mergescope.analysis.diagnose.mistakes.suspects import Account, Suspects
 from mergescope.analysis.ids import NO_ID
 
@@ -53,7 +53,8 @@ def _guessed_accounts(
     tokenizer = suspects.tokenizer
     yield suspects.account_of_other_ends(text, given)
     yield suspects.guessed_account(text, given, vocabulary_guesses(tokenizer, body, given))
-    if sign_of_another_vocabulary(tokenizer, body, given) and texts.ours not in texts.theirs:
+    may_be_a_prompt = texts.ours in texts.theirs or ROLE_NAME.search(texts.theirs)
+    if sign_of_another_vocabulary(tokenizer, body, given) and not may_be_a_prompt:
         return
     if texts.differ:
         yield suspects.guessed_account(text, given, json_guesses(*texts))

@@ -61,5 +61,5 @@ def notes_on_right_ids(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
             f"The tokenizer puts {token_names(tokenizer, spec.wrap.before)} before every text. Encode one that is to "
             "follow another, such as an answer, without special tokens."
         )
-    if eos is not None and eos not in ids:
+    if eos is not None and eos not in ids and set(markers).isdisjoint(ids):  # A chat's turns have their own ends.
         yield f"No EOS is added, which suits a prompt. A text for training must end with {name_of(tokenizer, eos)}."

@@ -230,7 +230,7 @@ class Cutters:
             end = starts[end]
         return parts[::-1]
 
-    def word_pieces(self, chunk: bytes, *, skip_unknown: bool) -> list[int]:
+    def word_pieces(self, chunk: bytes, *, skip_unknown: bool, mark_unknown: bool = True) -> list[int]:
         """WordPiece that keeps the pieces before an unknown character, and then stops or skips that character."""
         assert isinstance(self._model, LongestMatch)
         unknown_id = self._tokenizer.spec.fallback.unknown_id or 0
@@ -242,7 +242,10 @@ class Cutters:
         while start < len(units):
             prefix = self._model.continuing_prefix if start else b""
             length = max(self._lengths_at(units, start, prefix), default=0)
-            ids.append(self._ids[prefix + b"".join(units[start : start + length])] if length else unknown_id)
+            if length:
+                ids.append(self._ids[prefix + b"".join(units[start : start + length])])
+            elif mark_unknown:
+                ids.append(unknown_id)
             if not length and not skip_unknown:
                 break
             start += length or 1

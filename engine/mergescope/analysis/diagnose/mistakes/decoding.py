@@ -232,7 +232,7 @@ _ROWS: list[tuple[str, str, str, Any]] = [
     ("special-skipped", "left out the special tokens", "skip", "special"),
     ("tokens-skipped", "left out all added tokens, even those that are not special", "skip", "added"),
     ("tokens-skipped", "left out the byte tokens, such as `<0x0A>`", "skip", "bytes"),
-    ("tokens-skipped", "printed a repeated token only once, as a CTC decoder does", "skip", "repeats"),
+    ("tokens-skipped", "printed a repeated token only once, as CTC decoding does (`group_tokens`)", "skip", "repeats"),
     ("tokens-skipped", "left out the last token", "skip", "last"),
     ("unknown-token", "printed the unknown token as ` ⁇ `, as SentencePiece does", "unknown_text", " ⁇ ".encode()),
     ("added-token-garbled", "passed an added token through the byte-level decoder", "spelling", "added unspelled"),

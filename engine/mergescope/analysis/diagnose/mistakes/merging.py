@@ -179,11 +179,14 @@ def _unigram_algorithms(cutters: Cutters) -> Iterator[Mistake]:
 
 def _word_piece_mistakes(model: LongestMatch, cutters: Cutters) -> Iterator[Mistake]:
     advice = "If any part of a word has no token, give one unknown token for the whole word."
-    for clause, skip_unknown in {
-        "gave the unknown token for the rest of a word, and kept its first pieces": False,
-        "gave the unknown token for one character, and kept the rest of the word": True,
-    }.items():
-        change = setting(encode_chunk=partial(cutters.word_pieces, skip_unknown=skip_unknown))
+    for clause, skip_unknown, mark_unknown in (
+        ("gave the unknown token for the rest of a word, and kept its first pieces", False, True),
+        ("gave the unknown token for one character, and kept the rest of the word", True, True),
+        ("left out each character that has no token, and went on with the rest of the word", True, False),
+    ):
+        change = setting(
+            encode_chunk=partial(cutters.word_pieces, skip_unknown=skip_unknown, mark_unknown=mark_unknown)
+        )
         yield _WORD_PIECE(clause, change, advice=advice)
     yield _WORD_PIECE(
         "looked up only whole words, and gave the unknown token for any other",

@@ -284,3 +284,6 @@ def _pairs(
     for first in list(dict.fromkeys([*exact[:2], *spelled_alike]))[:2]:
         for second in _usual_recutting(possible):
             yield first, second
+    # A mistake with unknown characters shows only once another, such as keeping the accents, has left some.
+    with_unknown_characters = [mistake for mistake in possible if mistake.cause.code == "word-piece"]
+    yield from product(list(respelled.values())[:_MOST_PAIRED], _usual_recutting(with_unknown_characters))

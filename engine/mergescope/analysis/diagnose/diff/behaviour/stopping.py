@@ -35,7 +35,7 @@ def compare_stopping(a: Tokenizer, b: Tokenizer) -> Behaviour:
     clauses = clauses or _other_in_llama_cpp(first, second) or _other_eos(first, second) or _other_token(first, second)
     if clauses:
         return Behaviour("stop", "differs", "; ".join(clauses), (table,))
-    if clauses := _other_in_vllm(first, second) or _other_strings(a, b):
+    if clauses := _other_in_vllm(first, second) or _other_eos_token(a, b) or _other_strings(a, b):
         return Behaviour("stop", "differs", clauses[0])
     for known, partial in (first, second), (second, first):
         if partial.program is None and not known.asked <= partial.actual:
@@ -87,6 +87,19 @@ def _other_in_vllm(first: _Stops, second: _Stops) -> list[str]:
     if ids_a is None or ids_b is None or ids_a == ids_b:
         return []
     return [f"their `eos_token` differs, so in vLLM A stops at {first.names(ids_a)}, and B at {second.names(ids_b)}"]
+
+
+def _other_eos_token(a: Tokenizer, b: Tokenizer) -> list[str]:
+    """Two folders may list the same stop ids, and still have another of them as the tokenizer's `eos_token`."""
+    eos_a = a.spec.roles.get("eos")
+    eos_b = b.spec.roles.get("eos")
+    have_configs = all(stored_json(each.spec).tokenizer_config for each in (a, b))
+    if not have_configs or eos_a is None or eos_b is None or eos_a == eos_b:
+        return []
+    return [
+        f"`eos_token` is {name_of(a, eos_a)} in A and {name_of(b, eos_b)} in B, and trainers, converters and some "
+        "servers go by that alone"
+    ]
 
 
 def _other_strings(a: Tokenizer, b: Tokenizer) -> list[str]:

@@ -68,13 +68,13 @@ def unportable_jinja(subject: Subject) -> Iterator[Finding]:
     extensions = ["`{% generation %}`"] if subject.chat_template.facts.has_generation_tags else []
     if "strftime_now(" in code and "strftime_now is" not in code:
         extensions.append("`strftime_now`")
-    if extensions and (subject.gguf or "`strftime_now`" in extensions):
+    if extensions:
         yield Finding(
             "template-dialect",
             "note",
             f"The chat template uses {listed(extensions)}, which plain Jinja lacks",
             "transformers adds that to Jinja. Programs with their own environment, such as older versions of "
-            "llama-cpp-python, fail on it.",
+            "llama-cpp-python and transformers.js, fail on it.",
             "Update such a program, or give it a template without that.",
             {"constructs": [text.strip("`") for text in extensions]},
             is_common=not subject.gguf,

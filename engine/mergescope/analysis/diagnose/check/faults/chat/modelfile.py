@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mergescope.analysis.diagnose.check.faults.special.stop_lists import INSIDE_A_REPLY
 from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import Subject
-from mergescope.analysis.diagnose.conversation import ANSWER, markers_in, text_between
+from mergescope.analysis.diagnose.conversation import ANSWER, THOUGHT, markers_in, request_of, text_between
 from mergescope.errors import MergescopeError
 from mergescope.report.prose import listed, quoted
 from mergescope.sources import ollama
@@ -36,7 +36,9 @@ def _early_stops(subject: Subject, modelfile: ollama.Modelfile) -> Iterator[Find
     conversations = subject.conversations
     # What the model writes between the end of its prompt and its answer.
     opening = text_between(conversations.answered, conversations.prompt or "\0", ANSWER) or ""
-    early = [stop for stop in modelfile.stops if INSIDE_A_REPLY.fullmatch(stop) or stop in markers_in([opening])]
+    reasoned = subject.render(request_of("QA", "reasoning", False))[0].text if conversations.answered else None
+    inside = markers_in([opening, text_between(reasoned, THOUGHT, ANSWER) or ""])
+    early = [stop for stop in modelfile.stops if INSIDE_A_REPLY.fullmatch(stop) or stop in inside]
     if early:
         yield Finding(
             "stop-token",
@@ -52,13 +54,16 @@ def _early_stops(subject: Subject, modelfile: ollama.Modelfile) -> Iterator[Find
 def _other_template(subject: Subject, modelfile: ollama.Modelfile) -> Iterator[Finding]:
     repair = "Create the model again, with a `TEMPLATE` in the format that it was trained with."
     written = [marker for marker in _TURN_STARTS if marker in modelfile.template]
-    foreign = [marker for marker in written if marker not in subject.added_ids and marker not in subject.markers]
+    # A fine-tune may keep its base model's tokens, and be trained with another format.
+    known = subject.markers or subject.added_ids
+    foreign = [marker for marker in written if marker not in known]
     if foreign:
+        why = "the model's own template does not" if subject.markers else "is no special token of this model"
         yield Finding(
             "marker-missing",
             "warning",
             "Ollama's template is of another chat format",
-            f"It writes {listed(map(quoted, foreign))}, which is no special token of this model.",
+            f"It writes {listed(map(quoted, foreign))}, which {why}.",
             repair,
             {"markers": foreign},
         )
@@ -67,7 +72,7 @@ def _other_template(subject: Subject, modelfile: ollama.Modelfile) -> Iterator[F
         yield Finding(
             "template-missing",
             "note",
-            "Ollama has no chat template of its own for this model",
+            "Ollama's own template lacks the markers of this model",
             f"Its Modelfile has {what}. A version of Ollama that does not run the GGUF's Jinja then leaves out "
             f"{listed(map(quoted, subject.markers), 3)}, and the model rambles or never stops.",
             repair,

@@ -27,13 +27,7 @@ def unusable_class(subject: Subject) -> Iterator[Finding]:
     elif not isinstance(name, str):
         yield from _no_class(subject)
     elif name == "TokenizersBackend":
-        problem = f"{TOKENIZER_CONFIG} names the class `TokenizersBackend`, which only transformers 5 has."
-        repair = f"Set `tokenizer_class` to `{GENERIC_CLASS}`, which both versions know."
-        edits = _naming(GENERIC_CLASS)
-        if "model_input_names" not in stored.tokenizer_config:
-            reason = "Otherwise transformers 4 also returns `token_type_ids`, unlike the old class."
-            edits += (SetJson(TOKENIZER_CONFIG, ("model_input_names",), ["input_ids", "attention_mask"], reason),)
-        yield _unloadable("transformers 4 cannot load this tokenizer", problem, repair, edits)
+        yield _class_of_version_5(subject)
     elif name.removesuffix("Fast") not in _known_classes():
         yield _unknown_class(subject, name)
     elif name == GENERIC_CLASS and not subject.has_tokenizer_json and subject.spec.about.format != "tiktoken":
@@ -87,6 +81,19 @@ def overruled_gpt2_class(subject: Subject) -> Iterator[Finding]:
 def _known_classes() -> set[str]:
     rare = {f"{prefix}Tokenizer" for prefix in _RARE_CLASSES}
     return {*CLASSES, *facts().usual_classes(), *rare, "PythonBackend", "MistralCommonBackend"}
+
+
+def _class_of_version_5(subject: Subject) -> Finding:
+    title = "transformers 4 cannot load this tokenizer"
+    problem = f"{TOKENIZER_CONFIG} names the class `TokenizersBackend`, which only transformers 5 has."
+    if not subject.has_tokenizer_json:  # The generic class would need one.
+        repair = f"Set `tokenizer_class` to the class that reads {subject.spec.about.files[0]}."
+        return _unloadable(title, problem, repair)
+    edits = _naming(GENERIC_CLASS)
+    if "model_input_names" not in subject.json.tokenizer_config:
+        reason = "Otherwise transformers 4 also returns `token_type_ids`, unlike the old class."
+        edits += (SetJson(TOKENIZER_CONFIG, ("model_input_names",), ["input_ids", "attention_mask"], reason),)
+    return _unloadable(title, problem, f"Set `tokenizer_class` to `{GENERIC_CLASS}`, which both versions know.", edits)
 
 
 def _unknown_class(subject: Subject, name: str) -> Finding:

@@ -6,14 +6,14 @@ from typing import Any
 
 from mergescope.analysis.diagnose.check.faults.files.lengths import usable_positions
 from mergescope.analysis.diagnose.check.faults.special.turn_end import turn_end
-from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
+from mergescope.analysis.diagnose.check.findings import MOST_LISTED, CannotExamine, Finding
 from mergescope.analysis.diagnose.check.stop_ids import ids_in
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.inputs import ids_of, name_of
 from mergescope.errors import MergescopeError
 from mergescope.formats.files import LocalFile, read_json
 from mergescope.report.blocks import Severity
-from mergescope.report.prose import listed
+from mergescope.report.prose import listed, quoted
 
 _SENTENCE_CONFIG = "sentence_bert_config.json"
 # For each file, the program that reads it, and the part and key that hold its stop ids.
@@ -60,7 +60,26 @@ def sentence_settings(subject: Subject) -> Iterator[Finding]:
     usable = usable_positions(subject)
     if type(length) is int and usable is not None and length != usable:
         yield _other_length(length, usable)
-    if settings.get("do_lower_case") is True and ids_of(subject.tokenizer, "The") != ids_of(subject.tokenizer, "the"):
+    if settings.get("do_lower_case") is True:
+        yield from _lowercased_first(subject)
+
+
+def _lowercased_first(subject: Subject) -> Iterator[Finding]:
+    """sentence-transformers lowercases a text before the tokenizer sees it."""
+    tokenizer = subject.tokenizer
+    with_capitals = [text for text in subject.added_ids if text != text.lower()][:MOST_LISTED]
+    missed = [text for text in with_capitals if ids_of(tokenizer, text) != ids_of(tokenizer, text.lower())]
+    if missed:
+        yield Finding(
+            "letter-case",
+            "note",
+            "sentence-transformers lowercases the special tokens in a text",
+            f"{_SENTENCE_CONFIG} sets `do_lower_case`, so {listed(map(quoted, missed), 3)} in a text become ordinary "
+            "words. The tokenizer alone keeps them, and so gives other ids.",
+            "If your texts hold such tokens, turn that setting off, and let the tokenizer lowercase the rest.",
+            {"file": _SENTENCE_CONFIG},
+        )
+    if ids_of(tokenizer, "The") != ids_of(tokenizer, "the"):
         yield Finding(
             "letter-case",
             "note",

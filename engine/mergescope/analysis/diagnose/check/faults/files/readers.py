@@ -41,12 +41,21 @@ def newer_forms(subject: Subject) -> Iterator[Finding]:
             "no template. Nor does a copy that leaves that file out have one.",
             f"For such a program, put the template into {TOKENIZER_CONFIG} as `chat_template` too.",
         )
-    if stored.tokenizer_config and stored.config and not stored.tokenizer_config.get("tokenizer_class"):
+    has_segments = stored.config.get("type_vocab_size") == 2 and stored.tokenizer_class
+    if has_segments and stored.tokenizer_config and not stored.tokenizer_config.get("tokenizer_class"):
         yield _note(
             f"{TOKENIZER_CONFIG} names no `tokenizer_class`",
             "transformers goes by config.json then. Programs that do not, such as transformers.js, fail or take a "
             "generic class, which returns no `token_type_ids`.",
-            f"For such a program, set it to `{stored.tokenizer_class or GENERIC_CLASS}`.",
+            f"For such a program, set it to `{stored.tokenizer_class}`.",
+        )
+    objects = [f"`{key}`" for key in ("bos_token", "eos_token") if isinstance(stored.tokenizer_config.get(key), dict)]
+    if objects and stored.tokenizer_config.get("chat_template"):
+        yield _note(
+            f"{TOKENIZER_CONFIG} has an object as {listed(objects)}",
+            "Programs that expect a text there, such as TGI before February 2024, cannot read the file. They then say "
+            "that there is no chat template.",
+            "For such a program, give the token's text alone.",
         )
     if isinstance(model := stored.tokenizer.get("model"), dict) and "type" not in model:
         yield _note(

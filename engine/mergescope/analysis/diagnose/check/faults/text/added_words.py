@@ -34,7 +34,6 @@ def faulty_added_words(subject: Subject) -> Iterator[Finding]:
         )
     yield from _space_lost_between(subject, [text for text in added if text == "".join(text.split())][:2])
     yield from _missed_without_space(subject, added)
-    yield from _after_timestamps(subject)
     words = [text for text in added if _WORD.fullmatch(text) and text not in spelled][:_MOST_TRIED]
     if words and not subject.tokenizer.refusal:
         yield from _cutting_other_words(subject, {word: added[word] for word in words})
@@ -84,7 +83,7 @@ def _missed_without_space(subject: Subject, added: dict[str, int]) -> Iterator[F
             return
 
 
-def _after_timestamps(subject: Subject) -> Iterator[Finding]:
+def after_timestamps(subject: Subject) -> Iterator[Finding]:
     last = subject.added_ids.get("<|30.00|>")
     later = [text for text, token_id in subject.added_ids.items() if last is not None and token_id > last]
     if later and "<|notimestamps|>" in subject.added_ids:

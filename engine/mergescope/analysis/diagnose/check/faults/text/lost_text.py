@@ -176,8 +176,8 @@ def normalized_text(subject: Subject) -> Iterator[Finding]:
         kept = _kept(subject, text).replace(" ", "")
         if kept != text:
             # Korean letters are drawn as one syllable again, unless something stands between them.
-            shown = " ".join(kept) if unicodedata.normalize("NFC", kept) == text else kept
-            changed[what] = f"{quoted(text)} → {quoted(shown)}"
+            parts = list(kept) if unicodedata.normalize("NFC", kept) == text else [kept]
+            changed[what] = f"{quoted(text)} → {' + '.join(map(quoted, parts))}"
     if not changed:
         return
     has_map = any(isinstance(step, CharsMap) for step in subject.spec.normalize)
