@@ -5,6 +5,7 @@ import json
 import pytest
 import sentencepiece
 import tokenizers
+from tokenizers import processors
 
 import mergescope
 from tests.analysis.diagnose.planted import (
@@ -153,3 +154,27 @@ def test_a_class_that_adds_to_a_sentencepiece_model_keeps_its_numbering(tmp_path
     wrong = folder(tmp_path / "wrong", content, tokenizer_config=config)
     mergescope.fix(wrong, tmp_path / "copy", like=slow / "tokenizer.model")
     assert oracle(tmp_path / "copy").to_str() == oracle(right).to_str()
+
+
+@pytest.mark.parametrize(
+    ("ends", "right"),
+    [
+        (["<s>", "<pad>", "</s>"], processors.RobertaProcessing(("</s>", 2), ("<s>", 0))),
+        (["[CLS]", "[PAD]", "[SEP]"], processors.BertProcessing(("[SEP]", 2), ("[CLS]", 0))),
+    ],
+)
+def test_a_post_processor_from_a_gguf_joins_a_pair_as_the_family_does(tmp_path, ends, right):
+    letters = [*ends, *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()), "ab"]
+    model = tokenizers.Tokenizer(tokenizers.models.BPE({text: i for i, text in enumerate(letters)}, [("a", "b")]))
+    model.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    model.decoder = tokenizers.decoders.ByteLevel()
+    model.add_special_tokens(ends)
+    lost = folder(tmp_path / "lost", json.loads(model.to_str()))
+    model.post_processor = right
+    mergescope.load(folder(tmp_path / "right", json.loads(model.to_str()))).save(tmp_path / "a.gguf")
+    mergescope.fix(lost, tmp_path / "fixed", like=tmp_path / "a.gguf")
+    mergescope.load(tmp_path / "a.gguf").save(tmp_path / "tokenizer.json")
+    wanted = model.encode("a", "b")
+    for copy in tmp_path / "fixed", tmp_path:
+        pair = oracle(copy).encode("a", "b")
+        assert (pair.ids, pair.type_ids) == (wanted.ids, wanted.type_ids)

@@ -1,15 +1,15 @@
 """Spec -> Hugging Face's tokenizer.json."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import orjson
 
 from mergescope.formats import spelling
 from mergescope.formats.huggingface.components import Component, decoder_of, stages_of
+from mergescope.formats.huggingface.post_processor import template_processing
 from mergescope.formats.writing import Merges, listed_merges, on_bytes, token_names
-from mergescope.spec import AddedToken, Bpe, Kind, LongestMatch, Lookup, PairPart, Spec, Unigram
+from mergescope.spec import AddedToken, Bpe, Kind, LongestMatch, Lookup, Spec, Unigram
 
 
 def write(spec: Spec, merges: Merges) -> bytes:
@@ -27,7 +27,7 @@ def write(spec: Spec, merges: Merges) -> bytes:
         ],
         "normalizer": normalizer,
         "pre_tokenizer": pre_tokenizer,
-        "post_processor": _post_processor(spec, names),
+        "post_processor": template_processing(spec.wrap, names.__getitem__),
         "decoder": decoder_of(spec),
         "model": _model(spec, listed_merges(spec, merges, "last"), names),
     }
@@ -88,27 +88,3 @@ def _model_size(spec: Spec, merges: Merges) -> int:
     if not isinstance(spec.model, Bpe):
         needed[spec.vocabulary.pieces.lengths > 0] = True
     return int(np.flatnonzero(needed).max(initial=-1)) + 1
-
-
-def _post_processor(spec: Spec, names: list[str]) -> Component | None:
-    def wrapped(text: Any, type_id: int) -> list[PairPart]:
-        return [PairPart(value, type_id) for value in (*spec.wrap.before, text, *spec.wrap.after)]
-
-    def template(parts: list[PairPart]) -> list[Component]:
-        return [
-            {"Sequence": {"id": value, "type_id": type_id}}
-            if isinstance(value, str)
-            else {"SpecialToken": {"id": names[value], "type_id": type_id}}
-            for value, type_id in parts
-        ]
-
-    single = wrapped("A", 0)
-    pair = list(spec.wrap.pair or wrapped("A", 0) + wrapped("B", 1))
-    if not (ids := sorted({value for value, _ in single + pair if not isinstance(value, str)})):
-        return None
-    return {
-        "type": "TemplateProcessing",
-        "single": template(single),
-        "pair": template(pair),
-        "special_tokens": {names[i]: {"id": names[i], "ids": [i], "tokens": [names[i]]} for i in ids},
-    }

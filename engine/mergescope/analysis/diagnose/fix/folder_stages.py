@@ -28,9 +28,7 @@ _Entry = dict[str, Any]  # Of `added_tokens`.
 # A Unicode normalizer leaves the first text alone. The second also shows one, and how runs of spaces are treated.
 _PLAIN_ENGLISH = "Hello, world! It's 12345 (or so).\nThe End"
 _USUAL_TEXT = "Hello, world!  It's 12345 (or so).\nThe café is ﬁne…"
-_PAIRS_GUESSED = (
-    "As in the reference, which may not say how two texts are joined. Check that, if the model takes pairs."
-)
+_PAIRS_GUESSED = "As in the reference. If that does not say how two texts are joined, they are as usual for such ends."
 _KEYS = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder", "added_tokens")
 _KEYS_OF_STAGE: dict[Stage, tuple[str, ...]] = {
     "special": ("added_tokens",),

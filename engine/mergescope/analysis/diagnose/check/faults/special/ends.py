@@ -8,6 +8,8 @@ from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.inputs import chips_of, ids_of, name_of
 from mergescope.formats.families import Family
+from mergescope.formats.huggingface.post_processor import template_processing
+from mergescope.spec import Wrap
 
 # Models such as Phi-3, SmolLM3 and Nemotron borrow a family's vocabulary, and were trained without its BOS.
 _ARCHITECTURES_WITH_BOS = (
@@ -225,31 +227,13 @@ def wrap_edits(subject: Subject, before: tuple[int, ...], after: tuple[int, ...]
         yield SetJson(TOKENIZER_JSON, ("post_processor",), _post_processor(subject, before, after), reason)
 
 
-def _post_processor(subject: Subject, before: tuple[int, ...], after: tuple[int, ...]) -> dict[str, Any]:
+def _post_processor(subject: Subject, before: tuple[int, ...], after: tuple[int, ...]) -> dict[str, Any] | None:
     """The file's post-processor with a template that adds these ids. A ByteLevel step, which trims offsets, stays."""
-    texts = {token_id: subject.tokenizer.id_to_token(token_id) for token_id in (*before, *after)}
-
-    def wrapped(sequence: str, type_id: int, first: tuple[int, ...]) -> list[dict[str, Any]]:
-        starts = [{"SpecialToken": {"id": texts[token_id], "type_id": type_id}} for token_id in first]
-        ends = [{"SpecialToken": {"id": texts[token_id], "type_id": type_id}} for token_id in after]
-        return [*starts, {"Sequence": {"id": sequence, "type_id": type_id}}, *ends]
-
-    after_texts = [texts[token_id] for token_id in after]
-    second_start = before
-    if before and after_texts == ["</s>"] and not subject.continues_text:
-        second_start = after  # RoBERTa repeats its `</s>`.
-    elif after:
-        second_start = ()  # BERT's `[SEP]` also starts the second text.
-    second_type = 0 if after_texts == ["</s>"] else 1  # RoBERTa and T5 have only one type.
-    template = {
-        "type": "TemplateProcessing",
-        "single": wrapped("A", 0, before),
-        "pair": wrapped("A", 0, before) + wrapped("B", second_type, second_start),
-        "special_tokens": {text: {"id": text, "ids": [token_id], "tokens": [text]} for token_id, text in texts.items()},
-    }
     old = subject.json.tokenizer.get("post_processor") or {}
-    kept = [step for step in old.get("processors") or [old] if step.get("type") == "ByteLevel"]
-    return {"type": "Sequence", "processors": [*kept, template]} if kept else template
+    steps = [step for step in old.get("processors") or [old] if step.get("type") == "ByteLevel"]
+    if template := template_processing(Wrap(before, after), subject.tokenizer.id_to_token):
+        steps.append(template)
+    return {"type": "Sequence", "processors": steps} if len(steps) > 1 else next(iter(steps), None)
 
 
 def double_bos(subject: Subject) -> Iterator[Finding]:
