@@ -1,6 +1,7 @@
 """A reference that is a base model, or only a vocabulary, repairs what it states and leaves the rest alone."""
 
 import json
+import shutil
 
 import pytest
 import sentencepiece
@@ -12,14 +13,20 @@ from tests.analysis.diagnose.planted import (
     CHATML,
     END,
     END_OF_TEXT,
+    SAMPLES,
     START,
     added,
     bpe,
     chat_folder,
     document,
+    edited,
     folder,
+    id_of,
+    loud,
     model_with,
     read,
+    sample_family,
+    spm,
     with_tokens,
     write,
 )
@@ -178,3 +185,116 @@ def test_a_post_processor_from_a_gguf_joins_a_pair_as_the_family_does(tmp_path, 
     for copy in tmp_path / "fixed", tmp_path:
         pair = oracle(copy).encode("a", "b")
         assert (pair.ids, pair.type_ids) == (wanted.ids, wanted.type_ids)
+
+
+def test_a_base_model_with_a_template_leaves_a_chat_model_its_stop_token(tmp_path):
+    config = {"eos_token": "<|endoftext|>", "chat_template": CHATML + "{# base #}"}
+    base = chat_folder(tmp_path / "base", config=config, generation_config={"eos_token_id": END_OF_TEXT})
+    assert not mergescope.fix(chat_folder(tmp_path / "tuned"), like=base).changes
+    tuned = write(tmp_path / "tuned.gguf", bpe() | {"eos_token_id": END})
+    assert mergescope.fix(tuned, like=base).tokenizer.spec.roles["eos"] == END
+
+
+def test_a_marker_that_a_fine_tune_made_bos_is_not_replaced(tmp_path, monkeypatch):
+    sample_family(monkeypatch, "score-based.gguf", bos="<s>")
+    size = len(spm()["tokens"])
+    more = {"tokens": ["<|im_start|>", "<|im_end|>"], "scores": [0.0, 0.0], "token_type": [3, 3]}
+    keys = spm() | {name: spm()[name] + values for name, values in more.items()}
+    model = write(tmp_path / "a.gguf", keys | {"bos_token_id": size, "eos_token_id": size + 1, "chat_template": CHATML})
+    assert "bos-wrong" in loud(model)
+    assert mergescope.fix(model).tokenizer.spec.wrap.before == (size,)
+
+
+def test_a_reserved_slot_that_became_an_added_token_is_kept(tmp_path):
+    tuned = oracle(bert(tmp_path / "tuned"))
+    tuned.add_special_tokens(["[unused1]"])
+    tuned.save(str(tmp_path / "tuned/tokenizer.json"))
+    assert not mergescope.fix(tmp_path / "tuned", like=bert(tmp_path / "base")).changes
+
+
+@pytest.mark.parametrize(("role", "wrong", "right"), [("pad", "[SEP]", "[PAD]"), ("mask", "[UNK]", "[MASK]")])
+def test_a_role_that_another_token_has_taken_is_restored(tmp_path, role, wrong, right):
+    mergescope.fix(
+        bert(tmp_path / "wrong", **{f"{role}_token": wrong}), tmp_path / "copy", like=bert(tmp_path / "right")
+    )
+    assert stored(tmp_path / "copy", "tokenizer_config")[f"{role}_token"] == right
+
+
+def test_the_pad_from_which_a_model_counts_positions_is_not_moved(tmp_path):
+    model = bert(tmp_path / "model", pad_token="[SEP]")
+    (model / "config.json").write_text(json.dumps({"model_type": "roberta", "pad_token_id": 0}))
+    mergescope.fix(model, tmp_path / "copy")
+    assert stored(tmp_path / "copy", "config")["pad_token_id"] == 0
+    assert stored(tmp_path / "copy", "tokenizer_config")["pad_token"] == "[PAD]"
+
+
+def test_a_model_that_cannot_reach_a_bare_vocabulary_does_not_agree_with_it(tmp_path):
+    lowercasing = chat_folder(tmp_path / "model", {"normalizer": {"type": "Lowercase"}})
+    repair = mergescope.fix(lowercasing, like=vocab_and_merges(tmp_path / "bare"))
+    assert not repair.passes
+    assert "Agrees" not in repair.markdown()
+
+
+def test_an_encoder_that_gets_its_ends_in_only_one_version_of_transformers(tmp_path):
+    path = bert(tmp_path / "a", cls_token="[SEP]", sep_token="[CLS]")
+    assert "the BOS or EOS that is added" in loud(path)["loader-class"].message
+
+
+def test_a_word_that_is_typed_as_a_control_token(tmp_path):
+    model = write(tmp_path / "a.gguf", edited(bpe(), "token_type", {id_of("Ġthe"): 3}))
+    assert "hidden-token" in loud(model)
+    mergescope.fix(model, tmp_path / "b.gguf")
+    assert read(tmp_path / "b.gguf")["token_type"] == bpe()["token_type"]
+
+
+def test_the_types_of_a_pair_are_taken_from_a_class(tmp_path):
+    slow = bert(tmp_path / "slow")
+    wanted = oracle(slow).encode("a", "w1").type_ids
+    wrong = oracle(slow)
+    ends = [(text, WORDS.index(text)) for text in ("[CLS]", "[SEP]")]
+    wrong.post_processor = processors.TemplateProcessing("[CLS] $A [SEP]", "[CLS] $A [SEP] $B:0 [SEP]:1", ends)
+    wrong.save(str(bert(tmp_path / "wrong") / "tokenizer.json"))
+    (slow / "tokenizer.json").unlink()
+    (slow / "vocab.txt").write_text("\n".join(WORDS), "utf-8")
+    assert mergescope.diff(slow, tmp_path / "wrong").batch == "differs"
+    mergescope.fix(tmp_path / "wrong", tmp_path / "copy", like=slow)
+    assert oracle(tmp_path / "copy").encode("a", "w1").type_ids == wanted
+
+
+def test_a_bos_that_came_only_from_a_wrong_pre_goes_with_it(tmp_path):
+    mergescope.load(SAMPLES / "byte-level.gguf").save(tmp_path / "a.tiktoken", lossy=True)
+    ranks = mergescope.load(tmp_path / "a.tiktoken", pattern="gpt2")
+    wrong = write(tmp_path / "a.gguf", bpe() | {"pre": "llama-bpe", "add_bos_token": None})
+    assert mergescope.load(wrong).spec.wrap.before
+    assert not mergescope.fix(wrong, like=ranks).tokenizer.spec.wrap.before
+
+
+def test_lost_merges_are_restored_without_touching_how_spaces_are_marked(tmp_path):
+    (tmp_path / "a.model").write_bytes(train_sentencepiece(model_type="bpe", byte_fallback=True))
+    mergescope.load(tmp_path / "a.model").save(tmp_path / "right.json", lossy=True)
+    content = stored(tmp_path, "right")
+    content["pre_tokenizer"] = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}
+    content["model"]["merges"] = content["model"]["merges"][:3]
+    changes = mergescope.fix(folder(tmp_path / "wrong", content), like=tmp_path / "a.model").changes
+    assert [change.key for change in changes] == ["tokenizer.json: model"]
+
+
+def test_a_mistyped_marker_stays_bos(tmp_path):
+    model = write(tmp_path / "a.gguf", edited(bpe(), "token_type", {START: 1}) | {"bos_token_id": START})
+    assert mergescope.fix(model, like=vocab_and_merges(tmp_path / "bare")).tokenizer.spec.roles["bos"] == START
+
+
+def test_a_folder_without_a_tokenizer_json_takes_the_references_merges(tmp_path):
+    right = vocab_and_merges(tmp_path / "right")
+    (right / "tokenizer_config.json").write_text('{"tokenizer_class": "GPT2Tokenizer"}')
+    cut = shutil.copytree(right, tmp_path / "cut")
+    merges = (right / "merges.txt").read_text("utf-8")
+    (cut / "merges.txt").write_text("".join(merges.splitlines(keepends=True)[:100]), "utf-8")
+    assert mergescope.fix(cut, tmp_path / "copy", like=right).passes
+    assert (tmp_path / "copy/merges.txt").read_text("utf-8") == merges
+
+
+def test_a_stop_that_the_reference_lacks_is_removed(tmp_path):
+    wrong = write(tmp_path / "a.gguf", bpe() | {"eot_token_id": START})
+    assert mergescope.fix(wrong, tmp_path / "b.gguf", like=SAMPLES / "byte-level.gguf").passes
+    assert "eot_token_id" not in read(tmp_path / "b.gguf")

@@ -82,6 +82,8 @@ def unstated_stages(reference: Tokenizer) -> set[Stage]:
     if is_bare_list(reference):
         return {"special", "normalize", "split", "wrap"}
     stages: set[Stage] = {"wrap"} if leaves_ends_to_caller(reference.spec) else set()
+    if lacks_pattern(reference):
+        return stages | {"split"}
     if reference.spec.about.format == "tiktoken":
         return stages | {"special", "normalize"}
     return stages | {"special"} if reference.spec.about.runtime == "sentencepiece" else stages

@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 
+from mergescope.analysis.diagnose.check.faults.special.turn_end import turn_end
+from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.diagnose.conversation import looks_like_marker
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id
 from mergescope.analysis.diagnose.fix.bare_references import is_bare_list
@@ -12,7 +14,8 @@ from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Kind
 
 # The names of the slots that base models and converters leave free. An id that has no token has no name.
-RESERVED = re.compile(r"([<\[][|｜]?(PAD|EMPTY_|dummy|unused|reserved|control_|SPECIAL_|place.?holder)\D*\d+\D{1,4})?")
+_FREE_NAMES = "PAD|EMPTY_|dummy|unused|reserved|control_|SPECIAL_|extra_|place.?holder"
+RESERVED = re.compile(rf"([<\[][|｜]?({_FREE_NAMES})\D*\d+\D{{1,4}})?")
 
 
 def own_added_tokens(original: Tokenizer, reference: Tokenizer) -> set[int]:
@@ -35,7 +38,8 @@ def own_added_tokens(original: Tokenizer, reference: Tokenizer) -> set[int]:
         if reference.token_to_id(text) == token.id:
             # SentencePiece never looks for a control symbol in a text, but a model's folder or GGUF rightly does.
             is_symbol = vocabulary.kinds[token.id] in (Kind.CONTROL, Kind.UNKNOWN)
-            is_own = token.id not in matched and (is_symbol or is_bare_list(reference))
+            is_used_slot = vocabulary.kinds[token.id] == Kind.NORMAL and _is_free(reference, token.id)
+            is_own = token.id not in matched and (is_symbol or is_used_slot or is_bare_list(reference))
         else:
             is_spare_marker = (
                 token.id in matched and looks_like_marker(text) and _is_spare(original, reference, token.id)
@@ -78,9 +82,21 @@ def _is_written(tokenizer: Tokenizer, token_id: int) -> bool:
 
 
 def has_own_template(original: Tokenizer, reference: Tokenizer) -> bool:
-    """Return whether the original's template writes a marker that the reference does not have."""
+    """Return whether the original's template writes a marker that the reference lacks, or does not stop at."""
+    if _stops_only_in_original(original, reference):
+        return True
     own = own_added_tokens(original, reference)
     return any(_is_written(original, i) and reference.token_to_id(original.id_to_token(i)) is None for i in own)
+
+
+def _stops_only_in_original(original: Tokenizer, reference: Tokenizer) -> bool:
+    """Qwen's base models have a template, but only its chat models stop at the token that ends a turn there."""
+    stops = set(reference.spec.about.stop_ids)
+    if not stops or stops >= set(original.spec.about.stop_ids) or not reference.spec.about.chat_templates:
+        return False
+    ends = [turn_end(Subject(each)) for each in (original, reference)]
+    own, wanted = (end.terminator if end else None for end in ends)
+    return own == wanted and own in original.spec.about.stop_ids and own not in stops
 
 
 def is_tuned_for_chat(original: Tokenizer, reference: Tokenizer) -> bool:
@@ -102,6 +118,13 @@ def takes_role(original: Tokenizer, reference: Tokenizer, role: str) -> bool:
     is_named = stored_gguf(reference.spec) or f"{role}_token" in {*stored.tokenizer_config, *stored.special_tokens_map}
     if is_named and not is_tuned_for_chat(original, reference):
         return True
-    if own is None or original.spec.vocabulary.kinds[own] not in (Kind.CONTROL, Kind.USER_DEFINED):
+    if own is None or not _may_be_special(original, own):
         return True
     return role in ("bos", "eos") and own in (reference.spec.roles.get(other) for other in ("bos", "eos", "unk"))
+
+
+def _may_be_special(tokenizer: Tokenizer, token_id: int) -> bool:
+    """A marker may have been typed as a normal token, which is repaired by itself."""
+    kind = tokenizer.spec.vocabulary.kinds[token_id]
+    is_marker = kind == Kind.NORMAL and looks_like_marker(tokenizer.id_to_token(token_id))
+    return is_marker or kind in (Kind.CONTROL, Kind.USER_DEFINED)

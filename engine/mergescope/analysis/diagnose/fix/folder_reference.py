@@ -9,15 +9,19 @@ from mergescope.analysis.diagnose.fix.fine_tunes import (
     has_own_template,
     is_tuned_for_chat,
     own_added_tokens,
+    own_words,
     takes_role,
 )
-from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft
+from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft, model_files
 from mergescope.analysis.diagnose.fix.folder_stages import copy_stages
 from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages
+from mergescope.formats.files import read_json, read_text
 from mergescope.formats.stored import stored_gguf, stored_json
 from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
 
+_VOCABULARY_FILES = ("vocab.json", "merges.txt", "vocab.txt")
+_OTHER_ROLES = ("pad", "unk", "mask", "cls", "sep")
 # The settings of tokenizer_config.json that change ids.
 _ID_SETTINGS = (
     *("tokenizer_class", "add_bos_token", "add_eos_token", "add_prefix_space", "legacy", "from_slow"),
@@ -32,12 +36,28 @@ def copy_to_folder(draft: FolderDraft, reference: Tokenizer) -> None:
         copy_stages(draft, reference)
     if len(draft.sources) == 1:  # A lone tokenizer.json has no place for the rest.
         return
+    _copy_vocabulary_files(draft, reference)
     _copy_settings(draft, reference)
     _copy_roles(draft, reference)
+    _restore_other_roles(draft, reference)
     if not has_own_template(draft.original, reference):
         _copy_template(draft, reference)
     if not is_tuned_for_chat(draft.original, reference):
         _copy_stop_ids(draft, reference)
+
+
+def _copy_vocabulary_files(draft: FolderDraft, reference: Tokenizer) -> None:
+    """Slow tokenizers read these in place of tokenizer.json, and some folders have nothing else."""
+    theirs = model_files(reference)
+    names = [name for name in _VOCABULARY_FILES if name in draft.sources and name in theirs]
+    wanted = {name: read_json(theirs[name]) if name.endswith(".json") else read_text(theirs[name]) for name in names}
+    if all(draft.get(name) == content for name, content in wanted.items()) or own_words(draft.original, reference):
+        return
+    has_more_tokens = draft.original.vocab_size > reference.vocab_size
+    renames_slots = any(token_id < reference.vocab_size for token_id in own_added_tokens(draft.original, reference))
+    if not (has_more_tokens or renames_slots) and "merge" in differing_stages(reference, draft.original):
+        for name, content in wanted.items():
+            draft.set(name, (), content, REASON)
 
 
 def _copy_settings(draft: FolderDraft, reference: Tokenizer) -> None:
@@ -49,7 +69,10 @@ def _copy_settings(draft: FolderDraft, reference: Tokenizer) -> None:
         if has_same_class and "tokenizer_class" not in own:
             wanted.pop("tokenizer_class", None)  # The model's type leads to it already.
     else:
-        wanted = {key: value for key, value in _implied_settings(reference).items() if key in own}
+        wanted = {key: value for key, value in _implied_settings(draft, reference).items() if key in own}
+    if has_own_template(draft.original, reference):  # Whether BOS is added goes with the template.
+        wanted.pop("add_bos_token", None)
+        own.pop("add_bos_token", None)
     for key, value in wanted.items():
         draft.set(TOKENIZER_CONFIG, (key,), value, REASON)
     extra = sorted(own.keys() - wanted.keys() - {"tokenizer_class"})
@@ -57,13 +80,18 @@ def _copy_settings(draft: FolderDraft, reference: Tokenizer) -> None:
         _remove_harmful_settings(draft, reference, extra)
 
 
-def _implied_settings(reference: Tokenizer) -> dict[str, bool]:
+def _implied_settings(draft: FolderDraft, reference: Tokenizer) -> dict[str, bool]:
     """What a reference that has no config says by its own file."""
     spec = reference.spec
-    if spec.about.format == TOKENIZER_JSON or is_bare_list(reference):
-        return {}  # The first has been copied as it is, and the second says nothing.
+    if is_bare_list(reference):
+        return {}
     settings = {"add_prefix_space": has_dummy_space(spec)}
-    if stored_gguf(spec):
+    is_json = spec.about.format == TOKENIZER_JSON
+    own_steps = stored_json(draft.original.spec).tokenizer.get("pre_tokenizer")
+    if is_json and own_steps == draft.get(TOKENIZER_JSON, "pre_tokenizer"):
+        settings = {}  # The file was right, so its config may well be.
+    # A tokenizer.json that adds nothing may leave BOS to its config, as DeepSeek's does.
+    if stored_gguf(spec) or (is_json and (spec.wrap.before or spec.wrap.after)):
         settings |= {"add_bos_token": bool(spec.wrap.before), "add_eos_token": bool(spec.wrap.after)}
     return settings
 
@@ -110,6 +138,22 @@ def _copy_roles(draft: FolderDraft, reference: Tokenizer) -> None:
         if is_named and takes_role(draft.original, reference, role):
             for edit in subject.role_edits(role, wanted, REASON):
                 draft.apply(edit._replace(value=reference.id_to_token(wanted)))
+
+
+def _restore_other_roles(draft: FolderDraft, reference: Tokenizer) -> None:
+    """A fine-tune may choose its own PAD. But a token that has another job in the reference is a mix-up."""
+    subject = Subject(draft.original)
+    roles = reference.spec.roles
+    for role in _OTHER_ROLES:
+        own = draft.original.spec.roles.get(role)
+        wanted = roles.get(role)
+        is_named = f"{role}_token" in subject.json.tokenizer_config
+        if not is_named or wanted is None or wanted >= draft.original.vocab_size or own == wanted:
+            continue
+        # A model that continues text is often padded with EOS on purpose.
+        if own in roles.values() and not (role == "pad" and subject.continues_text):
+            for edit in subject.role_edits(role, wanted, REASON):
+                draft.apply(edit)
 
 
 def _copy_template(draft: FolderDraft, reference: Tokenizer) -> None:

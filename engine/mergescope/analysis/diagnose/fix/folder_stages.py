@@ -7,6 +7,7 @@ import orjson
 from mergescope.analysis.convert.conversion import nearest_copy
 from mergescope.analysis.diagnose.check.faults.text.decoding import lacking_step
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
+from mergescope.analysis.diagnose.diff.behaviour.batching import join_pairs_otherwise
 from mergescope.analysis.diagnose.diff.differences import Stage
 from mergescope.analysis.diagnose.diff.stages.added import retyped_on_loading
 from mergescope.analysis.diagnose.fix.bare_references import is_bare_list, lacks_pattern
@@ -60,8 +61,7 @@ def copy_stages(draft: FolderDraft, reference: Tokenizer) -> None:
     added = [entry for entry in taken if entry["content"] not in texts] + kept
     if kept:  # tokenizers numbers them in the order of the list.
         added.sort(key=lambda entry: reference.token_to_id(entry["content"]) or entry["id"])
-    own = draft.get(TOKENIZER_JSON, "added_tokens") or []
-    if "added_tokens" in keys and added != own:
+    if "added_tokens" in keys and any(draft.original.token_to_id(entry["content"]) != entry["id"] for entry in added):
         keys.add("model")  # Its vocabulary may hold their texts too.
     document["added_tokens"] = added
     for key in _KEYS:
@@ -87,7 +87,7 @@ def _differing_keys(original: Tokenizer, reference: Tokenizer) -> set[str]:
     if isinstance(original.spec.model, LongestMatch) and stored_gguf(reference.spec):
         stages &= {"wrap"}  # A GGUF spells WordPiece's tokens with `▁` and not `##`, so its other stages do not fit.
     # Programs run a SentencePiece or WordPiece vocabulary in slightly different ways, which is no fault of the folder.
-    if not is_byte_level(reference.spec) and ids_of(original, _USUAL_TEXT) == ids_of(reference, _USUAL_TEXT):
+    if not is_byte_level(reference.spec) and _treats_text_alike(original, reference, "merge" in stages):
         stages -= {"normalize", "split"}
     keys = {key for stage in stages for key in _KEYS_OF_STAGE[stage]}
     if "pre_tokenizer" in keys and (original.refusal or not is_byte_level(reference.spec)):
@@ -96,7 +96,18 @@ def _differing_keys(original: Tokenizer, reference: Tokenizer) -> set[str]:
         keys.discard("normalizer")  # No other format of a byte-level vocabulary could say NFC.
     if any(lacking_step(subject)):
         keys.add("decoder")
+    if join_pairs_otherwise(original, reference):
+        keys.add("post_processor")
     return keys
+
+
+def _treats_text_alike(original: Tokenizer, reference: Tokenizer, merges_differ: bool) -> bool:
+    """Where the merges differ, the ids must too, and only the text that they spell can be compared."""
+    own = ids_of(original, _USUAL_TEXT)
+    wanted = ids_of(reference, _USUAL_TEXT)
+    if not merges_differ or own is None or wanted is None:
+        return own == wanted
+    return b"".join(map(original.token_bytes, own)) == b"".join(map(reference.token_bytes, wanted))
 
 
 def _as_format_of(original: Tokenizer, reference: Tokenizer) -> Tokenizer:

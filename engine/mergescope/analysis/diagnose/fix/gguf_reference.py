@@ -7,9 +7,17 @@ import numpy as np
 
 from mergescope import limits
 from mergescope.analysis.convert import gguf_keys
+from mergescope.analysis.diagnose.check.faults.special.turn_end import turn_end
+from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id
 from mergescope.analysis.diagnose.fix.bare_references import is_bare_list
-from mergescope.analysis.diagnose.fix.fine_tunes import has_own_template, own_added_tokens, own_words, takes_role
+from mergescope.analysis.diagnose.fix.fine_tunes import (
+    has_own_template,
+    is_tuned_for_chat,
+    own_added_tokens,
+    own_words,
+    takes_role,
+)
 from mergescope.analysis.diagnose.fix.gguf_draft import GgufDraft
 from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages
 from mergescope.analysis.diagnose.mistakes.ends import leaves_ends_to_caller
@@ -23,7 +31,7 @@ from mergescope.formats.writing import repeated
 from mergescope.kernels.tables.index import joined
 from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.spec import Kind
+from mergescope.spec import Kind, Spec, Wrap
 from mergescope.strings import Strings
 
 _COLUMNS = ("tokens", "token_type", "scores")
@@ -40,8 +48,10 @@ def copy_to_gguf(draft: GgufDraft, reference: Tokenizer) -> None:
         keys = _as_gemma4(keys, reference)
     if not gguf and not draft.original.refusal:
         keys = _without_needless_changes(draft, reference, keys)
-    if has_own_template(draft.original, reference):
-        keys = {name: value for name, value in keys.items() if not name.startswith("tokenizer.chat_template")}
+    has_own_chat = has_own_template(draft.original, reference)
+    if has_own_chat:  # Whether BOS is added goes with the template.
+        own_keys = ("tokenizer.chat_template", "add_bos_token")
+        keys = {name: value for name, value in keys.items() if not name.startswith(own_keys)}
     kept = own_added_tokens(draft.original, reference) | own_words(draft.original, reference)
     _copy_columns(draft, keys, kept, exactly=bool(gguf))
     for name, value in keys.items():
@@ -53,7 +63,13 @@ def copy_to_gguf(draft: GgufDraft, reference: Tokenizer) -> None:
             continue
         if gguf or _is_needed(draft, reference, name, value):
             draft.set(name, value, REASON)
-    _match_defaults(draft, reference)
+    if gguf and not is_tuned_for_chat(draft.original, reference):
+        _remove_stray_stops(draft, reference, kept)
+    # An absent flag has a default that depends on the model and on `pre`, so flags are compared by their effect.
+    own = draft.tokenizer().spec
+    if not has_own_chat and not leaves_ends_to_caller(reference.spec):
+        _match_ends(draft, own.wrap, reference.spec.wrap)
+    _match_splitting(draft, own, reference.spec)
 
 
 def _without_needless_changes(draft: GgufDraft, reference: Tokenizer, keys: dict[str, Any]) -> dict[str, Any]:
@@ -162,16 +178,26 @@ def _is_mere_stop(draft: GgufDraft, reference: Tokenizer, token_id: int) -> bool
     return token_id in require_gguf(draft.original.spec).end_of_generation and not is_written
 
 
-def _match_defaults(draft: GgufDraft, reference: Tokenizer) -> None:
-    """An absent flag has a default that depends on the model and on `pre`, so flags are compared by their effect."""
-    own = draft.tokenizer().spec
-    wanted = reference.spec
-    # A bare SentencePiece or tiktoken file does not say whether to add BOS, so the file's own choice stands.
-    ends = draft.original.spec.wrap if leaves_ends_to_caller(wanted) else wanted.wrap
-    if bool(own.wrap.before) != bool(ends.before):
-        draft.set("add_bos_token", bool(ends.before), REASON)
-    if bool(own.wrap.after) != bool(ends.after):
-        draft.set("add_eos_token", bool(ends.after), REASON)
+def _remove_stray_stops(draft: GgufDraft, reference: Tokenizer, kept: set[int]) -> None:
+    right = {*require_gguf(reference.spec).end_of_generation, *kept}
+    for key in (*ROLE_KEYS["eot"], *ROLE_KEYS["eom"]):
+        if type(draft.get(key)) is int and draft.get(key) not in right and not _ends_turns(draft, draft.get(key)):
+            draft.set(key, None, "The reference does not stop there.")
+
+
+def _ends_turns(draft: GgufDraft, token_id: int) -> bool:
+    end = turn_end(Subject(draft.original))
+    return end is not None and token_id == end.terminator
+
+
+def _match_ends(draft: GgufDraft, own: Wrap, wanted: Wrap) -> None:
+    if bool(own.before) != bool(wanted.before):
+        draft.set("add_bos_token", bool(wanted.before), REASON)
+    if bool(own.after) != bool(wanted.after):
+        draft.set("add_eos_token", bool(wanted.after), REASON)
+
+
+def _match_splitting(draft: GgufDraft, own: Spec, wanted: Spec) -> None:
     if draft.get("model") in ("llama", "t5") and has_dummy_space(own) != has_dummy_space(wanted):
         draft.set("add_space_prefix", has_dummy_space(wanted), REASON)
     if stored_pre(own) not in (None, "default") and stored_pre(wanted) == "default":

@@ -27,6 +27,8 @@ from mergescope.report.prose import quoted
 from mergescope.report.provenance import Provenance
 
 _MOST_SHOWN = 30
+# A bare vocabulary states no stage but its tokens. These warnings show that some stage does not fit those.
+_UNFIT_STAGE_CODES = ("tokens-out-of-reach", "letter-case", "pre-tokenizer", "text-altered", "loader-class")
 # Why a GGUF can still differ from its reference, by the stage of the difference.
 _BEYOND_GGUF = {
     "special": "GGUF stores no flags for added tokens, and no tokens beyond the embedding's rows.",
@@ -63,7 +65,7 @@ class Repair(Report):
         """True if the copy has no errors, and departs from nothing that the reference states."""
         if self.diff is None or self.checkup.errors:
             return not self.checkup.errors
-        agrees = self.diff.verdict == "same" or _differs_only_where_unstated(self.diff)
+        agrees = self.diff.verdict == "same" or self._differs_only_where_unstated(self.diff)
         return agrees and not _differing_behaviours(self.diff)
 
     def write(self, path: StrPath, *, overwrite: bool = False, progress: Progress | None = None) -> "Repair":
@@ -158,7 +160,7 @@ class Repair(Report):
             yield from behaviour.evidence
 
     def _difference_blocks(self, diff: Diff, subject: str) -> Iterator[Block]:
-        if _differs_only_where_unstated(diff):
+        if self._differs_only_where_unstated(diff):
             yield Heading(f"{subject} (B) differs only in what the reference (A) does not state.", "good", "Agrees")
         else:
             yield Heading(f"{subject} (B) still differs from the reference (A).", "warning", diff.verdict.capitalize())
@@ -174,17 +176,19 @@ class Repair(Report):
     def _why_left(self, stage: str, reference: Tokenizer) -> str:
         if stage == "split" and lacks_pattern(reference):
             return "The reference's files hold no pattern, so that one is only assumed."
-        if stage in unstated_stages(reference):
+        if stage in unstated_stages(reference) and not self._has_unfit_stage():
             return "The reference's files do not settle this."
         reason = _BEYOND_GGUF[stage] if self.is_gguf else ""
         if stage == "special" and own_added_tokens(self.original, reference):
             return f"Added tokens in slots that the reference leaves free are kept. {reason}"
         return reason
 
+    def _differs_only_where_unstated(self, diff: Diff) -> bool:
+        stages = {witness.stage for witness in diff.witnesses if witness.origin == "file"}
+        return bool(stages) and stages <= unstated_stages(diff.a) and not diff.failures and not self._has_unfit_stage()
 
-def _differs_only_where_unstated(diff: Diff) -> bool:
-    stages = {witness.stage for witness in diff.witnesses if witness.origin == "file"}
-    return bool(stages) and stages <= unstated_stages(diff.a) and not diff.failures
+    def _has_unfit_stage(self) -> bool:
+        return any(finding.code in _UNFIT_STAGE_CODES and not finding.is_common for finding in self.remaining)
 
 
 def _differing_behaviours(diff: Diff) -> list[Behaviour]:

@@ -17,19 +17,37 @@ _CALLERS_DEFAULTS = ("padding_side", "truncation_side", "model_max_length")
 
 def compare_batching(a: Tokenizer, b: Tokenizer) -> Behaviour:
     if not all(stored_json(each.spec).tokenizer for each in (a, b)):
+        if join_pairs_otherwise(a, b):
+            return _other_pairs(a, b)
         return Behaviour("batch", "unknown", "only a tokenizer.json holds truncation, padding and pairs")
     for describe in _truncation, _padding:
         if describe(a) != describe(b):
             reason = f"A's tokenizer.json {describe(a)}, and B's {describe(b)}"
             return Behaviour("batch", "differs", reason, ("The `tokenizers` library does this to every text.",))
-    # A BOS or EOS that differs shows in a pair too, and has been reported.
-    wraps = [(each.spec.wrap.before, each.spec.wrap.after) for each in (a, b)]
-    if wraps[0] == wraps[1] and pair_template(a.spec.wrap) != pair_template(b.spec.wrap):
-        return Behaviour("batch", "differs", f"A joins a pair of texts as {_pair(a)}, and B as {_pair(b)}")
+    if join_pairs_otherwise(a, b):
+        return _other_pairs(a, b)
     if loses_segments(a) != loses_segments(b):
         name = "A" if loses_segments(a) else "B"
         return Behaviour("batch", "differs", f"transformers returns no `token_type_ids` for {name}'s pairs of texts")
     return Behaviour("batch", "same", "both cut, pad and pair texts alike")
+
+
+def join_pairs_otherwise(a: Tokenizer, b: Tokenizer) -> bool:
+    """Return whether both say how two texts are joined, by a tokenizer.json or by a class, and say it differently."""
+    if not (_states_pairs(a) and _states_pairs(b)):
+        return False
+    # A BOS or EOS that differs shows in a pair too, and has been reported.
+    wraps = [(each.spec.wrap.before, each.spec.wrap.after) for each in (a, b)]
+    return wraps[0] == wraps[1] and pair_template(a.spec.wrap) != pair_template(b.spec.wrap)
+
+
+def _states_pairs(tokenizer: Tokenizer) -> bool:
+    stored = stored_json(tokenizer.spec)
+    return bool(stored.tokenizer or (stored.tokenizer_class and tokenizer.spec.wrap.pair))
+
+
+def _other_pairs(a: Tokenizer, b: Tokenizer) -> Behaviour:
+    return Behaviour("batch", "differs", f"A joins a pair of texts as {_pair(a)}, and B as {_pair(b)}")
 
 
 def other_pad(a: Tokenizer, b: Tokenizer) -> Iterator[str]:

@@ -169,16 +169,18 @@ def _wrong_bos(subject: Subject, right: int | None, expectation: str) -> Finding
     message = f"{name_of(tokenizer, wrong)} is put before every text, but "
     message += "it is ordinary text." if right is None else f"{expectation} {name_of(tokenizer, right)}."
     edits: tuple[Edit, ...] = ()
-    if right is not None:
+    repair = "Set BOS to the token that the model was trained with, or turn `add_bos_token` off if it had none."
+    # A fine-tune may have been trained with its own marker as BOS.
+    is_own_marker = not is_text and _template_starts_with(subject, wrong) and not subject.template_writes("bos")
+    if right is not None and not is_own_marker:
+        repair = f"Make {name_of(tokenizer, right)} BOS."
         edits = tuple(wrap_edits(subject, (right,), subject.spec.wrap.after, "It is this vocabulary's BOS."))
     return Finding(
         "bos-wrong",
         "error" if is_text else "warning",
         "The wrong token is added as BOS",
         f"{message} Every prompt starts with a token that the model does not expect there.",
-        "Set BOS to the token that the model was trained with, or turn `add_bos_token` off if it had none."
-        if right is None
-        else f"Make {name_of(tokenizer, right)} BOS.",
+        repair,
         {"bos": wrong, "right_bos": right},
         edits=edits,
     )

@@ -97,6 +97,9 @@ def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
     if role == "pad" and named in stops and token_id not in stops and not is_harmful:
         repair = f"Set `{key}` to {quoted(tokenizer.id_to_token(token_id))} in {TOKENIZER_CONFIG}."
         edits = []
+    if needs_pad and token_id == subject.usual_token("pad"):  # The weights were trained with that id.
+        repair = f"Set `{key}` to {quoted(tokenizer.id_to_token(token_id))} in {TOKENIZER_CONFIG}."
+        edits = subject.role_edits(role, token_id, "It is the model's own PAD.")
     yield Finding(
         "id-conflict",
         "warning" if is_harmful else "note",

@@ -205,19 +205,21 @@ def hidden_tokens(subject: Subject) -> Iterator[Finding]:
     roles = set(subject.spec.roles.values())
     words = [i for text, i in control.items() if "_" not in text and _PLAIN_WORD.fullmatch(text) and i not in roles]
     spaces = [token_id for text, token_id in control.items() if text.isspace() and token_id not in roles]
-    hidden = tags + spaces + (words if len(words) >= _FEWEST_HIDDEN_WORDS else [])
+    merged = _built_by_merges(subject, words)
+    hidden = tags + spaces + (words if len(words) >= _FEWEST_HIDDEN_WORDS else merged)
     if not hidden or not subject.may_generate:
         return
     names = listed((name_of(subject.tokenizer, token_id) for token_id in hidden[:4]), 4, len(hidden))
     if subject.gguf:
         cause = f"The file gives {names} the type `control`, and llama.cpp leaves such tokens out of a plain completion"
-        repair = "Give them the type `user-defined`."
+        repair = f"Give them the type `{'normal' if hidden == merged else 'user-defined'}`."
     else:
         cause = f"The files mark {names} as `special`, so `skip_special_tokens`, which servers use, hides that"
         repair = "Set `special` to false for these tokens, or decode replies without skipping special tokens."
     outcome = "A program that looks for such a tag finds no reasoning or no call." if tags else "Text goes missing."
     if tags and subject.gguf:
         outcome += " llama-server's chat endpoint keeps the tags that it parses."
+    new_kinds = {token_id: Kind.NORMAL if token_id in merged else Kind.USER_DEFINED for token_id in hidden}
     yield Finding(
         "hidden-token",
         # In transformers the caller chooses whether special tokens are shown.
@@ -226,8 +228,17 @@ def hidden_tokens(subject: Subject) -> Iterator[Finding]:
         f"{cause}. {outcome}",
         repair,
         {"count": len(hidden), "ids": hidden[:MOST_LISTED]},
-        edits=(Retype(dict.fromkeys(hidden, Kind.USER_DEFINED), "It must show in a reply."),) if subject.gguf else (),
+        edits=(Retype(new_kinds, "It must show in a reply."),) if subject.gguf else (),
     )
+
+
+def _built_by_merges(subject: Subject, ids: list[int]) -> list[int]:
+    """Those of a GGUF's tokens that come from its merges, and so are ordinary text whatever their type."""
+    model = subject.spec.model
+    if not ids or not subject.gguf or not isinstance(model, Bpe) or model.merges is None:
+        return []
+    built: list[int] = np.intersect1d(ids, model.merges[:, 2]).tolist()
+    return built
 
 
 def shown_stop_tokens(subject: Subject) -> Iterator[Finding]:
