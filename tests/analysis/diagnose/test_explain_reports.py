@@ -509,3 +509,35 @@ def test_an_unexplained_text_comes_with_a_fault_of_the_files(tmp_path):
     path = folder(tmp_path, json.loads(whisper.to_str()))
     result = mergescope.explain(path, ids=[whisper.token_to_id("zorro")], decoded="<|30.02|>")
     assert (result.verdict, "after Whisper's timestamps" in result.summary) == ("unexplained", True)
+
+
+def test_a_reply_without_its_tags_is_not_right(tmp_path):
+    model = oracle()
+    model.add_special_tokens(["<tool_call>"])
+    path = folder(tmp_path, json.loads(model.to_str()))
+    for text, expected in {"<tool_call>so": ("explained", 0), "so<|im_end|>": ("right", None)}.items():
+        ids = model.encode(text).ids
+        result = mergescope.explain(path, ids=ids, decoded=model.decode(ids))
+        assert (result.verdict, result.position) == expected
+
+
+def test_a_stream_that_sends_only_what_its_text_has_grown_by(tmp_path):
+    mergescope.load(SCORED).save(tmp_path / "tokenizer.json", lossy=True)
+    model = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    ids = model.encode("so ⱯI is", add_special_tokens=False).ids
+    sent = ""
+    for end in range(1, len(ids) + 1):
+        sent += model.decode(ids[:end])[len(sent) :]
+    (cause,) = mergescope.explain(SCORED, ids=ids, decoded=sent).causes
+    assert "only what its text grew by" in cause.clause
+
+
+def test_a_space_that_has_moved_is_not_called_a_moved_word(tmp_path):
+    summary = mergescope.explain(folder(tmp_path), "  Hello World.", oracle().encode(" Hello  World.").ids).summary
+    assert "`␣` left out before" in summary
+    assert "`␣` put in before" in summary
+
+
+def test_right_ids_say_what_was_put_around_the_text(tmp_path):
+    model = mergescope.load(SCORED, bos=True, eos=True)
+    assert "To count a text's own tokens" in mergescope.explain(model, "so", model.encode("so").tolist()).markdown()

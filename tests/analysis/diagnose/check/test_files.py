@@ -450,3 +450,9 @@ def test_sentence_transformers_lowercases_special_tokens_too(tmp_path):
     assert title not in titles(path)
     (path / "sentence_bert_config.json").write_text('{"do_lower_case": true}')
     assert title in titles(path)
+
+
+def test_stop_ids_that_only_the_decoder_of_an_image_reader_has(tmp_path):
+    config = {"architectures": ["VisionEncoderDecoderModel"], "decoder": {"eos_token_id": END}}
+    path = folder(tmp_path, config=config | {"model_type": "vision-encoder-decoder", "is_encoder_decoder": True})
+    assert "The stop ids are only in a nested part of config.json" in titles(path)

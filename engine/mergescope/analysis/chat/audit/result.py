@@ -42,7 +42,8 @@ _WORDING: dict[FindingCode, tuple[Severity, str, str]] = {
     "no-stop-token": (
         "error",
         "The last answer ends without a stop token",
-        "The model does not learn to stop. Close each answer with a stop token, or declare its terminator as one.",
+        "The model does not learn to stop. Close each answer with a stop token, or declare its terminator as one. If "
+        "the template has `{% generation %}` tags, that token must be inside them.",
     ),
     "double-bos": (
         "error",
@@ -223,7 +224,10 @@ class Audit(Report):
             yield f"The marker {quoted(self.marker)} has the same ids in every row as alone."
             yield "If a trainer still masks everything, the fault is in its own search for the marker, or in its text."
         if not self.has_faults:
-            yield Heading("No error or warning was found" if self.findings else "No fault was found", "good")
+            verdict = "No error or warning was found" if self.findings else "No fault was found"
+            if self._has_untagged_answers():
+                verdict += ", for a trainer that finds the answers without `{% generation %}` tags"
+            yield Heading(verdict, "good")
             yield (
                 "Every row renders whole, fits the context, trains on something and ends with a stop token. None "
                 "doubles BOS, holds a special token in its text, or has a token across the start of an answer."
@@ -255,12 +259,16 @@ class Audit(Report):
         if self.is_joined:
             yield "The model has no chat template, so each prompt is followed directly by its completion and by EOS."
             return
-        if self.trained_tokens and not self.has_generation_tags:
+        if self._has_untagged_answers():
             yield NO_GENERATION_TAGS
         bos = list(self.tokenizer.spec.wrap.before)
         first_ids = self.first_row.ids[:2] if self.first_row else []
         if bos and first_ids[:1] == bos and first_ids != 2 * bos:
             yield "Each row has its BOS. A trainer that adds special tokens as it encodes the rows gives them a second."
+
+    def _has_untagged_answers(self) -> bool:
+        uses_template = self.formats.keys() != {"text"} and not self.is_joined
+        return uses_template and bool(self.trained_tokens) and not self.has_generation_tags
 
     def _context_summary(self) -> str:
         if not self.over_context:

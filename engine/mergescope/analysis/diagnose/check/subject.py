@@ -140,7 +140,7 @@ class Subject:
         if self.is_sentence_model:
             return False
         classes = self._model_classes()
-        generating = any(name.endswith((*_DECODER_CLASSES, "Generation")) for name in classes)
+        generating = any(name.endswith((*_DECODER_CLASSES, "Generation", "EncoderDecoderModel")) for name in classes)
         if generating or self.json.generation_config or self.continues_text:
             return True
         return not classes and self.tokenizer.token_to_id("[CLS]") is None

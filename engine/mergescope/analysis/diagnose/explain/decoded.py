@@ -67,7 +67,8 @@ def explain_decoded(tokenizer: Tokenizer, ids: list[int], decoded: str) -> Decod
 
     # Leaving out special tokens is no fault, so the first wrong character is looked for with and without them.
     texts = ((ids, right), (without_special(tokenizer, ids), tokenizer.decode(ids, skip_special=True)))
-    near_ids, near_text = min(texts, key=lambda entry: len(parting(entry[1], decoded)[0]))
+    differing = [entry for entry in texts if entry[1] != decoded]
+    near_ids, near_text = min(differing, key=lambda entry: len(parting(entry[1], decoded)[0]))
     position = parting(near_text, decoded)[0].start
     accounts = decoding_accounts(tokenizer, [(ids, decoded)])
     if not accounts:

@@ -85,6 +85,9 @@ def edited_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts, advice: str) 
     is_one_insertion = not parting(*texts)[0]
     if is_one_insertion and any(change.old for change in changes):  # It is inside a word.
         changes = _changes(*texts)
+    elif texts.ours.split() == texts.theirs.split() and any((old + new).strip() for old, new, _ in changes):
+        changes = _changes(*texts)  # A space has moved, and not the word beside it.
+        advice += " A program that splits at whitespace and puts it back may also move a space."
     kept = len(texts.ours) - sum(len(change.old) for change in changes)
     if not changes or 2 * kept < min(map(len, texts)):
         return

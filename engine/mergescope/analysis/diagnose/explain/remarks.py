@@ -50,13 +50,16 @@ def notes_on_right_ids(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
         for token_id in [token_id for token_id in ordinary if not tokenizer.token_bytes(token_id).isascii()][:1]:
             spelling = quoted(tokenizer.id_to_token(token_id))
             yield f"The file spells each byte as one letter, so lists of tokens show id {token_id} as {spelling}."
+    if spec.wrap.before and spec.wrap.after:
+        ends = token_names(tokenizer, (*spec.wrap.before, *spec.wrap.after))
+        yield f"The tokenizer puts {ends} around every text. To count a text's own tokens, add no special tokens."
     if isinstance(spec.model, LongestMatch):
         return
     bos = spec.roles.get("bos")
     eos = spec.roles.get("eos")
     if bos is not None and bos not in ids and "bos_token" in template:
         yield f"Only the chat template adds {name_of(tokenizer, bos)}, so a plain prompt like this one has no BOS."
-    if spec.wrap.before:
+    if spec.wrap.before and not spec.wrap.after:
         yield (
             f"The tokenizer puts {token_names(tokenizer, spec.wrap.before)} before every text. Encode one that is to "
             "follow another, such as an answer, without special tokens."

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from itertools import accumulate, groupby, pairwise
 
+from mergescope.analysis.diagnose.check.faults.text.decoding import REPLY_TAG
 from mergescope.analysis.diagnose.explain.remarks import RARE_CHARACTERS, fault_in_the_files
 from mergescope.analysis.diagnose.mistakes.decoding import (
     STRAY_BYTE,
@@ -25,6 +26,8 @@ def why_right(tokenizer: Tokenizer, ids: list[int], right: str, decoded: str) ->
         return _about_right_text(tokenizer, ids) + fault_in_the_files(tokenizer, "decoding")
     if decoded == tokenizer.decode(ids, skip_special=True):
         hidden = [i for i in dict.fromkeys(ids) if tokenizer.decode([i]) != tokenizer.decode([i], skip_special=True)]
+        if any(REPLY_TAG.fullmatch(tokenizer.id_to_token(token_id)) for token_id in hidden):
+            return None  # Without a tag such as `<tool_call>`, a reply loses its meaning.
         names = token_names(tokenizer, hidden)
         summary = f"This is the right text, with the special tokens left out (`skip_special_tokens`): {names}."
         return summary + fault_in_the_files(tokenizer, "decoding")

@@ -20,6 +20,7 @@ _EAGER_TIDYING = (" (?=[.?!,'])", "")  # A streaming decoder sees only the first
 _EACH_BYTE = "surrogateescape"  # Go replaces each stray byte, where Python replaces a whole unfinished character.
 STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _MOST_AT_ONCE = 3
+_LONGEST_UNFINISHED = 256  # Bytes. A longer run is broken for good, and need not be decoded again.
 _REPEAT_REACH = 8
 _MOST_SHIFTED_BY = 300
 _MOST_SHIFTED_IDS = 40
@@ -64,6 +65,7 @@ class DecodingStyle:
     unknown_text: bytes | None = None
     most_bytes: int | None = None  # Nothing is printed for a longer token.
     by_token: str | None = None  # The `errors` with which each token is decoded by itself.
+    by_length: str | None = None  # The `errors` of a stream that sends whatever its whole text has grown by.
     first_space: Literal["right", "kept", "lost", "each lost"] = "right"
     taken_for_bos: int | None = None  # The token after this one loses its leading space.
     beside_added: str = "right"  # A key of `_ADDED_TOKEN_SPACES`.
@@ -92,6 +94,8 @@ class DecodingStyle:
             texts = {i: part.decode("utf-8", self.by_token) for i, part in part_of.items()}
             part_of = {i: STRAY_BYTE.sub("\ufffd", text).encode() for i, text in texts.items()}
         parts = [part_of[i] for i in ids]
+        if self.by_length:
+            parts = list(_growth(parts, self.by_length))
         self._strip_spaces(tokenizer, ids, parts)
         if self.beside_added != "right":
             self._space_added_tokens(tokenizer, ids, parts)
@@ -157,6 +161,20 @@ class DecodingStyle:
             parts[0] = b" " + parts[0]
 
 
+def _growth(parts: list[bytes], errors: str) -> Iterator[bytes]:
+    """For each part, the characters past those already sent. A U+FFFD that was sent early takes another's place."""
+    unfinished = b""
+    sent = 0
+    for part in parts:
+        unfinished += part
+        text = STRAY_BYTE.sub("\ufffd", unfinished.decode("utf-8", errors))
+        yield text[sent:].encode()
+        sent = max(sent, len(text))
+        if not text.endswith("\ufffd") or len(unfinished) > _LONGEST_UNFINISHED:
+            unfinished = b""
+            sent -= len(text)
+
+
 class DecodingMistake(NamedTuple):
     cause: NamedCause
     field: str  # Of `DecodingStyle`.
@@ -199,6 +217,10 @@ _ROWS: list[tuple[str, str, str, Any]] = [
     ("token-by-token", "decoded each token by itself, and dropped the parts of characters", "by_token", "ignore"),
     ("token-by-token", "decoded each token by itself, and escaped stray bytes", "by_token", "backslashreplace"),
     ("token-by-token", "decoded each token by itself, with U+FFFD for each stray byte", "by_token", _EACH_BYTE),
+    *(
+        ("token-by-token", "sent U+FFFD for half a character, and then only what its text grew by", "by_length", errors)
+        for errors in ("replace", _EACH_BYTE)
+    ),
     ("byte-names", "printed byte tokens by name, such as `<0x0A>`", "byte_tokens", "names"),
     ("marks-left-in", "printed tokens as the file spells them, with marks like `Ġ`, `▁` or `##`", "spelling", "stored"),
     ("marks-left-in", "left `▁` in the text", "spelling", "metaspace"),

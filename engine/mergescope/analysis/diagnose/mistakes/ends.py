@@ -242,6 +242,8 @@ class Ends:
         has_marked_spaces = self._tokenizer.token_to_id(METASPACE) is not None
         if (offset == 1 and is_bare_model) or (offset == -1 and is_from_fairseq and has_marked_spaces):
             clause += ", which is the step between SentencePiece's numbering and fairseq's"
+            if offset == -1:
+                return OFFSET(clause, change, advice=_FAIRSEQ_ADVICE)
             # fairseq numbers the special tokens anew too, so what looks like a wrong BOS is part of this mistake.
             return replace(OFFSET(clause, change, advice=_FAIRSEQ_ADVICE), includes="bos")
         return OFFSET(clause, change)

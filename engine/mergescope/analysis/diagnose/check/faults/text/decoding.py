@@ -21,7 +21,7 @@ from mergescope.report.prose import listed, quoted
 from mergescope.spec import Bpe, Kind, LongestMatch
 
 # Programs look for these in a reply, to find its reasoning and its tool calls.
-_REPLY_TAG = re.compile(r"</?(think|thinking|reasoning|tool_calls?|function|param|parameter)[>=]?|\[/?THINK\]")
+REPLY_TAG = re.compile(r"</?(think|thinking|reasoning|tool_calls?|function|param|parameter)[>=]?|\[/?THINK\]")
 _PLAIN_WORD = re.compile(r" ?[^\W\d_][\w' -]*[^\W\d_]")
 _FEWEST_HIDDEN_WORDS = 3  # A model may have a control token or two that look like words.
 
@@ -201,7 +201,7 @@ def hidden_tokens(subject: Subject) -> Iterator[Finding]:
     kinds = subject.spec.vocabulary.kinds
     control = {text: token_id for text, token_id in subject.added_ids.items() if kinds[token_id] == Kind.CONTROL}
     written = "".join([*subject.markers, subject.template])
-    tags = [token_id for text, token_id in control.items() if _REPLY_TAG.fullmatch(text) and text in written]
+    tags = [token_id for text, token_id in control.items() if REPLY_TAG.fullmatch(text) and text in written]
     roles = set(subject.spec.roles.values())
     words = [i for text, i in control.items() if "_" not in text and _PLAIN_WORD.fullmatch(text) and i not in roles]
     spaces = [token_id for text, token_id in control.items() if text.isspace() and token_id not in roles]
@@ -251,7 +251,7 @@ def shown_stop_tokens(subject: Subject) -> Iterator[Finding]:
     in_use = {*subject.spec.about.stop_ids, *subject.marker_ids.values()}
     shown = [i for i in stops if i in in_use and i < len(types) and types[i] in (Kind.NORMAL, Kind.USER_DEFINED)]
     shown = [token_id for token_id in shown if looks_like_marker(tokenizer.id_to_token(token_id))]
-    shown = [token_id for token_id in shown if not _REPLY_TAG.fullmatch(tokenizer.id_to_token(token_id))]
+    shown = [token_id for token_id in shown if not REPLY_TAG.fullmatch(tokenizer.id_to_token(token_id))]
     shown = [token_id for token_id in shown if not PLACEHOLDER.fullmatch(tokenizer.id_to_token(token_id))]
     if not shown:
         return

@@ -199,6 +199,7 @@ def _damaged_bytes(subject: Subject, damaged: dict[int, str], byte_ids: list[int
         (("Tokens", chips_of(tokenizer, ids)),) if ids else (),
         edits,
         is_common=not edits and not text.isprintable() and "\n" not in text,
+        symptoms=("unreachable-token",) if mistyped else (),
     )
 
 
