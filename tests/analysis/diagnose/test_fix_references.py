@@ -203,6 +203,11 @@ def test_a_marker_that_a_fine_tune_made_bos_is_not_replaced(tmp_path, monkeypatc
     model = write(tmp_path / "a.gguf", keys | {"bos_token_id": size, "eos_token_id": size + 1, "chat_template": CHATML})
     assert "bos-wrong" in loud(model)
     assert mergescope.fix(model).tokenizer.spec.wrap.before == (size,)
+    for name, source in {"base": SAMPLES / "score-based.gguf", "tuned": model}.items():
+        mergescope.load(source).save(tmp_path / f"{name}.json", lossy=True)
+    tuned = folder(tmp_path / "tuned", stored(tmp_path, "tuned"), tokenizer_config={"chat_template": CHATML})
+    for original in model, tuned:
+        assert mergescope.fix(original, like=tmp_path / "base.json").tokenizer.spec.wrap.before == (size,)
 
 
 def test_a_reserved_slot_that_became_an_added_token_is_kept(tmp_path):
@@ -274,7 +279,7 @@ def test_lost_merges_are_restored_without_touching_how_spaces_are_marked(tmp_pat
     mergescope.load(tmp_path / "a.model").save(tmp_path / "right.json", lossy=True)
     content = stored(tmp_path, "right")
     content["pre_tokenizer"] = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}
-    content["model"]["merges"] = content["model"]["merges"][:3]
+    content["model"] |= {"merges": content["model"]["merges"][:3], "byte_fallback": False}
     changes = mergescope.fix(folder(tmp_path / "wrong", content), like=tmp_path / "a.model").changes
     assert [change.key for change in changes] == ["tokenizer.json: model"]
 

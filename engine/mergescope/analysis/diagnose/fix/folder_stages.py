@@ -11,7 +11,7 @@ from mergescope.analysis.diagnose.diff.behaviour.batching import join_pairs_othe
 from mergescope.analysis.diagnose.diff.differences import Stage
 from mergescope.analysis.diagnose.diff.stages.added import retyped_on_loading
 from mergescope.analysis.diagnose.fix.bare_references import is_bare_list, lacks_pattern
-from mergescope.analysis.diagnose.fix.fine_tunes import own_added_tokens, own_words
+from mergescope.analysis.diagnose.fix.fine_tunes import has_own_template, own_added_tokens, own_words
 from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft, model_files
 from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages
 from mergescope.analysis.diagnose.mistakes.ends import leaves_ends_to_caller
@@ -31,6 +31,7 @@ _PLAIN_ENGLISH = "Hello, world! It's 12345 (or so).\nThe End"
 _USUAL_TEXT = "Hello, world!  It's 12345 (or so).\nThe café is ﬁne…"
 _PAIRS_GUESSED = "As in the reference. If that does not say how two texts are joined, they are as usual for such ends."
 _KEYS = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder", "added_tokens")
+_EARLY_KEYS = {"normalizer", "pre_tokenizer"}
 _KEYS_OF_STAGE: dict[Stage, tuple[str, ...]] = {
     "special": ("added_tokens",),
     "normalize": ("normalizer", "pre_tokenizer"),
@@ -64,12 +65,20 @@ def copy_stages(draft: FolderDraft, reference: Tokenizer) -> None:
     if "added_tokens" in keys and any(draft.original.token_to_id(entry["content"]) != entry["id"] for entry in added):
         keys.add("model")  # Its vocabulary may hold their texts too.
     document["added_tokens"] = added
+    if has_own_template(draft.original, reference):
+        keys.discard("post_processor")  # Whether BOS is added goes with the template.
+    _take(draft, reference, document, keys - _EARLY_KEYS)
+    if keys & _EARLY_KEYS and not ("model" in keys and _model_was_enough(draft, reference)):
+        _take(draft, reference, document, keys & _EARLY_KEYS)
+    if "added_tokens" in keys:
+        _list_in_configs(draft, added)
+
+
+def _take(draft: FolderDraft, reference: Tokenizer, document: dict[str, Any], keys: set[str]) -> None:
     for key in _KEYS:
         if key in keys:
             is_guessed = key == "post_processor" and reference.spec.about.format != TOKENIZER_JSON
             draft.set(TOKENIZER_JSON, (key,), document.get(key), _PAIRS_GUESSED if is_guessed else REASON)
-    if "added_tokens" in keys:
-        _list_in_configs(draft, added)
 
 
 def _differing_keys(original: Tokenizer, reference: Tokenizer) -> set[str]:
@@ -86,8 +95,7 @@ def _differing_keys(original: Tokenizer, reference: Tokenizer) -> set[str]:
         stages.discard("split")
     if isinstance(original.spec.model, LongestMatch) and stored_gguf(reference.spec):
         stages &= {"wrap"}  # A GGUF spells WordPiece's tokens with `▁` and not `##`, so its other stages do not fit.
-    # Programs run a SentencePiece or WordPiece vocabulary in slightly different ways, which is no fault of the folder.
-    if not is_byte_level(reference.spec) and _treats_text_alike(original, reference, "merge" in stages):
+    if _encodes_alike(original, reference):
         stages -= {"normalize", "split"}
     keys = {key for stage in stages for key in _KEYS_OF_STAGE[stage]}
     if "pre_tokenizer" in keys and (original.refusal or not is_byte_level(reference.spec)):
@@ -101,13 +109,19 @@ def _differing_keys(original: Tokenizer, reference: Tokenizer) -> set[str]:
     return keys
 
 
-def _treats_text_alike(original: Tokenizer, reference: Tokenizer, merges_differ: bool) -> bool:
-    """Where the merges differ, the ids must too, and only the text that they spell can be compared."""
-    own = ids_of(original, _USUAL_TEXT)
-    wanted = ids_of(reference, _USUAL_TEXT)
-    if not merges_differ or own is None or wanted is None:
-        return own == wanted
-    return b"".join(map(original.token_bytes, own)) == b"".join(map(reference.token_bytes, wanted))
+def _encodes_alike(tokenizer: Tokenizer, reference: Tokenizer) -> bool:
+    """Programs run a SentencePiece or WordPiece vocabulary in slightly different ways. That is no damage."""
+    return not is_byte_level(reference.spec) and ids_of(tokenizer, _USUAL_TEXT) == ids_of(reference, _USUAL_TEXT)
+
+
+def _model_was_enough(draft: FolderDraft, reference: Tokenizer) -> bool:
+    """A damaged model changes the ids too, so the stages before it can be judged only once it is repaired."""
+    if reference.spec.about.format == TOKENIZER_JSON or is_byte_level(reference.spec):
+        return False
+    try:
+        return _encodes_alike(draft.tokenizer(), reference)
+    except MergescopeError:
+        return False
 
 
 def _as_format_of(original: Tokenizer, reference: Tokenizer) -> Tokenizer:

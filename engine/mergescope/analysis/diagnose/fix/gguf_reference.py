@@ -166,9 +166,8 @@ def _is_needed(draft: GgufDraft, reference: Tokenizer, name: str, value: Any) ->
         if role in ("eot", "eom") and role not in spec.roles and _is_mere_stop(draft, reference, value):
             return False
         is_invalid = type(own) is not int or own >= len(draft.get("tokens"))
-        return (
-            is_invalid or value in (*spec.wrap.before, *spec.wrap.after) or takes_role(draft.original, reference, role)
-        )
+        is_added = value in (*spec.wrap.before, *spec.wrap.after) and not has_own_template(draft.original, reference)
+        return is_invalid or is_added or takes_role(draft.original, reference, role)
     return name not in ("add_bos_token", "add_eos_token", "add_space_prefix", "clean_spaces")
 
 
