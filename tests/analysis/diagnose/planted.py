@@ -59,7 +59,16 @@ def with_template(old, new, keys=None):
     return keys | {"chat_template": keys["chat_template"].replace(old, new)}
 
 
-def write(path, keys, rows=None, endian=gguf.GGUFEndian.LITTLE, tensors=True, name="model", architecture="llama"):
+def write(
+    path,
+    keys,
+    rows=None,
+    endian=gguf.GGUFEndian.LITTLE,
+    tensors=True,
+    name="model",
+    architecture="llama",
+    vocab_size=None,
+):
     writer = gguf.GGUFWriter(path, architecture, endianess=endian)
     add = {bool: writer.add_bool, int: writer.add_uint32, str: writer.add_string, list: writer.add_array}
     add[np.int64] = writer.add_int64
@@ -67,6 +76,8 @@ def write(path, keys, rows=None, endian=gguf.GGUFEndian.LITTLE, tensors=True, na
         if value is not None:
             add[type(value)](("tokenizer." if key == "chat_template" else PREFIX) + key, value)
     writer.add_name(name)
+    if vocab_size:
+        writer.add_vocab_size(vocab_size)
     writer.add_float32("llama.rope.freq_base", 0.25)
     if tensors:
         random = np.random.default_rng(0)

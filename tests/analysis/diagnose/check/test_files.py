@@ -456,3 +456,28 @@ def test_stop_ids_that_only_the_decoder_of_an_image_reader_has(tmp_path):
     config = {"architectures": ["VisionEncoderDecoderModel"], "decoder": {"eos_token_id": END}}
     path = folder(tmp_path, config=config | {"model_type": "vision-encoder-decoder", "is_encoder_decoder": True})
     assert "The stop ids are only in a nested part of config.json" in titles(path)
+
+
+def folder_without_stop_ids(path, model_type):
+    model_folder(path, {"model_type": model_type})
+    (path / "generation_config.json").unlink()
+    return path
+
+
+@pytest.mark.parametrize(("model_type", "default"), [("qwen2", "no stop token"), ("gpt2", "id 50256")])
+def test_a_model_that_is_left_with_the_stop_id_of_its_class(tmp_path, model_type, default):
+    broken = folder_without_stop_ids(tmp_path / "broken", model_type)
+    assert_named(broken, "stop-token", "warning", f"which is {default}, and runs on", tmp_path / "out")
+    assert json.loads((tmp_path / "out" / "config.json").read_text())["eos_token_id"] == [END]
+    assert "B stops at `<|im_end|>`" in mergescope.diff(broken, tmp_path / "out").summary
+
+
+def test_a_class_whose_stop_id_is_not_known_is_not_called_sound(tmp_path):
+    report = mergescope.check(folder_without_stop_ids(tmp_path, "rare"))
+    assert "the default of the model's class is not known" in report.markdown()
+
+
+@pytest.mark.parametrize(("stated", "codes"), [(SIZE, []), (SIZE + 3, ["embedding-rows"])])
+def test_a_gguf_without_an_embedding_is_held_to_the_size_that_it_states(tmp_path, stated, codes):
+    path = write(tmp_path / "a.gguf", bpe(), tensors=False, vocab_size=stated)
+    assert list(loud(path)) == codes

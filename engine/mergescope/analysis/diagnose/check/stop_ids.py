@@ -9,6 +9,20 @@ from mergescope.pipeline.tokenizer import Tokenizer
 # "declared" stands for any program that stops at just the ids that the file declares, and guesses none by name.
 StoppingProgram = Literal["llama.cpp", "transformers", "vLLM", "declared"]
 GENERATION_CONFIG = "generation_config.json"
+# The `eos_token_id` that a model's class has if config.json gives none. transformers 4 and 5 agree on these.
+_DEFAULT_STOPS: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(("qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "gpt_oss", "mpt"), ()),
+    **dict.fromkeys(("gemma", "gemma2", "gemma3_text", "deepseek_v3"), (1,)),
+    **dict.fromkeys(("llama", "mistral", "mixtral", "gpt_neox", "phi", "granite", "opt", "bloom"), (2,)),
+    **dict.fromkeys(("gpt2", "gptj", "gpt_bigcode", "starcoder2"), (50256,)),
+    **dict.fromkeys(("olmo", "olmo2"), (50279,)),
+    "stablelm": (0,),
+    "falcon": (11,),
+    "phi3": (32000,),
+    "smollm3": (128001,),
+    "glm4": (151329, 151336, 151338),
+    "cohere": (255001,),
+}
 
 
 class ConfiguredIds(NamedTuple):
@@ -21,7 +35,7 @@ def stop_ids(tokenizer: Tokenizer) -> dict[StoppingProgram, frozenset[int]]:
 
     - llama.cpp stops at a GGUF's EOS, EOT and EOM, and at tokens whose names it knows, such as `<|im_end|>`.
     - transformers stops only at `eos_token_id` of generation_config.json. It reads config.json's only if there is no
-      such file.
+      such file, and if that has none either, it takes the default of the model's class.
     - vLLM stops at those and at the tokenizer's `eos_token`.
 
     A program is left out if the files do not say where it stops, so a bare tokenizer.json gives an empty dict.
@@ -33,13 +47,23 @@ def stop_ids(tokenizer: Tokenizer) -> dict[StoppingProgram, frozenset[int]]:
         return {"llama.cpp": frozenset(gguf.end_of_generation), "declared": declared}
     eos = frozenset([spec.roles["eos"]] if "eos" in spec.roles else [])
     stored = stored_json(spec)
-    settings = model_configs(stored)[stop_file(stored)]
-    configured = frozenset(ids_in(settings, "eos"))
-    # Where config.json is silent, the model's class has a default, which is not known here.
-    if "eos_token_id" in settings or _has_generation_config(stored):
-        return {"transformers": configured, "vLLM": configured | eos}
+    configured = class_stops(stored)
+    if configures_stops(stored):
+        configured = ids_in(model_configs(stored)[stop_file(stored)], "eos")
+    if configured is not None:
+        return {"transformers": frozenset(configured), "vLLM": eos.union(configured)}
     declared |= eos
     return {"declared": declared} if declared else {}
+
+
+def configures_stops(stored: StoredJson) -> bool:
+    """Whether the configs decide where transformers stops, if only by saying that it never does."""
+    return _has_generation_config(stored) or "eos_token_id" in model_configs(stored)["config.json"]
+
+
+def class_stops(stored: StoredJson) -> tuple[int, ...] | None:
+    """Return the default stop ids of the model's class. None if the configs overrule them, or they are not known."""
+    return None if configures_stops(stored) else _DEFAULT_STOPS.get(str(stored.config.get("model_type")))
 
 
 def stop_file(stored: StoredJson) -> str:

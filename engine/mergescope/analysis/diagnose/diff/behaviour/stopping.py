@@ -42,6 +42,8 @@ def compare_stopping(a: Tokenizer, b: Tokenizer) -> Behaviour:
             unlisted = known.names(known.asked - partial.actual)
             reason = f"{known.name} also stops at {unlisted}, and the files of {partial.name} name only an EOS"
             return Behaviour("stop", "unknown", reason)
+    if not first.actual:
+        return Behaviour("stop", "same", f"neither has a token at which {first.program} stops")
     reason = f"both stop at {first.names(first.asked or first.actual)}"
     for side, other in (first, second), (second, first):
         if by_name := other.asked - side.asked:

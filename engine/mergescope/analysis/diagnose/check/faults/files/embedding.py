@@ -29,9 +29,20 @@ _WITH_FULL_OUTPUT = ("llama", "qwen2", "qwen3", "qwen2moe", "qwen3moe", "phi3", 
 def embedding_rows(subject: Subject) -> Iterator[Finding]:
     rows = subject.spec.about.embedding_rows
     size = subject.tokenizer.vocab_size
-    if rows is None or rows < 0:
-        raise CannotExamine("the file holds no embedding" if subject.gguf else "no config.json gives it")
-    if rows < size:
+    stated = subject.key("vocab_size", f"{subject.architecture}.")
+    if rows is None and type(stated) is int and stated != size:
+        yield Finding(
+            "embedding-rows",
+            "warning",
+            "The vocabulary does not have the size that the file states",
+            f"There are {size:,} tokens, but `vocab_size` is {stated:,}. No embedding was recognised in the file. If "
+            "the model has that many rows, llama.cpp refuses it with a wrong-shape error.",
+            "Convert the model again, with the tokenizer that it was trained with and all its added tokens.",
+            {"tokens": size, "rows": stated, "surplus": []},
+        )
+    elif rows is None or rows < 0:
+        raise CannotExamine("the file holds no `token_embd.weight`" if subject.gguf else "no config.json gives it")
+    elif rows < size:
         yield _too_few_rows(subject, rows)
     elif rows > size and subject.gguf and not subject.architecture.startswith(_WITH_SPARE_ROWS):
         yield Finding(

@@ -13,7 +13,9 @@ from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
 from mergescope.analysis.diagnose.check.stop_ids import (
     GENERATION_CONFIG,
     StoppingProgram,
+    class_stops,
     configured_ids,
+    configures_stops,
     known_to_llama_cpp,
     stop_file,
     stop_ids,
@@ -48,7 +50,8 @@ def stop_tokens(subject: Subject) -> Iterator[Finding]:
     if not subject.may_generate:
         return
     end = turn_end(subject)
-    finding = _stops_at_text(subject, end) or _eos_is_no_end(subject) or _eos_is_placeholder(subject)
+    finding = _wrong_default(subject, end)
+    finding = finding or _stops_at_text(subject, end) or _eos_is_no_end(subject) or _eos_is_placeholder(subject)
     if finding is None:
         finding = _turn_never_ends(subject, end) if end else _eos_not_configured(subject)
     if finding:
@@ -57,6 +60,8 @@ def stop_tokens(subject: Subject) -> Iterator[Finding]:
         raise CannotExamine("the files declare none")
     elif subject.template and not end:
         raise CannotExamine("the chat template does not show how an answer ends")
+    elif subject.json.config and not configures_stops(subject.json) and class_stops(subject.json) is None:
+        raise CannotExamine("config.json has no `eos_token_id`, and the default of the model's class is not known")
 
 
 def unstopped_processor_turns(subject: Subject) -> Iterator[Finding]:
@@ -85,6 +90,27 @@ def _programs(subject: Subject) -> dict[StoppingProgram, frozenset[int]]:
 def _all_stop_ids(subject: Subject) -> list[int]:
     ids = frozenset().union(*_programs(subject).values())
     return sorted(token_id for token_id in ids if token_id < subject.tokenizer.vocab_size)
+
+
+def _wrong_default(subject: Subject, end: TurnEnd | None) -> Finding | None:
+    """No config gives a stop id, and the one that the model's class has by default does not fit this vocabulary."""
+    default = class_stops(subject.json)
+    right = end.terminator if end else subject.spec.roles.get("eos")
+    if default is None or right is None or {right, *(end.ids if end else ())}.intersection(default):
+        return None
+    if subject.is_ordinary_text(right) or subject.tokenizer.id_to_token(right) in _RIGHT_END_FOR:
+        return None  # The tokenizer's own EOS is wrong, and must be repaired first.
+    return Finding(
+        "stop-token",
+        "warning",
+        "No config says where generation stops",
+        f"config.json has no `eos_token_id`, and there is no {GENERATION_CONFIG}. So transformers takes the default "
+        f"of {quoted(subject.architecture)} models, which is {_names(subject, default)}, and runs on past "
+        f"{name_of(subject.tokenizer, right)}. It never reads the tokenizer's `eos_token`.",
+        adding_advice(subject, right),
+        {"terminator": right, "stop_ids": sorted(default), "runtimes": ["transformers"]},
+        edits=tuple(adding_stop(subject, right, "The model ends its texts with it.")),
+    )
 
 
 def _stops_at_text(subject: Subject, end: TurnEnd | None) -> Finding | None:
@@ -129,6 +155,8 @@ def _eos_setting(subject: Subject, token_id: int) -> str:
     configured = configured_ids(subject.json, "eos")
     if configured and token_id in configured.ids:
         return f"`eos_token_id` in {configured.file}"
+    if token_id != subject.spec.roles.get("eos") and token_id in (class_stops(subject.json) or ()):
+        return "No config has `eos_token_id`, and the model's class by default"
     return "The tokenizer's `eos_token`" if subject.json.tokenizer_config else "EOS"
 
 
