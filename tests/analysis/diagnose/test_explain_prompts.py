@@ -137,12 +137,20 @@ def test_a_template_that_was_applied_to_each_message(tmp_path):
     assert "more often than the text has it" in result.step
 
 
-def test_a_buffer_that_is_too_small_for_a_token(tmp_path):
-    long_token = "_" * 33
-    model = mergescope.load(write(tmp_path / "a.gguf", with_tokens([long_token], 4)))
-    ids = model.encode(f"a{long_token}b  c").tolist()
-    assert "tokens of over 32 bytes" in mergescope.explain(model, ids=ids, decoded="ab  c").summary
+@pytest.mark.parametrize("length", [9, 33, 200])
+def test_a_buffer_that_is_too_small_for_a_token(tmp_path, length):
+    long_token = "_" * length
+    model = mergescope.load(write(tmp_path / "a.gguf", with_tokens([long_token], 1)))
+    ids = [*model.encode("a").tolist(), model.vocab_size - 1, *model.encode("b  c").tolist()]
+    assert f"tokens of {length} bytes or more" in mergescope.explain(model, ids=ids, decoded="ab  c").summary
     assert "a space before the text" in mergescope.explain(model, ids=ids[:1], decoded=" a").summary
+
+
+def test_a_lost_added_word_may_have_been_too_long(tmp_path):
+    model = mergescope.load(write(tmp_path / "a.gguf", with_tokens(["_" * 9], 4)))
+    result = mergescope.explain(model, ids=model.encode("a_________b").tolist(), decoded="ab")
+    assert "Most likely, the program left out all added tokens" in result.summary
+    assert "tokens of 9 bytes or more" in result.notes[0]
 
 
 def test_accented_letters_that_were_dropped_whole(model):

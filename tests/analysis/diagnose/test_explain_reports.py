@@ -4,10 +4,10 @@ import json
 
 import pytest
 import tokenizers
-from tokenizers import normalizers, pre_tokenizers
+from tokenizers import normalizers, pre_tokenizers, processors
 
 import mergescope
-from tests.analysis.diagnose.planted import SAMPLES, document, folder, id_of, sample_family, spm
+from tests.analysis.diagnose.planted import SAMPLES, document, folder, id_of, sample_family, split_by, spm
 
 BYTE_LEVEL = SAMPLES / "byte-level.json"
 SCORED = SAMPLES / "score-based.gguf"
@@ -541,3 +541,29 @@ def test_a_space_that_has_moved_is_not_called_a_moved_word(tmp_path):
 def test_right_ids_say_what_was_put_around_the_text(tmp_path):
     model = mergescope.load(SCORED, bos=True, eos=True)
     assert "To count a text's own tokens" in mergescope.explain(model, "so", model.encode("so").tolist()).markdown()
+
+
+def test_a_contraction_that_is_cut_short(tmp_path):
+    text = "they're"
+    pattern = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+    model = tokenizers.Tokenizer(tokenizers.models.BPE())
+    model.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    trainer = tokenizers.trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False)
+    model.train_from_iterator(["they're sure it's"], trainer)
+    trained = json.loads(model.to_str())
+    program = tokenizers.Tokenizer.from_str(json.dumps(trained | split_by(pattern.replace("'re|", "'r|"))))
+    result = mergescope.explain(folder(tmp_path, trained | split_by(pattern)), text, program.encode(text).ids)
+    assert "`'re` after its first letter" in result.summary
+
+
+@pytest.mark.parametrize("joint", ["<|im_end|>", "<|im_end|> <|im_start|>"])
+def test_a_pair_that_is_joined_as_for_another_model(tmp_path, joint):
+    ends = [("<|im_start|>", id_of("<|im_start|>")), ("<|im_end|>", id_of("<|im_end|>"))]
+    model = oracle()
+    model.post_processor = processors.RobertaProcessing(*reversed(ends), add_prefix_space=False)
+    program = oracle()
+    program.post_processor = processors.TemplateProcessing(
+        single="$A", pair=f"<|im_start|> $A {joint} $B <|im_end|>", special_tokens=ends
+    )
+    path = folder(tmp_path, json.loads(model.to_str()))
+    assert codes(path, "so<|im_end|><|im_end|>it is", program.encode("so", "it is").ids) == ["pair-separator"]

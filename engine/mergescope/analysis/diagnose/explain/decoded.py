@@ -8,12 +8,12 @@ from mergescope.analysis.diagnose.explain.headline import clauses
 from mergescope.analysis.diagnose.explain.remarks import fault_in_the_files
 from mergescope.analysis.diagnose.explain.right_text import first_difference, why_right, without_special
 from mergescope.analysis.diagnose.mistakes.decoding import (
-    DecodingStyle,
     cause_in_some_tokens,
     decoding_accounts,
     repeating_cause,
     sign_of_a_shift,
 )
+from mergescope.analysis.diagnose.mistakes.decoding_style import DecodingStyle
 from mergescope.analysis.diagnose.mistakes.evidence import text_rows
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.analysis.escapes import escape
@@ -23,7 +23,7 @@ from mergescope.report import Report
 from mergescope.report.blocks import Block, Heading, Table
 from mergescope.report.prose import parting, quoted
 from mergescope.report.provenance import Provenance
-from mergescope.spec import LongestMatch
+from mergescope.spec import Kind, LongestMatch
 
 # Texts whose ids tell the ways of decoding apart.
 _TELLING_TEXTS = (" a b", "a b ", "a , b", "a\nb", "é 🦙", "unbelievably", "a  b")
@@ -118,10 +118,17 @@ def _spans_tokens(tokenizer: Tokenizer, ids: list[int], character: str) -> bool:
 def _how_to_tell(
     tokenizer: Tokenizer, likeliest: DecodingStyle, rival: DecodingStyle, causes: tuple[NamedCause, ...]
 ) -> str | None:
-    for text in _TELLING_TEXTS:
-        ids = ids_of(tokenizer, text) or []
+    for ids in _telling_ids(tokenizer):
         theirs = rival.decode(tokenizer, ids)
         ours = likeliest.decode(tokenizer, ids)
         if theirs != ours:
             return f"Or it {clauses(causes)}. Then it decodes {ids} as {quoted(theirs)}, and not as {quoted(ours)}."
     return None
+
+
+def _telling_ids(tokenizer: Tokenizer) -> Iterator[list[int]]:
+    for text in _TELLING_TEXTS:
+        yield ids_of(tokenizer, text) or []
+    # A buffer that is too small loses the longest ordinary token.
+    vocabulary = tokenizer.spec.vocabulary
+    yield [int((vocabulary.contents.lengths * (vocabulary.kinds == Kind.NORMAL)).argmax())]

@@ -11,6 +11,7 @@ from mergescope.analysis.diagnose.explain.other_text import (
     sign_of_another_vocabulary,
     spelled_texts,
 )
+from mergescope.analysis.diagnose.explain.pairs import separator_guesses
 from mergescope.analysis.diagnose.explain.prompts import ROLE_NAME, Prompts
 from mergescope.analysis.diagnose.mistakes.suspects import Account, Suspects
 from mergescope.analysis.ids import NO_ID
@@ -52,6 +53,7 @@ def _guessed_accounts(
     """Each is empty if its kind of guess does not fit."""
     tokenizer = suspects.tokenizer
     yield suspects.account_of_other_ends(text, given)
+    yield suspects.guessed_account(text, given, separator_guesses(tokenizer, body, given))
     yield suspects.guessed_account(text, given, vocabulary_guesses(tokenizer, body, given))
     may_be_a_prompt = texts.ours in texts.theirs or ROLE_NAME.search(texts.theirs)
     if sign_of_another_vocabulary(tokenizer, body, given) and not may_be_a_prompt:

@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import groupby, islice
+from itertools import islice
 
 import numpy as np
 
-from mergescope.analysis.diagnose.mistakes.evidence import token_names
+from mergescope.analysis.diagnose.explain.pairs import typed_separator
 from mergescope.analysis.diagnose.mistakes.normalizing import rewriting_steps, step_name
 from mergescope.analysis.diagnose.mistakes.variant import as_data
 from mergescope.analysis.diagnose.probes import valid_texts
@@ -31,7 +31,7 @@ def surprises(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     """Clauses about the text of a trace, the one that matters most first."""
     text = as_text(trace.data)
     yield from damage(tokenizer, trace)
-    yield from _joined_pair(tokenizer, trace)
+    yield from typed_separator(tokenizer, trace.ids[trace.causes != Cause.WRAP].tolist())
     yield from _normalizing(tokenizer, _without_raw_added_tokens(tokenizer, text, trace))
     yield from _decomposed_characters(tokenizer, text)
     yield from islice(_spaces_beside_added_tokens(tokenizer, trace), 1)
@@ -96,22 +96,6 @@ def _absent_markers(tokenizer: Tokenizer, text: str) -> Iterator[str]:
             yield f"{quoted(marker)} is no token of this vocabulary, and is split as ordinary text"
         elif tokenizer.spec.vocabulary.kinds[token_id] == Kind.NORMAL:
             yield f"{name_of(tokenizer, token_id)} is not marked as an added token, and so is split as ordinary text"
-
-
-def _joined_pair(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
-    """Programs join a query and a document by hand, with the separators of another kind of model."""
-    wrap = tokenizer.spec.wrap
-    if not wrap.after or not wrap.pair or wrap.pair_refusal:
-        return
-    empty_pair = tokenizer.encode_pair("", "").tolist()
-    separator = empty_pair[len(wrap.before) : len(empty_pair) - len(wrap.after)]
-    body = trace.ids[trace.causes != Cause.WRAP].tolist()
-    runs = [list(run) for _, run in groupby(body, empty_pair.__contains__)]
-    # A pair is a text, some separators, and another text.
-    typed = runs[1] if len(runs) == 3 else []
-    if wrap.after[-1] in typed and separator and typed != separator:
-        joint = token_names(tokenizer, separator)
-        yield f"a pair of texts is joined with {joint} in this model, and not with {token_names(tokenizer, typed)}"
 
 
 def _why_unmatched(spec: Spec, token: AddedToken, trace: Trace) -> str:

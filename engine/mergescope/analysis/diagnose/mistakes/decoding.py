@@ -1,178 +1,24 @@
 """Mistakes in turning ids back into text."""
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from mergescope.analysis.diagnose.mistakes.decoding_style import SKIPPED_KINDS, DecodingStyle
 from mergescope.analysis.diagnose.mistakes.text import CHARSETS
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
-from mergescope.formats.spelling import METASPACE, unspell
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import quoted
-from mergescope.spec import Kind
-from mergescope.strings import Strings
 
-_TIDIED = re.compile(r" ([.?!,]|n't|'(?:m|s|ve|re))")
 _EAGER_TIDYING = (" (?=[.?!,'])", "")  # A streaming decoder sees only the first character of what follows.
 _EACH_BYTE = "surrogateescape"  # Go replaces each stray byte, where Python replaces a whole unfinished character.
-STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _MOST_AT_ONCE = 3
-_LONGEST_UNFINISHED = 256  # Bytes. A longer run is broken for good, and need not be decoded again.
 _REPEAT_REACH = 8
+_SMALLEST_BUFFER = 8  # Bytes for one token's text.
 _MOST_SHIFTED_BY = 300
 _MOST_SHIFTED_IDS = 40
 _FEWEST_SHIFTED = 3
 _LONG_IDS = 2000  # For more ids, mistakes are tried only one at a time.
-_SKIPPED_KINDS = {
-    "nothing": (),
-    "special": (Kind.CONTROL, Kind.UNKNOWN),
-    "added": (Kind.CONTROL, Kind.UNKNOWN, Kind.USER_DEFINED),
-    "bytes": (Kind.BYTE,),
-}
-
-
-class _Spacing(NamedTuple):
-    before: bool = False
-    after: bool = False
-    strips_next: bool = False  # The next token loses its own leading space.
-    at_start: bool = False  # Even the first token gets a space before it, as one in a stream does.
-
-
-_ADDED_TOKEN_SPACES = {
-    "right": _Spacing(),
-    "space after": _Spacing(after=True),
-    "space before": _Spacing(before=True, strips_next=True),
-    "space around": _Spacing(before=True, after=True),
-    "one space around": _Spacing(before=True, after=True, strips_next=True),
-    "space around all": _Spacing(before=True, after=True, at_start=True),
-    "lost after": _Spacing(strips_next=True),
-}
-
-
-@dataclass(frozen=True)
-class DecodingStyle:
-    """One way to decode. The defaults are the right way."""
-
-    offset: int = 0
-    skip: Literal["nothing", "special", "added", "bytes", "repeats", "last"] = "nothing"
-    spelling: Literal[
-        "bytes", "stored", "metaspace", "later metaspace", "spaces only", "but 0xAD", "added unspelled"
-    ] = "bytes"
-    byte_tokens: Literal["bytes", "names", "latin-1"] = "bytes"
-    unknown_text: bytes | None = None
-    most_bytes: int | None = None  # Nothing is printed for a longer token.
-    by_token: str | None = None  # The `errors` with which each token is decoded by itself.
-    by_length: str | None = None  # The `errors` of a stream that sends whatever its whole text has grown by.
-    first_space: Literal["right", "kept", "lost", "each lost"] = "right"
-    taken_for_bos: int | None = None  # The token after this one loses its leading space.
-    beside_added: str = "right"  # A key of `_ADDED_TOKEN_SPACES`.
-    separator: bytes = b""
-    charset: str = "utf-8"
-    replacing: tuple[str, str] = ("", "")  # A pattern, and what takes its place in the finished text.
-    tidy: bool = False
-    strip: bool = False
-    ending: str = ""
-
-    def decode(self, tokenizer: Tokenizer, ids: Sequence[int]) -> str:
-        text = self.separator.join(self.parts(tokenizer, ids)).decode(self.charset, "replace")
-        if tokenizer.spec.decoding.strip_last_space:
-            text = text.removesuffix(" ")
-        if pattern := self.replacing[0]:
-            text = re.sub(pattern, self.replacing[1], text)
-        if self.tidy:
-            text = _TIDIED.sub(r"\1", text.replace(" ' ", "'"))
-        return (text.strip() if self.strip else text) + self.ending
-
-    def parts(self, tokenizer: Tokenizer, ids: Sequence[int]) -> list[bytes]:
-        """What is printed for each id that is not skipped."""
-        ids = self._kept(tokenizer, [(i + self.offset) % tokenizer.vocab_size for i in ids])
-        part_of = {i: self._part(tokenizer, i) for i in set(ids)}
-        if self.by_token:
-            texts = {i: part.decode("utf-8", self.by_token) for i, part in part_of.items()}
-            part_of = {i: STRAY_BYTE.sub("\ufffd", text).encode() for i, text in texts.items()}
-        parts = [part_of[i] for i in ids]
-        if self.by_length:
-            parts = list(_growth(parts, self.by_length))
-        self._strip_spaces(tokenizer, ids, parts)
-        if self.beside_added != "right":
-            self._space_added_tokens(tokenizer, ids, parts)
-        return parts
-
-    def _kept(self, tokenizer: Tokenizer, ids: list[int]) -> list[int]:
-        if self.skip == "repeats":
-            return [i for i, _ in groupby(ids)]
-        if self.skip == "last":
-            return ids[:-1]
-        kinds = tokenizer.spec.vocabulary.kinds
-        return [i for i in ids if kinds[i] not in _SKIPPED_KINDS[self.skip]]
-
-    def _part(self, tokenizer: Tokenizer, token_id: int) -> bytes:
-        vocabulary = tokenizer.spec.vocabulary
-        stored = vocabulary.spellings[token_id]
-        content = vocabulary.contents[token_id]
-        kind = vocabulary.kinds[token_id]
-        if self.most_bytes and len(content) > self.most_bytes:
-            return b""
-        if kind == Kind.BYTE:
-            return {"bytes": content, "names": stored, "latin-1": content.decode("latin-1").encode()}[self.byte_tokens]
-        if self.unknown_text is not None and token_id == tokenizer.spec.roles.get("unk"):
-            return self.unknown_text
-        match self.spelling:
-            case "stored":
-                return stored
-            case "metaspace":
-                return stored.replace(b" ", METASPACE.encode())
-            case "later metaspace":
-                return stored.replace(b" ", METASPACE.encode()).replace(METASPACE.encode(), b" ", 1)
-            case "spaces only":
-                return stored.replace("Ġ".encode(), b" ").replace("Ċ".encode(), b"\n")
-            case "but 0xAD" if "Ń".encode() in stored:
-                return content.replace(b"\xad", "Ń".encode())
-            case "added unspelled" if kind in _SKIPPED_KINDS["added"]:
-                return unspell(Strings.of([stored]))[0] or content
-        return content
-
-    def _strip_spaces(self, tokenizer: Tokenizer, ids: Sequence[int], parts: list[bytes]) -> None:
-        spec = tokenizer.spec
-        leading = {*spec.wrap.before, spec.roles.get("bos"), spec.roles.get("cls")}
-        places = [at for at, token in enumerate(ids) if token not in leading]
-        for at in range(1, len(ids)):
-            if ids[at - 1] == self.taken_for_bos:
-                parts[at] = parts[at].removeprefix(b" ")
-        if self.first_space == "kept" or (self.first_space == "right" and not spec.decoding.strip_first_space):
-            return
-        for at in places if self.first_space == "each lost" else places[:1]:
-            if parts[at] != self.unknown_text:
-                parts[at] = parts[at].removeprefix(b" ")
-
-    def _space_added_tokens(self, tokenizer: Tokenizer, ids: Sequence[int], parts: list[bytes]) -> None:
-        kinds = tokenizer.spec.vocabulary.kinds
-        is_added = [kinds[i] in _SKIPPED_KINDS["added"] for i in ids]
-        spacing = _ADDED_TOKEN_SPACES[self.beside_added]
-        for at in range(1, len(ids)):
-            if is_added[at - 1] and spacing.strips_next:
-                parts[at] = parts[at].removeprefix(b" ")
-            if (is_added[at - 1] and spacing.after) or (is_added[at] and spacing.before):
-                parts[at] = b" " + parts[at]
-        if spacing.at_start and any(is_added[:1]):
-            parts[0] = b" " + parts[0]
-
-
-def _growth(parts: list[bytes], errors: str) -> Iterator[bytes]:
-    """For each part, the characters past those already sent. A U+FFFD that was sent early takes another's place."""
-    unfinished = b""
-    sent = 0
-    for part in parts:
-        unfinished += part
-        text = STRAY_BYTE.sub("\ufffd", unfinished.decode("utf-8", errors))
-        yield text[sent:].encode()
-        sent = max(sent, len(text))
-        if not text.endswith("\ufffd") or len(unfinished) > _LONGEST_UNFINISHED:
-            unfinished = b""
-            sent -= len(text)
 
 
 class DecodingMistake(NamedTuple):
@@ -197,7 +43,7 @@ _ADVICE = {
     "added-token-spaces": "Print an added token as it is. In transformers, see `spaces_between_special_tokens`.",
     "lost-space": "Drop no space but the dummy one, if the tokenizer adds it. In a stream, decode all the ids so far, "
     "and send what is new.",
-    "special-skipped": "Pass `skip_special_tokens=False` to see them.",
+    "special-skipped": "To see them, pass `skip_special_tokens=False`, or `--special` to llama.cpp.",
     "tokens-skipped": "Print every token that is not a special one, and at the end whatever was held back.",
     "unknown-token": "The text was lost in encoding, where the tokenizer had no token for it.",
     "added-token-garbled": "An added token is stored as plain text, and not in GPT-2's alphabet.",
@@ -243,12 +89,6 @@ _ROWS: list[tuple[str, str, str, Any]] = [
     ("lost-space", "dropped the space after id 1, as llama2.c does since that is Llama 2's BOS", "taken_for_bos", 1),
     ("lost-space", "dropped one space too many at the start", "replacing", (r"\A ", "")),
     ("lost-space", "cut the first character off, as if it were the dummy space", "replacing", (r"(?s)\A.", "")),
-    (
-        "tokens-skipped",
-        "printed nothing for tokens of over 32 bytes, as if its buffer were that small",
-        "most_bytes",
-        32,
-    ),
     ("lost-space", "trimmed the text", "strip", True),
     ("lost-space", "collapsed each run of spaces into one", "replacing", (" {2,}", " ")),
     ("special-skipped", "left out the special tokens", "skip", "special"),
@@ -287,30 +127,53 @@ def decoding_accounts(tokenizer: Tokenizer, examples: Sequence[tuple[Sequence[in
     """The smallest sets of mistakes that turn each example's ids into its text, the likeliest first."""
     is_long = sum(len(ids) for ids, _ in examples) > _LONG_IDS
     printed = [text for _, text in examples]
+    mistakes = [*_MISTAKES, *_small_buffer(tokenizer, examples)]
+
+    def style_of(places: tuple[int, ...]) -> DecodingStyle:
+        return _style(mistakes[at] for at in places)
 
     def outcome(places: tuple[int, ...]) -> list[str]:
-        style = _style(places)
+        style = style_of(places)
         return [style.decode(tokenizer, ids) for ids, _ in examples]
 
     # Where no mark is to be seen, the same text comes more simply from lost spaces.
     has_marks = any("##" in text or "</w>" in text or not text.isascii() for text in printed)
 
     def is_far_fetched(places: tuple[int, ...]) -> bool:
-        return not has_marks and any(_MISTAKES[at].cause.code == "marks-left-in" for at in places)
+        return not has_marks and any(mistakes[at].cause.code == "marks-left-in" for at in places)
 
-    # A set is a tuple of places in `_MISTAKES`. It grows only by a mistake that changes what it prints.
+    # A set is a tuple of places in `mistakes`. It grows only by a mistake that changes what it prints.
     outcomes: dict[tuple[int, ...], list[str]] = {(): outcome(())}
     for _ in range(1 if is_long else _MOST_AT_ONCE):
         grown: dict[tuple[int, ...], list[str]] = {}
         for places, before in outcomes.items():
-            for larger in _with_one_more(places):
+            for larger in _with_one_more(mistakes, places):
                 if larger not in grown and (after := outcome(larger)) != before:
                     grown[larger] = after
         outcomes = grown
         if found := sorted(places for places, texts in outcomes.items() if texts == printed):
             found.sort(key=is_far_fetched)
-            return [DecodingAccount(tuple(_MISTAKES[at].cause for at in places), _style(places)) for places in found]
+            return [DecodingAccount(tuple(mistakes[at].cause for at in places), style_of(places)) for places in found]
     return []
+
+
+def _small_buffer(tokenizer: Tokenizer, examples: Sequence[tuple[Sequence[int], str]]) -> Iterator[DecodingMistake]:
+    """The mistake of losing each token that is longer than any that was printed, if there are such tokens."""
+    vocabulary = tokenizer.spec.vocabulary
+    longest_printed = _SMALLEST_BUFFER - 1
+    lengths = set()
+    for ids, text in examples:
+        data = text.encode(errors="replace")
+        for token_id in set(ids):
+            content = vocabulary.contents[token_id]
+            if len(content) > longest_printed and content.removeprefix(b" ") in data:
+                longest_printed = len(content)
+            elif vocabulary.kinds[token_id] not in SKIPPED_KINDS["special"]:
+                lengths.add(len(content))
+    if lost := [length for length in lengths if length > longest_printed]:
+        clause = f"printed nothing for tokens of {min(lost)} bytes or more, as if its buffer were too small"
+        advice = "Let the buffer for a token's text grow to the size that the token needs."
+        yield DecodingMistake(NamedCause("tokens-skipped", "decode", clause, advice), "most_bytes", min(lost) - 1)
 
 
 def cause_in_some_tokens(tokenizer: Tokenizer, ids: Sequence[int], printed: str) -> NamedCause | None:
@@ -318,8 +181,7 @@ def cause_in_some_tokens(tokenizer: Tokenizer, ids: Sequence[int], printed: str)
     data = printed.encode()
     right = DecodingStyle().parts(tokenizer, ids)
     for code, clause in _IN_SOME_TOKENS.items():
-        places = [at for at, mistake in enumerate(_MISTAKES) if mistake.cause.code == code]
-        wrong = [_style((at,)).parts(tokenizer, ids) for at in places]
+        wrong = [_style([mistake]).parts(tokenizer, ids) for mistake in _MISTAKES if mistake.cause.code == code]
         if code == "token-by-token":
             # A stream that has printed U+FFFD for half a character may take the other half for nothing new.
             wrong.append([part if part == alone else b"" for part, alone in zip(right, wrong[0], strict=True)])
@@ -374,12 +236,12 @@ def repeating_cause(right: str, printed: str) -> NamedCause | None:
     return NamedCause("repeated-text", "decode", clause, advice)
 
 
-def _style(places: tuple[int, ...]) -> DecodingStyle:
-    return DecodingStyle(**{_MISTAKES[at].field: _MISTAKES[at].value for at in places})
+def _style(mistakes: Iterable[DecodingMistake]) -> DecodingStyle:
+    return DecodingStyle(**{mistake.field: mistake.value for mistake in mistakes})
 
 
-def _with_one_more(places: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-    taken = {_MISTAKES[at].field for at in places}
-    for at, mistake in enumerate(_MISTAKES):
+def _with_one_more(mistakes: list[DecodingMistake], places: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    taken = {mistakes[at].field for at in places}
+    for at, mistake in enumerate(mistakes):
         if mistake.field not in taken:
             yield tuple(sorted((*places, at)))

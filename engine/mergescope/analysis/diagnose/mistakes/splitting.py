@@ -170,6 +170,9 @@ def _pattern_edits(splits: list[Split]) -> Iterator[tuple[MistakeKind, str, Sour
         "matched contractions with a curly apostrophe too": "['’](?:s|t|re|ve|m|ll|d)",
     }.items():
         yield _CONTRACTIONS, clause, partial(_substitute_matches, _CONTRACTION_LIST, contractions)
+    for ending in ("re", "ve", "ll"):
+        clause = f"ended the contraction `'{ending}` after its first letter"
+        yield _CONTRACTIONS, clause, partial(_with_short_contraction, ending)
     for clause, count in {
         "kept each run of digits whole": "+",
         "split numbers into single digits": "",
@@ -265,6 +268,16 @@ def _substituting(old: str, new: str) -> SourceEdit:
 
 def _substitute_matches(old: re.Pattern[str], new: str, source: str) -> str:
     return old.sub(lambda _: new, source)
+
+
+def _with_short_contraction(ending: str, source: str) -> str:
+    contractions = _LOWERCASE_CONTRACTIONS.replace(ending, ending[0])
+
+    def rewrite(rule: re.Match[str]) -> str:
+        ignores_case = "?i:" in rule[0] or "[sS]" in rule[0]
+        return f"(?i:{contractions})" if ignores_case else f"(?:{contractions})"
+
+    return _CONTRACTION_LIST.sub(rewrite, source)
 
 
 def _without_branch(branch: str, source: str) -> str:
