@@ -141,17 +141,28 @@ def _missing(subject: Subject, role: str, token_id: int, family: str) -> Finding
         repair = f"Make the `post_processor` of tokenizer.json add it, and set `add_{role}_token` to true."
     if subject.template and not subject.gguf:
         repair += " transformers adds nothing to a chat, so start the template with `{{ bos_token }}` too."
+    outcome = "so results get worse with no warning"
+    if role == "bos" and _may_be_tuned_without_bos(subject):
+        outcome = "which is right only if this ChatML fine-tune was trained without it"
+        repair = f"{repair} Do so only if the fine-tune was trained with BOS."
+        edits = ()
     return Finding(
         f"{role}-missing",
         "warning",
         f"{role.upper()} is not added by every program" if is_asked_for else f"{role.upper()} is never added",
         f"This is the vocabulary of {family}, whose models were trained with {name_of(tokenizer, token_id)} {place} "
-        f"every text. {nobody}, so results get worse with no warning.",
+        f"every text. {nobody}, {outcome}.",
         repair,
         {"family": family, role: token_id, "ids": ids},
         ((f"`{_EXAMPLE}` is now", chips_of(tokenizer, ids)),) if ids else (),
         edits,
     )
+
+
+def _may_be_tuned_without_bos(subject: Subject) -> bool:
+    """Some fine-tunes take up ChatML, which has no BOS, and turn their base model's BOS off on purpose."""
+    setting = subject.key("add_bos_token") if subject.gguf else subject.json.tokenizer_config.get("add_bos_token")
+    return setting is False and (subject.conversations.prompt or "").startswith("<|im_start|>")
 
 
 def _bos_is_text(subject: Subject) -> Iterator[Finding]:
