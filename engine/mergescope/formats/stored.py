@@ -12,6 +12,7 @@ from mergescope.spec import Refusal, Spec, Stored
 JsonObject = Mapping[str, Any]
 # The keys of config.json under which a model that also sees or hears keeps the settings of its text part.
 TEXT_PARTS = ("text_config", "llm_config", "decoder")
+_AUDIO_WRITERS = ("musicgen", "musicgen_melody", "parler_tts", "csm", "dia", "bark")
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,3 +141,8 @@ def stored_json(spec: Spec) -> StoredJson:
 def token_text(token: Any) -> Any:
     """A config gives a token as its text, or as an object with the text under "content"."""
     return token.get("content") if isinstance(token, dict) else token
+
+
+def writes_audio(config: JsonObject) -> bool:
+    """Whether config.json is that of a model whose `vocab_size` and special ids are an audio codec's, not a text's."""
+    return config.get("model_type") in _AUDIO_WRITERS

@@ -372,7 +372,7 @@ def test_a_model_that_writes_captions_keeps_its_newline_as_a_stop(tmp_path):
 
 def test_a_chatml_fine_tune_that_turned_bos_off_keeps_it_off(tmp_path, monkeypatch):
     sample_family(monkeypatch, pres=(bpe()["pre"],), bos="<|endoftext|>")
-    as_folder = chat_folder(tmp_path / "a", config={"bos_token": "<|endoftext|>", "add_bos_token": False})
+    as_folder = chat_folder(tmp_path / "a", config={"bos_token": "<|endoftext|>"})
     as_gguf = write(tmp_path / "a.gguf", bpe() | {"bos_token_id": END_OF_TEXT, "add_bos_token": False})
     for tuned in as_folder, as_gguf:
         assert "was trained without it" in loud(tuned)["bos-missing"].message

@@ -10,7 +10,7 @@ from mergescope.errors import MergescopeError
 from mergescope.formats.files import File, MemoryFile, check_limit, for_keeping, read_json, read_text
 from mergescope.formats.folders import SIDE_NAMES, TEMPLATE_FOLDER, is_side_file
 from mergescope.formats.json_nodes import Node
-from mergescope.formats.stored import TEXT_PARTS, stored_json
+from mergescope.formats.stored import TEXT_PARTS, stored_json, writes_audio
 from mergescope.kernels.tables.index import Index
 from mergescope.spec import AddedToken, Spec
 
@@ -103,7 +103,7 @@ class SideConfigs:
             return spec
         roles = self._roles(spec, spellings)
         eos = [roles["eos"]] if "eos" in roles else []
-        rows = self._model_setting("vocab_size")
+        rows = self._model_setting("text_vocab_size" if self._writes_audio() else "vocab_size")
         passed_over = [f"{reason} It was passed over." for reason in self.unreadable.values()]
         about = replace(
             spec.about,
@@ -173,7 +173,12 @@ class SideConfigs:
         parts = [*(config.get(part) for part in TEXT_PARTS), config]
         return next((part[key] for part in parts if isinstance(part, dict) and part.get(key) is not None), None)
 
+    def _writes_audio(self) -> bool:
+        return writes_audio(self.stored.get("config.json", {}))
+
     def _ids(self, key: str) -> list[int]:
+        if self._writes_audio():
+            return []
         # The model's own ids count only where there is no generation_config.json to overrule them.
         value = self._get("generation_config.json", key)
         value = self._model_setting(key) if value is None else value

@@ -171,7 +171,7 @@ def test_tokenizers_agrees_that_a_normalized_token_is_missed_and_that_the_copy_f
 
 def test_tokenizers_adds_bos_with_the_repaired_post_processor(tmp_path, monkeypatch):
     sample_family(monkeypatch, pres=("gpt-2",), bos="<|endoftext|>")
-    path = chat_folder(tmp_path / "a")
+    path = folder(tmp_path / "a")
     assert list(loud(path)) == ["bos-missing"]
     mergescope.fix(path, tmp_path / "out")
     oracle = tokenizers.Tokenizer.from_file(str(tmp_path / "out/tokenizer.json"))

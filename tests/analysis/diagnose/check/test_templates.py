@@ -170,7 +170,8 @@ def test_a_template_that_needs_a_token_which_is_not_set(tmp_path):
 )
 def test_bos_in_a_chat(tmp_path, monkeypatch, code, words, template):
     sample_family(monkeypatch, pres=("gpt-2",), bos="<|endoftext|>")
-    mergescope.fix(chat_folder(tmp_path / "a", config={"bos_token": "<|endoftext|>"}), tmp_path / "b")
+    base = chat_folder(tmp_path / "a", config={"bos_token": "<|endoftext|>", "chat_template": None})
+    mergescope.fix(base, tmp_path / "b")
     file = tmp_path / "b/tokenizer_config.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"chat_template": template}))
     assert words in loud(tmp_path / "b")[code].title

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from mergescope.formats.gguf.tokens import END_TEXTS
-from mergescope.formats.stored import TEXT_PARTS, JsonObject, StoredJson, stored_gguf, stored_json
+from mergescope.formats.stored import TEXT_PARTS, JsonObject, StoredJson, stored_gguf, stored_json, writes_audio
 from mergescope.pipeline.tokenizer import Tokenizer
 
 # "declared" stands for any program that stops at just the ids that the file declares, and guesses none by name.
@@ -47,6 +47,8 @@ def stop_ids(tokenizer: Tokenizer) -> dict[StoppingProgram, frozenset[int]]:
         return {"llama.cpp": frozenset(gguf.end_of_generation), "declared": declared}
     eos = frozenset([spec.roles["eos"]] if "eos" in spec.roles else [])
     stored = stored_json(spec)
+    if writes_audio(stored.config):
+        return {}
     configured = class_stops(stored)
     if configures_stops(stored):
         configured = ids_in(model_configs(stored)[stop_file(stored)], "eos")
@@ -95,7 +97,12 @@ def configured_ids(stored: StoredJson, role: str) -> ConfiguredIds | None:
 
 
 def model_configs(stored: StoredJson) -> dict[str, JsonObject]:
-    """Return the settings of generation_config.json, which overrule those of config.json, and then those."""
+    """Return the settings of generation_config.json, which overrule those of config.json, and then those.
+
+    Both are empty for a model that writes audio, since its settings are not about this vocabulary.
+    """
+    if writes_audio(stored.config):
+        return {GENERATION_CONFIG: {}, "config.json": {}}
     config = dict(stored.config)
     for part in TEXT_PARTS:
         if isinstance(inner := stored.config.get(part), dict):

@@ -21,7 +21,7 @@ from mergescope.analysis.inputs import as_text
 from mergescope.formats.families import Family, family_resembling
 from mergescope.formats.files import LocalFile, read_json
 from mergescope.formats.gguf.keys import PREFIX
-from mergescope.formats.stored import stored_gguf, stored_json
+from mergescope.formats.stored import stored_gguf, stored_json, writes_audio
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import ByteAlphabet, Kind, LongestMatch
 
@@ -32,7 +32,15 @@ PROCESSOR_TEMPLATE = "chat_template.json"
 
 JINJA_COMMENT = re.compile(r"\{#.*?(?:#\}|\Z)", re.DOTALL)
 _OTHER_ARCHITECTURE = re.compile("bert|bart|t5|whisper|clip|siglip|marian|m2m|wav2vec|encoder|mpnet|electra")
-_LONGEST_MODULE_LIST = 1 << 16
+# Older converters stored no sign of an embedding model but its name, and the EOS that it appends.
+_EMBEDDER_NAME = re.compile(r"(?i)embed|rerank|\b(e5|gte|bge)\b")
+_READING_TASK = re.compile(rb'"task_type"\s*:\s*"(FEATURE_EXTRACTION|SEQ_CLS|TOKEN_CLS|QUESTION_ANS)"')
+_LONGEST_SIDE_FILE = 1 << 16
+# Models such as Phi-3, SmolLM3 and Nemotron borrow a family's vocabulary, and were trained without its BOS.
+_ARCHITECTURES_WITH_BOS = (
+    *("llama", "mistral", "mixtral", "ministral", "gemma", "deepseek", "command-r", "cohere"),
+    *("bert", "distilbert", "xlm-roberta", "t5"),
+)
 _DECODER_CLASSES = ("CausalLM", "LMHeadModel")
 # For each role, the texts that its token usually has.
 _USUAL_TEXTS = {
@@ -119,12 +127,10 @@ class Subject:
     @cached_property
     def continues_text(self) -> bool:
         """Whether the files show a model that goes on from its prompt, unlike an embedding model or a translator."""
-        if self.gguf:
-            is_encoder = "bert" in self.architecture or self.key("attention.causal", f"{self.architecture}.") is False
-            pools = self.key("pooling_type", f"{self.architecture}.") in (1, 2, 3, 4)
-            return self.gguf.model not in ("bert", "t5") and not is_encoder and not pools
-        if self.json.config.get("is_encoder_decoder") or self.is_sentence_model:
+        if self.writes_no_text or self.json.config.get("is_encoder_decoder"):
             return False
+        if self.gguf:
+            return self.gguf.model not in ("bert", "t5") and "bert" not in self.architecture
         classes = self._model_classes()
         if any(name.endswith(_DECODER_CLASSES) for name in classes):
             return True
@@ -137,7 +143,7 @@ class Subject:
         """Whether stop tokens can matter. Configs of models that never generate often hold meaningless ids."""
         if self.gguf:
             return self.continues_text or self.architecture == "t5"
-        if self.is_sentence_model:
+        if self.writes_no_text:
             return False
         classes = self._model_classes()
         generating = any(name.endswith((*_DECODER_CLASSES, "Generation", "EncoderDecoderModel")) for name in classes)
@@ -146,11 +152,35 @@ class Subject:
         return not classes and self.tokenizer.token_to_id("[CLS]") is None
 
     @cached_property
+    def writes_no_text(self) -> bool:
+        """Whether a setting shows that a language model has been put to another use, such as embedding texts."""
+        if self.gguf:
+            prefix = f"{self.architecture}."
+            if self.key("attention.causal", prefix) is False or self.key("pooling_type", prefix) in (1, 2, 3, 4):
+                return True
+            is_named = self.spec.wrap.after and _EMBEDDER_NAME.search(str(self.key("name", "general.")))
+            return bool(is_named) or "embed" in self.architecture
+        config = self.json.config
+        sees_ahead = config.get("is_causal") is False or config.get("use_bidirectional_attention") is True
+        has_reading_adapter = bool(_READING_TASK.search(self._side_file("adapter_config.json")))
+        return sees_ahead or has_reading_adapter or self.is_sentence_model or writes_audio(config)
+
+    @cached_property
+    def borrows_vocabulary(self) -> bool:
+        """Whether the architecture may have been trained on a family's vocabulary without that family's BOS."""
+        return bool(self.architecture) and not self.architecture.startswith(_ARCHITECTURES_WITH_BOS)
+
+    @cached_property
     def is_sentence_model(self) -> bool:
         """sentence-transformers makes an embedding model of any architecture, by a pooling step in this file."""
-        if not self.folder or not (self.folder / "modules.json").is_file():
-            return False
-        return b"Pooling" in LocalFile(self.folder / "modules.json").read(0, _LONGEST_MODULE_LIST)
+        return b"Pooling" in self._side_file("modules.json")
+
+    def _side_file(self, name: str) -> bytes:
+        """The start of a file that lies beside a tokenizer's configs on this computer. Empty if there is none."""
+        path = self.spec.about.path
+        if self.gguf or not path or not (file := Path(path).with_name(name)).is_file():
+            return b""
+        return LocalFile(file).read(0, _LONGEST_SIDE_FILE)
 
     def _model_classes(self) -> list[str]:
         classes = self.model_config.get("architectures")

@@ -133,10 +133,11 @@ def _refuse_new_faults(original: Tokenizer, after: Checkup, reference: Tokenizer
     before = check(original)
     old_errors = {(finding.code, finding.title) for finding in before.errors}
     old_codes = accepted | {finding.code for finding in before.findings if finding.severity != "note"}
+    # An error, or a setting that rules out encoding, may have kept a warning of the original from being found.
+    was_fully_checked = not before.errors and not original.refusal
     for finding in after.findings:
         is_new_error = finding.severity == "error" and (finding.code, finding.title) not in old_errors
-        # An error may have kept a warning of the original from being found.
-        is_new_warning = finding.severity == "warning" and finding.code not in old_codes and not before.errors
+        is_new_warning = finding.severity == "warning" and finding.code not in old_codes and was_fully_checked
         if is_new_error or is_new_warning:
             advice = f" Check {reference.name}, which may have this fault itself." if reference and is_new_error else ""
             raise MergescopeError(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from mergescope.analysis.diagnose.check.faults.chat.template import invalid_template
-from mergescope.analysis.diagnose.check.findings import Finding
+from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.diagnose.conversation import (
     ANSWER,
@@ -43,11 +43,15 @@ _DEPARTURES = (
     (r"<start_of_turn>assistant", "In Gemma's format, the assistant's role is called `model`"),
     (r"<end_of_turn>(| +|\n\n+)<start_of_turn>", "In Gemma's format, one newline stands between two turns"),
 )  # fmt: skip
+_RERANKER_ROLE = re.compile(r"[\"'](query|document)[\"']")
 _TURN_MARKERS = {"<|im_start|>": "<|im_end|>", "<start_of_turn>": "<end_of_turn>", "<|start_header_id|>": "<|eot_id|>"}
 
 
 def wrong_turns(subject: Subject) -> Iterator[Finding]:
     """At most one warning, since one slip in a template usually shows in several ways."""
+    ignores_chats = QUESTION not in "".join(subject.conversations.texts)
+    if ignores_chats and len(set(_RERANKER_ROLE.findall(subject.template))) == 2:
+        raise CannotExamine("the template is a reranker's, which takes a query and a document in place of a chat")
     searches = (_lost_messages, _stray_text, _unopened_answer, _same_roles, _other_opening, _unbalanced, _departures)
     for search in searches:
         for finding in search(subject):

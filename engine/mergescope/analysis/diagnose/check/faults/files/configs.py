@@ -115,6 +115,8 @@ def _findings(file: str, settings: Iterator[_BadSetting], severity: Severity, ou
             setting.repair,
             {"file": file, "paths": [list(path) for path, _ in setting.changes[:MOST_LISTED]]},
             edits=tuple(SetJson(file, path, value, "The setting was invalid.") for path, value in setting.changes),
+            # Where generation stops can be judged only once these are ids.
+            symptoms=("stop-token",) if setting.key == "eos_token_id" and setting.changes else (),
         )
 
 

@@ -11,11 +11,6 @@ from mergescope.formats.families import Family
 from mergescope.formats.huggingface.post_processor import template_processing
 from mergescope.spec import Wrap
 
-# Models such as Phi-3, SmolLM3 and Nemotron borrow a family's vocabulary, and were trained without its BOS.
-_ARCHITECTURES_WITH_BOS = (
-    *("llama", "mistral", "mixtral", "ministral", "gemma", "deepseek", "command-r", "cohere"),
-    *("bert", "distilbert", "xlm-roberta", "t5"),
-)
 _POOL_LAST_TOKEN = 3  # A value of a GGUF's `pooling_type`.
 _EXAMPLE = "Hello"
 
@@ -23,6 +18,7 @@ _EXAMPLE = "Hello"
 def missing_ends(subject: Subject) -> Iterator[Finding]:
     """BOS or EOS is left out, or is another token, in a family whose models need it."""
     yield from _bos_is_text(subject)
+    yield from _end_as_bos(subject)
     # A bare SentencePiece or tiktoken file leaves BOS to the caller.
     if not (subject.gguf or subject.has_tokenizer_json or subject.json.tokenizer_config):
         return
@@ -31,7 +27,7 @@ def missing_ends(subject: Subject) -> Iterator[Finding]:
         yield from _missing_cls(subject)
         raise CannotExamine("mergescope does not know whether this vocabulary's models need them")
     yield from _needless_bos(subject, family)
-    if subject.architecture and not subject.architecture.startswith(_ARCHITECTURES_WITH_BOS):
+    if subject.borrows_vocabulary:
         return
     if family.bos and not subject.architecture and subject.json.tokenizer_config.get("bos_token", "") is None:
         # SmolLM3, for one, was trained anew on Llama 3's vocabulary, without its BOS.
@@ -39,11 +35,11 @@ def missing_ends(subject: Subject) -> Iterator[Finding]:
     bos = subject.tokenizer.token_to_id(family.bos) if family.bos else None
     eos = subject.tokenizer.token_to_id(family.eos) if family.eos else None
     wrap = subject.spec.wrap
-    if bos is not None and bos not in wrap.before and not _template_starts_with(subject, bos):
-        if not wrap.before:
-            yield _missing(subject, "bos", bos, family.name)
-        elif not subject.is_ordinary_text(wrap.before[0]):
+    if bos is not None and wrap.before and bos not in wrap.before:
+        if not subject.is_ordinary_text(wrap.before[0]):
             yield _wrong_bos(subject, bos, f"models of the {family.name} family were trained with")
+    elif bos is not None and not wrap.before and not _template_starts_with(subject, bos):
+        yield _missing(subject, "bos", bos, family.name)
     elif bos is not None and subject.conversations.prompt is not None:
         yield from _bos_from_one_side(subject, bos, family)
     if eos is not None and not wrap.after:
@@ -80,15 +76,16 @@ def _needless_bos(subject: Subject, family: Family) -> Iterator[Finding]:
     wrap = subject.spec.wrap
     if not wrap.before or subject.tokenizer.token_to_id(family.never_first or "") != wrap.before[0]:
         return
+    edits = tuple(wrap_edits(subject, (), wrap.after, f"{family.name} has no BOS."))
     yield Finding(
         "bos-wrong",
         "warning",
         "A BOS is added for a model that has none",
         f"{name_of(subject.tokenizer, wrap.before[0])} is put before every text, but models of the {family.name} "
         "family were trained with nothing there. To them it ends a document.",
-        "Turn `add_bos_token` off.",
+        "Turn `add_bos_token` off, unless this fine-tune was trained with it.",
         {"bos": wrap.before[0], "right_bos": None},
-        edits=tuple(wrap_edits(subject, (), wrap.after, f"{family.name} has no BOS.")),
+        edits=() if _is_put_to_another_use(subject) else edits,
     )
 
 
@@ -142,8 +139,8 @@ def _missing(subject: Subject, role: str, token_id: int, family: str) -> Finding
     if subject.template and not subject.gguf:
         repair += " transformers adds nothing to a chat, so start the template with `{{ bos_token }}` too."
     outcome = "so results get worse with no warning"
-    if role == "bos" and _may_be_tuned_without_bos(subject):
-        outcome = "which is right only if this ChatML fine-tune was trained without it"
+    if role == "bos" and (_is_put_to_another_use(subject) or _has_chatml(subject)):
+        outcome = "which is right only if this fine-tune was trained without it"
         repair = f"{repair} Do so only if the fine-tune was trained with BOS."
         edits = ()
     return Finding(
@@ -159,10 +156,25 @@ def _missing(subject: Subject, role: str, token_id: int, family: str) -> Finding
     )
 
 
-def _may_be_tuned_without_bos(subject: Subject) -> bool:
-    """Some fine-tunes take up ChatML, which has no BOS, and turn their base model's BOS off on purpose."""
-    setting = subject.key("add_bos_token") if subject.gguf else subject.json.tokenizer_config.get("add_bos_token")
-    return setting is False and (subject.conversations.prompt or "").startswith("<|im_start|>")
+def _has_chatml(subject: Subject) -> bool:
+    """Some fine-tunes take up ChatML, which has no BOS, and leave their base model's BOS out on purpose."""
+    return (subject.conversations.prompt or "").startswith("<|im_start|>")
+
+
+def _is_put_to_another_use(subject: Subject) -> bool:
+    """A classifier or an embedder that is built on a language model learns whatever start its own files gave it."""
+    is_of_an_encoder = subject.family is not None and subject.family.eos is not None
+    is_shown = subject.writes_no_text or (bool(subject.architecture) and not subject.continues_text)
+    return is_shown and not is_of_an_encoder
+
+
+def _end_as_bos(subject: Subject) -> Iterator[Finding]:
+    """DeepSeek's distilled models have these two tokens in another family's vocabulary."""
+    start = subject.added_ids.get("<｜begin▁of▁sentence｜>")
+    end = subject.added_ids.get("<｜end▁of▁sentence｜>")
+    is_judged_by_family = subject.family and subject.family.bos in subject.added_ids
+    if start is not None and subject.spec.wrap.before == (end,) and not is_judged_by_family:
+        yield _wrong_bos(subject, start, "this vocabulary's BOS is")
 
 
 def _bos_is_text(subject: Subject) -> Iterator[Finding]:
@@ -175,26 +187,40 @@ def _bos_is_text(subject: Subject) -> Iterator[Finding]:
 
 def _wrong_bos(subject: Subject, right: int | None, expectation: str) -> Finding:
     tokenizer = subject.tokenizer
-    wrong = subject.spec.wrap.before[0]
+    family = subject.family
+    wrap = subject.spec.wrap
+    wrong = wrap.before[0]
     is_text = subject.is_ordinary_text(wrong)
     message = f"{name_of(tokenizer, wrong)} is put before every text, but "
     message += "it is ordinary text." if right is None else f"{expectation} {name_of(tokenizer, right)}."
-    edits: tuple[Edit, ...] = ()
+    outcome = "Every prompt starts with a token that the model does not expect there."
     repair = "Set BOS to the token that the model was trained with, or turn `add_bos_token` off if it had none."
-    # A fine-tune may have been trained with its own marker as BOS.
-    is_own_marker = not is_text and _template_starts_with(subject, wrong) and not subject.template_writes("bos")
-    if right is not None and not is_own_marker:
+    edits: tuple[Edit, ...] = ()
+    if not is_text and _is_own_bos(subject, wrong):
+        outcome = "That is right only if this fine-tune was trained with a BOS of its own."
+    elif right is not None:
         repair = f"Make {name_of(tokenizer, right)} BOS."
-        edits = tuple(wrap_edits(subject, (right,), subject.spec.wrap.after, "It is this vocabulary's BOS."))
+        edits = tuple(wrap_edits(subject, (right,), wrap.after, "It is this vocabulary's BOS."))
+    elif family and family.never_first in subject.added_ids:
+        repair = "Turn `add_bos_token` off."
+        edits = tuple(wrap_edits(subject, (), wrap.after, f"{family.name} has no BOS."))
     return Finding(
         "bos-wrong",
         "error" if is_text else "warning",
         "The wrong token is added as BOS",
-        f"{message} Every prompt starts with a token that the model does not expect there.",
+        f"{message} {outcome}",
         repair,
         {"bos": wrong, "right_bos": right},
         edits=edits,
     )
+
+
+def _is_own_bos(subject: Subject, token_id: int) -> bool:
+    """Whether a fine-tune seems to have chosen this BOS: it added the token, or its template starts with it."""
+    is_appended = subject.family is not None and 0 < subject.family.rows <= token_id
+    if is_appended and token_id not in subject.spec.about.stop_ids:
+        return True
+    return _template_starts_with(subject, token_id) and not subject.template_writes("bos")
 
 
 def appended_eos(subject: Subject) -> Iterator[Finding]:

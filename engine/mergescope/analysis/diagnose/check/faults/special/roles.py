@@ -10,6 +10,7 @@ from mergescope.analysis.diagnose.check.stop_ids import configured_ids, ids_in, 
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENS_MAP, Subject
 from mergescope.analysis.inputs import name_of
 from mergescope.formats.gguf.keys import PREFIX
+from mergescope.formats.gguf.tokens import ROLE_KEYS
 from mergescope.formats.stored import JsonObject, token_text
 from mergescope.report.prose import listed, quoted
 
@@ -170,7 +171,7 @@ def _is_named_for(text: str, role: str) -> bool:
 
 def _has_other_role(subject: Subject, token_id: int) -> bool:
     text = subject.tokenizer.id_to_token(token_id).lower()
-    return bool(re.search(r"image|img|video|vision|audio|fim|im_|endof|^<\|\d|^</?s>", text))
+    return bool(re.search(r"image|img|video|vision|audio|fim|im_|endof|^<\|\d|^</?s>|^<pad>|^<unk>", text))
 
 
 def wrong_padding(subject: Subject) -> Iterator[Finding]:
@@ -216,13 +217,16 @@ def words_in_roles(subject: Subject) -> Iterator[Finding]:
     for role, name in ("sep", "SEP"), ("unk", "The unknown token"):
         token_id = subject.spec.roles.get(role)
         if token_id is not None and subject.is_ordinary_text(token_id):
+            usual = subject.usual_token(role)
+            keys = [key for key in ROLE_KEYS[role] if subject.key(key) is not None and usual is not None]
             yield Finding(
                 "role-wrong",
                 "warning",
                 f"{name} is ordinary text",
                 f"{name} is {name_of(subject.tokenizer, token_id)}, so the model gets that word in its place.",
-                subject.copy_from_original("the special ids"),
+                f"Set it to {usual}." if keys else subject.copy_from_original("the special ids"),
                 {"role": role, "listed_id": token_id},
+                edits=tuple(SetKey(key, usual, "This token is named for that role.") for key in keys),
             )
 
 

@@ -12,6 +12,7 @@ from mergescope.display import counted
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.gguf.tokens import ROLE_KEYS
 from mergescope.limits import MAX_TOKENS
+from mergescope.report.blocks import Severity
 from mergescope.report.prose import listed, quoted
 
 # Later models of a family rename or move its other special tokens.
@@ -50,6 +51,12 @@ def out_of_range(subject: Subject) -> Iterator[Finding]:
         message = f"{quoted(declared.key)} is {declared.id}, but the tokens end at id {size - 1}. "
         if is_spare_row:
             message += f"That id is one of the embedding's {counted(rows - size, 'spare row')}, which have no token. "
+        repair = "Set it to the token that the model was trained with."
+        edits = _range_edits(subject, declared)
+        if is_spare_row and declared.file and declared.role != "pad":
+            # The model may well have been trained with that row, so it is no repair to take another.
+            repair = "If the tokenizer has lost that token, get its files again. Otherwise correct the id."
+            edits = ()
         if subject.gguf:
             message += "llama.cpp ignores it and uses a default, so it may start or stop at the wrong token."
         elif is_spare_row:
@@ -58,13 +65,20 @@ def out_of_range(subject: Subject) -> Iterator[Finding]:
             message += "A program may crash, or start and stop at the wrong token."
         yield Finding(
             "id-out-of-range",
-            "warning" if is_spare_row and declared.file and declared.role == "pad" else "error",
+            _spare_row_severity(subject, declared) if is_spare_row and declared.file else "error",
             "A special id points at a spare row" if is_spare_row else "A special id lies beyond the vocabulary",
             message,
-            "Set it to the token that the model was trained with.",
+            repair,
             {"key": declared.key, "id": declared.id, "size": size, "spare_row": is_spare_row},
-            edits=_range_edits(subject, declared),
+            edits=edits,
         )
+
+
+def _spare_row_severity(subject: Subject, declared: _DeclaredId) -> Severity:
+    # A decoder that follows an encoder, as in BLIP, starts from an id that never comes from a text.
+    if declared.role in ("bos", "decoder_start") and not subject.continues_text:
+        return "note"
+    return "warning" if declared.role == "pad" else "error"
 
 
 def _declared_ids(subject: Subject) -> Iterator[_DeclaredId]:
@@ -101,7 +115,10 @@ def _range_edits(subject: Subject, declared: _DeclaredId) -> tuple[Edit, ...]:
     value = valid or (roles[declared.role] if declared.role in roles else subject.usual_token(declared.role))
     if value is None:
         return ()
-    return (SetJson(declared.file, (f"{declared.role}_token_id",), value, "The id was beyond the vocabulary."),)
+    # Converters read config.json even where generation_config.json overrules it.
+    files = [file for file, settings in model_configs(subject.json).items() if ids_in(settings, declared.role) == ids]
+    key = f"{declared.role}_token_id"
+    return tuple(SetJson(file, (key,), value, "The id was beyond the vocabulary.") for file in files)
 
 
 def conflicting_ids(subject: Subject) -> Iterator[Finding]:

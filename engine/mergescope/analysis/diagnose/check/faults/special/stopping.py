@@ -28,6 +28,7 @@ from mergescope.analysis.diagnose.conversation import (
 )
 from mergescope.analysis.inputs import name_of
 from mergescope.analysis.vocabulary import PLACEHOLDER
+from mergescope.formats.stored import writes_audio
 from mergescope.report.prose import listed, quoted
 
 # Tokens that can never end a text, each with the token that does so in vocabularies that have both.
@@ -47,6 +48,8 @@ _PROGRAM_NAMES = {"declared": "Programs that go by the declared ids"}
 
 def stop_tokens(subject: Subject) -> Iterator[Finding]:
     """At most one finding, since the first fault usually brings the later ones with it."""
+    if writes_audio(subject.json.config):
+        raise CannotExamine("the model writes audio codes, and stops at one of those")
     if not subject.may_generate:
         return
     end = turn_end(subject)

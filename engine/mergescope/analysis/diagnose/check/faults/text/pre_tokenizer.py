@@ -128,7 +128,12 @@ def _pre_advice(subject: Subject) -> str:
 
 def _pre_edits(subject: Subject) -> tuple[Edit, ...]:
     family = subject.family
-    return (SetKey("pre", family.pre, "It is the value that fits this vocabulary."),) if family and family.pre else ()
+    if not family or not family.pre:
+        return ()
+    edits = [SetKey("pre", family.pre, "It is the value that fits this vocabulary.")]
+    if PRE[family.pre].add_bos and subject.key("add_bos_token") is None and subject.borrows_vocabulary:
+        edits.append(SetKey("add_bos_token", False, "That `pre` would otherwise add a BOS, where there was none."))
+    return tuple(edits)
 
 
 def _wrong_pattern(subject: Subject, family: Family) -> Iterator[Finding]:

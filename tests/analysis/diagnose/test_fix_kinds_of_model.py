@@ -1,0 +1,176 @@
+"""Not every model chats. Without a reference, `fix` leaves alone what another kind may have been trained with."""
+
+import json
+
+import pytest
+import tokenizers
+
+import mergescope
+from tests.analysis.diagnose.planted import (
+    CHATML,
+    END,
+    END_OF_TEXT,
+    START,
+    added,
+    assert_named,
+    bpe,
+    chat_folder,
+    document,
+    folder,
+    loud,
+    model_with,
+    read,
+    sample_family,
+    with_tokens,
+    write,
+)
+
+SIZE = END + 1
+CAUSAL = {"model_type": "llama", "architectures": ["LlamaForCausalLM"], "vocab_size": SIZE}
+CLASSIFIER = CAUSAL | {"architectures": ["LlamaForSequenceClassification"]}
+
+
+def wrapping(single, token_id, parts=None):
+    """The parts of a tokenizer.json that puts one token around a text."""
+    oracle = tokenizers.Tokenizer.from_str(json.dumps(document() | (parts or {})))
+    special = [(oracle.id_to_token(token_id), token_id)]
+    oracle.post_processor = tokenizers.processors.TemplateProcessing(single=single, special_tokens=special)
+    return json.loads(oracle.to_str())
+
+
+def with_files(path, **files):
+    for name, content in files.items():
+        (path / f"{name}.json").write_text(json.dumps(content))
+    return path
+
+
+def stored(path, name):
+    return json.loads((path / f"{name}.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("files", "generates"),
+    [
+        ({"adapter_config": {"task_type": "CAUSAL_LM"}}, True),
+        ({"adapter_config": {"task_type": "FEATURE_EXTRACTION"}}, False),
+        ({"adapter_config": {"task_type": "SEQ_CLS"}}, False),
+        ({"modules": [{"type": "sentence_transformers.models.Pooling"}]}, False),
+        ({"config": CAUSAL}, True),
+        ({"config": CAUSAL | {"is_causal": False}}, False),
+    ],
+)
+def test_only_a_model_that_generates_loses_its_appended_eos(tmp_path, files, generates):
+    path = with_files(chat_folder(tmp_path, wrapping("$A <|im_end|>", END)), **files)
+    assert ("eos-appended" in loud(path)) == generates
+    assert (mergescope.fix(path).tokenizer.encode("so").tolist()[-1] != END) == generates
+
+
+@pytest.mark.parametrize(
+    ("facts", "generates"),
+    [({}, True), ({"architecture": "llama-embed"}, False), ({"name": "e5-mistral-7b-instruct"}, False)],
+)
+def test_an_embedding_gguf_keeps_its_appended_eos(tmp_path, facts, generates):
+    path = write(tmp_path / "a.gguf", bpe() | {"add_eos_token": True}, **facts)
+    assert bool(mergescope.fix(path).changes) == generates
+
+
+def test_a_name_alone_does_not_excuse_a_chat_model(tmp_path):
+    path = write(tmp_path / "a.gguf", bpe() | {"eos_token_id": ord(".")}, name="embedded-coder")
+    assert loud(path)["stop-token"].severity == "error"
+
+
+def test_the_ids_of_an_audio_codec_are_not_taken_for_tokens(tmp_path):
+    codes = {"bos_token_id": 1025, "eos_token_id": 1024}
+    config = {"model_type": "parler_tts", "is_encoder_decoder": True, "decoder": {"vocab_size": 1088, **codes}}
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast"}
+    path = folder(tmp_path, tokenizer_config=settings, config=config, generation_config=codes)
+    assert not loud(path)
+    assert "writes audio codes" in mergescope.check(path).markdown()
+
+
+@pytest.mark.parametrize(("role", "kind", "severity"), [("bos", CLASSIFIER, "note"), ("eos", CAUSAL, "error")])
+def test_an_id_that_has_a_row_is_not_replaced(tmp_path, role, kind, severity):
+    path = folder(tmp_path, config=kind | {"vocab_size": SIZE + 64, f"{role}_token_id": SIZE})
+    findings = {finding.code: finding for finding in mergescope.check(path).findings}
+    assert findings["id-out-of-range"].severity == severity
+    value = json.loads(mergescope.fix(path).files["config.json"])[f"{role}_token_id"]
+    assert value == SIZE or SIZE in value
+
+
+def test_a_classifier_keeps_the_start_that_its_files_give(tmp_path, monkeypatch):
+    sample_family(monkeypatch, bos="<|endoftext|>")
+    assert mergescope.fix(folder(tmp_path / "a", config=CAUSAL | {"eos_token_id": END_OF_TEXT})).changes
+    assert not mergescope.fix(folder(tmp_path / "b", config=CLASSIFIER)).changes
+
+    sample_family(monkeypatch, never_first="<|endoftext|>")
+    with_bos = wrapping("<|endoftext|> $A", END_OF_TEXT)
+    assert mergescope.fix(folder(tmp_path / "c", with_bos)).changes
+    assert not mergescope.fix(folder(tmp_path / "d", with_bos, config=CLASSIFIER)).changes
+
+
+def test_a_bos_that_a_fine_tune_added_is_kept(tmp_path, monkeypatch):
+    sample_family(monkeypatch, bos="<|endoftext|>", rows=SIZE)
+    tokens = {"added_tokens": [*document()["added_tokens"], added(SIZE, "<s>", special=True)]}
+    path = folder(tmp_path, wrapping("<s> $A", SIZE, tokens))
+    assert "a BOS of its own" in loud(path)["bos-wrong"].message
+    assert not mergescope.fix(path).changes
+
+
+def test_a_right_template_does_not_excuse_a_wrong_bos(tmp_path, monkeypatch):
+    sample_family(monkeypatch, bos="<|endoftext|>")
+    config = {"bos_token": "<|endoftext|>", "chat_template": "{{ bos_token }}" + CHATML}
+    path = chat_folder(tmp_path / "a", wrapping("<|im_end|> $A", END), config)
+    mergescope.fix(path, tmp_path / "out")
+    assert tokenizers.Tokenizer.from_file(str(tmp_path / "out/tokenizer.json")).encode("").ids == [END_OF_TEXT]
+
+
+def test_deepseeks_end_token_as_bos(tmp_path):
+    ends = ["<｜begin▁of▁sentence｜>", "<｜end▁of▁sentence｜>"]
+    path = write(tmp_path / "a.gguf", with_tokens(ends, 3, add_bos_token=True, bos_token_id=SIZE + 1))
+    assert_named(path, "bos-wrong", "warning", ends[0], tmp_path / "out.gguf")
+    assert read(tmp_path / "out.gguf")["bos_token_id"] == SIZE
+
+
+def test_a_word_as_bos_in_a_family_that_has_none(tmp_path, monkeypatch):
+    sample_family(monkeypatch, never_first="<|endoftext|>")
+    path = write(tmp_path / "a.gguf", bpe() | {"add_bos_token": True, "bos_token_id": None})
+    mergescope.fix(path, tmp_path / "out.gguf")
+    assert read(tmp_path / "out.gguf")["add_bos_token"] is False
+
+
+def test_a_new_pre_brings_no_bos_to_a_model_that_borrows_the_vocabulary(tmp_path, monkeypatch):
+    sample_family(monkeypatch, pres=("llama-bpe",), bos="<|endoftext|>")
+    path = write(tmp_path / "a.gguf", bpe() | {"pre": None, "add_bos_token": None}, architecture="smollm3")
+    mergescope.fix(path, tmp_path / "out.gguf")
+    copy = read(tmp_path / "out.gguf")
+    assert (copy["pre"], copy["add_bos_token"]) == ("llama-bpe", False)
+
+
+def test_each_stop_token_that_was_given_as_text_stays_one(tmp_path):
+    path = chat_folder(tmp_path / "a", generation_config={"eos_token_id": ["<|im_start|>", "<|im_end|>"]})
+    mergescope.fix(path, tmp_path / "out")
+    assert stored(tmp_path / "out", "generation_config") == {"eos_token_id": [START, END]}
+
+
+def test_an_id_beyond_the_vocabulary_is_corrected_in_both_configs(tmp_path):
+    wrong = {"eos_token_id": SIZE}
+    path = with_files(chat_folder(tmp_path / "a", generation_config=wrong), config=CAUSAL | wrong)
+    mergescope.fix(path, tmp_path / "out")
+    assert stored(tmp_path / "out", "config")["eos_token_id"] == END
+
+
+def test_a_warning_that_dropout_hid_does_not_prevent_the_copy(tmp_path):
+    parts = model_with(dropout=0.1)
+    vocabulary = parts["model"]["vocab"]
+    vocabulary["unused"] = vocabulary.pop("Ą")  # The byte 0x04.
+    repair = mergescope.fix(folder(tmp_path / "a", document() | parts), tmp_path / "out")
+    assert "byte-coverage" in [finding.code for finding in repair.remaining]
+    assert stored(tmp_path / "out", "tokenizer")["model"]["dropout"] is None
+
+
+def test_a_rerankers_template_is_not_judged_as_a_chat(tmp_path):
+    pick = '{{ messages | selectattr("role", "eq", "ROLE") | map(attribute="content") | first }}'
+    template = f"<|im_start|>user\n{pick.replace('ROLE', 'query')}{pick.replace('ROLE', 'document')}<|im_end|>\n"
+    path = chat_folder(tmp_path, config={"chat_template": template})
+    assert "template-invalid" not in loud(path)
+    assert "is a reranker's" in mergescope.check(path).markdown()
