@@ -7,13 +7,13 @@ from mergescope.analysis.diagnose.explain.encoded import TONES, Verdict
 from mergescope.analysis.diagnose.explain.headline import clauses
 from mergescope.analysis.diagnose.explain.remarks import fault_in_the_files
 from mergescope.analysis.diagnose.explain.right_text import first_difference, why_right, without_special
-from mergescope.analysis.diagnose.mistakes.decoding import (
+from mergescope.analysis.diagnose.mistakes.decoding.accounts import (
     cause_in_some_tokens,
     decoding_accounts,
     repeating_cause,
     sign_of_a_shift,
 )
-from mergescope.analysis.diagnose.mistakes.decoding_style import DecodingStyle
+from mergescope.analysis.diagnose.mistakes.decoding.style import DecodingStyle
 from mergescope.analysis.diagnose.mistakes.evidence import text_rows
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.analysis.escapes import escape

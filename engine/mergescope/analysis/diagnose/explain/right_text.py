@@ -5,7 +5,7 @@ from itertools import accumulate, groupby, pairwise
 
 from mergescope.analysis.diagnose.check.faults.text.decoding import REPLY_TAG
 from mergescope.analysis.diagnose.explain.remarks import RARE_CHARACTERS, fault_in_the_files
-from mergescope.analysis.diagnose.mistakes.decoding_style import STRAY_BYTE, DecodingStyle
+from mergescope.analysis.diagnose.mistakes.decoding.style import STRAY_BYTE, DecodingStyle
 from mergescope.analysis.diagnose.mistakes.evidence import token_names
 from mergescope.analysis.explore.runtime_decoding import decode_as_runtime, printed_by_decoder
 from mergescope.analysis.inputs import as_text, ids_of, name_of

@@ -7,8 +7,8 @@ from difflib import SequenceMatcher
 
 from mergescope.analysis.chat.battery import battery
 from mergescope.analysis.chat.template import prompt_ids, render_requests, token_variables
-from mergescope.analysis.diagnose.mistakes.decoding import decoding_accounts
-from mergescope.analysis.diagnose.mistakes.decoding_style import DecodingStyle
+from mergescope.analysis.diagnose.mistakes.decoding.accounts import decoding_accounts
+from mergescope.analysis.diagnose.mistakes.decoding.style import DecodingStyle
 from mergescope.analysis.diagnose.mistakes.departure import departure
 from mergescope.analysis.diagnose.mistakes.telling_texts import GREETING
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause

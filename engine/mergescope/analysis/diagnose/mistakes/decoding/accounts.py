@@ -1,10 +1,10 @@
-"""Mistakes in turning ids back into text."""
+"""The known mistakes in decoding, and the search for those that give a program's text."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from mergescope.analysis.diagnose.mistakes.decoding_style import SKIPPED_KINDS, DecodingStyle
+from mergescope.analysis.diagnose.mistakes.decoding.style import SKIPPED_KINDS, DecodingStyle
 from mergescope.analysis.diagnose.mistakes.text import CHARSETS
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.pipeline.tokenizer import Tokenizer

@@ -1,0 +1,1 @@
+"""Mistakes in turning ids back into text."""
