@@ -13,9 +13,11 @@ _JOINT = MistakeKind("pair-separator", "special", "Pass the two texts as a pair,
 def typed_separator(tokenizer: Tokenizer, body: list[int]) -> Iterator[str]:
     """A clause if the text itself holds a pair that is joined wrongly. `body` is its ids without the ends."""
     separator = _separator(tokenizer)
-    runs = _runs(tokenizer, body)
+    if not separator:
+        return
+    runs = _runs(tokenizer, separator, body)
     # A pair is a text, some separators, and another text.
-    if separator and len(runs) == 3 and tokenizer.spec.wrap.after[-1] in runs[1] and runs[1] != separator:
+    if len(runs) == 3 and tokenizer.spec.wrap.after[-1] in runs[1] and runs[1] != separator:
         right = token_names(tokenizer, separator)
         yield f"a pair of texts is joined with {right} in this model, and not with {token_names(tokenizer, runs[1])}"
 
@@ -23,11 +25,13 @@ def typed_separator(tokenizer: Tokenizer, body: list[int]) -> Iterator[str]:
 def separator_guesses(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Iterator[Mistake]:
     """That the text holds a pair that is joined rightly, and the program put other special tokens between the two."""
     separator = _separator(tokenizer)
-    runs = _runs(tokenizer, body)
-    if not separator or len(runs) != 3 or runs[1] != separator:
+    if not separator:
+        return
+    runs = _runs(tokenizer, separator, body)
+    if len(runs) != 3 or runs[1] != separator:
         return
     first, _, second = runs
-    theirs = _runs(tokenizer, given)
+    theirs = _runs(tokenizer, separator, given)
     if first not in theirs[:-2]:
         return
     joint = theirs[theirs.index(first) + 1]
@@ -46,8 +50,8 @@ def _separator(tokenizer: Tokenizer) -> list[int]:
     return list(empty_pair[len(wrap.before) : len(empty_pair) - len(wrap.after)])
 
 
-def _runs(tokenizer: Tokenizer, ids: list[int]) -> list[list[int]]:
+def _runs(tokenizer: Tokenizer, separator: list[int], ids: list[int]) -> list[list[int]]:
     """Cut ids into runs of text and runs of the special tokens that go around or between texts."""
     wrap = tokenizer.spec.wrap
-    special = {*wrap.before, *wrap.after, *_separator(tokenizer)}
+    special = {*wrap.before, *wrap.after, *separator}
     return [list(run) for _, run in groupby(ids, special.__contains__)]

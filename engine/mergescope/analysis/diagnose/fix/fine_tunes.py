@@ -36,18 +36,31 @@ def own_added_tokens(original: Tokenizer, reference: Tokenizer) -> set[int]:
         if token.id >= rows or (entries is not None and text not in in_file):
             continue
         if reference.token_to_id(text) == token.id:
-            # SentencePiece never looks for a control symbol in a text, but a model's folder or GGUF rightly does.
-            is_symbol = vocabulary.kinds[token.id] in (Kind.CONTROL, Kind.UNKNOWN)
-            is_used_slot = vocabulary.kinds[token.id] == Kind.NORMAL and _is_free(reference, token.id)
-            is_own = token.id not in matched and (is_symbol or is_used_slot or is_bare_list(reference))
+            is_own = token.id not in matched and _may_become_added(reference, token.id)
         else:
-            is_spare_marker = (
-                token.id in matched and looks_like_marker(text) and _is_spare(original, reference, token.id)
-            )
-            is_own = _is_new_name(text, reference, token.id) and (is_spare_marker or _is_free(reference, token.id))
+            is_own = _took_a_slot(original, reference, token.id, token.id in matched)
         if is_own:
             own.add(token.id)
     return own
+
+
+def _may_become_added(reference: Tokenizer, token_id: int) -> bool:
+    """Whether a model may look for this token in a text, though the reference does not."""
+    kind = reference.spec.vocabulary.kinds[token_id]
+    # SentencePiece never looks for a control symbol in a text, but a model's folder or GGUF rightly does.
+    is_symbol = kind in (Kind.CONTROL, Kind.UNKNOWN)
+    is_used_slot = kind == Kind.NORMAL and _is_free(reference, token_id)
+    return is_symbol or is_used_slot or is_bare_list(reference)
+
+
+def _took_a_slot(original: Tokenizer, reference: Tokenizer, token_id: int, is_added_there: bool) -> bool:
+    """Whether the original gave a new name to an id that the reference leaves free, or to a marker without a job."""
+    text = original.id_to_token(token_id)
+    if not _is_new_name(text, reference, token_id):
+        return False
+    if _is_free(reference, token_id):
+        return True
+    return is_added_there and looks_like_marker(text) and _is_spare(original, reference, token_id)
 
 
 def own_words(original: Tokenizer, reference: Tokenizer) -> set[int]:

@@ -37,10 +37,11 @@ def copy_to_folder(draft: FolderDraft, reference: Tokenizer) -> None:
     if len(draft.sources) == 1:  # A lone tokenizer.json has no place for the rest.
         return
     _copy_vocabulary_files(draft, reference)
-    _copy_settings(draft, reference)
+    has_own_chat = has_own_template(draft.original, reference)
+    _copy_settings(draft, reference, has_own_chat)
     _copy_roles(draft, reference)
     _restore_other_roles(draft, reference)
-    if not has_own_template(draft.original, reference):
+    if not has_own_chat:
         _copy_template(draft, reference)
     if not is_tuned_for_chat(draft.original, reference):
         _copy_stop_ids(draft, reference)
@@ -60,7 +61,7 @@ def _copy_vocabulary_files(draft: FolderDraft, reference: Tokenizer) -> None:
             draft.set(name, (), content, REASON)
 
 
-def _copy_settings(draft: FolderDraft, reference: Tokenizer) -> None:
+def _copy_settings(draft: FolderDraft, reference: Tokenizer, has_own_chat: bool) -> None:
     config = stored_json(reference.spec).tokenizer_config
     own = {key: value for key in _ID_SETTINGS if (value := draft.get(TOKENIZER_CONFIG, key)) is not None}
     if config:
@@ -70,7 +71,7 @@ def _copy_settings(draft: FolderDraft, reference: Tokenizer) -> None:
             wanted.pop("tokenizer_class", None)  # The model's type leads to it already.
     else:
         wanted = {key: value for key, value in _implied_settings(draft, reference).items() if key in own}
-    if has_own_template(draft.original, reference):  # Whether BOS is added goes with the template.
+    if has_own_chat:  # Whether BOS is added goes with the template.
         wanted.pop("add_bos_token", None)
         own.pop("add_bos_token", None)
     for key, value in wanted.items():

@@ -61,7 +61,7 @@ def copy_to_gguf(draft: GgufDraft, reference: Tokenizer) -> None:
             continue  # The reference means another token by that id.
         if gguf and name in _ROLE_OF_KEY and not takes_role(draft.original, reference, _ROLE_OF_KEY[name]):
             continue
-        if gguf or _is_needed(draft, reference, name, value):
+        if gguf or _is_needed(draft, reference, name, value, has_own_chat):
             draft.set(name, value, REASON)
     if gguf and not is_tuned_for_chat(draft.original, reference):
         _remove_stray_stops(draft, reference, kept)
@@ -146,7 +146,7 @@ def _matched_as(types: np.ndarray) -> np.ndarray:
     return np.select([is_added, types == Kind.BYTE], [1, 2])
 
 
-def _is_needed(draft: GgufDraft, reference: Tokenizer, name: str, value: Any) -> bool:
+def _is_needed(draft: GgufDraft, reference: Tokenizer, name: str, value: Any, has_own_chat: bool) -> bool:
     """Other formats leave much unsaid, and what they do not say must not overrule the file."""
     own = draft.get(name)
     if name == "pre":
@@ -166,7 +166,7 @@ def _is_needed(draft: GgufDraft, reference: Tokenizer, name: str, value: Any) ->
         if role in ("eot", "eom") and role not in spec.roles and _is_mere_stop(draft, reference, value):
             return False
         is_invalid = type(own) is not int or own >= len(draft.get("tokens"))
-        is_added = value in (*spec.wrap.before, *spec.wrap.after) and not has_own_template(draft.original, reference)
+        is_added = value in (*spec.wrap.before, *spec.wrap.after) and not has_own_chat
         return is_invalid or is_added or takes_role(draft.original, reference, role)
     return name not in ("add_bos_token", "add_eos_token", "add_space_prefix", "clean_spaces")
 

@@ -93,13 +93,14 @@ def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
     is_harmful = subject.is_ordinary_text(token_id) or is_unfit or needs_pad
     repair = f"Set `{key}_id` to {named} in {listed(files)}."
     edits = [SetJson(each, (f"{key}_id",), named, f"It is the tokenizer's `{key}`.") for each in files]
+    following_the_model = f"Set `{key}` to {quoted(tokenizer.id_to_token(token_id))} in {TOKENIZER_CONFIG}."
     # A model does not train the embedding of its PAD, so a PAD of its own must not give way to EOS.
     stops = {subject.spec.roles.get("eos"), *subject.spec.about.stop_ids}
     if role == "pad" and named in stops and token_id not in stops and not is_harmful:
-        repair = f"Set `{key}` to {quoted(tokenizer.id_to_token(token_id))} in {TOKENIZER_CONFIG}."
+        repair = following_the_model
         edits = []
     if needs_pad and token_id == subject.usual_token("pad"):  # The weights were trained with that id.
-        repair = f"Set `{key}` to {quoted(tokenizer.id_to_token(token_id))} in {TOKENIZER_CONFIG}."
+        repair = following_the_model
         edits = subject.role_edits(role, token_id, "It is the model's own PAD.")
     yield Finding(
         "id-conflict",
