@@ -481,3 +481,9 @@ def test_a_class_whose_stop_id_is_not_known_is_not_called_sound(tmp_path):
 def test_a_gguf_without_an_embedding_is_held_to_the_size_that_it_states(tmp_path, stated, codes):
     path = write(tmp_path / "a.gguf", bpe(), tensors=False, vocab_size=stated)
     assert list(loud(path)) == codes
+
+
+@pytest.mark.parametrize(("stated", "codes"), [(SIZE + 64, []), (SIZE - 1, ["embedding-rows"])])
+def test_an_architecture_with_spare_rows_may_state_more_than_its_tokens(tmp_path, stated, codes):
+    path = write(tmp_path / "a.gguf", bpe(), tensors=False, architecture="eagle3", vocab_size=stated)
+    assert list(loud(path)) == codes

@@ -30,7 +30,8 @@ def embedding_rows(subject: Subject) -> Iterator[Finding]:
     rows = subject.spec.about.embedding_rows
     size = subject.tokenizer.vocab_size
     stated = subject.key("vocab_size", f"{subject.architecture}.")
-    if rows is None and type(stated) is int and stated != size:
+    may_have_spare_rows = subject.architecture.startswith(_WITH_SPARE_ROWS)
+    if rows is None and type(stated) is int and (stated < size or (stated > size and not may_have_spare_rows)):
         yield Finding(
             "embedding-rows",
             "warning",
@@ -44,7 +45,7 @@ def embedding_rows(subject: Subject) -> Iterator[Finding]:
         raise CannotExamine("the file holds no `token_embd.weight`" if subject.gguf else "no config.json gives it")
     elif rows < size:
         yield _too_few_rows(subject, rows)
-    elif rows > size and subject.gguf and not subject.architecture.startswith(_WITH_SPARE_ROWS):
+    elif rows > size and subject.gguf and not may_have_spare_rows:
         yield Finding(
             "embedding-rows",
             "error",
