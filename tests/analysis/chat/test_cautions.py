@@ -65,3 +65,19 @@ def test_a_request_that_vllm_reshapes():
     assert "`image` in place of `image_url`" in warnings
     assert "If all content comes as lists of parts, the template fails" in warnings
     assert "all content" not in warnings_on(assistant("So"))
+
+
+def test_a_result_that_is_quoted_twice():
+    messages = [user("Hi"), calling({"city": "Köln"}), result('{"degrees": 20}')]
+    quoting = TEMPLATE.replace("{{ m.content }}", "{{ m.content | tojson if m.role == 'tool' else m.content }}")
+    assert "quoted a second time" in " ".join(chat(templated(quoting), messages).remarks)
+    assert "quoted a second time" not in " ".join(chat(templated(TEMPLATE), messages).remarks)
+
+
+def test_a_prompt_without_the_bos_of_a_plain_text():
+    def remarks(template, **options):
+        return " ".join(chat(templated(template, "score-based.gguf"), [user("Hi")], **options).remarks)
+
+    assert "this prompt has none" in remarks(TEMPLATE, add_special=False)
+    assert "this prompt has none" not in remarks("{{ bos_token }}" + TEMPLATE, add_special=False)
+    assert "this prompt has none" not in remarks(TEMPLATE)  # llama.cpp adds it.

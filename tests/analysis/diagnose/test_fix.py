@@ -30,7 +30,6 @@ def repaired(tmp_path, keys, like=None, **options):
     ("base", "change"),
     [
         (bpe, lambda k: edited(k, "token_type", {id_of("<|im_start|>"): 1})),
-        (bpe, lambda k: k | {"eos_token_id": id_of("<|endoftext|>")}),
         (bpe, lambda k: k | {"eos_token_id": 10**6}),
         (bpe, lambda k: k | {"eos_token_id": np.int64(id_of(END)), "add_bos_token": 0}),
         (spm, lambda k: k | {"bos_token_id": 2**32 - 1}),

@@ -77,6 +77,12 @@ def test_a_stop_token_that_is_in_use_is_not_replaced(tmp_path):
     assert (copy["eot_token_id"], copy["eom_token_id"]) == (END + 2, END + 1)
 
 
+def test_a_base_model_with_a_template_still_declares_its_own_end(tmp_path):
+    mergescope.fix(write(tmp_path / "base.gguf", bpe() | {"eos_token_id": END_OF_TEXT}), tmp_path / "copy.gguf")
+    copy = read(tmp_path / "copy.gguf")
+    assert (copy["eos_token_id"], copy["eom_token_id"]) == (END, END_OF_TEXT)
+
+
 def test_an_ordinary_token_that_is_typed_as_a_byte_is_retyped(tmp_path):
     model = write(tmp_path / "model.gguf", edited(bpe(), "token_type", {50: 6}))
     assert loud(model)["runtime-refuses"].severity == "error"

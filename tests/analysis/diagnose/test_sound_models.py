@@ -1,6 +1,7 @@
 """Published models have habits that look like faults. `check` does not warn of them, and `fix` keeps them."""
 
 import json
+import shutil
 
 import pytest
 import tokenizers
@@ -26,6 +27,7 @@ from tests.analysis.diagnose.planted import (
     titles,
     write,
 )
+from tests.formats.model_folders import folders
 from tests.oracles.common import train_sentencepiece
 
 SIZE = END + 1
@@ -155,4 +157,21 @@ def test_a_dummy_space_that_the_config_turns_off_for_both_files(tmp_path):
     config = {"tokenizer_class": "LlamaTokenizer", "add_prefix_space": False}
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
     mergescope.load(tmp_path, runtime="transformers-4").save(tmp_path / "tokenizer.json", lossy=True)
+    assert "file-conflict" not in loud(tmp_path)
+
+
+@pytest.mark.parametrize(("model_type", "is_warned_of"), [("xglm", False), ("llama", True)])
+def test_xglm_numbers_its_pieces_as_fairseq_does(tmp_path, model_type, is_warned_of):
+    shutil.copyfile(folders.HERE / "unigram.model", tmp_path / "sentencepiece.bpe.model")
+    shutil.copyfile(folders.HERE / "xlm-roberta.tokenizer.json", tmp_path / "tokenizer.json")
+    config = {"model_type": model_type, "architectures": [f"{model_type}ForCausalLM"]}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "PreTrainedTokenizerFast"}))
+    assert ("file-conflict" in loud(tmp_path)) == is_warned_of
+
+
+def test_marian_is_not_sent_to_write_a_file_that_cannot_hold_it(tmp_path):
+    folders.write(tmp_path, "MarianTokenizer", 0)
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "marian", "architectures": ["MarianMTModel"]}))
+    assert "There is no tokenizer.json" not in titles(tmp_path)
     assert "file-conflict" not in loud(tmp_path)

@@ -15,7 +15,7 @@ from mergescope.analysis.chat.authors import (
     markup_in_objects,
     spans_with_instructions,
 )
-from mergescope.analysis.chat.cautions.habits import habits, loose_arguments, reshaping
+from mergescope.analysis.chat.cautions.habits import absent_bos, habits, loose_arguments, reshaping
 from mergescope.analysis.chat.cautions.messages import (
     NO_GENERATION_TAGS,
     departure_warnings,
@@ -146,6 +146,7 @@ class Chat(Report):
     def remarks(self) -> tuple[str, ...]:
         """What the template did by itself, and which of its arguments would change this prompt, in sentences."""
         return (
+            *absent_bos(self.tokenizer, self.ids),
             *reshaping(self.request, self._body),
             *loose_arguments(self.request, self._body),
             *habits(self.template, self.request, self._rendered, self._now),

@@ -143,6 +143,7 @@ def test_what_a_template_does_with_reasoning(tmp_path):
     assert titles(gguf_with(tmp_path, template)) == [
         "The generation prompt ends with `<think>`",
         "The chat template removes the reasoning from every answer",
+        "The chat template calls Python's string methods: `split`",
     ]
 
 
@@ -247,3 +248,10 @@ def test_a_gguf_key_that_is_called_default_is_not_the_default(tmp_path):
     path.write_bytes(gguf_writer.write(keys, "named"))
     assert "No chat template is the default" in titles(path)
     assert not mergescope.diff(gguf_with(tmp_path, CHATML), path).passes
+
+
+def test_string_methods_are_named_unless_they_are_only_text(tmp_path):
+    calling = chat_folder(tmp_path / "a", config={"chat_template": CHATML.replace("m.content", "m.content.rstrip()")})
+    assert "The chat template calls Python's string methods: `rstrip`" in titles(calling)
+    quoting = chat_folder(tmp_path / "b", config={"chat_template": "{{ 'Use text.rstrip().' }}" + CHATML})
+    assert "string methods" not in " ".join(titles(quoting))

@@ -29,7 +29,7 @@ def call_warnings(source: str, request: Request, rendered: Rendered) -> Iterator
     """What a template, whose text is `source`, did wrong with the calls of a request."""
     arguments = [function["arguments"] for message in request.messages for function in functions_called(message)]
     raw = [each for each in arguments if isinstance(each, str) and each.startswith("{")]
-    if any(json.dumps(each, ensure_ascii=escapes) in rendered.text for each in raw for escapes in (False, True)):
+    if any(_is_quoted_again(each, rendered) for each in raw):
         yield (
             "A call's `arguments` is a string of JSON, which the template has quoted a second time. It needs an "
             "object, so a server must parse the string first."
@@ -40,6 +40,21 @@ def call_warnings(source: str, request: Request, rendered: Rendered) -> Iterator
             "an object, which it writes in the model's syntax."
         )
     yield from islice(_damaged_arguments(source, request, rendered), 1)
+
+
+def quoted_results(request: Request, rendered: Rendered) -> Iterator[str]:
+    """Some models are trained on results in this form, so it is a remark and no warning."""
+    results = [message.get("content") for message in request.messages if message["role"] in ("tool", "ipython")]
+    raw = [each for each in results if isinstance(each, str) and each.startswith(("{", "["))]
+    if any(_is_quoted_again(each, rendered) for each in raw):
+        yield (
+            "A tool's result is a string of JSON, which the template has quoted a second time. The model sees one "
+            "string with escaped quotes, and not the object."
+        )
+
+
+def _is_quoted_again(text: str, rendered: Rendered) -> bool:
+    return any(json.dumps(text, ensure_ascii=escapes) in rendered.text for escapes in (False, True))
 
 
 def schema_warnings(source: str, request: Request, rendered: Rendered) -> Iterator[str]:

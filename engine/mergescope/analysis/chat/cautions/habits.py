@@ -5,11 +5,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from mergescope.analysis.chat.cautions.calls import quoted_results
 from mergescope.analysis.chat.cautions.reasoning import absent_reasoning
 from mergescope.analysis.chat.request import REQUEST_KEYS
 from mergescope.analysis.chat.template import ChatTemplate
 from mergescope.analysis.chat.worker.records import ANSWER_ROLES, Rendered, Request
+from mergescope.analysis.inputs import name_of
 from mergescope.errors import MergescopeError
+from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, parting, quoted
 
 _FUNCTIONS = ("raise_exception", "strftime_now")
@@ -41,6 +44,7 @@ def habits(template: ChatTemplate, request: Request, rendered: Rendered, now: fl
         )
     if any(_ESCAPES.search(str(message.get("content"))) for message in request.messages):
         yield "A message's text has `\\u` escapes, which take several tokens each. `ensure_ascii=False` avoids them."
+    yield from quoted_results(request, rendered)
     yield from absent_reasoning(template, request, rendered)
     yield from _own_words(request, rendered)
     yield from _trimmed(request, rendered)
@@ -53,6 +57,16 @@ def habits(template: ChatTemplate, request: Request, rendered: Rendered, now: fl
         yield from _idle_switches(template, request, rendered, now)
         if effects := list(_effective_arguments(template, request, rendered, now)):
             yield f"The request does not set {listed(effects)}, which would change this prompt."
+
+
+def absent_bos(tokenizer: Tokenizer, ids: list[int]) -> Iterator[str]:
+    """A fine-tune may have been trained without the BOS of its base model, so this need not be a fault."""
+    bos = tokenizer.spec.roles.get("bos")
+    if bos is not None and bos in tokenizer.spec.wrap.before and bos not in ids:
+        yield (
+            f"The tokenizer starts a plain text with {name_of(tokenizer, bos)}, but this prompt has none. If the model "
+            "was trained with one, the template must write `bos_token`."
+        )
 
 
 def reshaping(request: Request, body: Mapping[str, Any]) -> Iterator[str]:

@@ -47,6 +47,7 @@ _UNKNOWN = (
     (r"(?<='') ?%(?!\})", "a text that is formatted with"),
     (r"(?:(?<=\{%)|(?<=\{%-))\s*call\b", "the statement"),
 )
+_STRING_METHOD = re.compile(r"\.([lr]?strip|startswith|endswith|r?split|replace|title|capitalize|lower|upper)\(")
 _NOT_IN_LM_STUDIO = re.compile(r"\| ?safe\b|\bis (?:not )?sequence\b|\[::-1\]")
 
 
@@ -55,6 +56,7 @@ def unportable_jinja(subject: Subject) -> Iterator[Finding]:
     yield from _lacking_in_llama_cpp(subject, code)
     yield from _needs_tools_defined(subject)
     yield from _last_newline(subject)
+    yield from _string_methods(code)
     lacked = list(dict.fromkeys(" ".join(match.split()) for match in _NOT_IN_LM_STUDIO.findall(code)))
     if subject.gguf and lacked:
         yield Finding(
@@ -142,6 +144,20 @@ def _needs_tools_defined(subject: Subject) -> Iterator[Finding]:
             "llama-server does not start.",
             "Test `tools` with `{% if tools %}`, and not with `is not none`.",
             {"constructs": ["tools"]},
+        )
+
+
+def _string_methods(code: str) -> Iterator[Finding]:
+    if methods := list(dict.fromkeys(_STRING_METHOD.findall(code))):
+        yield Finding(
+            "template-dialect",
+            "note",
+            f"The chat template calls Python's string methods: {listed(map(quoted, methods))}",
+            "They are no part of Jinja itself. minijinja has them only with `pycompat`, and other engines that are "
+            "not written in Python may lack some. Such an engine fails with an unknown method.",
+            "Update the program, or use filters, such as `trim` for `strip`.",
+            {"constructs": methods},
+            is_common=True,
         )
 
 

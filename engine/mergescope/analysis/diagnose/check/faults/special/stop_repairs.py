@@ -3,11 +3,7 @@
 from collections.abc import Iterator
 
 from mergescope.analysis.diagnose.check.edits import Edit, SetJson, SetKey
-from mergescope.analysis.diagnose.check.stop_ids import (
-    configured_ids,
-    known_to_llama_cpp,
-    stop_file,
-)
+from mergescope.analysis.diagnose.check.stop_ids import configured_ids, stop_file
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.formats.gguf.tokens import ROLE_KEYS
 from mergescope.spec import Kind
@@ -31,14 +27,17 @@ def adding_stop(subject: Subject, token_id: int, reason: str) -> Iterator[Edit]:
     else:
         yield SetKey("eos_token_id", token_id, reason)
         old = subject.key("eos_token_id")
-        was_marker = old in spec.about.stop_ids and spec.vocabulary.kinds[old] == Kind.CONTROL
-        if was_marker and old not in known_to_llama_cpp(subject.tokenizer):
-            yield from adding_in_a_free_key(subject, old, "Generation stopped at it before, and still should.")
+        if old in spec.about.stop_ids and spec.vocabulary.kinds[old] == Kind.CONTROL:
+            # This may be a base model. EOT is the last choice, since programs also write that one to close a turn.
+            reason = "Generation stopped at it before, and still should."
+            yield from adding_in_a_free_key(subject, old, reason, ("eom_token_id", "eot_token_id"))
 
 
-def adding_in_a_free_key(subject: Subject, token_id: int, reason: str) -> Iterator[Edit]:
-    """A GGUF has two keys for stop tokens besides EOS. One that is in use is left alone."""
-    free_keys = [key for key in ("eot_token_id", "eom_token_id") if subject.key(key) is None]
+def adding_in_a_free_key(
+    subject: Subject, token_id: int, reason: str, keys: tuple[str, ...] = ("eot_token_id", "eom_token_id")
+) -> Iterator[Edit]:
+    """A GGUF has two keys for stop tokens besides EOS. The first of `keys` that is not in use is set."""
+    free_keys = [key for key in keys if subject.key(key) is None]
     yield from (SetKey(key, token_id, reason) for key in free_keys[:1])
 
 
