@@ -38,6 +38,9 @@ _OTHER_NAMES = {"encoder.json": "vocab.json", "vocab.bpe": "merges.txt"}
 _SIDECAR = re.compile(
     r"(?i:mmproj|imatrix.gguf|^(imatrix|mtp-|dflash-|eagle3-|dspark-))|[-_.](mtp|dflash|eagle3|dspark)-"
 )
+_CLASS_WITHOUT_VOCABULARY = re.compile(rb'"tokenizer_class"\s*:\s*"((?:ByT5|Canine|Perceiver|Dia)Tokenizer)"')
+_NO_VOCABULARY = "The class {} works ids out from bytes or code points, which mergescope does not implement."
+_LONGEST_SEARCHED_CONFIG = 1 << 20
 _MAX_PARTS = 999
 SPLIT_PART = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf", re.IGNORECASE)
 
@@ -227,11 +230,19 @@ def _what_is_missing(beside: Mapping[str, File]) -> list[str]:
     if "adapter_config.json" in beside:
         return ["It is an adapter, such as a LoRA, whose tokenizer is that of its base model. Open that model."]
     if "tokenizer_config.json" in beside:
+        if name := class_without_vocabulary(beside["tokenizer_config.json"]):
+            return [_NO_VOCABULARY.format(name)]
         return [
             "It has tokenizer_config.json, but its vocabulary is missing: tokenizer.json, tokenizer.model, vocab.json "
             "or vocab.txt. Copy that from the original model."
         ]
     return []
+
+
+def class_without_vocabulary(tokenizer_config: File) -> str | None:
+    """Return the class that a config names, if it is one that needs no vocabulary file."""
+    found = _CLASS_WITHOUT_VOCABULARY.search(tokenizer_config.read(0, _LONGEST_SEARCHED_CONFIG))
+    return found[1].decode() if found else None
 
 
 def _best_first(found: list[tuple[Content, File]], *, has_merges: bool) -> list[tuple[Content, File]]:
@@ -258,6 +269,8 @@ def _completed(content: Content, file: File, beside: dict[str, File]) -> Choice:
             f"{file.name} is a tokenizer_config.json under the wrong name: it holds a tokenizer's settings, but not "
             f"its vocabulary. Copy the real {file.name} from the original model."
         )
+    if content == Content.CONFIG and (class_name := class_without_vocabulary(file)):
+        raise MergescopeError(_NO_VOCABULARY.format(class_name))
     if content in (Content.MERGES, Content.CONFIG):
         raise MergescopeError(
             f"{file.name} holds a tokenizer's settings, but not its vocabulary. Open it together with the "

@@ -81,3 +81,15 @@ def test_a_prompt_without_the_bos_of_a_plain_text():
     assert "this prompt has none" in remarks(TEMPLATE, add_special=False)
     assert "this prompt has none" not in remarks("{{ bos_token }}" + TEMPLATE, add_special=False)
     assert "this prompt has none" not in remarks(TEMPLATE)  # llama.cpp adds it.
+
+
+@pytest.mark.parametrize(("system", "is_warned_of"), [("Be brief", True), ("Be brief\n", False)])
+def test_a_message_that_runs_into_a_heading(system, is_warned_of):
+    source = "{{ messages[0].content }}### Instruction:\n{{ messages[1].content }}\n### Response:"
+    warnings = chat(templated(source), [{"role": "system", "content": system}, user("Hi")]).warnings
+    assert ("`###␣Instruction:` straight after the text of message 1" in " ".join(warnings)) == is_warned_of
+
+
+def test_a_template_that_reads_content_as_a_variable():
+    warnings = chat(templated("{% for m in messages %}User: {{ content }}\n{% endfor %}"), [user("Hi")]).warnings
+    assert "a variable `content`, which nothing sets" in " ".join(warnings)

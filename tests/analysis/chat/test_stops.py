@@ -55,3 +55,9 @@ def test_settings_that_were_made_for_another_model():
     assert "`<|eot_id|>`, which is no token here" in asking(PLAIN, stop=["<|eot_id|>", "<|im_end|>"]).remarks[0]
     for bias in {str(FULL_STOP): -100}, [[FULL_STOP, -100]]:
         assert f"`logit_bias` acts on `.` ({FULL_STOP})" in asking(PLAIN, logit_bias=bias).remarks[0]
+
+
+def test_a_list_of_stop_ids_that_lacks_the_end_of_a_turn():
+    end = sample("byte-level.gguf").token_to_id("<|im_end|>")
+    assert f"ends a turn with `<|im_end|>` ({end})" in " ".join(asking(PLAIN, stop_token_ids=[START]).remarks)
+    assert not asking(PLAIN, stop_token_ids=[START, end]).remarks

@@ -249,3 +249,22 @@ def test_a_prompt_that_was_typed_with_another_role(model, role):
 def test_the_role_of_a_tool_is_no_slip(model):
     typed = prompt(tools=None, messages=[*MESSAGES, {"role": "tool", "content": "Yes"}])
     assert mergescope.explain(model, typed, model.encode(typed)).summary == "These are the right ids."
+
+
+def summary_of_right_ids(source, text):
+    result = mergescope.explain(source, text, tokenizers.Tokenizer.from_str(json.dumps(document())).encode(text).ids)
+    assert result.verdict == "right"
+    return result.summary
+
+
+def test_a_chat_that_was_laid_out_by_hand(model):
+    assert "marks a turn with `Assistant:`" in summary_of_right_ids(model, "User: Hi\nAssistant:")
+    assert summary_of_right_ids(model, "The response: none") == "These are the right ids."
+
+
+def test_whitespace_that_is_missing_before_a_marker(tmp_path):
+    template = CHATML.replace("<|im_end|>", " <|im_end|>")
+    source = folder(tmp_path, tokenizer_config={"chat_template": template})
+    text = "<|im_start|>user\nHi <|im_end|>\n<|im_start|>assistant\n"
+    assert summary_of_right_ids(source, text) == "These are the right ids."
+    assert "where the chat template writes `␣<|im_end|>" in summary_of_right_ids(source, text.replace(" ", ""))

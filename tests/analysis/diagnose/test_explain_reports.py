@@ -270,7 +270,7 @@ def test_a_prompt_with_its_own_bos_needs_no_second():
 
 def test_a_loss_in_one_place_comes_with_a_text_to_confirm_it():
     thin = mergescope.explain(BYTE_LEVEL, "in2020so", oracle().encode("inso").ids)
-    assert "other mistakes could lose the same text" in thin.summary
+    assert "other mistakes could do the same" in thin.summary
     assert "To be sure" in thin.notes[-1]
     text = "In2 the house of her sister there was so3 much to do"
     twice = mergescope.explain(BYTE_LEVEL, text, oracle().encode(text.replace("2", "").replace("3", "")).ids)
@@ -499,7 +499,7 @@ def test_a_wordpiece_that_keeps_accents_and_skips_what_it_cannot_match(tmp_path)
         str(tmp_path / "tokenizer.json")
     )
     summary = mergescope.explain(tmp_path / "tokenizer.json", "Kaniža kaniža", [2, 4, 5, 6, 4, 5, 6, 3]).summary
-    assert "NFD" in summary
+    assert "skipped the removal of accents" in summary
     assert "left out each character that has no token" in summary
 
 

@@ -252,3 +252,54 @@ def test_a_newline_in_a_list_that_transformers_does_not_read(tmp_path):
     path = chat_folder(tmp_path, generation_config={"temperature": 0.7})
     with_files(path, config=CAUSAL | {"eos_token_id": [END, id_of("Ċ")]})
     assert "Generation stops at the end of a line" not in titles(path)
+
+
+def test_a_classifier_keeps_the_pad_by_which_it_finds_the_last_token(tmp_path):
+    base = with_files(chat_folder(tmp_path / "base", config={"pad_token": "<|endoftext|>"}), config=CAUSAL)
+    tuned = chat_folder(tmp_path / "tuned", config={"pad_token": "<|im_end|>"})
+    with_files(tuned, config=CLASSIFIER | {"pad_token_id": END})
+    assert not mergescope.fix(tuned, like=base).changes
+    assert "id-conflict" not in loud(tuned)
+
+    with_files(tuned, config=CLASSIFIER | {"pad_token_id": END_OF_TEXT})
+    assert "the result for its padding" in loud(tuned)["id-conflict"].message
+    assert not mergescope.fix(tuned).changes
+
+
+@pytest.mark.parametrize("base_files", [{}, {"config": CAUSAL}])
+def test_an_embedder_keeps_its_last_token_whatever_files_its_base_has(tmp_path, base_files):
+    base = with_files(chat_folder(tmp_path / "base"), **base_files)
+    embedder = chat_folder(tmp_path / "a", wrapping("$A <|endoftext|>", END_OF_TEXT), {"eos_token": "<|endoftext|>"})
+    with_files(embedder, modules=[{"type": "sentence_transformers.models.Pooling"}])
+    assert not mergescope.fix(embedder, like=base).changes
+
+
+@pytest.mark.parametrize(("start", "is_repaired"), [("[INST]", True), ("<|prompt|>", False)])
+def test_bos_is_turned_on_only_in_a_chat_format_that_has_one(tmp_path, monkeypatch, start, is_repaired):
+    sample_family(monkeypatch, bos="<|endoftext|>")
+    template = "{% for m in messages %}" + start + "{{ m.content }}<|im_end|>{% endfor %}"
+    model = write(tmp_path / "a.gguf", bpe() | {"add_bos_token": False, "chat_template": template})
+    assert "bos-missing" in loud(model)
+    assert (mergescope.fix(model).tokenizer.encode("").tolist() == [END_OF_TEXT]) == is_repaired
+
+
+def test_distilbert_keeps_its_class_beside_bert(tmp_path):
+    for name, tokenizer_class in ("bert", "BertTokenizer"), ("distilbert", "DistilBertTokenizer"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nso\n##s")
+        with_files(tmp_path / name, tokenizer_config={"tokenizer_class": tokenizer_class}, config={"model_type": name})
+    assert not mergescope.fix(tmp_path / "distilbert", like=tmp_path / "bert").changes
+
+
+def test_a_stop_id_that_is_left_over_in_a_config_is_not_copied(tmp_path):
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|endoftext|>"}
+    original = folder(tmp_path / "a", tokenizer_config=settings, generation_config={"eos_token_id": START})
+    model = write(tmp_path / "a.gguf", bpe() | {"eos_token_id": END_OF_TEXT, "chat_template": None})
+    assert START not in mergescope.fix(model, like=original).tokenizer.spec.about.stop_ids
+
+
+def test_pad_is_never_set_to_an_id_without_a_row(tmp_path):
+    tokens = {"added_tokens": [*document()["added_tokens"], added(SIZE, "[PAD]", special=True)]}
+    model = chat_folder(tmp_path, tokens, {"pad_token": "[PAD]"})
+    with_files(model, config=CAUSAL | {"pad_token_id": -1})
+    assert json.loads(mergescope.fix(model).files["config.json"])["pad_token_id"] is None

@@ -232,3 +232,56 @@ def test_a_splitter_that_repeats_some_text():
     model = mergescope.load(SAMPLES / "byte-level.json")
     result = mergescope.explain(model, "Hello there\n12 apples", model.encode("Hello there\nHe12 apples"))
     assert "repeats a part of the text" in result.causes[0].advice
+
+
+def byte_level():
+    return Tokenizer.from_file(str(SAMPLES / "byte-level.json"))
+
+
+def test_a_program_that_keeps_its_tokens_as_strings():
+    text = "It is 🦜 ☂ so"
+    ids = [i for i in byte_level().encode(text).ids if "\ufffd" not in byte_level().decode([i])]
+    result = mergescope.explain(SAMPLES / "byte-level.json", text, ids)
+    assert "only a part of a character" in " ".join(cause.clause for cause in (*result.causes, *result.alternatives))
+
+
+def test_parts_that_are_all_read_from_the_start():
+    ids = byte_level().encode("A<|im_end|>A<|im_end|>A").ids
+    result = mergescope.explain(SAMPLES / "byte-level.json", "A<|im_end|>B<|im_end|>C", ids)
+    assert "after each added token from the start of the input" in result.summary
+
+
+def test_ids_that_are_mostly_right_are_not_another_vocabulary():
+    ids = byte_level().encode("A<|im_end|>Q<|im_end|>Z").ids
+    result = mergescope.explain(SAMPLES / "byte-level.json", "A<|im_end|>B<|im_end|>C", ids)
+    assert "another tokenizer" not in result.summary
+
+
+def test_word_pieces_that_are_matched_from_the_end(tmp_path):
+    (tmp_path / "vocab.txt").write_text("[UNK]\n[CLS]\n[SEP]\nv\nvega\n##n\n##egan\n##e\n##g\n##a")
+    result = mergescope.explain(tmp_path / "vocab.txt", "vegan", ["v", "##egan"])
+    assert result.causes[0].clause == "matched the pieces of a word from its end"
+
+
+def test_no_ids_at_all_are_blamed_on_no_stage():
+    assert "gave no ids for the text" in mergescope.explain(SAMPLES / "byte-level.json", "It is 2024", []).summary
+
+
+def test_padding_with_a_token_of_the_text():
+    ids = byte_level().encode("Hi").ids
+    result = mergescope.explain(SAMPLES / "byte-level.json", "Hi", [*ids, 0, 0, 0, 0])
+    assert "would also hide each real `‹00›` (0)" in result.causes[0].advice
+
+
+def test_a_reply_needs_the_tags_of_its_channels(tmp_path):
+    tokenizer = byte_level()
+    tokenizer.add_special_tokens(["<|channel>", "<channel|>"])
+    ids = tokenizer.encode("<|channel>Hm<channel|>Four").ids
+    result = mergescope.explain(saved(tokenizer, tmp_path), ids=ids, decoded=tokenizer.decode(ids))
+    assert [cause.code for cause in result.causes] == ["special-skipped"]
+
+
+def test_a_speech_model_joins_the_spaces_around_what_it_leaves_out(tmp_path):
+    (tmp_path / "vocab.json").write_text(json.dumps({"<pad>": 0, "<unk>": 1, "|": 2, "H": 3, "I": 4}))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "Wav2Vec2CTCTokenizer"}))
+    assert mergescope.explain(tmp_path, ids=[3, 1, 2, 1, 2, 4], decoded="H I").verdict == "right"

@@ -14,6 +14,7 @@ ANSWER = "Forty-two"
 NEXT_QUESTION = "Why so"
 THOUGHT = "Let me count."
 TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|end|>", "<turn|>")  # Only chat models stop at these.
+QUESTION_HEADING = re.compile(r"(?im)^(?:#+ )?(?:user|human|instruction):")  # In a format without markers.
 
 _MARKER = re.compile(r"<[^\s<>'\"{}]{1,60}>|\[/?[A-Za-z_]{3,30}\]")  # Such as <|im_end|>, </think> or [INST].
 _MOST_MARKERS = 500

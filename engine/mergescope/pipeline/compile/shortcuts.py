@@ -1,6 +1,7 @@
 """Steps that need not run. A trace runs them all the same, to show them."""
 
 from mergescope.errors import MergescopeError
+from mergescope.kernels.tables.index import packed
 from mergescope.patterns.automaton import automaton
 from mergescope.pipeline.remembering import per_vocabulary
 from mergescope.spec import Bpe, RepairUtf8, Replace, Spec, Split, Step, Vocabulary
@@ -42,7 +43,7 @@ def _treats_mark_as_space(step: Step) -> bool:
 
 def _mark_never_falls_back(spec: Spec, model: Bpe) -> bool:
     """It must be a token, and so must all that it merges into. A fallback would read the bytes of the text."""
-    return _has_mark(spec.vocabulary) and not any(_MARK.encode() in symbol for symbol in model.symbols)
+    return _has_mark(spec.vocabulary) and _MARK.encode() not in packed(model.symbols).data.tobytes()
 
 
 @per_vocabulary

@@ -4,6 +4,7 @@ import gguf
 import pytest
 
 from mergescope.analysis.diagnose.check import check, sweep
+from mergescope.errors import MergescopeError
 from tests.analysis.diagnose.planted import SAMPLES, bpe, folder, write
 
 
@@ -90,3 +91,19 @@ def test_no_model_is_left_out_in_silence(tmp_path):
     result = sweep(tmp_path)
     assert [model.name for model in result.models if model.errors] == [str(tmp_path / "blobs/sha256-abc")]
     assert set(result.passed_over) == {str(tmp_path / "bare"), str(tmp_path / "good/tokenizer (1).json")}
+
+
+def test_a_class_that_needs_no_vocabulary_is_not_called_damaged(tmp_path):
+    (tmp_path / "byt5").mkdir()
+    (tmp_path / "byt5/tokenizer_config.json").write_text('{"tokenizer_class": "ByT5Tokenizer"}')
+    write(tmp_path / "a.gguf", bpe())
+    result = sweep([tmp_path]).to_dict()
+    assert len(result["models"]) == 1
+    assert "has no vocabulary to check" in result["passed_over"][str(tmp_path / "byt5")]
+    with pytest.raises(MergescopeError, match="works ids out from bytes"):
+        check(tmp_path / "byt5")
+
+
+def test_a_tokenizer_json_under_the_name_of_an_older_file(tmp_path):
+    shutil.copy(SAMPLES / "byte-level.json", tmp_path / "vocab.json")
+    assert not check(tmp_path).fails("warning")

@@ -141,9 +141,9 @@ def test_requests_that_a_template_turns_down_are_listed_with_what_happens(tmp_pa
 def test_what_a_template_does_with_reasoning(tmp_path):
     template = changed(PROMPT, PROMPT + "<think>\n", changed("m.content", "m.content.split('</think>')[-1]"))
     assert titles(gguf_with(tmp_path, template)) == [
+        "The chat template calls Python's string methods: `split`",
         "The generation prompt ends with `<think>`",
         "The chat template removes the reasoning from every answer",
-        "The chat template calls Python's string methods: `split`",
     ]
 
 

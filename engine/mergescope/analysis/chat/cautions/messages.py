@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
+from itertools import islice
 
 from mergescope.analysis.chat.cautions.calls import call_warnings, schema_warnings
+from mergescope.analysis.chat.cautions.habits import unset_arguments
 from mergescope.analysis.chat.cautions.reasoning import renamed_reasoning
 from mergescope.analysis.chat.request import with_parts
 from mergescope.analysis.chat.shapes import what_it_keeps
@@ -27,6 +29,7 @@ _ROUTINE_KEYS = {"content", "tool_calls", *REASONING_KEYS, "role", "tool_call_id
 _LOOP_OVER_CONTENT = re.compile(r"\bfor \w+ in \w+(\.content\b|\[.content.\])")
 _RESHAPED_BY_VLLM = "vLLM reshapes requests so, unless `--chat-template-content-format` is `string`."
 _LINE_OR_MARKER = re.compile(r"<[^\s<>]+>|[^<\n]+|[<\n]")
+_PLAIN_HEADING = re.compile(r"(?:#+ ?)?[A-Z]\w{1,20}:")  # As in `### Instruction:` or `USER:`.
 _MOST_COMPARED = 300  # Lines and markers. Comparing more takes long, and a template repeats itself in each turn.
 _LONGEST_OPENING = 80
 _ANSWER = "Where does this start"
@@ -45,6 +48,9 @@ def request_warnings(template: ChatTemplate, request: Request, rendered: Rendere
     for field, what in describe_dropped(rendered).items():
         advice = what_it_keeps(template, request, field) if field in ("content", "tool_calls", "media") else ""
         yield f"The template leaves out {what}, so the model never sees that part. {advice}".rstrip()
+    if any(field == "content" for _, field in rendered.dropped) and "content" in unset_arguments(template, request):
+        yield "The template reads a variable `content`, which nothing sets. A message's text is `message['content']`."
+    yield from islice(_unseparated_messages(rendered), 1)
     roles = dict.fromkeys(message["role"] for message in request.messages)
     if unknown := [role for role in roles if role not in KNOWN_ROLES and role not in template.facts.words]:
         names = listed(map(quoted, unknown))
@@ -60,6 +66,17 @@ def request_warnings(template: ChatTemplate, request: Request, rendered: Rendere
         yield f"The template never reads {listed(map(quoted, unread))}, so that changes nothing."
     if unread := unread_keys(template, request, rendered):
         yield f"The template never reads a message's {listed(map(quoted, unread))}, so the model does not see that."
+
+
+def _unseparated_messages(rendered: Rendered) -> Iterator[str]:
+    starts = {start for start, _, _, _ in rendered.spans}
+    for _, end, index, field in rendered.spans:
+        heading = _PLAIN_HEADING.match(rendered.text, end)
+        if heading and field == "content" and end not in starts and not rendered.text[end - 1].isspace():
+            yield (
+                f"The template writes {quoted(heading[0])} straight after the text of message {index + 1}, with no "
+                "line break between them. The model may not take it for a heading."
+            )
 
 
 def unread_arguments(template: ChatTemplate, request: Request) -> list[str]:
@@ -179,7 +196,9 @@ def opens_an_answer(rendered: Rendered) -> bool:
 
 def _around_difference(text: str, other: str) -> str:
     place = parting(text, other)[0].start
-    return quoted(text[max(place - _CHARACTERS_AROUND, 0) : place + _CHARACTERS_AROUND])
+    start = max(place - _CHARACTERS_AROUND, 0)
+    end = place + _CHARACTERS_AROUND
+    return quoted(("…" if start else "") + text[start:end] + ("…" if text[end:] else ""))
 
 
 def _generation_prompt_warnings(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[str]:

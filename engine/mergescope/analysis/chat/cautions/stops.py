@@ -11,7 +11,9 @@ from mergescope.report.prose import listed, quoted
 from mergescope.spec import Kind
 
 # The model writes these on its way to the end of a reply.
-INSIDE_A_REPLY = re.compile(r"</?think(ing)?>|<tool_call>|\[TOOL_CALLS\]|<\|(channel|message|python_tag)\|>")
+INSIDE_A_REPLY = re.compile(
+    r"</?think(ing)?>|<\|?tool_call>|\[TOOL_CALLS\]|<\|(channel|message|python_tag)\|>|<\|channel>|<channel\|>"
+)
 
 _TURN_MARKER = re.compile(r"<[|｜]\S+[|｜]>|</s>|<eos>|<(start|end)_of_turn>")
 _MOST_NAMED = 8
@@ -42,9 +44,21 @@ def stop_remarks(tokenizer: Tokenizer, template: ChatTemplate, body: Mapping[str
     markers = [text for text in _stop_strings(body) if _TURN_MARKER.fullmatch(text)]
     if foreign := [text for text in markers if text not in template.source and tokenizer.token_to_id(text) is None]:
         yield f"`stop` has {listed(map(quoted, foreign))}, which is no token here, and not in this model's template."
+    yield from _unlisted_turn_end(tokenizer, template, _token_ids(tokenizer, body.get("stop_token_ids")))
     if ids := _token_ids(tokenizer, body.get("logit_bias")):
         names = listed((name_of(tokenizer, token_id) for token_id in ids[:_MOST_NAMED]), _MOST_NAMED, len(ids))
         yield f"In this vocabulary, `logit_bias` acts on {names}. A word with a space before it is another token."
+
+
+def _unlisted_turn_end(tokenizer: Tokenizer, template: ChatTemplate, ids: list[int]) -> Iterator[str]:
+    eos = tokenizer.spec.roles.get("eos") if "eos_token" in template.facts.variables else None
+    ends = [i for i in sorted(template.stop_ids) if i == eos or tokenizer.id_to_token(i) in template.source]
+    if ids and ends and set(ids).isdisjoint(ends):
+        given, wanted = (listed(name_of(tokenizer, token_id) for token_id in each) for each in (ids, ends))
+        yield (
+            f"`stop_token_ids` has {given}, but the template ends a turn with {wanted}. Most servers add the "
+            "model's own stop tokens to this list. A program that goes by it alone runs on."
+        )
 
 
 def _early_strings(template: ChatTemplate, strings: list[str], prompt: str, is_continued: bool) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mergescope.errors import MergescopeError
 from mergescope.formats import read_local
 from mergescope.formats.files import LocalFile
-from mergescope.formats.folders import SPLIT_PART, VOCABULARY_NAMES, is_side_file, usual_name
+from mergescope.formats.folders import SPLIT_PART, VOCABULARY_NAMES, class_without_vocabulary, is_side_file, usual_name
 from mergescope.formats.gguf.header import read_header
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.recognize import Content, are_word_codes, recognize
@@ -38,6 +38,8 @@ def find_models(places: Iterable[Place]) -> FoundModels:
         folder = os.path.expanduser(place)
         inside = list(_models_under(folder, found.passed_over)) if os.path.isdir(folder) else []
         found.sources.extend(inside or [os.fspath(place)])
+        if not inside:
+            found.passed_over.pop(folder, None)
     return found._replace(sources=_without_repeats(found.sources))
 
 
@@ -82,7 +84,10 @@ def _models_in(folder: str, names: list[str], passed_over: dict[str, str]) -> It
         has_others = True
         yield path
     if "tokenizer_config.json" in names and not has_vocabulary and not has_others:
-        yield folder  # Its vocabulary is missing.
+        if class_name := class_without_vocabulary(LocalFile(os.path.join(folder, "tokenizer_config.json"))):
+            passed_over[folder] = f"its class, {class_name}, has no vocabulary to check"
+        else:
+            yield folder  # Its vocabulary is missing.
     elif "config.json" in names and any(name.endswith(".safetensors") for name in names) and not has_vocabulary:
         passed_over[folder] = "it has a model's weights, and no tokenizer of the usual names"
 

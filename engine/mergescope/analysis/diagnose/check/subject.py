@@ -1,6 +1,7 @@
 """The tokenizer that is being checked, with the facts that several searches for faults share."""
 
 import re
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ _ARCHITECTURES_WITH_BOS = (
     *("llama", "mistral", "mixtral", "ministral", "gemma", "deepseek", "command-r", "cohere"),
     *("bert", "distilbert", "xlm-roberta", "t5"),
 )
+_DECODER_ARCHITECTURES = ("llama", "mistral", "mixtral", "gemma", "qwen", "phi", "gpt", "opt", "bloom", "falcon")
 _DECODER_CLASSES = ("CausalLM", "LMHeadModel")
 _TRANSLATOR_CLASSES = ("Generation", "EncoderDecoderModel", "MTModel")
 # For each role, the texts that its token usually has.
@@ -188,6 +190,16 @@ class Subject:
         return bool(_LAST_TOKEN_MODE.search(self._side_file("1_Pooling/config.json")))
 
     @cached_property
+    def classifies_by_last_token(self) -> bool:
+        """Whether this is a classifier or a reward model that was made of a language model."""
+        is_classifier = any(name.endswith("ForSequenceClassification") for name in self.model_classes)
+        return is_classifier and self.architecture.startswith(_DECODER_ARCHITECTURES)
+
+    def has_row(self, token_id: int) -> bool:
+        """Whether the embedding has a row for an id, as far as the files say."""
+        return token_id < (self.spec.about.embedding_rows or self.tokenizer.vocab_size)
+
+    @cached_property
     def is_adapter(self) -> bool:
         """Whether the folder holds an adapter such as LoRA's, which runs on a base model that is elsewhere."""
         return bool(self._side_file("adapter_config.json"))
@@ -219,6 +231,14 @@ class Subject:
             return None
         source = read_json(self.json.files[PROCESSOR_TEMPLATE]).get("chat_template")
         return source if isinstance(source, str) else None
+
+    @cached_property
+    def as_processor(self) -> "Subject":
+        """The same tokenizer with the template that its processor reads."""
+        if not self.processor_template:
+            return self
+        about = replace(self.spec.about, chat_templates={"default": self.processor_template})
+        return Subject(self.tokenizer.replace(about=about))
 
     @cached_property
     def names_built_in_template(self) -> bool:

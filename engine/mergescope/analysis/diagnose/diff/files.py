@@ -1,8 +1,11 @@
 """How two folders differ in ways that change nothing here, but that may matter to another program."""
 
+import filecmp
 from collections.abc import Iterator
 
+from mergescope.analysis.diagnose.check.faults.files.companions import older_files, second_vocabulary
 from mergescope.analysis.diagnose.check.faults.files.readers import has_merges_as_pairs
+from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.formats.stored import StoredJson, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, quoted
@@ -21,6 +24,7 @@ def file_differences(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
     for name, own, other in ("A", first, second), ("B", second, first):
         if only_here := sorted(_file_names(own) - _file_names(other)):
             yield f"only {name} has {listed(map(quoted, only_here))}"
+    yield from _other_older_files(a, b)
     for key in ("add_bos_token", "add_eos_token"):
         is_on = [each.tokenizer_config.get(key) is True for each in (first, second)]
         adds_nothing = not (a.spec.wrap.before if key == "add_bos_token" else a.spec.wrap.after)
@@ -29,6 +33,19 @@ def file_differences(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
     classes = [quoted(str(each.tokenizer_config.get("tokenizer_class"))) for each in (first, second)]
     if classes[0] != classes[1]:
         yield f"`tokenizer_class` is {classes[0]} in A and {classes[1]} in B"
+
+
+def _other_older_files(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
+    """Slow tokenizers read a file such as vocab.txt in place of tokenizer.json."""
+    subjects = {"A": Subject(a), "B": Subject(b)}
+    if not all(subject.has_tokenizer_json for subject in subjects.values()):
+        return
+    in_a, in_b = map(older_files, subjects.values())
+    if all(filecmp.cmp(file.path, in_b[name].path) for name, file in in_a.items() if name in in_b):
+        return
+    for side, subject in subjects.items():
+        if conflict := next(second_vocabulary(subject), None):
+            yield f"{side}'s {quoted(conflict.evidence['file'])} does not fit its tokenizer.json, as `check` explains"
 
 
 def _file_names(stored: StoredJson) -> set[str]:

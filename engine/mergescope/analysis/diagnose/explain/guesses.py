@@ -218,7 +218,10 @@ def _failed_lookups(tokenizer: Tokenizer, body: list[int], given: list[int]) -> 
         names = token_names(tokenizer, [i for ours in group for i in ours])
         gave = "found no id" if their_id == NO_ID else f"gave {name_of(tokenizer, their_id)}"
         clauses.append(f"{gave} for {names}")
-    yield WRONG_IDS(listed(clauses), editing_body(lambda ids: _with_replacements(ids, replaced)))
+    advice = WRONG_IDS.advice
+    if any(not tokenizer.decode_bytes(ours).isascii() for ours in replaced):
+        advice += " A look-up also fails if the text is cut inside a character, so step by whole UTF-8 characters."
+    yield WRONG_IDS(listed(clauses), editing_body(lambda ids: _with_replacements(ids, replaced)), advice=advice)
 
 
 def _with_replacements(ids: list[int], replaced: dict[tuple[int, ...], int]) -> list[int]:

@@ -34,7 +34,8 @@ def headline_of_right_ids(file: Tokenizer, tokenizer: Tokenizer, trace: Trace, r
     """
     text = as_text(trace.data)
     prompts = Prompts(tokenizer, text)
-    found = chain(missing_task(tokenizer), prompts.other_roles(), prompts.other_spacing(), surprises(tokenizer, trace))
+    in_a_prompt = chain(prompts.other_roles(), prompts.own_labels(), prompts.other_spacing())
+    found = chain(missing_task(tokenizer), in_a_prompt, surprises(tokenizer, trace))
     remarks = list(islice(found, _MOST_SURPRISES))
     if has_two_bos(tokenizer, trace.ids.tolist()):
         remarks.insert(0, "BOS is there twice")
@@ -82,7 +83,7 @@ def headline_of_causes(
         headline += also.replace("It also", "Either way, it also")
     elif is_thin:
         headline = f"The program may have made this mistake: it {clauses(main)}.{also} That gives exactly these ids, "
-        headline += "but other mistakes could lose the same text."
+        headline += "but other mistakes could do the same."
     else:
         headline = f"The program {clauses(main)}.{also} That gives exactly these ids."
     remark = next(damage(tokenizer, trace), None)
@@ -92,6 +93,11 @@ def headline_of_causes(
 
 
 def headline_without_a_cause(tokenizer: Tokenizer, body: list[int], given: list[int], found: Departure) -> str:
+    if body and not without_ends(tokenizer, given):
+        return (
+            "The program gave no ids for the text, so they cannot show where it goes wrong. One of its steps may have "
+            "returned nothing. `mergescope verify` finds the shortest text on which that happens."
+        )
     if sign := sign_of_another_vocabulary(tokenizer, body, given):
         return f"These ids seem to come from another tokenizer's vocabulary: {sign}."
     # A cut inside a chunk may come from the split or from merging.

@@ -117,6 +117,8 @@ def sign_of_another_vocabulary(tokenizer: Tokenizer, body: list[int], given: lis
     # Vocabularies of one family share the ids of single bytes, so a few ids are alike by chance.
     if len(known) + len(strange) < _LEAST_IDS or 2 * len(set(known) & set(body)) >= len(set(body)):
         return None
+    if 2 * sum(ours == theirs for ours, theirs in zip(body, given, strict=False)) > max(len(body), len(given)):
+        return None
     if not known:
         return f"this one's ids end at {tokenizer.vocab_size - 1:,}"
     ours = _spelled(tokenizer, body)[:_LONGEST_COMPARED].casefold()

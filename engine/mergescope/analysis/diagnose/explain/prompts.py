@@ -15,6 +15,7 @@ from mergescope.analysis.diagnose.conversation import (
     ANSWER,
     NEXT_QUESTION,
     QUESTION,
+    QUESTION_HEADING,
     SYSTEM,
     TOOL,
     markers_in,
@@ -104,6 +105,15 @@ class Prompts:
                     yield f"the text has {quoted(marker + role)} where the chat template's roles are {known}"
                     return
 
+    def own_labels(self) -> Iterator[str]:
+        """A clause if the text is a chat that was laid out by hand, for a model whose template has markers."""
+        label = ROLE_NAME.search(self._text)
+        if not label or not QUESTION_HEADING.search(self._text) or self._markers:
+            return
+        prompt = self._rendered(request_of("QAN", "plain"))
+        if markers_in([prompt]) and not ROLE_NAME.search(prompt):
+            yield f"the text marks a turn with {quoted(label[0])}, which the model's chat template never writes"
+
     def other_spacing(self) -> Iterator[str]:
         """A clause if the text has what the template writes between two messages, but with other whitespace."""
         if not markers_in([self._text]) or not self._markers:
@@ -116,9 +126,9 @@ class Prompts:
             pattern = _with_any_whitespace(joint)
             usual = {text for prompt in prompts for text in pattern.findall(prompt)}
             for text in pattern.findall(self._text):
-                # A message may itself start with whitespace, so more of it at the end is no fault.
+                # A message may itself start or end with whitespace, so more of it at either end is no fault.
                 if not any(each in text for each in usual):
-                    yield f"the text has {quoted(text)} where the chat template writes {quoted(joint.lstrip())}"
+                    yield f"the text has {quoted(text)} where the chat template writes {quoted(joint)}"
                     return
 
     def advice_on(self, received: str) -> str:
@@ -210,9 +220,9 @@ class Prompts:
 
 
 def _with_any_whitespace(text: str) -> re.Pattern[str]:
-    """A pattern for the markers and words of a text, with whatever whitespace there is between and after them."""
+    """A pattern for the markers and words of a text, with whatever whitespace there is around them."""
     words = re.findall(r"<[^\s<>]+>|\[[^\s\]]+\]|\w+|\S", text)
-    return re.compile("".join(rf"{re.escape(word)}\s*" for word in words))
+    return re.compile(r"(?<!\s)\s*" + "".join(rf"{re.escape(word)}\s*" for word in words))
 
 
 def _reframed(ours: _Frame, theirs: _Frame, text: str) -> str:

@@ -53,6 +53,11 @@ def notes_on_right_ids(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     if spec.wrap.before and spec.wrap.after:
         ends = token_names(tokenizer, (*spec.wrap.before, *spec.wrap.after))
         yield f"The tokenizer puts {ends} around every text. To count a text's own tokens, add no special tokens."
+    elif spec.wrap.after:
+        yield (
+            f"The tokenizer puts {token_names(tokenizer, spec.wrap.after)} after every text. Encode one that the model "
+            "is to go on with, such as the start of a sentence, without special tokens."
+        )
     if isinstance(spec.model, LongestMatch):
         return
     bos = spec.roles.get("bos")

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from itertools import accumulate, groupby, pairwise
 
+from mergescope.analysis.chat.cautions.stops import INSIDE_A_REPLY
 from mergescope.analysis.diagnose.check.faults.text.decoding import REPLY_TAG
 from mergescope.analysis.diagnose.explain.remarks import RARE_CHARACTERS, fault_in_the_files
 from mergescope.analysis.diagnose.mistakes.decoding.style import STRAY_BYTE, DecodingStyle
@@ -22,9 +23,10 @@ def why_right(tokenizer: Tokenizer, ids: list[int], right: str, decoded: str) ->
     if decoded == right:
         fault = fault_in_the_files(tokenizer, "decoding")
         return f"This is the text that the files give.{fault}" if fault else _about_right_text(tokenizer, ids)
-    if decoded == tokenizer.decode(ids, skip_special=True):
+    if decoded in _texts_without_special(tokenizer, ids):
         hidden = [i for i in dict.fromkeys(ids) if tokenizer.decode([i]) != tokenizer.decode([i], skip_special=True)]
-        if any(REPLY_TAG.fullmatch(tokenizer.id_to_token(token_id)) for token_id in hidden):
+        texts = map(tokenizer.id_to_token, hidden)
+        if any(REPLY_TAG.fullmatch(text) or INSIDE_A_REPLY.fullmatch(text) for text in texts):
             return None  # Without a tag such as `<tool_call>`, a reply loses its meaning.
         names = token_names(tokenizer, hidden)
         summary = f"This is the right text, with the special tokens left out (`skip_special_tokens`): {names}."
@@ -55,6 +57,13 @@ def why_right(tokenizer: Tokenizer, ids: list[int], right: str, decoded: str) ->
         summary += f"encoded. {first_difference(tokenizer, ids, right, decoded)}"
         return summary + fault_in_the_files(tokenizer, "decoding")
     return None
+
+
+def _texts_without_special(tokenizer: Tokenizer, ids: list[int]) -> list[str]:
+    """A speech model's decoder also joins the spaces that were on both sides of a token that it left out."""
+    text = tokenizer.decode(ids, skip_special=True)
+    joins_spaces = tokenizer.spec.model == Lookup("character") and text != tokenizer.decode(ids)
+    return [text, " ".join(text.split())] if joins_spaces else [text]
 
 
 def without_special(tokenizer: Tokenizer, ids: list[int]) -> list[int]:

@@ -27,7 +27,8 @@ _MOST_CHARACTERS = 500
 _SHOWN = 30
 _SPECIAL_LOOKING = re.compile(r"<[|｜][^\s<>]{1,40}[|｜]>|<\w+_\w+>|</?s>|\[/?[A-Z_]{3,20}\]|\[unused\d+\]")
 _PLAIN_MARKERS = ("[INST]", "[/INST]")  # Llama 2 and the first Mistral were trained with these as ordinary text.
-_MARKER_STARTS = (b"#", b"[", b"<")  # Programs search for the ids of a marker such as `### Response:`.
+# Programs search for the ids of a marker such as `### Response:`, and force those of some JSON into a reply.
+_MARKER_STARTS = (b"#", b"[", b"<", b"{", b'"')
 
 
 def surprises(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:

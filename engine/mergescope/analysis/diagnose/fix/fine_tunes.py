@@ -84,14 +84,15 @@ def _is_new_name(text: str, reference: Tokenizer, token_id: int) -> bool:
 
 def _is_spare(original: Tokenizer, reference: Tokenizer, token_id: int) -> bool:
     """Whether the fine-tune could take the reference's token. Only a template, of either model, can show that."""
-    if _is_written(original, token_id):
+    if is_written(original, token_id):
         return True  # Damage to a token does not rewrite the template to match.
     spec = reference.spec
     has_role = token_id in (*spec.roles.values(), *spec.about.stop_ids, *spec.wrap.before, *spec.wrap.after)
-    return bool(spec.about.chat_templates) and not has_role and not _is_written(reference, token_id)
+    return bool(spec.about.chat_templates) and not has_role and not is_written(reference, token_id)
 
 
-def _is_written(tokenizer: Tokenizer, token_id: int) -> bool:
+def is_written(tokenizer: Tokenizer, token_id: int) -> bool:
+    """Return whether a token's text stands in one of the chat templates."""
     return any(tokenizer.id_to_token(token_id) in source for source in tokenizer.spec.about.chat_templates.values())
 
 
@@ -100,7 +101,7 @@ def has_own_template(original: Tokenizer, reference: Tokenizer) -> bool:
     if _stops_only_in_original(original, reference):
         return True
     own = own_added_tokens(original, reference)
-    return any(_is_written(original, i) and reference.token_to_id(original.id_to_token(i)) is None for i in own)
+    return any(is_written(original, i) and reference.token_to_id(original.id_to_token(i)) is None for i in own)
 
 
 def _stops_only_in_original(original: Tokenizer, reference: Tokenizer) -> bool:
@@ -124,7 +125,10 @@ def has_own_ends(original: Tokenizer, reference: Tokenizer) -> bool:
     subject = Subject(original)
     reads_only = subject.writes_no_text or (bool(subject.model_classes) and not subject.may_generate)
     base = Subject(reference)
-    return reads_only and bool(base.architecture) and base.continues_text
+    if base.architecture:
+        return reads_only and base.continues_text
+    # Files without a model's config may be the embedder's own. But then they would not lack its last token.
+    return reads_only and bool(original.spec.wrap.after) and not reference.spec.wrap.after
 
 
 def takes_role(original: Tokenizer, reference: Tokenizer, role: str) -> bool:

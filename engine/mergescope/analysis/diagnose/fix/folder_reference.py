@@ -18,6 +18,8 @@ from mergescope.analysis.diagnose.fix.folder_stages import copy_stages
 from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages
 from mergescope.formats.files import read_json, read_text
 from mergescope.formats.stored import stored_gguf, stored_json, writes_audio
+from mergescope.formats.transformers.classes import GENERIC
+from mergescope.formats.transformers.facts import facts
 from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
 
@@ -40,10 +42,12 @@ def copy_to_folder(draft: FolderDraft, reference: Tokenizer) -> None:
     _copy_vocabulary_files(draft, reference)
     has_own_chat = has_own_template(draft.original, reference)
     _copy_settings(draft, reference, has_own_chat)
-    _copy_roles(draft, reference)
-    _restore_other_roles(draft, reference)
     if not has_own_chat:
         _copy_template(draft, reference)
+    if has_own_ends(draft.original, reference):
+        return  # An embedder or a classifier finds the ends of a text by its own EOS and PAD.
+    _copy_roles(draft, reference)
+    _restore_other_roles(draft, reference)
     if not is_tuned_for_chat(draft.original, reference) and not writes_audio(stored_json(draft.original.spec).config):
         _copy_stop_ids(draft, reference)
 
@@ -70,6 +74,8 @@ def _copy_settings(draft: FolderDraft, reference: Tokenizer, has_own_chat: bool)
         has_same_class = stored_json(draft.original.spec).tokenizer_class == stored_json(reference.spec).tokenizer_class
         if has_same_class and "tokenizer_class" not in own:
             wanted.pop("tokenizer_class", None)  # The model's type leads to it already.
+        if not has_same_class and _class_fits_model(draft.original, reference):
+            wanted.pop("tokenizer_class", None)
     else:
         wanted = {key: value for key, value in _implied_settings(draft, reference).items() if key in own}
     # Whether BOS is added goes with the template, and only some classes can add it.
@@ -84,6 +90,15 @@ def _copy_settings(draft: FolderDraft, reference: Tokenizer, has_own_chat: bool)
     extra = sorted(own.keys() - wanted.keys() - {"tokenizer_class"})
     if config and extra:
         _remove_harmful_settings(draft, reference, extra)
+
+
+def _class_fits_model(original: Tokenizer, reference: Tokenizer) -> bool:
+    """DistilBERT has BERT's vocabulary, but fails on the `token_type_ids` that BERT's class returns."""
+    stored = stored_json(original.spec)
+    usual = facts().class_of_model_type_4
+    is_usual = stored.tokenizer_class == usual.get(str(stored.config.get("model_type")))
+    is_another_models = stored_json(reference.spec).tokenizer_class in set(usual.values()) - {GENERIC}
+    return is_usual and is_another_models and not differing_stages(reference, original)
 
 
 def _implied_settings(draft: FolderDraft, reference: Tokenizer) -> dict[str, bool]:
@@ -156,8 +171,9 @@ def _restore_other_roles(draft: FolderDraft, reference: Tokenizer) -> None:
         is_named = f"{role}_token" in subject.json.tokenizer_config
         if not is_named or wanted is None or wanted >= draft.original.vocab_size or own == wanted:
             continue
-        # A model that continues text is often padded with EOS on purpose.
-        if own in roles.values() and not (role == "pad" and subject.continues_text):
+        # A model that continues text is often padded with EOS on purpose, and so is one whose config agrees.
+        is_meant = role == "pad" and (subject.continues_text or own in ids_in(subject.model_config, "pad"))
+        if own in roles.values() and not is_meant:
             for edit in subject.role_edits(role, wanted, REASON):
                 draft.apply(edit)
 

@@ -8,6 +8,7 @@ import numpy as np
 from mergescope import limits
 from mergescope.analysis.convert import gguf_keys
 from mergescope.analysis.diagnose.check.faults.special.turn_end import turn_end
+from mergescope.analysis.diagnose.check.stop_ids import stop_ids
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.diagnose.diff.vocabularies import equal_at_each_id
 from mergescope.analysis.diagnose.fix.bare_references import is_bare_list
@@ -15,6 +16,7 @@ from mergescope.analysis.diagnose.fix.fine_tunes import (
     has_own_ends,
     has_own_template,
     is_tuned_for_chat,
+    is_written,
     own_added_tokens,
     own_words,
     takes_role,
@@ -170,7 +172,8 @@ def _is_needed(draft: GgufDraft, reference: Tokenizer, name: str, value: Any, ha
             return False
         if role == "unk" and own is None and is_bare_list(reference):
             return False
-        if role in ("eot", "eom") and role not in spec.roles and _is_mere_stop(draft, reference, value):
+        is_further_stop = role in ("eot", "eom") and role not in spec.roles
+        if is_further_stop and (_is_mere_stop(draft, reference, value) or _is_stale_stop(reference, value)):
             return False
         is_invalid = type(own) is not int or own >= len(draft.get("tokens"))
         is_added = value in (*spec.wrap.before, *spec.wrap.after) and not has_own_chat
@@ -180,8 +183,14 @@ def _is_needed(draft: GgufDraft, reference: Tokenizer, name: str, value: Any, ha
 
 def _is_mere_stop(draft: GgufDraft, reference: Tokenizer, token_id: int) -> bool:
     """Whether llama.cpp stops at a token already, and it ends no turn. Such is `<|endoftext|>` in a chat model."""
-    is_written = any(reference.id_to_token(token_id) in text for text in reference.spec.about.chat_templates.values())
-    return token_id in require_gguf(draft.original.spec).end_of_generation and not is_written
+    return token_id in require_gguf(draft.original.spec).end_of_generation and not is_written(reference, token_id)
+
+
+def _is_stale_stop(reference: Tokenizer, token_id: int) -> bool:
+    """A config that stops at this token in place of the tokenizer's EOS, as Falcon's does, is another model's."""
+    configured = stop_ids(reference).get("transformers")
+    lacks_eos = configured is not None and reference.spec.roles.get("eos") not in configured
+    return lacks_eos and not is_written(reference, token_id)
 
 
 def _remove_stray_stops(draft: GgufDraft, reference: Tokenizer, kept: set[int]) -> None:

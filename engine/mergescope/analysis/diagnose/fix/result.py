@@ -163,7 +163,8 @@ class Repair(Report):
         if self._differs_only_where_unstated(diff):
             yield Heading(f"{subject} (B) differs only in what the reference (A) does not state.", "good", "Agrees")
         else:
-            yield Heading(f"{subject} (B) still differs from the reference (A).", "warning", diff.verdict.capitalize())
+            differs = "still differs" if diff.verdict == "differs" else "may still differ"
+            yield Heading(f"{subject} (B) {differs} from the reference (A).", "warning", diff.verdict.capitalize())
         witnesses = [witness for witness in diff.witnesses if witness.origin == "file"]
         for witness in witnesses:
             reason = self._why_left(witness.stage, diff.a)

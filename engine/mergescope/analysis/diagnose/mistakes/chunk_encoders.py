@@ -21,6 +21,7 @@ Cutter = Callable[[bytes], list[bytes]]
 Priority = Callable[[bytes, bytes], float | None]  # The lowest merges first. None if the pair cannot merge.
 
 _LONGEST_TOKEN = 1024
+_LONGEST_WORD = 100  # WordPiece usually gives up on a longer one.
 _HEAD_BYTES = 12
 _REMEMBERED_CHUNKS = 1 << 16
 
@@ -249,6 +250,23 @@ class Cutters:
             if not length and not skip_unknown:
                 break
             start += length or 1
+        return ids
+
+    def word_pieces_from_the_end(self, chunk: bytes) -> list[int]:
+        """WordPiece that takes the longest piece at the end of a word, and then goes on with what is before it."""
+        assert isinstance(self._model, LongestMatch)
+        prefix = self._model.continuing_prefix
+        units = self.units(chunk)
+        if len(units) > _LONGEST_WORD:
+            return self.rightly(chunk)
+        ids: list[int] = []
+        while units:
+            pieces = [(prefix if start else b"") + b"".join(units[start:]) for start in range(len(units))]
+            start = next((start for start, piece in enumerate(pieces) if piece in self._ids), None)
+            if start is None:
+                return [self._tokenizer.spec.fallback.unknown_id or 0]
+            ids.insert(0, self._ids[pieces[start]])
+            units = units[:start]
         return ids
 
     def whole_word(self, chunk: bytes) -> list[int]:

@@ -134,7 +134,9 @@ def _in_spelling(tokenizer: Tokenizer, body: list[int], theirs: list[int]) -> De
 
     our_text = as_text(_spelled(tokenizer, body))
     their_text = as_text(_spelled(tokenizer, theirs))
-    start = max(parting(our_text, their_text)[0].start - _CONTEXT_CHARACTERS, 0)
+    place = parting(our_text, their_text)[0].start
+    # An excerpt that lacks only a letter or two of the start would look like a fault of its own.
+    start = place - _CONTEXT_CHARACTERS if place > 2 * _CONTEXT_CHARACTERS else 0
     texts = (their_text, our_text)
     shown = [quoted(text[start:], _SHOWN) if text else "nothing" for text in texts]
     if unicodedata.normalize("NFC", shown[0]) == unicodedata.normalize("NFC", shown[1]):

@@ -211,11 +211,14 @@ class Ends:
 
         side = "left" if at_start else "right"
         clause = f"padded the ids on the {side} to a length of {total:,} with {self._names(padding)}"
+        advice = _PADDING.advice
         own = self._roles.get("pad")
-        if own is None or padding[0] in (own, self._roles.get("eos")) or padding[0] < 0:
-            return self._length_mistake(_PADDING, clause, pad, total)
-        kind = replace(_PADDING, advice="Pad with the tokenizer's own PAD, and mask the padded places.")
-        return self._length_mistake(kind, f"{clause}, where PAD is {self._names([own])}", pad, total)
+        if own is not None and padding[0] not in (own, self._roles.get("eos")) and padding[0] >= 0:
+            clause += f", where PAD is {self._names([own])}"
+            advice = "Pad with the tokenizer's own PAD, and mask the padded places."
+        if self.is_text(padding[0]):
+            advice += f" A mask that goes by the id would also hide each real {self._names(padding[:1])}."
+        return self._length_mistake(replace(_PADDING, advice=advice), clause, pad, total)
 
     def _length_mistake(self, kind: MistakeKind, clause: str, edit: IdEdit, length: int) -> Mistake:
         if self._asked_length(kind) == length:

@@ -25,6 +25,7 @@ from mergescope.analysis.diagnose.mistakes.variant import (
 from mergescope.analysis.inputs import as_text
 from mergescope.formats.spelling import METASPACE
 from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.report.json import SURROGATE
 from mergescope.spec import Bpe, Spec, Unigram
 from mergescope.unicode.database import BYTE_ALPHABET
 
@@ -66,6 +67,20 @@ def grapheme_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
         clause = f"took a character with its marks as one unit (a grapheme), and {outcome} those that have no token"
         change = setting(encode_chunk=partial(cutters.without_clusters, in_their_place=ids))
         yield _UNKNOWN(clause, change, advice="Step by code points. In Swift, loop over `unicodeScalars`.")
+
+
+def partial_character_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:
+    """A program that keeps its tokens as strings cannot hold one that is only a part of a character."""
+    if tokenizer.spec.fallback.byte_ids:
+        return  # Only the byte tokens are such parts, and they have mistakes of their own.
+
+    def whole_characters(ids: list[int]) -> list[int]:
+        known = {i for i in ids if 0 <= i < tokenizer.vocab_size}
+        partial_ids = {i for i in known if SURROGATE.search(as_text(tokenizer.token_bytes(i)))}
+        return [i for i in ids if i not in partial_ids]
+
+    clause = "lost the tokens that hold only a part of a character"
+    yield _BYTES(clause, editing_body(whole_characters), advice="Keep tokens as bytes, and match the text's bytes.")
 
 
 def alphabet_mistakes(tokenizer: Tokenizer) -> Iterator[Mistake]:

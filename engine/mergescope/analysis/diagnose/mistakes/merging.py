@@ -189,6 +189,11 @@ def _word_piece_mistakes(model: LongestMatch, cutters: Cutters) -> Iterator[Mist
         )
         yield _WORD_PIECE(clause, change, advice=advice)
     yield _WORD_PIECE(
+        "matched the pieces of a word from its end",
+        setting(encode_chunk=cutters.word_pieces_from_the_end),
+        advice="Take the longest piece at the start of the word, and then go on to the right.",
+    )
+    yield _WORD_PIECE(
         "looked up only whole words, and gave the unknown token for any other",
         setting(encode_chunk=cutters.whole_word),
         advice="Cut a word that is not a token into its longest pieces, from the left.",

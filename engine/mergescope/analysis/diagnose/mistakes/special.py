@@ -1,11 +1,23 @@
 """Mistakes in finding added tokens in the text."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from mergescope.analysis.diagnose.mistakes.variant import Change, Mistake, MistakeKind, Variant, setting, setting_spec
+from mergescope.analysis.diagnose.mistakes.variant import (
+    Change,
+    Mistake,
+    MistakeKind,
+    Variant,
+    as_data,
+    editing_text,
+    setting,
+    setting_spec,
+)
+from mergescope.analysis.inputs import as_text
 from mergescope.report.prose import quoted
 from mergescope.spec import AddedToken, Kind, Spec
 
@@ -20,6 +32,7 @@ PARSED = MistakeKind(
     "special-parsed", "special", "The two differ only on a text that holds the name of such a token.", "special"
 )
 _ORDER = MistakeKind("added-token-order", "special", "Where several added tokens match, take the longest.", "special")
+_OFFSETS = MistakeKind("other-text", "special", "Read each part between added tokens from its own offset.")
 _STRIPPING = MistakeKind("strip-flags", "special", "Follow each added token's `lstrip`, `rstrip` and `single_word`.")
 
 
@@ -31,6 +44,8 @@ def special_mistakes(spec: Spec) -> Iterator[Mistake]:
         yield from _unmatched(spec)
         yield from _wrong_order(tokens)
         yield from _wrong_flags(tokens)
+        clause = "read the text after each added token from the start of the input"
+        yield _OFFSETS(clause, editing_text(partial(_parts_from_the_start, tokens)))
 
     matched = {token.id for token in tokens}
     contents = spec.vocabulary.contents
@@ -39,6 +54,16 @@ def special_mistakes(spec: Spec) -> Iterator[Mistake]:
         special = replace(spec.special, tokens=(*tokens, *more))
         clause = "matched special tokens, which this file's own runtime reads as text"
         yield PARSED(clause, setting_spec(special=special))
+
+
+def _parts_from_the_start(tokens: tuple[AddedToken, ...], text: str) -> str:
+    """`ab<s>c` becomes `ab<s>a`."""
+    data = as_data(text)
+    present = sorted((token.text for token in tokens if token.text.strip() and token.text in data), key=len)
+    if not present:
+        return text
+    parts = re.split(b"(" + b"|".join(map(re.escape, reversed(present))) + b")", data)
+    return as_text(b"".join(part if place % 2 else data[: len(part)] for place, part in enumerate(parts)))
 
 
 def _not_loaded(spec: Spec) -> Iterator[Mistake]:

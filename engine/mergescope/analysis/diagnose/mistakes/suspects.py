@@ -7,7 +7,12 @@ from itertools import combinations, product
 from typing import Literal
 
 from mergescope.analysis.diagnose.mistakes.ends import SHORTEST_USUAL_LIMIT, Ends, id_mistakes
-from mergescope.analysis.diagnose.mistakes.fallback import alphabet_mistakes, fallback_mistakes, grapheme_mistakes
+from mergescope.analysis.diagnose.mistakes.fallback import (
+    alphabet_mistakes,
+    fallback_mistakes,
+    grapheme_mistakes,
+    partial_character_mistakes,
+)
 from mergescope.analysis.diagnose.mistakes.merging import merging_mistakes, missed_lookup_mistakes
 from mergescope.analysis.diagnose.mistakes.normalizing import dummy_space_mistakes, normalizer_mistakes
 from mergescope.analysis.diagnose.mistakes.shrinking import mismatched_spans
@@ -62,6 +67,7 @@ def catalogue(tokenizer: Tokenizer, llama_cpp: LlamaCpp) -> list[Mistake]:
         *alphabet_mistakes(tokenizer),
         *grapheme_mistakes(tokenizer),
         *damage_mistakes(),
+        *partial_character_mistakes(tokenizer),
         *piecewise_mistakes(),
         *id_mistakes(tokenizer),
     ]

@@ -1,21 +1,28 @@
 """Whether two Hugging Face tokenizers cut, pad and pair texts alike. No other format holds these settings."""
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from mergescope.analysis.diagnose.check.faults.special.encoders import loses_segments
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
 from mergescope.analysis.inputs import name_of
+from mergescope.errors import MergescopeError
+from mergescope.formats.files import LocalFile
+from mergescope.formats.sentencepiece.reader import read_alone
 from mergescope.formats.stored import stored_json
 from mergescope.pipeline.settings import pair_template
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.report.prose import listed
+from mergescope.report.prose import listed, quoted
 
 # These apply only when a caller asks for padding or truncation, and fine-tuning changes them on purpose.
 _CALLERS_DEFAULTS = ("padding_side", "truncation_side", "model_max_length", "max_length")
 
 
 def compare_batching(a: Tokenizer, b: Tokenizer) -> Behaviour:
+    if reason := _other_targets(a, b):
+        return Behaviour("batch", "differs", reason)
     if not all(stored_json(each.spec).tokenizer for each in (a, b)):
         if join_pairs_otherwise(a, b):
             return _other_pairs(a, b)
@@ -32,6 +39,26 @@ def compare_batching(a: Tokenizer, b: Tokenizer) -> Behaviour:
     if defaults := list(other_defaults(a, b)):
         return Behaviour("batch", "same", f"both are alike until a caller pads or cuts. Then {'; '.join(defaults)}")
     return Behaviour("batch", "same", "both cut, pad and pair texts alike")
+
+
+def _other_targets(a: Tokenizer, b: Tokenizer) -> str | None:
+    """A translator encodes the second text of a pair, the translation, with settings of its own."""
+    first, second = (stored_json(each.spec).tokenizer_config.get("tgt_lang") for each in (a, b))
+    if first and second and first != second:
+        return f"`tgt_lang` is {quoted(str(first))} in A and {quoted(str(second))} in B"
+    pieces = [_target_pieces(each) for each in (a, b)]
+    if all(pieces) and pieces[0] != pieces[1]:
+        return "their target.spm files, which cut a translation, hold different pieces"
+    return None
+
+
+def _target_pieces(tokenizer: Tokenizer) -> set[bytes]:
+    """Empty if the folder has no target.spm that can be read."""
+    for path in tokenizer.spec.about.paths:
+        if os.path.basename(path) == "target.spm":
+            with suppress(MergescopeError):
+                return set(read_alone(LocalFile(path)).vocabulary.spellings)
+    return set()
 
 
 def join_pairs_otherwise(a: Tokenizer, b: Tokenizer) -> bool:

@@ -109,11 +109,11 @@ def _other_eos_token(a: Tokenizer, b: Tokenizer) -> list[str]:
 
 
 def _other_strings(a: Tokenizer, b: Tokenizer) -> list[str]:
-    """A clause if two generation_config.json files ask to stop at different texts."""
-    configs = [stored_json(each.spec).generation_config for each in (a, b)]
-    if not all(configs):
+    """A clause if the configs of two models ask to stop at different texts."""
+    folders = [stored_json(each.spec) for each in (a, b)]
+    if not all(stored.generation_config or stored.config for stored in folders):
         return []
-    in_a, in_b = map(_stop_strings, configs)
+    in_a, in_b = (_stop_strings(stored.generation_config or stored.config) for stored in folders)
     only = {"A": in_a - in_b, "B": in_b - in_a}
     parts = [f"{listed(map(quoted, sorted(texts)))} only in {side}" for side, texts in only.items() if texts]
     return [f"`stop_strings` has {' and '.join(parts)}"] if parts else []

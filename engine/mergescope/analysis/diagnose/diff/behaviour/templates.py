@@ -3,10 +3,12 @@
 import codecs
 from dataclasses import replace
 
-from mergescope.analysis.chat.difference import diff_templates
+from mergescope.analysis.chat.difference import ChatDifference, diff_templates
 from mergescope.analysis.diagnose.check.faults.chat.dialect import stops_llama_server
+from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
-from mergescope.formats.stored import stored_json
+from mergescope.analysis.inputs import name_of
+from mergescope.formats.stored import stored_gguf, stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.blocks import Table
 
@@ -14,15 +16,43 @@ _REASONS = {
     "template": "the chat templates write different prompts",
     "encoding": "the same chat prompt gets different ids",
 }
+_INFILLING_PARTS = {"fim_pre": "prefix", "fim_suf": "suffix", "fim_mid": "middle"}
 
 
 def compare_chat(a: Tokenizer, b: Tokenizer) -> Behaviour:
     found = diff_templates(_named(a, "A"), _named(b, "B"))
-    if found.verdict == "same" and (reason := _beyond_rendering(a, b)):
+    if found.verdict == "same" and (reason := _beyond_rendering(a, b) or _other_infilling(a, b)):
         return Behaviour("chat", "differs", reason)
     reason = _REASONS.get(found.cause or "") or _as_clause(found.summary)
+    if found.verdict == "same" and (in_processors := _in_processors(a, b)):
+        found = in_processors
+        reason = "the templates that their processors read write different prompts"
     tables = tuple(block for block in found.blocks() if isinstance(block, Table))
     return Behaviour("chat", found.verdict, reason, tables)
+
+
+def _in_processors(a: Tokenizer, b: Tokenizer) -> ChatDifference | None:
+    """A model that sees gets its prompts from its processor, which may have a template of its own."""
+    subjects = [Subject(each) for each in (a, b)]
+    if not all(subject.json.tokenizer_config for subject in subjects):
+        return None
+    if all(subject.processor_template in (None, subject.template) for subject in subjects):
+        return None
+    first, second = (subject.as_processor.tokenizer for subject in subjects)
+    found = diff_templates(_named(first, "A"), _named(second, "B"))
+    return found if found.verdict == "differs" else None
+
+
+def _other_infilling(a: Tokenizer, b: Tokenizer) -> str | None:
+    """llama.cpp writes the prompt for filling in the middle of a text from these roles."""
+    if not (stored_gguf(a.spec) and stored_gguf(b.spec)):
+        return None
+    for role, part in _INFILLING_PARTS.items():
+        ids = [each.spec.roles.get(role) for each in (a, b)]
+        if ids[0] != ids[1]:
+            first, second = ("no token" if i is None else name_of(each, i) for each, i in zip((a, b), ids, strict=True))
+            return f"a prompt for infilling marks its {part} with {first} in A, and with {second} in B"
+    return None
 
 
 def _beyond_rendering(a: Tokenizer, b: Tokenizer) -> str | None:

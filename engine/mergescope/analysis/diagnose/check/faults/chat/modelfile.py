@@ -1,19 +1,24 @@
 """The template and the stop strings that Ollama keeps beside a GGUF. The template is read, but cannot be run."""
 
-import re
 from collections.abc import Iterator
 
 from mergescope.analysis.chat.cautions.stops import INSIDE_A_REPLY
 from mergescope.analysis.diagnose.check.findings import CannotExamine, Finding
 from mergescope.analysis.diagnose.check.subject import Subject
-from mergescope.analysis.diagnose.conversation import ANSWER, THOUGHT, markers_in, request_of, text_between
+from mergescope.analysis.diagnose.conversation import (
+    ANSWER,
+    QUESTION_HEADING,
+    THOUGHT,
+    markers_in,
+    request_of,
+    text_between,
+)
 from mergescope.errors import MergescopeError
 from mergescope.report.prose import listed, quoted
 from mergescope.sources import ollama
 
 # Each of these belongs to one chat format, and is a token in every model that was trained with it.
 _TURN_STARTS = ("<|im_start|>", "<|start_header_id|>", "<start_of_turn>")
-_HEADING = re.compile(r"(?im)^(?:#+ )?(?:user|human|instruction):")
 
 
 def faulty_modelfile(subject: Subject) -> Iterator[Finding]:
@@ -98,7 +103,7 @@ def _dropped_system(modelfile: ollama.Modelfile) -> Iterator[Finding]:
 
 
 def _unstopped_heading(modelfile: ollama.Modelfile) -> Iterator[Finding]:
-    heading = _HEADING.search(modelfile.template)
+    heading = QUESTION_HEADING.search(modelfile.template)
     if heading and not modelfile.stops:
         yield Finding(
             "stop-token",

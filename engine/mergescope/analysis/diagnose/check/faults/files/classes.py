@@ -51,7 +51,7 @@ def class_of_another_scheme(subject: Subject) -> Iterator[Finding]:
             "Early releases of transformers 5 lose spaces, or show `Ġ`",
             f"`tokenizer_class` is `{name}`, which writes a space as `▁`, but the vocabulary is byte-level and writes "
             "it as `Ġ`. Releases such as 5.8 build the pipeline from the class all the same, unless they make an "
-            "exception for this model. Versions 4 and 5.27 are not affected.",
+            "exception for this model. Versions 4 and 5.27 do not do that.",
             f"Update transformers, or set `tokenizer_class` to `{GENERIC_CLASS}`.",
             {"class": name},
         )
@@ -72,7 +72,7 @@ def overruled_gpt2_class(subject: Subject) -> Iterator[Finding]:
             "Early releases of transformers 5 may split text by GPT-2's pattern",
             f"`tokenizer_class` is `{name}`, but tokenizer.json has a pattern of its own. Releases such as 5.7 build "
             "the pipeline from the class, unless they make an exception for this model. Numbers and whitespace then "
-            "get wrong ids. Versions 4 and 5.27 are not affected.",
+            "get wrong ids. Versions 4 and 5.27 do not do that.",
             f"Update transformers, or set `tokenizer_class` to `{GENERIC_CLASS}`.",
             {"class": name},
         )

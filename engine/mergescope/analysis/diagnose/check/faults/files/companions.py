@@ -34,9 +34,11 @@ _NORMALIZED_TEXTS = ("Hello world", "Hello  world", "Hello\nworld", "ﬁve ２")
 _SAVE_AGAIN = "Keep the file that the model was trained with, and remove or rewrite the other."
 
 
-def older_files(subject: Subject) -> dict[str, File]:
+def older_files(subject: Subject) -> dict[str, LocalFile]:
     """Return the other vocabulary files beside a tokenizer.json, by their usual names."""
-    paths = {usual_name(os.path.basename(path)): path for path in subject.spec.about.paths}
+    about = subject.spec.about
+    # A tokenizer.json may itself have been saved under one of those names.
+    paths = {usual_name(os.path.basename(path)): path for path in about.paths if path != about.path}
     return {name: LocalFile(path) for name, path in paths.items() if name in _NAMES and os.path.isfile(path)}
 
 

@@ -166,6 +166,7 @@ def spare_rows(subject: Subject) -> Iterator[Finding]:
             "Get the files of the tokenizer that the model was trained with. If the rows are unused, pad the "
             "vocabulary to their number.",
             evidence,
+            is_common=not is_few,
         )
     elif spare > 0 and not subject.gguf:
         yield Finding(

@@ -11,6 +11,8 @@ from mergescope.formats.stored import stored_json
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import quoted
 
+_CLASSES_WITHOUT_SEGMENTS = (GENERIC_CLASS, "DistilBertTokenizer", "DistilBertTokenizerFast")
+
 
 def space_before_mask(subject: Subject) -> Iterator[Finding]:
     """Where a word's token holds the space before it, the mask must take that space too."""
@@ -78,8 +80,8 @@ def loses_segments(tokenizer: Tokenizer) -> bool:
     """Return whether the model tells two texts apart by `token_type_ids`, and transformers 5 returns none."""
     stored = stored_json(tokenizer.spec)
     names = stored.tokenizer_config.get("model_input_names")
-    is_generic = stored.tokenizer_config.get("tokenizer_class") == GENERIC_CLASS
-    are_absent = "token_type_ids" not in names if isinstance(names, list) else is_generic
+    class_has_none = stored.tokenizer_config.get("tokenizer_class") in _CLASSES_WITHOUT_SEGMENTS
+    are_absent = "token_type_ids" not in names if isinstance(names, list) else class_has_none
     has_segments = (
         any(part.type_id for part in tokenizer.spec.wrap.pair or ()) and stored.config.get("type_vocab_size") == 2
     )
@@ -93,7 +95,7 @@ def lost_segments(subject: Subject) -> Iterator[Finding]:
             "warning",
             "The tokenizer returns no `token_type_ids`",
             "The model marks the second text of a pair by them, and without them takes both texts for the first. "
-            "transformers 5 returns them for a generic class only if `model_input_names` lists them.",
+            "transformers 5 returns them for this class only if `model_input_names` lists them.",
             f"Add `token_type_ids` to `model_input_names` in {TOKENIZER_CONFIG}, unless it was trained without them.",
             {"pair": [list(part) for part in subject.spec.wrap.pair or ()]},
         )

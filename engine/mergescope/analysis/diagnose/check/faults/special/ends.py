@@ -12,6 +12,11 @@ from mergescope.formats.huggingface.post_processor import template_processing
 from mergescope.spec import Wrap
 
 _EXAMPLE = "Hello"
+# How the chat formats of the families that have a BOS go on after it.
+_STARTS_AFTER_BOS = (
+    *("[INST]", "[SYSTEM_PROMPT]", "<|start_header_id|>", "<|header_start|>", "<start_of_turn>", "<|turn>"),
+    *("<｜User｜>", "<|START_OF_TURN_TOKEN|>"),
+)
 
 
 def missing_ends(subject: Subject) -> Iterator[Finding]:
@@ -138,7 +143,7 @@ def _missing(subject: Subject, role: str, token_id: int, family: str) -> Finding
     if subject.template and not subject.gguf:
         repair += " transformers adds nothing to a chat, so start the template with `{{ bos_token }}` too."
     outcome = "so results get worse with no warning"
-    if role == "bos" and (_is_put_to_another_use(subject) or _has_chatml(subject)):
+    if role == "bos" and (_is_put_to_another_use(subject) or _has_other_chat_format(subject)):
         outcome = "which is right only if this fine-tune was trained without it"
         repair = f"{repair} Do so only if the fine-tune was trained with BOS."
         edits = ()
@@ -155,9 +160,10 @@ def _missing(subject: Subject, role: str, token_id: int, family: str) -> Finding
     )
 
 
-def _has_chatml(subject: Subject) -> bool:
-    """Some fine-tunes take up ChatML, which has no BOS, and leave their base model's BOS out on purpose."""
-    return (subject.conversations.prompt or "").startswith("<|im_start|>")
+def _has_other_chat_format(subject: Subject) -> bool:
+    """Some fine-tunes take up a format without BOS, such as ChatML, and leave their base model's out on purpose."""
+    prompt = subject.conversations.prompt
+    return prompt is not None and not prompt.lstrip().startswith(_STARTS_AFTER_BOS)
 
 
 def _is_put_to_another_use(subject: Subject) -> bool:

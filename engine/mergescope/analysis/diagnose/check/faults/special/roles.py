@@ -76,7 +76,8 @@ def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
     named = subject.spec.roles.get(role)
     is_named = subject.json.tokenizer_class or subject.json.tokenizer_config.get(key)
     needs_pad = role == "pad" and subject.architecture in _RELYING_ON_PAD
-    if not is_named or named is None or not (subject.continues_text or needs_pad):
+    pools_by_pad = role == "pad" and subject.classifies_by_last_token
+    if not is_named or named is None or not (subject.continues_text or needs_pad or pools_by_pad):
         return
     in_use = configured_ids(subject.json, role)
     first_ids = {}
@@ -90,7 +91,7 @@ def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
     file, token_id = next(iter(first_ids.items()))
     files = [each for each in first_ids if first_ids[each] == token_id]
     is_unfit = token_id in map(subject.usual_token, _UNFIT_ROLES[role]) and token_id != subject.usual_token("eos")
-    is_harmful = subject.is_ordinary_text(token_id) or is_unfit or needs_pad
+    is_harmful = subject.is_ordinary_text(token_id) or is_unfit or needs_pad or pools_by_pad
     repair = f"Set `{key}_id` to {named} in {listed(files)}."
     edits = [SetJson(each, (f"{key}_id",), named, f"It is the tokenizer's `{key}`.") for each in files]
     following_the_model = f"Set `{key}` to {quoted(tokenizer.id_to_token(token_id))} in {TOKENIZER_CONFIG}."
@@ -102,15 +103,20 @@ def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
     if needs_pad and token_id == subject.usual_token("pad"):  # The weights were trained with that id.
         repair = following_the_model
         edits = subject.role_edits(role, token_id, "It is the model's own PAD.")
+    effect = "The model, and programs that read its configs, use the first."
+    if pools_by_pad:
+        effect = "The model finds a text's last token by the first, so a padded text gets the result for its padding."
+        repair = "Make both name the PAD that the model was trained with."
+        edits = []
     yield Finding(
         "id-conflict",
         "warning" if is_harmful else "note",
         f"The model and the tokenizer disagree on {role.upper()}",
         f"`{key}_id` in {listed(files)} is {name_of(tokenizer, token_id)}, but the tokenizer's `{key}` is "
-        f"{name_of(tokenizer, named)}. The model, and programs that read its configs, use the first.",
+        f"{name_of(tokenizer, named)}. {effect}",
         repair,
         {"role": role, "file": file, "listed_id": token_id, "id": named},
-        edits=tuple(edits),
+        edits=tuple(edits) if subject.has_row(named) else (),
     )
 
 
@@ -179,6 +185,7 @@ def wrong_padding(subject: Subject) -> Iterator[Finding]:
     tokenizer = subject.tokenizer
     roles = subject.spec.roles
     pad = roles.get("pad")
+    usable_pad = pad if pad is not None and subject.has_row(pad) else None
     for file, settings in model_configs(subject.json).items():
         if type(value := settings.get("pad_token_id")) is int and value < 0 and subject.continues_text:
             yield Finding(
@@ -189,7 +196,7 @@ def wrong_padding(subject: Subject) -> Iterator[Finding]:
                 "transformers refuses to save such a generation config.",
                 "Set it to the id of a real token, or to null.",
                 {"key": f"{file}:pad_token_id", "id": value, "size": tokenizer.vocab_size, "spare_row": False},
-                edits=(SetJson(file, ("pad_token_id",), pad, "An id cannot be negative."),),
+                edits=(SetJson(file, ("pad_token_id",), usable_pad, "An id cannot be negative."),),
             )
     if pad is None or pad in (roles.get("eos"), roles.get("bos"), *subject.spec.about.stop_ids):
         return

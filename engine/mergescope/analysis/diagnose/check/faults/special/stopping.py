@@ -73,8 +73,7 @@ def unstopped_processor_turns(subject: Subject) -> Iterator[Finding]:
     source = subject.processor_template
     if not source or source == subject.template or not subject.may_generate:
         return
-    about = replace(subject.spec.about, chat_templates={"default": source})
-    processor = Subject(subject.tokenizer.replace(about=about))
+    processor = subject.as_processor
     end = turn_end(processor)
     own_end = turn_end(subject)
     if end is None or (own_end and own_end.terminator == end.terminator):
@@ -233,7 +232,7 @@ def _turn_never_ends(subject: Subject, end: TurnEnd) -> Finding | None:
     closes_questions = set(special_ids_in(subject, after_question)).intersection(_all_stop_ids(subject))
     if end.terminator is None or (closes_questions and not end.is_closed):
         return _template_writes_no_end(subject, end)
-    if end.terminator >= (subject.spec.about.embedding_rows or tokenizer.vocab_size):
+    if not subject.has_row(end.terminator):
         return None  # The model cannot write it at all, which is a fault of its own.
     if subject.is_adapter and not configures_stops(subject.json):
         return _left_to_the_base_model(subject, end.terminator)
