@@ -255,3 +255,10 @@ def test_string_methods_are_named_unless_they_are_only_text(tmp_path):
     assert "The chat template calls Python's string methods: `rstrip`" in titles(calling)
     quoting = chat_folder(tmp_path / "b", config={"chat_template": "{{ 'Use text.rstrip().' }}" + CHATML})
     assert "string methods" not in " ".join(titles(quoting))
+
+
+@pytest.mark.parametrize(("tokens", "stops"), [(["<|fin|>"], [END, END + 1]), ([], [END])])
+def test_the_start_of_a_turn_is_not_taken_for_the_end_of_a_call(tmp_path, tokens, stops):
+    template = changed("<|im_end|>", "{{ '<|fin|>' if m.tool_calls else '<|im_end|>' }}", TOOLS)
+    model = write(tmp_path / "a.gguf", with_tokens(tokens, 3, chat_template=template))
+    assert sorted(mergescope.fix(model).tokenizer.spec.about.stop_ids) == stops

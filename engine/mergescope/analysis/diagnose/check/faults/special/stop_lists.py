@@ -120,7 +120,9 @@ def unstopped_tool_calls(subject: Subject) -> Iterator[Finding]:
     # GLM closes no turn. Its model ends a call by writing the token that opens the result.
     candidates = after_call[-1:] + before_result[len(after_call) :][:1]
     control = [token_id for token_id in candidates if subject.spec.vocabulary.kinds[token_id] == Kind.CONTROL]
-    if not control:
+    # A token that opens every turn comes only after the real end, which may be missing from the vocabulary.
+    in_any_prompt = special_ids_in(subject, text_between(subject.conversations.prompt, QUESTION) or "")
+    if not control or control[0] in in_any_prompt:
         return
     last = control[0]
     # In a GGUF, EOS must go on ending an answer.
