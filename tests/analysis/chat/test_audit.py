@@ -333,3 +333,18 @@ def test_an_answer_that_is_json_is_not_taken_for_turns(tmp_path):
     apart = audit(templated(PLAIN), write(tmp_path / "a.jsonl", [{"messages": [user("Hi"), assistant(answer)]}]))
     result = audit(templated(PLAIN), write(tmp_path / "b.jsonl", [{"prompt": "Hi", "completion": answer}]))
     assert (result.tokens, result.trained_tokens) == (apart.tokens, apart.trained_tokens)
+
+
+def test_a_completion_that_lacks_what_the_generation_prompt_opens(tmp_path):
+    thinking = templated(PLAIN + "{{ '<think>' if add_generation_prompt }}")
+    rows = [{"prompt": "Hi", "completion": "Yes"}, {"prompt": "Hi", "completion": "<think>Hm</think>Yes"}]
+    path = write(tmp_path / "rows.jsonl", rows)
+    assert found(audit(thinking, path))["prompt-differs"] == [1]
+    assert "prompt-differs" not in found(audit(templated(PLAIN), path))
+
+
+def test_an_empty_thought_that_the_template_adds(tmp_path):
+    thought = "{% if m.role == 'assistant' %}<think>{{ m.reasoning_content }}</think>{% endif %}{{ m.content }}"
+    rows = [GOOD, {"messages": [user("Hi"), assistant("Yes", reasoning_content="Hm")]}]
+    result = audit(templated(PLAIN.replace("{{ m.content }}", thought)), write(tmp_path / "rows.jsonl", rows))
+    assert found(result) == {"empty-thought": [1]}

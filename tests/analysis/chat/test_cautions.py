@@ -2,7 +2,7 @@
 
 import pytest
 
-from mergescope import chat
+from mergescope import MergescopeError, chat
 from mergescope.analysis.chat.battery import EXAMPLE_TOOL
 from tests.analysis.chat.templates import assistant, templated, user
 
@@ -93,3 +93,15 @@ def test_a_message_that_runs_into_a_heading(system, is_warned_of):
 def test_a_template_that_reads_content_as_a_variable():
     warnings = chat(templated("{% for m in messages %}User: {{ content }}\n{% endfor %}"), [user("Hi")]).warnings
     assert "a variable `content`, which nothing sets" in " ".join(warnings)
+
+
+def test_arguments_that_are_null():
+    source = TEMPLATE.replace("arguments | tojson", "arguments | items | list")
+    with pytest.raises(MergescopeError, match=r"`arguments` as `\{\}` where it is null"):
+        chat(templated(source), [user("Hi"), calling(None)])
+
+
+def test_a_template_that_sets_content_itself():
+    source = "{% for m in messages %}{% if m.content is defined and m.role == 'user' %}{% set content = m.content %}"
+    result = chat(templated(source + "{% endif %}{{ content }}{% endfor %}"), [user("Hi"), assistant("So")])
+    assert "`content`" not in " ".join((*result.warnings, *result.remarks))

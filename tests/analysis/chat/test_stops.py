@@ -61,3 +61,9 @@ def test_a_list_of_stop_ids_that_lacks_the_end_of_a_turn():
     end = sample("byte-level.gguf").token_to_id("<|im_end|>")
     assert f"ends a turn with `<|im_end|>` ({end})" in " ".join(asking(PLAIN, stop_token_ids=[START]).remarks)
     assert not asking(PLAIN, stop_token_ids=[START, end]).remarks
+
+
+def test_a_stop_token_that_ends_only_the_whole_conversation():
+    last = sample("byte-level.gguf").token_to_id("<|endoftext|>")
+    template = PLAIN + "{{ '<|endoftext|>' if not add_generation_prompt }}"
+    assert "ends a turn with `<|im_end|>`" in " ".join(asking(template, stop_token_ids=[last]).remarks)

@@ -8,20 +8,28 @@ from tests.analysis.diagnose.planted import CHATML, END, END_OF_TEXT, START, bpe
 from tests.formats.model_folders import folders
 
 
-def bert(path, tokenizer_class):
+def bert(path, tokenizer_class, model_type="bert"):
     path.mkdir()
     shutil.copyfile(folders.HERE / "bert.tokenizer.json", path / "tokenizer.json")
     shutil.copyfile(folders.HERE / "vocab.txt", path / "vocab.txt")
     (path / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": tokenizer_class}))
-    (path / "config.json").write_text(json.dumps({"model_type": "bert", "type_vocab_size": 2}))
+    config = {"model_type": model_type, "type_vocab_size": 2 if model_type == "bert" else None}
+    (path / "config.json").write_text(json.dumps(config))
     return path
 
 
 def test_the_template_of_a_processor(tmp_path):
     a = chat_folder(tmp_path / "a", chat_template={"chat_template": CHATML})
     b = chat_folder(tmp_path / "b", chat_template={"chat_template": "Be brief." + CHATML})
-    assert "their processors read" in mergescope.diff(a, b).summary
-    assert mergescope.diff(a, chat_folder(tmp_path / "c")).passes
+    assert "their processors' templates" in mergescope.diff(a, b).summary
+    older = chat_folder(tmp_path / "older", processor_config={"chat_template": "Be brief." + CHATML})
+    assert "their processors' templates" in mergescope.diff(a, older).summary
+
+    without = chat_folder(tmp_path / "without")
+    assert mergescope.diff(a, without).passes
+    for path in a, without:
+        (path / "config.json").write_text(json.dumps({"vision_config": {}}))
+    assert "only A has a chat template in a file that a processor reads" in mergescope.diff(a, without).summary
 
 
 def test_the_tokens_of_infilling(tmp_path):
@@ -43,6 +51,13 @@ def test_a_class_that_returns_no_segments(tmp_path):
     assert "no `token_type_ids` for B" in result.summary
 
 
+def test_a_class_that_returns_segments_which_the_model_does_not_take(tmp_path):
+    own, other = (bert(tmp_path / name, name, "distilbert") for name in ("DistilBertTokenizer", "BertTokenizer"))
+    assert "B returns `token_type_ids`" in mergescope.diff(own, other).summary
+    assert "DistilBERT does not take" in mergescope.check(other).markdown()
+    assert "DistilBERT does not take" not in mergescope.check(own).markdown()
+
+
 def test_another_vocabulary_beside_the_same_tokenizer_json(tmp_path):
     a = bert(tmp_path / "a", "BertTokenizer")
     b = bert(tmp_path / "b", "BertTokenizer")
@@ -62,3 +77,4 @@ def test_the_target_side_of_a_translator(tmp_path):
 
     french, german = (chat_folder(tmp_path / code, config={"tgt_lang": code}) for code in ("fr_XX", "de_DE"))
     assert mergescope.diff(french, german).batch == "differs"
+    assert "not set in B" in mergescope.diff(french, chat_folder(tmp_path / "none")).summary

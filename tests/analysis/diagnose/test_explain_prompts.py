@@ -268,3 +268,15 @@ def test_whitespace_that_is_missing_before_a_marker(tmp_path):
     text = "<|im_start|>user\nHi <|im_end|>\n<|im_start|>assistant\n"
     assert summary_of_right_ids(source, text) == "These are the right ids."
     assert "where the chat template writes `␣<|im_end|>" in summary_of_right_ids(source, text.replace(" ", ""))
+
+
+@pytest.mark.parametrize(
+    ("ending", "words"),
+    [
+        ("<|im_end|>\n<|im_start|>assistant\n\n\n", "assistant↵↵↵` where the chat template writes"),
+        ("<|im_end|>\n<|im_end|>\n<|im_start|>assistant\n", "`<|im_end|>` twice in a row"),
+        ("<|im_end|>\n<|im_start|>assistant\n\nSo", "These are the right ids."),
+    ],
+)
+def test_the_end_of_a_prompt(model, ending, words):
+    assert words in summary_of_right_ids(model, "<|im_start|>user\nHi" + ending)

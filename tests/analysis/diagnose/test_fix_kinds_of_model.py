@@ -264,6 +264,19 @@ def test_a_classifier_keeps_the_pad_by_which_it_finds_the_last_token(tmp_path):
     with_files(tuned, config=CLASSIFIER | {"pad_token_id": END_OF_TEXT})
     assert "the result for its padding" in loud(tuned)["id-conflict"].message
     assert not mergescope.fix(tuned).changes
+    assert mergescope.fix(tuned, like=base).tokenizer.spec.roles["pad"] == END_OF_TEXT
+
+    with_files(tuned, tokenizer_config=stored(tuned, "tokenizer_config") | {"padding_side": "left"})
+    assert "id-conflict" not in loud(tuned)
+    assert "The classifier has no PAD" in titles(with_files(tuned, config=CLASSIFIER))
+
+
+def test_a_chat_model_that_lost_its_generation_config_is_no_embedder(tmp_path):
+    config = {"model_type": "internvl_chat", "architectures": ["InternVLChatModel"]}
+    original = with_files(chat_folder(tmp_path / "a"), config=config)
+    damaged = with_files(chat_folder(tmp_path / "b", config={"eos_token": "<|endoftext|>"}), config=config)
+    (damaged / "generation_config.json").unlink()
+    assert mergescope.fix(damaged, like=original).tokenizer.spec.roles["eos"] == END
 
 
 @pytest.mark.parametrize("base_files", [{}, {"config": CAUSAL}])
@@ -289,13 +302,16 @@ def test_distilbert_keeps_its_class_beside_bert(tmp_path):
         (tmp_path / name / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nso\n##s")
         with_files(tmp_path / name, tokenizer_config={"tokenizer_class": tokenizer_class}, config={"model_type": name})
     assert not mergescope.fix(tmp_path / "distilbert", like=tmp_path / "bert").changes
+    with_files(tmp_path / "distilbert", added_tokens={"covid": 7})
+    assert not mergescope.fix(tmp_path / "distilbert", like=tmp_path / "bert").changes
 
 
-def test_a_stop_id_that_is_left_over_in_a_config_is_not_copied(tmp_path):
-    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|endoftext|>"}
-    original = folder(tmp_path / "a", tokenizer_config=settings, generation_config={"eos_token_id": START})
-    model = write(tmp_path / "a.gguf", bpe() | {"eos_token_id": END_OF_TEXT, "chat_template": None})
-    assert START not in mergescope.fix(model, like=original).tokenizer.spec.about.stop_ids
+@pytest.mark.parametrize(("eos", "stop", "is_copied"), [(END, START, False), (END_OF_TEXT, START, True)])
+def test_a_stop_id_is_copied_unless_it_is_left_over_from_another_model(tmp_path, eos, stop, is_copied):
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": bpe()["tokens"][eos]}
+    original = folder(tmp_path / "a", tokenizer_config=settings, generation_config={"eos_token_id": stop})
+    model = write(tmp_path / "a.gguf", bpe() | {"eos_token_id": eos, "chat_template": None})
+    assert (stop in mergescope.fix(model, like=original).tokenizer.spec.about.stop_ids) == is_copied
 
 
 def test_pad_is_never_set_to_an_id_without_a_row(tmp_path):

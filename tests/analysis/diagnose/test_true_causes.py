@@ -285,3 +285,38 @@ def test_a_speech_model_joins_the_spaces_around_what_it_leaves_out(tmp_path):
     (tmp_path / "vocab.json").write_text(json.dumps({"<pad>": 0, "<unk>": 1, "|": 2, "H": 3, "I": 4}))
     (tmp_path / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "Wav2Vec2CTCTokenizer"}))
     assert mergescope.explain(tmp_path, ids=[3, 1, 2, 1, 2, 4], decoded="H I").verdict == "right"
+
+
+def with_byte_fallback(letters):
+    texts = ["<unk>", *(f"<0x{byte:02X}>" for byte in range(256)), *letters]
+    tokenizer = Tokenizer(models.BPE({text: i for i, text in enumerate(texts)}, [], byte_fallback=True))
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    return tokenizer
+
+
+def test_a_vocabulary_without_the_mark_of_a_space(tmp_path):
+    assert "There is no token for a space" in titles(saved(with_byte_fallback("ab"), tmp_path / "a"))
+    assert "There is no token for a space" not in titles(saved(with_byte_fallback("▁ab"), tmp_path / "b"))
+
+
+def test_byte_tokens_that_were_trained_as_special_tokens(tmp_path):
+    tokenizer = with_byte_fallback("▁ab")
+    assert "hidden-token" not in loud(saved(tokenizer, tmp_path / "a"))
+    tokenizer.add_special_tokens([f"<0x{byte:02X}>" for byte in range(256)])
+    assert "0x" not in tokenizer.decode(tokenizer.encode("a世").ids)
+    assert loud(saved(tokenizer, tmp_path / "b"))["hidden-token"].evidence["count"] == 256
+
+
+def test_a_table_that_takes_two_spellings_for_one_key(tmp_path):
+    words = {"[UNK]": 0, "c\u00f3": 1, "m\u00e8o": 2, "co\u0301": 3}
+    tokenizer = Tokenizer(models.WordPiece(words, unk_token="[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    assert "looks alike" in mergescope.explain(saved(tokenizer, tmp_path), "c\u00f3 m\u00e8o", [3, 2]).summary
+
+
+def test_special_tokens_that_were_added_to_a_list_are_named():
+    tokenizer = mergescope.load(SAMPLES / "score-based.gguf")
+    ids = tokenizer.encode("so it is").tolist()
+    tokens = [tokenizer.id_to_token(token_id) for token_id in ids]
+    assert "were added to yours" in mergescope.explain(tokenizer, "so it is", tokens[1:]).markdown()
+    assert "were added to yours" not in mergescope.explain(tokenizer, "so it is", tokens).markdown()

@@ -69,6 +69,12 @@ def _parse_arguments(message: Message) -> None:
                 function["arguments"] = json.loads(function["arguments"] or "{}")
 
 
+def _fill_arguments(message: Message) -> None:
+    for function in functions_called(message):
+        if function["arguments"] is None:
+            function["arguments"] = {}
+
+
 def _write_arguments(message: Message) -> None:
     for function in functions_called(message):
         if isinstance(function["arguments"], dict):
@@ -172,6 +178,7 @@ def _without_system(request: Request) -> Request:
 _CHANGES: dict[str, Callable[[Request], Request]] = {
     "each call's `arguments` as an object, not a string of JSON": partial(_each_message, _parse_arguments),
     "each call's `arguments` as a string of JSON, not an object": partial(_each_message, _write_arguments),
+    "a call's `arguments` as `{}` where it is null": partial(_each_message, _fill_arguments),
     "no key `tool_calls` where its list is empty": partial(_each_message, _drop_empty_calls),
     "`content` as an empty string where it is null or missing": partial(_each_message, _fill_content),
     "content as a string, not a list of parts": partial(_each_message, _join_parts),

@@ -41,6 +41,7 @@ _SHORTEST_HEADER = 9  # Characters, as in `assistant`.
 
 _IMAGE_COLUMNS = frozenset({"image", "images"})
 _IMAGE = re.compile(r"(?i)[<\[][^\s<>]{0,20}(?:image|img|vision)")  # A placeholder, such as `<image>` or `[IMG]`.
+_EMPTY_THOUGHT = re.compile(r"\s*(?:<think>\s*)?</think>")  # The generation prompt may hold the first tag.
 _ANSWER_KEYS = ("content", "tool_calls", "function_call", *REASONING_KEYS)
 
 _Row = tuple[Place, Conversation, Rendered]
@@ -148,6 +149,7 @@ class _BatchAudit:
         self.places = [place for place, _, _ in rows]
         self.requests = [conversation.request for _, conversation, _ in rows]
         self.have_images = [not _IMAGE_COLUMNS.isdisjoint(conversation.unused) for _, conversation, _ in rows]
+        self.are_pairs = [conversation.format == "prompt/completion" for _, conversation, _ in rows]
         self.rendered = [rendered for _, _, rendered in rows]
         self.encoded = EncodedTexts(settings.tokenizer, [each.text for each in self.rendered], settings.add_special)
         self.ids = self.encoded.ids
@@ -174,6 +176,7 @@ class _BatchAudit:
         self.check_context()
         self.check_special_tokens()
         self.check_messages()
+        self.check_prompts()
         if self.settings.marker:
             self.check_marker(self.settings.marker)
         return self.tally
@@ -229,6 +232,16 @@ class _BatchAudit:
         with_images = [row for row, has_image in enumerate(self.have_images) if has_image]
         self.report_rows("image-unplaced", [row for row in with_images if not _IMAGE.search(self.rendered[row].text)])
 
+    def check_prompts(self) -> None:
+        """A trainer renders the prompt of a prompt and a completion by itself, and expects the row to start so."""
+        rows = [row for row, is_pair in enumerate(self.are_pairs) if is_pair and self.rendered[row].answers]
+        if not rows:
+            return
+        template = template_for(self.settings.tokenizer, self.settings.template)
+        opening = _generation_prompt(template)
+        faulty = [row for row in rows if not self.requests[row].arguments and opening not in self.rendered[row].text]
+        self.report_rows("prompt-differs", faulty, f"The generation prompt is {quoted(opening)}.")
+
     def check_marker(self, marker: str) -> None:
         """A trainer encodes the marker alone, and looks for those ids in each row."""
         alone = self.settings.tokenizer.encode(marker, add_special=False)
@@ -282,6 +295,13 @@ class _BatchAudit:
         return np.searchsorted(self.borders, positions, "right") - 1
 
 
+def _generation_prompt(template: ChatTemplate) -> str:
+    """What `add_generation_prompt` adds after a question. It is empty if that cannot be told."""
+    question = template.shaped(Request([{"role": "user", "content": "Hi"}]))
+    closed, opened = template.render([question._replace(add_generation_prompt=asked) for asked in (False, True)])
+    return opened.text.removeprefix(closed.text) if closed.text and opened.text.startswith(closed.text) else ""
+
+
 def _message_faults(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[tuple[FindingCode, str]]:
     """The faults of one row that need no tokens, each with a remark."""
     if prints_parts(request, rendered):
@@ -296,6 +316,9 @@ def _message_faults(template: ChatTemplate, request: Request, rendered: Rendered
     ends_with_an_answer = rendered.answers and len(rendered.text) - rendered.answers[-1][1] < _SHORTEST_HEADER
     if not ends_with_an_answer and opens_an_answer(rendered):
         yield "turn-opened", ""
+    thought = _EMPTY_THOUGHT.match(rendered.text, rendered.answers[-1][0]) if rendered.answers else None
+    if thought and "<think>" not in str(request.messages[-1].get("content")):
+        yield "empty-thought", f"The last answer starts with {quoted(thought[0])}."
     if rendered.dropped:
         dropped = describe_dropped(rendered)
         if reasoning := dropped.pop("reasoning", None):

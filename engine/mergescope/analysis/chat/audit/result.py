@@ -106,6 +106,12 @@ _WORDING: dict[FindingCode, tuple[Severity, str, str]] = {
         "The template writes its generation prompt even when none is asked for. A trainer that takes all after the "
         "prompt trains on that too.",
     ),
+    "prompt-differs": (
+        "warning",
+        "The row does not start with its own prompt",
+        "The generation prompt has text that the finished answer lacks. The model gets a prompt that it was not "
+        "trained on, and a trainer that masks by the prompt's length masks the start of the answer.",
+    ),
     "call-garbled": ("warning", "The template garbles a tool call", "The model learns to write its calls like this."),
     "image-unplaced": (
         "warning",
@@ -117,6 +123,12 @@ _WORDING: dict[FindingCode, tuple[Severity, str, str]] = {
         "warning",
         "The template leaves out the last answer's reasoning",
         "The model is trained to answer without thinking. Train with a template that keeps the reasoning.",
+    ),
+    "empty-thought": (
+        "note",
+        "The template adds an empty thought, which is trained",
+        "The answer has no reasoning, so the model learns to close `<think>` at once. To keep its reasoning, give the "
+        "row some, or leave that block out of the loss.",
     ),
     "reasoning-dropped": (
         "note",

@@ -30,6 +30,8 @@ FindingCode = Literal[
     "call-garbled",
     "reasoning-renamed",
     "turn-opened",
+    "prompt-differs",
+    "empty-thought",
     "image-unplaced",
     "stop-not-eos",
     "stop-is-pad",

@@ -48,7 +48,8 @@ def request_warnings(template: ChatTemplate, request: Request, rendered: Rendere
     for field, what in describe_dropped(rendered).items():
         advice = what_it_keeps(template, request, field) if field in ("content", "tool_calls", "media") else ""
         yield f"The template leaves out {what}, so the model never sees that part. {advice}".rstrip()
-    if any(field == "content" for _, field in rendered.dropped) and "content" in unset_arguments(template, request):
+    reads_bare_content = "content" in unset_arguments(template, request) and "set content" not in template.source
+    if reads_bare_content and any(field == "content" for _, field in rendered.dropped):
         yield "The template reads a variable `content`, which nothing sets. A message's text is `message['content']`."
     yield from islice(_unseparated_messages(rendered), 1)
     roles = dict.fromkeys(message["role"] for message in request.messages)

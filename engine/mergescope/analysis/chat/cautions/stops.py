@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mergescope.analysis.chat.template import ChatTemplate, control_ids
+from mergescope.analysis.chat.worker.records import Request
 from mergescope.analysis.inputs import name_of
+from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, quoted
 from mergescope.spec import Kind
@@ -42,23 +44,36 @@ def stop_warnings(tokenizer: Tokenizer, template: ChatTemplate, body: Mapping[st
 def stop_remarks(tokenizer: Tokenizer, template: ChatTemplate, body: Mapping[str, Any]) -> Iterator[str]:
     """What is no fault, but shows that a setting was made for another model."""
     markers = [text for text in _stop_strings(body) if _TURN_MARKER.fullmatch(text)]
+    stops = _token_ids(tokenizer, body.get("stop_token_ids"))
+    ends = _turn_ends(tokenizer, template) if markers or stops else []
     if foreign := [text for text in markers if text not in template.source and tokenizer.token_to_id(text) is None]:
-        yield f"`stop` has {listed(map(quoted, foreign))}, which is no token here, and not in this model's template."
-    yield from _unlisted_turn_end(tokenizer, template, _token_ids(tokenizer, body.get("stop_token_ids")))
+        own = f" A turn ends with {_names(tokenizer, ends)}." if ends else ""
+        names = listed(map(quoted, foreign))
+        yield f"`stop` has {names}, which is no token here, and not in this model's template.{own}"
+    if stops and ends and set(stops).isdisjoint(ends):
+        yield (
+            f"`stop_token_ids` has {_names(tokenizer, stops)}, but the template ends a turn with "
+            f"{_names(tokenizer, ends)}. Most servers add the model's own stop tokens to this list. A program that "
+            "goes by it alone runs on."
+        )
     if ids := _token_ids(tokenizer, body.get("logit_bias")):
-        names = listed((name_of(tokenizer, token_id) for token_id in ids[:_MOST_NAMED]), _MOST_NAMED, len(ids))
+        names = _names(tokenizer, ids)
         yield f"In this vocabulary, `logit_bias` acts on {names}. A word with a space before it is another token."
 
 
-def _unlisted_turn_end(tokenizer: Tokenizer, template: ChatTemplate, ids: list[int]) -> Iterator[str]:
-    eos = tokenizer.spec.roles.get("eos") if "eos_token" in template.facts.variables else None
-    ends = [i for i in sorted(template.stop_ids) if i == eos or tokenizer.id_to_token(i) in template.source]
-    if ids and ends and set(ids).isdisjoint(ends):
-        given, wanted = (listed(name_of(tokenizer, token_id) for token_id in each) for each in (ids, ends))
-        yield (
-            f"`stop_token_ids` has {given}, but the template ends a turn with {wanted}. Most servers add the "
-            "model's own stop tokens to this list. A program that goes by it alone runs on."
-        )
+def _turn_ends(tokenizer: Tokenizer, template: ChatTemplate) -> list[int]:
+    """The stop token with which the template ends an answer that another question follows, if there is one."""
+    messages = [{"role": role, "content": "Hi"} for role in ("user", "assistant", "user")]
+    try:
+        [rendered] = template.render([template.shaped(Request(messages))], layout=True)
+    except MergescopeError:
+        return []
+    answer = "".join(rendered.text[start:end] for start, end in rendered.answers[:1])
+    return [token_id for token_id in sorted(template.stop_ids) if tokenizer.id_to_token(token_id) in answer]
+
+
+def _names(tokenizer: Tokenizer, ids: list[int]) -> str:
+    return listed((name_of(tokenizer, token_id) for token_id in ids[:_MOST_NAMED]), _MOST_NAMED, len(ids))
 
 
 def _early_strings(template: ChatTemplate, strings: list[str], prompt: str, is_continued: bool) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The tokenizer that is being checked, with the facts that several searches for faults share."""
 
+import json
 import re
 from dataclasses import replace
 from functools import cached_property
@@ -168,7 +169,8 @@ class Subject:
         config = self.json.config
         sees_ahead = config.get("is_causal") is False or config.get("use_bidirectional_attention") is True
         has_reading_adapter = bool(_READING_TASK.search(self._side_file("adapter_config.json")))
-        return sees_ahead or has_reading_adapter or self.is_sentence_model or writes_audio(config)
+        has_other_head = self.is_sentence_model or self.classifies_by_last_token
+        return sees_ahead or has_reading_adapter or has_other_head or writes_audio(config)
 
     @cached_property
     def borrows_vocabulary(self) -> bool:
@@ -233,11 +235,16 @@ class Subject:
         return source if isinstance(source, str) else None
 
     @cached_property
-    def as_processor(self) -> "Subject":
-        """The same tokenizer with the template that its processor reads."""
-        if not self.processor_template:
-            return self
-        about = replace(self.spec.about, chat_templates={"default": self.processor_template})
+    def template_in_processor_config(self) -> str | None:
+        """Older processors were saved with their template in this file, which then overrules the others."""
+        try:
+            source = json.loads(self._side_file("processor_config.json"))["chat_template"]
+        except (ValueError, KeyError, TypeError, RecursionError):
+            return None
+        return source if isinstance(source, str) else None
+
+    def with_template(self, source: str) -> "Subject":
+        about = replace(self.spec.about, chat_templates={"default": source})
         return Subject(self.tokenizer.replace(about=about))
 
     @cached_property

@@ -1,5 +1,6 @@
 """Why a program's ids for a text, or its text for some ids, are not the right ones."""
 
+from dataclasses import replace
 from typing import overload
 
 from numpy.typing import ArrayLike
@@ -15,6 +16,8 @@ from mergescope.errors import MergescopeError
 from mergescope.pipeline.encoder import as_bytes
 
 __all__ = ["DecodingExplanation", "Explanation", "NamedCause", "explain"]
+
+_ENDS_ADDED = "A list of tokens seldom has the special tokens that go around a text, so they were added to yours."
 
 
 @overload
@@ -44,7 +47,9 @@ def explain(
         )
     tokenizer = opened(source)
     printed = printed_form(ids)
-    numbers = ids_in(printed, tokenizer, as_text(data), add_ends=decoded is None)
+    numbers = ids_in(printed, tokenizer, as_text(data), add_ends=False)
     if decoded is not None:
         return explain_decoded(tokenizer, numbers, data.decode(errors="replace"))
-    return explain_ids(tokenizer, as_text(data), numbers, is_from_llama_cpp(printed))
+    with_ends = ids_in(printed, tokenizer, as_text(data), add_ends=True)
+    result = explain_ids(tokenizer, as_text(data), with_ends, is_from_llama_cpp(printed))
+    return result if with_ends == numbers else replace(result, notes=(*result.notes, _ENDS_ADDED))

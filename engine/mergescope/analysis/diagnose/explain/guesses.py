@@ -4,6 +4,7 @@ Like any other mistake, a guess is named only if making it gives exactly those i
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -11,6 +12,7 @@ from itertools import groupby
 import numpy as np
 
 from mergescope import limits
+from mergescope.analysis.diagnose.explain.other_text import without_ends
 from mergescope.analysis.diagnose.mistakes.ends import OFFSET
 from mergescope.analysis.diagnose.mistakes.evidence import token_names
 from mergescope.analysis.diagnose.mistakes.merging import LOST_TOKENS, WRONG_IDS
@@ -90,6 +92,7 @@ def vocabulary_guesses(tokenizer: Tokenizer, body: list[int], given: list[int]) 
     yield WRONG_IDS("gave the value of each byte as its id", as_bytes, advice=advice)
     yield from _older_vocabularies(tokenizer, body, given)
     yield from _shifted_ids(tokenizer, body, given)
+    yield from _canonical_twins(tokenizer, body, without_ends(tokenizer, given))
     yield from _failed_lookups(tokenizer, body, given)
 
 
@@ -187,6 +190,23 @@ def _shifted_ids(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Ite
     if any(token.id == first for token in tokenizer.spec.special.tokens):
         advice = "Look these tokens up by name. Another version of the model may have one more or fewer before them."
     yield OFFSET(clause, renumbering(numbers), advice=advice)
+
+
+def _canonical_twins(tokenizer: Tokenizer, body: list[int], theirs: list[int]) -> Iterator[Mistake]:
+    """That the program keeps tokens in a table for which `é` and `e` with an accent are one key."""
+    if len(theirs) != len(body) or not all(0 <= i < tokenizer.vocab_size for i in theirs):
+        return
+    numbers = {our: their for our, their in zip(body, theirs, strict=True) if our != their}
+
+    def composed(token_id: int) -> str:
+        return unicodedata.normalize("NFC", as_text(tokenizer.token_bytes(token_id)))
+
+    are_twins = all(composed(our) == composed(their) and not composed(our).isascii() for our, their in numbers.items())
+    if numbers and are_twins:
+        clause = f"took {token_names(tokenizer, list(numbers))} for a token that looks alike in other code points"
+        advice = "Key the vocabulary by bytes, since Swift's strings compare by their composed form. If the program "
+        advice += "does so, it got the text in those other code points."
+        yield WRONG_IDS(clause, renumbering(numbers), advice=advice)
 
 
 def _failed_lookups(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Iterator[Mistake]:

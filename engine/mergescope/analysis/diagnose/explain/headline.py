@@ -34,8 +34,7 @@ def headline_of_right_ids(file: Tokenizer, tokenizer: Tokenizer, trace: Trace, r
     """
     text = as_text(trace.data)
     prompts = Prompts(tokenizer, text)
-    in_a_prompt = chain(prompts.other_roles(), prompts.own_labels(), prompts.other_spacing())
-    found = chain(missing_task(tokenizer), in_a_prompt, surprises(tokenizer, trace))
+    found = chain(missing_task(tokenizer), prompts.departures(), surprises(tokenizer, trace))
     remarks = list(islice(found, _MOST_SURPRISES))
     if has_two_bos(tokenizer, trace.ids.tolist()):
         remarks.insert(0, "BOS is there twice")

@@ -88,7 +88,14 @@ class Prompts:
             clause = f"wrote the prompt without the chat template's {markers}, as {quoted(received)}"
             yield _PROMPT(clause, editing_text(lambda _: received))
 
-    def other_roles(self) -> Iterator[str]:
+    def departures(self) -> Iterator[str]:
+        """Clauses on where the text, if it is a chat prompt, is not what the template writes."""
+        yield from self._other_roles()
+        yield from self._own_labels()
+        yield from self._repeated_markers()
+        yield from self._other_spacing()
+
+    def _other_roles(self) -> Iterator[str]:
         """A clause if the text opens a turn with a role's name that the template never writes there."""
         if not markers_in([self._text]) or not self._markers:
             return
@@ -105,7 +112,7 @@ class Prompts:
                     yield f"the text has {quoted(marker + role)} where the chat template's roles are {known}"
                     return
 
-    def own_labels(self) -> Iterator[str]:
+    def _own_labels(self) -> Iterator[str]:
         """A clause if the text is a chat that was laid out by hand, for a model whose template has markers."""
         label = ROLE_NAME.search(self._text)
         if not label or not QUESTION_HEADING.search(self._text) or self._markers:
@@ -114,7 +121,18 @@ class Prompts:
         if markers_in([prompt]) and not ROLE_NAME.search(prompt):
             yield f"the text marks a turn with {quoted(label[0])}, which the model's chat template never writes"
 
-    def other_spacing(self) -> Iterator[str]:
+    def _repeated_markers(self) -> Iterator[str]:
+        """A clause if the text has one of the template's markers twice in a row, and the template never does."""
+        if not markers_in([self._text]):
+            return
+        prompt = self._rendered(request_of("QAN", "plain"))
+        for marker in self._markers:
+            twice = re.compile(rf"{re.escape(marker)}\s*{re.escape(marker)}")
+            if twice.search(self._text) and not twice.search(prompt):
+                yield f"the text has {quoted(marker)} twice in a row, where the chat template writes it once"
+                return
+
+    def _other_spacing(self) -> Iterator[str]:
         """A clause if the text has what the template writes between two messages, but with other whitespace."""
         if not markers_in([self._text]) or not self._markers:
             return
@@ -125,9 +143,11 @@ class Prompts:
         for joint in dict.fromkeys(joints):
             pattern = _with_any_whitespace(joint)
             usual = {text for prompt in prompts for text in pattern.findall(prompt)}
-            for text in pattern.findall(self._text):
-                # A message may itself start or end with whitespace, so more of it at either end is no fault.
-                if not any(each in text for each in usual):
+            for match in pattern.finditer(self._text):
+                text = match[0]
+                # A message may itself start or end with whitespace, but none follows the end of the prompt.
+                is_padded = match.end() == len(self._text) and not text.endswith(tuple(usual))
+                if is_padded or not any(each in text for each in usual):
                     yield f"the text has {quoted(text)} where the chat template writes {quoted(joint)}"
                     return
 

@@ -37,7 +37,7 @@ def likeliest_accounts(
         accounts = [account for account in accounts if account[0].cause.code != "byte-alphabet"] or accounts
     if as_a_runtime and (not accounts or any(mistake.cause.code in _UNLIKELY_CODES for mistake in accounts[0])):
         return [as_a_runtime]
-    if as_a_runtime and len(accounts) > 1 and accounts[0][0].cause.code == "split-pattern":
+    if as_a_runtime and len(accounts) > 1 and accounts[0][0].cause.stage == "split":
         return [as_a_runtime, *accounts]  # Several patterns fit by chance, and one real program does too.
     # A missing id shows a failed look-up. Two mistakes that happen to give it too are a coincidence.
     if NO_ID in given and accounts and len(accounts[0]) > 1:

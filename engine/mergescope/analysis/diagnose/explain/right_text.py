@@ -11,6 +11,7 @@ from mergescope.analysis.diagnose.mistakes.evidence import token_names
 from mergescope.analysis.explore.runtime_decoding import decode_as_runtime, printed_by_decoder
 from mergescope.analysis.inputs import as_text, ids_of, name_of
 from mergescope.formats.stored import stored_json
+from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import parting, quoted
 from mergescope.spec import Kind, LongestMatch, Lookup
@@ -55,6 +56,8 @@ def why_right(tokenizer: Tokenizer, ids: list[int], right: str, decoded: str) ->
     if right.replace(" ", "") == decoded.replace(" ", "") and decoded == printed_by_decoder(tokenizer, ids):
         summary = "This is the text that the file's own decoder prints, though its spaces are not those that were "
         summary += f"encoded. {first_difference(tokenizer, ids, right, decoded)}"
+        if has_dummy_space(tokenizer.spec) and ids[0] in tokenizer.spec.wrap.before and len(decoded) == len(right) + 1:
+            summary += " That decoder removes the dummy space only at the very start, and not after a special token."
         return summary + fault_in_the_files(tokenizer, "decoding")
     return None
 

@@ -255,6 +255,8 @@ def _split_characters(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
         if not valid_texts([tokenizer.token_bytes(token_id)]) and not tokenizer.token_bytes(token_id).isascii():
             start, end = trace.offsets[place].tolist()
             character = as_text(trace.data)[start:end][-1:]
+            if character.isascii():
+                continue  # These are the bytes of `▁`, and of no character of the text.
             yield f"the bytes of {quoted(character)} are spread over several tokens, which decode rightly only together"
             return
 

@@ -125,6 +125,8 @@ def has_own_ends(original: Tokenizer, reference: Tokenizer) -> bool:
     subject = Subject(original)
     reads_only = subject.writes_no_text or (bool(subject.model_classes) and not subject.may_generate)
     base = Subject(reference)
+    if base.model_classes and base.model_classes == subject.model_classes and not subject.writes_no_text:
+        return False  # It is the same kind of model, whatever files it has lost.
     if base.architecture:
         return reads_only and base.continues_text
     # Files without a model's config may be the embedder's own. But then they would not lack its last token.

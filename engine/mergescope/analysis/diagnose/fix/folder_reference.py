@@ -22,6 +22,7 @@ from mergescope.formats.transformers.classes import GENERIC
 from mergescope.formats.transformers.facts import facts
 from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
+from mergescope.spec import LongestMatch
 
 _VOCABULARY_FILES = ("vocab.json", "merges.txt", "vocab.txt")
 _OTHER_ROLES = ("pad", "unk", "mask", "cls", "sep")
@@ -44,11 +45,11 @@ def copy_to_folder(draft: FolderDraft, reference: Tokenizer) -> None:
     _copy_settings(draft, reference, has_own_chat)
     if not has_own_chat:
         _copy_template(draft, reference)
-    if has_own_ends(draft.original, reference):
-        return  # An embedder or a classifier finds the ends of a text by its own EOS and PAD.
-    _copy_roles(draft, reference)
-    _restore_other_roles(draft, reference)
-    if not is_tuned_for_chat(draft.original, reference) and not writes_audio(stored_json(draft.original.spec).config):
+    keeps_ends = has_own_ends(draft.original, reference)
+    _copy_roles(draft, reference, keeps_ends)
+    _restore_other_roles(draft, reference, keeps_ends)
+    keeps_stops = keeps_ends or is_tuned_for_chat(draft.original, reference)
+    if not keeps_stops and not writes_audio(stored_json(draft.original.spec).config):
         _copy_stop_ids(draft, reference)
 
 
@@ -98,7 +99,8 @@ def _class_fits_model(original: Tokenizer, reference: Tokenizer) -> bool:
     usual = facts().class_of_model_type_4
     is_usual = stored.tokenizer_class == usual.get(str(stored.config.get("model_type")))
     is_another_models = stored_json(reference.spec).tokenizer_class in set(usual.values()) - {GENERIC}
-    return is_usual and is_another_models and not differing_stages(reference, original)
+    is_word_piece = isinstance(original.spec.model, LongestMatch)  # BERT's relatives all give the same ids.
+    return is_usual and is_another_models and (is_word_piece or not differing_stages(reference, original))
 
 
 def _implied_settings(draft: FolderDraft, reference: Tokenizer) -> dict[str, bool]:
@@ -148,7 +150,7 @@ def _copy_stop_ids(draft: FolderDraft, reference: Tokenizer) -> None:
         draft.apply(SetJson("config.json", ("eos_token_id",), wanted_there, REASON))
 
 
-def _copy_roles(draft: FolderDraft, reference: Tokenizer) -> None:
+def _copy_roles(draft: FolderDraft, reference: Tokenizer, keeps_ends: bool) -> None:
     subject = Subject(draft.original)
     for role in ("bos", "eos"):
         wanted = reference.spec.roles.get(role)
@@ -156,12 +158,15 @@ def _copy_roles(draft: FolderDraft, reference: Tokenizer) -> None:
         is_named = f"{role}_token" in subject.json.tokenizer_config and own is not None
         if wanted is None or wanted == own or wanted >= draft.original.vocab_size:
             continue
+        # An embedder's caller may append `eos_token` by itself.
+        if keeps_ends and (role == "eos" or own in draft.original.spec.wrap.before):
+            continue
         if is_named and takes_role(draft.original, reference, role):
             for edit in subject.role_edits(role, wanted, REASON):
                 draft.apply(edit._replace(value=reference.id_to_token(wanted)))
 
 
-def _restore_other_roles(draft: FolderDraft, reference: Tokenizer) -> None:
+def _restore_other_roles(draft: FolderDraft, reference: Tokenizer, keeps_ends: bool) -> None:
     """A fine-tune may choose its own PAD. But a token that has another job in the reference is a mix-up."""
     subject = Subject(draft.original)
     roles = reference.spec.roles
@@ -171,11 +176,17 @@ def _restore_other_roles(draft: FolderDraft, reference: Tokenizer) -> None:
         is_named = f"{role}_token" in subject.json.tokenizer_config
         if not is_named or wanted is None or wanted >= draft.original.vocab_size or own == wanted:
             continue
-        # A model that continues text is often padded with EOS on purpose, and so is one whose config agrees.
-        is_meant = role == "pad" and (subject.continues_text or own in ids_in(subject.model_config, "pad"))
-        if own in roles.values() and not is_meant:
+        if own in roles.values() and not (role == "pad" and _keeps_pad(subject, wanted, keeps_ends)):
             for edit in subject.role_edits(role, wanted, REASON):
                 draft.apply(edit)
+
+
+def _keeps_pad(subject: Subject, wanted: int, keeps_ends: bool) -> bool:
+    """A language model is often padded with EOS on purpose. A classifier needs the PAD that its config has."""
+    configured = ids_in(subject.model_config, "pad")
+    if subject.continues_text or subject.spec.roles.get("pad") in configured:
+        return True
+    return keeps_ends and wanted not in configured
 
 
 def _copy_template(draft: FolderDraft, reference: Tokenizer) -> None:

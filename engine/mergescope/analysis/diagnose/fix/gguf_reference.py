@@ -189,8 +189,10 @@ def _is_mere_stop(draft: GgufDraft, reference: Tokenizer, token_id: int) -> bool
 def _is_stale_stop(reference: Tokenizer, token_id: int) -> bool:
     """A config that stops at this token in place of the tokenizer's EOS, as Falcon's does, is another model's."""
     configured = stop_ids(reference).get("transformers")
-    lacks_eos = configured is not None and reference.spec.roles.get("eos") not in configured
-    return lacks_eos and not is_written(reference, token_id)
+    eos = reference.spec.roles.get("eos")
+    if configured is None or eos is None or eos in configured:
+        return False
+    return token_id < eos and not is_written(reference, token_id)  # A fine-tune puts a token of its own after EOS.
 
 
 def _remove_stray_stops(draft: GgufDraft, reference: Tokenizer, kept: set[int]) -> None:

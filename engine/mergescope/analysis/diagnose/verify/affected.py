@@ -115,7 +115,7 @@ def _class_of(character: str) -> str | None:
 
 def affected(tokenizer: Tokenizer, differences: Differences, stages: list[Stage], shortest: str) -> Affected:
     """`stages` has the stage of each shrunk failure."""
-    tokens = [i for i in differences.never_built if 0 <= i < tokenizer.vocab_size]
+    tokens = [i for i in differences.never_built if 0 <= i < tokenizer.vocab_size and not differences.given[i]]
     rank_of = ranks(tokenizer)
     lost_ranks = [] if rank_of is None else [rank for rank in rank_of[tokens].tolist() if rank >= 0]
     rank_range = (min(lost_ranks), max(lost_ranks)) if lost_ranks else None

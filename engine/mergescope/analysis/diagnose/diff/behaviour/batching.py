@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from mergescope.analysis.diagnose.check.faults.special.encoders import loses_segments
+from mergescope.analysis.diagnose.check.faults.special.encoders import loses_segments, returns_unwanted_segments
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
 from mergescope.analysis.inputs import name_of
 from mergescope.errors import MergescopeError
@@ -36,6 +36,10 @@ def compare_batching(a: Tokenizer, b: Tokenizer) -> Behaviour:
     if loses_segments(a) != loses_segments(b):
         name = "A" if loses_segments(a) else "B"
         return Behaviour("batch", "differs", f"transformers returns no `token_type_ids` for {name}'s pairs of texts")
+    have_configs = all(stored_json(each.spec).config for each in (a, b))
+    if have_configs and returns_unwanted_segments(a) != returns_unwanted_segments(b):
+        name = "A" if returns_unwanted_segments(a) else "B"
+        return Behaviour("batch", "differs", f"{name} returns `token_type_ids`, on which it fails in transformers 4")
     if defaults := list(other_defaults(a, b)):
         return Behaviour("batch", "same", f"both are alike until a caller pads or cuts. Then {'; '.join(defaults)}")
     return Behaviour("batch", "same", "both cut, pad and pair texts alike")
@@ -43,9 +47,10 @@ def compare_batching(a: Tokenizer, b: Tokenizer) -> Behaviour:
 
 def _other_targets(a: Tokenizer, b: Tokenizer) -> str | None:
     """A translator encodes the second text of a pair, the translation, with settings of its own."""
-    first, second = (stored_json(each.spec).tokenizer_config.get("tgt_lang") for each in (a, b))
-    if first and second and first != second:
-        return f"`tgt_lang` is {quoted(str(first))} in A and {quoted(str(second))} in B"
+    configs = [stored_json(each.spec).tokenizer_config for each in (a, b)]
+    first, second = (quoted(str(config["tgt_lang"])) if config.get("tgt_lang") else "not set" for config in configs)
+    if all(configs) and first != second:
+        return f"`tgt_lang` is {first} in A and {second} in B"
     pieces = [_target_pieces(each) for each in (a, b)]
     if all(pieces) and pieces[0] != pieces[1]:
         return "their target.spm files, which cut a translation, hold different pieces"

@@ -23,24 +23,37 @@ def compare_chat(a: Tokenizer, b: Tokenizer) -> Behaviour:
     found = diff_templates(_named(a, "A"), _named(b, "B"))
     if found.verdict == "same" and (reason := _beyond_rendering(a, b) or _other_infilling(a, b)):
         return Behaviour("chat", "differs", reason)
+    if found.verdict == "same" and (in_processors := _in_processors(Subject(a), Subject(b))):
+        return in_processors
     reason = _REASONS.get(found.cause or "") or _as_clause(found.summary)
-    if found.verdict == "same" and (in_processors := _in_processors(a, b)):
-        found = in_processors
-        reason = "the templates that their processors read write different prompts"
-    tables = tuple(block for block in found.blocks() if isinstance(block, Table))
-    return Behaviour("chat", found.verdict, reason, tables)
+    return Behaviour("chat", found.verdict, reason, _tables(found))
 
 
-def _in_processors(a: Tokenizer, b: Tokenizer) -> ChatDifference | None:
-    """A model that sees gets its prompts from its processor, which may have a template of its own."""
-    subjects = [Subject(each) for each in (a, b)]
-    if not all(subject.json.tokenizer_config for subject in subjects):
+def _tables(found: ChatDifference) -> tuple[Table, ...]:
+    return tuple(block for block in found.blocks() if isinstance(block, Table))
+
+
+def _in_processors(a: Subject, b: Subject) -> Behaviour | None:
+    """A model that sees gets its prompts from its processor, which never reads tokenizer_config.json's template."""
+    in_a = _processor_template(a)
+    in_b = _processor_template(b)
+    if in_a == in_b or not (a.json.tokenizer_config and b.json.tokenizer_config):
         return None
-    if all(subject.processor_template in (None, subject.template) for subject in subjects):
+    if in_a is None or in_b is None:
+        sees = any("vision_config" in each.json.config for each in (a, b))
+        reason = f"only {'B' if in_a is None else 'A'} has a chat template in a file that a processor reads"
+        return Behaviour("chat", "differs", reason) if sees else None
+    if (in_a, in_b) == (a.template, b.template):
+        return None  # These have been compared.
+    found = diff_templates(_named(a.with_template(in_a).tokenizer, "A"), _named(b.with_template(in_b).tokenizer, "B"))
+    if found.verdict != "differs":
         return None
-    first, second = (subject.as_processor.tokenizer for subject in subjects)
-    found = diff_templates(_named(first, "A"), _named(second, "B"))
-    return found if found.verdict == "differs" else None
+    return Behaviour("chat", "differs", "their processors' templates write different prompts", _tables(found))
+
+
+def _processor_template(subject: Subject) -> str | None:
+    in_jinja_file = subject.template if "chat_template.jinja" in subject.json.files else None
+    return subject.template_in_processor_config or subject.processor_template or in_jinja_file
 
 
 def _other_infilling(a: Tokenizer, b: Tokenizer) -> str | None:

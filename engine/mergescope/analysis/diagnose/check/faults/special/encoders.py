@@ -101,6 +101,27 @@ def lost_segments(subject: Subject) -> Iterator[Finding]:
         )
 
 
+def returns_unwanted_segments(tokenizer: Tokenizer) -> bool:
+    """Return whether the class returns `token_type_ids`, on which DistilBERT fails in transformers 4."""
+    stored = stored_json(tokenizer.spec)
+    names = stored.tokenizer_config.get("model_input_names")
+    are_returned = "token_type_ids" in names if isinstance(names, list) else stored.tokenizer_class == "BertTokenizer"
+    return are_returned and stored.config.get("model_type") == "distilbert"
+
+
+def unwanted_segments(subject: Subject) -> Iterator[Finding]:
+    if returns_unwanted_segments(subject.tokenizer) and not subject.is_sentence_model:
+        yield Finding(
+            "loader-class",
+            "note",
+            "The tokenizer returns `token_type_ids`, which DistilBERT does not take",
+            "In transformers 4, `model(**inputs)` then fails with an unexpected keyword. Version 5 saves the "
+            "tokenizer this way.",
+            f"For version 4, set `model_input_names` in {TOKENIZER_CONFIG} to `input_ids` and `attention_mask`.",
+            {"class": subject.json.tokenizer_class},
+        )
+
+
 def pooled_at_highest_id(subject: Subject) -> Iterator[Finding]:
     """CLIP's first configs have a wrong EOS id, for which transformers takes the highest id of a text as its end."""
     eos = subject.spec.roles.get("eos")

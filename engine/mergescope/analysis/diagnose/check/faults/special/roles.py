@@ -76,7 +76,8 @@ def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
     named = subject.spec.roles.get(role)
     is_named = subject.json.tokenizer_class or subject.json.tokenizer_config.get(key)
     needs_pad = role == "pad" and subject.architecture in _RELYING_ON_PAD
-    pools_by_pad = role == "pad" and subject.classifies_by_last_token
+    pads_left = subject.json.tokenizer_config.get("padding_side") == "left"
+    pools_by_pad = role == "pad" and subject.classifies_by_last_token and not pads_left
     if not is_named or named is None or not (subject.continues_text or needs_pad or pools_by_pad):
         return
     in_use = configured_ids(subject.json, role)
@@ -105,7 +106,8 @@ def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
         edits = subject.role_edits(role, token_id, "It is the model's own PAD.")
     effect = "The model, and programs that read its configs, use the first."
     if pools_by_pad:
-        effect = "The model finds a text's last token by the first, so a padded text gets the result for its padding."
+        effect = "The model finds a text's last token by the first, so a text that is padded on the right "
+        effect += "gets the result for its padding."
         repair = "Make both name the PAD that the model was trained with."
         edits = []
     yield Finding(
@@ -240,6 +242,16 @@ def words_in_roles(subject: Subject) -> Iterator[Finding]:
 
 def missing_roles(subject: Subject) -> Iterator[Finding]:
     config = subject.json.tokenizer_config
+    if subject.classifies_by_last_token and not ids_in(subject.model_config, "pad"):
+        yield Finding(
+            "role-missing",
+            "note",  # Many callers set it as they load the model.
+            "The classifier has no PAD",
+            "config.json has no `pad_token_id`, by which the model finds a text's last token. Unless its class has a "
+            "default, transformers refuses a batch of more than one text.",
+            "Set it to the id of the tokenizer's `pad_token`.",
+            {"role": "pad"},
+        )
     if not config or not subject.continues_text:
         return
     is_unset = not _named(config, "eos") if "eos_token" in config else "eos" not in subject.spec.roles

@@ -73,7 +73,7 @@ def unstopped_processor_turns(subject: Subject) -> Iterator[Finding]:
     source = subject.processor_template
     if not source or source == subject.template or not subject.may_generate:
         return
-    processor = subject.as_processor
+    processor = subject.with_template(source)
     end = turn_end(processor)
     own_end = turn_end(subject)
     if end is None or (own_end and own_end.terminator == end.terminator):

@@ -15,6 +15,7 @@ from mergescope.analysis.explore.runtime_decoding import printed_by_decoder, res
 from mergescope.analysis.inputs import as_text, ids_of, name_of
 from mergescope.analysis.merging import has_affixes
 from mergescope.analysis.vocabulary import PLACEHOLDER
+from mergescope.display import counted
 from mergescope.formats import spelling, writing
 from mergescope.formats.gguf.keys import PREFIX
 from mergescope.formats.huggingface.components import decoder_of
@@ -245,6 +246,22 @@ def hidden_tokens(subject: Subject) -> Iterator[Finding]:
         {"count": len(hidden), "ids": hidden[:MOST_LISTED]},
         edits=(Retype(new_kinds, "It must show in a reply."),) if subject.gguf else (),
     )
+
+
+def hidden_bytes(subject: Subject) -> Iterator[Finding]:
+    """The trainer of tokenizers puts byte tokens into a vocabulary only if it is given them as special tokens."""
+    special = {token.id for token in subject.spec.special.tokens if token.special}
+    ids = sorted(special.intersection(subject.spec.fallback.byte_ids or ()))
+    if ids and subject.has_tokenizer_json:
+        yield Finding(
+            "hidden-token",
+            "warning",
+            "The byte tokens are marked as special",
+            f"tokenizer.json marks {counted(len(ids), 'byte token')} as `special`. So `skip_special_tokens` drops "
+            "each character that has no token of its own from the decoded text.",
+            "Take them out of `added_tokens`, and leave them in the model's vocabulary.",
+            {"count": len(ids), "ids": ids[:MOST_LISTED]},
+        )
 
 
 def _built_by_merges(subject: Subject, ids: list[int]) -> list[int]:

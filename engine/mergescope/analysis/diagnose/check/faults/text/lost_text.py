@@ -95,7 +95,7 @@ def misnamed_unknown_token(subject: Subject) -> Iterator[Finding]:
 
 
 def altered_text(subject: Subject) -> Iterator[Finding]:
-    if finding := _changed_before_merging(subject) or _unwritable_characters(subject):
+    if finding := _changed_before_merging(subject) or _space_as_bytes(subject) or _unwritable_characters(subject):
         yield finding
 
 
@@ -130,6 +130,23 @@ def _changed_before_merging(subject: Subject) -> Finding | None:
                 (("Tokens", chips_of(tokenizer, ids)),),
             )
     return None
+
+
+def _space_as_bytes(subject: Subject) -> Finding | None:
+    byte_ids = subject.spec.fallback.byte_ids
+    ids = ids_of(subject.tokenizer, "a b")
+    if not byte_ids or not ids or not {byte_ids[byte] for byte in spelling.METASPACE.encode()} <= set(ids):
+        return None
+    return Finding(
+        "text-altered",
+        "warning",
+        "There is no token for a space",
+        "A space is written as `▁`, and the vocabulary lacks that token. So it takes three byte tokens, and is decoded "
+        "as `▁`.",
+        "Train the tokenizer again, so that it has `▁`.",
+        {"text": "a b", "ids": ids},
+        (("`a␣b` is now", chips_of(subject.tokenizer, ids)),),
+    )
 
 
 def _unwritable_characters(subject: Subject) -> Finding | None:
