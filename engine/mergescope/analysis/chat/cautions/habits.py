@@ -97,9 +97,8 @@ def unset_arguments(template: ChatTemplate, request: Request) -> list[str]:
 def _is_own_variable(source: str, name: str) -> bool:
     """Whether the template sets a variable itself, and never asks if it was given."""
     is_set = re.search(rf"\bset {name} ?=", source)
-    return bool(is_set) and not re.search(
-        rf"(?<![\w.]){name}\s*(?:is (?:not )?(?:un)?defined|\|\s*d|\bor\b|\bif\b)", source
-    )
+    is_asked_for = re.search(rf"(?<![\w.]){name}\s*(?:is (?:not )?(?:un)?defined|\|\s*d|\bor\b|\bif\b)", source)
+    return bool(is_set) and not is_asked_for
 
 
 def _own_words(request: Request, rendered: Rendered) -> Iterator[str]:
