@@ -348,3 +348,14 @@ def test_an_empty_thought_that_the_template_adds(tmp_path):
     rows = [GOOD, {"messages": [user("Hi"), assistant("Yes", reasoning_content="Hm")]}]
     result = audit(templated(PLAIN.replace("{{ m.content }}", thought)), write(tmp_path / "rows.jsonl", rows))
     assert found(result) == {"empty-thought": [1]}
+
+
+def test_messages_that_are_a_finished_prompt(tmp_path):
+    with pytest.raises(MergescopeError, match="a prompt that a chat template has written"):
+        audit(templated(PLAIN), write(tmp_path / "rows.jsonl", [{"messages": "<|im_start|>user\nHi<|im_end|>"}]))
+
+
+def test_a_prompt_is_rendered_with_its_own_arguments(tmp_path):
+    source = PLAIN + "{{ '<think>' if add_generation_prompt and thinks }}"
+    rows = [{"prompt": "Hi", "completion": "Yes", "chat_template_kwargs": {"thinks": each}} for each in (False, True)]
+    assert found(audit(templated(source), write(tmp_path / "rows.jsonl", rows))) == {"prompt-differs": [2]}

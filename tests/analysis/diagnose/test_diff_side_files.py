@@ -30,6 +30,9 @@ def test_the_template_of_a_processor(tmp_path):
     for path in a, without:
         (path / "config.json").write_text(json.dumps({"vision_config": {}}))
     assert "only A has a chat template in a file that a processor reads" in mergescope.diff(a, without).summary
+    saved_again = shutil.copytree(without, tmp_path / "again")
+    (saved_again / "chat_template.jinja").write_text(CHATML)
+    assert mergescope.diff(without, saved_again).passes
 
 
 def test_the_tokens_of_infilling(tmp_path):

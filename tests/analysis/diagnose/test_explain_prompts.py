@@ -101,7 +101,7 @@ def test_three_mistakes_at_once(tmp_path):
     right.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     text = "The café is open! the 中文 is open"
     summary = mergescope.explain(tmp_path / "tokenizer.json", text, right.encode(text).ids).summary
-    for words in "skipped lowercasing", "each Chinese character", "at whitespace only":
+    for words in "skipped lowercasing", "spacing of Chinese characters", "at whitespace only":
         assert words in summary
 
 
@@ -280,3 +280,24 @@ def test_whitespace_that_is_missing_before_a_marker(tmp_path):
 )
 def test_the_end_of_a_prompt(model, ending, words):
     assert words in summary_of_right_ids(model, "<|im_start|>user\nHi" + ending)
+
+
+def test_bos_between_the_turns(tmp_path):
+    source = folder(
+        tmp_path, tokenizer_config={"chat_template": "{{ bos_token }}" + CHATML, "bos_token": "<|endoftext|>"}
+    )
+    turn = "<|endoftext|><|im_start|>user\nHi<|im_end|>\n"
+    assert "between its turns" in summary_of_right_ids(source, turn * 2)
+    assert "between its turns" not in summary_of_right_ids(source, turn)
+
+
+def test_tools_that_were_written_into_a_message(tmp_path):
+    offer = "<|im_start|>system\nYou may call the following tools.\n<|im_end|>\n"
+    source = folder(tmp_path, tokenizer_config={"chat_template": "{% if tools %}" + offer + "{% endif %}" + CHATML})
+    ids = (
+        tokenizers.Tokenizer.from_str(json.dumps(document()))
+        .encode("<|im_start|>user\nHi. Use JSON: {}<|im_end|>\n")
+        .ids
+    )
+    result = mergescope.explain(source, offer + "<|im_start|>user\nHi<|im_end|>\n", ids)
+    assert "without what the chat template writes for `tools`" in result.summary

@@ -259,7 +259,7 @@ def test_a_classifier_keeps_the_pad_by_which_it_finds_the_last_token(tmp_path):
     tuned = chat_folder(tmp_path / "tuned", config={"pad_token": "<|im_end|>"})
     with_files(tuned, config=CLASSIFIER | {"pad_token_id": END})
     assert not mergescope.fix(tuned, like=base).changes
-    assert "id-conflict" not in loud(tuned)
+    assert "id-conflict" not in loud(with_files(tuned, generation_config={"pad_token_id": END_OF_TEXT}))
 
     with_files(tuned, config=CLASSIFIER | {"pad_token_id": END_OF_TEXT})
     assert "the result for its padding" in loud(tuned)["id-conflict"].message

@@ -1,9 +1,10 @@
 """Where two things differ at once, or a program is right in its own way, the report names the true cause."""
 
 import json
+import random
 
 import pytest
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
 import mergescope
 from tests.analysis.diagnose.planted import CHATML, END, SAMPLES, chat_folder, folder, loud, titles
@@ -320,3 +321,62 @@ def test_special_tokens_that_were_added_to_a_list_are_named():
     tokens = [tokenizer.id_to_token(token_id) for token_id in ids]
     assert "were added to yours" in mergescope.explain(tokenizer, "so it is", tokens[1:]).markdown()
     assert "were added to yours" not in mergescope.explain(tokenizer, "so it is", tokens).markdown()
+
+
+def test_a_character_that_is_dropped_between_two_that_then_merge(tmp_path):
+    tokenizer = Tokenizer(models.BPE({"a": 0, "b": 1, "ab": 2}, [("a", "b")]))
+    tokenizer.add_special_tokens(["<€>"])
+    text = "a€éb<€>a"
+    ids = tokenizer.encode(text).ids
+    assert ids == [2, 3, 0]
+    model = mergescope.load(saved(tokenizer, tmp_path))
+    assert model.trace(text).dropped.tolist() == [[1, 6]]
+    assert "has no token for `€é`, and drops it" in mergescope.explain(model, text, ids).summary
+
+
+def test_a_dummy_space_before_a_newline():
+    model = mergescope.load(SAMPLES / "score-based.gguf")
+    assert "a dummy space after `</s>`" in mergescope.explain(model, "so</s>\n", model.encode("so</s>\n")).summary
+
+
+def test_a_text_with_its_own_bos_needs_no_other():
+    model = mergescope.load(SAMPLES / "score-based.gguf")
+    result = mergescope.explain(model, "<s>so it is", model.encode("<s>so it is", False, False))
+    assert [cause.code for cause in result.causes] == ["special-as-text"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [("The end of the day", "are two tokens"), ("so  it", "the last of several spaces to `␣it`")]
+)
+def test_what_surprises_a_newcomer(text, words):
+    result = mergescope.explain(SAMPLES / "byte-level.json", text, byte_level().encode(text).ids)
+    assert words in " ".join(result.notes)
+
+
+def test_padding_that_comes_before_the_closing_token(tmp_path):
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\nso\nit")
+    result = mergescope.explain(tmp_path / "vocab.txt", "so it", [2, 4, 5, 0, 0, 0, 3])
+    assert "and only then added `[SEP]`" in result.summary
+
+
+@pytest.mark.parametrize(("stops", "is_named"), [([END - 2, END], True), ([END, END - 2], False)])
+def test_a_list_of_stops_whose_first_does_not_end_a_turn(tmp_path, stops, is_named):
+    path = chat_folder(tmp_path, generation_config={"eos_token_id": stops})
+    assert ("Programs that keep only the first stop id run on" in titles(path)) == is_named
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_tokens_spell_all_but_what_a_trace_calls_dropped(tmp_path, seed):
+    chance = random.Random(seed)
+    tokenizer = Tokenizer(models.BPE())
+    if seed % 2:
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    corpus = ["".join(chance.choices("abé ", k=40)) for _ in range(20)]
+    tokenizer.train_from_iterator(corpus, trainers.BpeTrainer(vocab_size=40, show_progress=False))
+    model = mergescope.load(saved(tokenizer, tmp_path))
+    for _ in range(50):
+        text = "".join(chance.choices("abé x€", k=12))
+        kept = bytearray(text.encode())
+        for start, end in reversed(model.trace(text).dropped.tolist()):
+            del kept[start:end]
+        assert kept == b"".join(map(model.token_bytes, tokenizer.encode(text).ids))

@@ -24,6 +24,7 @@ _PAIR_COLUMNS: tuple[tuple[str, str, RowFormat], ...] = (
 )
 _PROMPT_COLUMNS = ("prompt", "question", "instruction", *_LIST_COLUMNS)
 _JSON_MESSAGES = re.compile(r'\[\s*\{\s*"(?:(?:role|content)"\s*:|from"\s*:\s*"(?:human|gpt|system)")')
+_TEMPLATED = re.compile(r"\s*(?:<[^\s<>]{1,40}>|\[INST\])")
 _SHAREGPT_ROLES = {
     "human": "user",
     "gpt": "assistant",
@@ -202,4 +203,5 @@ def _parsed(cell: Any, name: str) -> Any:
     try:
         return json.loads(cell) if cell.strip() else None
     except (ValueError, RecursionError):
-        raise MergescopeError(f"{quoted(name)} is a string, and not valid JSON.") from None
+        cause = " It looks like a prompt that a chat template has written." if _TEMPLATED.match(cell) else ""
+        raise MergescopeError(f"{quoted(name)} is a string, and not valid JSON.{cause}") from None

@@ -19,13 +19,12 @@ from mergescope.kernels.text.steps import run_step
 from mergescope.patterns.parser import parse
 from mergescope.pipeline.compile.program import Stage, loading_kernel
 from mergescope.pipeline.encoder import Encoder, Text, Wrapping, as_bytes
+from mergescope.pipeline.trace.dropped import Positions, dropped_ranges
 from mergescope.pipeline.trace.merge_log import merge_steps
 from mergescope.pipeline.trace.merge_steps import MergeSteps
 from mergescope.pipeline.trace.result import Pieces, StageRecord, Trace
 from mergescope.spec import Bpe, Split
 from mergescope.strings import Strings
-
-Positions = NDArray[np.integer]
 
 _SPACES = np.frombuffer(b" \t\n", np.uint8)
 _MARK = "▁".encode()
@@ -73,7 +72,7 @@ class _Rerun(NamedTuple):
         recorder.run([stage for stage in stages if stage.name == "split"])
         by_word = self.by_word and _cut_into_words(self.encoder, work)
         chunks = recorder.pieces()
-        dropped = recorder.spans(*_uncovered(chunks.texts, token_starts, token_ends).T)
+        dropped = recorder.spans(*dropped_ranges(self.encoder.spec, chunks, token_starts, token_ends).T)
         return StageRecord(fragments, normalized, chunks, by_word, dropped)
 
 
@@ -141,18 +140,3 @@ def _cut_into_words(encoder: Encoder, work: Work) -> bool:
     work.pieces.tokens = tokens[starts_word]
     work.pieces.count = int(starts_word.sum())
     return work.pieces.count > len(piece_starts)
-
-
-def _uncovered(chunks: Strings, token_starts: Positions, token_ends: Positions) -> NDArray[np.int64]:
-    """The (start, end) of each run of bytes that is in a chunk, but in no token."""
-    size = len(chunks.data)
-    lost = _covered(chunks.starts, chunks.ends, size) & ~_covered(token_starts, token_ends, size)
-    return np.flatnonzero(np.diff(lost, prepend=False, append=False)).reshape(-1, 2)
-
-
-def _covered(starts: Positions, ends: Positions, size: int) -> NDArray[np.bool_]:
-    """Which of `size` positions lie in one of these ranges."""
-    changes = np.zeros(size + 1, np.int32)
-    np.add.at(changes, starts, np.int32(1))
-    np.subtract.at(changes, ends, np.int32(1))
-    return np.cumsum(changes, out=changes)[:size] > 0

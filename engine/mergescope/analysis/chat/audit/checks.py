@@ -26,12 +26,12 @@ from mergescope.analysis.chat.cautions.reasoning import renamed_reasoning
 from mergescope.analysis.chat.encoded import EncodedTexts, Positions
 from mergescope.analysis.chat.rows import Conversation
 from mergescope.analysis.chat.template import ChatTemplate, TemplateChoice, control_ids, stop_ids, template_for
-from mergescope.analysis.chat.worker.records import ANSWER_ROLES, REASONING_KEYS, Rendered, Request
+from mergescope.analysis.chat.worker.records import ANSWER_ROLES, REASONING_KEYS, Message, Rendered, Request
 from mergescope.analysis.inputs import name_of
 from mergescope.corpus import Place
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.report.prose import listed, quoted, spaced
+from mergescope.report.prose import listed, parting, quoted, spaced
 
 _PART_CHARACTERS = 1 << 19
 _TOKENS_AROUND = 14  # Drawn on each side of a fault.
@@ -149,7 +149,7 @@ class _BatchAudit:
         self.places = [place for place, _, _ in rows]
         self.requests = [conversation.request for _, conversation, _ in rows]
         self.have_images = [not _IMAGE_COLUMNS.isdisjoint(conversation.unused) for _, conversation, _ in rows]
-        self.are_pairs = [conversation.format == "prompt/completion" for _, conversation, _ in rows]
+        self.conversations = [conversation for _, conversation, _ in rows]
         self.rendered = [rendered for _, _, rendered in rows]
         self.encoded = EncodedTexts(settings.tokenizer, [each.text for each in self.rendered], settings.add_special)
         self.ids = self.encoded.ids
@@ -234,13 +234,15 @@ class _BatchAudit:
 
     def check_prompts(self) -> None:
         """A trainer renders the prompt of a prompt and a completion by itself, and expects the row to start so."""
-        rows = [row for row, is_pair in enumerate(self.are_pairs) if is_pair and self.rendered[row].answers]
-        if not rows:
+        prompts = {row: prompt for row, each in enumerate(self.conversations) if (prompt := _prompt_of(each))}
+        if not prompts or self.settings.is_joined:
             return
-        template = template_for(self.settings.tokenizer, self.settings.template)
-        opening = _generation_prompt(template)
-        faulty = [row for row in rows if not self.requests[row].arguments and opening not in self.rendered[row].text]
-        self.report_rows("prompt-differs", faulty, f"The generation prompt is {quoted(opening)}.")
+        results = render_conversations(self.settings.tokenizer, [*prompts.values()], template=self.settings.template)
+        texts = {row: result.text for row, result in zip(prompts, results, strict=True)}
+        if rows := [row for row, text in texts.items() if not self.rendered[row].text.startswith(text)]:
+            start = parting(texts[rows[0]], self.rendered[rows[0]].text)[0].start
+            ours, theirs = (quoted(text[start:], 40) for text in (texts[rows[0]], self.rendered[rows[0]].text))
+            self.report_rows("prompt-differs", rows, f"The prompt goes on with {ours}, and the row with {theirs}.")
 
     def check_marker(self, marker: str) -> None:
         """A trainer encodes the marker alone, and looks for those ids in each row."""
@@ -295,11 +297,12 @@ class _BatchAudit:
         return np.searchsorted(self.borders, positions, "right") - 1
 
 
-def _generation_prompt(template: ChatTemplate) -> str:
-    """What `add_generation_prompt` adds after a question. It is empty if that cannot be told."""
-    question = template.shaped(Request([{"role": "user", "content": "Hi"}]))
-    closed, opened = template.render([question._replace(add_generation_prompt=asked) for asked in (False, True)])
-    return opened.text.removeprefix(closed.text) if closed.text and opened.text.startswith(closed.text) else ""
+def _prompt_of(conversation: Conversation) -> Conversation | None:
+    """A row of a prompt and a completion without its last answer. None for any other row."""
+    *earlier, last = conversation.request.messages
+    if conversation.format != "prompt/completion" or not earlier or last["role"] not in ANSWER_ROLES:
+        return None
+    return conversation._replace(request=conversation.request._replace(messages=earlier, add_generation_prompt=True))
 
 
 def _message_faults(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[tuple[FindingCode, str]]:
@@ -317,7 +320,7 @@ def _message_faults(template: ChatTemplate, request: Request, rendered: Rendered
     if not ends_with_an_answer and opens_an_answer(rendered):
         yield "turn-opened", ""
     thought = _EMPTY_THOUGHT.match(rendered.text, rendered.answers[-1][0]) if rendered.answers else None
-    if thought and "<think>" not in str(request.messages[-1].get("content")):
+    if thought and not _has_reasoning(request.messages[-1]):
         yield "empty-thought", f"The last answer starts with {quoted(thought[0])}."
     if rendered.dropped:
         dropped = describe_dropped(rendered)
@@ -331,6 +334,10 @@ def _message_faults(template: ChatTemplate, request: Request, rendered: Rendered
             yield "unknown-role", f"Message {number} has the role {quoted(message['role'])}."
         elif message["role"] in ANSWER_ROLES and all(_is_blank(message.get(key)) for key in _ANSWER_KEYS):
             yield "empty-answer", f"Message {number} has no text, reasoning or call."
+
+
+def _has_reasoning(message: Message) -> bool:
+    return "</think>" in str(message.get("content")) or any(message.get(key) for key in REASONING_KEYS)
 
 
 def _is_blank(value: Any) -> bool:

@@ -109,8 +109,8 @@ _WORDING: dict[FindingCode, tuple[Severity, str, str]] = {
     "prompt-differs": (
         "warning",
         "The row does not start with its own prompt",
-        "The generation prompt has text that the finished answer lacks. The model gets a prompt that it was not "
-        "trained on, and a trainer that masks by the prompt's length masks the start of the answer.",
+        "The template writes the prompt otherwise once the answer follows it. The model gets a prompt that it was not "
+        "trained on, and a trainer that masks by the prompt's length masks the wrong tokens.",
     ),
     "call-garbled": ("warning", "The template garbles a tool call", "The model learns to write its calls like this."),
     "image-unplaced": (

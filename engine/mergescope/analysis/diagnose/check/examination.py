@@ -248,6 +248,7 @@ _TOPICS = (
         (
             stopping.unstopped_processor_turns,
             stop_lists.early_stops,
+            stop_lists.end_missed_by_some,
             stop_lists.stops_at_line_ends,
             stop_lists.suppressed_stops,
             stop_lists.forced_length,

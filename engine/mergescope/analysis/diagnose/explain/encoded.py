@@ -154,7 +154,7 @@ def _without_repeated_ends(tokenizer: Tokenizer, text: str, given: list[int]) ->
 
 def _has_once(added: list[int], own: list[int], given: list[int]) -> bool:
     """Whether the text's own ids start with the token that is added, and the given ids do not repeat it."""
-    return bool(added) and own[:1] == given[:1] == added[:1] and given[: len(added) + 1] != added + own[:1]
+    return bool(added) and own[:1] == added[:1] and given[: len(added) + 1] != added + own[:1]
 
 
 def _notes(file: Tokenizer, tokenizer: Tokenizer, right: list[int]) -> Iterator[str]:

@@ -119,6 +119,9 @@ def sign_of_another_vocabulary(tokenizer: Tokenizer, body: list[int], given: lis
         return None
     if 2 * sum(ours == theirs for ours, theirs in zip(body, given, strict=False)) > max(len(body), len(given)):
         return None
+    # Unlike BOS and EOS, a chat's markers have the same ids only within one family.
+    if any(markers[i] and i not in tokenizer.spec.roles.values() for i in set(body).intersection(given)):
+        return None
     if not known:
         return f"this one's ids end at {tokenizer.vocab_size - 1:,}"
     ours = _spelled(tokenizer, body)[:_LONGEST_COMPARED].casefold()

@@ -73,6 +73,10 @@ class Prompts:
             yield _PROMPT(f"applied the chat template {again}", editing_text(lambda _: wrapped), advice=advice)
         if self._markers:
             yield from self._repeated_start(received)
+        if self._markers and self._lacks_tools(received):
+            clause = "got a prompt without what the chat template writes for `tools`"
+            advice = "Pass the request's `tools` on to the template, and do not write them into a message."
+            yield _PROMPT(clause, editing_text(lambda _: received), advice=advice)
         expected = markers_in([wrapped])
         has_own_frame = self._text in received and ROLE_NAME.search(received.replace(self._text, " "))
         if has_own_frame and expected and not any(marker in received for marker in expected):
@@ -122,7 +126,7 @@ class Prompts:
             yield f"the text marks a turn with {quoted(label[0])}, which the model's chat template never writes"
 
     def _repeated_markers(self) -> Iterator[str]:
-        """A clause if the text has one of the template's markers twice in a row, and the template never does."""
+        """A clause if the text has one of the template's markers more often than the template writes it."""
         if not markers_in([self._text]):
             return
         prompt = self._rendered(request_of("QAN", "plain"))
@@ -131,6 +135,9 @@ class Prompts:
             if twice.search(self._text) and not twice.search(prompt):
                 yield f"the text has {quoted(marker)} twice in a row, where the chat template writes it once"
                 return
+        bos = self._template.variables.get("bos_token") if self._template else None
+        if bos and self._markers and prompt.count(bos) == 1 and bos in self._text.removeprefix(bos).removeprefix(bos):
+            yield f"the text has {quoted(bos)} between its turns, where the chat template writes it only at the start"
 
     def _other_spacing(self) -> Iterator[str]:
         """A clause if the text has what the template writes between two messages, but with other whitespace."""
@@ -156,7 +163,7 @@ class Prompts:
         if not self._markers:
             return "The ids are right for that text, so look at what builds it."
         advice = "The ids are right for that text, so look at the program's chat template, and at what it is given."
-        if any(line in self._text and line not in received for line in self._lines_for_tools()):
+        if any(line in self._text and line not in received for line in self._lines_for_tools):
             advice += " That text lacks what the template writes for `tools`, so the program may not pass them on."
         has_more_whitespace = len(received) > len(self._text) and received.split() == self._text.split()
         if has_more_whitespace and self._needs_trimming():
@@ -210,6 +217,11 @@ class Prompts:
     def _reframing(self, kind: MistakeKind, clause: str, ours: _Frame, theirs: _Frame) -> Mistake:
         return kind(clause, editing_text(partial(_reframed, ours, theirs)))
 
+    def _lacks_tools(self, received: str) -> bool:
+        lines = [line for line in self._lines_for_tools if line in self._text]
+        return bool(lines) and not any(line in received for line in lines)
+
+    @cached_property
     def _lines_for_tools(self) -> list[str]:
         """The lines that the template writes only when it is given tools."""
         plain = request_of("SQ", "plain")

@@ -1,12 +1,14 @@
 """What to add to "Right": a program can follow the files exactly, and its user still have a problem."""
 
 from collections.abc import Iterator
+from itertools import islice, pairwise
 from weakref import WeakKeyDictionary
 
 from mergescope.analysis.diagnose.check.examination import Aspect, faults_in
 from mergescope.analysis.diagnose.conversation import markers_in
 from mergescope.analysis.diagnose.mistakes.evidence import token_names
 from mergescope.analysis.inputs import as_text, name_of
+from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause, Trace
 from mergescope.report.prose import quoted
@@ -16,6 +18,9 @@ RARE_CHARACTERS = (
     "SentencePiece gives the rarest characters no token, unless it is trained with `character_coverage=1.0`, or with "
     "`byte_fallback`. A newline is in no line of its corpus, and so needs that fallback or `user_defined_symbols`."
 )
+
+_FEW_IDS = 30
+_SHORTEST_WORD = 3
 
 # The page asks again for each text that is typed.
 _known_faults: WeakKeyDictionary[Tokenizer, dict[Aspect, str]] = WeakKeyDictionary()
@@ -43,6 +48,8 @@ def notes_on_right_ids(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
             f"The text has none of the chat template's markers, such as {name_of(tokenizer, markers[0])}. If this is a "
             "chat model, it will not answer as it should, or stop, unless its prompt is written with the template."
         )
+    yield from islice(_spellings_of_one_word(tokenizer, ids), 1)
+    yield from islice(_parted_spaces(tokenizer, trace), 1)
     if spec.about.format == "sentencepiece" and Cause.UNKNOWN in trace.causes:
         yield RARE_CHARACTERS
     if isinstance(spec.model, Bpe) and spec.model.unit == "byte" and spec.about.format != "tiktoken":
@@ -71,3 +78,23 @@ def notes_on_right_ids(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
         )
     if eos is not None and eos not in ids and set(markers).isdisjoint(ids):  # A chat's turns have their own ends.
         yield f"No EOS is added, which suits a prompt. A text for training must end with {name_of(tokenizer, eos)}."
+
+
+def _spellings_of_one_word(tokenizer: Tokenizer, ids: list[int]) -> Iterator[str]:
+    """In a long text, nobody is asking about one word."""
+    first_ids: dict[bytes, int] = {}
+    for token_id in dict.fromkeys(ids if len(ids) <= _FEW_IDS else ()):
+        word = tokenizer.token_bytes(token_id).strip().lower()
+        first = first_ids.setdefault(word, token_id)
+        if first != token_id and len(word) >= _SHORTEST_WORD and word.isalpha():
+            names = token_names(tokenizer, [first, token_id])
+            yield f"{names} are two tokens, since a word's case and the space before it are part of its token."
+
+
+def _parted_spaces(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
+    # A dummy space is not one of the text's, and where there is no split, no cut is made.
+    is_split = bool(tokenizer.spec.split) and not has_dummy_space(tokenizer.spec)
+    for first, second in pairwise(trace.tokens if is_split and len(trace.ids) <= _FEW_IDS else ()):
+        spaces, word = (tokenizer.token_bytes(token.id) for token in (first, second))
+        if first.chunk != second.chunk and set(spaces) == set(b" ") and word.startswith(b" ") and word.strip():
+            yield f"The split gives the last of several spaces to {quoted(word)}, and no token crosses that cut."

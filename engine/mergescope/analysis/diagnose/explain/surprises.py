@@ -11,6 +11,7 @@ import numpy as np
 from mergescope.analysis.diagnose.check.faults.files.lengths import last_position
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.diagnose.explain.pairs import typed_separator
+from mergescope.analysis.diagnose.mistakes.evidence import character_names
 from mergescope.analysis.diagnose.mistakes.normalizing import rewriting_steps, step_name
 from mergescope.analysis.diagnose.mistakes.variant import as_data
 from mergescope.analysis.diagnose.probes import valid_texts
@@ -151,6 +152,8 @@ def _normalizing(tokenizer: Tokenizer, text: str) -> Iterator[str]:
             changes.append(f"{quoted(character)} into a space")
         elif normalized != character:
             result = quoted(normalized) if normalized else "nothing"
+            if unicodedata.normalize("NFD", normalized) == unicodedata.normalize("NFD", character):
+                result = character_names(normalized)  # The two look alike.
             changes.append(f"{quoted(character)} into {result} ({step_name(step)})")
     if changes:
         yield f"the tokenizer's own normalizer turns {listed(changes)}"
@@ -202,7 +205,7 @@ def _spaces_beside_added_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[
             yield f"{name} swallows the whitespace after it (`rstrip`)"
         elif keeps_spaces and typed_after.isspace() and spelled_after and not spelled_after.isspace():
             yield f"the tokenizer throws away the whitespace after {name}, so decoding cannot bring it back"
-        elif keeps_spaces and has_dummy_space(tokenizer.spec) and spelled_after == b" " and typed_after.strip():
+        elif keeps_spaces and has_dummy_space(tokenizer.spec) and spelled_after == b" " and typed_after not in b" ":
             yield f"the tokenizer puts a dummy space after {name}"
 
 
@@ -219,7 +222,7 @@ def _twin_token(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     if marks_words and twin is not None and twin not in trace.ids:
         yield (
             f"the token {name_of(tokenizer, twin)} is not among them, since it stands only for a part of a word. The "
-            "tokenizer marks where a word starts or ends"
+            f"tokenizer {'puts a dummy space before a text' if has_dummy_space(tokenizer.spec) else 'marks its end'}"
         )
 
 

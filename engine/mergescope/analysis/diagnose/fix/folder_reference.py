@@ -18,11 +18,8 @@ from mergescope.analysis.diagnose.fix.folder_stages import copy_stages
 from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages
 from mergescope.formats.files import read_json, read_text
 from mergescope.formats.stored import stored_gguf, stored_json, writes_audio
-from mergescope.formats.transformers.classes import GENERIC
-from mergescope.formats.transformers.facts import facts
 from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
-from mergescope.spec import LongestMatch
 
 _VOCABULARY_FILES = ("vocab.json", "merges.txt", "vocab.txt")
 _OTHER_ROLES = ("pad", "unk", "mask", "cls", "sep")
@@ -75,7 +72,7 @@ def _copy_settings(draft: FolderDraft, reference: Tokenizer, has_own_chat: bool)
         has_same_class = stored_json(draft.original.spec).tokenizer_class == stored_json(reference.spec).tokenizer_class
         if has_same_class and "tokenizer_class" not in own:
             wanted.pop("tokenizer_class", None)  # The model's type leads to it already.
-        if not has_same_class and _class_fits_model(draft.original, reference):
+        if _needs_own_class(draft.original) and stored_json(reference.spec).tokenizer_class == "BertTokenizer":
             wanted.pop("tokenizer_class", None)
     else:
         wanted = {key: value for key, value in _implied_settings(draft, reference).items() if key in own}
@@ -93,14 +90,10 @@ def _copy_settings(draft: FolderDraft, reference: Tokenizer, has_own_chat: bool)
         _remove_harmful_settings(draft, reference, extra)
 
 
-def _class_fits_model(original: Tokenizer, reference: Tokenizer) -> bool:
+def _needs_own_class(original: Tokenizer) -> bool:
     """DistilBERT has BERT's vocabulary, but fails on the `token_type_ids` that BERT's class returns."""
     stored = stored_json(original.spec)
-    usual = facts().class_of_model_type_4
-    is_usual = stored.tokenizer_class == usual.get(str(stored.config.get("model_type")))
-    is_another_models = stored_json(reference.spec).tokenizer_class in set(usual.values()) - {GENERIC}
-    is_word_piece = isinstance(original.spec.model, LongestMatch)  # BERT's relatives all give the same ids.
-    return is_usual and is_another_models and (is_word_piece or not differing_stages(reference, original))
+    return stored.config.get("model_type") == "distilbert" and stored.tokenizer_class == "DistilBertTokenizer"
 
 
 def _implied_settings(draft: FolderDraft, reference: Tokenizer) -> dict[str, bool]:

@@ -190,6 +190,8 @@ class Ends:
         padding = given[len(right) :]
         if given[: len(right)] == right and self._is_padding(padding, self._roles.get("eos"), total):
             yield self._padding(padding, total, at_start=False)
+        elif right and given[-len(right) :] == right and self._is_padding(given[: -len(right)], None, total):
+            yield self._padding_before_the_end(given[0], total)
         elif len(given) > _MOST_ADDED and len(set(given)) == 1:
             yield self._other_ends(_EOS, "after", right, [])
             yield self._padding(given, total, at_start=False)
@@ -219,6 +221,16 @@ class Ends:
         if self.is_text(padding[0]):
             advice += f" A mask that goes by the id would also hide each real {self._names(padding[:1])}."
         return self._length_mistake(replace(_PADDING, advice=advice), clause, pad, total)
+
+    def _padding_before_the_end(self, filler: int, total: int) -> Mistake:
+        closing = list(self._wrap.after)
+
+        def pad(ids: list[int]) -> list[int]:
+            return ids[: -len(closing)] + [filler] * (total - len(ids)) + closing
+
+        names = self._names(closing)
+        clause = f"padded the ids to a length of {total:,} with {self._names([filler])}, and only then added {names}"
+        return _PADDING(clause, editing_ids(pad), advice=f"Put {names} straight after the text, and pad after that.")
 
     def _length_mistake(self, kind: MistakeKind, clause: str, edit: IdEdit, length: int) -> Mistake:
         if self._asked_length(kind) == length:

@@ -281,7 +281,7 @@ def step_name(step: Step) -> str | None:
         case PythonRewrite(name=name):
             return name
         case Pad():
-            return "the spaces around each Chinese character"
+            return "the spacing of Chinese characters"
         case Replace(idiom="stop-at-nul"):
             return "the stop at the first NUL, where the reference's C string ends"
         case Replace(idiom="squeeze-spaces"):

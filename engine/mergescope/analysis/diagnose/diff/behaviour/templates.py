@@ -40,9 +40,11 @@ def _in_processors(a: Subject, b: Subject) -> Behaviour | None:
     if in_a == in_b or not (a.json.tokenizer_config and b.json.tokenizer_config):
         return None
     if in_a is None or in_b is None:
-        sees = any("vision_config" in each.json.config for each in (a, b))
+        both_see = all("vision_config" in each.json.config for each in (a, b))
+        # A tokenizer saves chat_template.jinja too, so that file does not show that there is a processor.
+        has_processor = any(each.processor_template or each.template_in_processor_config for each in (a, b))
         reason = f"only {'B' if in_a is None else 'A'} has a chat template in a file that a processor reads"
-        return Behaviour("chat", "differs", reason) if sees else None
+        return Behaviour("chat", "differs", reason) if both_see and has_processor else None
     if (in_a, in_b) == (a.template, b.template):
         return None  # These have been compared.
     found = diff_templates(_named(a.with_template(in_a).tokenizer, "A"), _named(b.with_template(in_b).tokenizer, "B"))

@@ -170,7 +170,7 @@ def _disagreement(subject: Subject, first: Tokenizer, second: Tokenizer) -> Find
         cause += "version 4 mostly follows the files"
         repair = "Use the version that the model was trained with."
         if subject.has_tokenizer_json:
-            repair += f" To make both take tokenizer.json as it is, set `tokenizer_class` to `{GENERIC_CLASS}`."
+            repair += f" If tokenizer.json is right, `tokenizer_class` = `{GENERIC_CLASS}` makes both follow it."
     message = f"{cause}. They differ in {listed(_differing_stages(first, second))}, which changes the ids of "
     message += f"{quoted(text)}."
     decoded = [each.decode(ids_of(each, text) or []) for each in (first, second)]

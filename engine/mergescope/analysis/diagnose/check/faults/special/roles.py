@@ -85,7 +85,8 @@ def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
     for file, settings in model_configs(subject.json).items():
         ids = ids_in(settings, role)
         stops_generation = role == "eos" and in_use is not None and set(ids) <= set(in_use.ids)
-        if ids and named not in ids and ids[0] < tokenizer.vocab_size and not stops_generation:
+        is_read = file == "config.json" or not pools_by_pad
+        if ids and named not in ids and ids[0] < tokenizer.vocab_size and is_read and not stops_generation:
             first_ids[file] = ids[0]
     if not first_ids:
         return

@@ -12,7 +12,7 @@ from mergescope.analysis.diagnose.check.faults.special.stop_repairs import (
 )
 from mergescope.analysis.diagnose.check.faults.special.turn_end import closes_a_channel, special_ids_in, turn_end
 from mergescope.analysis.diagnose.check.findings import Finding
-from mergescope.analysis.diagnose.check.stop_ids import GENERATION_CONFIG, configured_ids, stop_file, stop_ids
+from mergescope.analysis.diagnose.check.stop_ids import GENERATION_CONFIG, configured_ids, ids_in, stop_file, stop_ids
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.diagnose.conversation import QUESTION, text_between
 from mergescope.analysis.inputs import name_of
@@ -38,6 +38,29 @@ def early_stops(subject: Subject) -> Iterator[Finding]:
                 {"terminator": None, "stop_ids": sorted(declared), "early": token_id},
                 edits=tuple(edits),
             )
+
+
+def end_missed_by_some(subject: Subject) -> Iterator[Finding]:
+    """transformers stops at the end of a turn, but a simpler program reads only one file, or only one id."""
+    stops = ids_in(subject.json.generation_config, "eos")
+    end = turn_end(subject) if len(stops) > 1 and subject.continues_text else None
+    if end is None or end.terminator not in stops:
+        return
+    in_config = ids_in(subject.model_config, "eos")
+    programs = ["keep only the first stop id"] if stops[0] not in end.ids else []
+    if in_config and set(in_config).isdisjoint(end.ids):
+        programs.append("read only config.json")
+    if programs:
+        yield Finding(
+            "stop-token",
+            "note",
+            f"Programs that {' or '.join(programs)} run on",
+            f"Turns end with {name_of(subject.tokenizer, end.terminator)}, which is one of {len(stops)} stop ids in "
+            f"{GENERATION_CONFIG}. Such a program misses it.",
+            f"Make the program stop at every id of `eos_token_id` in {GENERATION_CONFIG}.",
+            {"terminator": end.terminator, "stop_ids": list(stops), "runtimes": []},
+            is_common=True,
+        )
 
 
 def line_stops(subject: Subject) -> list[int]:

@@ -51,6 +51,8 @@ def space_after_markers(subject: Subject) -> Iterator[Finding]:
         ids = ids_of(tokenizer, marker + word) if word.isalpha() else None
         if ids and len(ids) > 1 and tokenizer.token_bytes(ids[1]).startswith(b" "):
             setting = "`add_space_prefix` to false" if subject.gguf else "`legacy` to false, or Metaspace to `first`"
+            if subject.json.tokenizer_config.get("legacy") is False:
+                setting = "the dummy space in tokenizer.json by a Metaspace step with `first`, as `legacy` asks"
             yield Finding(
                 "dummy-space",
                 "note",
