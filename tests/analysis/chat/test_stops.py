@@ -4,6 +4,7 @@ import pytest
 
 from mergescope import chat
 from tests.analysis.chat.templates import PLAIN, REASONING, assistant, sample, templated, user
+from tests.analysis.diagnose.planted import with_tokens, write
 
 SIZE = sample("byte-level.gguf").vocab_size
 FULL_STOP = sample("byte-level.gguf").token_to_id(".")
@@ -67,3 +68,10 @@ def test_a_stop_token_that_ends_only_the_whole_conversation():
     last = sample("byte-level.gguf").token_to_id("<|endoftext|>")
     template = PLAIN + "{{ '<|endoftext|>' if not add_generation_prompt }}"
     assert "ends a turn with `<|im_end|>`" in " ".join(asking(template, stop_token_ids=[last]).remarks)
+
+
+@pytest.mark.parametrize(("rest", "is_early"), [("{# <|channel|> #}", True), ("", False)])
+def test_a_stop_id_that_closes_the_reasoning(tmp_path, rest, is_early):
+    model = write(tmp_path / "a.gguf", with_tokens(["<|end|>"], 3, chat_template=PLAIN + rest))
+    warnings = chat(model, {"messages": [user("Hi")], "stop_token_ids": [SIZE]}).warnings
+    assert ("before its answer" in " ".join(warnings)) == is_early

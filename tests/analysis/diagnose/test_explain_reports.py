@@ -499,7 +499,7 @@ def test_a_wordpiece_that_keeps_accents_and_skips_what_it_cannot_match(tmp_path)
         str(tmp_path / "tokenizer.json")
     )
     summary = mergescope.explain(tmp_path / "tokenizer.json", "Kaniža kaniža", [2, 4, 5, 6, 4, 5, 6, 3]).summary
-    assert "skipped the removal of accents" in summary
+    assert "NFD" in summary
     assert "left out each character that has no token" in summary
 
 

@@ -319,3 +319,8 @@ def test_pad_is_never_set_to_an_id_without_a_row(tmp_path):
     model = chat_folder(tmp_path, tokens, {"pad_token": "[PAD]"})
     with_files(model, config=CAUSAL | {"pad_token_id": -1})
     assert json.loads(mergescope.fix(model).files["config.json"])["pad_token_id"] is None
+
+
+def test_a_model_may_have_been_trained_to_end_with_the_id_in_its_config(tmp_path):
+    model = chat_folder(tmp_path, generation_config={"eos_token_id": START})
+    assert json.loads(mergescope.fix(model).files["generation_config.json"])["eos_token_id"] == [START, END]

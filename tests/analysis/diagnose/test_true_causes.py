@@ -380,3 +380,21 @@ def test_the_tokens_spell_all_but_what_a_trace_calls_dropped(tmp_path, seed):
         for start, end in reversed(model.trace(text).dropped.tolist()):
             del kept[start:end]
         assert kept == b"".join(map(model.token_bytes, tokenizer.encode(text).ids))
+
+
+def test_ids_that_were_padded_on_the_left_and_then_sliced():
+    ids = byte_level().encode("It is a truth that a man must be in want").ids
+    result = mergescope.explain(SAMPLES / "byte-level.json", byte_level().decode(ids), [END] * 3 + ids[:-3])
+    assert "on the left with `<|im_end|>`" in result.summary
+    assert "cut them to the text's length" in result.summary
+
+
+def test_a_lost_last_special_token_is_no_truncation():
+    result = mergescope.explain(SAMPLES / "byte-level.json", "It is so<|im_end|>", byte_level().encode("It is so").ids)
+    assert [cause.code for cause in result.causes] == ["eos"]
+
+
+def test_a_word_that_is_cut_at_its_vowel_signs():
+    result = mergescope.explain(SAMPLES / "byte-level.json", "हिन्दी", byte_level().encode("हिन्दी").ids)
+    assert "counts no combining mark as a letter" in result.summary
+    assert mergescope.explain(SAMPLES / "byte-level.json", "हिन्दी", []).verdict == "unexplained"

@@ -8,7 +8,7 @@ import pytest
 import mergescope
 from tests.analysis.diagnose.planted import SAMPLES, TURNS, with_tokens, write
 
-CHATML = "<|im_start|>user\n{{ .Prompt }}<|im_end|>\n<|im_start|>assistant\n{{ .Response }}<|im_end|>"
+CHATML = "{{ .Tools }}<|im_start|>user\n{{ .Prompt }}<|im_end|>\n<|im_start|>assistant\n{{ .Response }}<|im_end|>"
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def created(tmp_path, monkeypatch):
         ({"template": CHATML, "stop": ["</think>"]}, ["stop-token"]),
         ({"template": CHATML, "system": "Be brief."}, ["system-dropped"]),
         ({"template": "{{ .System }}" + CHATML, "system": "Be brief."}, []),
-        ({"template": "### User:\n{{ .Prompt }}<|im_end|>"}, ["stop-token"]),
+        ({"template": "### User:\n{{ .Tools }}{{ .Prompt }}<|im_end|>"}, ["stop-token"]),
     ],
 )
 def test_a_modelfile(created, settings, codes):
@@ -67,3 +67,9 @@ def test_a_stop_between_the_reasoning_and_the_answer(created, tmp_path):
     reasoning = "{% if m.reasoning_content %}{{ m.reasoning_content }}<|next|>{% endif %}{{ m.content }}"
     keys = with_tokens(["<|next|>"], 3, chat_template=TURNS.replace("{{ m.content }}", reasoning))
     assert created(CHATML, ["<|next|>"], model=write(tmp_path / "a.gguf", keys)) == ["stop-token"]
+
+
+@pytest.mark.parametrize(("template", "codes"), [(CHATML.replace(".Tools", ".System"), ["tool-calls"]), (CHATML, [])])
+def test_a_template_without_the_tools_of_the_model(created, tmp_path, template, codes):
+    keys = with_tokens([], 3, chat_template="{{ tools | tojson if tools }}" + TURNS)
+    assert created(template, model=write(tmp_path / "a.gguf", keys)) == codes

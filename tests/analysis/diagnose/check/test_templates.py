@@ -262,3 +262,8 @@ def test_the_start_of_a_turn_is_not_taken_for_the_end_of_a_call(tmp_path, tokens
     template = changed("<|im_end|>", "{{ '<|fin|>' if m.tool_calls else '<|im_end|>' }}", TOOLS)
     model = write(tmp_path / "a.gguf", with_tokens(tokens, 3, chat_template=template))
     assert sorted(mergescope.fix(model).tokenizer.spec.about.stop_ids) == stops
+
+
+def test_an_argument_of_tojson_that_plain_jinja_lacks(tmp_path):
+    template = changed("tools | tojson", "tools | tojson(ensure_ascii=False)", TOOLS)
+    assert "The chat template gives `tojson` the argument `ensure_ascii`" in titles(gguf_with(tmp_path, template))

@@ -33,6 +33,11 @@ def stop_warnings(tokenizer: Tokenizer, template: ChatTemplate, body: Mapping[st
         if absent := [str(token_id) for token_id in ids if not 0 <= token_id < tokenizer.vocab_size]:
             yield f"`{key}` has {listed(absent)}, but the tokens have the ids 0 to {tokenizer.vocab_size - 1}."
     ids = _token_ids(tokenizer, body.get("stop_token_ids"))
+    if early := [token_id for token_id in ids if _is_inside_a_reply(tokenizer.id_to_token(token_id), template)]:
+        yield (
+            f"`stop_token_ids` has {_names(tokenizer, early)}, which the model writes before its answer or its tool "
+            "call is complete. Such a reply comes out empty or cut off."
+        )
     kinds = tokenizer.spec.vocabulary.kinds
     if ordinary := [name_of(tokenizer, token_id) for token_id in ids if kinds[token_id] in (Kind.NORMAL, Kind.BYTE)]:
         yield (
@@ -59,6 +64,11 @@ def stop_remarks(tokenizer: Tokenizer, template: ChatTemplate, body: Mapping[str
     if ids := _token_ids(tokenizer, body.get("logit_bias")):
         names = _names(tokenizer, ids)
         yield f"In this vocabulary, `logit_bias` acts on {names}. A word with a space before it is another token."
+
+
+def _is_inside_a_reply(text: str, template: ChatTemplate) -> bool:
+    closes_reasoning = text == "<|end|>" and "<|channel|>" in template.source  # In gpt-oss's format.
+    return closes_reasoning or (bool(INSIDE_A_REPLY.fullmatch(text)) and text in template.source)
 
 
 def _turn_ends(tokenizer: Tokenizer, template: ChatTemplate) -> list[int]:

@@ -165,7 +165,8 @@ class Prompts:
         advice = "The ids are right for that text, so look at the program's chat template, and at what it is given."
         if any(line in self._text and line not in received for line in self._lines_for_tools):
             advice += " That text lacks what the template writes for `tools`, so the program may not pass them on."
-        has_more_whitespace = len(received) > len(self._text) and received.split() == self._text.split()
+        has_same_words = "".join(received.split()) == "".join(self._text.split())
+        has_more_whitespace = has_same_words and len(received) > len(self._text)
         if has_more_whitespace and self._needs_trimming():
             advice += (
                 " The model's template writes more whitespace if Jinja's `trim_blocks` and `lstrip_blocks` are off. "

@@ -28,6 +28,8 @@ def likeliest_accounts(
     `body` is the right ids without the ends. `as_a_runtime` is the account, if any, in which another program reads the
     same files.
     """
+    if not given and any(map(str.isalnum, text)):
+        return []  # Too many mistakes lose all of a word, and so does a program that simply failed.
     texts = spelled_texts(suspects.tokenizer, body, given)
     prompts = Prompts(suspects.tokenizer, text)
     if texts.differ and (by_template := suspects.guessed_account(text, given, prompts.other_settings(texts.theirs))):

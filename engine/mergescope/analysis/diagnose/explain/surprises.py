@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -45,6 +45,7 @@ def surprises(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     yield from _typed_space_mark(tokenizer, text)
     yield from _lost_whitespace(tokenizer, trace)
     yield from _lone_spaces(tokenizer, trace)
+    yield from _cut_at_marks(trace)
     yield from _split_characters(tokenizer, trace)
     yield from _twin_token(tokenizer, trace)
 
@@ -249,6 +250,14 @@ def _is_a_changing_marker(tokenizer: Tokenizer, data: bytes) -> bool:
         return False
     alone = ids_of(tokenizer, data) or []
     return (ids_of(tokenizer, b"a\n" + data) or alone)[-len(alone) :] != alone
+
+
+def _cut_at_marks(trace: Trace) -> Iterator[str]:
+    """In scripts such as Devanagari and Thai, most words hold combining marks."""
+    for before, chunk in pairwise(map(as_text, trace.chunks.texts)):
+        if before[-1:].isalpha() and chunk and unicodedata.category(chunk[0]) in ("Mn", "Mc"):
+            yield f"the split counts no combining mark as a letter, and so cuts a word before {quoted(chunk[0])}"
+            return
 
 
 def _split_characters(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:

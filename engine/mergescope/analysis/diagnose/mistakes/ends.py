@@ -155,6 +155,8 @@ class Ends:
         """Each way to get `given` by cutting the ids short."""
         whole = variant.wrapped(body)
         length = len(given)
+        if length == len(whole):
+            yield from self._padded_and_cut(whole, given)
         if not len(variant.before) + 1 < length < len(whole):
             return
         for head, tail in dict.fromkeys([(length, 0), (length - len(variant.after), len(variant.after))]):
@@ -176,6 +178,16 @@ class Ends:
                     _TRUNCATED, f"truncated from the left, and kept only the last {length:,} ids", cut, length
                 )
             ]
+
+    def _padded_and_cut(self, whole: list[int], given: list[int]) -> Iterator[list[Mistake]]:
+        """A slice to the text's own length keeps the padding, if that is on the left."""
+        count = next((count for count in range(2, len(given) - 1) if given[count - 1] != given[count]), 0)
+        padding = given[:count]
+        is_padding = len(set(padding)) == 1 and self._may_stand_at_an_end(padding)
+        if is_padding and given == padding + whole[:-count] != whole:
+            clause = f"padded the ids on the left with {self._names(padding)}, and then cut them to the text's length"
+            advice = "With padding on the left, the text's own ids are the last ones. Slice from the end."
+            yield [_PADDING(clause, editing_ids(lambda ids: padding + ids[:-count]), advice=advice)]
 
     def _at_start(self, given: list[int], total: int) -> Iterator[Mistake]:
         right = list(self._wrap.before)

@@ -192,6 +192,7 @@ def _word_piece_mistakes(model: LongestMatch, cutters: Cutters) -> Iterator[Mist
         "matched the pieces of a word from its end",
         setting(encode_chunk=cutters.word_pieces_from_the_end),
         advice="Take the longest piece at the start of the word, and then go on to the right.",
+        far_fetched=True,  # Beside another mistake, it fits many words by chance.
     )
     yield _WORD_PIECE(
         "looked up only whole words, and gave the unknown token for any other",

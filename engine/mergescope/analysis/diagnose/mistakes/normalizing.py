@@ -124,8 +124,7 @@ def _word_mark_mistakes(spec: Spec, mark: Prepend) -> Iterator[Mistake]:
 
 def normalizer_mistakes(spec: Spec) -> Iterator[Mistake]:
     steps = [step for step in spec.normalize if step_name(step)][:_MOST_STEPS]
-    # To skip NFD also keeps the accents, and ports more often lack the whole of `strip_accents`.
-    for step in sorted(steps, key=lambda step: step_name(step) != "the removal of accents"):
+    for step in steps:
         advice = f"Before splitting, apply {step_name(step)}."
         if step_name(step) in _STRIPPING_ACCENTS and set(map(step_name, steps)) >= set(_STRIPPING_ACCENTS):
             advice = "Strip accents: apply NFD normalization, and then remove each character of category Mn."

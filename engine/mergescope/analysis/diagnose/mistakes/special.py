@@ -13,6 +13,7 @@ from mergescope.analysis.diagnose.mistakes.variant import (
     MistakeKind,
     Variant,
     as_data,
+    editing_body,
     editing_text,
     setting,
     setting_spec,
@@ -44,6 +45,7 @@ def special_mistakes(spec: Spec) -> Iterator[Mistake]:
         yield from _unmatched(spec)
         yield from _wrong_order(tokens)
         yield from _wrong_flags(tokens)
+        yield _lost_last_token({token.id for token in tokens})
         clause = "read the text after each added token from the start of the input"
         yield _OFFSETS(clause, editing_text(partial(_parts_from_the_start, tokens)))
 
@@ -54,6 +56,12 @@ def special_mistakes(spec: Spec) -> Iterator[Mistake]:
         special = replace(spec.special, tokens=(*tokens, *more))
         clause = "matched special tokens, which this file's own runtime reads as text"
         yield PARSED(clause, setting_spec(special=special))
+
+
+def _lost_last_token(added: set[int]) -> Mistake:
+    change = editing_body(lambda ids: ids[:-1] if ids and ids[-1] in added else ids)
+    advice = "Keep that token. If its id is 0, look for a test that takes 0 for no token."
+    return MistakeKind("eos", "wrap", advice)("left out the special token at the end of the text", change)
 
 
 def _parts_from_the_start(tokens: tuple[AddedToken, ...], text: str) -> str:

@@ -94,7 +94,8 @@ def damage_mistakes() -> Iterator[Mistake]:
     clause = "encoded each half of a UTF-16 surrogate pair by itself, as Java's modified UTF-8 does"
     yield _ENCODING(clause, editing_text(partial(re.compile(_BEYOND_16_BITS).sub, _as_surrogates)))
     clause = "took the text's length in characters for its length in bytes, and so lost its end"
-    yield _ENCODING(clause, editing_text(lambda text: as_text(as_data(text)[: len(text)])))
+    shortening = editing_text(lambda text: as_text(as_data(text)[: len(text)]))
+    yield _ENCODING(clause, shortening, advice="Pass the length of the text's UTF-8 bytes.")
     for name, charset in CHARSETS.items():
         yield _ENCODING(f"read the text's UTF-8 bytes as {name}", editing_text(partial(_misread, charset)))
         for errors in "surrogateescape", "replace":

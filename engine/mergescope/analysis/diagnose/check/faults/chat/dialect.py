@@ -57,6 +57,7 @@ def unportable_jinja(subject: Subject) -> Iterator[Finding]:
     yield from _needs_tools_defined(subject)
     yield from _last_newline(subject)
     yield from _string_methods(code)
+    yield from _json_arguments(code)
     lacked = list(dict.fromkeys(" ".join(match.split()) for match in _NOT_IN_LM_STUDIO.findall(code)))
     if subject.gguf and lacked:
         yield Finding(
@@ -157,6 +158,20 @@ def _string_methods(code: str) -> Iterator[Finding]:
             "not written in Python may lack some. Such an engine fails with an unknown method.",
             "Update the program, or use filters, such as `trim` for `strip`.",
             {"constructs": methods},
+            is_common=True,
+        )
+
+
+def _json_arguments(code: str) -> Iterator[Finding]:
+    if re.search(r"tojson\([^()]*ensure_ascii", code):
+        yield Finding(
+            "template-dialect",
+            "note",
+            "The chat template gives `tojson` the argument `ensure_ascii`",
+            "Only transformers' own `tojson` is sure to take it. Plain Jinja and some other engines fail, though only "
+            "on a request that reaches that part, such as one with tools.",
+            "Take the argument out if it is false, which is transformers' default.",
+            {"constructs": ["ensure_ascii"]},
             is_common=True,
         )
 

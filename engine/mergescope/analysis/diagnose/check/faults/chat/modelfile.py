@@ -1,5 +1,6 @@
 """The template and the stop strings that Ollama keeps beside a GGUF. The template is read, but cannot be run."""
 
+import re
 from collections.abc import Iterator
 
 from mergescope.analysis.chat.cautions.stops import INSIDE_A_REPLY
@@ -31,7 +32,7 @@ def faulty_modelfile(subject: Subject) -> Iterator[Finding]:
         raise CannotExamine("its template or its parameters cannot be read") from None
     yield from _early_stops(subject, modelfile)
     if not modelfile.has_renderer:
-        yield from _other_template(subject, modelfile)
+        yield from list(_other_template(subject, modelfile)) or _dropped_tools(subject, modelfile)
         yield from _dropped_system(modelfile)
         yield from _unstopped_heading(modelfile)
     raise CannotExamine("only its markers and stops can be read here, and `verify --url` tests the prompts themselves")
@@ -99,6 +100,19 @@ def _dropped_system(modelfile: ollama.Modelfile) -> Iterator[Finding]:
             f"The Modelfile sets `SYSTEM`, but its template, {quoted(template)}, never writes `.System`.",
             "Create the model again, with `{{ .System }}` in its `TEMPLATE`.",
             {"template": template[:1000]},
+        )
+
+
+def _dropped_tools(subject: Subject, modelfile: ollama.Modelfile) -> Iterator[Finding]:
+    if modelfile.template and ".Tools" not in modelfile.template and re.search(r"\btools\b", subject.template):
+        yield Finding(
+            "tool-calls",
+            "note",
+            "Ollama's template has no place for tools",
+            "The GGUF's own template takes tools, but the Modelfile's never reads `.Tools`. Ollama then answers a "
+            "request that has some with an error.",
+            "Pull the model again, or create it with a `TEMPLATE` that writes `.Tools`.",
+            {"template": modelfile.template[:1000]},
         )
 
 

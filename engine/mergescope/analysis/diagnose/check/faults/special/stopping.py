@@ -193,14 +193,21 @@ def _eos_is_no_end(subject: Subject) -> Finding | None:
             message += "llama.cpp knows the right one by name and stops anyway. Other programs run on past the end."
         else:
             message += "Generation does not stop at the end of the text."
+        reason = "It is this vocabulary's end token."
+        repair = f"Make {name_of(tokenizer, right)} EOS."
+        edits = replacing_stops(subject, [wrong], right, reason)
+        if not is_eos:  # Only the model's config has it, and some models were trained so. To stop at both is safe.
+            message += " If the model was trained to end with the first, it is the tokenizer's EOS that is wrong."
+            repair = adding_advice(subject, right)
+            edits = adding_stop(subject, right, reason)
         return Finding(
             "stop-token",
             "warning" if rescued and not in_input else "error",
             "EOS is the same as BOS" if wrong == subject.spec.roles.get("bos") else "EOS is not an end token",
             message,
-            f"Make {name_of(tokenizer, right)} EOS.",
+            repair,
             {"terminator": right, "stop_ids": _all_stop_ids(subject), "rescued_by_llama_cpp": rescued},
-            edits=tuple(replacing_stops(subject, [wrong], right, "It is this vocabulary's end token.")),
+            edits=tuple(edits),
         )
     return None
 
