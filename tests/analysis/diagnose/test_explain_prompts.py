@@ -301,3 +301,11 @@ def test_tools_that_were_written_into_a_message(tmp_path):
     )
     result = mergescope.explain(source, offer + "<|im_start|>user\nHi<|im_end|>\n", ids)
     assert "without what the chat template writes for `tools`" in result.summary
+
+
+def test_a_bos_that_also_ends_each_answer_may_stand_between_the_turns(tmp_path):
+    template = CHATML.replace("<|im_end|>", "{{ eos_token if m.role == 'assistant' }}")
+    roles = dict.fromkeys(("bos_token", "eos_token"), "<|endoftext|>")
+    source = folder(tmp_path, tokenizer_config={"chat_template": template, **roles})
+    text = "<|im_start|>user\nHi<|im_start|>assistant\nSo<|endoftext|>\n<|im_start|>user\nWhy"
+    assert "between its turns" not in summary_of_right_ids(source, text)

@@ -43,7 +43,8 @@ def _treats_mark_as_space(step: Step) -> bool:
 
 def _mark_never_falls_back(spec: Spec, model: Bpe) -> bool:
     """It must be a token, and so must all that it merges into. A fallback would read the bytes of the text."""
-    return _has_mark(spec.vocabulary) and _MARK.encode() not in packed(model.symbols).data.tobytes()
+    in_a_symbol = len(model.symbols) > 0 and _MARK.encode() in packed(model.symbols).data.tobytes()
+    return _has_mark(spec.vocabulary) and not in_a_symbol
 
 
 @per_vocabulary

@@ -107,3 +107,10 @@ def test_a_class_that_needs_no_vocabulary_is_not_called_damaged(tmp_path):
 def test_a_tokenizer_json_under_the_name_of_an_older_file(tmp_path):
     shutil.copy(SAMPLES / "byte-level.json", tmp_path / "vocab.json")
     assert not check(tmp_path).fails("warning")
+
+
+def test_a_config_that_is_a_broken_link_does_not_stop_the_others(tmp_path):
+    (tmp_path / "lost").mkdir()
+    (tmp_path / "lost/tokenizer_config.json").symlink_to(tmp_path / "nowhere")
+    write(tmp_path / "a.gguf", bpe())
+    assert len(sweep([tmp_path]).to_dict()["models"]) == 2

@@ -84,12 +84,19 @@ def _models_in(folder: str, names: list[str], passed_over: dict[str, str]) -> It
         has_others = True
         yield path
     if "tokenizer_config.json" in names and not has_vocabulary and not has_others:
-        if class_name := class_without_vocabulary(LocalFile(os.path.join(folder, "tokenizer_config.json"))):
+        if class_name := _class_without_vocabulary_in(folder):
             passed_over[folder] = f"its class, {class_name}, has no vocabulary to check"
         else:
             yield folder  # Its vocabulary is missing.
     elif "config.json" in names and any(name.endswith(".safetensors") for name in names) and not has_vocabulary:
         passed_over[folder] = "it has a model's weights, and no tokenizer of the usual names"
+
+
+def _class_without_vocabulary_in(folder: str) -> str | None:
+    try:
+        return class_without_vocabulary(LocalFile(os.path.join(folder, "tokenizer_config.json")))
+    except MergescopeError:
+        return None  # The folder's own check reports that, and the others go on.
 
 
 def _is_read_with_folder(name: str, names: list[str]) -> bool:

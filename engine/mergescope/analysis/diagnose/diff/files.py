@@ -2,6 +2,7 @@
 
 import filecmp
 from collections.abc import Iterator
+from contextlib import suppress
 
 from mergescope.analysis.diagnose.check.faults.files.companions import older_files, second_vocabulary
 from mergescope.analysis.diagnose.check.faults.files.readers import has_merges_as_pairs
@@ -41,8 +42,9 @@ def _other_older_files(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
     if not all(subject.has_tokenizer_json for subject in subjects.values()):
         return
     in_a, in_b = map(older_files, subjects.values())
-    if all(filecmp.cmp(file.path, in_b[name].path) for name, file in in_a.items() if name in in_b):
-        return
+    with suppress(OSError):  # A file that cannot be read is named below.
+        if all(filecmp.cmp(file.path, in_b[name].path) for name, file in in_a.items() if name in in_b):
+            return
     for side, subject in subjects.items():
         if conflict := next(second_vocabulary(subject), None):
             yield f"{side}'s {quoted(conflict.evidence['file'])} does not fit its tokenizer.json, as `check` explains"

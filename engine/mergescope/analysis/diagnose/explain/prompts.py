@@ -136,7 +136,9 @@ class Prompts:
                 yield f"the text has {quoted(marker)} twice in a row, where the chat template writes it once"
                 return
         bos = self._template.variables.get("bos_token") if self._template else None
-        if bos and self._markers and prompt.count(bos) == 1 and bos in self._text.removeprefix(bos).removeprefix(bos):
+        if not bos or not self._markers or prompt.rfind(bos) != 0:
+            return
+        if bos in self._text.removeprefix(bos).removeprefix(bos):  # Two at the start are named elsewhere.
             yield f"the text has {quoted(bos)} between its turns, where the chat template writes it only at the start"
 
     def _other_spacing(self) -> Iterator[str]:

@@ -8,7 +8,6 @@ from mergescope.analysis.diagnose.check.examination import Aspect, faults_in
 from mergescope.analysis.diagnose.conversation import markers_in
 from mergescope.analysis.diagnose.mistakes.evidence import token_names
 from mergescope.analysis.inputs import as_text, name_of
-from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause, Trace
 from mergescope.report.prose import quoted
@@ -92,9 +91,10 @@ def _spellings_of_one_word(tokenizer: Tokenizer, ids: list[int]) -> Iterator[str
 
 
 def _parted_spaces(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
-    # A dummy space is not one of the text's, and where there is no split, no cut is made.
-    is_split = bool(tokenizer.spec.split) and not has_dummy_space(tokenizer.spec)
-    for first, second in pairwise(trace.tokens if is_split and len(trace.ids) <= _FEW_IDS else ()):
+    if len(trace.ids) > _FEW_IDS or b"  " not in trace.data:
+        return
+    # Without `by_word`, the chunks are those that the split itself makes.
+    for first, second in pairwise(tokenizer.trace(trace.data, by_word=False).tokens):
         spaces, word = (tokenizer.token_bytes(token.id) for token in (first, second))
         if first.chunk != second.chunk and set(spaces) == set(b" ") and word.startswith(b" ") and word.strip():
             yield f"The split gives the last of several spaces to {quoted(word)}, and no token crosses that cut."

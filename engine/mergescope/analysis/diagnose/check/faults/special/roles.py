@@ -30,6 +30,8 @@ def conflicting_roles(subject: Subject) -> Iterator[Finding]:
         yield from _two_names(subject, role)
         yield from _model_against_tokenizer(subject, role)
     yield from _two_decoder_starts(subject)
+    if subject.classifies_by_last_token:
+        yield from _pad_of_a_classifier(subject)
 
 
 def _named(settings: JsonObject, role: str) -> object:
@@ -76,24 +78,21 @@ def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
     named = subject.spec.roles.get(role)
     is_named = subject.json.tokenizer_class or subject.json.tokenizer_config.get(key)
     needs_pad = role == "pad" and subject.architecture in _RELYING_ON_PAD
-    pads_left = subject.json.tokenizer_config.get("padding_side") == "left"
-    pools_by_pad = role == "pad" and subject.classifies_by_last_token and not pads_left
-    if not is_named or named is None or not (subject.continues_text or needs_pad or pools_by_pad):
+    if not is_named or named is None or not (subject.continues_text or needs_pad):
         return
     in_use = configured_ids(subject.json, role)
     first_ids = {}
     for file, settings in model_configs(subject.json).items():
         ids = ids_in(settings, role)
         stops_generation = role == "eos" and in_use is not None and set(ids) <= set(in_use.ids)
-        is_read = file == "config.json" or not pools_by_pad
-        if ids and named not in ids and ids[0] < tokenizer.vocab_size and is_read and not stops_generation:
+        if ids and named not in ids and ids[0] < tokenizer.vocab_size and not stops_generation:
             first_ids[file] = ids[0]
     if not first_ids:
         return
     file, token_id = next(iter(first_ids.items()))
     files = [each for each in first_ids if first_ids[each] == token_id]
     is_unfit = token_id in map(subject.usual_token, _UNFIT_ROLES[role]) and token_id != subject.usual_token("eos")
-    is_harmful = subject.is_ordinary_text(token_id) or is_unfit or needs_pad or pools_by_pad
+    is_harmful = subject.is_ordinary_text(token_id) or is_unfit or needs_pad
     repair = f"Set `{key}_id` to {named} in {listed(files)}."
     edits = [SetJson(each, (f"{key}_id",), named, f"It is the tokenizer's `{key}`.") for each in files]
     following_the_model = f"Set `{key}` to {quoted(tokenizer.id_to_token(token_id))} in {TOKENIZER_CONFIG}."
@@ -105,22 +104,44 @@ def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
     if needs_pad and token_id == subject.usual_token("pad"):  # The weights were trained with that id.
         repair = following_the_model
         edits = subject.role_edits(role, token_id, "It is the model's own PAD.")
-    effect = "The model, and programs that read its configs, use the first."
-    if pools_by_pad:
-        effect = "The model finds a text's last token by the first, so a text that is padded on the right "
-        effect += "gets the result for its padding."
-        repair = "Make both name the PAD that the model was trained with."
-        edits = []
     yield Finding(
         "id-conflict",
         "warning" if is_harmful else "note",
         f"The model and the tokenizer disagree on {role.upper()}",
         f"`{key}_id` in {listed(files)} is {name_of(tokenizer, token_id)}, but the tokenizer's `{key}` is "
-        f"{name_of(tokenizer, named)}. {effect}",
+        f"{name_of(tokenizer, named)}. The model, and programs that read its configs, use the first.",
         repair,
         {"role": role, "file": file, "listed_id": token_id, "id": named},
         edits=tuple(edits) if subject.has_row(named) else (),
     )
+
+
+def _pad_of_a_classifier(subject: Subject) -> Iterator[Finding]:
+    """Such a model finds a text's last token by the PAD in config.json."""
+    configured = ids_in(subject.model_config, "pad")
+    named = subject.spec.roles.get("pad")
+    pads_left = subject.json.tokenizer_config.get("padding_side") == "left"
+    if not configured:
+        yield Finding(
+            "role-missing",
+            "note",  # Many callers set it as they load the model.
+            "The classifier has no PAD",
+            "config.json has no `pad_token_id`, by which the model finds a text's last token. Unless its class has a "
+            "default, transformers refuses a batch of more than one text.",
+            "Set it to the id of the tokenizer's `pad_token`.",
+            {"role": "pad"},
+        )
+    elif named is not None and named not in configured and not pads_left:
+        yield Finding(
+            "id-conflict",
+            "warning",
+            "The model and the tokenizer disagree on PAD",
+            f"`pad_token_id` in config.json is {name_of(subject.tokenizer, configured[0])}, but the tokenizer's "
+            f"`pad_token` is {name_of(subject.tokenizer, named)}. The model finds a text's last token by the first, so "
+            "a text that is padded on the right gets the result for its padding.",
+            "Make both name the PAD that the model was trained with.",
+            {"role": "pad", "file": "config.json", "listed_id": configured[0], "id": named},
+        )
 
 
 def misplaced_roles(subject: Subject) -> Iterator[Finding]:
@@ -243,16 +264,6 @@ def words_in_roles(subject: Subject) -> Iterator[Finding]:
 
 def missing_roles(subject: Subject) -> Iterator[Finding]:
     config = subject.json.tokenizer_config
-    if subject.classifies_by_last_token and not ids_in(subject.model_config, "pad"):
-        yield Finding(
-            "role-missing",
-            "note",  # Many callers set it as they load the model.
-            "The classifier has no PAD",
-            "config.json has no `pad_token_id`, by which the model finds a text's last token. Unless its class has a "
-            "default, transformers refuses a batch of more than one text.",
-            "Set it to the id of the tokenizer's `pad_token`.",
-            {"role": "pad"},
-        )
     if not config or not subject.continues_text:
         return
     is_unset = not _named(config, "eos") if "eos_token" in config else "eos" not in subject.spec.roles

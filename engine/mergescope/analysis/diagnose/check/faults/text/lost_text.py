@@ -141,8 +141,8 @@ def _space_as_bytes(subject: Subject) -> Finding | None:
         "text-altered",
         "warning",
         "There is no token for a space",
-        "A space is written as `▁`, and the vocabulary lacks that token. So it takes three byte tokens, and is decoded "
-        "as `▁`.",
+        "A space is written as `▁`, and the vocabulary lacks that token. So it takes three byte tokens, which most "
+        "decoders print as `▁`.",
         "Train the tokenizer again, so that it has `▁`.",
         {"text": "a b", "ids": ids},
         (("`a␣b` is now", chips_of(subject.tokenizer, ids)),),
