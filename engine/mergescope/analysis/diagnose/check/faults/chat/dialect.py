@@ -153,7 +153,7 @@ def _string_methods(code: str) -> Iterator[Finding]:
         yield Finding(
             "template-dialect",
             "note",
-            f"The chat template calls Python's string methods: {listed(map(quoted, methods))}",
+            f"The chat template calls Python's string methods: {listed(map(quoted, methods), len(methods))}",
             "They are no part of Jinja itself. minijinja has them only with `pycompat`, and other engines that are "
             "not written in Python may lack some. Such an engine fails with an unknown method.",
             "Update the program, or use filters, such as `trim` for `strip`.",
