@@ -392,6 +392,8 @@ def test_ids_that_were_padded_on_the_left_and_then_sliced():
 def test_a_lost_last_special_token_is_no_truncation():
     result = mergescope.explain(SAMPLES / "byte-level.json", "It is so<|im_end|>", byte_level().encode("It is so").ids)
     assert [cause.code for cause in result.causes] == ["eos"]
+    other = mergescope.explain(SAMPLES / "byte-level.json", "So<|im_end|>", byte_level().encode("So<|im_start|>").ids)
+    assert "left out the special token" not in other.summary
 
 
 def test_a_word_that_is_cut_at_its_vowel_signs():

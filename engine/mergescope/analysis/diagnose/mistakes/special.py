@@ -13,7 +13,7 @@ from mergescope.analysis.diagnose.mistakes.variant import (
     MistakeKind,
     Variant,
     as_data,
-    editing_body,
+    editing_ids,
     editing_text,
     setting,
     setting_spec,
@@ -45,7 +45,8 @@ def special_mistakes(spec: Spec) -> Iterator[Mistake]:
         yield from _unmatched(spec)
         yield from _wrong_order(tokens)
         yield from _wrong_flags(tokens)
-        yield _lost_last_token({token.id for token in tokens})
+        if not spec.wrap.after:  # Otherwise the last id is EOS, which has mistakes of its own.
+            yield _lost_last_token({token.id for token in tokens})
         clause = "read the text after each added token from the start of the input"
         yield _OFFSETS(clause, editing_text(partial(_parts_from_the_start, tokens)))
 
@@ -59,7 +60,7 @@ def special_mistakes(spec: Spec) -> Iterator[Mistake]:
 
 
 def _lost_last_token(added: set[int]) -> Mistake:
-    change = editing_body(lambda ids: ids[:-1] if ids and ids[-1] in added else ids)
+    change = editing_ids(lambda ids: ids[:-1] if ids and ids[-1] in added else ids)
     advice = "Keep that token. If its id is 0, look for a test that takes 0 for no token."
     return MistakeKind("eos", "wrap", advice)("left out the special token at the end of the text", change)
 
