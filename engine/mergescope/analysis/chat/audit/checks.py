@@ -233,16 +233,22 @@ class _BatchAudit:
         self.report_rows("image-unplaced", [row for row in with_images if not _IMAGE.search(self.rendered[row].text)])
 
     def check_prompts(self) -> None:
-        """A trainer renders the prompt of a prompt and a completion by itself, and expects the row to start so."""
-        prompts = {row: prompt for row, each in enumerate(self.conversations) if (prompt := _prompt_of(each))}
-        if not prompts or self.settings.is_joined:
+        """For a prompt and a completion, a trainer renders the prompt alone and expects the row to start with it."""
+        if self.settings.is_joined:
             return
-        results = render_conversations(self.settings.tokenizer, [*prompts.values()], template=self.settings.template)
-        texts = {row: result.text for row, result in zip(prompts, results, strict=True)}
-        if rows := [row for row, text in texts.items() if not self.rendered[row].text.startswith(text)]:
-            start = parting(texts[rows[0]], self.rendered[rows[0]].text)[0].start
-            ours, theirs = (quoted(text[start:], 40) for text in (texts[rows[0]], self.rendered[rows[0]].text))
-            self.report_rows("prompt-differs", rows, f"The prompt goes on with {ours}, and the row with {theirs}.")
+        rows = [row for row, conversation in enumerate(self.conversations) if _has_completion(conversation)]
+        if not rows:
+            return
+        prompts = [_without_completion(self.conversations[row]) for row in rows]
+        results = render_conversations(self.settings.tokenizer, prompts, template=self.settings.template)
+        faulty = []
+        remark = ""
+        for row, prompt in zip(rows, results, strict=True):
+            text = self.rendered[row].text
+            if not text.startswith(prompt.text):
+                faulty.append(row)
+                remark = remark or _where_they_part(prompt.text, text)
+        self.report_rows("prompt-differs", faulty, remark)
 
     def check_marker(self, marker: str) -> None:
         """A trainer encodes the marker alone, and looks for those ids in each row."""
@@ -297,12 +303,19 @@ class _BatchAudit:
         return np.searchsorted(self.borders, positions, "right") - 1
 
 
-def _prompt_of(conversation: Conversation) -> Conversation | None:
-    """A row of a prompt and a completion without its last answer. None for any other row."""
-    *earlier, last = conversation.request.messages
-    if conversation.format != "prompt/completion" or not earlier or last["role"] not in ANSWER_ROLES:
-        return None
-    return conversation._replace(request=conversation.request._replace(messages=earlier, add_generation_prompt=True))
+def _has_completion(conversation: Conversation) -> bool:
+    messages = conversation.request.messages
+    return conversation.format == "prompt/completion" and len(messages) > 1 and messages[-1]["role"] in ANSWER_ROLES
+
+
+def _without_completion(conversation: Conversation) -> Conversation:
+    request = conversation.request
+    return conversation._replace(request=request._replace(messages=request.messages[:-1], add_generation_prompt=True))
+
+
+def _where_they_part(prompt: str, row: str) -> str:
+    start = parting(prompt, row)[0].start
+    return f"The prompt goes on with {quoted(prompt[start:], 40)}, and the row with {quoted(row[start:], 40)}."
 
 
 def _message_faults(template: ChatTemplate, request: Request, rendered: Rendered) -> Iterator[tuple[FindingCode, str]]:

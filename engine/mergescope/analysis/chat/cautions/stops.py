@@ -19,6 +19,9 @@ INSIDE_A_REPLY = re.compile(
 
 _TURN_MARKER = re.compile(r"<[|｜]\S+[|｜]>|</s>|<eos>|<(start|end)_of_turn>")
 _MOST_NAMED = 8
+_TOO_EARLY = (
+    "which the model writes before its answer or its tool call is complete. Such a reply comes out empty or cut off."
+)
 
 
 def stop_warnings(tokenizer: Tokenizer, template: ChatTemplate, body: Mapping[str, Any], prompt: str) -> Iterator[str]:
@@ -34,10 +37,7 @@ def stop_warnings(tokenizer: Tokenizer, template: ChatTemplate, body: Mapping[st
             yield f"`{key}` has {listed(absent)}, but the tokens have the ids 0 to {tokenizer.vocab_size - 1}."
     ids = _token_ids(tokenizer, body.get("stop_token_ids"))
     if early := [token_id for token_id in ids if _is_inside_a_reply(tokenizer.id_to_token(token_id), template)]:
-        yield (
-            f"`stop_token_ids` has {_names(tokenizer, early)}, which the model writes before its answer or its tool "
-            "call is complete. Such a reply comes out empty or cut off."
-        )
+        yield f"`stop_token_ids` has {_names(tokenizer, early)}, {_TOO_EARLY}"
     kinds = tokenizer.spec.vocabulary.kinds
     if ordinary := [name_of(tokenizer, token_id) for token_id in ids if kinds[token_id] in (Kind.NORMAL, Kind.BYTE)]:
         yield (
@@ -98,10 +98,7 @@ def _early_strings(template: ChatTemplate, strings: list[str], prompt: str, is_c
     elif ending.endswith("<think>"):
         early = [text for text in early if text != "<think>"]
     if early:
-        yield (
-            f"`stop` has {listed(map(quoted, early))}, which the model writes before its answer or its tool call is "
-            "complete. Such a reply comes out empty or cut off."
-        )
+        yield f"`stop` has {listed(map(quoted, early))}, {_TOO_EARLY}"
     breaks = [text for text in strings if not text.strip("\n")]
     if breaks and "</think>" in template.source and not is_past_thinking:
         yield (

@@ -47,9 +47,8 @@ def explain(
         )
     tokenizer = opened(source)
     printed = printed_form(ids)
-    numbers = ids_in(printed, tokenizer, as_text(data), add_ends=False)
+    numbers, has_added_ends = ids_in(printed, tokenizer, as_text(data), add_ends=decoded is None)
     if decoded is not None:
         return explain_decoded(tokenizer, numbers, data.decode(errors="replace"))
-    with_ends = ids_in(printed, tokenizer, as_text(data), add_ends=True)
-    result = explain_ids(tokenizer, as_text(data), with_ends, is_from_llama_cpp(printed))
-    return result if with_ends == numbers else replace(result, notes=(*result.notes, _ENDS_ADDED))
+    result = explain_ids(tokenizer, as_text(data), numbers, is_from_llama_cpp(printed))
+    return replace(result, notes=(*result.notes, _ENDS_ADDED)) if has_added_ends else result

@@ -23,12 +23,14 @@ def printed_form(answer: str | ArrayLike) -> str:
     return str(answer.tolist() if hasattr(answer, "tolist") else answer)
 
 
-def ids_in(printed: str, tokenizer: Tokenizer, text: str, add_ends: bool) -> list[int]:
-    """The ids that a program printed, or those of the tokens that it printed. `text` is what they stand for.
+def ids_in(printed: str, tokenizer: Tokenizer, text: str, add_ends: bool) -> tuple[list[int], bool]:
+    """The ids that a program printed, or those of the tokens that it printed, and whether ends were added to them.
 
-    A list of tokens usually comes from a call that adds no BOS or EOS. With `add_ends`, one that lacks both gets them.
+    `text` is what they stand for. A list of tokens usually comes from a call that adds no BOS or EOS. With `add_ends`,
+    one that lacks both gets them.
     """
     spellings = _spellings(printed, text)
+    were_added = False
     if spellings is None:
         ids = parse_ids(with_failed_lookups(printed))
     else:
@@ -36,9 +38,10 @@ def ids_in(printed: str, tokenizer: Tokenizer, text: str, add_ends: bool) -> lis
         wrap = tokenizer.spec.wrap
         if add_ends and ids[0] not in wrap.before and ids[-1] not in wrap.after:
             ids = [*wrap.before, *ids, *wrap.after]
+            were_added = bool(wrap.before or wrap.after)
     if len(ids) > _MOST_IDS:
         raise MergescopeError(f"There are {len(ids):,} ids, too many to explain. Give just the part that goes wrong.")
-    return ids
+    return ids, were_added
 
 
 def _spellings(printed: str, text: str) -> list[str] | None:

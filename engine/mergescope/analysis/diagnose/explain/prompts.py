@@ -103,7 +103,7 @@ class Prompts:
         """A clause if the text opens a turn with a role's name that the template never writes there."""
         if not markers_in([self._text]) or not self._markers:
             return
-        prompts = "".join(self._rendered(request_of(turns, "plain")) for turns in ("QAN", "SQAN"))
+        prompts = self._usual_prompt + self._rendered(request_of("SQAN", "plain"))
         for marker in self._markers:
             header = re.compile(rf"{re.escape(marker)}([^\W\d_]+)")
             usual = list(dict.fromkeys(header.findall(prompts)))
@@ -121,7 +121,7 @@ class Prompts:
         label = ROLE_NAME.search(self._text)
         if not label or not QUESTION_HEADING.search(self._text) or self._markers:
             return
-        prompt = self._rendered(request_of("QAN", "plain"))
+        prompt = self._usual_prompt
         if markers_in([prompt]) and not ROLE_NAME.search(prompt):
             yield f"the text marks a turn with {quoted(label[0])}, which the model's chat template never writes"
 
@@ -129,13 +129,13 @@ class Prompts:
         """A clause if the text has one of the template's markers more often than the template writes it."""
         if not markers_in([self._text]):
             return
-        prompt = self._rendered(request_of("QAN", "plain"))
+        prompt = self._usual_prompt
         for marker in self._markers:
             twice = re.compile(rf"{re.escape(marker)}\s*{re.escape(marker)}")
             if twice.search(self._text) and not twice.search(prompt):
                 yield f"the text has {quoted(marker)} twice in a row, where the chat template writes it once"
                 return
-        bos = self._template.variables.get("bos_token") if self._template else None
+        bos = self._bos
         if not bos or not self._markers or prompt.rfind(bos) != 0:
             return
         if bos in self._text.removeprefix(bos).removeprefix(bos):  # Two at the start are named elsewhere.
@@ -165,7 +165,7 @@ class Prompts:
         if not self._markers:
             return "The ids are right for that text, so look at what builds it."
         advice = "The ids are right for that text, so look at the program's chat template, and at what it is given."
-        if any(line in self._text and line not in received for line in self._lines_for_tools):
+        if any(line not in received for line in self._lines_for_tools):
             advice += " That text lacks what the template writes for `tools`, so the program may not pass them on."
         has_same_words = "".join(received.split()) == "".join(self._text.split())
         has_more_whitespace = has_same_words and len(received) > len(self._text)
@@ -181,11 +181,19 @@ class Prompts:
         return template_for(self._tokenizer) if "default" in self._tokenizer.spec.about.chat_templates else None
 
     @cached_property
+    def _usual_prompt(self) -> str:
+        """What the template writes for a question, its answer and another question."""
+        return self._rendered(request_of("QAN", "plain"))
+
+    @cached_property
     def _markers(self) -> list[str]:
         """The template's markers in the text. It has some if it is a chat prompt."""
-        prompt = self._rendered(request_of("QAN", "plain"))
-        bos = self._template.variables.get("bos_token") if self._template else None
-        return [marker for marker in markers_in([prompt]) if marker in self._text and marker != bos]
+        markers = markers_in([self._usual_prompt])
+        return [marker for marker in markers if marker in self._text and marker != self._bos]
+
+    @property
+    def _bos(self) -> str | None:
+        return self._template.variables.get("bos_token") if self._template else None
 
     def _repeated_start(self, received: str) -> Iterator[Mistake]:
         """A template writes its own system message again each time that it is applied."""
@@ -221,16 +229,17 @@ class Prompts:
         return kind(clause, editing_text(partial(_reframed, ours, theirs)))
 
     def _lacks_tools(self, received: str) -> bool:
-        lines = [line for line in self._lines_for_tools if line in self._text]
+        lines = self._lines_for_tools
         return bool(lines) and not any(line in received for line in lines)
 
     @cached_property
     def _lines_for_tools(self) -> list[str]:
-        """The lines that the template writes only when it is given tools."""
+        """The text's lines that the template writes only when it is given tools."""
         plain = request_of("SQ", "plain")
         without = self._rendered(plain)
         lines = self._rendered(plain._replace(tools=[TOOL])).splitlines()
-        return [line for line in lines if len(line) >= _SHORTEST_TELLING_LINE and line not in without]
+        telling = [line for line in lines if len(line) >= _SHORTEST_TELLING_LINE and line not in without]
+        return [line for line in telling if line in self._text]
 
     def _needs_trimming(self) -> bool:
         """A `+` inside a tag turns Jinja's trimming off for that side of it."""

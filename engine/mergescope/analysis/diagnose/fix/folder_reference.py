@@ -39,10 +39,10 @@ def copy_to_folder(draft: FolderDraft, reference: Tokenizer) -> None:
         return
     _copy_vocabulary_files(draft, reference)
     has_own_chat = has_own_template(draft.original, reference)
-    _copy_settings(draft, reference, has_own_chat)
+    keeps_ends = has_own_ends(draft.original, reference)
+    _copy_settings(draft, reference, has_own_chat, keeps_ends)
     if not has_own_chat:
         _copy_template(draft, reference)
-    keeps_ends = has_own_ends(draft.original, reference)
     _copy_roles(draft, reference, keeps_ends)
     _restore_other_roles(draft, reference, keeps_ends)
     keeps_stops = keeps_ends or is_tuned_for_chat(draft.original, reference)
@@ -64,7 +64,7 @@ def _copy_vocabulary_files(draft: FolderDraft, reference: Tokenizer) -> None:
             draft.set(name, (), content, REASON)
 
 
-def _copy_settings(draft: FolderDraft, reference: Tokenizer, has_own_chat: bool) -> None:
+def _copy_settings(draft: FolderDraft, reference: Tokenizer, has_own_chat: bool, keeps_ends: bool) -> None:
     config = stored_json(reference.spec).tokenizer_config
     own = {key: value for key in _ID_SETTINGS if (value := draft.get(TOKENIZER_CONFIG, key)) is not None}
     if config:
@@ -78,7 +78,7 @@ def _copy_settings(draft: FolderDraft, reference: Tokenizer, has_own_chat: bool)
         wanted = {key: value for key, value in _implied_settings(draft, reference).items() if key in own}
     # Whether BOS is added goes with the template, and only some classes can add it.
     kept = ["tokenizer_class", "add_bos_token"] if has_own_chat else []
-    if has_own_ends(draft.original, reference):
+    if keeps_ends:
         kept = ["tokenizer_class", "add_bos_token", "add_eos_token"]
     for key in kept:
         wanted.pop(key, None)

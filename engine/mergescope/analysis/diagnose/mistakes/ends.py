@@ -181,10 +181,11 @@ class Ends:
 
     def _padded_and_cut(self, whole: list[int], given: list[int]) -> Iterator[list[Mistake]]:
         """A slice to the text's own length keeps the padding, if that is on the left."""
-        count = next((count for count in range(2, len(given) - 1) if given[count - 1] != given[count]), 0)
+        # The padding ends where the id first changes. It has at least two ids, and two others follow it.
+        count = next((place for place in range(2, len(given) - 1) if given[place - 1] != given[place]), 0)
         padding = given[:count]
         is_padding = len(set(padding)) == 1 and self._may_stand_at_an_end(padding)
-        if is_padding and given == padding + whole[:-count] != whole:
+        if is_padding and given != whole and given[count:] == whole[:-count]:
             clause = f"padded the ids on the left with {self._names(padding)}, and then cut them to the text's length"
             advice = "With padding on the left, the text's own ids are the last ones. Slice from the end."
             yield [_PADDING(clause, editing_ids(lambda ids: padding + ids[:-count]), advice=advice)]

@@ -194,9 +194,10 @@ def _eos_is_no_end(subject: Subject) -> Finding | None:
         else:
             message += "Generation does not stop at the end of the text."
         reason = "It is this vocabulary's end token."
-        repair = f"Make {name_of(tokenizer, right)} EOS."
-        edits = replacing_stops(subject, [wrong], right, reason)
-        if not is_eos:  # Only the model's config has it, and some models were trained so. To stop at both is safe.
+        if is_eos:
+            repair = f"Make {name_of(tokenizer, right)} EOS."
+            edits = replacing_stops(subject, [wrong], right, reason)
+        else:  # Only the model's config has it, and some models were trained so. To stop at both is safe.
             message += " If the model was trained to end with the first, it is the tokenizer's EOS that is wrong."
             repair = adding_advice(subject, right)
             edits = adding_stop(subject, right, reason)

@@ -134,8 +134,10 @@ def _changed_before_merging(subject: Subject) -> Finding | None:
 
 def _space_as_bytes(subject: Subject) -> Finding | None:
     byte_ids = subject.spec.fallback.byte_ids
-    ids = ids_of(subject.tokenizer, "a b")
-    if not byte_ids or not ids or not {byte_ids[byte] for byte in spelling.METASPACE.encode()} <= set(ids):
+    if not byte_ids:
+        return None
+    ids = ids_of(subject.tokenizer, "a b") or []
+    if not {byte_ids[byte] for byte in spelling.METASPACE.encode()} <= set(ids):
         return None
     return Finding(
         "text-altered",
