@@ -185,7 +185,8 @@ def test_right_ids_say_what_the_tokenizer_itself_does(tmp_path):
     for text, words in {
         "the ﬁrst": "turns `ﬁ` into `fi` (NFKC normalization)",
         "a<w>": "`single_word`",
-        "<r>\nso": "swallows the whitespace after it",
+        "<r>\nso": "swallows the newline after it",
+        "<r> so": "swallows the whitespace after it",
         "the": "These are the right ids.",
     }.items():
         result = mergescope.explain(reference, text, program.encode(text).ids)

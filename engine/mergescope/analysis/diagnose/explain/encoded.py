@@ -97,7 +97,7 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     body = trace.ids[trace.causes != Cause.WRAP].tolist()
     suspects = Suspects(tokenizer, from_llama_cpp, list(added_token_guesses(tokenizer, text, body, given)))
     as_a_runtime = suspects.guessed_account(text, given, runtimes)
-    accounts = likeliest_accounts(suspects, text, body, given, as_a_runtime)
+    accounts = likeliest_accounts(suspects, text, body, given, runtimes, as_a_runtime)
     causes = causes_of(accounts[0]) if accounts else ()
     rivals = tuple(rivals_of(suspects, accounts))
     others = (cause for rival in rivals for cause in rival.causes if cause not in causes)

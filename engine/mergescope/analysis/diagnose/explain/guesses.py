@@ -115,7 +115,7 @@ def _may_be_added(tokenizer: Tokenizer, token_id: int) -> bool:
 
 
 def _becoming(other: Tokenizer) -> Change:
-    return lambda _: Variant.right(other)
+    return setting(tokenizer=other, before=other.spec.wrap.before, after=other.spec.wrap.after)
 
 
 def _in_turn(first: Change, second: Change) -> Change:

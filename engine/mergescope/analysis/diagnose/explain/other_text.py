@@ -53,6 +53,8 @@ def spelled_texts(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Sp
 
 def changed_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts) -> Iterator[Mistake]:
     """That the program encoded another text rightly, and that a simple rule makes that text from this one."""
+    if _gains_unknown(tokenizer, texts):
+        return
     ours, theirs = texts
     repeated = theirs.removesuffix(ours) if theirs.endswith(ours) else ""
     if len(repeated) >= _LEAST_SHARED_RUN and ours.startswith(repeated):
@@ -95,7 +97,7 @@ def edited_text_guesses(tokenizer: Tokenizer, texts: SpelledTexts, advice: str) 
     kept = len(texts.ours) - sum(len(change.old) for change in changes)
     if not changes or 2 * kept < min(map(len, texts)):
         return
-    if all(_may_be_wrong_ids(tokenizer, change) for change in changes):
+    if all(_may_be_wrong_ids(tokenizer, change) for change in changes) or _gains_unknown(tokenizer, texts):
         return
     first_of_each: dict[tuple[str, str], _Change] = {}
     for change in changes:
@@ -220,6 +222,13 @@ def _may_be_wrong_ids(tokenizer: Tokenizer, change: _Change) -> bool:
     old, new = (ids_of(tokenizer, as_data(text)) or [] for text in (change.old, change.new))
     is_one_word = len(change.old.split()) == 1
     return is_one_word and _has_letters(change.old) and _has_letters(change.new) and len(old) == len(new)
+
+
+def _gains_unknown(tokenizer: Tokenizer, texts: SpelledTexts) -> bool:
+    """The unknown token spells its own name, such as `[UNK]`, but it stands for some text that the program lost."""
+    unknown = tokenizer.spec.fallback.unknown_id
+    name = "" if unknown is None else _spelled(tokenizer, [unknown]).strip()
+    return bool(name) and texts.theirs.count(name) > texts.ours.count(name)
 
 
 def _edit_clause(change: _Change, times: int) -> str:

@@ -1,6 +1,7 @@
 """The order in which accounts of wrong ids are tried. The more ids an account could fit, the later it comes."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from mergescope.analysis.diagnose.explain.guesses import vocabulary_guesses
 from mergescope.analysis.diagnose.explain.json_forms import json_guesses
@@ -14,19 +15,22 @@ from mergescope.analysis.diagnose.explain.other_text import (
 from mergescope.analysis.diagnose.explain.pairs import separator_guesses
 from mergescope.analysis.diagnose.explain.prompts import ROLE_NAME, Prompts
 from mergescope.analysis.diagnose.mistakes.suspects import Account, Suspects
+from mergescope.analysis.diagnose.mistakes.variant import Mistake
 from mergescope.analysis.ids import NO_ID
+from mergescope.pipeline.tokenizer import Tokenizer
 
 # Programs seldom make these mistakes by themselves, so a runtime that gives the same ids is the better account.
 _UNLIKELY_CODES = ("in-parts", "dropped-text", "text-encoding", "byte-alphabet")
+_MOST_SECOND_FAULTS = 8
 
 
 def likeliest_accounts(
-    suspects: Suspects, text: str, body: list[int], given: list[int], as_a_runtime: Account
+    suspects: Suspects, text: str, body: list[int], given: list[int], runtimes: list[Mistake], as_a_runtime: Account
 ) -> list[Account]:
     """The accounts that give exactly the ids, the likeliest first.
 
-    `body` is the right ids without the ends. `as_a_runtime` is the account, if any, in which another program reads the
-    same files.
+    `body` is the right ids without the ends. `runtimes` are the other programs that read the same files, and
+    `as_a_runtime` is the account, if any, in which one of them gives the ids.
     """
     if not given and any(map(str.isalnum, text)):
         return []  # Too many mistakes lose all of a word, and so does a program that simply failed.
@@ -48,7 +52,7 @@ def likeliest_accounts(
     if accounts:
         return accounts
     guessed = next(filter(None, _guessed_accounts(suspects, text, body, given, texts, prompts)), None)
-    return [guessed] if guessed else []
+    return [guessed] if guessed else list(_accounts_of_two_faults(suspects, text, given, runtimes, prompts))
 
 
 def _guessed_accounts(
@@ -63,10 +67,40 @@ def _guessed_accounts(
     if sign_of_another_vocabulary(tokenizer, body, given) and not may_be_a_prompt:
         return
     if texts.differ:
-        yield suspects.guessed_account(text, given, json_guesses(*texts))
-        yield suspects.guessed_account(text, given, prompts.other_formats(texts.theirs))
-        yield suspects.guessed_account(text, given, changed_text_guesses(tokenizer, texts))
+        yield suspects.guessed_account(text, given, _rules_for_another_text(tokenizer, texts, prompts))
     yield suspects.account_step_by_step(text, given)
     if texts.differ:
         advice = prompts.advice_on(texts.theirs)
         yield suspects.guessed_account(text, given, edited_text_guesses(tokenizer, texts, advice))
+
+
+def _rules_for_another_text(tokenizer: Tokenizer, texts: SpelledTexts, prompts: Prompts) -> Iterator[Mistake]:
+    yield from json_guesses(*texts)
+    yield from prompts.other_formats(texts.theirs)
+    yield from changed_text_guesses(tokenizer, texts)
+
+
+def _accounts_of_two_faults(
+    suspects: Suspects, text: str, given: list[int], runtimes: list[Mistake], prompts: Prompts
+) -> Iterator[Account]:
+    """That the program got another text, and also made a mistake in encoding it."""
+    tokenizer = suspects.tokenizer
+    helpful = [each for each in suspects.helpful_mistakes(text, given, runtimes) if not _changes_the_text(each)]
+    helpful.sort(key=lambda mistake: suspects.distance(text, given, (mistake,)))
+    for mistake in helpful[:_MOST_SECOND_FAULTS]:
+        texts = spelled_texts(tokenizer, suspects.variant((mistake,)).body(text) or [], given)
+        if not texts.differ:
+            continue
+        guesses = chain(
+            prompts.other_settings(texts.theirs),
+            _rules_for_another_text(tokenizer, texts, prompts),
+            edited_text_guesses(tokenizer, texts, prompts.advice_on(texts.theirs)),
+        )
+        if guessed := suspects.guessed_account(text, given, guesses, known=(mistake,)):
+            other_text, *at_the_ends = guessed
+            yield (other_text, mistake, *at_the_ends)
+
+
+def _changes_the_text(mistake: Mistake) -> bool:
+    """A guess about the text would take in such a mistake, which then has nothing to show for itself."""
+    return mistake.cause.code in ("other-text", "dropped-text")

@@ -11,6 +11,7 @@ from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.report.prose import quoted, spaced
 
 _MOST_RIVALS = 4
+_TEXT_CODES = ("other-text", "chat-prompt")
 _LOSSY_CODES = ("dropped-text", "text-encoding", "word-piece", "unknown-token")
 
 
@@ -41,11 +42,17 @@ def rivals_of(suspects: Suspects, accounts: list[Account]) -> Iterator[Rival]:
         turns[causes] = heard[codes] if place > 1 else 0
         heard[codes] += 1
     for causes in sorted(turns, key=turns.__getitem__)[1 : 1 + _MOST_RIVALS]:
-        account = as_simple[causes]
-        likeliest = suspects.variant(accounts[0])
-        rival = suspects.variant(account)
+        pair = _without_shared_text(accounts[0], as_simple[causes])
+        likeliest, rival = map(suspects.variant, pair)
         if (text := separator.text_between(likeliest, rival)) is not None:
             yield Rival(causes, text, rival.encode(text) or [], likeliest.encode(text) or [])
+
+
+def _without_shared_text(first: Account, second: Account) -> tuple[Account, Account]:
+    """If both say that the program got the same other text, they differ only in how it encodes a text."""
+    if first[0].cause == second[0].cause and first[0].cause.code in _TEXT_CODES:
+        return first[1:], second[1:]
+    return first, second
 
 
 def confirmation_of(suspects: Suspects, account: Account, text: str) -> str | None:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
+from difflib import get_close_matches
 from itertools import islice, pairwise
 
 import numpy as np
@@ -26,6 +27,7 @@ from mergescope.spec import AddedToken, CharsMap, Kind, LongestMatch, Lookup, Pr
 
 _MOST_CHARACTERS = 500
 _SHOWN = 30
+_LEAST_LIKENESS = 0.85
 _SPECIAL_LOOKING = re.compile(r"<[|｜][^\s<>]{1,40}[|｜]>|<\w+_\w+>|</?s>|\[/?[A-Z_]{3,20}\]|\[unused\d+\]")
 _PLAIN_MARKERS = ("[INST]", "[/INST]")  # Llama 2 and the first Mistral were trained with these as ordinary text.
 # Programs search for the ids of a marker such as `### Response:`, and force those of some JSON into a reply.
@@ -57,6 +59,7 @@ def damage(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     yield from _lost_text(tokenizer, trace)
     yield from _punctuation_as_pad(tokenizer, trace)
     yield from islice(_absent_markers(tokenizer, as_text(trace.data)), 1)
+    yield from islice(_swallowed_newlines(tokenizer, trace), 1)
 
 
 def _unmatched_special_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
@@ -99,6 +102,13 @@ def _punctuation_as_pad(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
         yield f"the config makes {name_of(tokenizer, pad)} PAD, so it is cut out of a text as a special token"
 
 
+def _swallowed_newlines(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
+    matched = set(trace.ids[trace.causes == Cause.ADDED_TOKEN].tolist())
+    for token in tokenizer.spec.special.tokens:
+        if token.rstrip and token.id in matched and token.text + b"\n" in trace.data:
+            yield f"{name_of(tokenizer, token.id)} swallows the newline after it (`rstrip`)"
+
+
 def _absent_markers(tokenizer: Tokenizer, text: str) -> Iterator[str]:
     for marker in dict.fromkeys(_SPECIAL_LOOKING.findall(text)):
         if len(ids_of(tokenizer, as_data(marker)) or []) < 2:
@@ -107,9 +117,21 @@ def _absent_markers(tokenizer: Tokenizer, text: str) -> Iterator[str]:
         if token_id is None and marker in _PLAIN_MARKERS:
             continue
         if token_id is None:
-            yield f"{quoted(marker)} is no token of this vocabulary, and is split as ordinary text"
+            hint = _similar_marker(tokenizer, marker)
+            yield f"{quoted(marker)} is no token of this vocabulary{hint}, and is split as ordinary text"
         elif tokenizer.spec.vocabulary.kinds[token_id] == Kind.NORMAL:
             yield f"{name_of(tokenizer, token_id)} is not marked as an added token, and so is split as ordinary text"
+
+
+def _similar_marker(tokenizer: Tokenizer, marker: str) -> str:
+    """An aside that names the added token which may have been meant. `<|User|>` is a slip for `<｜User｜>`."""
+
+    def letters(text: str) -> str:
+        return "".join(filter(str.isalnum, text.casefold()))
+
+    by_letters = {letters(as_text(token.text)): token.id for token in tokenizer.spec.special.tokens}
+    similar = get_close_matches(letters(marker), by_letters, 1, _LEAST_LIKENESS)
+    return f" (the nearest is {name_of(tokenizer, by_letters[similar[0]])})" if similar else ""
 
 
 def _why_unmatched(spec: Spec, token: AddedToken, trace: Trace) -> str:
@@ -203,7 +225,8 @@ def _spaces_beside_added_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[
         elif keeps_spaces and typed_before == b" " and not _spells_space_before(tokenizer, ids, place):
             yield f"the tokenizer throws away the space before {name}, so decoding cannot bring it back"
         if token.rstrip and typed_after.isspace():
-            yield f"{name} swallows the whitespace after it (`rstrip`)"
+            if typed_after != b"\n":  # That is named as damage.
+                yield f"{name} swallows the whitespace after it (`rstrip`)"
         elif keeps_spaces and typed_after.isspace() and spelled_after and not spelled_after.isspace():
             yield f"the tokenizer throws away the whitespace after {name}, so decoding cannot bring it back"
         elif keeps_spaces and has_dummy_space(tokenizer.spec) and spelled_after == b" " and typed_after not in b" ":

@@ -133,7 +133,7 @@ class Ends:
                 after = [i - ends_offset for i in given[end:]]
                 is_made_negative = ends_offset and NO_ID in (*before, *after)
                 if not is_made_negative and self._may_stand_at_an_end(before) and self._may_stand_at_an_end(after):
-                    mistakes = [*self._at_start(before, len(given)), *self._at_end(after, len(given))]
+                    mistakes = self._at_both_ends(before, after, len(given))
                     yield [self._offset(offset, bool(ends_offset)), *mistakes] if offset else mistakes
 
     def other_ids(self, body: list[int], given: list[int]) -> Iterator[list[Mistake]]:
@@ -189,6 +189,16 @@ class Ends:
             clause = f"padded the ids on the left with {self._names(padding)}, and then cut them to the text's length"
             advice = "With padding on the left, the text's own ids are the last ones. Slice from the end."
             yield [_PADDING(clause, editing_ids(lambda ids: padding + ids[:-count]), advice=advice)]
+
+    def _at_both_ends(self, before: list[int], after: list[int], total: int) -> list[Mistake]:
+        right_before = list(self._wrap.before)
+        right_after = list(self._wrap.after)
+        if not right_before or before or after != [*right_after, *right_before]:
+            return [*self._at_start(before, total), *self._at_end(after, total)]
+        names = self._names(right_before)
+        advice = f"Put {names} first. NLLB's tokenizer puts its language last if `legacy_behaviour` is true."
+        change = setting(before=(), after=tuple(after))
+        return [_BOS(f"put {names} at the end, and not before the text", change, advice=advice)]
 
     def _at_start(self, given: list[int], total: int) -> Iterator[Mistake]:
         right = list(self._wrap.before)

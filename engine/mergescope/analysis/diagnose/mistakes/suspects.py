@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from functools import partial
 from itertools import combinations, product
 from typing import Literal
 
@@ -117,9 +118,12 @@ class Suspects:
             accounts.sort(key=lambda account: (len(account), account[0].cause.code == "truncated"))
         return accounts
 
-    def guessed_account(self, text: str, given: list[int], guesses: Iterable[Mistake]) -> Account:
-        """The first guess that gives these ids, with whatever it takes at the ends. It is empty if none does."""
-        trial = _Trial(self, self._ends, text, given, ())
+    def guessed_account(self, text: str, given: list[int], guesses: Iterable[Mistake], known: Account = ()) -> Account:
+        """The first guess that, added to the mistakes `known`, gives these ids, with whatever it takes at the ends.
+
+        It is empty if none does.
+        """
+        trial = _Trial(self, self._ends, text, given, known)
         trial.found.clear()
         for guess in guesses:
             if trial.found:
@@ -127,18 +131,25 @@ class Suspects:
             trial.attempt((guess,))
         return min(trial.found, key=len, default=())
 
+    def helpful_mistakes(self, text: str, given: list[int], more: Sequence[Mistake] = ()) -> list[Mistake]:
+        """The usual mistakes, and those of `more`, that each take the ids nearer to those given."""
+        if len(given) > _MOST_IDS_FOR_STEPS or len(text) > _LONG_TEXT:
+            return []
+        usual = [mistake for mistake in self._catalogue if not mistake.far_fetched and not _fits_much(mistake)]
+        at_first = self.distance(text, given, ())
+        return [mistake for mistake in (*more, *usual) if self.distance(text, given, (mistake,)) < at_first]
+
+    def distance(self, text: str, given: list[int], account: Account) -> float:
+        """From 0, if these mistakes give the ids, to 1, if they give none of them."""
+        ids = self.variant(account).encode(text) or []
+        return 1 - SequenceMatcher(None, ids, given, autojunk=False).ratio()
+
     def account_step_by_step(self, text: str, given: list[int]) -> Account:
         """Several mistakes, each of which takes the ids nearer to those given. It is empty if they never get there."""
-
-        def distance(account: Account) -> float:
-            ids = self.variant(account).encode(text) or []
-            return 1 - SequenceMatcher(None, ids, given, autojunk=False).ratio()
-
-        if len(given) > _MOST_IDS_FOR_STEPS or len(text) > _LONG_TEXT:
+        distance = partial(self.distance, text, given)
+        helpful = self.helpful_mistakes(text, given)
+        if not helpful:
             return ()
-        usual = [mistake for mistake in self._catalogue if not mistake.far_fetched and not _fits_much(mistake)]
-        at_first = distance(())
-        helpful = [mistake for mistake in usual if distance((mistake,)) < at_first]
         account: Account = ()
         while len(account) < _MOST_STEPS:
             taken = {mistake.group for mistake in account}
@@ -148,10 +159,18 @@ class Suspects:
                 break
             account = nearest
             if distance(account) == 0:
-                return account
+                return self._only_needed(text, given, account)
             if endings := _Trial(self, self._ends, text, given, account).found:
-                return (*account, *endings[0])
+                return self._only_needed(text, given, (*account, *endings[0]))
         return ()
+
+    def _only_needed(self, text: str, given: list[int], account: Account) -> Account:
+        """A later step can hide an earlier one, as when it cuts off the ids that this one changed."""
+        for mistake in account:
+            without = tuple(other for other in account if other is not mistake)
+            if self.variant(without).encode(text) == given:
+                account = without
+        return account
 
     def account_of_other_ends(self, text: str, given: list[int]) -> Account:
         """That ordinary ids stand in the places of BOS and EOS. It is empty if they do not."""

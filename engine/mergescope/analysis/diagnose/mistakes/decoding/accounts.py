@@ -12,6 +12,7 @@ from mergescope.report.prose import quoted
 
 _EAGER_TIDYING = (" (?=[.?!,'])", "")  # A streaming decoder sees only the first character of what follows.
 _EACH_BYTE = "surrogateescape"  # Go replaces each stray byte, where Python replaces a whole unfinished character.
+_SENT_EARLY = "sent U+FFFD for half a character, and then only what its text grew by"
 _MOST_AT_ONCE = 3
 _REPEAT_REACH = 8
 _SMALLEST_BUFFER = 8  # Bytes for one token's text.
@@ -63,10 +64,9 @@ _ROWS: list[tuple[str, str, str, Any]] = [
     ("token-by-token", "decoded each token by itself, and dropped the parts of characters", "by_token", "ignore"),
     ("token-by-token", "decoded each token by itself, and escaped stray bytes", "by_token", "backslashreplace"),
     ("token-by-token", "decoded each token by itself, with U+FFFD for each stray byte", "by_token", _EACH_BYTE),
-    *(
-        ("token-by-token", "sent U+FFFD for half a character, and then only what its text grew by", "by_length", errors)
-        for errors in ("replace", _EACH_BYTE)
-    ),
+    ("token-by-token", _SENT_EARLY, "by_length", "replace"),
+    ("token-by-token", _SENT_EARLY, "by_length", _EACH_BYTE),
+    ("token-by-token", _SENT_EARLY, "by_byte_runs", True),
     ("byte-names", "printed byte tokens by name, such as `<0x0A>`", "byte_tokens", "names"),
     ("marks-left-in", "printed tokens as the file spells them, with marks like `Ġ`, `▁` or `##`", "spelling", "stored"),
     ("marks-left-in", "left `▁` in the text", "spelling", "metaspace"),

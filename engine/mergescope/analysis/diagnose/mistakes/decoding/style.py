@@ -54,6 +54,7 @@ class DecodingStyle:
     most_bytes: int | None = None  # Nothing is printed for a longer token.
     by_token: str | None = None  # The `errors` with which each token is decoded by itself.
     by_length: str | None = None  # The `errors` of a stream that sends whatever its whole text has grown by.
+    by_byte_runs: bool = False  # The same stream over `tokenizers`, which spoils a whole run of byte tokens.
     first_space: Literal["right", "kept", "lost", "each lost"] = "right"
     taken_for_bos: int | None = None  # The token after this one loses its leading space.
     beside_added: str = "right"  # A key of `_ADDED_TOKEN_SPACES`.
@@ -84,6 +85,9 @@ class DecodingStyle:
         parts = [part_of[i] for i in ids]
         if self.by_length:
             parts = list(_growth(parts, self.by_length))
+        if self.by_byte_runs:
+            is_byte = tokenizer.spec.vocabulary.kinds[ids] == Kind.BYTE
+            parts = list(_growth_of_byte_runs(parts, is_byte.tolist()))
         self._strip_spaces(tokenizer, ids, parts)
         if self.beside_added != "right":
             self._space_added_tokens(tokenizer, ids, parts)
@@ -161,3 +165,21 @@ def _growth(parts: list[bytes], errors: str) -> Iterator[bytes]:
         if not text.endswith("\ufffd") or len(unfinished) > _LONGEST_UNFINISHED:
             unfinished = b""
             sent -= len(text)
+
+
+def _growth_of_byte_runs(parts: list[bytes], is_byte: list[bool]) -> Iterator[bytes]:
+    """While a run of byte tokens ends inside a character, all its bytes are U+FFFD, even those of whole characters."""
+    run = b""
+    sent = 0
+    for part, is_in_run in zip(parts, is_byte, strict=True):
+        if not is_in_run or len(run) > _LONGEST_UNFINISHED:
+            run = b""
+            sent = 0
+            yield part
+            continue
+        run += part
+        text = run.decode(errors="ignore")
+        if text.encode() != run:
+            text = "\ufffd" * len(run)
+        yield text[sent:].encode()
+        sent = len(text)
