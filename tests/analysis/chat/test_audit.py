@@ -359,3 +359,10 @@ def test_a_prompt_is_rendered_with_its_own_arguments(tmp_path):
     source = PLAIN + "{{ '<think>' if add_generation_prompt and thinks }}"
     rows = [{"prompt": "Hi", "completion": "Yes", "chat_template_kwargs": {"thinks": each}} for each in (False, True)]
     assert found(audit(templated(source), write(tmp_path / "rows.jsonl", rows))) == {"prompt-differs": [2]}
+
+
+def test_a_generation_prompt_that_finished_answers_lack(tmp_path):
+    path = write(tmp_path / "rows.jsonl", [GOOD])
+    thinking = audit(templated(PLAIN + "{{ '<think>' if add_generation_prompt }}"), path)
+    assert "The generation prompt ends with `<think>`" in thinking.markdown()
+    assert audit(templated(PLAIN), path).prompt_only_text == ""

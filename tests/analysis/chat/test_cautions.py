@@ -1,10 +1,13 @@
 """Whatever a template loses is named, and nothing that it wrote rightly is."""
 
+import json
+
 import pytest
 
 from mergescope import MergescopeError, chat
 from mergescope.analysis.chat.battery import EXAMPLE_TOOL
 from tests.analysis.chat.templates import assistant, templated, user
+from tests.analysis.diagnose.planted import END, chat_folder
 
 TEMPLATE = (
     "{{ tools | tojson if tools }}{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.reasoning_content }}"
@@ -105,3 +108,15 @@ def test_a_template_that_sets_content_itself():
     source = "{% for m in messages %}{% if m.content is defined and m.role == 'user' %}{% set content = m.content %}"
     result = chat(templated(source + "{% endif %}{{ content }}{% endfor %}"), [user("Hi"), assistant("So")])
     assert "`content`" not in " ".join((*result.warnings, *result.remarks))
+
+
+def test_a_result_whose_call_was_lost():
+    assert "has no `tool_calls`" in warnings_on(assistant(""), result("Sunny"))
+    assert not warnings_on(calling({"city": "Paris"}), result("Sunny"))
+
+
+@pytest.mark.parametrize(("text", "is_named"), [("<image>What?", True), ("<|endoftext|>Is <image> a tag?", False)])
+def test_another_familys_placeholder_for_an_image(tmp_path, text, is_named):
+    model = chat_folder(tmp_path)
+    (model / "config.json").write_text(json.dumps({"image_token_id": END - 2}))
+    assert ("marks an image with `<|endoftext|>`" in " ".join(chat(model, [user(text)]).warnings)) == is_named

@@ -309,3 +309,13 @@ def test_a_bos_that_also_ends_each_answer_may_stand_between_the_turns(tmp_path):
     source = folder(tmp_path, tokenizer_config={"chat_template": template, **roles})
     text = "<|im_start|>user\nHi<|im_start|>assistant\nSo<|endoftext|>\n<|im_start|>user\nWhy"
     assert "between its turns" not in summary_of_right_ids(source, text)
+
+
+def test_a_lost_call_is_not_taken_for_lost_tools(tmp_path):
+    example = "{% if tools %}<|im_start|>system\n<tool_call>\n</tool_call><|im_end|>\n{% endif %}"
+    model = folder(tmp_path, tokenizer_config={"chat_template": example + CHATML})
+    call = '<tool_call>\n{"name": "look"}\n</tool_call>'
+    meant = f"<|im_start|>user\nIs the sister at home?<|im_end|>\n<|im_start|>assistant\n{call}<|im_end|>\n"
+    [cause] = explained(model, meant, meant.replace(call, "")).causes
+    assert "`tool_calls`" in cause.advice
+    assert "`tools`" not in cause.clause + cause.advice

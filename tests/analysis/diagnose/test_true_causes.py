@@ -400,3 +400,9 @@ def test_a_word_that_is_cut_at_its_vowel_signs():
     result = mergescope.explain(SAMPLES / "byte-level.json", "हिन्दी", byte_level().encode("हिन्दी").ids)
     assert "counts no combining mark as a letter" in result.summary
     assert mergescope.explain(SAMPLES / "byte-level.json", "हिन्दी", []).verdict == "unexplained"
+
+
+def test_a_pair_whose_second_text_was_left_out(tmp_path):
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\nso\nit")
+    result = mergescope.explain(tmp_path / "vocab.txt", "so it[SEP]it so", [2, 4, 5, 3])
+    assert [cause.clause for cause in result.causes] == ["encoded only the first text of the pair"]

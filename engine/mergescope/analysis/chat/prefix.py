@@ -119,3 +119,15 @@ def _compare(
     kept = parting(before, after)[0].start
     window = slice(max(kept - _TOKENS_BEFORE, 0), kept + _TOKENS_AFTER) if kept < len(before) else slice(0)
     return PrefixStep(len(earlier.messages), len(before), kept, before[window], after[window])
+
+
+def prompt_only_text(template: ChatTemplate) -> str:
+    """The end of a generation prompt, such as `<think>`, that the same conversation lacks once it has its answer."""
+    question = {"role": "user", "content": "How many"}
+    answer = {"role": "assistant", "content": "Forty-two"}
+    requests = Request([question], add_generation_prompt=True), Request([question, answer], add_generation_prompt=False)
+    with suppress(BrokenTemplateError):
+        prompt, answered = template.render([template.shaped(request) for request in requests])
+        if not prompt.error and not answered.error:
+            return prompt.text[parting(prompt.text, answered.text)[0].start :].strip()
+    return ""

@@ -16,6 +16,7 @@ from mergescope.analysis.chat.authors import (
     spans_with_instructions,
 )
 from mergescope.analysis.chat.cautions.habits import absent_bos, habits, loose_arguments, reshaping
+from mergescope.analysis.chat.cautions.images import foreign_placeholders
 from mergescope.analysis.chat.cautions.messages import (
     NO_GENERATION_TAGS,
     departure_warnings,
@@ -235,6 +236,8 @@ class Chat(Report):
                     f"The template writes {quoted(text)}, but {self.tokenizer.spec.about.runtime} encodes that as "
                     f"ordinary text, so the model never gets id {token_id}."
                 )
+        for clause in foreign_placeholders(self.tokenizer, self.text):
+            yield f"{clause}. Give the content as a list of parts, with a part for the image."
         if typed := dict.fromkeys(quoted(token.text) for token in self.typed_special_tokens):
             yield f"The request's own text holds {listed(typed)}, which the model cannot tell from the template's."
 

@@ -113,7 +113,8 @@ def test_what_published_models_have_is_no_more_than_a_common_note(tmp_path):
     (path / "chat_template.jinja").write_text(CHATML)
     findings = mergescope.check(path).findings
     assert all(finding.is_common and finding.severity == "note" for finding in findings)
-    assert {finding.code for finding in findings} == {"spare-rows", "padding-side", "role-missing", "reader-support"}
+    codes = {"spare-rows", "padding-side", "role-missing", "reader-support", "stop-token"}
+    assert {finding.code for finding in findings} == codes
     for words in "stored as pairs", "only in chat_template.jinja", "`token_type_ids`":
         assert any(words in finding.title for finding in findings)
 

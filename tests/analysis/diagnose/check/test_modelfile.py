@@ -73,3 +73,11 @@ def test_a_stop_between_the_reasoning_and_the_answer(created, tmp_path):
 def test_a_template_without_the_tools_of_the_model(created, tmp_path, template, codes):
     keys = with_tokens([], 3, chat_template="{{ tools | tojson if tools }}" + TURNS)
     assert created(template, model=write(tmp_path / "a.gguf", keys)) == codes
+
+
+def test_a_fault_of_the_ggufs_own_template_says_whose_it_is(created, tmp_path):
+    model = write(tmp_path / "a.gguf", with_tokens([], 3, chat_template=TURNS))
+    created(CHATML, model=model)
+    for source, is_ollamas in ("ollama:sample", True), (model, False):
+        [finding] = [each for each in mergescope.check(source).findings if each.code == "generation-prompt"]
+        assert ("That is in the GGUF" in finding.message) == is_ollamas

@@ -267,3 +267,24 @@ def test_the_start_of_a_turn_is_not_taken_for_the_end_of_a_call(tmp_path, tokens
 def test_an_argument_of_tojson_that_plain_jinja_lacks(tmp_path):
     template = changed("tools | tojson", "tools | tojson(ensure_ascii=False)", TOOLS)
     assert "The chat template gives `tojson` the argument `ensure_ascii`" in titles(gguf_with(tmp_path, template))
+
+
+def test_the_start_of_the_next_question_is_not_made_a_stop_token(tmp_path):
+    source = (
+        "{% for m in messages %}{{ '<|im_start|>' + m.content + ':' if m.role == 'user' else m.content }}{% endfor %}"
+    )
+    finding = loud(chat_folder(tmp_path, config={"chat_template": source}))["stop-token"]
+    assert finding.title == "The template writes no stop token after an answer"
+    assert not finding.edits
+
+
+def test_a_generation_prompt_that_is_closed_at_once(tmp_path):
+    question = "'Human: ' + m.content + '\nAssistant: ' if m.role == 'user' else m.content"
+    source = "{% for m in messages %}{{ " + question + " }}{{ eos_token }}{% endfor %}"
+    assert "The generation prompt ends with EOS" in titles(chat_folder(tmp_path, config={"chat_template": source}))
+
+
+@pytest.mark.parametrize(("stops", "is_named"), [([END], True), ([END, END - 2], False)])
+def test_the_end_of_a_plain_text_that_is_no_stop_token(tmp_path, stops, is_named):
+    found = titles(chat_folder(tmp_path, generation_config={"eos_token_id": stops}))
+    assert any("which ends a plain text" in title for title in found) == is_named

@@ -100,7 +100,7 @@ def test_output_before_the_first_text_is_not_taken_for_a_second_line(monkeypatch
 def test_a_silent_program_is_stopped_with_its_children(tmp_path):
     code = "import subprocess, sys; child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(60)']);"
     code += "open(sys.argv[1], 'w').write(str(child.pid)); child.wait()"
-    with pytest.raises(MergescopeError, match=r"within 6 seconds.*flush"):
+    with pytest.raises(MergescopeError, match=r"within 6 s.*flush"):
         verify(BYTE_LEVEL, python(code, tmp_path / "pid"), lines=True, timeout=2)
     try:
         grandchild = psutil.Process(int((tmp_path / "pid").read_text()))
@@ -143,3 +143,10 @@ def test_a_program_that_follows_another_runtime_is_told_so(tmp_path):
     composed = tokenizers.Tokenizer.from_file(str(BYTE_LEVEL)).encode("café").ids
     (tmp_path / "cases.jsonl").write_text(json.dumps({"text": "cafe\u0301", "ids": composed}))
     assert "read these files as transformers 5 does" in " ".join(verify(model, cases=tmp_path / "cases.jsonl").notes)
+
+
+def test_a_program_that_keeps_its_cache_in_a_javascript_object():
+    program = python(BYTES.format("assert 'valueOf' not in text.split('\\n')"))
+    [cause] = [cause for cause in verify(BYTE_LEVEL, program, lines=True).causes if cause.code == "crash"]
+    assert "failed on `valueOf`" in cause.clause
+    assert "in a `Map`" in cause.advice

@@ -150,7 +150,7 @@ def test_refusals_and_nonsense(reference, monkeypatch, reply, message):
 
 
 def test_a_slow_server_and_an_absent_one(reference):
-    with pytest.raises(MergescopeError, match=r"no answer within 0\.2 seconds"):
+    with pytest.raises(MergescopeError, match=r"no answer within 0\.2 s"):
         run(reference, lambda *_: time.sleep(1) or (200, {}), timeout=0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

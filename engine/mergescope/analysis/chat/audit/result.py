@@ -11,6 +11,7 @@ from mergescope.analysis.chat.audit.checks import AuditSettings
 from mergescope.analysis.chat.audit.tally import AuditTally, FaultyRows, FindingCode, RowExample
 from mergescope.analysis.chat.cautions.calls import NULL_FIELDS
 from mergescope.analysis.chat.cautions.messages import NO_GENERATION_TAGS
+from mergescope.analysis.chat.prefix import prompt_only_text
 from mergescope.analysis.chat.template import template_for
 from mergescope.analysis.inputs import chips_of
 from mergescope.corpus import Malformed, Place
@@ -197,6 +198,7 @@ class Audit(Report):
     marker: str | None
     has_generation_tags: bool
     is_joined: bool  # The model has no template.
+    prompt_only_text: str  # The end of the generation prompt, if the template does not write it before an answer.
     first_row: RowExample | None = field(repr=False)
     length_counts: dict[int, int] = field(repr=False)  # How many rows have each length.
     tokenizer: Tokenizer = field(repr=False, compare=False)
@@ -238,7 +240,7 @@ class Audit(Report):
         if not self.has_faults:
             verdict = "No error or warning was found" if self.findings else "No fault was found"
             if self._has_untagged_answers():
-                verdict += ", for a trainer that finds the answers without `{% generation %}` tags"
+                verdict += ", for a trainer that finds the answers in the finished text"
             yield Heading(verdict, "good")
             yield (
                 "Every row renders whole, fits the context, trains on something and ends with a stop token. None "
@@ -273,6 +275,12 @@ class Audit(Report):
             return
         if self._has_untagged_answers():
             yield NO_GENERATION_TAGS
+        if self.prompt_only_text:
+            yield (
+                f"The generation prompt ends with {quoted(self.prompt_only_text)}, which the template does not write "
+                "before a finished answer. A trainer that finds an answer by the length of its prompt masks the "
+                "answer's start, or drops the row."
+            )
         bos = list(self.tokenizer.spec.wrap.before)
         first_ids = self.first_row.ids[:2] if self.first_row else []
         if bos and first_ids[:1] == bos and first_ids != 2 * bos:
@@ -301,6 +309,7 @@ def row_name(place: Place) -> str:
 
 
 def audit_result(settings: AuditSettings, tally: AuditTally, malformed: Malformed) -> Audit:
+    template = template_for(settings.tokenizer, settings.template)
     faults = dict(tally.faults)
     if malformed.count:
         places = [problem.place for problem in malformed.listed]
@@ -326,7 +335,8 @@ def audit_result(settings: AuditSettings, tally: AuditTally, malformed: Malforme
         findings=findings,
         marker=settings.marker,
         is_joined=settings.is_joined,
-        has_generation_tags=template_for(settings.tokenizer, settings.template).facts.has_generation_tags,
+        has_generation_tags=template.facts.has_generation_tags,
+        prompt_only_text=prompt_only_text(template),
         first_row=tally.first_row,
         length_counts=dict(sorted(tally.lengths.items())),
         tokenizer=settings.tokenizer,

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from mergescope.analysis.chat.shapes import functions_called
@@ -40,6 +40,16 @@ def call_warnings(source: str, request: Request, rendered: Rendered) -> Iterator
             "an object, which it writes in the model's syntax."
         )
     yield from islice(_damaged_arguments(source, request, rendered), 1)
+
+
+def results_without_a_call(request: Request) -> Iterator[str]:
+    for number, (answer, result) in enumerate(pairwise(request.messages), 2):
+        is_empty = answer["role"] == "assistant" and not answer.get("content") and not list(functions_called(answer))
+        if is_empty and result["role"] == "tool":
+            yield (
+                f"Message {number} is a tool's result, but the answer before it is empty and has no `tool_calls`. The "
+                "model does not see the call that it made."
+            )
 
 
 def quoted_results(request: Request, rendered: Rendered) -> Iterator[str]:

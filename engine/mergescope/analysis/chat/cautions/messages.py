@@ -6,7 +6,7 @@ from contextlib import suppress
 from difflib import SequenceMatcher
 from itertools import islice
 
-from mergescope.analysis.chat.cautions.calls import call_warnings, schema_warnings
+from mergescope.analysis.chat.cautions.calls import call_warnings, results_without_a_call, schema_warnings
 from mergescope.analysis.chat.cautions.habits import unset_arguments
 from mergescope.analysis.chat.cautions.reasoning import renamed_reasoning
 from mergescope.analysis.chat.request import with_parts
@@ -59,6 +59,7 @@ def request_warnings(template: ChatTemplate, request: Request, rendered: Rendere
     if prints_parts(request, rendered):
         yield "The template does not understand content as a list of parts, and prints the list. Give it a string."
     yield from call_warnings(template.source, request, rendered)
+    yield from islice(results_without_a_call(request), 1)
     yield from schema_warnings(template.source, request, rendered)
     yield from renamed_reasoning(template, request, rendered)
     yield from _generation_prompt_warnings(template, request, rendered)

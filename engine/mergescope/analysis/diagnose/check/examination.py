@@ -254,6 +254,7 @@ _TOPICS = (
             stop_lists.forced_length,
             stop_lists.unstopped_tool_calls,
             stop_lists.undeclared_message_end,
+            stop_lists.undeclared_text_end,
         ),
     ),
     _Topic(
@@ -318,6 +319,7 @@ _TOPICS = (
         "decoding",
     ),
 )
+_ALSO_IN_A_MODELFILE = ("chat template", "prompts that the template writes", "stop tokens")
 # For some faults, those that follow from them. Their advice would mislead, so they are left out.
 _SYMPTOMS = {
     "wrong-scheme": (
@@ -350,7 +352,8 @@ def examine(tokenizer: Tokenizer, *, errors_only: bool = False, topics: Sequence
         for search in searches:
             try:
                 for finding in search(subject):
-                    findings.append(finding)  # One by one, since a search may raise after it has found something.
+                    # One by one, since a search may raise after it has found something.
+                    findings.append(_for_ollama(subject, finding) if topic.name in _ALSO_IN_A_MODELFILE else finding)
             except CannotExamine as reason:
                 not_examined[topic.name] = Unexamined(topic.name, str(reason))
         if topic.name not in not_examined:
@@ -363,6 +366,13 @@ def examine(tokenizer: Tokenizer, *, errors_only: bool = False, topics: Sequence
     findings.sort(key=lambda finding: (SEVERITIES.index(finding.severity), finding.is_common))
     origin = provenance_of("check", tokenizer)
     return Checkup(tokenizer.name, tuple(findings), tuple(examined), tuple(not_examined.values()), origin)
+
+
+def _for_ollama(subject: Subject, finding: Finding) -> Finding:
+    if not _chats_in_ollama(subject) or finding.severity == "note":
+        return finding
+    aside = "That is in the GGUF. Ollama may go by the template and the stops of its Modelfile instead."
+    return replace(finding, message=f"{finding.message} {aside}")
 
 
 def _runnable(tokenizer: Tokenizer) -> Tokenizer:

@@ -23,7 +23,7 @@ def typed_separator(tokenizer: Tokenizer, body: list[int]) -> Iterator[str]:
 
 
 def separator_guesses(tokenizer: Tokenizer, body: list[int], given: list[int]) -> Iterator[Mistake]:
-    """That the text holds a pair that is joined rightly, and the program put other special tokens between the two."""
+    """That the text holds a pair that is joined rightly, and the program lost its second text or its joint."""
     separator = _separator(tokenizer)
     if not separator:
         return
@@ -31,6 +31,10 @@ def separator_guesses(tokenizer: Tokenizer, body: list[int], given: list[int]) -
     if len(runs) != 3 or runs[1] != separator:
         return
     first, _, second = runs
+    if given == [*tokenizer.spec.wrap.before, *first, *tokenizer.spec.wrap.after]:
+        advice = "Pass the second text too. In transformers and transformers.js, that is `text_pair`."
+        only_first = editing_body(lambda ids: first if ids == body else ids)
+        yield _JOINT("encoded only the first text of the pair", only_first, advice=advice)
     theirs = _runs(tokenizer, separator, given)
     if first not in theirs[:-2]:
         return

@@ -31,6 +31,7 @@ _GENERATION = replace(_PROMPT, advice="Pass `add_generation_prompt` as true to g
 _ARGUMENT = replace(_PROMPT, advice="Pass the request's `chat_template_kwargs` on to the template, unchanged.")
 
 _BLOCK_TAG = re.compile(r"(\{%)(?![-+])|(?<![-+])(%\})")
+_CALL_TAG = re.compile("(?i)tool.call")
 ROLE_NAME = re.compile(r"(?i)\b(?:assistant|response|bot)\s*:")
 _MESSAGE = re.compile(f"{SYSTEM}|{QUESTION}|{ANSWER}|{NEXT_QUESTION}")
 _ROLES = ("system", "user", "assistant", "model", "human", "bot", "ai", "gpt")
@@ -167,6 +168,8 @@ class Prompts:
         advice = "The ids are right for that text, so look at the program's chat template, and at what it is given."
         if any(line not in received for line in self._lines_for_tools):
             advice += " That text lacks what the template writes for `tools`, so the program may not pass them on."
+        if any(_CALL_TAG.search(marker) and marker not in received for marker in markers_in([self._text])):
+            advice += " That text has no tool call, so the program may drop a message's `tool_calls`."
         has_same_words = "".join(received.split()) == "".join(self._text.split())
         has_more_whitespace = has_same_words and len(received) > len(self._text)
         if has_more_whitespace and self._needs_trimming():
@@ -239,7 +242,8 @@ class Prompts:
         without = self._rendered(plain)
         lines = self._rendered(plain._replace(tools=[TOOL])).splitlines()
         telling = [line for line in lines if len(line) >= _SHORTEST_TELLING_LINE and line not in without]
-        return [line for line in telling if line in self._text]
+        # The instructions show the tags of a call, which a chat with calls and no tools has too.
+        return [line for line in telling if line in self._text and "".join(markers_in([line])) != line]
 
     def _needs_trimming(self) -> bool:
         """A `+` inside a tag turns Jinja's trimming off for that side of it."""

@@ -38,6 +38,8 @@ def likeliest_accounts(
     prompts = Prompts(suspects.tokenizer, text)
     if texts.differ and (by_template := suspects.guessed_account(text, given, prompts.other_settings(texts.theirs))):
         return [by_template]
+    if as_a_pair := suspects.guessed_account(text, given, separator_guesses(suspects.tokenizer, body, given)):
+        return [as_a_pair]
     accounts = suspects.accounts(text, given)
     if text.isascii() and text.split() == [text]:  # The byte-level step leaves such a text as it is.
         accounts = [account for account in accounts if account[0].cause.code != "byte-alphabet"] or accounts
@@ -61,7 +63,6 @@ def _guessed_accounts(
     """Each is empty if its kind of guess does not fit."""
     tokenizer = suspects.tokenizer
     yield suspects.account_of_other_ends(text, given)
-    yield suspects.guessed_account(text, given, separator_guesses(tokenizer, body, given))
     yield suspects.guessed_account(text, given, vocabulary_guesses(tokenizer, body, given))
     may_be_a_prompt = texts.ours in texts.theirs or ROLE_NAME.search(texts.theirs)
     if sign_of_another_vocabulary(tokenizer, body, given) and not may_be_a_prompt:

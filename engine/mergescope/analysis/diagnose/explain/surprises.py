@@ -9,6 +9,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from mergescope.analysis.chat.cautions.images import foreign_placeholders
 from mergescope.analysis.diagnose.check.faults.files.lengths import last_position
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.diagnose.explain.pairs import typed_separator
@@ -58,6 +59,7 @@ def damage(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     yield from _beyond_the_embedding(tokenizer, trace)
     yield from _lost_text(tokenizer, trace)
     yield from _punctuation_as_pad(tokenizer, trace)
+    yield from foreign_placeholders(tokenizer, as_text(trace.data))
     yield from islice(_absent_markers(tokenizer, as_text(trace.data)), 1)
     yield from islice(_swallowed_newlines(tokenizer, trace), 1)
 

@@ -165,6 +165,8 @@ class Ends:
                 continue
             clause = f"cut the ids off after {length:,}"
             if variant.after and not tail:
+                if tuple(given[-len(variant.after) :]) == variant.after:
+                    continue  # The closing token is there, though it may be the text's own.
                 advice = (
                     f"At the model's limit, cut the text's own ids, and then add {self._names(list(variant.after))}."
                 )

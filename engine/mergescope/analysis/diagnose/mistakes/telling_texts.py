@@ -25,9 +25,11 @@ EDGES = (
 _CLASSES = "aA1 \n\r\t.'_é中\u0301"
 _PUNCTUATION = "!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"
 _CONTRACTIONS = ("s", "t", "re", "ve", "m", "ll", "d")
+# A JavaScript object has these keys from the start. After a newline, each is a chunk without a space before it.
+OBJECT_PROPERTIES = ("__proto__", "constructor", "toString", "valueOf", "hasOwnProperty")
 _TRAPS = (
     *("a\\nb", "a\\tb \\\" \\' \\\\ \\x41 \\u00e9 \\0", "<0x41> <0x0A>", "Ġa Ċ ĠĠ", "a▁b ▁▁", "##ing a##b", "a</w>"),
-    *("__proto__ constructor toString", "%s %d {} $1 $&", "&amp; &lt; &#39;", "null None nan", "#version: 0.2"),
+    *("\n".join(OBJECT_PROPERTIES), "%s %d {} $1 $&", "&amp; &lt; &#39;", "null None nan", "#version: 0.2"),
     *("ΟΔΟΣ Σ ς", "İ ı I ſ K ß ẞ ǅ", "e\u0301\u0323 e\u0323\u0301", "\u1112\u1161\u11ab", "👩‍👩‍👧 🇫🇷 1️⃣"),
     *("café's José's", "naïveté über-größer", "accomplishments understandably overqualified bookkeepers rainforests"),
     *("a🦙b", "🦙🦙", "a🦙🦙b 🦙", "ab\U00020000cd", "\U0001d400\U0001d401's \U0001d7ce\U0001d7cf's", "½²Ⅷ's ١٢٣٤"),

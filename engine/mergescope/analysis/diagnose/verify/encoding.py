@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from mergescope.analysis.diagnose.mistakes.departure import departure
 from mergescope.analysis.diagnose.mistakes.ends import usual_ends
+from mergescope.analysis.diagnose.mistakes.telling_texts import OBJECT_PROPERTIES
 from mergescope.analysis.diagnose.mistakes.variant import NamedCause
 from mergescope.analysis.diagnose.verify.affected import affected, locate
 from mergescope.analysis.diagnose.verify.diagnosis import Diagnosis
@@ -112,11 +113,21 @@ def _add_crashes(tokenizer: Tokenizer, unanswered: dict[str, NoAnswer], findings
     for kind, verb in _VERBS.items():
         if names := [_name(text) for text in texts if unanswered[text].kind == kind]:
             clauses.append(f"{verb} {listed(dict.fromkeys(names), 3)}")
-    cause = NamedCause("crash", None, listed(clauses), _ADVICE[unanswered[texts[0]].kind])
+    cause = NamedCause("crash", None, listed(clauses), _advice(texts[0], unanswered[texts[0]]))
     findings.causes.append(cause)
     for text in texts:
         right = ids_of(tokenizer, text, add_special=True) or []
         findings.failures.append(Failure(text, None, right, None, f"It {unanswered[text].detail}.", cause))
+
+
+def _advice(text: str, failure: NoAnswer) -> str:
+    """`text` is the shortest that got no answer. Some point to one cause."""
+    advice = _ADVICE[failure.kind]
+    if text.strip() in OBJECT_PROPERTIES:
+        return f"Every JavaScript object has a property of that name, so keep tokens and caches in a `Map`. {advice}"
+    if text.isspace() and not text.isascii():
+        return f"Such whitespace may be part of a token, so split the lines of merges only at U+0020. {advice}"
+    return advice
 
 
 def _name(text: str) -> str:

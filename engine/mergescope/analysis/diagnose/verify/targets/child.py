@@ -97,7 +97,7 @@ class Child:
     def _wait(self, is_complete: Callable[[], bool], seconds: float) -> None:
         with self._changed:
             if not self._changed.wait_for(lambda: self._output_ended or is_complete(), seconds):
-                raise NoAnswer("hang", f"gave no answer within {seconds:g} seconds")
+                raise NoAnswer("hang", f"gave no answer within {seconds:g} s")
             if len(self._output) > limits.MAX_REPLY_BYTES:
                 raise NoAnswer("bad-reply", f"printed more than {limits.MAX_REPLY_BYTES >> 20} MB for one text")
 

@@ -73,7 +73,7 @@ class ServerConnection:
                     if time.monotonic() > deadline:
                         raise httpx2.ReadTimeout("The reply trickles.")
         except httpx2.TimeoutException:
-            raise NoAnswer("hang", f"gave no answer within {seconds:g} seconds") from None
+            raise NoAnswer("hang", f"gave no answer within {seconds:g} s") from None
         except httpx2.ConnectError as error:
             raise NoAnswer("crash", f"could not be reached ({self.without_key(str(error))})", is_final=True) from None
         except httpx2.HTTPError as error:

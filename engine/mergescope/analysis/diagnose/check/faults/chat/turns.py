@@ -52,7 +52,16 @@ def wrong_turns(subject: Subject) -> Iterator[Finding]:
     ignores_chats = QUESTION not in "".join(subject.conversations.texts)
     if ignores_chats and len(set(_RERANKER_ROLE.findall(subject.template))) == 2:
         raise CannotExamine("the template is a reranker's, which takes a query and a document in place of a chat")
-    searches = (_lost_messages, _stray_text, _unopened_answer, _same_roles, _other_opening, _unbalanced, _departures)
+    searches = (
+        _lost_messages,
+        _stray_text,
+        _closed_opening,
+        _unopened_answer,
+        _same_roles,
+        _other_opening,
+        _unbalanced,
+        _departures,
+    )
     for search in searches:
         for finding in search(subject):
             yield finding
@@ -99,6 +108,21 @@ def _stray_text(subject: Subject) -> Iterator[Finding]:
 
 def _around(text: str, found: re.Match[str]) -> str:
     return text[max(found.start() - 30, 0) : found.end() + 30]
+
+
+def _closed_opening(subject: Subject) -> Iterator[Finding]:
+    opening = text_between(subject.conversations.prompt, QUESTION) or ""
+    eos = subject.chat_template.variables.get("eos_token")
+    if eos and re.search(rf"(?i:assistant|response):\s*{re.escape(eos)}\s*\Z", opening):
+        yield Finding(
+            "generation-prompt",
+            "warning",
+            "The generation prompt ends with EOS",
+            f"After the user's message, the template writes {quoted(opening)}. The answer is closed before it has "
+            "begun, so the model starts a new text.",
+            "Write `eos_token` only after an answer.",
+            {"text": subject.conversations.prompt},
+        )
 
 
 def _unopened_answer(subject: Subject) -> Iterator[Finding]:

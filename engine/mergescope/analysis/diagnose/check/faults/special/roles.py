@@ -122,13 +122,16 @@ def _pad_of_a_classifier(subject: Subject) -> Iterator[Finding]:
     named = subject.spec.roles.get("pad")
     pads_left = subject.json.tokenizer_config.get("padding_side") == "left"
     if not configured:
+        repair = "The tokenizer has no `pad_token` either. Set both to a special token that the vocabulary has."
+        if named is not None:
+            repair = f"Set it to {named}, the id of the tokenizer's `pad_token`."
         yield Finding(
             "role-missing",
             "note",  # Many callers set it as they load the model.
             "The classifier has no PAD",
             "config.json has no `pad_token_id`, by which the model finds a text's last token. Unless its class has a "
             "default, transformers refuses a batch of more than one text.",
-            "Set it to the id of the tokenizer's `pad_token`.",
+            repair,
             {"role": "pad"},
         )
     elif named is not None and named not in configured and not pads_left:

@@ -12,11 +12,20 @@ from mergescope.analysis.diagnose.check.faults.special.stop_repairs import (
 )
 from mergescope.analysis.diagnose.check.faults.special.turn_end import closes_a_channel, special_ids_in, turn_end
 from mergescope.analysis.diagnose.check.findings import Finding
-from mergescope.analysis.diagnose.check.stop_ids import GENERATION_CONFIG, configured_ids, ids_in, stop_file, stop_ids
+from mergescope.analysis.diagnose.check.stop_ids import (
+    GENERATION_CONFIG,
+    configured_ids,
+    configures_stops,
+    ids_in,
+    stop_file,
+    stop_ids,
+)
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.diagnose.conversation import QUESTION, text_between
 from mergescope.analysis.inputs import name_of
 from mergescope.spec import Kind
+
+_TEXT_ENDS = ("<|endoftext|>", "<|end_of_text|>")
 
 
 def early_stops(subject: Subject) -> Iterator[Finding]:
@@ -156,7 +165,7 @@ def unstopped_tool_calls(subject: Subject) -> Iterator[Finding]:
         "Generation does not stop after a tool call",
         f"The template ends a tool call with {name_of(subject.tokenizer, last)}, which is not a stop token. The "
         "model runs on, and invents the tool's result.",
-        _tool_stop_advice(subject, last),
+        _second_stop_advice(subject, last),
         {"terminator": last, "stop_ids": sorted(stops)},
         edits=tuple(adding(subject, last, "The template ends a tool call with it.")),
     )
@@ -173,11 +182,32 @@ def undeclared_message_end(subject: Subject) -> Iterator[Finding]:
             "`<|eom_id|>`, which ends a tool call, is not declared as a stop token",
             "The template ends a call of a built-in tool with it. llama.cpp knows it by name. Its older versions and "
             "other programs run on, and invent the tool's result.",
-            _tool_stop_advice(subject, token_id),
+            _second_stop_advice(subject, token_id),
             {"terminator": token_id, "stop_ids": sorted(declared), "runtimes": []},
             is_common=True,
         )
 
 
-def _tool_stop_advice(subject: Subject, token_id: int) -> str:
+def undeclared_text_end(subject: Subject) -> Iterator[Finding]:
+    """Qwen and Llama 3 end a turn with one token, and a document with another. Their makers list both."""
+    declared = subject.spec.about.stop_ids
+    text_ends = [subject.added_ids[text] for text in _TEXT_ENDS if text in subject.added_ids]
+    is_known_by_name = subject.gguf and subject.spec.about.runtime != "ollama"
+    if is_known_by_name or not text_ends or not set(text_ends).isdisjoint(declared) or not subject.continues_text:
+        return
+    end = turn_end(subject)
+    if end and end.terminator in declared and (subject.gguf or configures_stops(subject.json)):
+        yield Finding(
+            "stop-token",
+            "note",
+            f"{name_of(subject.tokenizer, text_ends[0])}, which ends a plain text, is not declared as a stop token",
+            "A model may write it after a prompt that is not a chat, and now and then after an answer. llama.cpp "
+            "knows it by name. Other programs print it, and run on.",
+            _second_stop_advice(subject, text_ends[0]),
+            {"terminator": text_ends[0], "stop_ids": sorted(declared), "runtimes": []},
+            is_common=True,
+        )
+
+
+def _second_stop_advice(subject: Subject, token_id: int) -> str:
     return f"Make {token_id} the EOM or EOT id." if subject.gguf else adding_advice(subject, token_id)

@@ -238,7 +238,7 @@ def _turn_never_ends(subject: Subject, end: TurnEnd) -> Finding | None:
         return late or _last_answer_left_open(subject, end) or _only_generation_config_stops(subject, end)
     after_question = text_between(subject.conversations.answered, QUESTION, ANSWER) or ""
     closes_questions = set(special_ids_in(subject, after_question)).intersection(_all_stop_ids(subject))
-    if end.terminator is None or (closes_questions and not end.is_closed):
+    if end.terminator is None or (not end.is_closed and (closes_questions or _opens_questions(subject, end))):
         return _template_writes_no_end(subject, end)
     if not subject.has_row(end.terminator):
         return None  # The model cannot write it at all, which is a fault of its own.
@@ -260,7 +260,7 @@ def _turn_never_ends(subject: Subject, end: TurnEnd) -> Finding | None:
     if not stopping or subject.gguf:
         message += " If this is a base model, it is the template that does not belong."
     elif declared and end.terminator == subject.spec.roles.get("eos"):
-        message += " If this is a base model, it is the tokenizer's `eos_token` and template that are the chat model's."
+        message += " If this is a base model, its `eos_token` and its template were copied from a chat model."
     # Less is known of a template that closes no turn, or that takes only unusual requests.
     is_sure = end.is_closed and subject.conversations.style in ("plain", "parts")
     edits = tuple(adding_stop(subject, end.terminator, "The template ends a turn with it."))
@@ -274,6 +274,13 @@ def _turn_never_ends(subject: Subject, end: TurnEnd) -> Finding | None:
         edits=edits,
         is_common=rescued and running_on == ["declared"],
     )
+
+
+def _opens_questions(subject: Subject, end: TurnEnd) -> bool:
+    """Whether an answer is followed only by the start of the next question. Only GLM's models end a turn so."""
+    before_question = (subject.conversations.prompt or "").partition(QUESTION)[0]
+    opens = end.terminator in special_ids_in(subject, before_question)[-1:]
+    return opens and "[gMASK]" not in subject.added_ids
 
 
 def _left_to_the_base_model(subject: Subject, terminator: int) -> Finding:
