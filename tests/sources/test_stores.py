@@ -119,3 +119,11 @@ def test_a_name_as_ollama_prints_it_gets_its_prefix_suggested(ollama):
     with pytest.raises(MergescopeError, match=r"Did you mean ollama:llama3\.2:latest"):
         mergescope.load("llama3.2:latest")
     assert sources.suggestion("llama3.2:latest", anonymous=True) is None
+
+
+def test_two_models_with_one_file_name_get_two_labels(home, model):
+    for folder in "ab":
+        put(home / f".lmstudio/models/p/{folder}/ggml-model.gguf", model)
+    assert [listed.label for listed in sources.local_models()] == [
+        f"p/ggml-model (.lmstudio/models/p/{folder}/ggml-model.gguf)" for folder in "ab"
+    ]

@@ -46,7 +46,8 @@ def source_of(tokenizer: Tokenizer) -> str:
 
 def sources_of(a: Tokenizer, b: Tokenizer) -> tuple[str, str]:
     """The same for two. If they have one name and lie in different folders, each gets its folder's name too."""
-    if source_of(a) != source_of(b) or a.spec.about.path == b.spec.about.path:
+    is_one_file = a.spec.about.path is not None and a.spec.about.path == b.spec.about.path
+    if source_of(a) != source_of(b) or is_one_file:
         return source_of(a), source_of(b)
     folders = [_folder_holding(each) for each in (a, b)]
     if folders[0] == folders[1] or not all(folders):

@@ -1,6 +1,7 @@
 """Tokenizers to offer by name: well-known open ones, and those of models that are already on this computer."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -44,7 +45,18 @@ def local_models() -> list[Listed]:
     for store in (_lm_studio, _hub_cache, _llama_cpp):
         with suppress(OSError, UnicodeError):  # One unreadable store should not hide the others.
             found.extend(store())
-    return list(dict.fromkeys(found))
+    return list(_with_distinct_labels(list(dict.fromkeys(found))))
+
+
+def _with_distinct_labels(models: list[Listed]) -> Iterator[Listed]:
+    """Two stores may have a model of one name, and many folders have a file such as `ggml-model-Q4_K_M.gguf`."""
+    uses = Counter(model.label for model in models)
+    for model in models:
+        yield model if uses[model.label] == 1 else model._replace(label=f"{model.label} ({_place_of(model)})")
+
+
+def _place_of(model: Listed) -> str:
+    return model.source.removeprefix(os.path.join(Path.home(), ""))
 
 
 def _ggufs(folder: Path, pattern: str) -> list[Path]:

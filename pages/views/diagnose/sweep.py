@@ -1,7 +1,5 @@
 """The Diagnose page's check of every model on this computer."""
 
-from collections import Counter
-
 import streamlit as st
 
 from mergescope import sources
@@ -15,7 +13,7 @@ from pages.views.diagnose.choice import TokenizerChoice
 
 
 def sweep_view(choice: TokenizerChoice) -> None:
-    models = _installed_models()
+    models = {model.label: model.source for model in sources.local_models()}
     if not models:
         safe.notice("info", "No model of Ollama, LM Studio, llama.cpp or the Hugging Face cache is on this computer.")
         return
@@ -28,14 +26,6 @@ def sweep_view(choice: TokenizerChoice) -> None:
     if last := kept.stored("diagnose-sweep", models):
         with layout.result("sweep", last.is_current, "Models were installed or removed since. Check them again."):
             _draw_sweep(last.value, last.inputs)
-
-
-def _installed_models() -> dict[str, str]:
-    """The source of each, by a label. Two stores may have a model of the same name."""
-    found = sources.local_models()
-    uses = Counter(model.label for model in found)
-    labels = [model.label if uses[model.label] == 1 else f"{model.label} ({model.source})" for model in found]
-    return {label: model.source for label, model in zip(labels, found, strict=True)}
 
 
 def _draw_sweep(result: Sweep, models: dict[str, str]) -> None:

@@ -44,13 +44,16 @@ ORDINARY = (
 # One character of each class that patterns and normalizers tell apart.
 _CLASSES = "aeAs1 \n\t\r.,'-_(/$`~é中。\u0301"
 _RARE_CHARACTERS = "\0\x01\x0b\x7f\x85\xa0\xad\u200b\u3000\ufeff\ufffd▁Ġ\U000f0000"
+_LIKE_CONTRACTIONS = ("some", "time", "real", "very", "more", "llama", "data")
 _RUNS = ("0", " ", "\n", "\t", ".", "-", "=", "a")
 
 
 def short_texts() -> list[str]:
     combined = ("".join(each) for length in (1, 2, 3) for each in product(_CLASSES, repeat=length))
     runs = (unit * length + end for unit in _RUNS for length in (*range(4, 20), 32, 33) for end in ("", "a", "1"))
-    return [*combined, *runs, *ORDINARY]
+    # A word after an apostrophe may start as a contraction does.
+    after_apostrophes = (f"O'{case(word)}" for word in _LIKE_CONTRACTIONS for case in (str.lower, str.title, str.upper))
+    return [*combined, *runs, *after_apostrophes, *ORDINARY]
 
 
 def characters() -> list[str]:

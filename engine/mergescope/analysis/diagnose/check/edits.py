@@ -44,4 +44,11 @@ class SetJson(NamedTuple):
     reason: str
 
 
-Edit = SetKey | Retype | Resize | SetJson
+class Resave(NamedTuple):
+    """Write one of a folder's files as UTF-8 without a byte order mark."""
+
+    file: str
+    reason: str
+
+
+Edit = SetKey | Retype | Resize | SetJson | Resave

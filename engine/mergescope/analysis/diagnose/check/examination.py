@@ -114,7 +114,7 @@ def _chats_in_ollama(subject: Subject) -> bool:
 
 
 def _can_chat(subject: Subject) -> bool:
-    return bool(subject.conversations.texts) and "{" in subject.template
+    return subject.can_chat
 
 
 # Findings of one severity are listed in this order, so causes come before what may follow from them.

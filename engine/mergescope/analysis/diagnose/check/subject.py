@@ -99,6 +99,8 @@ class Subject:
         tokenizer = self.tokenizer
         if not 0 <= token_id < tokenizer.vocab_size:
             return False
+        if tokenizer.token_bytes(token_id).isspace():
+            return True  # GPT-NeoX and others have runs of spaces as added tokens.
         is_ordinary = self.spec.vocabulary.kinds[token_id] in (Kind.NORMAL, Kind.BYTE)
         if self.has_tokenizer_json and token_id < tokenizer.vocab_size - len(self.added_ids):
             # transformers makes a token special if a config gives it a role, so tokenizer.json must say what it is.
@@ -291,6 +293,11 @@ class Subject:
         if "<|endoftext|>" in self.added_ids and "</s>" not in self.added_ids:
             found |= {"<s>": None, "</s>": None}  # Qwen has these as ordinary tokens, for the tags of HTML.
         return {marker: token_id for marker, token_id in found.items() if token_id is not None}
+
+    @property
+    def can_chat(self) -> bool:
+        """Whether the template is Jinja, and writes some conversation."""
+        return bool(self.conversations.texts) and "{" in self.template
 
     def template_writes(self, role: str) -> bool:
         """Whether a template uses the variable of a role, such as `eos_token`."""

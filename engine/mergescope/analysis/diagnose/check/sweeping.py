@@ -92,16 +92,25 @@ def sweep(
     `places` may also map a label to each model. `overrides` are those of `load`, such as `runtime`.
     """
     if isinstance(places, Mapping):
-        return Sweep(_check_all(places, overrides, progress), {})
+        models = _check_all(places, overrides, progress)
+        # The report may be published, so it does not spell out where the home folder is.
+        home = os.path.join(os.path.expanduser("~"), "")
+        named = [source.removeprefix(home) for source in places.values()]
+        remark = "Start in your home folder." if named != list(places.values()) else ""
+        return Sweep(models, {}, Provenance(tuple(places), _command(models, named), remark))
     named = [os.fspath(place) for place in ([places] if isinstance(places, str | os.PathLike) else places)]
     if not named:
         raise MergescopeError("No file or folder was given to check.")
     sources, passed_over = find_models(named)
     models = _check_all({source: source for source in sources}, overrides, progress)
     files = tuple(os.path.basename(os.path.abspath(source)) for source in sources)
+    return Sweep(models, passed_over, Provenance(files, _command(models, named)))
+
+
+def _command(models: tuple[Checkup, ...], named: list[str]) -> tuple[str, ...]:
     # Each model's own command is `check FILE OPTION...`, and they all have the same options.
     options = next((model.origin.arguments[2:] for model in models if model.origin), ())
-    return Sweep(models, passed_over, Provenance(files, ("check", *options, "--", *named)))
+    return ("check", *options, "--", *named)
 
 
 def _check_all(sources: Mapping[str, str], overrides: dict[str, Any], progress: Progress | None) -> tuple[Checkup, ...]:

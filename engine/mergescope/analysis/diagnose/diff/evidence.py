@@ -38,6 +38,7 @@ from mergescope.report.prose import listed, quoted
 _CHAT_MARKER_WEIGHT = 0.6  # It changes a marker of the chat template, and so every conversation.
 _WRAP_WEIGHT = 0.5  # A BOS or EOS changes every text, but leaves the text's own tokens alone.
 _MARKER_WEIGHT = 0.4  # One side reads some other marker as text.
+_RARE_WEIGHT = 0.1
 _UNSURE_WEIGHT = -0.5  # Its text may show only the difference in an earlier stage.
 _MOST_TRACED = 200
 
@@ -47,6 +48,7 @@ class Evidence:
     witnesses: list[Witness] = field(default_factory=list)  # The cause that matters most comes first.
     failures: list[str] = field(default_factory=list)  # Sentences about texts that only one side can encode.
     unproven: list[str] = field(default_factory=list)  # Differences in the specs that no text was found to show.
+    is_rare: bool = False  # No witness's cause changes a marker, a text's ends or much ordinary text.
 
 
 def evidence_for_other_models(a: Tokenizer, b: Tokenizer) -> Evidence | None:
@@ -74,6 +76,7 @@ def find_evidence(a: Tokenizer, b: Tokenizer, corpus_lines: Sequence[str]) -> Ev
                 weighted.append((_weight(difference, witness, a, b), witness))
     weighted.sort(key=lambda entry: -entry[0])
     evidence.witnesses = [witness for _, witness in weighted]
+    evidence.is_rare = bool(weighted) and 0 <= weighted[0][0] < _RARE_WEIGHT and not evidence.failures
 
     if all(witness.stage == "wrap" for witness in evidence.witnesses):
         evidence.witnesses += _witnesses_that_specs_hid(*sides, lines, evidence)

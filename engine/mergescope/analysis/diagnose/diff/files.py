@@ -3,8 +3,11 @@
 import filecmp
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 from mergescope.analysis.diagnose.check.faults.files.companions import older_files, second_vocabulary
+from mergescope.analysis.diagnose.check.faults.files.configs import byte_order_marks
+from mergescope.analysis.diagnose.check.faults.files.leniency import misread_first_lines
 from mergescope.analysis.diagnose.check.faults.files.readers import has_merges_as_pairs
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.formats.stored import StoredJson, stored_json
@@ -16,6 +19,7 @@ def file_differences(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
     """Clauses such as "only A has `generation_config.json`"."""
     first = stored_json(a.spec)
     second = stored_json(b.spec)
+    yield from _byte_order_marks(a, b)
     if first.tokenizer and second.tokenizer:
         with_pairs = [name for name, stored in (("A", first), ("B", second)) if has_merges_as_pairs(stored)]
         if len(with_pairs) == 1:
@@ -34,6 +38,13 @@ def file_differences(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
     classes = [quoted(str(each.tokenizer_config.get("tokenizer_class"))) for each in (first, second)]
     if classes[0] != classes[1]:
         yield f"`tokenizer_class` is {classes[0]} in A and {classes[1]} in B"
+
+
+def _byte_order_marks(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
+    for side, subject in ("A", Subject(a)), ("B", Subject(b)):
+        for finding in chain(byte_order_marks(subject), misread_first_lines(subject)):
+            if finding.severity != "note":
+                yield f"{side}'s {finding.title}, which transformers cannot take"
 
 
 def _other_older_files(a: Tokenizer, b: Tokenizer) -> Iterator[str]:

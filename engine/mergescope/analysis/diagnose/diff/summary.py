@@ -6,6 +6,7 @@ from mergescope.analysis.diagnose.diff.behaviour.batching import other_defaults,
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour, Verdict
 from mergescope.analysis.diagnose.diff.evidence import Evidence
 from mergescope.analysis.diagnose.diff.files import file_differences
+from mergescope.analysis.diagnose.diff.result import sentence
 from mergescope.analysis.diagnose.diff.vocabularies import Vocabularies
 from mergescope.display import counted
 from mergescope.formats.stored import stored_misfits
@@ -37,6 +38,9 @@ def summary_of(
         return _other_models(vocabularies)
     if refusal:
         ids = f"{_opening(vocabularies)} no ids can be compared. {refusal.removesuffix('.')}."
+    elif _causes(evidence) and evidence.is_rare and differing and differing[0].topic != "batch":
+        first, *others = differing
+        return f"{sentence(first.reason)}{_also_differ(others)} A few texts get other ids: {_main_cause(evidence)}."
     elif _causes(evidence):
         ids = f"{_opening(vocabularies)} {_main_cause(evidence)}."
         ids += "".join(f" Also, {clause}." for clause in other_pad(a, b))

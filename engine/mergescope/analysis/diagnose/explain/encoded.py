@@ -8,6 +8,7 @@ from mergescope.analysis.diagnose.explain.guesses import added_token_guesses, ot
 from mergescope.analysis.diagnose.explain.headline import (
     clauses,
     has_two_bos,
+    has_two_eos,
     headline_of_causes,
     headline_of_right_ids,
     headline_without_a_cause,
@@ -87,7 +88,7 @@ def explain_ids(file: Tokenizer, text: str, given: list[int], from_llama_cpp: bo
     tokenizer = _without_repeated_ends(with_chosen_task(tokenizer, given), text, given)
     trace = tokenizer.trace(as_data(text))
     right = trace.ids.tolist()
-    notes = tuple(_notes(file, tokenizer, right))
+    notes = tuple(_notes(file, tokenizer, right, given))
     runtimes = list(other_runtimes(tokenizer))
     if given == right:
         summary = headline_of_right_ids(file, tokenizer, trace, runtimes) + fault_in_the_files(file, "encoding")
@@ -157,7 +158,7 @@ def _has_once(added: list[int], own: list[int], given: list[int]) -> bool:
     return bool(added) and own[:1] == added[:1] and given[: len(added) + 1] != added + own[:1]
 
 
-def _notes(file: Tokenizer, tokenizer: Tokenizer, right: list[int]) -> Iterator[str]:
+def _notes(file: Tokenizer, tokenizer: Tokenizer, right: list[int], given: list[int]) -> Iterator[str]:
     if len(tokenizer.spec.wrap.before) < len(file.spec.wrap.before):
         yield "The text has its own BOS, so it counts as right not to add another."
     elif len(tokenizer.spec.wrap.after) < len(file.spec.wrap.after):
@@ -171,4 +172,11 @@ def _notes(file: Tokenizer, tokenizer: Tokenizer, right: list[int]) -> Iterator[
         yield (
             f"The text starts with {bos}, and the tokenizer adds another. Models are trained with one, and do worse "
             "with two. Take it out of the text, or encode without adding special tokens."
+        )
+    elif has_two_bos(tokenizer, given):
+        yield "Your ids have BOS twice. Models are trained with one, and do worse with two."
+    if has_two_eos(tokenizer, right):
+        yield (
+            f"The text ends with {name_of(tokenizer, right[-1])}, and the tokenizer adds another. Take it out of the "
+            "text, or encode without adding special tokens."
         )

@@ -38,6 +38,8 @@ def headline_of_right_ids(file: Tokenizer, tokenizer: Tokenizer, trace: Trace, r
     remarks = list(islice(found, _MOST_SURPRISES))
     if has_two_bos(tokenizer, trace.ids.tolist()):
         remarks.insert(0, "BOS is there twice")
+    if has_two_eos(tokenizer, trace.ids.tolist()):
+        remarks.insert(0, "the closing token is there twice")
     sentences = [f"These are the right ids, but {remarks[0]}." if remarks else "These are the right ids."]
     sentences += [f"Also, {remark}." for remark in remarks[1:]]
 
@@ -126,3 +128,9 @@ def clauses(causes: Iterable[NamedCause]) -> str:
 def has_two_bos(tokenizer: Tokenizer, ids: list[int]) -> bool:
     before = tokenizer.spec.wrap.before
     return bool(before) and ids[:2] == [before[0], before[0]]
+
+
+def has_two_eos(tokenizer: Tokenizer, ids: list[int]) -> bool:
+    after = tokenizer.spec.wrap.after
+    # CLIP's closing token is its unknown one too.
+    return len(after) == 1 and ids[-2:] == [*after, *after] and after[0] != tokenizer.spec.fallback.unknown_id

@@ -41,11 +41,19 @@ def rivals_of(suspects: Suspects, accounts: list[Account]) -> Iterator[Rival]:
         codes = tuple(cause.code for cause in causes)
         turns[causes] = heard[codes] if place > 1 else 0
         heard[codes] += 1
+    trials = set()
     for causes in sorted(turns, key=turns.__getitem__)[1 : 1 + _MOST_RIVALS]:
         pair = _without_shared_text(accounts[0], as_simple[causes])
         likeliest, rival = map(suspects.variant, pair)
-        if (text := separator.text_between(likeliest, rival)) is not None:
-            yield Rival(causes, text, rival.encode(text) or [], likeliest.encode(text) or [])
+        text = separator.text_between(likeliest, rival)
+        if text is None:
+            continue
+        ids = rival.encode(text) or []
+        # A second rival of one kind, with the same text and the same ids, gives the user nothing more to try.
+        trial = tuple(cause.code for cause in causes), text, tuple(ids)
+        if trial not in trials:
+            trials.add(trial)
+            yield Rival(causes, text, ids, likeliest.encode(text) or [])
 
 
 def _without_shared_text(first: Account, second: Account) -> tuple[Account, Account]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from mergescope.analysis.diagnose.check import Checkup, Finding, check
 from mergescope.analysis.diagnose.check.examination import why_not_repairable
 from mergescope.analysis.diagnose.check.models import find_models
+from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.diagnose.diff import diff
 from mergescope.analysis.diagnose.fix.bare_references import as_trained, lacks_pattern
 from mergescope.analysis.diagnose.fix.change import Change
@@ -59,6 +60,7 @@ def fix(
     copy, checkup = _repair_findings(draft, accepted)
     if copy is not original:
         _refuse_new_faults(original, checkup, reference, accepted)
+        _refuse_a_broken_template(original, copy)
     repair = Repair(
         name=original.name,
         changes=tuple(draft.changes(copy)),
@@ -144,3 +146,14 @@ def _refuse_new_faults(original: Tokenizer, after: Checkup, reference: Tokenizer
                 f"No copy of {original.name} was made, since it would have a new {finding.severity}. {finding.title}: "
                 f"{finding.message}{advice}"
             )
+
+
+def _refuse_a_broken_template(original: Tokenizer, copy: Tokenizer) -> None:
+    """A warning that the reference shares is accepted, but no model was trained with a template that cannot run."""
+    before = Subject(original)
+    after = Subject(copy)
+    if after.template and after.template != before.template and before.can_chat and not after.can_chat:
+        raise MergescopeError(
+            f"No copy of {original.name} was made, since its chat template works, and the reference's writes no "
+            "conversation. `mergescope check` shows why."
+        )

@@ -6,10 +6,10 @@ from typing import Any
 
 import orjson
 
-from mergescope.analysis.diagnose.check.edits import REMOVED, Edit, JsonPath, SetJson
+from mergescope.analysis.diagnose.check.edits import REMOVED, Edit, JsonPath, Resave, SetJson
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_JSON
 from mergescope.analysis.diagnose.fix.change import Change, renamed_tokens, shown_value
-from mergescope.formats.files import File, LocalFile, MemoryFile, read_all, read_text
+from mergescope.formats.files import File, LocalFile, MemoryFile, read_all, read_text, read_utf8
 from mergescope.formats.folders import usual_name
 from mergescope.formats.stored import TEXT_PARTS, stored_json
 from mergescope.loading import load
@@ -76,11 +76,22 @@ class FolderDraft:
         self.revision += 1
 
     def apply(self, edit: Edit) -> None:
+        if isinstance(edit, Resave):
+            self._resave(edit)
+            return
         assert isinstance(edit, SetJson)
         path = self._in_text_part(edit.path) if edit.file == "config.json" else edit.path
         # An earlier edit may have replaced the object that this one would change.
         if not path or isinstance(self.get(edit.file, *path[:-1]), dict | list):
             self.set(edit.file, path, edit.value, edit.reason)
+
+    def _resave(self, edit: Resave) -> None:
+        place = edit.file, ("encoding",)
+        if edit.file in self.sources and place not in self._changes:
+            source = self.sources[edit.file]
+            self.sources[edit.file] = MemoryFile(source.name, read_utf8(source))
+            self._changes[place] = Change(edit.file, "the byte order mark is removed", edit.reason)
+            self.revision += 1
 
     def _in_text_part(self, path: JsonPath) -> JsonPath:
         """A setting is corrected where it stands, which in a model that also sees or hears is one level down."""

@@ -5,6 +5,7 @@ from typing import Any
 import orjson
 
 from mergescope.analysis.convert.conversion import nearest_copy
+from mergescope.analysis.diagnose import probes
 from mergescope.analysis.diagnose.check.faults.text.decoding import lacking_step
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.diff.behaviour.batching import join_pairs_otherwise
@@ -15,6 +16,7 @@ from mergescope.analysis.diagnose.fix.fine_tunes import has_own_ends, has_own_te
 from mergescope.analysis.diagnose.fix.folder_draft import FolderDraft, model_files
 from mergescope.analysis.diagnose.fix.reference import REASON, differing_stages
 from mergescope.analysis.diagnose.mistakes.ends import leaves_ends_to_caller
+from mergescope.analysis.diagnose.search import disagreement
 from mergescope.analysis.inputs import ids_of
 from mergescope.analysis.vocabulary import PLACEHOLDER
 from mergescope.errors import MergescopeError
@@ -135,7 +137,10 @@ def _as_format_of(original: Tokenizer, reference: Tokenizer) -> Tokenizer:
         _, converted = nearest_copy(original, "gguf")
     except MergescopeError:
         return original
-    return converted if ids_of(converted, _PLAIN_ENGLISH) == ids_of(original, _PLAIN_ENGLISH) else original
+    texts = [_PLAIN_ENGLISH]
+    if is_byte_level(original.spec):  # Converting would put the nearest `pre` in the place of a damaged pattern.
+        texts += filter(str.isascii, probes.short_texts())
+    return original if disagreement(converted, original)(texts).any() else converted
 
 
 def _drop_fillers(vocabulary: dict[str, int] | list[Any], reference: Tokenizer) -> None:

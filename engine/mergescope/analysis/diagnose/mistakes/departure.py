@@ -39,6 +39,8 @@ def departure(tokenizer: Tokenizer, trace: Trace, given: list[int], stage: Stage
     if strange := [i for i in given if not 0 <= i < tokenizer.vocab_size]:
         if strange[0] == NO_ID:
             return Departure("merge", f"They have no id at position {given.index(NO_ID):,}: a token was not found.")
+        if 0 <= strange[0] < (tokenizer.spec.about.embedding_rows or 0):
+            return Departure("merge", f"The id {strange[0]} has no token. It is one of the embedding's spare rows.")
         last = tokenizer.vocab_size - 1
         return Departure("merge", f"The id {strange[0]} is not in this vocabulary, whose ids run from 0 to {last}.")
 

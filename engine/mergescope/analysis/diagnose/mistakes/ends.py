@@ -270,6 +270,10 @@ class Ends:
     def _other_ends(self, kind: MistakeKind, side: str, right: list[int], given: list[int]) -> Mistake:
         change = setting(**{side: tuple(given)})
         advice = f"Add {self._names(right)} once, {side} the text." if right else f"Add nothing {side} the text."
+        template = self._tokenizer.spec.about.chat_templates.get("default", "")
+        if kind is _BOS and not right and given == [self._roles.get("bos")] and "bos_token" in template:
+            advice = "The model's template starts a chat with it, so that may be right for a plain prompt. Do not add "
+            advice += "it to a prompt that the template has written."
         if given == [NO_ID]:
             clause = f"added {kind.code.upper()} {side} the text, and had no id for it"
             return kind(clause, change, advice=advice)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from mergescope.analysis.diagnose.check.stop_ids import stop_ids
+from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
 from mergescope.analysis.diagnose.diff.vocabularies import same_token_at_each_id
 from mergescope.analysis.inputs import name_of
@@ -30,7 +31,11 @@ def compare_stopping(a: Tokenizer, b: Tokenizer) -> Behaviour:
     second = _stops("B", b)
     if first is None or second is None:
         silent = listed(name for name, stops in (("A", first), ("B", second)) if stops is None)
-        return Behaviour("stop", "unknown", f"the files of {silent} name no stop token")
+        reason = f"the files of {silent} name no stop token"
+        known = first or second
+        if known and (words := _words_among(known.tokenizer, known.asked)):
+            return Behaviour("stop", "differs", f"{known.name} stops at {known.names(words)}, and {reason}")
+        return Behaviour("stop", "unknown", reason)
 
     table = Table([(f"{each.name} stops at", each.names(each.actual)) for each in (first, second)])
     clauses = [*_missed_by(second, first), *_missed_by(first, second)]
@@ -71,10 +76,16 @@ def _stops(name: str, tokenizer: Tokenizer) -> _Stops | None:
 def _missed_by(side: _Stops, other: _Stops) -> list[str]:
     """A clause if the side goes on past a token at which the other asks to stop."""
     missed = other.asked - side.actual
-    if side.program is None and (other.program is not None or not missed):
-        # This side's list may be incomplete, so only what it does list can show a difference.
-        return []
+    if side.program is None and other.program is not None:
+        # This side's list may be incomplete, so only a stop that no model has can show a difference.
+        missed = _words_among(other.tokenizer, missed)
     return [f"{other.name} stops at {other.names(missed)}, and {side.name} does not"] if missed else []
+
+
+def _words_among(tokenizer: Tokenizer, ids: frozenset[int]) -> frozenset[int]:
+    """The tokens of ordinary text, at which no model is meant to stop. A few do stop at a line break."""
+    subject = Subject(tokenizer)
+    return frozenset(i for i in ids if subject.is_ordinary_text(i) and tokenizer.token_bytes(i).strip(b"\r\n"))
 
 
 def _other_in_llama_cpp(first: _Stops, second: _Stops) -> list[str]:

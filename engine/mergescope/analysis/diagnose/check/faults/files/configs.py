@@ -7,7 +7,7 @@ from itertools import islice
 from types import UnionType
 from typing import Any, NamedTuple
 
-from mergescope.analysis.diagnose.check.edits import REMOVED, JsonPath, SetJson
+from mergescope.analysis.diagnose.check.edits import REMOVED, JsonPath, Resave, SetJson
 from mergescope.analysis.diagnose.check.faults.files.fields import faulty_fields, is_count
 from mergescope.analysis.diagnose.check.findings import MOST_LISTED, Finding
 from mergescope.analysis.diagnose.check.stop_ids import GENERATION_CONFIG, model_configs
@@ -92,6 +92,7 @@ def byte_order_mark(name: str, outcome: str) -> Finding:
         f"Some editors on Windows put one at the start of a file. {outcome}",
         "Save the file as UTF-8 without that mark.",
         {"file": name},
+        edits=(Resave(name, "Programs misread it."),),
     )
 
 

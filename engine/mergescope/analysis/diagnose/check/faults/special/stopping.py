@@ -194,7 +194,8 @@ def _eos_is_no_end(subject: Subject) -> Finding | None:
         else:
             message += "Generation does not stop at the end of the text."
         reason = "It is this vocabulary's end token."
-        if is_eos:
+        configured_bos = configured_ids(subject.json, "bos")
+        if is_eos or (configured_bos and wrong in configured_bos.ids):
             repair = f"Make {name_of(tokenizer, right)} EOS."
             edits = replacing_stops(subject, [wrong], right, reason)
         else:  # Only the model's config has it, and some models were trained so. To stop at both is safe.

@@ -48,6 +48,10 @@ def turn_end(subject: Subject) -> TurnEnd | None:
         closing = closing[:1] + [token_id for token_id in closing[1:] if token_id in between]
     terminator = _terminator(subject, closing or between)
     ids = [*closing, *special_ids_in(subject, before_next or "")]
+    if closing:
+        # A token after the next turn's role, such as `<|end_header_id|>`, comes too late to stop at.
+        too_late = set(special_ids_in(subject, text_between(before_next, ">user") or "")) - {terminator}
+        ids = [token_id for token_id in ids if token_id not in too_late]
     return TurnEnd(before_next or at_the_end or "", ids, terminator, closing)
 
 

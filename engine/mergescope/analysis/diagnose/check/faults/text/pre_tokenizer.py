@@ -143,15 +143,15 @@ def _wrong_pattern(subject: Subject, family: Family) -> Iterator[Finding]:
     if sources == [family.pattern]:
         return
     subject.require_ids()
-    # llama.cpp's patterns equal the originals only in ASCII.
-    texts = [text for text in probes.short_texts() if text.isascii()]
+    # llama.cpp's patterns equal the originals only in ASCII, so other text counts only if the original is known.
+    ordinary = [text for text in probes.ORDINARY if family.pattern or text.isascii()]
+    texts = [*ordinary, *filter(str.isascii, probes.short_texts())]
     rights = [_with_split(tokenizer, split) for split in _splits_of(family)]
     differs = [disagreement(tokenizer, right)(texts).any() for right in rights]
     if not all(differs):
         if differs[0]:
             yield from _default_pattern(subject, family, rights[0], texts)
         return
-    ordinary = [text for text in probes.ORDINARY if text.isascii()]
     text = shortest([ordinary, texts], disagreement(tokenizer, rights[0]))
     assert text is not None
     evidence, shown = _side_by_side(tokenizer, rights[0], text, "It should be")

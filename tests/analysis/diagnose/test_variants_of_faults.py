@@ -1,0 +1,129 @@
+"""A fault that is found in its usual form is also found in its less usual ones, by each of the tools."""
+
+import codecs
+import json
+
+import pytest
+import tokenizers
+
+import mergescope
+from mergescope.analysis.diagnose.check import sweep
+from mergescope.formats.families import GPT2_PATTERN
+from mergescope.formats.files import MemoryFile
+from tests.analysis.diagnose.planted import (
+    END,
+    SAMPLES,
+    added,
+    bpe,
+    chat_folder,
+    document,
+    folder,
+    id_of,
+    loud,
+    sample_family,
+    split_by,
+    with_tokens,
+    write,
+)
+
+SIZE = len(bpe()["tokens"])
+CHAT_CONFIG = {"eos_token": "<|im_end|>", "chat_template": bpe()["chat_template"]}
+
+
+@pytest.mark.parametrize("config", [{}, {"tokenizer_config": CHAT_CONFIG}])
+def test_a_word_as_eos_differs_from_an_original_that_lists_no_stop_ids(tmp_path, config):
+    original = folder(tmp_path / "original", **config)
+    result = mergescope.diff(original, write(tmp_path / "a.gguf", bpe() | {"eos_token_id": id_of(".")}))
+    assert (result.stop, result.passes) == ("differs", False)
+    assert "B stops at `.`" in result.summary
+    assert mergescope.diff(original, SAMPLES / "byte-level.gguf").passes
+
+
+def test_added_spaces_as_eos(tmp_path):
+    path = write(tmp_path / "a.gguf", with_tokens([" " * 40], 4, eos_token_id=SIZE))
+    assert loud(path)["stop-token"].title == "A stop token is ordinary text"
+
+
+def test_a_stop_token_that_comes_only_after_the_next_turns_role(tmp_path):
+    parts = {"added_tokens": [*document()["added_tokens"], added(SIZE, "<|end_header|>", special=True)]}
+    source = "{% for m in messages %}<|im_start|>{{ m.role }}<|end_header|>{{ m.content }}<|im_end|>{% endfor %}"
+    path = chat_folder(tmp_path, parts, {"chat_template": source}, generation_config={"eos_token_id": SIZE})
+    assert "transformers will run on" in loud(path)["stop-token"].message
+
+
+def test_bos_as_the_only_stop_id_is_replaced(tmp_path):
+    path = chat_folder(tmp_path / "a", generation_config={"bos_token_id": END - 1, "eos_token_id": END - 1})
+    mergescope.fix(path, tmp_path / "out")
+    assert json.loads((tmp_path / "out/generation_config.json").read_text())["eos_token_id"] == END
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "text"), [("|'d", "", "O'data"), ("|'m", "", "O'more"), (r" ?\p{L}+", " ?[a-zA-Z]+", "Café déjà")]
+)
+def test_a_pattern_that_is_wrong_only_for_some_words(tmp_path, monkeypatch, old, new, text):
+    right = tokenizers.ByteLevelBPETokenizer()
+    right.train_from_iterator(["Café déjà\ndata\nmore\nI'd I'm"], min_frequency=1, show_progress=False)
+    right.save(str(tmp_path / "right.json"))
+    sample_family(monkeypatch, tmp_path / "right.json", pres=("gpt-2",), pattern=GPT2_PATTERN)
+    path = folder(tmp_path / "a", json.loads(right.to_str()) | split_by(GPT2_PATTERN.replace(old, new)))
+
+    def ids(model):
+        return tokenizers.Tokenizer.from_file(str(model / "tokenizer.json")).encode(text).ids
+
+    assert ids(path) != right.encode(text).ids
+    assert "pre-tokenizer" in loud(path)
+    mergescope.fix(path, tmp_path / "out")
+    assert ids(tmp_path / "out") == right.encode(text).ids
+
+
+def test_a_pattern_that_is_nearly_right_is_taken_from_a_gguf(tmp_path):
+    path = folder(tmp_path / "a", document() | split_by(GPT2_PATTERN.replace("|'d", "")))
+    assert mergescope.fix(path, like=SAMPLES / "byte-level.gguf").diff.verdict == "same"
+
+
+@pytest.mark.parametrize("name", ["tokenizer.json", "tokenizer_config.json"])
+def test_a_byte_order_mark_is_named_by_diff_and_removed_by_fix(tmp_path, name):
+    path = chat_folder(tmp_path / "a")
+    clean = (path / name).read_bytes()
+    (path / name).write_bytes(codecs.BOM_UTF8 + clean)
+    assert f"B's {name} starts with a byte order mark" in mergescope.diff(chat_folder(tmp_path / "b"), path).summary
+    assert not mergescope.fix(path, tmp_path / "out").remaining
+    assert (tmp_path / "out" / name).read_bytes() == clean
+
+
+def test_a_working_template_is_not_replaced_by_one_that_cannot_run(tmp_path):
+    reference = chat_folder(tmp_path / "b", config={"chat_template": "{{ raise_exception('No') }}"})
+    with pytest.raises(mergescope.MergescopeError, match="its chat template works"):
+        mergescope.fix(chat_folder(tmp_path / "a"), tmp_path / "out", like=reference)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_lost_template_matters_more_than_a_normal_form(tmp_path):
+    original = chat_folder(tmp_path / "a", {"normalizer": {"type": "NFC"}})
+    summary = mergescope.diff(original, write(tmp_path / "b.gguf", bpe() | {"chat_template": None})).summary
+    assert summary.index("no chat template") < summary.index("NFC")
+
+
+def test_a_closing_token_that_is_there_twice(tmp_path):
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\nso")
+    assert "is there twice" in mergescope.explain(tmp_path / "vocab.txt", "so [SEP]", [2, 4, 3, 3]).summary
+    assert "twice" not in mergescope.explain(tmp_path / "vocab.txt", "so", [2, 4, 3]).summary
+
+
+def test_explain_knows_a_spare_row(tmp_path):
+    path = chat_folder(tmp_path)
+    (path / "config.json").write_text(json.dumps({"vocab_size": SIZE + 64}))
+    assert "spare rows" in mergescope.explain(path, "a", [id_of("a"), SIZE + 5]).markdown()
+
+
+def test_a_report_tells_two_dropped_files_of_one_name_apart():
+    data = (SAMPLES / "byte-level.json").read_bytes()
+    first, second = (mergescope.load([MemoryFile("tokenizer.json", data)]) for _ in range(2))
+    assert "fix ./A/tokenizer.json --like ./B/tokenizer.json" in mergescope.fix(first, like=second).markdown()
+
+
+def test_a_report_on_installed_models_can_be_made_again_and_hides_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    report = sweep({"publisher/a": str(write(tmp_path / "a.gguf", bpe()))}).markdown()
+    assert "mergescope check -- a.gguf" in report
+    assert str(tmp_path) not in report
