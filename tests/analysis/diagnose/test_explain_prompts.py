@@ -319,3 +319,26 @@ def test_a_lost_call_is_not_taken_for_lost_tools(tmp_path):
     [cause] = explained(model, meant, meant.replace(call, "")).causes
     assert "`tool_calls`" in cause.advice
     assert "`tools`" not in cause.clause + cause.advice
+
+
+def test_a_turn_with_the_wrong_role(tmp_path):
+    words = ["[UNK]", "system", "user", "assistant", "Be", "so", "kind", ".", "Is", "the", "sister", "at", "home", "?"]
+    tokenizer = tokenizers.Tokenizer(models.WordPiece({word: i for i, word in enumerate(words)}, unk_token="[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.add_special_tokens(["<|im_start|>", "<|im_end|>"])
+    model = folder(tmp_path, json.loads(tokenizer.to_str()), tokenizer_config={"chat_template": TEMPLATE})
+    ids = tokenizer.encode(prompt(tools=None).replace(">user", ">assistant")).ids
+    assert "`assistant` in place of `user`" in mergescope.explain(model, prompt(tools=None), ids).summary
+
+
+def test_a_prompt_that_was_decoded_without_its_special_tokens(model):
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(document()))
+    received = tokenizer.decode(tokenizer.encode(prompt(tools=None)).ids, skip_special_tokens=True)
+    assert "`skip_special_tokens`" in explained(model, prompt(tools=None), received).summary
+
+
+def test_eos_between_the_turns_of_a_prompt(tmp_path):
+    model = folder(tmp_path, tokenizer_config={"chat_template": TEMPLATE, "eos_token": "<|endoftext|>"})
+    text = prompt(tools=None).replace("<|im_start|>user", "<|endoftext|><|im_start|>user")
+    ids = tokenizers.Tokenizer.from_str(json.dumps(document())).encode(text).ids
+    assert "`<|endoftext|>` between its turns" in mergescope.explain(model, text, ids).summary

@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
 import mergescope
 from tests.analysis.diagnose.planted import CHATML, END, SAMPLES, chat_folder, folder, loud, titles
@@ -406,3 +406,52 @@ def test_a_pair_whose_second_text_was_left_out(tmp_path):
     (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\nso\nit")
     result = mergescope.explain(tmp_path / "vocab.txt", "so it[SEP]it so", [2, 4, 5, 3])
     assert [cause.clause for cause in result.causes] == ["encoded only the first text of the pair"]
+
+
+def test_the_ids_of_another_training_are_not_taken_for_another_text(tmp_path):
+    marks = ["[UNK]", "[CLS]", "[SEP]", ",", "!", "?"]
+    (tmp_path / "vocab.txt").write_text("\n".join([*marks, "hello", "how", "are", "list", "仇", "侻"]), "utf-8")
+    result = mergescope.explain(tmp_path / "vocab.txt", "hello, how! are?", [1, 11, 3, 9, 4, 10, 5, 2])
+    assert result.verdict == "unexplained"
+    assert "another tokenizer's vocabulary" in result.summary
+
+
+def test_a_lone_surrogate():
+    text = "a\udbc0b".encode(errors="surrogatepass")
+    result = mergescope.explain(SAMPLES / "byte-level.json", text, byte_level().encode("a\ufffdb").ids)
+    assert [cause.clause for cause in result.causes] == ["replaced each lone surrogate with U+FFFD"]
+    assert "the lone surrogate U+DBC0" in result.summary
+
+
+@pytest.mark.parametrize(("text", "is_named"), [("a <SUF>\r", True), ("a <SUF>\n", False)])
+def test_a_marker_that_merging_fails_to_build(tmp_path, text, is_named):
+    merges = [(">", "\r"), ("▁", "<"), ("▁<", "S"), ("▁<S", "U"), ("▁<SU", "F"), ("▁<SUF", ">")]
+    pieces = [*"a▁<SUF>\r\n", *map("".join, merges)]
+    tokenizer = Tokenizer(models.BPE({piece: i for i, piece in enumerate(pieces)}, merges))
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    summary = mergescope.explain(saved(tokenizer, tmp_path), text, tokenizer.encode(text).ids).summary
+    assert ("the text beside `<SUF>` keeps it from" in summary) == is_named
+
+
+def test_a_symbol_that_a_pattern_lacks(tmp_path):
+    def with_symbols(members):
+        tokenizer = Tokenizer(models.BPE({"a": 0, " ": 1, "~": 2, " ~": 3}, [(" ", "~")]))
+        tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(rf" ?[{members}]+|\s+|\w+"), "isolated")
+        return tokenizer
+
+    ids = with_symbols("$+").encode("a ~").ids
+    assert "`~` as a symbol" in mergescope.explain(saved(with_symbols(r"\p{S}"), tmp_path), "a ~", ids).summary
+
+
+def test_a_prompt_for_infilling_needs_no_chat_template(tmp_path):
+    tokenizer = byte_level()
+    tokenizer.add_special_tokens(["<|fim_middle|>", "<|file_sep|>"])
+    path = chat_folder(tmp_path, json.loads(tokenizer.to_str()))
+    notes = " ".join(mergescope.explain(path, "a<|fim_middle|>", tokenizer.encode("a<|fim_middle|>").ids).notes)
+    assert "`<|file_sep|>`" in notes
+    assert "template" not in notes
+
+
+@pytest.mark.parametrize(("stop", "names"), [(END, (f"`<|im_end|>` ({END})",)), (END - 2, ())])
+def test_a_clean_check_says_where_generation_stops(tmp_path, stop, names):
+    assert mergescope.check(chat_folder(tmp_path, generation_config={"eos_token_id": stop})).stop_tokens == names

@@ -60,6 +60,7 @@ class Checkup(Report):
     examined: tuple[str, ...] = ()
     not_examined: tuple[Unexamined, ...] = ()
     origin: Provenance | None = field(default=None, repr=False)
+    stop_tokens: tuple[str, ...] = ()  # The names of those that the files declare, if they were found to be sound.
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -126,5 +127,7 @@ class Checkup(Report):
             yield f"The {', the '.join(self.examined)}."
         if self.origin and len(self.origin.files) > 1:  # The configs beside a file count, though nobody named them.
             yield f"The files: {listed(map(quoted, self.origin.files), _MOST_FILES)}."
+        if self.stop_tokens:
+            yield f"The stop tokens: {listed(self.stop_tokens)}. If a program runs on past them, the fault is its own."
         if self.not_examined:
             yield f"Not examined: {'; '.join(f'the {topic}, since {reason}' for topic, reason in self.not_examined)}."

@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 from functools import partial
 from typing import NamedTuple
 
+from mergescope.analysis.diagnose.explain.prompts import ROLES
 from mergescope.analysis.diagnose.mistakes.evidence import character_names
 from mergescope.analysis.diagnose.mistakes.text import DROPPED_TEXT, IN_PARTS, OTHER_TEXT
 from mergescope.analysis.diagnose.mistakes.variant import Mistake, as_data, editing_text
@@ -24,7 +25,10 @@ _MOST_REPLACEMENTS = 4
 _LEAST_SHARED_RUN = 3
 _LEAST_TELLING_RUN = 12  # Another vocabulary's ids do not spell so many characters of the text by chance.
 _LEAST_IDS = 2
+_LEAST_WORDS = 3
 _SHOWN = 40
+_LETTERS = re.compile(r"[^\W\d_]+")
+_LONG_WORD = re.compile("[a-z]{3,}")
 _WORD = re.compile(r"<[^<>\s]{1,60}>|\w+|.", re.DOTALL)  # A marker, a word, or any other character.
 
 
@@ -116,6 +120,8 @@ def sign_of_another_vocabulary(tokenizer: Tokenizer, body: list[int], given: lis
     markers = is_marker(tokenizer.spec.vocabulary)
     known = [i for i in given if 0 <= i < tokenizer.vocab_size and not markers[i]]
     strange = [i for i in given if i >= tokenizer.vocab_size]
+    if _has_only_other_words(tokenizer, body, known):
+        return f"in this one they spell {quoted(_spelled(tokenizer, known), _SHOWN)}, with none of the text's words"
     # Vocabularies of one family share the ids of single bytes, so a few ids are alike by chance.
     if len(known) + len(strange) < _LEAST_IDS or 2 * len(set(known) & set(body)) >= len(set(body)):
         return None
@@ -133,6 +139,15 @@ def sign_of_another_vocabulary(tokenizer: Tokenizer, body: list[int], given: lis
     if 3 * shared >= min(len(ours), len(theirs)) or max(block.size for block in blocks) >= _LEAST_TELLING_RUN:
         return None
     return f"in this one they spell {quoted(theirs, _SHOWN)}, which is nothing like the text"
+
+
+def _has_only_other_words(tokenizer: Tokenizer, body: list[int], given: list[int]) -> bool:
+    """Two trainings on like texts give punctuation and single letters the same ids, and words others."""
+    ours = _spelled(tokenizer, body)[:_LONGEST_COMPARED].casefold()
+    theirs = _spelled(tokenizer, given)[:_LONGEST_COMPARED].casefold()
+    words = set(_LONG_WORD.findall(ours))
+    has_enough_words = min(len(words), len(_LETTERS.findall(theirs))) >= _LEAST_WORDS
+    return has_enough_words and not any(word in theirs for word in words)
 
 
 def _text_of(tokenizer: Tokenizer, ids: list[int]) -> str:
@@ -219,6 +234,8 @@ def _insertions(tokenizer: Tokenizer, changes: list[_Change], theirs: str) -> It
 
 def _may_be_wrong_ids(tokenizer: Tokenizer, change: _Change) -> bool:
     """One word for another of as many tokens could as well come from a wrong look-up."""
+    if change.old in ROLES and change.new in ROLES:
+        return False
     old, new = (ids_of(tokenizer, as_data(text)) or [] for text in (change.old, change.new))
     is_one_word = len(change.old.split()) == 1
     return is_one_word and _has_letters(change.old) and _has_letters(change.new) and len(old) == len(new)

@@ -21,7 +21,8 @@ from mergescope.analysis.diagnose.conversation import (
     markers_in,
     request_of,
 )
-from mergescope.analysis.diagnose.mistakes.variant import Mistake, MistakeKind, editing_text
+from mergescope.analysis.diagnose.mistakes.variant import Mistake, MistakeKind, as_data, editing_text
+from mergescope.analysis.inputs import ids_of
 from mergescope.errors import MergescopeError
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed, parting, quoted
@@ -34,7 +35,7 @@ _BLOCK_TAG = re.compile(r"(\{%)(?![-+])|(?<![-+])(%\})")
 _CALL_TAG = re.compile("(?i)tool.call")
 ROLE_NAME = re.compile(r"(?i)\b(?:assistant|response|bot)\s*:")
 _MESSAGE = re.compile(f"{SYSTEM}|{QUESTION}|{ANSWER}|{NEXT_QUESTION}")
-_ROLES = ("system", "user", "assistant", "model", "human", "bot", "ai", "gpt")
+ROLES = ("system", "user", "assistant", "model", "human", "bot", "ai", "gpt")
 _MOST_VALUES = 6
 _CONTEXT = 8
 _SHORTEST_TELLING_LINE = 20
@@ -88,7 +89,11 @@ class Prompts:
             is_default = absent in self._frame(request_of("Q", "plain")).before
             clause = f"left out the {'system message that the template adds' if is_default else 'system message'}"
             yield _PROMPT(f"{clause}, {quoted(absent)}", editing_text(lambda _: received))
-        if self._markers and not any(marker in received for marker in self._markers):
+        if self._markers and received == self._without_markers:
+            clause = "got the prompt without its special tokens, as when it is decoded with `skip_special_tokens`"
+            advice = "Keep the prompt's ids, or decode them with their special tokens."
+            yield _PROMPT(clause, editing_text(lambda _: received), advice=advice)
+        if self._markers and self._without_markers and not any(marker in received for marker in self._markers):
             markers = listed(map(quoted, self._markers), 3)
             clause = f"wrote the prompt without the chat template's {markers}, as {quoted(received)}"
             yield _PROMPT(clause, editing_text(lambda _: received))
@@ -112,7 +117,7 @@ class Prompts:
                 continue  # This marker opens no turn, or names no role.
             for role in header.findall(self._text):
                 # A role that runs into its message is a fault of the whitespace.
-                if not role.startswith(tuple(usual)) and get_close_matches(role.lower(), _ROLES, 1, 0.8):
+                if not role.startswith(tuple(usual)) and get_close_matches(role.lower(), ROLES, 1, 0.8):
                     known = listed(map(quoted, usual))
                     yield f"the text has {quoted(marker + role)} where the chat template's roles are {known}"
                     return
@@ -136,6 +141,9 @@ class Prompts:
             if twice.search(self._text) and not twice.search(prompt):
                 yield f"the text has {quoted(marker)} twice in a row, where the chat template writes it once"
                 return
+        eos = self._template.variables.get("eos_token") if self._template else None
+        if eos and self._markers and eos not in prompt and eos in self._text.rstrip().removesuffix(eos):
+            yield f"the text has {quoted(eos)} between its turns, where the chat template does not write it"
         bos = self._bos
         if not bos or not self._markers or prompt.rfind(bos) != 0:
             return
@@ -193,6 +201,10 @@ class Prompts:
         """The template's markers in the text. It has some if it is a chat prompt."""
         markers = markers_in([self._usual_prompt])
         return [marker for marker in markers if marker in self._text and marker != self._bos]
+
+    @property
+    def _without_markers(self) -> str:
+        return self._tokenizer.decode(ids_of(self._tokenizer, as_data(self._text)) or [], skip_special=True)
 
     @property
     def _bos(self) -> str | None:

@@ -97,7 +97,10 @@ def _accounts_of_two_faults(
             _rules_for_another_text(tokenizer, texts, prompts),
             edited_text_guesses(tokenizer, texts, prompts.advice_on(texts.theirs)),
         )
-        if guessed := suspects.guessed_account(text, given, guesses, known=(mistake,)):
+        guessed = suspects.guessed_account(text, given, guesses, known=(mistake,))
+        # If the other text gives the ids by itself, only an unknown token can show that there is a second fault.
+        shows_both = suspects.variant(guessed).encode(text) != given or tokenizer.spec.fallback.unknown_id in given
+        if guessed and shows_both:
             other_text, *at_the_ends = guessed
             yield (other_text, mistake, *at_the_ends)
 

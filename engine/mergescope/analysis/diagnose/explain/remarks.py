@@ -18,6 +18,7 @@ RARE_CHARACTERS = (
     "`byte_fallback`. A newline is in no line of its corpus, and so needs that fallback or `user_defined_symbols`."
 )
 
+_INFILLING_ENDS = ("<|endoftext|>", "<|fim_pad|>", "<|file_sep|>", "<file_sep>", "<|file_separator|>")
 _FEW_IDS = 30
 _SHORTEST_WORD = 3
 
@@ -42,7 +43,10 @@ def notes_on_right_ids(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     template = spec.about.chat_templates.get("default", "")
     added = {as_text(token.text): token.id for token in spec.special.tokens if token.id != spec.roles.get("bos")}
     markers = [added[marker] for marker in markers_in([template]) if marker in added]
-    if markers and set(markers).isdisjoint(ids):
+    is_infilling = any("fim_middle" in text and token_id in ids for text, token_id in added.items())
+    if is_infilling and (stops := [added[text] for text in _INFILLING_ENDS if text in added]):
+        yield f"This is a prompt for infilling. Besides EOS, let it stop at {token_names(tokenizer, stops)}."
+    if markers and set(markers).isdisjoint(ids) and not is_infilling:
         yield (
             f"The text has none of the chat template's markers, such as {name_of(tokenizer, markers[0])}. If this is a "
             "chat model, it will not answer as it should, or stop, unless its prompt is written with the template."

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
@@ -30,6 +31,8 @@ _MOST_CHARACTERS = 500
 _SHOWN = 30
 _LEAST_LIKENESS = 0.85
 _SPECIAL_LOOKING = re.compile(r"<[|｜][^\s<>]{1,40}[|｜]>|<\w+_\w+>|</?s>|\[/?[A-Z_]{3,20}\]|\[unused\d+\]")
+_TAG_IN_CAPITALS = re.compile("<[A-Z]{3,12}>")
+_ENCODED_SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
 _PLAIN_MARKERS = ("[INST]", "[/INST]")  # Llama 2 and the first Mistral were trained with these as ordinary text.
 # Programs search for the ids of a marker such as `### Response:`, and force those of some JSON into a reply.
 _MARKER_STARTS = (b"#", b"[", b"<", b"{", b'"')
@@ -55,13 +58,30 @@ def surprises(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
 
 def damage(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     """The surprises that keep part of the text from the model."""
+    yield from _invalid_text(trace)
     yield from _unmatched_special_tokens(tokenizer, trace)
+    yield from islice(_unmerged_markers(tokenizer, trace), 1)
     yield from _beyond_the_embedding(tokenizer, trace)
     yield from _lost_text(tokenizer, trace)
     yield from _punctuation_as_pad(tokenizer, trace)
     yield from foreign_placeholders(tokenizer, as_text(trace.data))
     yield from islice(_absent_markers(tokenizer, as_text(trace.data)), 1)
     yield from islice(_swallowed_newlines(tokenizer, trace), 1)
+
+
+def _invalid_text(trace: Trace) -> Iterator[str]:
+    if surrogate := _ENCODED_SURROGATE.search(trace.data):
+        code = ord(surrogate[0].decode(errors="surrogatepass"))
+        yield f"the text has the lone surrogate U+{code:04X}, which most programs refuse or replace with U+FFFD"
+
+
+def _unmerged_markers(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
+    """Code Llama's `▁<SUF>` is built by merging, so only after a space, and if no earlier merge takes its `>`."""
+    typed = Counter(_TAG_IN_CAPITALS.findall(as_text(trace.data)))
+    for marker, count in typed.items():
+        token_id = tokenizer.token_to_id(METASPACE + marker)
+        if token_id is not None and (trace.ids == token_id).sum() < count and tokenizer.token_to_id(marker) is None:
+            yield f"the text beside {quoted(marker)} keeps it from becoming {name_of(tokenizer, token_id)}"
 
 
 def _unmatched_special_tokens(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:

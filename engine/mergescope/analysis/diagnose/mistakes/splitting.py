@@ -88,6 +88,7 @@ _OTHER_READINGS = {
     "counted U+FEFF as whitespace and U+0085 as not, as JavaScript does": {r"\s": r"\t-\r\p{Z}\uFEFF"},
     "counted only the space, the tab and line ends as whitespace": {r"\s": r" \t\n\r"},
     "counted only ASCII whitespace without the vertical tab, as RE2 and Go do": {r"\s": r" \t\n\r\f"},
+    "did not count `~` as a symbol": {r"\p{S}": r"[^\P{S}~]"},
     "counted all symbols as punctuation": {r"\p{P}": r"\p{P}\p{S}"},
 }
 # Parts of the usual patterns, and what ports write in their place.
@@ -259,7 +260,7 @@ def _with_whole_chunks(tokenizer: Tokenizer, whole_chunks: Literal["never", "alw
 
 
 def _as_code(source: str) -> str:
-    return quoted(source, 200).replace("␣", " ")
+    return quoted(source.replace("\r", r"\r").replace("\n", r"\n"), 200).replace("␣", " ")
 
 
 def _substituting(old: str, new: str) -> SourceEdit:

@@ -43,6 +43,7 @@ _DROPPED = {
     "everything after the first line": "(?s)\n.*",
     "the last character": r"(?s).\Z",
 }
+_SURROGATE = "\udced[\udca0-\udcbf][\udc80-\udcbf]"  # Its three bytes, each of which is escaped.
 _ASCII_WHITESPACE = " \t\n\r\v\f"
 
 
@@ -93,6 +94,10 @@ def damage_mistakes() -> Iterator[Mistake]:
         yield DROPPED_TEXT(f"dropped {name}", editing_text(_replacing(pattern, "")))
     clause = "encoded each half of a UTF-16 surrogate pair by itself, as Java's modified UTF-8 does"
     yield _ENCODING(clause, editing_text(partial(re.compile(_BEYOND_16_BITS).sub, _as_surrogates)))
+    advice = "Nothing is wrong with that. Repair the text, which is not valid Unicode."
+    yield _ENCODING(
+        "replaced each lone surrogate with U+FFFD", editing_text(_replacing(_SURROGATE, "\ufffd")), advice=advice
+    )
     clause = "took the text's length in characters for its length in bytes, and so lost its end"
     shortening = editing_text(lambda text: as_text(as_data(text)[: len(text)]))
     yield _ENCODING(clause, shortening, advice="Pass the length of the text's UTF-8 bytes.")
