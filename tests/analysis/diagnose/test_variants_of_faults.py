@@ -11,17 +11,21 @@ from mergescope.analysis.diagnose.check import sweep
 from mergescope.formats.families import GPT2_PATTERN
 from mergescope.formats.files import MemoryFile
 from tests.analysis.diagnose.planted import (
+    CHATML,
     END,
     SAMPLES,
     added,
     bpe,
     chat_folder,
     document,
+    edited,
     folder,
     id_of,
     loud,
     sample_family,
     split_by,
+    spm,
+    titles,
     with_tokens,
     write,
 )
@@ -31,11 +35,12 @@ CHAT_CONFIG = {"eos_token": "<|im_end|>", "chat_template": bpe()["chat_template"
 
 
 @pytest.mark.parametrize("config", [{}, {"tokenizer_config": CHAT_CONFIG}])
-def test_a_word_as_eos_differs_from_an_original_that_lists_no_stop_ids(tmp_path, config):
+@pytest.mark.parametrize("eos", [".", "Ċ", "<|im_start|>"])
+def test_an_unfit_eos_differs_from_an_original_that_lists_no_stop_ids(tmp_path, config, eos):
     original = folder(tmp_path / "original", **config)
-    result = mergescope.diff(original, write(tmp_path / "a.gguf", bpe() | {"eos_token_id": id_of(".")}))
+    result = mergescope.diff(original, write(tmp_path / "a.gguf", bpe() | {"eos_token_id": id_of(eos)}))
     assert (result.stop, result.passes) == ("differs", False)
-    assert "B stops at `.`" in result.summary
+    assert f"` ({id_of(eos)}), and" in result.markdown()
     assert mergescope.diff(original, SAMPLES / "byte-level.gguf").passes
 
 
@@ -127,3 +132,70 @@ def test_a_report_on_installed_models_can_be_made_again_and_hides_the_home_folde
     report = sweep({"publisher/a": str(write(tmp_path / "a.gguf", bpe()))}).markdown()
     assert "mergescope check -- a.gguf" in report
     assert str(tmp_path) not in report
+
+
+def test_swapped_words_matter_more_than_another_template(tmp_path):
+    model = document()["model"]
+    swapped = model | {"vocab": model["vocab"] | {"Ġnot": id_of("Ġalso"), "Ġalso": id_of("Ġnot")}}
+    other = chat_folder(tmp_path / "b", {"model": swapped}, {"chat_template": "Hi" + CHATML})
+    assert mergescope.diff(chat_folder(tmp_path / "a"), other).summary.startswith("The vocabularies number")
+
+
+@pytest.mark.parametrize("setting", [{"suppress_tokens": [END]}, {"stop_strings": ["."]}])
+def test_a_reference_undoes_other_settings_for_stopping(tmp_path, setting):
+    path = chat_folder(tmp_path / "a", generation_config={"eos_token_id": END} | setting)
+    assert mergescope.fix(path, like=chat_folder(tmp_path / "b")).diff.passes
+
+
+@pytest.mark.parametrize(("key", "wrong", "right"), [("seperator_token_id", 4, 3), ("unknown_token_id", 3, 1)])
+def test_a_role_of_bert_that_another_special_token_has(tmp_path, key, wrong, right):
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "▁so"]
+    keys = {"model": "bert", "tokens": tokens, "token_type": [3, 3, 3, 3, 3, 1], "bos_token_id": 2}
+    keys |= {"seperator_token_id": 3, "unknown_token_id": 1, "padding_token_id": 0, "mask_token_id": 4}
+    assert "role-wrong" not in loud(write(tmp_path / "a.gguf", keys, architecture="bert"))
+    [change] = mergescope.fix(write(tmp_path / "b.gguf", keys | {key: wrong}, architecture="bert")).changes
+    assert change.change.endswith(f"({right})")
+
+
+def test_unknown_as_the_bos_of_another_architecture(tmp_path, monkeypatch):
+    sample_family(monkeypatch, "score-based.gguf", bos="<s>")
+    assert "bos-wrong" not in loud(write(tmp_path / "a.gguf", spm(), architecture="phi3"))
+    assert "bos-wrong" in loud(write(tmp_path / "b.gguf", spm() | {"bos_token_id": 0}, architecture="phi3"))
+
+
+def test_the_start_of_the_next_turn_as_a_ggufs_eos(tmp_path):
+    source = "{% for m in messages %}{{ '<|user|>' if m.role == 'user' }}{{ m.content }}<|im_end|>{% endfor %}"
+    keys = with_tokens(["<|user|>"], 3, chat_template=source, eos_token_id=SIZE, eot_token_id=None)
+    assert "only if the model goes on" in loud(write(tmp_path / "a.gguf", keys))["stop-token"].message
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("if add_gen", "if not add_gen", "only when that is not asked for"),
+        ("in messages", "in messages | reverse", "in another order"),
+        ("m.content", "m.content | lower", "changes the user's message"),
+    ],
+)
+def test_a_template_that_is_turned_round(tmp_path, old, new, words):
+    assert words in " ".join(titles(chat_folder(tmp_path, config={"chat_template": CHATML.replace(old, new)})))
+
+
+def test_a_vocab_txt_that_ends_early_beside_a_whole_tokenizer_json(tmp_path):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "so", "it", "is"]
+    tokenizers.BertWordPieceTokenizer({word: i for i, word in enumerate(words)}).save(str(tmp_path / "tokenizer.json"))
+    for count, is_cut in (len(words), False), (6, True):
+        (tmp_path / "vocab.txt").write_text("\n".join(words[:count]) + "\n")
+        assert ("vocab.txt is cut off" in titles(tmp_path)) == is_cut
+
+
+def test_a_sentencepiece_word_that_is_typed_as_control(tmp_path):
+    keys = edited(spm(), "token_type", {id_of("▁the", spm()): 3})
+    mergescope.fix(write(tmp_path / "a.gguf", keys), tmp_path / "b.gguf")
+    assert mergescope.diff(tmp_path / "b.gguf", write(tmp_path / "c.gguf", spm())).passes
+
+
+@pytest.mark.parametrize(("ids", "name"), [([2, 2, 2, 4, 3], "`[CLS]` (2)"), ([2, 4, 3, 3, 3], "`[SEP]` (3)")])
+def test_a_token_that_is_added_three_times(tmp_path, ids, name):
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\nso")
+    assert mergescope.explain(tmp_path / "vocab.txt", "so", ids).causes[0].clause == f"added {name} 3 times"

@@ -180,7 +180,7 @@ _TOPICS = (
             roles.conflicting_roles,
             roles.misplaced_roles,
             roles.wrong_padding,
-            roles.words_in_roles,
+            roles.wrong_input_roles,
             roles.missing_roles,
             roles.default_roles,
             roles.pad_is_eos,

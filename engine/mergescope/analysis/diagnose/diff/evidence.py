@@ -48,7 +48,7 @@ class Evidence:
     witnesses: list[Witness] = field(default_factory=list)  # The cause that matters most comes first.
     failures: list[str] = field(default_factory=list)  # Sentences about texts that only one side can encode.
     unproven: list[str] = field(default_factory=list)  # Differences in the specs that no text was found to show.
-    is_rare: bool = False  # No witness's cause changes a marker, a text's ends or much ordinary text.
+    is_rare: bool = False  # The ids differ only where a normalizer, such as NFC, changes unusual characters.
 
 
 def evidence_for_other_models(a: Tokenizer, b: Tokenizer) -> Evidence | None:
@@ -76,13 +76,17 @@ def find_evidence(a: Tokenizer, b: Tokenizer, corpus_lines: Sequence[str]) -> Ev
                 weighted.append((_weight(difference, witness, a, b), witness))
     weighted.sort(key=lambda entry: -entry[0])
     evidence.witnesses = [witness for _, witness in weighted]
-    evidence.is_rare = bool(weighted) and 0 <= weighted[0][0] < _RARE_WEIGHT and not evidence.failures
+    evidence.is_rare = bool(weighted) and not evidence.failures and all(_is_rare(*entry) for entry in weighted)
 
     if all(witness.stage == "wrap" for witness in evidence.witnesses):
         evidence.witnesses += _witnesses_that_specs_hid(*sides, lines, evidence)
     if not same_program(a.spec, b.spec):
         evidence.witnesses += _quirk_witnesses(*sides, {witness.text for witness in evidence.witnesses})
     return evidence
+
+
+def _is_rare(weight: float, witness: Witness) -> bool:
+    return weight < _RARE_WEIGHT and witness.stage == "normalize" and not witness.text.isascii()
 
 
 def _weight(difference: Difference, witness: Witness, a: Tokenizer, b: Tokenizer) -> float:

@@ -44,7 +44,7 @@ def _byte_order_marks(a: Tokenizer, b: Tokenizer) -> Iterator[str]:
     for side, subject in ("A", Subject(a)), ("B", Subject(b)):
         for finding in chain(byte_order_marks(subject), misread_first_lines(subject)):
             if finding.severity != "note":
-                yield f"{side}'s {finding.title}, which transformers cannot take"
+                yield f"{side}'s {finding.title}, which transformers refuses or misreads"
 
 
 def _other_older_files(a: Tokenizer, b: Tokenizer) -> Iterator[str]:

@@ -40,7 +40,7 @@ def summary_of(
         ids = f"{_opening(vocabularies)} no ids can be compared. {refusal.removesuffix('.')}."
     elif _causes(evidence) and evidence.is_rare and differing and differing[0].topic != "batch":
         first, *others = differing
-        return f"{sentence(first.reason)}{_also_differ(others)} A few texts get other ids: {_main_cause(evidence)}."
+        return f"{sentence(first.reason)}{_also_differ(others)} Some texts also get other ids: {_main_cause(evidence)}."
     elif _causes(evidence):
         ids = f"{_opening(vocabularies)} {_main_cause(evidence)}."
         ids += "".join(f" Also, {clause}." for clause in other_pad(a, b))

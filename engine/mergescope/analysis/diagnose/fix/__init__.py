@@ -98,7 +98,9 @@ def _first_draft(original: Tokenizer, reference: Tokenizer | None, pre: str | No
 
 def _accepted_codes(reference: Tokenizer | None, pre: str | None) -> set[str]:
     """The warnings that the copy may keep. One that the reference shares is how the model was trained."""
-    shared = {finding.code for finding in check(reference).findings} if reference else set()
+    findings = check(reference).findings if reference else ()
+    # Most models have some note on stopping, which excuses no fault in it.
+    shared = {finding.code for finding in findings if (finding.severity, finding.code) != ("note", "stop-token")}
     if pre:
         return shared | {"pre-tokenizer", "tokens-out-of-reach"}
     if reference and not lacks_pattern(reference):

@@ -1,5 +1,6 @@
 """Takes the parts of a folder's tokenizer.json from a reference, as far as that one's format can hold them."""
 
+import unicodedata
 from typing import Any
 
 import orjson
@@ -140,6 +141,7 @@ def _as_format_of(original: Tokenizer, reference: Tokenizer) -> Tokenizer:
     texts = [_PLAIN_ENGLISH]
     if is_byte_level(original.spec):  # Converting would put the nearest `pre` in the place of a damaged pattern.
         texts += filter(str.isascii, probes.short_texts())
+        texts += [text for text in probes.ORDINARY if unicodedata.is_normalized("NFKC", text)]
     return original if disagreement(converted, original)(texts).any() else converted
 
 

@@ -215,7 +215,7 @@ class Ends:
         padding = given[len(right) :]
         if given[: len(right)] == right and self._is_padding(padding, self._roles.get("eos"), total):
             yield self._padding(padding, total, at_start=False)
-        elif right and given[-len(right) :] == right and self._is_padding(given[: -len(right)], None, total):
+        elif right and given[-len(right) :] == right and self._is_padding(given[: -len(right)], right[0], total):
             yield self._padding_before_the_end(given[0], total)
         elif len(given) > _MOST_ADDED and len(set(given)) == 1:
             yield self._other_ends(_EOS, "after", right, [])
@@ -280,9 +280,10 @@ class Ends:
         if not given:
             return kind(f"did not add {self._names(right)} {side} the text", change, advice=advice)
         instead = f", in place of {self._names(right)}" if right else ""
-        if len(given) == 2 and given[0] == given[1]:
+        if len(given) > 1 and len(set(given)) == 1:
             instead = "" if right == given[:1] else instead
-            return kind(f"added {self._names(given)} twice{instead}", change, advice=advice)
+            times = "twice" if len(given) == 2 else f"{len(given)} times"
+            return kind(f"added {self._names(given)} {times}{instead}", change, advice=advice)
         return kind(f"added {self._names(given)} {side} the text{instead}", change, advice=advice)
 
     def _names(self, ids: Sequence[int]) -> str:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from mergescope.analysis.diagnose.check.faults.special.stopping import unfit_stops
 from mergescope.analysis.diagnose.check.stop_ids import stop_ids
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.diagnose.diff.behaviour.finding import Behaviour
@@ -33,8 +34,8 @@ def compare_stopping(a: Tokenizer, b: Tokenizer) -> Behaviour:
         silent = listed(name for name, stops in (("A", first), ("B", second)) if stops is None)
         reason = f"the files of {silent} name no stop token"
         known = first or second
-        if known and (words := _words_among(known.tokenizer, known.asked)):
-            return Behaviour("stop", "differs", f"{known.name} stops at {known.names(words)}, and {reason}")
+        if known and (unfit := known.asked & unfit_stops(Subject(known.tokenizer))):
+            return Behaviour("stop", "differs", f"{known.name} stops at {known.names(unfit)}, and {reason}")
         return Behaviour("stop", "unknown", reason)
 
     table = Table([(f"{each.name} stops at", each.names(each.actual)) for each in (first, second)])
@@ -78,14 +79,8 @@ def _missed_by(side: _Stops, other: _Stops) -> list[str]:
     missed = other.asked - side.actual
     if side.program is None and other.program is not None:
         # This side's list may be incomplete, so only a stop that no model has can show a difference.
-        missed = _words_among(other.tokenizer, missed)
+        missed = missed and missed & unfit_stops(Subject(other.tokenizer))
     return [f"{other.name} stops at {other.names(missed)}, and {side.name} does not"] if missed else []
-
-
-def _words_among(tokenizer: Tokenizer, ids: frozenset[int]) -> frozenset[int]:
-    """The tokens of ordinary text, at which no model is meant to stop. A few do stop at a line break."""
-    subject = Subject(tokenizer)
-    return frozenset(i for i in ids if subject.is_ordinary_text(i) and tokenizer.token_bytes(i).strip(b"\r\n"))
 
 
 def _other_in_llama_cpp(first: _Stops, second: _Stops) -> list[str]:

@@ -43,6 +43,7 @@ _DEPARTURES = (
     (r"<start_of_turn>assistant", "In Gemma's format, the assistant's role is called `model`"),
     (r"<end_of_turn>(| +|\n\n+)<start_of_turn>", "In Gemma's format, one newline stands between two turns"),
 )  # fmt: skip
+_ANSWER_ROLE = re.compile("(?i)assistant|response|(?<![a-z_])model")
 _RERANKER_ROLE = re.compile(r"[\"'](query|document)[\"']")
 _TURN_MARKERS = {"<|im_start|>": "<|im_end|>", "<start_of_turn>": "<end_of_turn>", "<|start_header_id|>": "<|eot_id|>"}
 
@@ -54,7 +55,9 @@ def wrong_turns(subject: Subject) -> Iterator[Finding]:
         raise CannotExamine("the template is a reranker's, which takes a query and a document in place of a chat")
     searches = (
         _lost_messages,
+        _wrong_order,
         _stray_text,
+        _inverted_opening,
         _closed_opening,
         _unopened_answer,
         _same_roles,
@@ -82,6 +85,10 @@ def _lost_messages(subject: Subject) -> Iterator[Finding]:
     for role, content, text in expected:
         if text is None or text.count(content) == 1:
             continue
+        if content not in text and content.lower() in text.lower():
+            message = f"{quoted(content)} reaches the model in another case. {_NOT_TRAINED}"
+            yield invalid_template(subject, f"The chat template changes the {role}", message, text)
+            continue
         if content in text:
             message = f"The {role} stands {text.count(content)} times in what the template writes."
             yield invalid_template(subject, f"The chat template repeats the {role}", message, text)
@@ -96,6 +103,28 @@ def _lost_messages(subject: Subject) -> Iterator[Finding]:
         (result,) = subject.render(request_of("QAN", conversations.style))
         message = f"It writes one question, but raises an error once the chat has an answer: {error_text(result.error)}"
         yield invalid_template(subject, "The chat template fails on a second turn", message)
+
+
+def _wrong_order(subject: Subject) -> Iterator[Finding]:
+    text = subject.conversations.continued or ""
+    if 0 <= text.find(NEXT_QUESTION) < text.find(QUESTION):
+        message = "The last message comes before the first."
+        yield invalid_template(subject, "The chat template writes the messages in another order", message, text)
+
+
+def _inverted_opening(subject: Subject) -> Iterator[Finding]:
+    prompt = subject.conversations.prompt
+    question = subject.conversations.question
+    if prompt and question and question.startswith(prompt) and _ANSWER_ROLE.search(question.removeprefix(prompt)):
+        yield Finding(
+            "generation-prompt",
+            "warning",
+            "The template opens the assistant's turn only when that is not asked for",
+            f"It writes {quoted(question.removeprefix(prompt))} if `add_generation_prompt` is false, and not if it is "
+            "true. The model goes on with the user's turn, or invents one.",
+            "Turn the template's condition round.",
+            {"text": prompt},
+        )
 
 
 def _stray_text(subject: Subject) -> Iterator[Finding]:
@@ -136,7 +165,7 @@ def _unopened_answer(subject: Subject) -> Iterator[Finding]:
     severity: Severity
     if before_answer.startswith(after_prompt.rstrip()) and opening:
         # Some models are trained to open their own turn, but none that opens it with the role's name.
-        severity = "warning" if re.search(r"(?i)assistant|response|(?<![a-z_])model", opening) else "note"
+        severity = "warning" if _ANSWER_ROLE.search(opening) else "note"
         title = "The template never opens the assistant's turn"
         message = f"Answers start with {quoted(opening)}, but `add_generation_prompt` does not write that. Unless the "
         message += "model writes it by itself, it goes on with the user's turn or invents one."

@@ -52,7 +52,8 @@ def second_vocabulary(subject: Subject) -> Iterator[Finding]:
                 yield from _other_ids(subject, file, table.texts, table.numbers.astype(np.int64))
             elif name == "vocab.txt":
                 lines = Strings.of(line.strip(" \r").encode() for line in read_text(file).rstrip("\r\n").split("\n"))
-                yield from _other_ids(subject, file, lines, np.arange(len(lines)))
+                conflicts = list(_other_ids(subject, file, lines, np.arange(len(lines))))
+                yield from conflicts or _cut_off(subject, file, len(lines))
             elif name == "merges.txt":
                 yield from _other_merges(subject, file)
             else:
@@ -119,6 +120,13 @@ def _other_ids(subject: Subject, file: File, texts: Strings, ids: np.ndarray) ->
     if rows := subject.spec.about.embedding_rows:
         message += f" The model's `vocab_size` is {rows:,}."
     yield _conflict(file, title, message, _SAVE_AGAIN, count=len(places), ids=ids[places[:MOST_LISTED]].tolist())
+
+
+def _cut_off(subject: Subject, file: File, size: int) -> Iterator[Finding]:
+    if lost := int((subject.spec.vocabulary.kinds[size:] == Kind.NORMAL).sum()):
+        message = f"It ends after {size:,} tokens, and lacks {lost:,} ordinary ones that tokenizer.json has. So "
+        message += f"{_readers(file)} give other ids."
+        yield _conflict(file, f"{file.name} is cut off", message, "Get that file again, or remove it.", count=lost)
 
 
 def _other_normalizing(subject: Subject, file: File, model: Spec) -> Iterator[Finding]:

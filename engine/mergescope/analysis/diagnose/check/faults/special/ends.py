@@ -11,6 +11,7 @@ from mergescope.formats.families import Family
 from mergescope.formats.huggingface.post_processor import template_processing
 from mergescope.spec import Wrap
 
+_NEVER_BOS = ("<unk>", "<|user|>", "<|assistant|>", "<|end|>")
 _EXAMPLE = "Hello"
 # How the chat formats of the families that have a BOS go on after it.
 _STARTS_AFTER_BOS = (
@@ -31,14 +32,14 @@ def missing_ends(subject: Subject) -> Iterator[Finding]:
         yield from _missing_cls(subject)
         raise CannotExamine("mergescope does not know whether this vocabulary's models need them")
     yield from _needless_bos(subject, family)
-    if subject.borrows_vocabulary:
+    wrap = subject.spec.wrap
+    if subject.borrows_vocabulary and not any(subject.added_ids.get(text) in wrap.before for text in _NEVER_BOS):
         return
     if family.bos and not subject.architecture and subject.json.tokenizer_config.get("bos_token", "") is None:
         # SmolLM3, for one, was trained anew on Llama 3's vocabulary, without its BOS.
         raise CannotExamine("the config asks for no BOS, and no config.json says which model this is")
     bos = subject.tokenizer.token_to_id(family.bos) if family.bos else None
     eos = subject.tokenizer.token_to_id(family.eos) if family.eos else None
-    wrap = subject.spec.wrap
     if bos is not None and wrap.before and bos not in wrap.before:
         if not subject.is_ordinary_text(wrap.before[0]):
             yield _wrong_bos(subject, bos, f"models of the {family.name} family were trained with")

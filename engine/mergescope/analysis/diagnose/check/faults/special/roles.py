@@ -245,20 +245,23 @@ def wrong_padding(subject: Subject) -> Iterator[Finding]:
     )
 
 
-def words_in_roles(subject: Subject) -> Iterator[Finding]:
+def wrong_input_roles(subject: Subject) -> Iterator[Finding]:
     """These two kinds of GGUF put SEP or the unknown token into the model's input."""
     if not subject.gguf or subject.gguf.model not in ("bert", "t5"):
         return
     for role, name in ("sep", "SEP"), ("unk", "The unknown token"):
         token_id = subject.spec.roles.get(role)
-        if token_id is not None and subject.is_ordinary_text(token_id):
-            usual = subject.usual_token(role)
+        usual = subject.usual_token(role)
+        if token_id is None or token_id == usual:
+            continue
+        is_text = subject.is_ordinary_text(token_id)
+        if is_text or usual is not None:
             keys = [key for key in ROLE_KEYS[role] if subject.key(key) is not None and usual is not None]
             yield Finding(
                 "role-wrong",
                 "warning",
-                f"{name} is ordinary text",
-                f"{name} is {name_of(subject.tokenizer, token_id)}, so the model gets that word in its place.",
+                f"{name} is {'ordinary text' if is_text else 'another special token'}",
+                f"{name} is {name_of(subject.tokenizer, token_id)}, so the model gets that in its place.",
                 f"Set it to {usual}." if keys else subject.copy_from_original("the special ids"),
                 {"role": role, "listed_id": token_id},
                 edits=tuple(SetKey(key, usual, "This token is named for that role.") for key in keys),

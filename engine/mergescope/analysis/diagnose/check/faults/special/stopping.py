@@ -36,6 +36,7 @@ from mergescope.report.prose import listed, quoted
 _RIGHT_END_FOR = {
     "<s>": "</s>",
     "<unk>": "</s>",
+    "<pad>": "</s>",
     "<bos>": "<eos>",
     "<|begin_of_text|>": "<|end_of_text|>",
     "<|startoftext|>": "<|endoftext|>",
@@ -116,7 +117,16 @@ def _wrong_default(subject: Subject, end: TurnEnd | None) -> Finding | None:
     )
 
 
-def _stops_at_text(subject: Subject, end: TurnEnd | None) -> Finding | None:
+def unfit_stops(subject: Subject) -> frozenset[int]:
+    """Return the stop tokens that no model is meant to have: ordinary text, and an EOS that starts a text."""
+    tokenizer = subject.tokenizer
+    eos = subject.spec.roles.get("eos")
+    right_text = None if eos is None else _RIGHT_END_FOR.get(tokenizer.id_to_token(eos))
+    starts = [eos] if eos is not None and right_text in subject.added_ids else []
+    return frozenset([*_ordinary_stops(subject, turn_end(subject)), *starts])
+
+
+def _ordinary_stops(subject: Subject, end: TurnEnd | None) -> list[int]:
     tokenizer = subject.tokenizer
     ordinary = [token_id for token_id in _all_stop_ids(subject) if subject.is_ordinary_text(token_id)]
     # RWKV's turns really end with a blank line, and so may those of any template that has no markers.
@@ -126,7 +136,12 @@ def _stops_at_text(subject: Subject, end: TurnEnd | None) -> Finding | None:
     if subject.architecture and not subject.continues_text:
         ordinary = [token_id for token_id in ordinary if tokenizer.token_bytes(token_id) != b"\n"]
     may_be_meant = line_stops(subject)
-    ordinary = [token_id for token_id in ordinary if token_id not in may_be_meant]
+    return [token_id for token_id in ordinary if token_id not in may_be_meant]
+
+
+def _stops_at_text(subject: Subject, end: TurnEnd | None) -> Finding | None:
+    tokenizer = subject.tokenizer
+    ordinary = _ordinary_stops(subject, end)
     if not ordinary:
         return None
     wrong = ordinary[0]
@@ -297,17 +312,19 @@ def _left_to_the_base_model(subject: Subject, terminator: int) -> Finding:
 
 
 def _stops_only_at_the_next_turn(subject: Subject, end: TurnEnd) -> Finding | None:
-    stops = _all_stop_ids(subject)
-    if end.terminator is None or not end.is_closed or set(end.closing).intersection(stops):
+    late = {name: ids for name, ids in _programs(subject).items() if ids.isdisjoint(end.closing)}
+    if end.terminator is None or not end.is_closed or not late:
         return None
+    stops = sorted(next(iter(late.values())))
     return Finding(
         "stop-token",
         "warning",
         "The token that ends a turn is not a stop token",
         f"The template ends the assistant's answer with {name_of(subject.tokenizer, end.terminator)}, but the stop "
-        f"tokens are {_names(subject, stops)}. Generation stops only if the model goes on to open the next turn.",
+        f"tokens are {_names(subject, stops)}. {_named(list(late))} will stop only if the model goes on to open the "
+        "next turn.",
         adding_advice(subject, end.terminator),
-        {"terminator": end.terminator, "stop_ids": stops, "runtimes": list(_programs(subject))},
+        {"terminator": end.terminator, "stop_ids": stops, "runtimes": list(late)},
         edits=tuple(adding_stop(subject, end.terminator, "The template ends a turn with it.")),
     )
 

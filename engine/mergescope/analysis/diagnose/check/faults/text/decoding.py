@@ -221,7 +221,9 @@ def hidden_tokens(subject: Subject) -> Iterator[Finding]:
     roles = set(subject.spec.roles.values())
     words = [i for text, i in control.items() if "_" not in text and _PLAIN_WORD.fullmatch(text) and i not in roles]
     spaces = [token_id for text, token_id in control.items() if text.isspace() and token_id not in roles]
-    merged = _built_by_merges(subject, words)
+    # In a SentencePiece vocabulary, a word with `▁` before it is a trained piece.
+    pieces = [i for text, i in control.items() if text[:1] == "▁" and _PLAIN_WORD.fullmatch(text[1:]) and subject.gguf]
+    merged = _built_by_merges(subject, words) + pieces
     hidden = tags + spaces + (words if len(words) >= _FEWEST_HIDDEN_WORDS else merged)
     if not hidden or not subject.may_generate:
         return
