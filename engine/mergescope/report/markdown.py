@@ -1,9 +1,9 @@
 """Draws a report as Markdown."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from mergescope.report.blocks import Block, Chips, Heading
+from mergescope.report.blocks import Block, Chips, Heading, Table
 from mergescope.report.prose import quoted, runs
 
 
@@ -17,10 +17,18 @@ def _markdown(block: Block) -> str:
     if isinstance(block, Heading):
         return f"### {f'{block.badge}: ' if block.badge else ''}{_markdown_cell(block.text)}"
     if not block.headers:
-        return "\n".join(f"- **{_markdown_cell(label)}:** {_markdown_cell(value)}" for label, value in block.rows)
+        return "\n".join(_list_items(block))
     lines = [[_markdown_cell(cell).replace("|", "\\|") for cell in row] for row in (block.headers, *block.rows)]
     lines.insert(1, ["---", *["---:" if block.numeric else "---"] * (len(block.headers) - 1)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _list_items(table: Table) -> Iterator[str]:
+    """A row without a label belongs to the one above it."""
+    last_label = ""
+    for label, value in table.rows:
+        last_label = _markdown_cell(label) or last_label
+        yield f"- **{last_label}:** {_markdown_cell(value)}"
 
 
 def _markdown_cell(cell: str | Chips) -> str:

@@ -366,3 +366,9 @@ def test_a_generation_prompt_that_finished_answers_lack(tmp_path):
     thinking = audit(templated(PLAIN + "{{ '<think>' if add_generation_prompt }}"), path)
     assert "The generation prompt ends with `<think>`" in thinking.markdown()
     assert audit(templated(PLAIN), path).prompt_only_text == ""
+
+
+def test_a_marker_that_is_also_a_word_of_a_question(tmp_path):
+    questions = ["Are you my assistant?", "assistant", "Hi"]
+    path = write(tmp_path / "rows.jsonl", [{"messages": [user(text), assistant("Yes")]} for text in questions])
+    assert found(audit(CHATML, path, marker="assistant")) == {"marker-elsewhere": [2]}

@@ -454,4 +454,6 @@ def test_a_prompt_for_infilling_needs_no_chat_template(tmp_path):
 
 @pytest.mark.parametrize(("stop", "names"), [(END, (f"`<|im_end|>` ({END})",)), (END - 2, ())])
 def test_a_clean_check_says_where_generation_stops(tmp_path, stop, names):
-    assert mergescope.check(chat_folder(tmp_path, generation_config={"eos_token_id": stop})).stop_tokens == names
+    path = chat_folder(tmp_path, generation_config={"eos_token_id": stop})
+    (path / "config.json").write_text(json.dumps({"architectures": ["LlamaForCausalLM"]}))
+    assert mergescope.check(path).stop_tokens == names

@@ -141,9 +141,8 @@ def test_swapped_words_matter_more_than_another_template(tmp_path):
     assert mergescope.diff(chat_folder(tmp_path / "a"), other).summary.startswith("The vocabularies number")
 
 
-@pytest.mark.parametrize("setting", [{"suppress_tokens": [END]}, {"stop_strings": ["."]}])
-def test_a_reference_undoes_other_settings_for_stopping(tmp_path, setting):
-    path = chat_folder(tmp_path / "a", generation_config={"eos_token_id": END} | setting)
+def test_a_note_on_the_references_stop_tokens_excuses_no_fault(tmp_path):
+    path = chat_folder(tmp_path / "a", generation_config={"eos_token_id": END, "suppress_tokens": [END]})
     assert mergescope.fix(path, like=chat_folder(tmp_path / "b")).diff.passes
 
 
@@ -199,3 +198,49 @@ def test_a_sentencepiece_word_that_is_typed_as_control(tmp_path):
 def test_a_token_that_is_added_three_times(tmp_path, ids, name):
     (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\nso")
     assert mergescope.explain(tmp_path / "vocab.txt", "so", ids).causes[0].clause == f"added {name} 3 times"
+
+
+@pytest.mark.parametrize("question", ["Привет, как у тебя дела?", "Is it so?"])
+def test_a_bare_question_in_short_or_foreign_words_is_not_another_vocabularys(tmp_path, question):
+    ids = tokenizers.Tokenizer.from_str(json.dumps(document())).encode(question).ids
+    text = f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n"
+    assert [cause.code for cause in mergescope.explain(chat_folder(tmp_path), text, ids).causes] == ["chat-prompt"]
+
+
+def test_a_vocabulary_with_two_unknown_tokens_keeps_its_own(tmp_path):
+    tokens = ["<s>", "<pad>", "</s>", "<unk>", "[UNK]", "[SEP]", "▁so"]
+    keys = {"model": "bert", "tokens": tokens, "token_type": [3] * 6 + [1], "bos_token_id": 0, "mask_token_id": 3}
+    keys |= {"seperator_token_id": 2, "unknown_token_id": 4, "padding_token_id": 1}
+    assert not mergescope.fix(write(tmp_path / "a.gguf", keys, architecture="bert")).changes
+
+
+def test_a_pattern_that_is_stored_as_plain_text(tmp_path):
+    parts = split_by(GPT2_PATTERN)
+    parts["pre_tokenizer"]["pretokenizers"][0]["pattern"] = {"String": GPT2_PATTERN}
+    assert loud(folder(tmp_path, document() | parts))["pre-tokenizer"].title.endswith("stored as plain text")
+
+
+def test_a_decoder_whose_table_is_too_short():
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(document()))
+    short = next(i for i in reversed(range(END - 2)) if len(tokenizer.decode([i])) < 6)
+    ids = tokenizer.encode("It is").ids
+    result = mergescope.explain(SAMPLES / "byte-level.json", ids=[ids[0], short, *ids[1:]], decoded="It is")
+    assert f"ids from {short} up" in result.summary
+
+
+def test_an_empty_token_in_a_pasted_list_is_refused():
+    with pytest.raises(mergescope.MergescopeError, match="empty token"):
+        mergescope.explain(SAMPLES / "byte-level.json", "So", '["", ""]')
+
+
+def test_a_text_that_is_cut_inside_a_character():
+    assert "not valid UTF-8" in mergescope.explain(SAMPLES / "byte-level.json", b"\xe6\xad", [0xE6, 0xAD]).summary
+
+
+def test_each_line_of_a_reports_overview_has_its_label(tmp_path):
+    path = chat_folder(tmp_path, config={"chat_template": "{{ messages | reverse | list }}"})
+    for file in path.iterdir():
+        file.write_bytes(codecs.BOM_UTF8 + file.read_bytes())
+    report = mergescope.check(path).markdown()
+    assert report.count("- **Warning:** ") >= 3
+    assert "**:**" not in report

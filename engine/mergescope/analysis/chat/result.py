@@ -270,7 +270,8 @@ def render_chat(
     if rendered.error is not None:
         refusal = f"The template of {tokenizer.name} refused this conversation: {rendered.error}"
         advice = what_it_needs(template, checked)
-        raise MergescopeError(f"{refusal.rstrip('.!')}. {advice}" if advice else refusal)
+        ending = "" if refusal.endswith((".", "!")) else "."
+        raise MergescopeError(f"{refusal}{ending} {advice}" if advice else refusal)
     ids = prompt_ids(tokenizer, rendered.text, add_special)
     result = Chat(rendered.text, ids, tokenizer, checked, template, body, rendered, add_special, now)
     if stored_json(tokenizer.spec).tokenizer_config.get("sanitize_control_tokens") and result.typed_special_tokens:

@@ -37,6 +37,7 @@ _PART_CHARACTERS = 1 << 19
 _TOKENS_AROUND = 14  # Drawn on each side of a fault.
 _MOST_DRAWN = 300  # Of a row whose fault has no one place.
 _TERMINATOR_TOKENS = 3  # A stop token may be followed by a newline or two that are also trained.
+_LONGEST_HEADING = 40  # Characters, as in `<|end_header_id|>` and an empty thought.
 _SHORTEST_HEADER = 9  # Characters, as in `assistant`.
 
 _IMAGE_COLUMNS = frozenset({"image", "images"})
@@ -262,11 +263,22 @@ class _BatchAudit:
         firsts, stops, _ = self.encoded.token_ranges(spans)
         is_pad = self.ids == self.settings.tokenizer.spec.roles.get("pad", -1)
         self.report_tokens("marker-padded", np.flatnonzero(is_pad & self.encoded.covered(firsts, stops)))
-        ranges = zip(firsts.tolist(), stops.tolist(), strict=True)
-        if differing := [(a, b) for a, b in ranges if not _matches_at(self.ids, alone, a, b)]:
+        ranges = list(zip(firsts.tolist(), stops.tolist(), strict=True))
+        is_found = {(a, b): _matches_at(self.ids, alone, a, b) for a, b in ranges}
+        # A word such as `assistant` may stand in a message too. Only where it opens an answer must it be found.
+        openings = {place for place, span in zip(ranges, spans, strict=True) if self.opens_answer(*span)} or set(ranges)
+        elsewhere = [a for (a, b), found in is_found.items() if found and (a, b) not in openings]
+        self.report_tokens("marker-elsewhere", elsewhere, width=len(alone))
+        if differing := [place for place, found in is_found.items() if not found and place in openings]:
             first, stop = differing[0]
             remark = f"Alone, the marker is {spaced(alone)}. Here it is {spaced(self.ids[first:stop])}."
             self.report_tokens("marker-differs", [first for first, _ in differing], remark, stop - first)
+
+    def opens_answer(self, row: int, start: int, end: int) -> bool:
+        """Whether a stretch of a row's text is markup that ends at most a heading's length before an answer."""
+        rendered = self.rendered[row]
+        is_typed = any(first <= start and end <= last for first, last, _, _ in rendered.spans)
+        return not is_typed and any(start <= first <= end + _LONGEST_HEADING for first, _ in rendered.answers)
 
     def report_tokens(self, code: FindingCode, positions: ArrayLike, remark: str = "", width: int = 1) -> None:
         """Records the rows that hold these positions, and draws the tokens around the first."""

@@ -69,6 +69,12 @@ _WORDING: dict[FindingCode, tuple[Severity, str, str]] = {
         "A collator that masks PAD before it looks for the marker never finds it, and masks the whole row. Pad with "
         "another token, or leave this one out of the marker.",
     ),
+    "marker-elsewhere": (
+        "warning",
+        "The response marker also stands where no answer starts",
+        "A trainer that searches for its ids takes what follows for an answer, and trains on that too. Use a longer "
+        "marker, with the special token that opens the turn.",
+    ),
     "answer-removed": (
         "warning",
         "The context removes a whole answer",

@@ -17,6 +17,7 @@ FindingCode = Literal[
     "marker-differs",
     "marker-missing",
     "marker-padded",
+    "marker-elsewhere",
     "answer-removed",
     "answer-cut",
     "border-token",

@@ -48,6 +48,7 @@ from mergescope.analysis.diagnose.check.faults.text import (
     tokens,
 )
 from mergescope.analysis.diagnose.check.findings import SEVERITIES, CannotExamine, Checkup, Finding, Unexamined
+from mergescope.analysis.diagnose.check.stop_ids import stop_ids
 from mergescope.analysis.diagnose.check.subject import Subject
 from mergescope.analysis.inputs import name_of, provenance_of
 from mergescope.loading import runtimes, with_runtime
@@ -206,6 +207,7 @@ _TOPICS = (
         (pre_tokenizer.unknown_pre,),
         (
             pre_tokenizer.steps_after_byte_level,
+            pre_tokenizer.regex_as_text,
             pre_tokenizer.wrong_split,
             pre_tokenizer.needless_split,
             pre_tokenizer.merges_not_ignored,
@@ -371,10 +373,12 @@ def examine(tokenizer: Tokenizer, *, errors_only: bool = False, topics: Sequence
 
 
 def _sound_stop_tokens(subject: Subject, findings: list[Finding]) -> tuple[str, ...]:
+    """The names of the tokens at which every program stops that follows the files."""
     is_faulty = any(each.severity == "error" or (each.severity, each.code) == _STOP_WARNING for each in findings)
-    if is_faulty or not subject.may_generate:
+    by_program = list(stop_ids(subject.tokenizer).values())
+    if is_faulty or not by_program or not subject.continues_text or subject.is_adapter:
         return ()
-    return tuple(name_of(subject.tokenizer, token_id) for token_id in sorted(subject.spec.about.stop_ids))
+    return tuple(name_of(subject.tokenizer, token_id) for token_id in sorted(frozenset.intersection(*by_program)))
 
 
 def _for_ollama(subject: Subject, finding: Finding) -> Finding:

@@ -60,7 +60,7 @@ class Checkup(Report):
     examined: tuple[str, ...] = ()
     not_examined: tuple[Unexamined, ...] = ()
     origin: Provenance | None = field(default=None, repr=False)
-    stop_tokens: tuple[str, ...] = ()  # The names of those that the files declare, if they were found to be sound.
+    stop_tokens: tuple[str, ...] = ()  # Their names, if the model continues text and they were found to be sound.
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -128,6 +128,7 @@ class Checkup(Report):
         if self.origin and len(self.origin.files) > 1:  # The configs beside a file count, though nobody named them.
             yield f"The files: {listed(map(quoted, self.origin.files), _MOST_FILES)}."
         if self.stop_tokens:
-            yield f"The stop tokens: {listed(self.stop_tokens)}. If a program runs on past them, the fault is its own."
+            names = listed(self.stop_tokens)
+            yield f"The stop tokens: {names}. A program that runs on past them may not be passing them to its loop."
         if self.not_examined:
             yield f"Not examined: {'; '.join(f'the {topic}, since {reason}' for topic, reason in self.not_examined)}."

@@ -12,7 +12,7 @@ from mergescope.display import counted
 from mergescope.formats.stored import stored_misfits
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.report.prose import listed
-from mergescope.spec import Unigram
+from mergescope.spec import LongestMatch, Unigram
 
 _TOPIC_NAMES = {
     "chat": "chat prompts",
@@ -38,7 +38,7 @@ def summary_of(
         return _other_models(vocabularies)
     if refusal:
         ids = f"{_opening(vocabularies)} no ids can be compared. {refusal.removesuffix('.')}."
-    elif _causes(evidence) and evidence.is_rare and differing and differing[0].topic != "batch":
+    elif _causes(evidence) and evidence.is_rare and differing and _changes_replies(a, differing[0]):
         first, *others = differing
         return f"{sentence(first.reason)}{_also_differ(others)} Some texts also get other ids: {_main_cause(evidence)}."
     elif _causes(evidence):
@@ -53,6 +53,11 @@ def summary_of(
     else:
         ids = " ".join(_same(a, b, evidence, vocabularies))
     return ids + _also_differ(differing)
+
+
+def _changes_replies(a: Tokenizer, behaviour: Behaviour) -> bool:
+    """WordPiece belongs to encoders, which write none."""
+    return behaviour.topic != "batch" and not isinstance(a.spec.model, LongestMatch)
 
 
 def _causes(evidence: Evidence) -> list[str]:

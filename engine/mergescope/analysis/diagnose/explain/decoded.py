@@ -132,3 +132,4 @@ def _telling_ids(tokenizer: Tokenizer) -> Iterator[list[int]]:
     # A buffer that is too small loses the longest ordinary token.
     vocabulary = tokenizer.spec.vocabulary
     yield [int((vocabulary.contents.lengths * (vocabulary.kinds == Kind.NORMAL)).argmax())]
+    yield [tokenizer.vocab_size - 1]

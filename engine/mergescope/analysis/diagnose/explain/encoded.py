@@ -173,8 +173,8 @@ def _notes(file: Tokenizer, tokenizer: Tokenizer, right: list[int], given: list[
             f"The text starts with {bos}, and the tokenizer adds another. Models are trained with one, and do worse "
             "with two. Take it out of the text, or encode without adding special tokens."
         )
-    elif has_two_bos(tokenizer, given):
-        yield "Your ids have BOS more than once. Models are trained with one, and do worse with two."
+    elif has_two_bos(tokenizer, given) and not has_two_bos(tokenizer, given[1:]):  # More of them are padding.
+        yield "Your ids have BOS twice. Models are trained with one, and do worse with two."
     if has_two_eos(tokenizer, right):
         yield (
             f"The text ends with {name_of(tokenizer, right[-1])}, and the tokenizer adds another. Take it out of the "

@@ -103,10 +103,10 @@ def headline_without_a_cause(tokenizer: Tokenizer, body: list[int], given: list[
         return f"These ids seem to come from another tokenizer's vocabulary: {sign}."
     # A cut inside a chunk may come from the split or from merging.
     where = "in splitting or merging" if found.unmerged else _STAGE_NAMES[found.stage]
-    headline = f"No known mistake gives these ids, which go wrong {where}. {found.sentence}"
     if found.unmerged and (start := _first_of_two_parts(tokenizer, body, given)):
-        headline += f" They are the right ids for the text in two parts, cut after {quoted(start[-_SHOWN:])}."
-    return headline
+        cut = quoted(start[-_SHOWN:])
+        return f"They are the right ids for the text in two parts, cut after {cut}, as if each were encoded by itself."
+    return f"No known mistake gives these ids, which go wrong {where}. {found.sentence}"
 
 
 def _first_of_two_parts(tokenizer: Tokenizer, body: list[int], given: list[int]) -> bytes:

@@ -27,8 +27,7 @@ _LEAST_TELLING_RUN = 12  # Another vocabulary's ids do not spell so many charact
 _LEAST_IDS = 2
 _LEAST_WORDS = 3
 _SHOWN = 40
-_LETTERS = re.compile(r"[^\W\d_]+")
-_LONG_WORD = re.compile("[a-z]{3,}")
+_LONGER_WORD = re.compile(r"[^\W\d_]{2,}")
 _WORD = re.compile(r"<[^<>\s]{1,60}>|\w+|.", re.DOTALL)  # A marker, a word, or any other character.
 
 
@@ -145,9 +144,10 @@ def _has_only_other_words(tokenizer: Tokenizer, body: list[int], given: list[int
     """Two trainings on like texts give punctuation and single letters the same ids, and words others."""
     ours = _spelled(tokenizer, body)[:_LONGEST_COMPARED].casefold()
     theirs = _spelled(tokenizer, given)[:_LONGEST_COMPARED].casefold()
-    words = set(_LONG_WORD.findall(ours))
-    has_enough_words = min(len(words), len(_LETTERS.findall(theirs))) >= _LEAST_WORDS
-    return has_enough_words and not any(word in theirs for word in words)
+    our_words = _LONGER_WORD.findall(ours)
+    their_words = _LONGER_WORD.findall(theirs)
+    shares_a_word = any(word in theirs for word in our_words) or any(word in ours for word in their_words)
+    return len(our_words) >= _LEAST_WORDS and bool(their_words) and not shares_a_word
 
 
 def _text_of(tokenizer: Tokenizer, ids: list[int]) -> str:

@@ -58,6 +58,8 @@ def _spellings(printed: str, text: str) -> list[str] | None:
 
 
 def _id_of(tokenizer: Tokenizer, spelling: str) -> int:
+    if not spelling:
+        raise MergescopeError("The list has an empty token. Paste the ids instead.")
     token_id = tokenizer.token_to_id(spelling)
     if token_id is None:
         token_id = tokenizer.token_to_id(spelling.replace(" ", METASPACE))

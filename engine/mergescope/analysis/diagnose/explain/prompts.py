@@ -172,8 +172,8 @@ class Prompts:
     def advice_on(self, received: str) -> str:
         """Where to look if the program got another text than this one."""
         if not self._markers:
-            return "The ids are right for that text, so look at what builds it."
-        advice = "The ids are right for that text, so look at the program's chat template, and at what it is given."
+            return "The program encoded that text rightly, so look at what builds it."
+        advice = "The program encoded that text rightly, so look at its chat template, and at what it is given."
         if any(line not in received for line in self._lines_for_tools):
             advice += " That text lacks what the template writes for `tools`, so the program may not pass them on."
         if any(_CALL_TAG.search(marker) and marker not in received for marker in markers_in([self._text])):

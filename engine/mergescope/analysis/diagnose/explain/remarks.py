@@ -43,10 +43,11 @@ def notes_on_right_ids(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
     template = spec.about.chat_templates.get("default", "")
     added = {as_text(token.text): token.id for token in spec.special.tokens if token.id != spec.roles.get("bos")}
     markers = [added[marker] for marker in markers_in([template]) if marker in added]
-    is_infilling = any("fim_middle" in text and token_id in ids for text, token_id in added.items())
+    is_no_chat = set(markers).isdisjoint(ids)
+    is_infilling = is_no_chat and any("fim_middle" in text and token_id in ids for text, token_id in added.items())
     if is_infilling and (stops := [added[text] for text in _INFILLING_ENDS if text in added]):
         yield f"This is a prompt for infilling. Besides EOS, let it stop at {token_names(tokenizer, stops)}."
-    if markers and set(markers).isdisjoint(ids) and not is_infilling:
+    if markers and is_no_chat and not is_infilling:
         yield (
             f"The text has none of the chat template's markers, such as {name_of(tokenizer, markers[0])}. If this is a "
             "chat model, it will not answer as it should, or stop, unless its prompt is written with the template."
@@ -79,7 +80,7 @@ def notes_on_right_ids(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:
             f"The tokenizer puts {token_names(tokenizer, spec.wrap.before)} before every text. Encode one that is to "
             "follow another, such as an answer, without special tokens."
         )
-    if eos is not None and eos not in ids and set(markers).isdisjoint(ids):  # A chat's turns have their own ends.
+    if eos is not None and eos not in ids and is_no_chat:  # A chat's turns have their own ends.
         yield f"No EOS is added, which suits a prompt. A text for training must end with {name_of(tokenizer, eos)}."
 
 

@@ -24,6 +24,7 @@ from mergescope.formats.spelling import METASPACE
 from mergescope.pipeline.settings import has_dummy_space
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.pipeline.trace.result import Cause, Trace
+from mergescope.report.json import SURROGATE
 from mergescope.report.prose import listed, parting, quoted
 from mergescope.spec import AddedToken, CharsMap, Kind, LongestMatch, Lookup, Prepend, Spec, Step
 
@@ -73,6 +74,8 @@ def _invalid_text(trace: Trace) -> Iterator[str]:
     if surrogate := _ENCODED_SURROGATE.search(trace.data):
         code = ord(surrogate[0].decode(errors="surrogatepass"))
         yield f"the text has the lone surrogate U+{code:04X}, which most programs refuse or replace with U+FFFD"
+    elif stray := SURROGATE.search(as_text(trace.data)):
+        yield f"the text is not valid UTF-8 at {quoted(as_data(stray[0]))}, as when it is cut inside a character"
 
 
 def _unmerged_markers(tokenizer: Tokenizer, trace: Trace) -> Iterator[str]:

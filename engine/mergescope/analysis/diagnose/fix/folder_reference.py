@@ -1,7 +1,7 @@
 """Takes a model folder's settings from a reference. Those that already behave like the reference's are kept."""
 
 from mergescope.analysis.diagnose.check.edits import REMOVED, SetJson
-from mergescope.analysis.diagnose.check.stop_ids import GENERATION_CONFIG, configured_ids, ids_in, stop_file, stop_ids
+from mergescope.analysis.diagnose.check.stop_ids import configured_ids, ids_in, stop_file, stop_ids
 from mergescope.analysis.diagnose.check.subject import TOKENIZER_CONFIG, TOKENIZER_JSON, Subject
 from mergescope.analysis.diagnose.diff import diff
 from mergescope.analysis.diagnose.fix.bare_references import is_bare_list
@@ -136,9 +136,6 @@ def _copy_stop_ids(draft: FolderDraft, reference: Tokenizer) -> None:
     ids = list(dict.fromkeys([*wanted, *sorted(own_ids)]))
     if wanted and frozenset(ids) != stop_ids(draft.original).get("transformers"):
         draft.apply(SetJson(stop_file(stored), ("eos_token_id",), ids if len(ids) > 1 else ids[0], REASON))
-    strings = stored_json(reference.spec).generation_config.get("stop_strings")
-    if wanted and stored.generation_config and stored.generation_config.get("stop_strings") != strings:
-        draft.apply(SetJson(GENERATION_CONFIG, ("stop_strings",), REMOVED if strings is None else strings, REASON))
     # Converters and MLX take EOS from config.json, though generation_config.json overrules it in transformers.
     wanted_there = stored_json(reference.spec).config.get("eos_token_id")
     own_there = ids_in(stored.config, "eos")

@@ -16,6 +16,7 @@ _SENT_EARLY = "sent U+FFFD for half a character, and then only what its text gre
 _MOST_AT_ONCE = 3
 _REPEAT_REACH = 8
 _SMALLEST_BUFFER = 8  # Bytes for one token's text.
+_LATE_IDS = 1000  # A count that leaves out the added tokens falls short by no more.
 _MOST_SHIFTED_BY = 300
 _MOST_SHIFTED_IDS = 40
 _FEWEST_SHIFTED = 3
@@ -128,7 +129,7 @@ def decoding_accounts(tokenizer: Tokenizer, examples: Sequence[tuple[Sequence[in
     """The smallest sets of mistakes that turn each example's ids into its text, the likeliest first."""
     is_long = sum(len(ids) for ids, _ in examples) > _LONG_IDS
     printed = [text for _, text in examples]
-    mistakes = [*_MISTAKES, *_small_buffer(tokenizer, examples)]
+    mistakes = [*_MISTAKES, *_small_buffer(tokenizer, examples), *_short_table(tokenizer, examples)]
 
     def style_of(places: tuple[int, ...]) -> DecodingStyle:
         return _style(mistakes[at] for at in places)
@@ -175,6 +176,16 @@ def _small_buffer(tokenizer: Tokenizer, examples: Sequence[tuple[Sequence[int], 
         clause = f"printed nothing for tokens of {min(lost)} bytes or more, as if its buffer were too small"
         advice = "Let the buffer for a token's text grow to the size that the token needs."
         yield DecodingMistake(NamedCause("tokens-skipped", "decode", clause, advice), "most_bytes", min(lost) - 1)
+
+
+def _short_table(tokenizer: Tokenizer, examples: Sequence[tuple[Sequence[int], str]]) -> Iterator[DecodingMistake]:
+    """The mistake of losing the last tokens of the vocabulary, if the ids have one of them."""
+    ids = {token_id for each, _ in examples for token_id in each}
+    late = [i for i in ids if i >= tokenizer.vocab_size - _LATE_IDS and tokenizer.decode([i], skip_special=True)]
+    if late:
+        clause = f"printed nothing for ids from {min(late)} up, as if its table of tokens were too short"
+        advice = "Take the size of the vocabulary from its highest id, added tokens included."
+        yield DecodingMistake(NamedCause("tokens-skipped", "decode", clause, advice), "highest_id", min(late) - 1)
 
 
 def cause_in_some_tokens(tokenizer: Tokenizer, ids: Sequence[int], printed: str) -> NamedCause | None:

@@ -52,6 +52,7 @@ class DecodingStyle:
     byte_tokens: Literal["bytes", "names", "latin-1"] = "bytes"
     unknown_text: bytes | None = None
     most_bytes: int | None = None  # Nothing is printed for a longer token.
+    highest_id: int | None = None  # Nothing is printed for a higher one.
     by_token: str | None = None  # The `errors` with which each token is decoded by itself.
     by_length: str | None = None  # The `errors` of a stream that sends whatever its whole text has grown by.
     by_byte_runs: bool = False  # The same stream over `tokenizers`, which spoils a whole run of byte tokens.
@@ -107,6 +108,8 @@ class DecodingStyle:
         content = vocabulary.contents[token_id]
         kind = vocabulary.kinds[token_id]
         if self.most_bytes and len(content) > self.most_bytes:
+            return b""
+        if self.highest_id is not None and token_id > self.highest_id:
             return b""
         if kind == Kind.BYTE:
             return {"bytes": content, "names": stored, "latin-1": content.decode("latin-1").encode()}[self.byte_tokens]

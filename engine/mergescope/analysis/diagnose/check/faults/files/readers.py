@@ -15,7 +15,7 @@ from mergescope.formats.folders import SENTENCEPIECE_NAMES
 from mergescope.formats.gguf.pre import PRE
 from mergescope.formats.stored import StoredJson, is_cased_bert, stored_pre
 from mergescope.report.prose import listed, quoted
-from mergescope.spec import Bpe, Lookup
+from mergescope.spec import Bpe, LongestMatch, Lookup
 
 _PAIRS = re.compile(rb'"merges"\s*:\s*\[\s*\[')
 _FIRST_IDS = 256  # A vocabulary of subwords has tokens of its own at these ids.
@@ -41,8 +41,9 @@ def newer_forms(subject: Subject) -> Iterator[Finding]:
             "no template. Nor does a copy that leaves that file out have one.",
             f"For such a program, put the template into {TOKENIZER_CONFIG} as `chat_template` too.",
         )
-    has_segments = stored.config.get("type_vocab_size") == 2 and stored.tokenizer_class
-    if has_segments and stored.tokenizer_config and not stored.tokenizer_config.get("tokenizer_class"):
+    has_segments = stored.config.get("type_vocab_size") == 2 and isinstance(subject.spec.model, LongestMatch)
+    is_only_implied = stored.tokenizer_class and not stored.tokenizer_config.get("tokenizer_class")
+    if has_segments and stored.tokenizer_config and is_only_implied:
         yield _note(
             f"{TOKENIZER_CONFIG} names no `tokenizer_class`",
             "transformers goes by config.json then. Programs that do not, such as transformers.js, fail or take a "

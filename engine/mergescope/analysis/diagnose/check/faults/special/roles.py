@@ -104,12 +104,15 @@ def _model_against_tokenizer(subject: Subject, role: str) -> Iterator[Finding]:
     if needs_pad and token_id == subject.usual_token("pad"):  # The weights were trained with that id.
         repair = following_the_model
         edits = subject.role_edits(role, token_id, "It is the model's own PAD.")
+    outcome = "The model, and programs that read its configs, use the first."
+    if role == "eos" and subject.is_ordinary_text(token_id):
+        outcome += " It is ordinary text, at which they cut an answer off."
     yield Finding(
         "id-conflict",
         "warning" if is_harmful else "note",
         f"The model and the tokenizer disagree on {role.upper()}",
         f"`{key}_id` in {listed(files)} is {name_of(tokenizer, token_id)}, but the tokenizer's `{key}` is "
-        f"{name_of(tokenizer, named)}. The model, and programs that read its configs, use the first.",
+        f"{name_of(tokenizer, named)}. {outcome}",
         repair,
         {"role": role, "file": file, "listed_id": token_id, "id": named},
         edits=tuple(edits) if subject.has_row(named) else (),
@@ -255,7 +258,9 @@ def wrong_input_roles(subject: Subject) -> Iterator[Finding]:
         if token_id is None or token_id == usual:
             continue
         is_text = subject.is_ordinary_text(token_id)
-        if is_text or usual is not None:
+        # MPNet has both `<unk>` and `[UNK]`, so a token is wrong only if it is named for another role.
+        has_other_role = usual is not None and token_id in map(subject.usual_token, ("pad", "mask", "sep", "unk"))
+        if is_text or has_other_role:
             keys = [key for key in ROLE_KEYS[role] if subject.key(key) is not None and usual is not None]
             yield Finding(
                 "role-wrong",

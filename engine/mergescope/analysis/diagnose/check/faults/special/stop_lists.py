@@ -65,7 +65,7 @@ def end_missed_by_some(subject: Subject) -> Iterator[Finding]:
             "note",
             f"Programs that {' or '.join(programs)} run on",
             f"Turns end with {name_of(subject.tokenizer, end.terminator)}, which is one of {len(stops)} stop ids in "
-            f"{GENERATION_CONFIG}. Such a program misses it.",
+            f"{GENERATION_CONFIG}. A program misses it if it does not read that whole list.",
             f"Make the program stop at every id of `eos_token_id` in {GENERATION_CONFIG}.",
             {"terminator": end.terminator, "stop_ids": list(stops), "runtimes": []},
             is_common=True,

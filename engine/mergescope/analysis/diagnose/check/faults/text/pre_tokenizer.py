@@ -1,5 +1,6 @@
 """Faults in the pattern that cuts text into chunks: a GGUF's `pre`, or the pre-tokenizer of a tokenizer.json."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -22,6 +23,7 @@ from mergescope.report.prose import parting, quoted
 from mergescope.spec import Bpe, ByteAlphabet, Pattern, Split, Step
 
 _OUTCOME = "The model gets chunks that it was not trained on, so answers are worse and texts take more tokens."
+_REGEX_SYNTAX = re.compile(r"\\p\{\w+\}|\\[sdw][+*{]|\[[^\]]+\][+*]")
 _UNKNOWN_FAMILY = "this vocabulary is not one that mergescope knows (`diff` with the original shows a wrong one)"
 
 _Example = tuple[dict[str, Any], tuple[tuple[str, Chips], ...]]  # Evidence for programs, and rows for people.
@@ -41,6 +43,23 @@ def unknown_pre(subject: Subject) -> Iterator[Finding]:
         {"pre": name, "fits": subject.family and subject.family.pre},
         edits=_pre_edits(subject),
     )
+
+
+def regex_as_text(subject: Subject) -> Iterator[Finding]:
+    """In Python, `Split` takes a pattern for plain text unless it is wrapped in `Regex`."""
+    patterns = [step.pattern for step in subject.spec.split if isinstance(step, Split)]
+    sources = [each.source for each in patterns if each.syntax == "literal" and _REGEX_SYNTAX.search(each.source)]
+    if sources:
+        yield Finding(
+            "pre-tokenizer",
+            "warning",
+            "A split pattern is stored as plain text",
+            f"tokenizer.json has {quoted(sources[0])} as a `String`, and not as a `Regex`, so it never matches. A "
+            "program that takes it for a regular expression gives other ids.",
+            "If the model was trained with this file, other programs must not split by it either. If not, change "
+            "`String` to `Regex`.",
+            {"patterns": sources},
+        )
 
 
 def wrong_split(subject: Subject) -> Iterator[Finding]:
