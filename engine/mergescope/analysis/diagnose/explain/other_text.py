@@ -119,7 +119,7 @@ def sign_of_another_vocabulary(tokenizer: Tokenizer, body: list[int], given: lis
     markers = is_marker(tokenizer.spec.vocabulary)
     known = [i for i in given if 0 <= i < tokenizer.vocab_size and not markers[i]]
     strange = [i for i in given if i >= tokenizer.vocab_size]
-    if _has_only_other_words(tokenizer, body, known):
+    if _has_only_other_words(tokenizer, [i for i in body if not markers[i]], known):
         return f"in this one they spell {quoted(_spelled(tokenizer, known), _SHOWN)}, with none of the text's words"
     # Vocabularies of one family share the ids of single bytes, so a few ids are alike by chance.
     if len(known) + len(strange) < _LEAST_IDS or 2 * len(set(known) & set(body)) >= len(set(body)):
