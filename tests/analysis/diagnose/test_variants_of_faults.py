@@ -63,11 +63,17 @@ def test_bos_as_the_only_stop_id_is_replaced(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "text"), [("|'d", "", "O'data"), ("|'m", "", "O'more"), (r" ?\p{L}+", " ?[a-zA-Z]+", "Café déjà")]
+    ("old", "new", "text"),
+    [
+        ("|'d", "", "O'data"),
+        ("|'m", "", "O'more"),
+        (r" ?\p{L}+", " ?[a-zA-Z]+", "Café déjà"),
+        (r"\p{L}+", r"[\p{L}\p{M}]+", "है।"),
+    ],
 )
 def test_a_pattern_that_is_wrong_only_for_some_words(tmp_path, monkeypatch, old, new, text):
     right = tokenizers.ByteLevelBPETokenizer()
-    right.train_from_iterator(["Café déjà\ndata\nmore\nI'd I'm"], min_frequency=1, show_progress=False)
+    right.train_from_iterator(["Café déjà\ndata\nmore\nI'd I'm है।"], min_frequency=1, show_progress=False)
     right.save(str(tmp_path / "right.json"))
     sample_family(monkeypatch, tmp_path / "right.json", pres=("gpt-2",), pattern=GPT2_PATTERN)
     path = folder(tmp_path / "a", json.loads(right.to_str()) | split_by(GPT2_PATTERN.replace(old, new)))

@@ -48,9 +48,8 @@ from mergescope.analysis.diagnose.check.faults.text import (
     tokens,
 )
 from mergescope.analysis.diagnose.check.findings import SEVERITIES, CannotExamine, Checkup, Finding, Unexamined
-from mergescope.analysis.diagnose.check.stop_ids import stop_ids
 from mergescope.analysis.diagnose.check.subject import Subject
-from mergescope.analysis.inputs import name_of, provenance_of
+from mergescope.analysis.inputs import provenance_of
 from mergescope.loading import runtimes, with_runtime
 from mergescope.pipeline.tokenizer import Tokenizer
 from mergescope.spec import Bpe, Unigram
@@ -321,7 +320,6 @@ _TOPICS = (
         "decoding",
     ),
 )
-_STOP_WARNING = ("warning", "stop-token")
 _ALSO_IN_A_MODELFILE = ("chat template", "prompts that the template writes", "stop tokens")
 # For some faults, those that follow from them. Their advice would mislead, so they are left out.
 _SYMPTOMS = {
@@ -368,17 +366,8 @@ def examine(tokenizer: Tokenizer, *, errors_only: bool = False, topics: Sequence
     findings = [_with_advice(subject, finding) for finding in _without_symptoms(findings)]
     findings.sort(key=lambda finding: (SEVERITIES.index(finding.severity), finding.is_common))
     origin = provenance_of("check", tokenizer)
-    stops = _sound_stop_tokens(subject, findings) if "stop tokens" in examined else ()
+    stops = stop_lists.sound_stop_tokens(subject, findings) if "stop tokens" in examined else ()
     return Checkup(tokenizer.name, tuple(findings), tuple(examined), tuple(not_examined.values()), origin, stops)
-
-
-def _sound_stop_tokens(subject: Subject, findings: list[Finding]) -> tuple[str, ...]:
-    """The names of the tokens at which every program stops that follows the files."""
-    is_faulty = any(each.severity == "error" or (each.severity, each.code) == _STOP_WARNING for each in findings)
-    by_program = list(stop_ids(subject.tokenizer).values())
-    if is_faulty or not by_program or not subject.continues_text or subject.is_adapter:
-        return ()
-    return tuple(name_of(subject.tokenizer, token_id) for token_id in sorted(frozenset.intersection(*by_program)))
 
 
 def _for_ollama(subject: Subject, finding: Finding) -> Finding:

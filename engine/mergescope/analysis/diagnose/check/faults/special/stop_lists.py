@@ -209,5 +209,15 @@ def undeclared_text_end(subject: Subject) -> Iterator[Finding]:
         )
 
 
+def sound_stop_tokens(subject: Subject, findings: list[Finding]) -> tuple[str, ...]:
+    """Return the names of the tokens at which every program stops that follows the files."""
+    faults = [finding for finding in findings if finding.severity != "note"]
+    is_faulty = any(fault.severity == "error" or fault.code == "stop-token" for fault in faults)
+    by_program = list(stop_ids(subject.tokenizer).values())
+    if is_faulty or not by_program or not subject.continues_text or subject.is_adapter:
+        return ()
+    return tuple(name_of(subject.tokenizer, token_id) for token_id in sorted(frozenset.intersection(*by_program)))
+
+
 def _second_stop_advice(subject: Subject, token_id: int) -> str:
     return f"Make {token_id} the EOM or EOT id." if subject.gguf else adding_advice(subject, token_id)
