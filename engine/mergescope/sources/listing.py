@@ -52,11 +52,13 @@ def _with_distinct_labels(models: list[Listed]) -> Iterator[Listed]:
     """Two stores may have a model of one name, and many folders have a file such as `ggml-model-Q4_K_M.gguf`."""
     uses = Counter(model.label for model in models)
     for model in models:
-        yield model if uses[model.label] == 1 else model._replace(label=f"{model.label} ({_place_of(model)})")
+        label = model.label if uses[model.label] == 1 else f"{model.label} ({without_home(model.source)})"
+        yield model._replace(label=label)
 
 
-def _place_of(model: Listed) -> str:
-    return model.source.removeprefix(os.path.join(Path.home(), ""))
+def without_home(source: str) -> str:
+    """Return a path as seen from the home folder, which often has the user's name. Any other source is unchanged."""
+    return source.removeprefix(os.path.join(Path.home(), ""))
 
 
 def _ggufs(folder: Path, pattern: str) -> list[Path]:

@@ -264,12 +264,19 @@ class _BatchAudit:
         is_pad = self.ids == self.settings.tokenizer.spec.roles.get("pad", -1)
         self.report_tokens("marker-padded", np.flatnonzero(is_pad & self.encoded.covered(firsts, stops)))
         ranges = list(zip(firsts.tolist(), stops.tolist(), strict=True))
-        is_found = {(a, b): _matches_at(self.ids, alone, a, b) for a, b in ranges}
-        # A word such as `assistant` may stand in a message too. Only where it opens an answer must it be found.
-        openings = {place for place, span in zip(ranges, spans, strict=True) if self.opens_answer(*span)} or set(ranges)
-        elsewhere = [a for (a, b), found in is_found.items() if found and (a, b) not in openings]
+        # A word such as `assistant` may stand in a message too. It must be found only where it opens an answer.
+        openings = {place for place, span in zip(ranges, spans, strict=True) if self.opens_answer(*span)}
+        elsewhere = []
+        differing = []
+        for first, stop in dict.fromkeys(ranges):
+            is_found = _matches_at(self.ids, alone, first, stop)
+            is_wanted = (first, stop) in openings or not openings  # One that opens no answer is wanted everywhere.
+            if is_found and not is_wanted:
+                elsewhere.append(first)
+            if is_wanted and not is_found:
+                differing.append((first, stop))
         self.report_tokens("marker-elsewhere", elsewhere, width=len(alone))
-        if differing := [place for place, found in is_found.items() if not found and place in openings]:
+        if differing:
             first, stop = differing[0]
             remark = f"Alone, the marker is {spaced(alone)}. Here it is {spaced(self.ids[first:stop])}."
             self.report_tokens("marker-differs", [first for first, _ in differing], remark, stop - first)

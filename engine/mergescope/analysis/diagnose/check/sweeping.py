@@ -17,6 +17,7 @@ from mergescope.report import Report
 from mergescope.report.blocks import Block, Heading, Severity, Table
 from mergescope.report.prose import listed
 from mergescope.report.provenance import Provenance
+from mergescope.sources.listing import without_home
 
 _MOST_THREADS = 4  # Each holds one vocabulary in memory.
 UNREADABLE = "unreadable"
@@ -93,9 +94,7 @@ def sweep(
     """
     if isinstance(places, Mapping):
         models = _check_all(places, overrides, progress)
-        # The report may be published, so it does not spell out where the home folder is.
-        home = os.path.join(os.path.expanduser("~"), "")
-        named = [source.removeprefix(home) for source in places.values()]
+        named = [without_home(source) for source in places.values()]  # The report may be published.
         remark = "Start in your home folder." if named != list(places.values()) else ""
         return Sweep(models, {}, Provenance(tuple(places), _command(models, named), remark))
     named = [os.fspath(place) for place in ([places] if isinstance(places, str | os.PathLike) else places)]

@@ -98,9 +98,10 @@ def _accounts_of_two_faults(
             edited_text_guesses(tokenizer, texts, prompts.advice_on(texts.theirs)),
         )
         guessed = suspects.guessed_account(text, given, guesses, known=(mistake,))
+        if not guessed:
+            continue
         # If the other text gives the ids by itself, only an unknown token can show that there is a second fault.
-        shows_both = suspects.variant(guessed).encode(text) != given or tokenizer.spec.fallback.unknown_id in given
-        if guessed and shows_both:
+        if tokenizer.spec.fallback.unknown_id in given or suspects.variant(guessed).encode(text) != given:
             other_text, *at_the_ends = guessed
             yield (other_text, mistake, *at_the_ends)
 

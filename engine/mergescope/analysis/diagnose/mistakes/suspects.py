@@ -84,6 +84,7 @@ class Suspects:
         self._catalogue = [*catalogue(tokenizer, "surely" if from_llama_cpp else llama_cpp), *more]
         self._ends = Ends(tokenizer)
         self._variants: dict[Account, Variant] = {(): Variant.right(tokenizer)}
+        self._distances: dict[tuple[str, tuple[int, ...], Account], float] = {}  # Several searches ask for the same.
 
     def variant(self, account: Account) -> Variant:
         """The way of encoding that makes all these mistakes."""
@@ -141,8 +142,11 @@ class Suspects:
 
     def distance(self, text: str, given: list[int], account: Account) -> float:
         """From 0, if these mistakes give the ids, to 1, if they give none of them."""
-        ids = self.variant(account).encode(text) or []
-        return 1 - SequenceMatcher(None, ids, given, autojunk=False).ratio()
+        key = text, tuple(given), account
+        if key not in self._distances:
+            ids = self.variant(account).encode(text) or []
+            self._distances[key] = 1 - SequenceMatcher(None, ids, given, autojunk=False).ratio()
+        return self._distances[key]
 
     def account_step_by_step(self, text: str, given: list[int]) -> Account:
         """Several mistakes, each of which takes the ids nearer to those given. It is empty if they never get there."""
